@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from mendflow.errors import Failed, Unavailable
 from mendflow.values import encode
 
 # An engine in miniature: runs one action, and then what follows.
@@ -117,3 +118,115 @@ async def test_a_failing_command_gives_its_code_and_output(project):
 async def test_a_hopeless_command_is_not_retried(project, command, type):
     failure = await project.failure("shell", {"command": command})
     assert (failure.type, failure.retryable) == (type, False)
+
+
+ISOLATED = """
+import os, random, subprocess, time
+import psutil
+calls = []
+def look():
+    calls.append(1)
+    return {"calls": len(calls), "pid": os.getpid(), "random": random.random(), "forker": os.getppid(),
+            "files": psutil.Process().num_fds(), "folder": os.getcwd(), "zone": time.tzname[0]}
+def wait(code=None):
+    open("pid", "w").write(f"{os.getpid()}\\n")
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    return "done" if code is None else os._exit(code)
+def scatter():
+    left = subprocess.Popen(["sleep", "600"])
+    os.setsid()
+    open("left", "w").write(str(left.pid))
+    wait()
+"""
+
+
+@pytest.fixture
+def isolated(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("shop.py", ISOLATED)
+    return lambda name, **params: project.start(f"shop:{name}", params, isolate=True)
+
+
+async def test_isolated_attempts_share_no_state_and_no_file(project, isolated):
+    alone = await isolated("look")
+    waiting = isolated("wait")
+    await started(project)
+    seen = [alone, *await asyncio.gather(*(isolated("look") for _ in range(5)))]
+    assert {(each["calls"], each["files"], each["forker"]) for each in seen} == {(1, alone["files"], alone["forker"])}
+    assert len({each["pid"] for each in seen}) == len({each["random"] for each in seen}) == 6
+    (project.folder / "go").touch()
+    assert await waiting == "done"
+
+
+async def test_an_isolated_attempt_sees_the_present_surroundings_and_code(project, isolated, monkeypatch, tmp_path):
+    first = await isolated("look")
+    waiting = isolated("wait")
+    await started(project)
+    monkeypatch.setenv("TZ", "ABC-3")
+    assert (await isolated("look"))["zone"] == "ABC"
+    monkeypatch.chdir(tmp_path)
+    assert (await isolated("look"))["folder"] == str(tmp_path)
+    project.write("shop.py", "def look(): return 'edited'")
+    assert await isolated("look") == "edited"
+    (project.folder / "go").touch()
+    assert await waiting == "done"
+    await until(lambda: not psutil.pid_exists(first["forker"]))
+
+
+async def test_cancel_kills_an_isolated_attempt_that_left_its_group_and_what_it_started(project, isolated):
+    task = isolated("scatter")
+    pids = [await started(project), int((project.folder / "left").read_text())]
+    task.cancel()
+    await until(lambda: all(map(is_dead, pids)))
+
+
+async def test_an_attempt_cancelled_while_the_forker_starts_never_begins(project, isolated):
+    task = isolated("wait")
+    await asyncio.sleep(0)
+    task.cancel()
+    forker = psutil.Process((await isolated("look"))["forker"])
+    await until(lambda: not forker.children())
+    assert not (project.folder / "pid").exists()
+
+
+@pytest.mark.parametrize("code", [None, 3])
+async def test_the_forkers_death_changes_no_outcome(project, isolated, code):
+    task = isolated("wait", code=code)
+    forker = psutil.Process(await started(project)).parent()
+    forker.kill()
+    await until(lambda: not forker.is_running())
+    (project.folder / "go").touch()
+    if code is None:
+        assert await task == "done"
+    else:
+        with pytest.raises(Failed) as raised:
+            await task
+        assert (raised.value.failure.type, raised.value.failure.outcome_unknown) == ("CrashError", True)
+    assert (await isolated("look"))["forker"] != forker.pid
+
+
+async def test_a_forker_that_cannot_start_is_the_engines_fault_and_not_an_attempt(project, isolated, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Unavailable, match="nothing was run"):
+        patch.setenv("PYTHONHOME", "/nowhere")
+        await isolated("wait")
+    assert (await isolated("look"))["calls"] == 1
+
+
+async def test_the_forker_ends_when_its_engine_closes(project, isolated):
+    forker = (await isolated("look"))["forker"]
+    await project.actions.close()
+    assert not psutil.pid_exists(forker)
+
+
+@pytest.mark.parametrize("forker_dies_first", [False, True])
+async def test_nothing_isolated_outlives_a_killed_owner(project, forker_dies_first):
+    project.write("shop.py", HANGS)
+    with owner(project, "shop:hang", True, {}, 60) as process:
+        forker = psutil.Process(await started(project)).parent()
+        family = psutil.Process(process.pid).children(recursive=True)
+        assert forker in family
+        if forker_dies_first:
+            forker.kill()
+        process.kill()
+    await until(lambda: all(is_dead(each.pid) for each in family))

@@ -12,24 +12,18 @@ from mendflow.actions.threads import in_thread
 
 # Leads the process group, and kills it when its input closes, which the system does however the owner dies.
 _WARDEN = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
-_GRACE = 2  # seconds for what a finished process left running to close its output
+GRACE = 2  # seconds for what a finished process left running to close its output
 
 
-class Child:
-    """A process and all that it starts. They inherit no file, and so no lock. Leaving the `with` kills them."""
+class Group:
+    """A process group. Leaving the `with` kills all who have joined it."""
 
-    def __init__(self, command: Sequence[str], stdin: bytes, **options: Any) -> None:
+    def __init__(self) -> None:
         quiet = subprocess.DEVNULL
         self._warden = subprocess.Popen(
             _WARDEN, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
         )
-        try:
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=self._warden.pid, **options)
-        except BaseException:
-            self._warden.kill()
-            self._warden.communicate()
-            raise
-        self._ended = in_thread(self._feed_and_wait, stdin)
+        self.id = self._warden.pid
 
     def __enter__(self) -> Self:
         return self
@@ -41,15 +35,36 @@ class Child:
     def kill(self) -> None:
         if self._warden.returncode is None:  # until it is reaped, the group's id cannot be another's
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._warden.pid, signal.SIGKILL)
+                os.killpg(self.id, signal.SIGKILL)
+
+    async def drain(self, *readers: asyncio.Future[Any]) -> None:
+        """Gives the readers of a finished process's output their time."""
+        for _ in range(2):
+            await asyncio.wait(readers, timeout=GRACE)
+            self.kill()
+
+
+class Child(Group):
+    """A program and all that it starts. They inherit no file, and so no lock."""
+
+    def __init__(self, command: Sequence[str], stdin: bytes, **options: Any) -> None:
+        super().__init__()
+        try:
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=self.id, **options)
+        except BaseException:
+            self._warden.kill()
+            self._warden.communicate()
+            raise
+        self._ended = in_thread(self._feed_and_wait, stdin)
+
+    def kill(self) -> None:
+        super().kill()
         self.process.kill()  # in case it left the group
 
     async def wait(self, *readers: asyncio.Future[Any]) -> int:
-        """The exit code, negative for a signal, once the readers of the process's output have had their time."""
+        """The exit code, negative for a signal."""
         code = await asyncio.shield(self._ended)
-        for _ in range(2):
-            await asyncio.wait(readers, timeout=_GRACE)
-            self.kill()
+        await self.drain(*readers)
         return code
 
     def _feed_and_wait(self, data: bytes) -> int:

@@ -39,7 +39,7 @@ class Actions:
         elif isolate:
             from mendflow.actions.python.isolation import isolated
 
-            performer = isolated(name, self._folder, self.toolkit.services)
+            performer = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks)
         else:
             logs.capture(self.toolkit.services.vault)
             performer = found.perform

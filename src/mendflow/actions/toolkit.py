@@ -1,4 +1,4 @@
-"""What the built-ins of one project share."""
+"""What the actions of one project share."""
 
 import asyncio
 from functools import cached_property
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mendflow.actions.databases.postgres import Postgres
     from mendflow.actions.oauth import Tokens
     from mendflow.actions.outbound import Outbound
+    from mendflow.actions.python.forks import Forks
 
 
 class Toolkit:
@@ -51,7 +52,13 @@ class Toolkit:
             raise failed("ConnectionError", f"PostgreSQL needs `pip install 'mendflow[postgres]'`: {error}") from None
         return Postgres(self)
 
+    @cached_property
+    def forks(self) -> "Forks":
+        from mendflow.actions.python.forks import Forks
+
+        return Forks()
+
     async def close(self) -> None:
-        for name in ("tokens", "outbound", "postgres"):
+        for name in ("tokens", "outbound", "postgres", "forks"):
             if name in vars(self):
                 await vars(self)[name].close()

@@ -1,4 +1,4 @@
-"""The program that an isolated step runs in."""
+"""What the process of an isolated attempt does."""
 
 import asyncio
 import os
@@ -54,10 +54,12 @@ async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.
     return msgspec.Raw(data)
 
 
-def main() -> None:
-    request = msgspec.json.decode(sys.stdin.buffer.read(), type=Request)
+def main(reports: int) -> None:
+    if not (given := sys.stdin.buffer.read()):  # the attempt was given up before it began
+        return
+    request = msgspec.json.decode(given, type=Request)
     sys.path[:] = request.search_path
-    owner = _Owner(request.pipe)
+    owner = _Owner(reports)
     vault = Vault(None)
     vault.load({secret: secret for secret in request.secrets})
     logs.capture(vault)
@@ -70,8 +72,3 @@ def main() -> None:
         owner.tell("unavailable", str(error))
     except BaseException as error:
         owner.tell("failure", Failure.of(error))
-    os._exit(0)  # threads that the function left behind must not keep the step open
-
-
-if __name__ == "__main__":
-    main()

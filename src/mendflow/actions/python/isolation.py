@@ -1,20 +1,18 @@
 """Runs a function in a child process. The child reports on a pipe, in lines of `[kind, value]`."""
 
-import os
 import sys
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
 from mendflow.actions import logs
-from mendflow.actions.processes import Child, ending
+from mendflow.actions.processes import ending
+from mendflow.actions.python.forks import Forks
 from mendflow.actions.services import Performer, Services
-from mendflow.actions.threads import in_thread
 from mendflow.attempt import Context
 from mendflow.errors import Failed, Failure, Unavailable
 from mendflow.values import Json, decode, encode
-
-_STDERR = 2
 
 
 class Request(msgspec.Struct):
@@ -25,13 +23,11 @@ class Request(msgspec.Struct):
     context: tuple[str, str, int, str, Json]
     secrets: list[str]
     payload_limit: int
-    pipe: int
 
 
-def isolated(action: str, folder: Path | None, services: Services) -> Performer:
+def isolated(action: str, folder: Path | None, services: Services, forks: Forks) -> Performer:
     async def perform(params: Json, context: Context) -> object:
         context.starting_up = True
-        reading, writing = os.pipe()
         request = Request(
             action,
             None if folder is None else str(folder),
@@ -40,34 +36,23 @@ def isolated(action: str, folder: Path | None, services: Services) -> Performer:
             (context.run_id, context.path, context.attempt, context._identity, context.last_heartbeat),
             list(services.vault.values()),
             services.payload_limit,
-            writing,
         )
-        # -P keeps the working folder, where a module may be named like a standard one, off the child's sys.path.
-        command = [sys.executable, "-P", "-u", "-m", f"{__package__}.child"]
-        try:
-            child = Child(command, encode(request), pass_fds=[writing], stdout=_STDERR)
-        except BaseException:
-            os.close(reading)
-            raise
-        finally:
-            os.close(writing)
         outcome: dict[str, Json] = {}
-        with child:
-            code = await child.wait(in_thread(_listen, reading, context, outcome))
+        code = await forks.run(encode(request), lambda pipe: _listen(pipe, context, outcome))
         if "result" in outcome:
             return outcome["result"]
         if "unavailable" in outcome:
             raise Unavailable(outcome["unavailable"])
         if "failure" in outcome:
             raise Failed(msgspec.convert(outcome["failure"], Failure))
-        message = f"the process of {action} {ending(code)} before it gave a result"
+        message = f"the process of {action} {'ended' if code is None else ending(code)} before it gave a result"
         raise Failed(Failure("CrashError", message, "server", True, {"code": code}, outcome_unknown=True))
 
     return perform
 
 
-def _listen(descriptor: int, context: Context, outcome: dict[str, Json]) -> None:
-    with os.fdopen(descriptor, "rb") as pipe:
+def _listen(pipe: IO[bytes], context: Context, outcome: dict[str, Json]) -> None:
+    with pipe:
         for line in pipe:
             if not line.endswith(b"\n"):  # the child died while writing it
                 return
