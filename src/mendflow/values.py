@@ -3,7 +3,9 @@
 import math
 import os
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, TypeAlias
 
 import msgspec
@@ -11,7 +13,7 @@ import msgspec
 Json: TypeAlias = Any
 
 DEEPEST = 200
-_CONTAINERS = (dict, list, tuple)
+_BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
 
 decode = msgspec.json.Decoder().decode
 
@@ -31,16 +33,27 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 def encode_exactly(value: object) -> bytes:
     """Like `encode`, but refuses what would not come back the same: NaN, infinity and very deep nesting."""
     data = encode(value)
-    if b"null" in data or (len(data) > DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
-        level: list[Any] = [[msgspec.to_builtins(value, enc_hook=_plain)]]
-        for _ in range(DEEPEST + 1):
-            parts = [part for whole in level for part in (whole.values() if type(whole) is dict else whole)]
-            if any(type(part) is float and not math.isfinite(part) for part in parts):
-                raise ValueError("NaN and infinity have no JSON form")
-            if not (level := [part for part in parts if type(part) in _CONTAINERS]):
-                return data
-        raise ValueError(f"it is nested more than {DEEPEST} levels deep")
+    if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
+        _look_into(value)
     return data
+
+
+def _look_into(value: object) -> None:
+    """Level by level, so that a million values need no loop in Python."""
+    level: list[Any] = [value]
+    for _ in range(DEEPEST + 1):
+        kinds = set(map(type, level))
+        if not kinds <= _BUILT_IN:
+            level = [part if type(part) in _BUILT_IN else msgspec.to_builtins(part, enc_hook=_plain) for part in level]
+            kinds = set(map(type, level))
+        if float in kinds and not all(map(math.isfinite, filter(float.__instancecheck__, level))):
+            raise ValueError("NaN and infinity have no JSON form")
+        inner: list[Iterable[Any]] = [map(dict.values, filter(dict.__instancecheck__, level))] if dict in kinds else []
+        inner += [filter(kind.__instancecheck__, level) for kind in kinds & {list, tuple}]
+        if not inner:
+            return
+        level = list(chain.from_iterable(chain(*inner)))
+    raise ValueError(f"it is nested more than {DEEPEST} levels deep")
 
 
 def merge_patch(target: Json, patch: Json) -> Json:

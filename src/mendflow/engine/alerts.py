@@ -31,7 +31,8 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
     if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:
         summarise(tx, window, family)  # no process was there when it fell due
     told = recovers and alerts.note_told(tx.db, incident.id, bucket)
-    in_window = alerts.count(tx.db, bucket, tx.seal(payload), throttled=int(throttle is not None), told=int(told))
+    in_window = alerts.count(tx.db, bucket, throttled=int(throttle is not None), told=int(told))
+    tx.latest_alerts[bucket] = payload
     if throttle is not None and in_window == 1:
         tx.set_timer(SUMMARY_TIMER, subject, tx.now + throttle.every)
     if throttle is None or in_window == 1:
@@ -44,14 +45,14 @@ def summarise(tx: Tx, timer: Timer, family: str | None = None) -> None:
         bucket = Bucket(timer.project, *decode(timer.subject))
         count, latest = alerts.reset(tx.db, bucket, "throttled")
         if count > 1 and (handler := _current(tx.core, bucket)):
-            _start(tx, handler, tx.unpack(latest), "summary", count, family)
+            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "summary", count, family)
 
 
 def after_closing(tx: Tx, incident: IncidentRow, family: str | None) -> None:
     for bucket in alerts.forget(tx.db, incident.project, incident.id):
         count, latest = alerts.reset(tx.db, bucket, "told")
         if handler := _current(tx.core, bucket):
-            _start(tx, handler, tx.unpack(latest), "recovered", count, family)
+            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, family)
 
 
 def _current(core: Core, bucket: Bucket) -> Workflow | None:

@@ -239,7 +239,7 @@ class Engine:
                 await self.idle()
         finally:
             core.on_end.remove(note)
-        return await core.store.read(lambda db: [viewing.listed(core, db, row) for row in ended.values()], heavy=True)
+        return await core.store.read(lambda db: [*map(viewing.Viewer(core, db).listed, ended.values())], heavy=True)
 
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
         """`last_steps` leaves out all but about that many of the steps inside loops."""
@@ -284,7 +284,7 @@ class Engine:
                 before=before,
                 limit=limit,
             )
-            return [viewing.listed(core, db, row) for row in rows]
+            return [*map(viewing.Viewer(core, db).listed, rows)]
 
         return await core.store.read(read, heavy=True)
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from mendflow.definition.tree import Action
 from mendflow.dispatch.contract import Dispatcher, News
@@ -16,10 +17,10 @@ from mendflow.engine.watchers import Watchers
 from mendflow.errors import Refused
 from mendflow.interpreter.host import Performer
 from mendflow.secrets import Vault
-from mendflow.store import Store, audit, changes, flags, incidents, outbox, runs, timers
+from mendflow.store import Store, alerts, audit, changes, flags, incidents, outbox, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
-from mendflow.store.packing import Packer, Unpacker, is_confidential, lies_apart, seal, unseal
+from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
 from mendflow.store.runs import RunRow
 from mendflow.values import Json, decode, encode, new_id
 
@@ -47,13 +48,16 @@ class Core:
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     flags: tuple[int, frozenset[str]] = (-1, frozenset())  # the batch that read them last, and what it saw
+    large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)  # that runs hold, by hash
 
     def transact(self, work: Callable[["Tx"], T]) -> Awaitable[T]:
         """`work` may run more than once before it commits. It is carried out even if the caller stops waiting."""
 
         def in_transaction(db: Db) -> tuple[Tx, T]:
             tx = Tx(self, db, self.now())
-            return tx, work(tx)
+            result = work(tx)
+            tx.finish()
+            return tx, result
 
         async def result() -> T:
             return (await asyncio.shield(done))[1]
@@ -89,6 +93,10 @@ class Core:
     def unpacker(self, db: Db) -> Unpacker:
         return Unpacker(self.vault, db)
 
+    def sharing_unpacker(self, db: Db) -> Unpacker:
+        """Its large values are those that runs in memory hold, so they must reach no caller who could change them."""
+        return Unpacker(self.vault, db, self.large)
+
     async def unpack(self, data: bytes | None) -> Json:
         if data is not None and lies_apart(data):
             return await self.store.read(lambda db: self.unpacker(db).unpack(data))
@@ -108,6 +116,7 @@ class Tx:
     core: Core
     db: Db
     now: float
+    known: Known = field(default_factory=dict)  # large values that need not be encoded again
     news: News = field(default_factory=News)
     changed: list[str] = field(default_factory=list)  # ids that someone may be watching
     counted: list[tuple[str, str, int]] = field(default_factory=list)
@@ -115,6 +124,12 @@ class Tx:
     frees_slot: bool = False  # a run ends in it, and a handler may take its place
     runs: list[RunRow] = field(default_factory=list)  # those that it added
     incidents: list[IncidentRow] = field(default_factory=list)  # those that it opened or changed
+    latest_alerts: dict[alerts.Bucket, Json] = field(default_factory=dict)
+
+    def finish(self) -> None:
+        """One run can park thousands of items, and only the last one's payload is kept for a summary."""
+        for bucket, payload in self.latest_alerts.items():
+            alerts.keep_payload(self.db, bucket, self.seal(payload))
 
     @property
     def flags(self) -> frozenset[str]:
@@ -126,7 +141,7 @@ class Tx:
 
     def pack(self, run: str, value: Json) -> bytes:
         """A large value lasts as long as that run does."""
-        packer = Packer(self.core.vault, run)
+        packer = Packer(self.core.vault, run, self.known)
         packed = packer.pack(value)
         packer.write_blobs(self.db)
         return packed

@@ -112,7 +112,7 @@ async def _cut_off(core: Core, row: RunRow, recorder: Recorder) -> list[Doubt]:
     """What a terminated child leaves in doubt, so that no redrive of its parent repeats it unasked."""
     await recorder.commit()
     kinds = ["started", "ended", "doubted"]
-    found = await core.store.read(lambda db: ledger.entries(core, db, journal.of_kinds(db, row.id, kinds)))
+    found = await core.store.read(lambda db: ledger.entries(core.unpacker(db), journal.of_kinds(db, row.id, kinds)))
     doubts = [doubt for record in found.values() for doubt in getattr(record, "doubts", ())]
     for spot, record in found.items():
         if (

@@ -144,7 +144,7 @@ def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
     """Enough records for a full log. Not every step gives a line, and those outside loops come whatever their age."""
     steps = payload.MOST_LOGS
     while True:
-        found = ledger.entries(core, db, journal.latest(db, run, steps))
+        found = ledger.entries(core.unpacker(db), journal.latest(db, run, steps))
         ended = [spot for spot, record in found.items() if isinstance(record, Ended)]
         if len(ended) < steps or steps >= _MOST_STEPS_READ:
             return found

@@ -10,7 +10,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.interpreter.records import AnyRecord, Entries, Outcome, Record, Spot
 from mendflow.store import journal
 from mendflow.store.database import Db
-from mendflow.store.packing import Packer
+from mendflow.store.packing import Packer, Unpacker
 
 _decode_record = msgspec.json.Decoder(AnyRecord).decode
 
@@ -32,20 +32,23 @@ def packed(packer: Packer, run: str, changes: Mapping[Any, Record | None]) -> jo
 
 
 def write(tx: Tx, run: str, changes: Mapping[Spot, Record | None]) -> None:
-    journal.write(tx.db, [packed(Packer(tx.core.vault, run), run, changes)])
+    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes)])
 
 
-def each(core: Core, db: Db, rows: Iterable[Any]) -> Iterator[tuple[Spot, Record]]:
-    unpacker = core.unpacker(db)
+def each(unpacker: Unpacker, rows: Iterable[Any]) -> Iterator[tuple[Spot, Record]]:
     return ((Spot(scope, key), unpacker.unpack_record(data, _decode_record)) for scope, key, data in rows)
 
 
-def entries(core: Core, db: Db, rows: Iterable[Any]) -> Entries:
-    return dict(each(core, db, rows))
+def entries(unpacker: Unpacker, rows: Iterable[Any]) -> Entries:
+    return dict(each(unpacker, rows))
+
+
+def page(unpacker: Unpacker, db: Db, run: str, scope: str) -> dict[str, Record]:
+    return {key: unpacker.unpack_record(data, _decode_record) for _, key, data in journal.page(db, run, scope)}
 
 
 def record(core: Core, db: Db, run: str, spot: Spot) -> Any:
-    return entries(core, db, journal.one(db, run, *spot)).get(spot)
+    return entries(core.unpacker(db), journal.one(db, run, *spot)).get(spot)
 
 
 def outcome(core: Core, db: Db, run: str) -> Outcome:

@@ -24,7 +24,7 @@ from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.strands import Leave
 from mendflow.store import journal, messages, runs
 from mendflow.store.database import Db
-from mendflow.store.packing import is_confidential
+from mendflow.store.packing import Known, is_confidential, lies_apart
 from mendflow.store.runs import LostFence, Poked, RunRow
 from mendflow.values import Json
 
@@ -105,9 +105,7 @@ class LiveRun:
             if is_confidential(row.id):
                 confidential.withhold_logs()
             self.workflow = await core.catalog.version(row.version)
-            self.given = {"input": await core.unpack(row.input), "request": await core.unpack(row.request)}
-            if row.fence > 1:  # else this is its first claim, and it redrives no run
-                self.page.update(await self.load(""))
+            self.given = await self._recall()
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.page)
         self._obey(interpreter)
         if self._leaving:
@@ -116,6 +114,22 @@ class LiveRun:
             return await (interpreter.roll_back() if row.asked == "rollback" else interpreter.run())
         finally:
             row.errors = interpreter.errors
+
+    async def _recall(self) -> dict[str, Json]:
+        core, row = self.core, self.row
+        is_new = row.fence == 1  # this is its first claim, and it redrives no run
+        if is_new and row.request is None and not lies_apart(row.input):
+            return {"input": await core.unpack(row.input), "request": None}
+
+        def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
+            unpacker = core.sharing_unpacker(db)
+            given = {"input": unpacker.unpack(row.input), "request": unpacker.unpack(row.request)}
+            return given, {} if is_new else ledger.page(unpacker, db, row.id, ""), unpacker.known
+
+        given, page, known = await core.store.read(read)
+        self.page.update(page)
+        self.recorder.packer.known.update(known)
+        return given
 
     def _obey(self, interpreter: Interpreter) -> None:
         match self.row.asked:
@@ -165,16 +179,14 @@ class LiveRun:
         return {"id": row.id, "workflow": row.workflow, "url": run_url(self.core, row.id), "is_dev": bool(row.is_dev)}
 
     async def load(self, scope: str) -> dict[str, Record]:
-        found = await self.core.store.read(
-            lambda db: ledger.entries(self.core, db, journal.page(db, self.row.id, scope))
-        )
-        return {spot.key: record for spot, record in found.items()}
+        core = self.core
+        return await core.store.read(lambda db: ledger.page(core.sharing_unpacker(db), db, self.row.id, scope))
 
     async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
         await self.commit()
         kinds = [ledger.kind_of(kind)]
         found = await self.core.store.read(
-            lambda db: ledger.entries(self.core, db, journal.of_kinds(db, self.row.id, kinds))
+            lambda db: ledger.entries(self.core.unpacker(db), journal.of_kinds(db, self.row.id, kinds))
         )
         return sorted(
             ((spot, each) for spot, each in found.items() if isinstance(each, kind)), key=lambda pair: pair[1].seq

@@ -18,7 +18,7 @@ class Recorder:
 
     def __init__(self, core: Core, row: RunRow) -> None:
         self.journal = Journal(row.fence << 32)  # so that the records of later claims sort later
-        self.packer = Packer(core.vault, row.id)
+        self.packer = Packer(core.vault, row.id, {})
         self._core = core
         self._row = row
         self._staged: list[Callable[[Tx], object]] = []
@@ -65,9 +65,10 @@ class Recorder:
         staged, self._staged = self._staged, []
 
         def write(db: Db) -> tuple[Tx, None]:
-            tx = Tx(core, db, core.now())
+            tx = Tx(core, db, core.now(), self.packer.known)
             for work in staged:
                 work(tx)
+            tx.finish()
             return tx, None
 
         done.add_done_callback(core.publish)

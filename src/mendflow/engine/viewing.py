@@ -20,7 +20,7 @@ from mendflow.interpreter.records import HANDLED, Decision, Outcome, Record
 from mendflow.store import incidents, journal, runs
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
-from mendflow.store.packing import is_in_clear, unseal
+from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
 from mendflow.store.runs import RunRow
 from mendflow.values import Json, decode, encode
 
@@ -107,24 +107,54 @@ def with_trend(core: Core, db: Db, group: views.Group, *, closed_too: bool) -> r
     return reports.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
 
 
-def listed(core: Core, db: Db, row: RunRow) -> views.Run:
-    """Without steps and handlers."""
-    return _hide_secrets(core, _stored(core, db, row, row.errors > 0))
-
-
 def whole(core: Core, db: Db, row: RunRow, last_steps: int | None = None) -> views.Run:
-    uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
-    run = add_steps(_stored(core, db, row, row.errors > 0 or uncounted), _pages(core, db, row.id, last_steps))
-    _hide_secrets(core, run)
-    run.handlers = [whole(core, db, each) for each in runs.handlers_of(db, row.id) if each.project == row.project]
-    run.redrives = runs.redrives_of(db, row.id)
-    return run
+    return Viewer(core, db).whole(row, last_steps)
 
 
-def _pages(core: Core, db: Db, run: str, last_steps: int | None) -> Iterator[tuple[str, Page]]:
-    rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
-    for scope, records in groupby(ledger.each(core, db, rows), lambda pair: pair[0].scope):
-        yield scope, {spot.key: record for spot, record in records}
+class Viewer:
+    """Shows runs within one read. A large value that many of their steps or inputs hold is read only once."""
+
+    def __init__(self, core: Core, db: Db) -> None:
+        self._core, self._db = core, db
+        self._unpacker = WaryUnpacker(core.vault, db)
+        self._large_inputs: dict[bytes, Json] = {}
+
+    def listed(self, row: RunRow) -> views.Run:
+        """Without steps and handlers."""
+        return self._with_input(self._stored(row, row.errors > 0), row.input)
+
+    def whole(self, row: RunRow, last_steps: int | None = None) -> views.Run:
+        uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
+        run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._pages(row.id, last_steps))
+        self._with_input(run, row.input)
+        run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
+        run.redrives = runs.redrives_of(self._db, row.id)
+        return run
+
+    def _stored(self, row: RunRow, any_errors: bool) -> views.Run:
+        core, db, unpack = self._core, self._db, self._unpacker.unpack
+        decisions = ledger.entries(self._unpacker, journal.of_kinds(db, row.id, ["decision"]) if any_errors else ())
+        run = _run(core, row, None, unpack(row.output), unpack(row.error, _decode_failure), decisions.values())
+        run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
+        return run
+
+    def _pages(self, run: str, last_steps: int | None) -> Iterator[tuple[str, Page]]:
+        db = self._db
+        rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
+        for scope, records in groupby(ledger.each(self._unpacker, rows), lambda pair: pair[0].scope):
+            yield scope, {spot.key: record for spot, record in records}
+
+    def _with_input(self, run: views.Run, packed: bytes) -> views.Run:
+        _hide_secrets(self._core, run, self._unpacker.all_clear)
+        if self._core.is_confidential(run.id, run.workflow):
+            return run
+        if (input := self._large_inputs.get(packed)) is None:
+            input = self._unpacker.unpack(packed)
+            input = input if self._unpacker.all_clear else self._core.vault.mask(input)
+            if lies_apart(packed):
+                self._large_inputs[packed] = input
+        run.input = input
+        return run
 
 
 def outline(workflow: Workflow) -> list[views.Place]:
@@ -156,15 +186,7 @@ async def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
 def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:
     run.handlers, run.redrives = [], []
     add_steps(run, [("", page)])
-    return run if all_clear and not core.is_confidential(run.id, run.workflow) else _hide_secrets(core, run)
-
-
-def _stored(core: Core, db: Db, row: RunRow, any_errors: bool) -> views.Run:
-    unpack = core.unpacker(db).unpack
-    decisions = ledger.entries(core, db, journal.of_kinds(db, row.id, ["decision"])).values() if any_errors else ()
-    run = _run(core, row, unpack(row.input), unpack(row.output), unpack(row.error, _decode_failure), decisions)
-    run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
-    return run
+    return _hide_secrets(core, run, all_clear)
 
 
 def _run(
@@ -192,10 +214,12 @@ def _run(
     )
 
 
-def _hide_secrets(core: Core, run: views.Run) -> views.Run:
+def _hide_secrets(core: Core, run: views.Run, all_clear: bool) -> views.Run:
     """Only the user's data is masked, so that a short secret cannot garble an id or a status."""
     if core.is_confidential(run.id, run.workflow):
         confidential.hide(run)
+    if all_clear:
+        return run
     steps = run.steps or []
     parts: list[object] = [
         steps[at : at + _STEPS_PER_LOOK] for at in range(_STEPS_PER_LOOK, len(steps), _STEPS_PER_LOOK)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mendflow.secrets.cipher import Cipher, new_key, stored_key
+from mendflow.secrets.credentials import is_credential_header
 from mendflow.secrets.masking import Masker
 from mendflow.values import Json
 
@@ -53,6 +54,10 @@ class Vault:
     def sensitive(self, data: bytes) -> bool:
         """Whether this JSON holds a secret or a credential."""
         return self._masker.sensitive(data)
+
+    def marks_a_secret(self, key: str) -> bool:
+        """Whether what lies under this key can be a credential for that reason alone."""
+        return key == "auth" or is_credential_header(key)
 
     def mask(self, value: Json) -> Json:
         """A copy with `***` for each secret and credential; the value itself if it holds none."""

@@ -14,15 +14,20 @@ class Bucket(NamedTuple):
 _ONE = "project = ? AND handler = ? AND bucket = ?"
 
 
-def count(db: Db, bucket: Bucket, payload: bytes, *, throttled: int, told: int) -> int:
+def count(db: Db, bucket: Bucket, *, throttled: int, told: int) -> int:
     """Adds to the failures in the throttle's window and those since the last recovery; gives the former."""
     found = db.row(
         "INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (project, handler, bucket) DO UPDATE SET"
         " throttled = alerts.throttled + excluded.throttled, told = alerts.told + excluded.told,"
         " payload = excluded.payload RETURNING throttled",
-        (*bucket, throttled, told, payload),
+        (*bucket, throttled, told, b"null"),
     )
     return int(found[0])
+
+
+def keep_payload(db: Db, bucket: Bucket, payload: bytes) -> None:
+    """Must follow `count` in its transaction."""
+    db.execute(f"UPDATE alerts SET payload = ? WHERE {_ONE}", (payload, *bucket))
 
 
 def reset(db: Db, bucket: Bucket, counter: str) -> tuple[int, bytes]:

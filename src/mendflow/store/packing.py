@@ -1,19 +1,18 @@
 """Values as the store holds them: JSON, encrypted if it holds a secret, and kept once and apart if it is large.
 
 The first byte tells which: `!` encrypted, `#` encrypted as it is a confidential run's, `@` the hash of a blob,
-`+` a record with parts of its value in blobs.
+`&` a value and `+` a record with parts in blobs.
 """
 
 import hashlib
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import msgspec
 
 from mendflow.store.database import Db
 from mendflow.values import Json, decode, encode
-
-T = TypeVar("T")
 
 _LARGE = 4096
 _WIDEST_SPLIT = 32
@@ -22,6 +21,8 @@ _REMEMBERED = 8
 
 class Cipher(Protocol):
     def sensitive(self, data: bytes) -> bool: ...
+
+    def marks_a_secret(self, key: str) -> bool: ...
 
     def encrypt(self, data: bytes) -> bytes: ...
 
@@ -48,44 +49,52 @@ def unseal(cipher: Cipher, data: bytes) -> bytes:
 
 
 def is_in_clear(data: bytes) -> bool:
-    return data[:1] not in b"!#@+"
+    return data[:1] not in b"!#@&+"
 
 
 def lies_apart(data: bytes) -> bool:
-    return data[:1] == b"@"
+    return data[:1] in (b"@", b"&")
 
 
-def _splits(value: Json) -> bool:
+def _splits(value: object) -> bool:
     return type(value) is dict and len(value) <= _WIDEST_SPLIT
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Large:
+    """A value that has a blob. Run data is never changed in place, so it can be passed on by its hash alone."""
+
+    value: Json
+    hash: str
+    mark: bytes  # the first byte of its blob
+
+
+Known = dict[int, Large]  # by the identity of the value, least recently used first
 
 
 class Packer:
     """Packs the values of one run. What it packed is readable once `take_blobs` has been written."""
 
-    __slots__ = ("_blobs", "_cipher", "_confidential", "_known", "_run", "all_clear")
+    __slots__ = ("_blobs", "_cipher", "_confidential", "_run", "_used", "all_clear", "known")
 
-    def __init__(self, cipher: Cipher, run: str) -> None:
-        self._cipher = cipher
+    def __init__(self, cipher: Cipher, run: str, known: Known) -> None:
+        self.known = known
         self.all_clear = True  # nothing that it packed had to be encrypted
+        self._cipher = cipher
         self._run = run
         self._confidential = is_confidential(run)
-        self._blobs: dict[str, bytes] = {}
-        # Run data is never changed in place, so a large value that many steps pass on is encoded only once.
-        self._known: dict[int, tuple[object, str]] = {}
+        self._blobs: dict[str, bytes | Large] = {}
+        self._used: set[str] = set()
 
     def pack(self, value: object) -> bytes:
-        return self._whole(encode(value))
+        if not (self.known and self._knows(value)) and (len(data := encode(value)) <= _LARGE or not _splits(value)):
+            return self._whole(data)
+        return b"&" + self._whole(encode(self._split(value)))
 
     def pack_record(self, record: Any) -> bytes:
-        value = record.value
-        if not (self._known and self._knows_part_of(value)) and len(data := encode(record)) <= _LARGE:
+        if not (self.known and self._knows(record.value)) and len(data := encode(record)) <= _LARGE:
             return self._seal(data)
-        if _splits(value):
-            hashes: Json = {name: found for name, part in value.items() if (found := self._hash_if_large(part))}
-            rest = value | dict.fromkeys(hashes)
-        else:
-            hashes = self._hash_if_large(value)
-            rest = None if hashes else value
+        rest, hashes = self._split(record.value)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
 
     def take_blobs(self) -> Callable[[Db], None] | None:
@@ -94,7 +103,10 @@ class Packer:
         blobs, self._blobs = self._blobs, {}
 
         def write(db: Db) -> None:
-            db.many("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
+            for hash, blob in blobs.items():
+                if isinstance(blob, bytes) or not db.row("SELECT 1 FROM blobs WHERE hash = ?", (hash,)):
+                    data = blob if isinstance(blob, bytes) else self._seal(encode(blob.value))
+                    db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (hash, data))
             db.many("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING", [(self._run, hash) for hash in blobs])
 
         return write
@@ -109,61 +121,99 @@ class Packer:
         self.all_clear &= sealed is data
         return sealed
 
-    def _knows_part_of(self, value: Json) -> bool:
-        return any(id(part) in self._known for part in (value.values() if _splits(value) else (value,)))
+    def _knows(self, value: Json) -> bool:
+        return id(value) in self.known or (_splits(value) and any(id(part) in self.known for part in value.values()))
 
     def _whole(self, data: bytes) -> bytes:
-        if len(data) <= _LARGE:
-            return self._seal(data)
-        return b"@" + self._keep(data).encode()
+        return self._seal(data) if len(data) <= _LARGE else b"@" + self._keep(None, data).hash.encode()
 
-    def _keep(self, data: bytes) -> str:
-        # A confidential run shares no blob, and its hashes tell nobody that two runs had the same data.
+    def _split(self, value: Json) -> tuple[Json, Json]:
+        """The value without what is large, and the hash of the whole or of each such part."""
+        if id(value) in self.known or not _splits(value):
+            hash = self._hash_if_large(value)
+            return None if hash else value, hash
+        hashes = {
+            key: hash
+            for key, part in value.items()
+            if type(key) is str and not self._cipher.marks_a_secret(key) and (hash := self._hash_if_large(part))
+        }
+        return value | dict.fromkeys(hashes), hashes
+
+    def _keep(self, value: Json, data: bytes) -> Large:
+        # The hashes of confidential runs tell nobody that two of them were given the same data.
         hash = hashlib.sha256(self._run.encode() + data if self._confidential else data).hexdigest()
-        if hash not in self._blobs:
-            self._blobs[hash] = self._seal(data)
-        return hash
+        sealed = self._seal(data)
+        if hash not in self._used:
+            self._used.add(hash)
+            self._blobs[hash] = sealed
+        return Large(value, hash, sealed[:1])
 
     def _hash_if_large(self, value: Json) -> str | None:
-        known = self._known.pop(id(value), None)
-        if known is None:
+        large = self.known.pop(id(value), None)
+        if large is None or (large.mark == b"#") != self._confidential:
             if len(data := encode(value)) <= _LARGE:
                 return None
-            known = (value, self._keep(data))
-            if len(self._known) == _REMEMBERED:
-                del self._known[next(iter(self._known))]
-        self._known[id(value)] = known
-        return known[1]
+            large = self._keep(value, data)
+            if len(self.known) >= _REMEMBERED:
+                del self.known[next(iter(self.known))]
+        elif large.hash not in self._used:
+            self._used.add(large.hash)
+            self._blobs[large.hash] = large
+            self.all_clear &= is_in_clear(large.mark)
+        self.known[id(value)] = large
+        return large.hash
 
 
 class Unpacker:
-    """Unpacks within one read. Records that share a large value get the same object."""
+    """Unpacks within one read. What shares a large value gets the same object, as does every user of `shared`."""
 
-    def __init__(self, cipher: Cipher, db: Db) -> None:
+    def __init__(self, cipher: Cipher, db: Db, shared: MutableMapping[str, Large] | None = None) -> None:
+        self.known: Known = {}
         self._cipher = cipher
         self._db = db
-        self._shared: dict[str, Json] = {}
+        self._shared = {} if shared is None else shared
 
     def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] = decode) -> Any:
-        return None if data is None else decoder(self._json(data))
+        if data is None:
+            return None
+        if data[:1] == b"&":
+            return self._joined(*decode(self._json(data[1:])))
+        return self._part(data[1:].decode()) if data[:1] == b"@" and decoder is decode else decoder(self._json(data))
 
     def unpack_record(self, data: bytes, decoder: Callable[[Any], Any]) -> Any:
         if data[:1] != b"+":
             return decoder(self._json(data))
         raw, hashes = msgspec.json.decode(self._json(data[1:]), type=tuple[msgspec.Raw, Json])
         record = decoder(raw)
-        if isinstance(hashes, dict):
-            record.value.update((name, self._part(hash)) for name, hash in hashes.items())
-        elif hashes:
-            record.value = self._part(hashes)
+        record.value = self._joined(record.value, hashes)
         return record
 
-    def _json(self, data: bytes) -> bytes:
-        if lies_apart(data):
-            data = self._db.row("SELECT data FROM blobs WHERE hash = ?", (data[1:].decode(),))[0]
-        return unseal(self._cipher, data)
+    def _joined(self, rest: Json, hashes: Json) -> Json:
+        if isinstance(hashes, dict):
+            return rest | {key: self._part(hash) for key, hash in hashes.items()}
+        return self._part(hashes) if hashes else rest
 
     def _part(self, hash: str) -> Json:
-        if hash not in self._shared:
-            self._shared[hash] = self.unpack(b"@" + hash.encode())
-        return self._shared[hash]
+        if (large := self._shared.get(hash)) is None:
+            blob = self._blob(hash)
+            large = self._shared[hash] = Large(decode(self._json(blob)), hash, blob[:1])
+        self.known[id(large.value)] = large
+        return large.value
+
+    def _blob(self, hash: str) -> bytes:
+        blob: bytes = self._db.row("SELECT data FROM blobs WHERE hash = ?", (hash,))[0]
+        return blob
+
+    def _json(self, data: bytes) -> bytes:
+        return unseal(self._cipher, self._blob(data[1:].decode()) if data[:1] == b"@" else data)
+
+
+class WaryUnpacker(Unpacker):
+    """Also looks for secrets in what it reads, as one may have been set since that was stored."""
+
+    all_clear = True
+
+    def _json(self, data: bytes) -> bytes:
+        found = super()._json(data)
+        self.all_clear = self.all_clear and not self._cipher.sensitive(found)
+        return found

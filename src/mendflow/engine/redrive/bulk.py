@@ -10,7 +10,10 @@ from mendflow.engine.core import Core
 from mendflow.engine.redrive import requests
 from mendflow.errors import Refused
 from mendflow.store import incidents
-from mendflow.values import Json, new_id
+from mendflow.store.database import Db
+from mendflow.store.packing import Known
+from mendflow.store.runs import RunRow
+from mendflow.values import new_id
 
 _PLANNED_AT_ONCE = 100
 
@@ -39,11 +42,13 @@ async def redrive(
         heavy=True,
     )
     family, planning, done = new_id(), asyncio.Semaphore(_PLANNED_AT_ONCE), 0
-    inputs: dict[bytes, Json] = {}  # the parked items of one run all have its input, which may be large
+    held: Known = {}  # the parked items of one run all read its input and its list, which may be large
 
     async def start(id: str) -> str | views.Preview:
+        nonlocal held
         try:
             ready = await requests.prepare(core, id, options, by_person=False)
+            held = ready.known
             if dry_run:
                 return ready.preview
             ready.row.family = family
@@ -52,15 +57,12 @@ async def redrive(
         finally:
             planning.release()
 
-    async def one(id: str) -> views.Run | views.Preview | views.Skipped:
+    async def one(id: str) -> RunRow | views.Preview | views.Skipped:
         nonlocal done
         try:
             if not isinstance(started := await start(id), str):
                 return started
-            ended = await requests.ending_of(core, started, or_stuck=True)
-            run = await core.store.read(lambda db: viewing.listed(core, db, ended))
-            run.input = inputs.setdefault(ended.input, run.input)
-            return run
+            return await requests.ending_of(core, started, or_stuck=True)
         except Refused as refusal:
             return views.Skipped(id, str(refusal))
         finally:
@@ -77,7 +79,13 @@ async def redrive(
                 await asyncio.sleep(max(0, next_at - loop.time()))
                 next_at = max(next_at, loop.time() - 1 / rate) + 1 / rate
             tasks.append(asyncio.create_task(one(id)))
-        return await asyncio.gather(*tasks)
+        results = await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
+
+    def shown(db: Db) -> list[views.Run | views.Preview | views.Skipped]:
+        viewer = viewing.Viewer(core, db)
+        return [viewer.listed(each) if isinstance(each, RunRow) else each for each in results]
+
+    return await core.store.read(shown, heavy=True)

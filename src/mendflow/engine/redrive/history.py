@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from mendflow.definition.layout import Way, ways
@@ -12,6 +12,7 @@ from mendflow.engine.core import Core
 from mendflow.interpreter.records import Doubt, Entries, Outcome, Park, Parked, Scope, Spot
 from mendflow.store import journal
 from mendflow.store.database import Db
+from mendflow.store.packing import Known
 from mendflow.store.runs import RunRow
 from mendflow.values import Json
 
@@ -24,6 +25,7 @@ class Past:
     request: Json
     entries: Entries  # with `park`, only the pages on the way to its scope and inside it
     park: Park | None = None
+    known: Known = field(default_factory=dict)  # the large values in all that
 
     @property
     def outcome(self) -> Outcome:
@@ -80,21 +82,20 @@ def lies_in(scope: Scope, way: Way, at: str) -> bool:
 
 
 async def recall(core: Core, run: str, park: Park | None = None) -> Past:
-    def read(db: Db) -> tuple[RunRow, Json, Json, Entries]:
-        row = core.run(db, run)
+    def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
+        row, unpacker = core.run(db, run), core.sharing_unpacker(db)
         inside = indexes(park.scope.indexes) if park else []
-        entries = ledger.entries(core, db, journal.under(db, run, scope_text(inside)))
+        entries = ledger.entries(unpacker, journal.under(db, run, scope_text(inside)))
         for depth in range(len(inside)):
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
             rows = (row for row in journal.page(db, run, scope_text(inside[:depth])) if row[1] != ":outcome")
-            entries |= ledger.entries(core, db, rows)
-        unpack = core.unpacker(db).unpack
-        return row, unpack(row.input), unpack(row.request), entries
+            entries |= ledger.entries(unpacker, rows)
+        return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
 
-    row, input, request, entries = await core.store.read(read)
+    row, input, request, entries, known = await core.store.read(read)
     if park is not None:
         entries |= _rejected_around(park.spot, entries)
-    return Past(row, await core.catalog.version(row.version), input, request, entries, park)
+    return Past(row, await core.catalog.version(row.version), input, request, entries, park, known)
 
 
 def _rejected_around(parked: Spot, entries: Entries) -> Entries:

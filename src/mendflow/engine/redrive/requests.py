@@ -23,6 +23,7 @@ from mendflow.store import incidents as incident_rows
 from mendflow.store import messages, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
+from mendflow.store.packing import Known
 from mendflow.store.runs import RunRow
 from mendflow.store.timers import Timer
 from mendflow.values import Json, merge_patch, new_id
@@ -46,6 +47,7 @@ class Ready:
     entries: Entries
     edits: Json
     preview: views.Preview
+    known: Known
 
 
 async def prepare(core: Core, id: str, options: Options, *, by_person: bool = True, reload: bool = False) -> Ready:
@@ -90,7 +92,7 @@ async def prepare(core: Core, id: str, options: Options, *, by_person: bool = Tr
     preview = views.Preview(id, workflow.id, [], [], [])
     entries = await _plan(core, past, workflow, row.id, edits, preview, "")
     entries[Spot("", ":edits")] = Edited(seq=1, value=given)
-    return Ready(incident, row, input, past.request, entries, given, preview)
+    return Ready(incident, row, input, past.request, entries, given, preview, past.known)
 
 
 async def refresh(core: Core) -> None:
@@ -163,6 +165,7 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
         incident.redrives += timer is not None
         incidents.stop_retrying(tx, incident)
         incident_rows.save(tx.db, incident)
+        tx.known.update(ready.known)
         row.input = tx.pack(row.id, ready.input)
         row.request = None if ready.request is None else tx.pack(row.id, ready.request)
         tx.insert(row)
@@ -237,7 +240,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     ended = await ending_of(core, row.id)
-    return await core.store.read(lambda db: viewing.listed(core, db, ended))
+    return await core.store.read(lambda db: viewing.Viewer(core, db).listed(ended))
 
 
 async def dismiss(core: Core, id: str, actor: str) -> None:

@@ -84,7 +84,7 @@ def _adopt(tx: Tx, child: str) -> None:
 
 
 def _waits_for_undo(tx: Tx, run: str, child: str) -> bool:
-    records = ledger.entries(tx.core, tx.db, journal.of_kinds(tx.db, run, ["owed"])).values()
+    records = ledger.entries(tx.core.unpacker(tx.db), journal.of_kinds(tx.db, run, ["owed"])).values()
     return any(isinstance(owed, Owed) and (owed.child, owed.state) == (child, "asked") for owed in records)
 
 

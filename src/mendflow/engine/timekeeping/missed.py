@@ -74,7 +74,7 @@ async def _carry_out(
     if dry_run:
         return await preview(core, id, options)
     run = await redrive(core, id, options, actor, wait=wait)
-    return await core.store.read(lambda db: viewing.listed(core, db, core.run(db, run)))
+    return await core.store.read(lambda db: viewing.Viewer(core, db).listed(core.run(db, run)))
 
 
 async def redrive_all(
