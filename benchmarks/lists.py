@@ -1,4 +1,7 @@
-"""Lists, filters and gates on a large store. Prints one JSON line with each one's median time in milliseconds."""
+"""Lists, filters and gates on a large store. Prints one JSON line with each one's median time in milliseconds.
+
+`records` prints a line for each of three sizes, with a step's mean time. MENDFLOW_STORE may name an empty database.
+"""
 
 import argparse
 import asyncio
@@ -10,11 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from mendflow import Engine
-from mendflow.engine import datastore
+from mendflow.engine import record_index
 from mendflow.engine.gates import turns
 from mendflow.errors import Failure
 from mendflow.store import incidents, lanes, runs, tables
 from mendflow.store.incidents import IncidentRow
+from mendflow.store.packing import seal
 from mendflow.store.runs import RunRow
 from mendflow.values import encode
 
@@ -50,9 +54,10 @@ def add_queue(options, version, first, db):
         runs.insert(db, RunRow(id, "", f"w{n % 2}", version, "queued", id, id, at, b"{}", wake_at=at, stage=lanes.NEW))
 
 
-def add_records(options, _, first, db):
-    for n in range(first, min(first + BATCH, options.n)):
-        tables.put(db, "", "customers", f"{n:09}", encode({"email": f"c{n}@example.com", "plan": "free", "seats": n}))
+def add_records(core, sealed, numbers, db):
+    for n in numbers:
+        data = encode({"email": f"c{n}@example.com", "plan": "free", "seats": n})
+        tables.put(db, core.project, "customers", f"{n:09}", seal(core.vault, data, sealed))
 
 
 async def timed(call, expected):
@@ -100,20 +105,55 @@ def gates(engine, _):
     return {"choosing among the queued": (due, 1), "a run of another workflow": (run_another, 1)}
 
 
-def records(engine, _):
-    def find(db):
-        return datastore.find(engine.core, db, "customers", {"email": "c77@example.com"})
+async def records(options, folder, n):
+    """The first `find` reads the table, and begins its index. The loops run once that is filled."""
+    email = {"email": "c{{ item }}@example.com"}
+    steps = {"find": {"where": email}, "upsert": {"key": "new {{ item }}", "data": email}}
+    (folder / "workflows").mkdir(parents=True)
+    (folder / "mendflow.yaml").write_text(f"name: records{n}")
+    for name, params in steps.items():
+        step = {"action": "datastore", "with": {"action": name, "table": "customers"} | params}
+        loop = {"for_each": "{{ input }}", "steps": [step]}
+        (folder / "workflows" / f"{name}.json").write_text(json.dumps({"steps": [loop]}))
+    (folder / "workflows" / "other.yaml").write_text("steps: [{set: 1}]")
 
-    return {"datastore find": (partial(engine.core.store.read, find, heavy=True), 1)}
+    async def each_ms(workflow, items):
+        began = time.perf_counter()
+        run = await engine.run(workflow, list(items))
+        took = time.perf_counter() - began
+        if run.status != "completed" or (
+            workflow == "find" and [r["data"]["seats"] for (r,) in run.output] != [*items]
+        ):
+            raise SystemExit(f"{workflow}: wrong result; {run.error}")
+        return round(1000 * took / len(items), 2)
+
+    async with Engine(folder) as engine:
+        for first in range(0, n, BATCH):
+            numbers = range(first, min(first + BATCH, n))
+            await engine.core.store.write(partial(add_records, engine.core, options.encrypted, numbers))
+        figures = {"write, no index": await each_ms("upsert", range(n, n + 1000))}
+        began = time.perf_counter()
+        figures["first find"] = await each_ms("find", [77])
+        meanwhile = [0]
+        while record_index._filling:
+            meanwhile.append(await each_ms("other", [0]))
+            await asyncio.sleep(0.1)
+        figures["until indexed"] = round(1000 * (time.perf_counter() - began))
+        figures["slowest other run meanwhile"] = max(meanwhile)
+        figures["find"] = await each_ms("find", range(0, n, n // 1000))
+        figures["write"] = await each_ms("upsert", range(n + 1000, n + 2000))
+    print(json.dumps({"workload": "records", "n": n} | figures), flush=True)
 
 
 async def main(options, folder):
+    if options.workload == "records":
+        for n in (options.n // 100, options.n // 10, options.n):
+            await records(options, folder / str(n), n)
+        return
     (folder / "workflows").mkdir()
     for number in range(WORKFLOWS):
         (folder / "workflows" / f"w{number}.yaml").write_text(f"{{sequential: {number == 1}, steps: [{{set: 1}}]}}")
-    fill, cases = {"lists": (add_history, lists), "gates": (add_queue, gates), "records": (add_records, records)}[
-        options.workload
-    ]
+    fill, cases = {"lists": (add_history, lists), "gates": (add_queue, gates)}[options.workload]
     async with Engine(folder, background=False) as engine:
         await engine.operations.pause("w0")
         version = engine.core.catalog.known("w0").version
@@ -127,5 +167,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", nargs="?", choices=["lists", "gates", "records"], default="lists")
     parser.add_argument("-n", type=int, default=1_000_000, help="stored runs, queued runs or records; 100,000 or more")
+    parser.add_argument("--encrypted", action="store_true", help="records as a confidential run writes them")
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(main(parser.parse_args(namespace=argparse.Namespace(now=time.time())), Path(scratch)))

@@ -144,7 +144,7 @@ async def test_find_gives_exactly_the_matching_records_however_they_are_stored(s
             lambda tx: [tables.put(tx.db, core.project, "t", f"{key:02}", tx.seal(row)) for key, row in enumerate(rows)]
         )
         for value in values:
-            found = await core.store.read(lambda db, value=value: datastore.find(core, db, "t", {"n": value}))
+            found = await datastore.find(core, "run", "t", {"n": value})
             same = [row for row in rows if row["n"] == value and (row["n"] is True) == (value is True)]
             assert encode([each["data"] for each in found]) == encode(same)
         assert [(each.name, each.count) for each in await engine.operations.tables()] == [("t", len(rows))]

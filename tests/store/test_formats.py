@@ -4,7 +4,9 @@ To add the present format: python tests/store/test_formats.py
 """
 
 import asyncio
+import base64
 import contextlib
+import os
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -13,9 +15,15 @@ import pytest
 
 import mendflow.store
 from mendflow import Engine
+from mendflow.engine import record_index
+from mendflow.secrets import Vault
+from mendflow.store import tables
+from mendflow.values import encode
 
 FORMATS = Path(__file__).with_name("formats")
 PRESENT = len(list(Path(mendflow.store.__file__).with_name("migrations").glob("*.sql")))
+KEY = "the key of the stores in formats/"
+PEOPLE = [{"name": "ada", "age": 36}, {"name": "bob", "age": 36.0, "authorization": "Bearer kept-encrypted"}]
 WORKFLOWS = {
     "waits": """
 steps:
@@ -32,6 +40,12 @@ steps:
     with: {action: insert, table: holds, key: "{{ input.key }}", data: 1}
     undo: [{id: release, action: datastore, with: {action: delete, table: holds, key: "{{ hold.key }}"}}]
   - {set: "{{ [hold.key, input.missing] }}"}
+""",
+    "finds": """
+steps: [{action: datastore, with: {action: find, table: people, where: "{{ input }}"}}]
+""",
+    "adds": """
+steps: [{action: datastore, with: {action: upsert, table: people, key: "{{ input.name }}", data: "{{ input }}"}}]
 """,
     "parks": """
 steps:
@@ -52,16 +66,21 @@ def write_project(folder):
         (folder / "workflows" / f"{name}.yaml").write_text(text)
 
 
+def restore(folder, dump):
+    write_project(folder)
+    (folder / ".mendflow").mkdir()
+    with contextlib.closing(sqlite3.connect(folder / ".mendflow/store.db")) as db:
+        db.executescript(dump.read_text())
+
+
 def test_the_present_format_has_a_store_here():
     assert (FORMATS / f"{PRESENT}.sql").exists()
 
 
 @pytest.mark.parametrize("dump", sorted(FORMATS.glob("*.sql")), ids=lambda dump: dump.stem)
-async def test_waiting_runs_and_open_incidents_go_on(tmp_path, dump):
-    write_project(tmp_path)
-    (tmp_path / ".mendflow").mkdir()
-    with contextlib.closing(sqlite3.connect(tmp_path / ".mendflow/store.db")) as db:
-        db.executescript(dump.read_text())
+async def test_waiting_runs_and_open_incidents_go_on(tmp_path, dump, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
+    restore(tmp_path, dump)
     async with Engine(tmp_path) as engine:
         (child,) = await engine.runs(workflow="approval", status="waiting")
         await engine.signal(child.id, "go", "yes")
@@ -79,12 +98,37 @@ async def test_waiting_runs_and_open_incidents_go_on(tmp_path, dump):
         assert phases == ["recovered"] * 2 + ["opened"] * 3
 
 
+@pytest.mark.parametrize("dump", sorted(FORMATS.glob("*.sql")), ids=lambda dump: dump.stem)
+async def test_stored_records_are_found(tmp_path, dump, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
+    restore(tmp_path, dump)
+    if dump.stem == "2":  # its store has no records with fields, so they are added as that format wrote them
+        sealed = "!" + base64.b64encode(Vault(None).encrypt(encode(PEOPLE[1]))).decode()
+        rows = [("ada", encode(PEOPLE[0]).decode()), ("bob", sealed), *((f"a{n}", '{"age":1}') for n in range(500))]
+        with contextlib.closing(sqlite3.connect(tmp_path / ".mendflow/store.db")) as db, db:
+            db.executemany("INSERT INTO records VALUES ('', 'people', ?, ?)", rows)
+    async with Engine(tmp_path) as engine:
+
+        async def found():
+            return [record["key"] for record in (await engine.run("finds", {"age": 36})).output]
+
+        assert await found() == ["ada", "bob"]
+        await asyncio.gather(*record_index._filling.values())
+        monkeypatch.delattr(tables, "scan")
+        assert await found() == ["ada", "bob"]
+        await engine.run("adds", {"name": "bob", "age": 37})
+        assert await found() == ["ada"]
+
+
 async def add_present_format(folder):
     write_project(folder)
     async with Engine(folder) as engine:
         await engine.start("waits")
         for workflow, input in (("fails", {"key": "a"}), ("fails", {"key": "b"}), ("parks", {})):
             await engine.run(workflow, input)
+        for person in PEOPLE:
+            await engine.run("adds", person)
+        await engine.run("finds", {"age": 36})
         await engine.idle()
     db = sqlite3.connect(folder / ".mendflow/store.db")
     with contextlib.closing(db), (FORMATS / f"{PRESENT}.sql").open("x") as dump:
@@ -92,5 +136,6 @@ async def add_present_format(folder):
 
 
 if __name__ == "__main__":
+    os.environ["MENDFLOW_KEY"] = KEY
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(add_present_format(Path(scratch)))

@@ -1,7 +1,10 @@
 """The `datastore` action's tables. A write and its receipt are one transaction, so an attempt can be repeated."""
 
+from collections.abc import Iterable
+
 from mendflow import reports
 from mendflow.attempt import Context
+from mendflow.engine import record_index
 from mendflow.engine.core import Core, Tx
 from mendflow.errors import Failed, Failure
 from mendflow.store import tables
@@ -14,18 +17,18 @@ async def perform(
     core: Core, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
 ) -> Json:
     if operation == "find":
-        return await core.store.read(lambda db: find(core, db, table, where or {}), heavy=True)
+        return await find(core, context.run_id, table, where or {})
     if operation == "get":
-        return await core.store.read(lambda db: _get(core, db, table, str(key)))
+        return await core.store.read(lambda db: _get(core, db, table, str(key))[0])
     receipt = context.idempotency_key
 
     def write(tx: Tx) -> Json:
         if done := tables.receipt(tx.db, receipt):
             return tx.unpack(done)["result"]
         name = key or new_id()
-        before = _get(core, tx.db, table, name)
+        before, packed = _get(core, tx.db, table, name)
         after = _changed(operation, table, name, before, data)
-        _put(tx, context.run_id, table, name, after)
+        _put(tx, context.run_id, table, name, packed, after)
         change = {"table": table, "key": name, "before": before, "after": after, "result": after or before}
         tables.add_receipt(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
         return change["result"]
@@ -39,20 +42,36 @@ async def revert(core: Core, run: str, receipt: str) -> None:
             return
         change = tx.unpack(done)
         table, key = change["table"], change["key"]
-        if _get(core, tx.db, table, key) != change["after"]:
+        present, packed = _get(core, tx.db, table, key)
+        if present != change["after"]:
             message = f"The record {key!r} of table {table!r} has changed since it was written, and was left as it is"
             raise Failed(Failure("DataError", message, details={"table": table, "key": key}))
-        _put(tx, run, table, key, change["before"])
+        _put(tx, run, table, key, packed, change["before"])
         tables.add_receipt(tx.db, f"{receipt} reverted", run, b"null")
 
     await core.transact(take_back)
 
 
-def find(core: Core, db: Db, table: str, where: dict[str, Json]) -> list[Json]:
+async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list[Json]:
+    fields = sorted(where)
+
+    def search(db: Db) -> tuple[list[Json], bool]:
+        present = record_index.indexes(core, db, table) if where else []
+        usable = [index for index in present if index.is_filled and set(index.fields).issubset(where)]
+        if best := max(usable, key=lambda index: len(index.fields), default=None):
+            return _matching(core, sorted(best.candidates(db, where)), where), best.fields == fields
+        clues = [_clue(*pair) for pair in where.items() if pair[1] is not None]
+        return _matching(core, tables.scan(db, core.project, table, clues), where), not where
+
+    found, well_served = await core.store.read(search, heavy=True)
+    if not well_served:
+        await record_index.provide(core, run, table, fields)
+    return found
+
+
+def _matching(core: Core, candidates: Iterable[tuple[str, bytes]], where: dict[str, Json]) -> list[Json]:
     found = []
-    for key, packed in tables.scan(
-        db, core.project, table, [_clue(*pair) for pair in where.items() if pair[1] is not None]
-    ):
+    for key, packed in candidates:
         data = decode(unseal(core.vault, packed))
         if not where or (isinstance(data, dict) and all(_same(data.get(name), value) for name, value in where.items())):
             found.append({"key": key, "data": data})
@@ -89,10 +108,14 @@ def _changed(operation: str, table: str, key: str, before: Json, data: Json) -> 
     return {"key": key, "data": before["data"] | data if merges else data}
 
 
-def _get(core: Core, db: Db, table: str, key: str) -> Json:
+def _get(core: Core, db: Db, table: str, key: str) -> tuple[Json, bytes | None]:
+    """The record, and its data as it is stored."""
     packed = tables.get(db, core.project, table, key)
-    return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}
+    return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}, packed
 
 
-def _put(tx: Tx, run: str, table: str, key: str, record: Json) -> None:
-    tables.put(tx.db, tx.core.project, table, key, record and tx.seal(record["data"], run))
+def _put(tx: Tx, run: str, table: str, key: str, old: bytes | None, record: Json) -> None:
+    new = record and tx.seal(record["data"], run)
+    for index in record_index.indexes(tx.core, tx.db, table):
+        index.change(tx.db, key, old, new)
+    tables.put(tx.db, tx.core.project, table, key, new)

@@ -1,14 +1,23 @@
-"""Queries on the datastore's tables, and the receipts that make each write happen once."""
+"""Queries on the datastore's tables, their indexes, and the receipts that make each write happen once."""
 
 import base64
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from mendflow.store.database import Db
 
 _ONE = "project = ? AND tbl = ? AND key = ?"
 _LONGEST_CLUE = 200
+
+
+@dataclass(slots=True)
+class IndexRow:
+    id: str
+    fields: bytes
+    secret: bytes | None  # encrypted; it keys the tokens of encrypted records
+    filled_to: str | None
 
 
 def _as_text(packed: bytes) -> str:
@@ -21,7 +30,7 @@ def _as_packed(text: str) -> bytes:
 
 
 def get(db: Db, project: str, table: str, key: str) -> bytes | None:
-    found = db.row(f"SELECT data FROM records WHERE {_ONE}", (project, table, key))
+    found = db.row(f"SELECT content FROM records WHERE {_ONE}", (project, table, key))
     return _as_packed(found[0]) if found else None
 
 
@@ -32,7 +41,7 @@ def put(db: Db, project: str, table: str, key: str, data: bytes | None) -> None:
     else:
         db.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (project, tbl, key) DO UPDATE SET data = excluded.data",
+            " ON CONFLICT (project, tbl, key) DO UPDATE SET content = excluded.content",
             (project, table, key, _as_text(data)),
         )
 
@@ -40,19 +49,57 @@ def put(db: Db, project: str, table: str, key: str, data: bytes | None) -> None:
 def scan(db: Db, project: str, table: str, clues: Sequence[str] = ()) -> Iterable[tuple[str, bytes]]:
     """At least the records whose JSON holds every clue, and those that are encrypted."""
     patterns = ["%" + re.sub("[%_^]", r"^\g<0>", clue[:_LONGEST_CLUE]) + "%" for clue in clues]
-    holds = " AND ".join(["data LIKE ? ESCAPE '^'"] * len(patterns)) or "1 = 1"
-    encrypted = "substr(data, 1, 1) IN ('!', '#')"
-    query = f"SELECT key, data FROM records WHERE project = ? AND tbl = ? AND ({holds} OR {encrypted}) ORDER BY key"
+    holds = " AND ".join(["content LIKE ? ESCAPE '^'"] * len(patterns)) or "1 = 1"
+    encrypted = "substr(content, 1, 1) IN ('!', '#')"
+    query = f"SELECT key, content FROM records WHERE project = ? AND tbl = ? AND ({holds} OR {encrypted}) ORDER BY key"
     return ((key, _as_packed(data)) for key, data in db.stream(query, (project, table, *patterns)))
 
 
-def page(db: Db, project: str, table: str, after: str, limit: int) -> list[tuple[str, bytes]]:
-    query = "SELECT key, data FROM records WHERE project = ? AND tbl = ? AND key > ? ORDER BY key LIMIT ?"
-    return [(key, _as_packed(data)) for key, data in db.rows(query, (project, table, after, limit))]
+def page(db: Db, project: str, table: str, after: str, limit: int) -> Iterable[tuple[str, bytes]]:
+    query = "SELECT key, content FROM records WHERE project = ? AND tbl = ? AND key > ? ORDER BY key LIMIT ?"
+    return ((key, _as_packed(data)) for key, data in db.stream(query, (project, table, after, limit)))
 
 
 def counted(db: Db, project: str) -> list[Any]:
     return db.rows("SELECT tbl, count(*) FROM records WHERE project = ? GROUP BY tbl ORDER BY tbl", (project,))
+
+
+def indexes(db: Db, project: str, table: str) -> list[IndexRow]:
+    query = "SELECT id, fields, secret, filled_to FROM record_indexes WHERE project = ? AND tbl = ?"
+    return [IndexRow(*row) for row in db.rows(query, (project, table))]
+
+
+def save_index(db: Db, project: str, table: str, row: IndexRow) -> None:
+    db.execute(
+        "INSERT INTO record_indexes VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (project, tbl, id) DO UPDATE SET secret = excluded.secret, filled_to = excluded.filled_to",
+        (project, table, row.id, row.fields, row.secret, row.filled_to),
+    )
+
+
+def with_tokens(db: Db, project: str, table: str, tokens: Sequence[bytes]) -> list[tuple[str, bytes]]:
+    # Not a join, which a planner might begin at the records.
+    content = "SELECT content FROM records WHERE project = ? AND tbl = ? AND key = t.key"
+    query = f"SELECT key, ({content}) FROM record_tokens t WHERE token IN ({', '.join('?' * len(tokens))})"
+    return [(key, _as_packed(data)) for key, data in db.rows(query, (project, table, *tokens))]
+
+
+def add_token(db: Db, index: str, key: str, token: bytes) -> None:
+    db.execute("INSERT INTO record_tokens VALUES (?, ?, ?)", (index, key, token))
+
+
+def remove_token(db: Db, index: str, key: str) -> None:
+    db.execute("DELETE FROM record_tokens WHERE index_id = ? AND key = ?", (index, key))
+
+
+def replace_token(db: Db, old: bytes, new: bytes) -> None:
+    db.execute("UPDATE record_tokens SET token = ? WHERE token = ?", (new, old))
+
+
+def hand_token_on(db: Db, index: str, key: str, heir: bytes) -> None:
+    """The record that has the token `heir` gets this key's instead."""
+    own = "SELECT token FROM record_tokens WHERE index_id = ? AND key = ?"
+    db.execute(f"UPDATE record_tokens SET token = ({own}) WHERE token = ?", (index, key, heir))
 
 
 def receipt(db: Db, id: str) -> bytes | None:

@@ -1,0 +1,178 @@
+import asyncio
+import json
+import random
+import sqlite3
+
+import pytest
+
+from mendflow import Engine
+from mendflow.attempt import Context
+from mendflow.engine import datastore, record_index
+from mendflow.engine.assembly import copy_store
+from mendflow.errors import Failed, Unavailable
+from mendflow.store import tables
+from mendflow.values import encode, new_id
+
+SECRET = "hunter2-value"
+PLAIN, CONFIDENTIAL = "run1", "runx"
+VALUES = [2, 2.0, "2", True, 1, False, 0, -0.0, 1e16, 10**16, 10**16 + 1, 2.5, 'é"\0', None, SECRET, [], {}]
+VALUES += [[1], [True], [1.0], {"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, {"a": None}]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_SECRET_A", SECRET)
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / "mendflow.yaml").write_text("name: shop")
+    (tmp_path / "workflows" / "main.json").write_text(json.dumps({"steps": [{"set": 1}]}))
+    return tmp_path
+
+
+@pytest.fixture
+async def engine(folder, location):
+    async with Engine(folder, store=location) as engine:
+        yield engine
+
+
+async def write(engine, key, data, run=PLAIN, operation="upsert", table="t"):
+    context = Context(run, "step", 1, new_id())
+    await datastore.perform(engine.core, context, operation, table, key, data, None)
+    return context.idempotency_key
+
+
+async def keys(engine, run=PLAIN, **where):
+    return [record["key"] for record in await datastore.find(engine.core, run, "t", where)]
+
+
+async def filled():
+    await asyncio.gather(*record_index._filling.values())
+
+
+async def fill_table(engine):
+    runs = [PLAIN, CONFIDENTIAL]
+    await asyncio.gather(*(write(engine, f"{n:03}", {"n": n, "odd": n % 2}, runs[n % 3 // 2]) for n in range(300)))
+
+
+def matches(data, where):
+    return isinstance(data, dict) and all(
+        data.get(name) == value and isinstance(data.get(name), bool) == isinstance(value, bool)
+        for name, value in where.items()
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_find_agrees_with_a_plain_filter_through_writes_reverts_and_deletes(engine, seed, monkeypatch):
+    for name, few in (("_FIRST_BATCH", 2), ("_RECORDS_AT_ONCE", 1), ("_LISTS", 2), ("MOST_FOR_A_TABLE", 5)):
+        monkeypatch.setattr(record_index, name, few)
+    chance, model, history, hits = random.Random(seed), {}, [], 0
+
+    def fields(least):
+        pool = chance.choice([VALUES, VALUES[:3]])
+        return {name: chance.choice(pool) for name in chance.sample("abc", chance.randint(least, 3))}
+
+    for turn in range(500):
+        key, run = f"{chance.choice('aZé')}{chance.randrange(15)}", chance.choice([PLAIN, CONFIDENTIAL])
+        kind = chance.choice(["upsert", "upsert", "upsert", "update", "delete", "revert", "elsewhere"])
+        data = fields(0) if chance.random() < 0.9 else chance.choice(VALUES)
+        if kind == "revert" and history:
+            receipt, key, before = history.pop(-chance.randint(1, min(3, len(history))))
+            try:
+                await datastore.revert(engine.core, run, receipt)
+            except Failed:  # it has changed since
+                continue
+            model = {name: model[name] for name in model if name != key} | before
+        elif kind == "elsewhere":
+            await write(engine, key, data, run, table="u")
+            await datastore.find(engine.core, run, "u", {"a": 2})
+        elif kind != "revert":
+            before = {key: model[key]} if key in model else {}
+            history.append((await write(engine, key, data, run, kind), key, before))
+            if kind == "delete":
+                model.pop(key, None)
+            elif kind == "upsert" or key in model:
+                merges = kind == "update" and isinstance(data, dict) and isinstance(model[key], dict)
+                model[key] = model[key] | data if merges else data
+        if turn > 60:
+            where = fields(1)
+            expected = [{"key": key, "data": model[key]} for key in sorted(model) if matches(model[key], where)]
+            assert encode(await datastore.find(engine.core, run, "t", where)) == encode(expected)
+            hits += len(expected)
+    assert hits > 200
+
+
+async def test_find_reads_only_its_results_once_the_index_is_filled(engine, monkeypatch):
+    await fill_table(engine)
+    await write(engine, "new", {"odd": 1}, CONFIDENTIAL)
+    await keys(engine, n=0), await keys(engine, n=0, odd=0)
+    await filled()
+    read, with_tokens = [], tables.with_tokens
+    monkeypatch.delattr(tables, "scan")
+    monkeypatch.setattr(tables, "with_tokens", lambda *given: read.extend(found := with_tokens(*given)) or found)
+    assert await keys(engine, n=7.0) == ["007"]
+    assert await keys(engine, odd=0, n=8) == ["008"]
+    assert await keys(engine, odd=1, n=8) == []
+    assert await keys(engine, n=None) == ["new"]
+    assert [key for key, _ in read] == ["007", "008", "new"]
+
+
+async def test_an_index_that_one_engine_began_is_finished_by_the_next(folder, location, monkeypatch):
+    async with Engine(folder, store=location) as engine:
+        await fill_table(engine)
+        monkeypatch.setattr(record_index, "_RECORDS_AT_ONCE", 1)
+        assert await keys(engine, n=299) == ["299"]
+    await filled()
+    monkeypatch.setattr(record_index, "_RECORDS_AT_ONCE", 100)
+    async with Engine(folder, store=location) as engine:
+        (row,) = await engine.core.store.read(lambda db: tables.indexes(db, engine.core.project, "t"))
+        assert "000" < row.filled_to < "299"
+        assert await keys(engine, n=299) == ["299"]
+        await filled()
+        monkeypatch.delattr(tables, "scan")
+        assert await keys(engine, n=299) == ["299"]
+
+
+async def test_an_index_shows_nothing_of_encrypted_records_not_even_which_are_equal(folder):
+    async with Engine(folder) as engine:
+        await keys(engine, CONFIDENTIAL, diagnosis="gout")
+        await asyncio.gather(*(write(engine, f"k{n}", {"diagnosis": "gout"}, CONFIDENTIAL) for n in range(100)))
+        await write(engine, "secret", {"diagnosis": "gout", "password": SECRET})
+        await write(engine, "clear", {"diagnosis": "gout"})
+        assert len(await keys(engine, diagnosis="gout")) == 102
+        tokens = await engine.core.store.read(lambda db: db.rows("SELECT token FROM record_tokens"))
+        rows = await engine.core.store.read(lambda db: db.rows("SELECT * FROM record_indexes"))
+    assert len(set(tokens)) == len(tokens) == 102
+    assert "diagnosis" not in repr(rows)
+
+
+async def test_with_the_wrong_key_find_says_so_rather_than_miss_records(folder, monkeypatch):
+    async with Engine(folder) as engine:
+        await write(engine, "k", {"n": 1}, CONFIDENTIAL)
+        await keys(engine, n=1)
+    monkeypatch.setenv("MENDFLOW_KEY", "another key altogether")
+    async with Engine(folder) as engine:
+        await write(engine, "clear", {"n": 1})
+        with pytest.raises(Unavailable, match="another key"):
+            await keys(engine, n=1)
+
+
+async def test_a_copy_and_a_backup_carry_the_indexes(folder, postgres_url, monkeypatch):
+    async with Engine(folder) as engine:
+        await fill_table(engine)
+        odd = await keys(engine, odd=1)
+        await filled()
+        await engine.core.store.database.backup(folder / "backup.db")
+    async with Engine(folder, store=postgres_url) as engine:  # as a command that was tried first
+        await keys(engine, odd=1)
+    await copy_store(folder, None, postgres_url)
+    (folder / "backup.db").replace(folder / ".mendflow/store.db")
+    monkeypatch.delattr(tables, "scan")
+    for store in (None, postgres_url):
+        async with Engine(folder, store=store) as engine:
+            await write(engine, "005", None, operation="delete")
+            assert await keys(engine, odd=1) == [key for key in odd if key != "005"] != []
+
+
+async def test_a_process_of_the_format_before_cannot_write_past_the_indexes(folder):
+    async with Engine(folder) as engine:
+        with pytest.raises((sqlite3.OperationalError, Unavailable), match="no such column"):
+            await engine.core.store.write(lambda db: db.rows("SELECT data FROM records"))
