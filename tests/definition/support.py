@@ -1,5 +1,6 @@
 """Small projects and expressions, written as a user would."""
 
+import cProfile
 import json
 from textwrap import dedent
 
@@ -39,6 +40,13 @@ def only_error(*arguments, **keywords):
     assert checked.project is None
     (error,) = checked.errors
     return error
+
+
+def calls_made(work):
+    """A measure of work that no other load on the machine changes."""
+    with cProfile.Profile() as profile:
+        work()
+    return sum(entry.callcount for entry in profile.getstats())
 
 
 def render(source, **names):

@@ -30,9 +30,10 @@ Way = tuple[tuple[Step, int | None], ...]
 _NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars"})
 
 
-@lru_cache(maxsize=1024)
 def ways(workflow: Workflow) -> dict[str, Way]:
     """By id, in the order written."""
+    if workflow.ways is not None:
+        return workflow.ways
     found: dict[str, Way] = {}
 
     def visit(steps: Steps, above: Way) -> None:
@@ -45,6 +46,7 @@ def ways(workflow: Workflow) -> dict[str, Way]:
 
     for steps in (workflow.steps, *workflow.asides()):
         visit(steps, ())
+    workflow.ways = found
     return found
 
 

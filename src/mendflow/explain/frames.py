@@ -1,6 +1,8 @@
 """The frames that the interpreter would be in at each step, and what lies before and after it there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, chain
 from typing import Any
 
 from mendflow.definition import tree
@@ -10,23 +12,68 @@ from mendflow.interpreter.frames import Frame, Names, Role
 _PARTS: dict[str, Role] = {"for_each": "item", "repeat": "round", "parallel": "branch", "router": "route"}
 
 
+class _Ids:
+    """Several lists of ids laid end to end, so that those on either side of one are a single slice."""
+
+    def __init__(self, lists: Iterable[list[str]]) -> None:
+        lists = list(lists)
+        self.all = list(chain.from_iterable(lists))
+        self._starts = list(accumulate(map(len, lists), initial=0))
+
+    def before(self, place: int) -> list[str]:
+        return self.all[: self._starts[place]]
+
+    def after(self, place: int) -> list[str]:
+        return self.all[self._starts[place + 1] :]
+
+
+class _Row:
+    """What stands side by side: the steps of one list, or the routes, branches or bodies of one step."""
+
+    def __init__(self, parts: Sequence[tree.Steps], owes: Callable[[tree.Step], bool]) -> None:
+        self._parts = parts
+        self._owes = owes
+
+    @cached_property
+    def steps(self) -> _Ids:
+        return _Ids([step.id for step in part] for part in self._parts)
+
+    @cached_property
+    def owed(self) -> _Ids:
+        return _Ids([step.id for step in tree.descend(part) if self._owes(step)] for part in self._parts)
+
+
 class Layout:
-    def __init__(self, workflow: tree.Workflow) -> None:
+    """`owes` says whether a rollback has something to take back for a step."""
+
+    def __init__(self, workflow: tree.Workflow, owes: Callable[[tree.Step], bool] = lambda _: False) -> None:
         self.workflow = workflow
         self.frames: dict[str, Frame] = {}  # by step id, in the order written
-        self._lists: dict[Frame, tree.Steps] = {}  # the list that each step is in
+        self._owes = owes
+        self._places: dict[Frame, tuple[_Row, int]] = {}
         no_page: Any = None
         root = Frame("workflow", None, None, "", "", no_page, Names(None, {}))
         self._enter(root, workflow.steps)
         self._asides(root, workflow)
 
     def _enter(self, outer: Frame, steps: tree.Steps) -> None:
-        for step in steps:
-            frame = self.frames[step.id] = outer.enter(step)
-            self._lists[frame] = steps
-            for index, body in enumerate(step.bodies()):
-                self._enter(_part(frame, index), body)
-            self._asides(frame, step)
+        frames = [outer.enter(step) for step in steps]
+        self._place({frame: (frame.step,) for frame in frames})
+        for frame in frames:
+            self.frames[frame.step.id] = frame
+            parts = [(_part(frame, index), body) for index, body in enumerate(frame.step.bodies())]
+            # A fallback runs only when no other route does, so the two sorts never stand beside each other.
+            for fallback in (False, True) if parts else ():
+                self._place(
+                    {part: body for part, body in parts if part is not frame and _is_fallback(part) == fallback}
+                )
+            for part, body in parts:
+                self._enter(part, body)
+            self._asides(frame, frame.step)
+
+    def _place(self, frames: dict[Frame, tree.Steps]) -> None:
+        row = _Row(list(frames.values()), self._owes)
+        self._places.update((frame, (row, place)) for place, frame in enumerate(frames))
 
     def _asides(self, frame: Frame, owner: tree.Step | tree.Workflow) -> None:
         for handler in owner.on_error:
@@ -35,32 +82,28 @@ class Layout:
         if isinstance(owner, tree.Effect):
             self._enter(frame.aside("cleanup", "undo", frame.names), owner.undo)
 
-    def after(self, failed: Frame, scope: Frame) -> Iterator[tree.Step]:
+    def after(self, failed: Frame, scope: Frame) -> list[str]:
         """The steps that do not run if everything up to `scope` ends here."""
+        found: list[str] = []
         for frame in failed.outward():
             if frame is scope:
-                return
-            if frame.role == "route":
-                yield from (step for route in _beside(frame, slice((frame.index or 0) + 1, None)) for step in route)
-            elif steps := self._lists.get(frame):
-                yield from steps[steps.index(frame.step) + 1 :]
+                break
+            if frame.role in ("step", "route"):
+                row, place = self._places[frame]
+                found += row.steps.after(place)
+        return found
 
-    def before(self, failed: Frame) -> list[tree.Step]:
-        """The steps that may have finished by then, in order; earlier items and other branches count."""
-        found: list[tree.Step] = []
-        for frame in failed.outward():
-            earlier: tuple[tree.Steps, ...] = ()
+    def owed(self, failed: Frame) -> list[str]:
+        """The steps that may have finished by then and can be undone, in order; other items and branches count."""
+        found: list[str] = []
+        for frame in filter(self._places.__contains__, failed.outward()):
+            row, place = self._places[frame]
             if frame.role in ("item", "round"):
-                found, earlier = [], frame.step.bodies()
+                found = row.owed.all.copy()
             elif frame.role == "branch":
-                earlier = tuple(body for index, body in enumerate(frame.step.bodies()) if index != frame.index)
-            elif frame.role == "route":
-                earlier = _beside(frame, slice(frame.index))
-            elif frame.role == "catch":
-                earlier = frame.step.bodies()[: frame.index]
-            elif steps := self._lists.get(frame):
-                earlier = (steps[: steps.index(frame.step)],)
-            found[:0] = tree.descend(*earlier)
+                found[:0] = row.owed.before(place) + row.owed.after(place)
+            else:
+                found[:0] = row.owed.before(place)
         return found
 
     def parent(self, step: tree.Step) -> str | None:
@@ -68,10 +111,8 @@ class Layout:
         return way[-2][0].id if len(way) > 1 else None
 
 
-def _beside(route: Frame, among: slice) -> tuple[tree.Steps, ...]:
-    """Those that can run in the same pass of the router as this route: a fallback runs only when no other does."""
-    routes = route.step.routes
-    return tuple(other.steps for other in routes[among] if other.fallback == routes[route.index].fallback)
+def _is_fallback(part: Frame) -> bool:
+    return part.role == "route" and bool(part.step.routes[part.index].fallback)
 
 
 def _part(frame: Frame, index: int) -> Frame:

@@ -1,6 +1,7 @@
 """Follows each kind of error of each step up the ladder."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,7 +61,8 @@ class _Explainer:
     def __init__(self, project: Project, workflow: tree.Workflow) -> None:
         self.project = project
         self.workflow = workflow
-        self.layout = Layout(workflow)
+        owing = _owing(project)
+        self.layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
         self.longest_of_children: dict[str, float] = {}
         self.told = {kind: self._told(kind) for kind in ("failed", "incomplete")}
 
@@ -161,7 +163,7 @@ class _Explainer:
         else:
             scope = owner if directive in ("catch", "continue") else list(failed.outward())[-1]
         ends: Any = "step" if scope.role == "try" else scope.role
-        taker.scope, taker.skips = ends, [each.id for each in self.layout.after(failed, scope)]
+        taker.scope, taker.skips = ends, self.layout.after(failed, scope)
         if directive not in ("break", "stop", "rollback"):
             return taker
         taker.in_doubt = error.outcome_unknown and bool(step.undo or not is_idempotent(step))
@@ -169,21 +171,31 @@ class _Explainer:
             taker.status, taker.told = "warning", self.told["incomplete"]
             taker.redrives = 0 if taker.in_doubt and not is_idempotent(step) else taker.redrives
             return taker
-        owed = [each.id for each in reversed(self.layout.before(failed)) if self._owes(self.workflow, each)]
+        owed = self.layout.owed(failed)[::-1]
         taker.undoes, taker.leaves = (owed, []) if directive == "rollback" and not taker.in_doubt else ([], owed)
         taker.told = self.told["failed"]
         return taker
 
-    def _owes(self, workflow: tree.Workflow, step: tree.Step, callers: tuple[tree.Workflow, ...] = ()) -> bool:
-        """Whether a rollback has something to take back for this step."""
-        if not isinstance(step, tree.Effect) or step.undo:
-            return isinstance(step, tree.Effect)
-        if isinstance(step, tree.Action):
-            return step.action == "datastore" and not workflow.auto_commit and writes(step)
-        child = _child(self.project, step)
-        if child is None or child in callers:
-            return False
-        return any(self._owes(child, each, (*callers, child)) for each in tree.descend(child.steps))
+
+def _owes_itself(workflow: tree.Workflow, step: tree.Step) -> bool:
+    if isinstance(step, tree.Effect) and step.undo:
+        return True
+    return isinstance(step, tree.Action) and step.action == "datastore" and not workflow.auto_commit and writes(step)
+
+
+def _owing(project: Project) -> set[tree.Workflow]:
+    """The workflows in which a rollback has something to take back, also through their calls."""
+    found = []
+    callers = defaultdict(list)
+    for workflow in project.workflows.values():
+        for step in tree.descend(workflow.steps):
+            if _owes_itself(workflow, step):
+                found.append(workflow)
+            elif child := _child(project, step):
+                callers[child].append(workflow)
+    for workflow in found:
+        found += callers.pop(workflow, ())
+    return set(found)
 
 
 def writes(step: tree.Action) -> bool:

@@ -190,7 +190,7 @@ class Judge:
             failed = frames[taking.path.partition("[")[0]]
             owner = frames[taking.owner.id] if taking.owner else list(failed.outward())[-1]
             scope = ladder.scope_of(failed, owner)
-            skipped = [step.id for step in self._layout(taking.workflow).after(failed, scope)]
+            skipped = self._layout(taking.workflow).after(failed, scope)
             if scope.role == "workflow" and skipped:
                 message = f"`ignore` skips {some(skipped)}, and the run counts as completed"
                 remedy = "use `resume` to go on, or `break` to keep the rest for a redrive"

@@ -1,6 +1,8 @@
 """Warnings about trouble that nobody would hear of."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from mendflow.definition import tree
 from mendflow.definition.checks.references import Survey
@@ -68,16 +70,17 @@ def _heard(survey: Survey, kind: str) -> Iterator[str]:
 
 
 def _handled(survey: Survey, kind: str) -> Iterator[str]:
+    watchers: dict[str | None, set[str]] = defaultdict(set)
+    listening, of_everything = set[str](), set[str]()
     for handler in survey.workflows.values():
         trigger = handler.error_trigger
         if trigger is None or not handler.enabled or kind not in trigger.kinds:
             continue
-        watch = ("*/*",) if trigger.watch == "all" else trigger.watch or ()
-        everything = "*/*" in watch or f"{survey.name}/*" in watch
-        watched = set(map(survey.local, watch))
-        for id, workflow in survey.workflows.items():
-            assigned = (
-                survey.settings.error_workflow if workflow.error_workflow == "inherit" else workflow.error_workflow
-            )
-            if id != handler.id and assigned != "disabled" and (everything or id in watched or assigned == handler.id):
-                yield id
+        listening.add(handler.id)
+        for entry in ("*/*",) if trigger.watch == "all" else trigger.watch or ():
+            (of_everything if entry in ("*/*", f"{survey.name}/*") else watchers[survey.local(entry)]).add(handler.id)
+    for id, workflow in survey.workflows.items():
+        assigned = survey.settings.error_workflow if workflow.error_workflow == "inherit" else workflow.error_workflow
+        handlers = chain(of_everything, watchers[id], listening & {assigned})
+        if assigned != "disabled" and any(handler != id for handler in handlers):
+            yield id

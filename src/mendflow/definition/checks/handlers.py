@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import TypeGuard
 
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
@@ -27,9 +29,13 @@ def never_matching(survey: Survey) -> None:
         _check_list(findings, known, workflow.on_error, "this workflow", workflow.steps)
         for step in survey.steps[id]:
             _check_list(findings, known, step.on_error, quoted(step.id), (step,))
-            if isinstance(step, tree.Effect) and "retry" in written(workflow, step.pointer):
+            if _retry_names_types(step) and "retry" in written(workflow, step.pointer):
                 _misspelt(findings, known, step.retry.errors, (*step.pointer, "retry", "errors"))
                 _misspelt(findings, known, step.retry.excepted, (*step.pointer, "retry", "except"))
+
+
+def _retry_names_types(step: tree.Step) -> TypeGuard[tree.Effect]:
+    return isinstance(step, tree.Effect) and bool(step.retry.errors or step.retry.excepted)
 
 
 def written(workflow: tree.Workflow, at: Pointer) -> dict[str, Json]:
@@ -71,12 +77,17 @@ def _misspelt(findings: Findings, known: frozenset[str], types: frozenset[str] |
     """Python code can raise any type, so only a near miss counts."""
     found = False
     for type in sorted((types or frozenset()) - known):
-        stems = {_stem(each): each for each in sorted(known)}
-        if meant := nearest(type, known, 0.9) or stems.get(nearest(_stem(type), stems, 0.85) or ""):
+        if meant := _meant(type, known):
             message = f"the error type {quoted(type)} looks misspelt, and would match nothing; did you mean `{meant}`?"
             findings.warn("misspelt-error", at, message)
             found = True
     return found
+
+
+@lru_cache(maxsize=1024)
+def _meant(type: str, known: frozenset[str]) -> str | None:
+    stems = {_stem(each): each for each in sorted(known)}
+    return nearest(type, known, 0.9) or stems.get(nearest(_stem(type), stems, 0.85) or "")
 
 
 def _stem(type: str) -> str:
@@ -108,9 +119,11 @@ def _next_in_workflow(workflow: tree.Workflow, way: Way) -> tree.Step | None:
     """The step after this one, unless an item, a branch or a route bounds what is skipped."""
     following, steps = None, workflow.steps
     for step, body in way:
-        if isinstance(step, tree.ForEach | tree.Parallel | tree.Router) or body == ASIDE or step not in steps:
+        place = int(step.pointer[-1])
+        rest = steps[place : place + 2]
+        if isinstance(step, tree.ForEach | tree.Parallel | tree.Router) or body == ASIDE or step not in rest:
             return None
-        following = next(iter(steps[steps.index(step) + 1 :]), following)
+        following = next(iter(rest[1:]), following)
         steps = () if body is None else step.bodies()[body]
     return following
 
