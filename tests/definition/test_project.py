@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from mendflow.definition import project as loading
+from mendflow.definition.cache import Memory
 from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Project, load_project
 
@@ -85,6 +86,30 @@ def test_an_unchanged_file_is_not_read_again_and_loses_no_finding(folder, monkey
     assert [error.line for error in second.errors] == [2, 4]
     assert [warning.line for warning in second.warnings] == [4]
     assert (second.errors, second.warnings) == (first.errors, first.warnings)
+
+
+def test_a_second_load_compiles_only_what_changed(folder):
+    def workflows(files):
+        checked = load_project(write(folder, files), memory=memory)
+        fresh = load_project(folder)
+        assert (checked.project.version, checked.warnings) == (fresh.project.version, fresh.warnings)
+        assert checked.project.workflows["main"].version == fresh.project.workflows["main"].version
+        return checked.project.workflows
+
+    memory = Memory()
+    first = workflows({"workflows/other.yaml": "steps: [log]"})
+    second = workflows({"workflows/other.yaml": "steps: []"})
+    assert (second["main"], second["other"].steps) == (first["main"], ())
+    assert workflows({"mendflow.yaml": "defaults: {retry: 7}"})["main"].steps[0].retry.attempts == 7
+    (folder / "mendflow.yaml").unlink()
+    assert workflows({})["main"].steps[0].retry.attempts == 1
+
+
+def test_a_remembered_file_is_checked_against_the_others_again(folder):
+    memory = Memory()
+    assert load_project(write(folder, {"workflows/other.yaml": "steps: [{call: main}]"}), memory=memory).errors == []
+    (folder / "workflows/main.yaml").unlink()
+    assert [error.file for error in load_project(folder, memory=memory).errors] == ["workflows/other.yaml"]
 
 
 def test_a_cached_project_needs_no_heavy_library(folder):

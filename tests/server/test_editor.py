@@ -123,13 +123,13 @@ async def test_a_step_with_no_limit_on_its_attempts_is_drawn_without_a_number(si
 
 
 async def test_the_server_goes_on_while_a_text_is_checked(site, monkeypatch):
-    loop, load_texts, went_on = asyncio.get_running_loop(), editing.load_texts, threading.Event()
+    loop, loading, went_on = asyncio.get_running_loop(), editing.Loading, threading.Event()
 
     def slow(*arguments):
         loop.call_soon_threadsafe(went_on.set)
         assert went_on.wait(5)
-        return load_texts(*arguments)
+        return loading(*arguments)
 
-    monkeypatch.setattr(editing, "load_texts", slow)
+    monkeypatch.setattr(editing, "Loading", slow)
     findings = (await ask(site, text="steps: [{action: 'shop:charge', with: {amuont: 1}}]"))["findings"]
     assert any("amuont" in each["message"] for each in findings)

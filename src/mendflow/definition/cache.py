@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,25 +19,43 @@ class Entry(msgspec.Struct):
     warnings: list[tuple[int | None, str]]
 
 
+class Passed(NamedTuple):
+    entry: Entry
+    compiled: Any
+    under: object  # the content of the settings file that it was compiled with
+
+
+class Memory:
+    """What passed in a process's last load of a project, by file name and content. Threads may share it."""
+
+    def __init__(self) -> None:
+        self.passed: dict[str, Passed] = {}  # replaced whole, never changed
+
+
 class Cache:
     """Without a file it remembers nothing."""
 
     def __init__(self, file: Path | None = None, cacheable: Callable[[bytes], bool] = lambda _: False) -> None:
         self.file = file
         self.cacheable = cacheable
-        self.old: dict[str, Entry] = {}
-        self.new: dict[str, Entry] = {}
+        self.old: dict[str, msgspec.Raw] = {}
+        self.new: dict[str, Entry | msgspec.Raw] = {}
         self.stale = False
         if file is not None and file.exists():
             self.stale = True
             with suppress(OSError, ValueError, RecursionError):
                 seal, _, body = file.read_bytes().removeprefix(b"[").removesuffix(b"]").partition(b",")
                 if seal == _seal(body):
-                    self.old, self.stale = msgspec.json.decode(body, type=dict[str, Entry]), False
+                    self.old, self.stale = msgspec.json.decode(body, type=dict[str, msgspec.Raw]), False
+
+    def get(self, key: str) -> Entry | None:
+        with suppress(KeyError, ValueError, RecursionError):
+            return msgspec.json.decode(self.old[key], type=Entry)
+        return None
 
     def keep(self, key: str, entry: Entry) -> None:
         if self.file is not None and self.cacheable(encode(entry.document.value)):
-            self.new[key] = entry
+            self.new[key] = self.old.get(key, entry)
 
     def save(self) -> None:
         if self.file is None or (self.new.keys() == self.old.keys() and not self.stale):

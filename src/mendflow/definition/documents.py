@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -115,6 +115,8 @@ def _from_json(text: str, required: bool) -> str:
     def respell(string: re.Match[str]) -> str:
         if string[0] in _NOT_NUMBERS:
             return _NOT_NUMBERS[string[0]]
+        if string[0].isascii() and string[0].isprintable() and "\\" not in string[0]:
+            return string[0]
         escaped = json.loads(string[0]).encode("unicode_escape").decode().replace('"', r"\"")
         return f'"{escaped}"'
 
@@ -143,7 +145,7 @@ def _too_deep(line: int) -> _Unreadable:
     return _Unreadable(f"this is nested deeper than the limit of {MOST_LEVELS} levels; flatten it", line)
 
 
-class _Node(NamedTuple):
+class _Node(msgspec.Struct, gc=False):
     value: Json
     lines: Json
     size: int  # with aliases written out
@@ -230,7 +232,8 @@ class _Reader:
                 self.note('a key must be text; if this is an expression, quote it: "{{ ... }}"', _line(event))
                 return self.skip_mapping(line, level)
             if name == "<<" and not getattr(event, "style", None):
-                merged += zip(part.value, part.lines[1], strict=True) if type(part.value) is list else [part[:2]]
+                is_list = type(part.value) is list
+                merged += zip(part.value, part.lines[1], strict=True) if is_list else [(part.value, part.lines)]
             elif name in values:
                 self.note(
                     f"the key {quoted(name)} is repeated (first on line {lines[name][0]}); keep one", _line(event)
@@ -256,9 +259,11 @@ class _Reader:
 
 
 def _holding(value: Json, lines: Json, parts: list[_Node]) -> _Node:
-    return _Node(
-        value, lines, sum(part.size for part in parts) + 8, max((part.height for part in parts), default=0) + 1
-    )
+    size = height = 0
+    for part in parts:
+        size += part.size
+        height = max(height, part.height)
+    return _Node(value, lines, size + 8, height + 1)
 
 
 def _kind(event: object) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias, TypeVar
 
-from mendflow.definition.cache import Cache, Entry
+from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.checks.references import Survey, check_references
@@ -68,7 +68,10 @@ class Checked:
 
 
 def load_project(
-    folder: Path, inspect_action: InspectAction | None = None, cacheable: Callable[[bytes], bool] | None = None
+    folder: Path,
+    inspect_action: InspectAction | None = None,
+    cacheable: Callable[[bytes], bool] | None = None,
+    memory: Memory | None = None,
 ) -> Checked:
     """`cacheable` is given a document as JSON, and says whether it may be kept in clear. Without it nothing is."""
     if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` raises where it has no permission)
@@ -77,7 +80,7 @@ def load_project(
     files = dict(read_folder(folder, errors))
     state = folder / ".mendflow"
     cache = Cache(state / "definitions.json", cacheable) if cacheable and os.access(state, os.X_OK) else Cache()
-    checked = _Loader(cache, errors).load(files, folder.resolve().name, folder, inspect_action)
+    checked = Loading(files, folder.resolve().name, memory, cache).finish(inspect_action, folder, errors)
     cache.save()
     return checked
 
@@ -86,14 +89,16 @@ def load_texts(
     files: Mapping[str, str | bytes], default_name: str, inspect_action: InspectAction | None = None
 ) -> Checked:
     """The same check on texts, by their paths in the project. Files that are no definitions are passed over."""
-    return _Loader(Cache(), []).load(files, default_name, None, inspect_action)
+    return Loading(files, default_name).finish(inspect_action)
 
 
 def _is_workflow(file: str) -> bool:
     return file.startswith("workflows/") and file.lower().endswith(_SUFFIXES) and "/." not in file
 
 
-def read_folder(folder: Path, errors: list[Finding]) -> Iterator[tuple[str, bytes]]:
+def read_folder(
+    folder: Path, errors: list[Finding], wanted: Callable[[str], bool] = lambda _: True
+) -> Iterator[tuple[str, bytes]]:
     def unreadable(error: OSError) -> None:
         errors.append(Finding(f"it cannot be read: {error.strerror}", os.path.relpath(error.filename, folder)))
 
@@ -106,7 +111,7 @@ def read_folder(folder: Path, errors: list[Finding]) -> Iterator[tuple[str, byte
             folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
             prefix = Path(parent).relative_to(folder).as_posix()
             files += [file for name in names if is_new and _is_workflow(file := f"{prefix}/{name}")]
-    for file in files:
+    for file in filter(wanted, files):
         try:
             with (folder / file).open("rb") as stream:
                 yield file, stream.read(min(os.fstat(stream.fileno()).st_size, MOST_BYTES + 1))
@@ -114,37 +119,50 @@ def read_folder(folder: Path, errors: list[Finding]) -> Iterator[tuple[str, byte
             unreadable(error)
 
 
-class _Loader:
-    def __init__(self, cache: Cache, errors: list[Finding]) -> None:
-        self.cache = cache
-        self.errors = errors
-        self.read: list[Findings] = []
+class Loading:
+    """A check in two parts: all that the texts alone show, and then `finish`, which may import the project's Python."""
 
-    def load(
-        self, files: Mapping[str, str | bytes], default_name: str, folder: Path | None, inspect: InspectAction | None
-    ) -> Checked:
+    def __init__(
+        self,
+        files: Mapping[str, str | bytes],
+        default_name: str,
+        memory: Memory | None = None,
+        cache: Cache | None = None,
+    ) -> None:
+        self.memory = memory or Memory()
+        self.cache = cache or Cache()
+        self.passed: dict[str, Passed] = {}
+        self.errors: list[Finding] = []
+        self.read: list[Findings] = []
         if "mendflow.yml" in files:
             self.errors.append(Finding(f"settings are read from {SETTINGS_FILE}; rename this file", "mendflow.yml", 1))
-        settings_findings, settings = self.file(SETTINGS_FILE, files.get(SETTINGS_FILE), compile_settings)
+        settings_findings, settings = self.file(SETTINGS_FILE, files, compile_settings)
         settings = settings or Settings()
         findings, workflows = self.workflows(files, settings)
+        self.memory.passed = self.passed
         steps = {id: list(descend(each.steps, *each.asides(), asides=True)) for id, each in workflows.items()}
-        survey = Survey(settings.name or default_name, settings, settings_findings, workflows, findings, steps)
-        check_references(survey)
+        self.survey = Survey(settings.name or default_name, settings, settings_findings, workflows, findings, steps)
+        check_references(self.survey)
         for warn in warnings.OF_THE_PROJECT:
-            warn(survey)
+            warn(self.survey)
+
+    def finish(
+        self, inspect: InspectAction | None = None, folder: Path | None = None, unread: Iterable[Finding] = ()
+    ) -> Checked:
+        survey = self.survey
         unfilled = _inspect_actions(survey, inspect) if inspect else {}
-        errors = self.errors + _in_order(each.errors for each in self.read)
-        checked = Checked(None, errors, _in_order(each.warnings for each in self.read), findings, survey.name)
+        errors = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
+        checked = Checked(None, errors, _in_order(each.warnings for each in self.read), survey.findings, survey.name)
         if not set(map(str, errors)).difference(str(each) for found in unfilled.values() for each in found):
             checked.blocked = held_up(survey, unfilled)
+            settings = survey.settings_findings.document
             source = {
                 "name": survey.name,
-                "settings": settings_findings.document.value if settings_findings.document else {},
-                "workflows": {id: workflow.source["document"] for id, workflow in workflows.items()},
-                "files": {id: each.file for id, each in findings.items()},
+                "settings": settings.value if settings else {},
+                "workflows": {id: workflow.source["document"] for id, workflow in survey.workflows.items()},
+                "files": {id: each.file for id, each in survey.findings.items()},
             }
-            checked.project = Project._of(source, folder, settings, workflows)
+            checked.project = Project._of(source, folder, survey.settings, survey.workflows)
         return checked
 
     def workflows(
@@ -159,7 +177,7 @@ class _Loader:
             id = PurePosixPath(file).stem
             found, workflow = self.file(
                 file,
-                files[file],
+                files,
                 lambda document, id=id: compile_workflow(workflow_source(id, document, settings)),  # type: ignore[misc]
             )
             if findings.setdefault(id, found) is not found:
@@ -169,18 +187,21 @@ class _Loader:
         return findings, workflows
 
     def file(
-        self, file: str, content: str | bytes | None, compile: Callable[[Json], Compiled]
+        self, file: str, files: Mapping[str, str | bytes], compile: Callable[[Json], Compiled]
     ) -> tuple[Findings, Compiled | None]:
         """Everything that can be known of a file without the others."""
         findings = Findings(file)
         self.read.append(findings)
+        content, under = files.get(file), files.get(SETTINGS_FILE)
         if content is None:
             return findings, None
-        key = fingerprint(file.encode() + b"\0" + content) if isinstance(content, bytes) else ""
-        if entry := self.cache.old.get(key):
+        data = content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
+        key = fingerprint(file.encode() + b"\0" + data)
+        known = self.memory.passed.get(key)
+        if entry := known.entry if known else self.cache.get(key):
             findings.document = entry.document
             findings.warnings = [Finding(message, file, line) for line, message in entry.warnings]
-            compiled = compile(entry.document.value)
+            compiled = known.compiled if known and known.under == under else compile(entry.document.value)
         else:
             document, findings.errors = read_document(content, file)
             if document is None:
@@ -189,6 +210,7 @@ class _Loader:
             entry = Entry(document, [(warning.line, warning.message) for warning in findings.warnings])
         if not findings.errors:
             self.cache.keep(key, entry)
+            self.passed[key] = Passed(entry, compiled, under)
         return findings, compiled
 
 

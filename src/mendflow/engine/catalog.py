@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from mendflow.definition.cache import Memory
 from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Checked, InspectAction, Project, load_project
 from mendflow.definition.settings import Settings
@@ -22,8 +23,8 @@ from mendflow.values import decode, encode
 log = logging.getLogger("mendflow.engine")
 
 
-def load(folder: Path, vault: Vault, inspect: InspectAction | None = None) -> Checked:
-    return load_project(folder, inspect, lambda document: not vault.sensitive(document))
+def load(folder: Path, vault: Vault, inspect: InspectAction | None = None, memory: Memory | None = None) -> Checked:
+    return load_project(folder, inspect, lambda document: not vault.sensitive(document), memory)
 
 
 def as_stored(name: str, home: Path) -> Project:
@@ -39,6 +40,7 @@ class Catalog:
         self.on_change: list[Callable[[], None]] = []
         self.keeps_last_good = False  # for new work too, while the files have errors
         self.secrets = StoredSecrets(key, store, vault)
+        self.memory = Memory()  # shared with checks of texts that are not saved yet
         self._origin = origin
         self._key = key
         self._store = store
@@ -159,7 +161,7 @@ class Catalog:
 
     def _load(self, inspect: InspectAction | None) -> Checked:
         if isinstance(self._origin, Path):
-            return load(self._origin, self._vault, inspect)
+            return load(self._origin, self._vault, inspect, self.memory)
         return Checked(self.project or self._origin, [], name=self._origin.name)
 
     def _use(self, project: Project) -> None:

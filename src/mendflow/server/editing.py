@@ -5,15 +5,13 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 import msgspec
 
 from mendflow import wire
-from mendflow.definition.project import SETTINGS_FILE, InspectAction, load_texts, read_folder
-from mendflow.definition.settings import Channel
-from mendflow.definition.tree import Action
+from mendflow.definition.project import SETTINGS_FILE, Loading, read_folder
 from mendflow.errors import Finding, Refused
 from mendflow.server.projects import Projects, Served
 from mendflow.values import encode
@@ -32,19 +30,27 @@ class Definitions:
         self._projects = projects
         self.served: Served = projects.named(name)
 
-    def contents(self) -> dict[str, bytes]:
+    def contents(self, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, bytes]:
         if self.served.folder is not None:
-            return dict(read_folder(self.served.folder, []))
+            return dict(read_folder(self.served.folder, [], wanted))
         assert self.served.catalog.project is not None
         source = self.served.catalog.project.source
         documents = {source["files"][id]: document for id, document in source["workflows"].items()}
         documents[SETTINGS_FILE] = source["settings"]
-        return {file: msgspec.json.format(encode(document)) + b"\n" for file, document in documents.items()}
+        return {file: msgspec.json.format(encode(documents[file])) + b"\n" for file in filter(wanted, documents)}
+
+    def content(self, file: str) -> bytes | None:
+        return self.contents(lambda each: each == file).get(file)
+
+    def loading(self, changed: dict[str, bytes]) -> Loading:
+        served = self.served
+        name = served.folder.name if served.folder else served.name
+        return Loading(self.contents() | changed, name, served.catalog.memory)
 
     def file_of(self, workflow: str) -> str | None:
         """Found by name, so that a workflow with errors can be opened too."""
-        files = (file for file in sorted(self.contents()) if file.startswith("workflows/"))
-        return next((file for file in files if PurePosixPath(file).stem == workflow), None)
+        files = self.contents(lambda file: file.startswith("workflows/") and PurePosixPath(file).stem == workflow)
+        return min(files, default=None)
 
     def existing(self, workflow: str) -> str:
         if (file := self.file_of(workflow)) is None:
@@ -57,29 +63,21 @@ class Definitions:
             raise Refused(*self.served.masked(self.served.checked.errors), code="INVALID_DEFINITION")
 
     def read(self, file: str) -> wire.Text:
-        content = self.contents().get(file)
+        content = self.content(file)
         return wire.Text(file, _text(file, content), version_of(content))
 
     async def check(self, file: str, text: str) -> wire.Findings:
+        return await self.findings(file, await asyncio.to_thread(self.loading, {file: text.encode()}))
+
+    async def findings(self, file: str, loading: Loading) -> wire.Findings:
         """What would stop this text from being saved. Other files' old errors do not, or two could never be mended."""
-        loop = asyncio.get_running_loop()
-
-        async def mistakes(step: Action | Channel) -> Iterable[str]:
-            return self.served.engine.core.actions.mistakes(step)
-
-        def inspect(step: Action | Channel) -> Iterable[str]:
-            """It may import the project's modules, so it alone takes the engine's thread."""
-            return asyncio.run_coroutine_threadsafe(mistakes(step), loop).result()
-
-        return await asyncio.to_thread(self._check, file, text, inspect)
-
-    def _check(self, file: str, text: str, inspect: InspectAction) -> wire.Findings:
-        contents, served = self.contents(), self.served
-        name = served.folder.name if served.folder else served.name
-        checked = load_texts(contents | {file: text.encode()}, name, inspect)
+        served = self.served
+        inspect = served.engine.core.actions.mistakes  # it may import the project's modules, so it takes this thread
+        checked = loading.finish(inspect)
         errors = checked.errors
         if any(each.file != file for each in errors):
-            old = {str(each) for each in load_texts(contents, name, inspect).errors if each.file != file}
+            before = (await asyncio.to_thread(self.loading, {})).finish(inspect)
+            old = {str(each) for each in before.errors if each.file != file}
             errors = [each for each in errors if str(each) not in old]
         if checked.name != served.name and (not served.folder or checked.name in self._projects.names()):
             reason = "another project has it" if served.folder else "deploy it under that name instead"
@@ -97,7 +95,7 @@ class Definitions:
     async def change(self, file: str, edit: Callable[[wire.Text], str], actor: str) -> wire.Saved:
         served = self.served
         async with served.editing:
-            before = self.contents().get(file)
+            before = self.content(file)
             text = edit(wire.Text(file, _text(file, before), version_of(before)))
             findings = await self.check(file, text)
             if findings.errors:
@@ -111,11 +109,10 @@ class Definitions:
             return wire.Saved(file, saved.text, saved.version, findings.warnings)
 
     async def _write(self, file: str, before: bytes | None, content: bytes, actor: str) -> None:
-        contents = self.contents()
-        if contents.get(file) != before:
+        if self.content(file) != before:
             raise _stale(file)
         if self.served.folder is None:
-            await self._projects.deploy(self.served.name, contents | {file: content}, actor)
+            await self._projects.deploy(self.served.name, self.contents() | {file: content}, actor)
             return
         try:
             _replace(self.served.folder / file, content)

@@ -67,9 +67,9 @@ class Value:
         return found
 
     def _parts(self, text: str) -> Parts:
-        if text not in self._parsed:
-            self._parsed[text] = self._split(text)
-        return self._parsed[text]
+        if (parts := self._parsed.get(text)) is None:  # read once, as another thread may clear it
+            parts = self._parsed[text] = self._split(text)
+        return parts
 
     def _split(self, text: str) -> Parts:
         return split(text, self.style.ids) if "{" in text else [text]

@@ -12,7 +12,7 @@ from mendflow.definition import model, tree
 from mendflow.definition.compile import STEP_KINDS, compile_workflow, workflow_source
 from mendflow.definition.documents import Pointer, read_document
 from mendflow.definition.layout import ways
-from mendflow.definition.project import Checked, Project, load_texts
+from mendflow.definition.project import Checked, Loading, Project
 from mendflow.errors import Finding, Refused
 from mendflow.explain import explain, wording
 from mendflow.explain.views import ErrorPath, Taker
@@ -70,10 +70,21 @@ class Draft:
         self.id = id
         self.file = definitions.file_of(id) or f"workflows/{id}.yaml"
         self.text = text
-        document, _ = read_document(text, self.file)
-        written = document and (document.value or {})
-        self.document: Json = spelt_out(written)
-        self.workflow = self.compiled(written) if isinstance(written, dict) else None
+
+    # Each of these takes long for a long text, so it is first read in a thread.
+
+    @cached_property
+    def _written(self) -> Json:
+        document, _ = read_document(self.text, self.file)
+        return document and (document.value or {})
+
+    @cached_property
+    def document(self) -> Json:
+        return spelt_out(self._written)
+
+    @cached_property
+    def workflow(self) -> tree.Workflow | None:
+        return self.compiled(self._written) if isinstance(self._written, dict) else None
 
     def compiled(self, document: Json) -> tree.Workflow:
         """Without the parts that are wrong."""
@@ -85,17 +96,21 @@ class Draft:
         return frozenset((*ways(self.workflow), *self.workflow.trigger_ids) if self.workflow else ())
 
     @cached_property
-    def _checked(self) -> Checked:
-        return load_texts(self.definitions.contents() | {self.file: self.text.encode()}, self.served.name)
+    def _loaded(self) -> tuple[Loading, Checked]:
+        """Mistakes in calls of Python, which `sketch` adds, keep nothing from being explained or tried."""
+        loading = self.definitions.loading({self.file: self.text.encode()})
+        return loading, loading.finish()
 
     def project(self) -> Project:
         """As it would be with this text saved."""
-        if self._checked.project is None:
-            raise Refused(*self.served.masked(self._checked.errors), code="INVALID_DEFINITION")
-        return dataclasses.replace(self._checked.project, folder=self.served.folder)
+        _, checked = self._loaded
+        if checked.project is None:
+            raise Refused(*self.served.masked(checked.errors), code="INVALID_DEFINITION")
+        return dataclasses.replace(checked.project, folder=self.served.folder)
 
     async def sketch(self) -> Sketch:
-        return await asyncio.to_thread(self._sketch, await self.definitions.check(self.file, self.text))
+        loading, _ = await asyncio.to_thread(lambda: self._loaded)
+        return await asyncio.to_thread(self._sketch, await self.definitions.findings(self.file, loading))
 
     def _sketch(self, found: wire.Findings) -> Sketch:
         drawn = diagram(self.workflow, self.served.vault) if self.workflow else None
@@ -130,9 +145,10 @@ class Draft:
         return DraftFinding(is_error, finding.message, None, finding.line, part.pointer if part else ())
 
     def _fates(self) -> dict[str, list[Fate]] | None:
-        if self._checked.project is None:
+        _, checked = self._loaded
+        if checked.project is None:
             return None
-        steps = explain(self._checked.project, self.id).steps
+        steps = explain(checked.project, self.id).steps
         return {step.id: list(self._fates_of(step.paths)) for step in steps}
 
     def _fates_of(self, paths: list[ErrorPath]) -> Iterator[Fate]:

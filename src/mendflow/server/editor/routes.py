@@ -6,13 +6,14 @@ from msgspec import UNSET
 
 from mendflow import views, wire
 from mendflow.definition import tree
+from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.errors import Refused, Unavailable
 from mendflow.server.access import RANKS
 from mendflow.server.call import Call
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging
-from mendflow.server.editor.changes import Change, Place, changed
+from mendflow.server.editor.changes import AddStep, Change, Place, changed
 from mendflow.server.editor.drafts import Draft, Sketch
 from mendflow.server.editor.palette import Palette, palette
 from mendflow.server.editor.pills import Pills, pills
@@ -61,6 +62,10 @@ async def _draft(call: Call, project: str, workflow: str, text: str) -> Draft:
     return await asyncio.to_thread(Draft, definitions, workflow, text.removeprefix("\ufeff"))
 
 
+def _changed(draft: Draft, change: Change) -> tuple[str, Pointer]:
+    return changed(draft.text, draft.file, change, draft.ids if isinstance(change, AddStep) else frozenset())
+
+
 def _saved(call: Call, project: str, workflow: str) -> wire.Text:
     """With the line ends that a browser has. Saving gives the file its own again."""
     definitions = Definitions(call.server.projects, project)
@@ -88,7 +93,7 @@ async def change_draft(call: Call, project: str, workflow: str, body: DraftChang
     """Give the same for a text that is not saved, after making a change to it if one is given."""
     draft, at = await _draft(call, project, workflow, body.text), None
     if body.change is not None:
-        text, at = await asyncio.to_thread(changed, draft.text, draft.file, body.change, draft.ids)
+        text, at = await asyncio.to_thread(_changed, draft, body.change)
         draft = await _draft(call, project, workflow, text)
     sketch = await draft.sketch()
     sketch.changed = at

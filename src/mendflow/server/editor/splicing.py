@@ -19,6 +19,7 @@ class Splicer:
     def __init__(self, text: str, spelling: Spelling) -> None:
         self.text = text
         self._spelling = spelling
+        self._spans: Span | None = None  # of the text as it is now
 
     def rewrite(self, at: Pointer, old: Json, new: Json) -> None:
         """Changes only the parts that differ."""
@@ -183,10 +184,11 @@ class Splicer:
         return top
 
     def _find(self, at: Pointer) -> Span:
-        return spans_of(self.text).find(at)
+        self._spans = self._spans or spans_of(self.text)
+        return self._spans.find(at)
 
     def _splice(self, start: int, end: int, new: str) -> None:
-        self.text = self.text[:start] + new + self.text[end:]
+        self.text, self._spans = self.text[:start] + new + self.text[end:], None
 
     def _line_start(self, index: int) -> int:
         return self.text.rfind("\n", 0, index) + 1
