@@ -98,6 +98,22 @@ def test_a_terminal_shows_the_run_live_and_obeys_nothing_in_its_data(cli, termin
     assert not re.search("\x1b]|\x1b\\[2J|[\x07\x9b\u202e]", shown)
 
 
+def test_all_that_steps_print_reaches_a_terminal_in_order_before_the_result(cli, terminal):
+    cli.write("say.py", "async def number(n):\n    print(f'<{n}>')")
+    cli.workflow("steps: [{for_each: '{{ input }}', steps: [{action: 'say:number', with: {n: '{{ item }}'}}]}]")
+    shown = terminal("run", "main", "--input", json.dumps(list(range(500))))("Output")
+    assert re.findall(r"<(\d+)>", shown) == [str(n) for n in range(500)]
+
+
+def test_a_terminal_cuts_a_list_to_its_width_in_cells(cli, terminal):
+    cli.workflow(f"steps: [{{fail: {'漢' * 150}}}]")
+    cli.incident()
+    shown = re.sub(r"\x1b\[[\d;]*m", "", terminal("incidents")("how to recover"))
+    (row,) = (line for line in shown.splitlines() if "漢" in line)
+    assert row.endswith("…")
+    assert len(row) + row.count("漢") == 200
+
+
 def test_a_bulk_redrive_has_a_progress_bar(cli, terminal):
     cli.workflow("steps: [{action: 'steps:needs', with: {file: fix}}, {action: 'steps:held', when: input}]")
     cli.incident("--input", "false")

@@ -15,7 +15,6 @@ import msgspec
 from mendflow.cli.display.text import printable, spell
 from mendflow.cli.streams import Streams
 from mendflow.errors import Finding, Refused
-from mendflow.values import encode
 
 if TYPE_CHECKING:
     from mendflow.cli.display.screen import Screen
@@ -88,7 +87,7 @@ class Session:
     def reply(self, value: object, for_people: "Callable[[Screen], None]") -> None:
         self.streams.settle()
         if self.json:
-            self.streams.write(self.streams.out, encode(value).decode() + "\n")
+            self.streams.write_json(value)
         else:
             for_people(self.screen)
 

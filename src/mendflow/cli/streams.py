@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
 from mendflow.cli.display.text import printable
+from mendflow.values import encode
 
 if TYPE_CHECKING:
     from mendflow.secrets import Vault
@@ -58,6 +59,19 @@ class Streams:
             stream.write(text)
             stream.flush()
 
+    def write_json(self, value: object) -> None:
+        """A list goes item by item: runs that share a large input each print it."""
+        with self._lock, contextlib.suppress(BrokenPipeError):
+            write = self.out.buffer.write
+            if isinstance(value, list) and value:
+                for at, item in enumerate(value):
+                    write(b"," if at else b"[")
+                    write(encode(item))
+                write(b"]")
+            else:
+                write(encode(value))
+            self.write(self.out, "\n")
+
     def tell(self, stream: TextIO, lines: str) -> None:
         """Like `write`, but clear of a live display."""
         if self.divert is not None and stream.isatty():
@@ -97,12 +111,15 @@ class Streams:
         end = _line_start(pending, len(pending))
         if len(pending) - end > _LONGEST_LINE:
             end = len(pending) - max(map(len, secrets), default=0)
-        while begun := [
-            at
-            for secret in secrets
-            for at in range(max(end - len(secret) + 1, 0), end)
-            if pending[at] == secret[0] and secret.startswith(pending[at : at + len(secret)])
-        ]:
+        while (
+            begun := [
+                at
+                for secret in secrets
+                if pending[end - 1 : end] in secret  # nearly always a line's end, which few secrets hold
+                for at in range(max(end - len(secret) + 1, 0), end)
+                if pending[at] == secret[0] and secret.startswith(pending[at : at + len(secret)])
+            ]
+        ):
             end = _line_start(pending, min(begun))
         return end
 

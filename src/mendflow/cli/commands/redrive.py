@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec.structs import replace
 
 from mendflow.cli.arguments import JSON, MOMENT, NAME, RATE, given
 from mendflow.cli.following import exit_status, follow
@@ -57,7 +58,8 @@ async def _in_bulk(session: Session, engine: "Engine", dry_run: bool, **options:
     previews = [each for each in results if isinstance(each, Preview)]
     skipped = [each for each in results if isinstance(each, Skipped)]
     if session.json:
-        runs = [await engine.show(run.id) for run in runs]  # with their steps and handlers
+        # With their steps and handlers. The parked items of one run go on sharing its input, which may be large.
+        runs = [replace(await engine.show(run.id), input=run.input) for run in runs]
         for each in skipped:
             session.note(f"Skipped {each.incident}: {each.reason}")
     session.reply(runs or previews, lambda screen: screen.bulk(runs, previews, skipped))

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.style import Style
 
 from mendflow.cli.display.lines import Line, line
 from mendflow.cli.display.text import printable
@@ -20,25 +21,56 @@ if TYPE_CHECKING:
     from mendflow.engine import Engine
 
 _LATEST_STEPS = 50
+_MOST_HELD = 200
 _SHORTEST_PAUSE = 0.1
 _SHARE_OF_TIME = 0.05  # the most that watching may take from the run
 
 
-def styled(pieces: Line) -> Text:
-    return Text.assemble(*((printable(text), style) for text, style in pieces), no_wrap=True, overflow="ellipsis")
+def styled(lines: Iterable[Line], width: int | None) -> Segments:
+    """Cut to `width`. The lines are laid out already, and rich would take several times as long to do it again."""
+    segments = []
+    for pieces in lines:
+        row = [Segment(printable(text), Style.parse(style)) for text, style in pieces if text]
+        if width is not None and Segment.get_line_length(row) > width:
+            row = [*Segment.adjust_line_length(row, width - 1), Segment("…")]
+        segments += [*row, Segment.line()]
+    return Segments(segments)
+
+
+class _Region(Live):
+    """Whatever is printed above it has it drawn anew, so that is saved up for the next frame."""
+
+    def __init__(self, console: Console, content: RenderableType) -> None:
+        super().__init__(
+            content, console=console, transient=True, refresh_per_second=8, redirect_stdout=False, redirect_stderr=False
+        )
+        self._held: list[Segment] = []
+
+    def print_above(self, lines: str) -> None:
+        with self._lock:
+            self._held.append(Segment(lines))
+            if len(self._held) > _MOST_HELD:
+                self.refresh()
+
+    def refresh(self) -> None:
+        with self._lock:
+            if self._held:
+                held, self._held = self._held, []
+                self.console.print(Segments(held), crop=False)
+            super().refresh()
 
 
 @contextlib.contextmanager
 def _region(console: Console, streams: Streams, content: RenderableType) -> Iterator[Live]:
-    with Live(
-        content, console=console, transient=True, refresh_per_second=8, redirect_stdout=False, redirect_stderr=False
-    ) as live:
-        streams.divert = lambda text: console.print(Text(text.removesuffix("\n")), soft_wrap=True)
+    live = _Region(console, content)
+    with live:
+        streams.divert = live.print_above
         try:
             yield live
         finally:
             streams.settle()
             streams.divert = None
+            live.refresh()
 
 
 @contextlib.asynccontextmanager
@@ -52,7 +84,7 @@ async def tree(console: Console, streams: Streams, engine: "Engine", id: str) ->
             lines = list(run_tree(run, await family.gather(engine, run)).lines())
             if (over := len(lines) - max(console.height - 3, 3)) > 0:
                 lines[1 : over + 1] = [line(f"⋮  {over:,} lines", "dim")]
-            live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(map(styled, lines)))
+            live.update(styled(lines, console.width))
             pause = max(_SHORTEST_PAUSE, (time.monotonic() - began) / _SHARE_OF_TIME)
 
     with _region(console, streams, "") as live:

@@ -49,11 +49,7 @@ class Screen:
             return self._streams.write(self._file, printable("".join(plain)))
         from mendflow.cli.display.live import styled
 
-        for pieces in lines:
-            self._console.print(
-                styled(pieces), soft_wrap=not cut, no_wrap=True, overflow="ellipsis" if cut else "ignore"
-            )
-        return None
+        return self._console.print(styled(lines, self._console.width if cut else None), crop=False)
 
     def say(self, *texts: str) -> None:
         self.show(map(line, texts))
