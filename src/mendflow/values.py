@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -70,11 +71,13 @@ def merge_patch(target: Json, patch: Json) -> Json:
 
 
 def iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return datetime.fromtimestamp(moment, UTC).isoformat("T", "milliseconds")[:-6] + "Z"
 
 
 _last_tick = 0
 _clock_offset = 0
+_random = random.Random()  # not the module's own, which a program may seed
+os.register_at_fork(after_in_child=_random.seed)
 
 
 def align_ids(offset: float) -> None:
@@ -89,4 +92,4 @@ def new_id() -> str:
     """Ids sort by the time they were made, which keeps lists ordered and index writes together."""
     global _last_tick
     _last_tick = tick = max(time.time_ns() // 1000 + _clock_offset, _last_tick + 1)
-    return f"{tick:013x}{os.urandom(4).hex()[:7]}"
+    return f"{tick:013x}{_random.getrandbits(28):07x}"

@@ -102,3 +102,14 @@ def test_a_large_credential_is_masked_like_a_small_one(make, given):
     for input in ({}, given):
         run = lab.ask("run", "main", input)
         assert "t0ken" not in repr([run, lab.show(run)])
+
+
+def test_a_caller_can_leave_large_values_unread(make, codings):
+    lab = make("[{action: x:echo, with: {rows: '{{ input.rows }}'}}]", {"echo": do(returns=ROWS)})
+    id = lab.run(input={"rows": ROWS, "small": 1}).id
+    omitted = {"$omitted": len(json.dumps(ROWS, separators=(",", ":")))}
+    codings.clear()
+    run = lab.within(lambda engine: engine.omitting_over(omitted["$omitted"] - 1).show(id))
+    assert (run.input, run.output, run.steps[0].input) == ({"rows": omitted, "small": 1}, omitted, {"rows": omitted})
+    assert codings == []
+    assert lab.within(lambda engine: engine.omitting_over(omitted["$omitted"]).runs())[0].output == ROWS

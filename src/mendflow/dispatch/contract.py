@@ -2,34 +2,33 @@
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
+
+import msgspec
 
 from mendflow.store.database import Db
 from mendflow.store.runs import Poked, RunRow
 from mendflow.store.timers import Timer
 
 
-@dataclass(slots=True)
-class News:
+class News(msgspec.Struct):
     """What a committed transaction changed for dispatch."""
 
     due: bool = False  # a run or a timer may be due sooner than was known
-    pokes: list[Poked] = field(default_factory=list)
-    adopted: list[RunRow] = field(default_factory=list)  # stored as this process's own, so they need no claim
+    pokes: list[Poked] = []
+    adopted: list[RunRow] = []  # stored as this process's own, so they need no claim
 
 
-@dataclass(slots=True)
-class Survey:
+class Survey(msgspec.Struct):
     """The due runs, as the gates see them."""
 
     BATCH: ClassVar[int] = 200
 
-    due: list[str] = field(default_factory=list)  # those that may start now
+    due: list[str] = []  # those that may start now
     next_at: float | None = None  # when more will be due
     backlog: bool = False  # more might start, but for slots
     held_back: bool = False  # more may be due, and able to start once a run ends
-    ahead: set[str] = field(default_factory=set)  # families that the given ones wait for
+    ahead: set[str] = set()  # families that the given ones wait for
 
 
 class HeldRun(Protocol):

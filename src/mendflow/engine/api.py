@@ -53,6 +53,7 @@ class Engine:
     ) -> None:
         self.grace = grace
         self.actor = actor  # who the audit log names
+        self._largest: int | None = None
         self._origin = project if isinstance(project, Project) else Path(project).resolve()
         self._store = store and os.fspath(store)
         self._background = background
@@ -95,6 +96,18 @@ class Engine:
         view = copy.copy(self)
         view.actor = actor
         return view
+
+    def omitting_over(self, largest: int | None) -> Self:
+        """The same open engine, whose runs show `{"$omitted": BYTES}` for each value of more than that many bytes.
+
+        Such a value is not read at all. None of 4,096 bytes or less is left out.
+        """
+        view = copy.copy(self)
+        view._largest = largest
+        return view
+
+    def _viewer(self, db: Db) -> viewing.Viewer:
+        return viewing.Viewer(self.core, db, self._largest)
 
     async def __aenter__(self) -> Self:
         self._core = await assembly.assemble(
@@ -168,7 +181,7 @@ class Engine:
         row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
-        if live is not None and live.ended is not None:
+        if live is not None and live.ended is not None and self._largest is None:
             return await viewing.just_ended(core, row, live.ended)
         return await self.wait(row.id)
 
@@ -239,14 +252,14 @@ class Engine:
                 await self.idle()
         finally:
             core.on_end.remove(note)
-        return await core.store.read(lambda db: [*map(viewing.Viewer(core, db).listed, ended.values())], heavy=True)
+        return await core.store.read(lambda db: [*map(self._viewer(db).listed, ended.values())], heavy=True)
 
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
         """`last_steps` leaves out all but about that many of the steps inside loops."""
         core = self.core
 
         def read(db: Db) -> views.Run:
-            return viewing.whole(core, db, core.run(db, run), last_steps)
+            return self._viewer(db).whole(core.run(db, run), last_steps)
 
         short = await core.store.read(lambda db: None if run.isalnum() and journal.is_long(db, run) else read(db))
         return short or await core.store.read(read, heavy=True)
@@ -284,7 +297,7 @@ class Engine:
                 before=before,
                 limit=limit,
             )
-            return [*map(viewing.Viewer(core, db).listed, rows)]
+            return [*map(self._viewer(db).listed, rows)]
 
         return await core.store.read(read, heavy=True)
 
@@ -391,7 +404,7 @@ class Engine:
 
         core, selection, edits = self.core, bulk.Selection(group, workflow, since), Options(**options)
         slots = await missed.redrive_all(core, selection, edits, self.actor, dry_run)
-        others = await bulk.redrive(core, selection, edits, self.actor, rate, dry_run, on_progress)
+        others = await bulk.redrive(core, selection, edits, self.actor, rate, dry_run, on_progress, self._largest)
         return [*slots.values(), *(each for each in others if getattr(each, "incident", None) not in slots)]
 
     async def rollback(

@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
+import msgspec
+
 from mendflow.definition.tree import Action
 from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine.catalog import Catalog
@@ -109,22 +111,21 @@ class Core:
         return row
 
 
-@dataclass(slots=True)
-class Tx:
+class Tx(msgspec.Struct):
     """One piece of work inside a transaction, and what others must hear once it has committed."""
 
     core: Core
     db: Db
     now: float
-    known: Known = field(default_factory=dict)  # large values that need not be encoded again
-    news: News = field(default_factory=News)
-    changed: list[str] = field(default_factory=list)  # ids that someone may be watching
-    counted: list[tuple[str, str, int]] = field(default_factory=list)
+    known: Known = {}  # large values that need not be encoded again
+    news: News = msgspec.field(default_factory=News)
+    changed: list[str] = []  # ids that someone may be watching
+    counted: list[tuple[str, str, int]] = []
     has_mail: bool = False
     frees_slot: bool = False  # a run ends in it, and a handler may take its place
-    runs: list[RunRow] = field(default_factory=list)  # those that it added
-    incidents: list[IncidentRow] = field(default_factory=list)  # those that it opened or changed
-    latest_alerts: dict[alerts.Bucket, Json] = field(default_factory=dict)
+    runs: list[RunRow] = []  # those that it added
+    incidents: list[IncidentRow] = []  # those that it opened or changed
+    latest_alerts: dict[alerts.Bucket, Json] = {}
 
     def finish(self) -> None:
         """One run can park thousands of items, and only the last one's payload is kept for a summary."""

@@ -4,7 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, lru_cache
-from typing import NamedTuple
+
+import msgspec
 
 from mendflow.definition.project import Project
 from mendflow.definition.tree import Workflow
@@ -23,7 +24,7 @@ log = logging.getLogger("mendflow.engine")
 _MOST_STEPS_READ = 16_000
 
 
-class AtHand(NamedTuple):
+class AtHand(msgspec.Struct):
     """A run whose whole journal is in memory, so that nothing has to be read for its handlers."""
 
     input: Json

@@ -1,7 +1,5 @@
 """An incident's life: opened, kept by a redrive that fails there again, and closed."""
 
-from dataclasses import dataclass, field
-
 import msgspec
 
 from mendflow.definition.tree import Workflow
@@ -22,20 +20,19 @@ from mendflow.values import Json, encode, new_id
 REDRIVE_TIMER = "redrive"
 
 
-@dataclass(slots=True)
-class Trouble:
+class Trouble(msgspec.Struct):
     """An incident to be, and who is to be told of it."""
 
     kind: str
     workflow: str
     run: str | None
     error: Failure
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt] = []
     detail: Json = None  # of an `incomplete`: its Park
-    shown: Failure | None = field(default=None, init=False)
-    handlers: list[Workflow] = field(default_factory=list)
+    shown: Failure | None = None
+    handlers: list[Workflow] = []
     watched: bool = False  # other projects are to hear of it
-    payload: dict[str, Json] = field(default_factory=dict)
+    payload: dict[str, Json] = {}
 
 
 def get(core: Core, db: Db, id: str) -> IncidentRow:

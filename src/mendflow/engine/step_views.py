@@ -20,9 +20,19 @@ def moment(seconds: float) -> datetime:
 
 
 def error(failure: Failure) -> views.Error:
-    fields = failure.public()
-    fields["cause"] = error(failure.cause) if failure.cause else None
-    return views.Error(**fields)
+    return views.Error(
+        failure.type,
+        failure.kind,
+        failure.message,
+        failure.retryable,
+        failure.details,
+        failure.stack,
+        failure.step,
+        failure.path,
+        failure.attempts,
+        failure.outcome_unknown,
+        error(failure.cause) if failure.cause else None,
+    )
 
 
 def add_steps(run: views.Run, pages: Iterable[tuple[str, Page]]) -> views.Run:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
 
 import msgspec
 
@@ -30,7 +29,7 @@ _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000
 
 
-class JustEnded(NamedTuple):
+class JustEnded(msgspec.Struct):
     """A run that this process saw from its start to its end, and whose whole journal is this page."""
 
     input: Json
@@ -114,9 +113,9 @@ def whole(core: Core, db: Db, row: RunRow, last_steps: int | None = None) -> vie
 class Viewer:
     """Shows runs within one read. A large value that many of their steps or inputs hold is read only once."""
 
-    def __init__(self, core: Core, db: Db) -> None:
+    def __init__(self, core: Core, db: Db, largest: int | None = None) -> None:
         self._core, self._db = core, db
-        self._unpacker = WaryUnpacker(core.vault, db)
+        self._unpacker = WaryUnpacker(core.vault, db, largest)
         self._large_inputs: dict[bytes, Json] = {}
 
     def listed(self, row: RunRow) -> views.Run:

@@ -1,6 +1,6 @@
 """`undo` and `finalize`. A step that can be undone leaves an `Owed` record, so a rollback needs no replay."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from mendflow.definition.layout import data_read
 from mendflow.definition.tree import Effect, Steps, descend

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal
+
+import msgspec
 
 from mendflow.definition.tree import Step
 from mendflow.errors import Failure
@@ -78,8 +79,7 @@ class Unwind:
 Result = Json | Unwind
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False)
-class Frame:
+class Frame(msgspec.Struct, weakref=True, eq=False):
     role: Role
     parent: Frame | None
     step: Any  # the step that this frame is, or is a part of; None for the workflow

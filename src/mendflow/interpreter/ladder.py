@@ -7,7 +7,9 @@ The handler is found, and its route runs, at the point of failure. Only then doe
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from mendflow.definition.tree import Handler, Workflow
 from mendflow.errors import Failed, Failure
@@ -19,7 +21,7 @@ from mendflow.interpreter.walk import Walk
 _ASIDES = ("handler", "cleanup", "message")
 
 
-class Rung(NamedTuple):
+class Rung(msgspec.Struct):
     # `cause` takes nothing: there the error leaves a `catch`. With `escape` it leaves an aside, whose owner decides.
     kind: Literal["handlers", "continue", "catch", "cause", "escape", "stop", "rollback"]
     frame: Frame

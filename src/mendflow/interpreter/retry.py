@@ -1,7 +1,8 @@
 """The first rung: whether and when a failed attempt is followed by another."""
 
 import random
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mendflow.definition.tree import Backoff, Effect, Retry
 from mendflow.errors import Failed, Failure

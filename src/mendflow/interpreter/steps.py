@@ -1,8 +1,9 @@
 """Running a list of steps, and what every step has in common: `when`, its record, the ladder and `finalize`."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from mendflow.definition.tree import Effect, Step, Steps, descend
 from mendflow.errors import Failed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from mendflow.secrets.credentials import (
     AUTH_FIELDS,
@@ -23,7 +23,7 @@ _MOST_FOR_A_TABLE = 20_000  # bytes of patterns; beyond that the faster automato
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
         patterns = {spelling for secret in secrets for spelling in spellings(secret)}
-        self._secrets = _automaton(patterns) if patterns else None
+        self._secrets = _automaton(patterns, MatchKind.Standard) if patterns else None
         self._suspects = _automaton({*HINTS, *(pattern.lower() for pattern in patterns)})
         self._hints = _automaton(set(HINTS))
         self._overlap = max(map(len, (*patterns, *HINTS)))
@@ -103,6 +103,7 @@ class Masker:
         return value if self._hide_secrets(digits) is digits else MASK
 
 
-def _automaton(patterns: set[bytes]) -> BytesAhoCorasick:
+def _automaton(patterns: set[bytes], kind: MatchKind = MatchKind.LeftmostFirst) -> BytesAhoCorasick:
+    """The leftmost kind gives no overlapping matches, and in return searches with the processor's vector unit."""
     small = sum(map(len, patterns)) < _MOST_FOR_A_TABLE
-    return BytesAhoCorasick(patterns, implementation=Implementation.DFA if small else Implementation.ContiguousNFA)
+    return BytesAhoCorasick(patterns, kind, Implementation.DFA if small else Implementation.ContiguousNFA)

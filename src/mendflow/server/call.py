@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _STRANGERS_BYTES = 4_000
-_PATIENCE = 1  # seconds before a wait starts to look whether its caller is still there
 _BODY_SECONDS, _BODY_BYTES_A_SECOND = 30, 10_000  # a body gets that long, and more for what has come of it
 _ANY_JSON = msgspec.json.Decoder()
 
@@ -30,7 +30,7 @@ class Gone(Exception):
 
 
 class Call:
-    __slots__ = ("caller", "headers", "receive", "scope", "server", "status")
+    __slots__ = ("_received", "caller", "headers", "receive", "scope", "server", "status")
 
     def __init__(self, server: "Server", scope: Scope, receive: Receive) -> None:
         self.server = server
@@ -39,6 +39,7 @@ class Call:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.caller: Caller | None = None  # None on a public route
         self.status = 200  # of the reply, if that is a view
+        self._received = 0  # bytes of the body
 
     def header(self, name: str) -> str | None:
         value = self.headers.get(name.encode())
@@ -77,47 +78,37 @@ class Call:
         projects = self.server.projects
         return projects.named(project).payload_limit if project else max(each.payload_limit for each in projects)
 
-    async def read(self, limit: int) -> bytes:
+    def read(self, limit: int) -> Awaitable[bytes]:
         """The body. No more than `limit` is ever held."""
+        return self.server.vigil.unless(self._falls_behind, self._read(limit))
+
+    def while_connected(self, waiting: Awaitable[T]) -> Awaitable[T]:
+        """For a wait that may last for days. The body must have been read."""
+        return self.server.vigil.unless(self._hangs_up, waiting)
+
+    async def _read(self, limit: int) -> bytes:
         size, parts = int(self.headers.get(b"content-length", 0)), []
-        received, deadline = 0, asyncio.get_running_loop().time() + _BODY_SECONDS
         while size <= limit:
-            try:
-                async with asyncio.timeout_at(deadline + received / _BODY_BYTES_A_SECOND):
-                    message = await self.receive()
-            except TimeoutError:
-                pace = f"{_BODY_SECONDS} seconds, and one more for every {_BODY_BYTES_A_SECOND:,} bytes"
-                raise Refused(f"The body came too slowly; it has {pace}", code="REQUEST_TIMEOUT") from None
+            message = await self.receive()
             if message["type"] != "http.request":
                 raise Gone
             parts.append(message["body"])
-            size = received = received + len(message["body"])
+            size = self._received = self._received + len(message["body"])
             if size <= limit and not message.get("more_body"):
                 return b"".join(parts)
         raise Refused(f"The body is over the limit of {limit:,} bytes (limits.payload)", code="PAYLOAD_TOO_LARGE")
 
-    async def while_connected(self, waiting: Awaitable[T]) -> T:
-        """For a wait that may last for days. The body must have been read."""
-        loop = asyncio.get_running_loop()
-        task, watchers = asyncio.current_task(), []
-        assert task is not None
+    async def _falls_behind(self) -> Refused:
+        deadline = time.monotonic() + _BODY_SECONDS
+        while (left := deadline + self._received / _BODY_BYTES_A_SECOND - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        pace = f"{_BODY_SECONDS} seconds, and one more for every {_BODY_BYTES_A_SECOND:,} bytes"
+        return Refused(f"The body came too slowly; it has {pace}", code="REQUEST_TIMEOUT")
 
-        async def watch() -> None:
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-            task.cancel()
-
-        timer = loop.call_later(_PATIENCE, lambda: watchers.append(loop.create_task(watch())))
-        try:
-            return await waiting
-        except asyncio.CancelledError:
-            if watchers and watchers[0].done() and not task.uncancel():
-                raise Gone from None
-            raise
-        finally:
-            timer.cancel()
-            for watcher in watchers:
-                watcher.cancel()
+    async def _hangs_up(self) -> Gone:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+        return Gone()
 
 
 def parse_json(data: bytes, decoder: "msgspec.json.Decoder[Any]" = _ANY_JSON) -> Json:

@@ -117,9 +117,10 @@ class Packer:
             write(db)
 
     def _seal(self, data: bytes) -> bytes:
-        sealed = seal(self._cipher, data, self._confidential)
-        self.all_clear &= sealed is data
-        return sealed
+        if not (self._confidential or self._cipher.sensitive(data)):
+            return data
+        self.all_clear = False
+        return seal(self._cipher, data, self._confidential)
 
     def _knows(self, value: Json) -> bool:
         return id(value) in self.known or (_splits(value) and any(id(part) in self.known for part in value.values()))
@@ -173,12 +174,14 @@ class Unpacker:
         self._db = db
         self._shared = {} if shared is None else shared
 
-    def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] = decode) -> Any:
+    def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] | None = None) -> Any:
         if data is None:
             return None
         if data[:1] == b"&":
             return self._joined(*decode(self._json(data[1:])))
-        return self._part(data[1:].decode()) if data[:1] == b"@" and decoder is decode else decoder(self._json(data))
+        if data[:1] == b"@" and decoder is None:
+            return self._part(data[1:].decode())
+        return (decoder or decode)(self._json(data))
 
     def unpack_record(self, data: bytes, decoder: Callable[[Any], Any]) -> Any:
         if data[:1] != b"+":
@@ -209,9 +212,19 @@ class Unpacker:
 
 
 class WaryUnpacker(Unpacker):
-    """Also looks for secrets in what it reads, as one may have been set since that was stored."""
+    """For what is to be shown. It looks for secrets in what it reads, as one may have been set since."""
 
-    all_clear = True
+    def __init__(self, cipher: Cipher, db: Db, largest: int | None) -> None:
+        super().__init__(cipher, db)
+        self.all_clear = True
+        self._largest = largest
+
+    def _part(self, hash: str) -> Json:
+        if self._largest is not None and hash not in self._shared:
+            (size,) = self._db.row("SELECT length(data) FROM blobs WHERE hash = ?", (hash,))
+            if size > self._largest:
+                return {"$omitted": size}
+        return super()._part(hash)
 
     def _json(self, data: bytes) -> bytes:
         found = super()._json(data)

@@ -22,6 +22,10 @@ _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=
 _BUSY_SECONDS = 30
 _FAULTS = (sqlite3.OperationalError, OSError)
 
+# These change nothing, but spare `sqlite3` a slow search for a way to adapt each such value.
+sqlite3.adapters.setdefault((type(None), sqlite3.PrepareProtocol), {}.get)
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes.__bytes__)
+
 
 class _Connection:
     def __init__(self, path: Path | None) -> None:
@@ -55,6 +59,8 @@ class _Connection:
 class Sqlite:
     """Without a path, a private store in memory."""
 
+    now = staticmethod(time.time)
+
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.shared = path is not None
@@ -83,9 +89,6 @@ class Sqlite:
         finally:
             self._write_lock.release()
         return connection
-
-    def now(self) -> float:
-        return time.time()
 
     def translate(self, ddl: str) -> str:
         return ddl

@@ -5,8 +5,9 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from mendflow.store import journal
 from mendflow.store.database import Database, Db, StoreError
@@ -21,14 +22,13 @@ _LONGEST_PAUSE = 0.5
 _FENCES_AT_ONCE = 256
 
 
-class Write(NamedTuple):
+class Write(msgspec.Struct):
     work: Callable[[Db], Any] | None
     records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
     fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
 
 
-@dataclass(slots=True)
-class _Job:
+class _Job(msgspec.Struct):
     prepare: Callable[[], Write] | None
     write: Write | None
     done: asyncio.Future[Any]
@@ -74,8 +74,9 @@ class Writer:
         if self._closing:
             _fail(job, StoreError("The store is closed"))
         else:
+            if not self._pending:
+                self._ring()
             self._pending.append(job)
-            self._ring()
         return job.done
 
     def _ring(self) -> None:
@@ -178,7 +179,7 @@ def _fail(job: _Job, error: Exception) -> None:
 
 def _lost(db: Db, writes: list[Write]) -> set[tuple[str, int]]:
     """The claims that no longer hold."""
-    claims = {fence for _, _, fence in writes if fence is not None}
+    claims = {write.fence for write in writes if write.fence is not None}
     ids = [id for id, _ in claims]
     for first in range(0, len(ids), _FENCES_AT_ONCE):
         some = ids[first : first + _FENCES_AT_ONCE]
@@ -195,8 +196,8 @@ def _claims_among(size: int) -> str:
 def _all_or_none(db: Db, writes: list[Write]) -> list[Any]:
     """Savepoints cost time, so they are used only after a job has failed."""
     lost = _lost(db, writes)
-    journal.write(db, [records for _, records, fence in writes if records is not None and fence not in lost])
-    return [_Failed(LostFence()) if fence in lost else work and work(db) for work, _, fence in writes]
+    journal.write(db, [each.records for each in writes if each.records is not None and each.fence not in lost])
+    return [_Failed(LostFence()) if each.fence in lost else each.work and each.work(db) for each in writes]
 
 
 def _apart(db: Db, writes: list[Write]) -> list[Any]:

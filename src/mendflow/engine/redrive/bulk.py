@@ -32,6 +32,7 @@ async def redrive(
     rate: float | None,
     dry_run: bool,
     on_progress: Callable[[int, int], None] | None,
+    largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
     group, workflow, since = selection
     if not options.original:
@@ -85,7 +86,7 @@ async def redrive(
             task.cancel()
 
     def shown(db: Db) -> list[views.Run | views.Preview | views.Skipped]:
-        viewer = viewing.Viewer(core, db)
+        viewer = viewing.Viewer(core, db, largest)
         return [viewer.listed(each) if isinstance(each, RunRow) else each for each in results]
 
     return await core.store.read(shown, heavy=True)
