@@ -1,94 +1,222 @@
-"""How long the console takes to show a full inbox and a long run: `python benchmarks/console.py`.
+"""The console's main pages and actions at three sizes, as a Markdown table. It needs `make console`, and chromium.
 
-Each figure runs from the start of navigation, in a browser that is at rest and has an empty cache, to the frame that
-has the content. It needs `make console`, and chromium on PATH.
+A page's figure runs from the start of navigation, with an empty cache, to the frame that has the content; an action's,
+from the click or key to the frame that has its result. Each is a median, against a real server.
 """
 
+import argparse
 import asyncio
 import os
 import shutil
 import statistics
 import sys
-import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from engine import PROJECT
+from features import copy_of
+from interfaces import Bench, peak_mb
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
+from workloads import STEP, customers, each, failed_runs, rows
 
-from mendflow import Engine
 from mendflow.store import incidents
 from mendflow.values import new_id
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/console"))
 from support import CHROMIUM_FLAGS, Browser, Site
 
-INCIDENTS, GROUPS, STEPS, ROUNDS = 100_000, 50, 10_000, 7
-WORKFLOWS = {
-    "failing": 'steps: [{fail: {type: "{{ input.type }}", message: The service said no}}]',
-    "long": """
-steps:
-  - for_each: "{{ input }}"
-    steps: [{action: log, with: {level: debug, message: "Item {{ item }}"}}]
-  - {id: last, fail: The end}
-""",
-}
-WATCH = """(selector) => new MutationObserver((_, observer) => {
-    if (!document.querySelector(selector)) return;
-    observer.disconnect();
-    requestAnimationFrame(() => setTimeout(() => { window.shownAt = performance.now() }));
-}).observe(document, {subtree: true, childList: true, attributes: true})"""
+SCENES = {}
+GROUPS = 50
+LAST = {"id": "last", "fail": "The end"}
+DRAWN = ".graph:not(.unplaced) [data-step=last]"
+WATCH = """(selector, text) => {
+    window.beganAt = window.shownAt = 0;
+    for (const type of ["pointerdown", "keydown"])
+        addEventListener(type, (event) => { window.beganAt ||= event.timeStamp }, {once: true, capture: true});
+    new MutationObserver((_, observer) => {
+        if (![...document.querySelectorAll(selector)].some((each) => each.textContent.includes(text))) return;
+        observer.disconnect();
+        requestAnimationFrame(() => setTimeout(() => { window.shownAt = performance.now() }));
+    }).observe(document, {subtree: true, childList: true, attributes: true, characterData: true});
+}"""
 
 
-async def fill(folder):
+class Visit:
+    """One browser's look at the console. It notes the milliseconds of each thing that it waits for."""
+
+    def __init__(self, browser, site, times):
+        self._browser, self._site, self._times = browser, site, times
+
+    def open(self, name, address, selector, text=""):
+        self.page = self._browser.open(self._site, "/healthz")
+        self.page.set_default_timeout(120_000)
+        self.page.add_init_script(f"({WATCH})({selector!r}, {text!r})")
+        self.page.wait_for_timeout(1000)  # for a new profile, Chromium first draws its own window, on the same cores
+        self.page.goto(address)
+        self._note(name)
+
+    def press(self, name, button, selector, text=""):
+        self.act(name, self.page.get_by_role("button", name=button).last.click, selector, text)
+
+    def act(self, name, action, selector, text=""):
+        self.page.evaluate(f"({WATCH})({selector!r}, {text!r})")
+        action()
+        self._note(name)
+
+    def _note(self, name):
+        taken = self.page.wait_for_function("() => window.shownAt && window.shownAt - window.beganAt", polling=100)
+        self._times.setdefault(name, []).append(taken.json_value())
+
+
+def scene(unit, *sizes, once=False):
+    """The function fills the project, and gives what a visit does. `once` is for a visit that changes the store."""
+
+    def register(fill):
+        SCENES[fill.__name__] = fill, unit, sizes, once
+        return fill
+
+    return register
+
+
+@scene("incidents", 1_000, 10_000, 100_000)
+async def inbox(bench, n):
     """One real failure for each group, then copies of its incident, spread over the last day."""
-    (folder / "workflows").mkdir()
-    for name, text in WORKFLOWS.items():
-        (folder / "workflows" / f"{name}.yaml").write_text(text)
-    async with Engine(folder) as engine:
-        for number in range(GROUPS):
-            await engine.run("failing", {"type": f"Error{number}"})
-        real = await engine.core.store.read(lambda db: incidents.oldest(db, engine.core.project))
+    bench.write(main=[{"fail": {"type": "{{ input.type }}", "message": "The service said no"}}])
+    engine = await bench.open()
+    for number in range(GROUPS):
+        await engine.run("main", {"type": f"Error{number}"})
+    real = await engine.core.store.read(lambda db: incidents.oldest(db, engine.core.project))
 
-        def copy(db):
-            for number in range(INCIDENTS - GROUPS):
-                at = time.time() - 86_400 * (1 - number / INCIDENTS)
-                incidents.save(db, replace(real[number % GROUPS], id=new_id(), created_at=at))
+    def copy(db):
+        for number in range(n - GROUPS):
+            at = time.time() - 86_400 * (1 - number / n)
+            incidents.save(db, replace(real[number % GROUPS], id=new_id(), created_at=at))
 
-        await engine.core.store.write(copy)
-        return (await engine.run("long", list(range(STEPS)))).id, real[0].grp
+    await engine.core.store.write(copy)
+
+    def look(visit):
+        visit.open("the inbox", "/", ".trend")
+        visit.act("opening a group", visit.page.locator(".row-link").first.click, "a.row-link[href^='/runs/']")
+
+    return look
 
 
-def shown_after(chromium, site, address, selector):
-    browser = Browser(chromium)
-    page = browser.open(site, "/healthz")
-    page.add_init_script(f"({WATCH})({selector!r})")
-    page.wait_for_timeout(1500)  # for a new profile, Chromium first draws its own window, on the same cores
-    page.goto(address)
-    milliseconds = page.wait_for_function("() => window.shownAt", polling=100).json_value()
-    browser.close()
-    return milliseconds
+@scene("runs", 100, 1_000, 10_000, once=True)
+async def bulk_redrive(bench, n):
+    await failed_runs(bench, n)
+    (group,) = await (await bench.open()).groups()
+
+    def look(visit):
+        visit.open("the list of runs", "/runs", ".row-link")
+        visit.open("a group of failed runs", f"/projects/shop/groups/{group.group}", ".row-link")
+        visit.page.get_by_role("button", name="Redrive all…").click()
+        visit.page.get_by_label("Starts per second").fill("1000000")
+        visit.press("redriving them all", f"Redrive {n:,} incidents", ".sheet", f"{n:,} completed")
+
+    return look
+
+
+@scene("steps", 1_000, 10_000, 100_000)
+async def long_run(bench, n):
+    bench.write(main=[each(STEP, concurrency=100)[0], LAST])
+    run = await (await bench.open()).run("main", {"items": list(range(n))})
+
+    def look(visit):
+        visit.open("a long run, on its failing step", f"/runs/{run.id}", DRAWN)
+        visit.press("its redrive dialog", "Redrive…", "dialog [aria-label=Kept]")
+        visit.open("its whole timeline", f"/runs/{run.id}?view=timeline", ".timeline-head", f"{n + 2:,} steps")
+
+    return look
+
+
+@scene("KB", 1, 1_000, 30_000)
+async def large_value(bench, n):
+    bench.write(main=[{"id": "echo", "action": "steps:echo", "with": {"value": "{{ input.rows }}"}}, LAST])
+    engine = await bench.open()
+    for first in range(3):
+        run = await engine.run("main", {"rows": [first, *rows(n * 10)]})
+
+    def look(visit):
+        visit.open("a list of 3 runs with a large input", "/runs", ".row-link")
+        visit.open("such a run, on its failing step", f"/runs/{run.id}", DRAWN)
+        visit.press("its redrive dialog", "Redrive…", "dialog [aria-label=Kept]")
+        visit.open("a step's large output", f"/runs/{run.id}?step=echo", "[aria-label=Output]", "xxx")
+
+    return look
+
+
+@scene("records", 10_000, 100_000, 1_000_000)
+async def datastore(bench, n):
+    await customers(bench, n)
+
+    def look(visit):
+        visit.open("the list of tables", "/tables", ".row-link")
+        visit.act("opening a table", visit.page.locator(".row-link").click, ".table", "c0@example.com")
+        visit.press("its next page", "Next page", ".table", "c50@example.com")
+
+    return look
+
+
+@scene("steps", 5, 50, 500)
+async def editor(bench, n):
+    steps = "".join(f"  - id: s{i}\n    action: steps:step\n    with: {{i: {i}}}\n" for i in range(n))
+    (bench.folder / "workflows/main.yaml").write_text(f"steps:\n{steps}")
+
+    def look(visit):
+        page = "/projects/shop/workflows/main"
+        visit.open("the editor", page, ".graph:not(.unplaced) [data-step=s0]")
+        visit.act("choosing a step", visit.page.locator("[data-step=s0]").click, "[aria-label=Form] input")
+        visit.page.locator(".cm-line", has_text="id: s1").first.click()
+        visit.page.keyboard.press("End")
+        visit.act("from a key in the text to the graph", lambda: visit.page.keyboard.press("x"), "[data-step=s1x]")
+
+    return look
+
+
+async def filled(fill, folder, n):
+    bench = Bench(folder)
+    async with bench.stack:
+        look = await fill(bench, n)
+    os.environ.pop("BROKEN", None)
+    return look
+
+
+def measure(chromium, name, n, rounds):
+    """Gives the milliseconds by what was waited for, and the server's peak of memory."""
+    fill, _, _, once = SCENES[name]
+    times = {}
+    with copy_of(PROJECT) as folder, ThreadPoolExecutor() as thread:  # Playwright holds this thread's event loop
+        look = thread.submit(asyncio.run, filled(fill, folder, n)).result()
+        site = Site(folder, {})
+        try:
+            for _ in range(1 if once else rounds):
+                look(Visit(browser := Browser(chromium), site, times))
+                browser.close()
+            return times, peak_mb(f"/proc/{site.process.pid}/status")
+        finally:
+            site.close()
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        run, group = asyncio.run(fill(Path(folder)))
-        views = {
-            f"inbox, {INCIDENTS:,} incidents": ("/", ".trend"),
-            "one of its groups": (f"/projects/shop/groups/{group}", ".row-link"),
-            f"run of {STEPS:,} steps, on its failing step": (f"/runs/{run}", ".graph:not(.unplaced) [data-step=last]"),
-            "its timeline, with every step": (f"/runs/{run}?view=timeline", ".run[aria-busy=false] .timeline-row"),
-        }
-        site = Site(Path(folder), {})
-        try:
-            with sync_playwright() as playwright:
-                chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
-                for name, view in views.items():
-                    times = [shown_after(chromium, site, *view) for _ in range(ROUNDS)]
-                    print(f"{name}: median {statistics.median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})")
-        finally:
-            site.close()
-    print(f"load in the last minute: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenes", nargs="*", help=f"default: all of {', '.join(SCENES)}")
+    parser.add_argument("-n", type=int, help="only this size")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    print("| what | sizes | ms | the server's peak MB |\n" + "|---" * 4 + "|")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+        for name in options.scenes or SCENES:
+            _, unit, sizes, _ = SCENES[name]
+            sizes = [options.n] if options.n else sizes
+            times, peaks = zip(*(measure(chromium, name, n, options.rounds) for n in sizes), strict=True)
+            for what in times[0]:
+                medians = " / ".join(f"{statistics.median(each[what]):,.0f}" for each in times)
+                print(
+                    f"| {what} | {' / '.join(f'{n:,}' for n in sizes)} {unit} | {medians} | {peaks[-1]:,} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -193,11 +193,21 @@ async def customers(bench, n):
         await engine.core.store.write(fill)
 
 
-@feature("run of 10 finds", 10_000, 100_000, 1_000_000, given=customers, units=None)
-async def datastore_find(bench, n):
+async def searched_customers(bench, n):
+    """A table's first `find` by a field scans it, and starts an index."""
+    from mendflow.engine import record_index
+
+    await customers(bench, n)
     find = {"action": "find", "table": "customers", "where": {"email": "c{{ item }}@example.com"}}
-    wanted = [n * tenth // 10 for tenth in range(10)]
     bench.write(main=each({"action": "datastore", "with": find})[:1])
+    await output(await bench.open(), {"items": [0]})
+    await asyncio.gather(*record_index._filling.values())
+    await bench.close()
+
+
+@feature("run of 100 finds", 10_000, 100_000, 1_000_000, given=searched_customers, units=None)
+async def datastore_find(bench, n):
+    wanted = [n * part // 100 for part in range(100)]
     mendflow = await bench.open()
     with bench.timed():
         found = await output(mendflow, {"items": wanted})
