@@ -32,6 +32,7 @@ COMMANDS = {
 }
 _FILES = sorted(file.stem for file in Path(__file__).with_name("commands").glob("[!_]*.py"))
 COMMANDS |= {file.rstrip("_"): file for file in _FILES if file not in COMMANDS.values()}
+_YOUNG_OBJECTS = 50_000  # as an open engine has it; a project or an input that is being read leaves little garbage
 
 
 class _Commands(click.Group):
@@ -55,6 +56,7 @@ def mendflow() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_YOUNG_OBJECTS)
     words = sys.argv[1:]
     own_words = words[: words.index("--")] if "--" in words else words
     # Known before parsing, so that a usage error is JSON too.

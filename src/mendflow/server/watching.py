@@ -23,14 +23,14 @@ def fingerprint(folder: Path, packages: Collection[str]) -> Fingerprint:
     found = set()
     for file in _files(folder, packages):
         with contextlib.suppress(OSError):
-            stat = file.stat()
-            found.add((str(file), stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size))
+            stat = os.stat(file)  # noqa: PTH116 (making a Path costs more than the call)
+            found.add((file, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size))
     return frozenset(found)
 
 
-def _files(folder: Path, packages: Collection[str]) -> Iterator[Path]:
+def _files(folder: Path, packages: Collection[str]) -> Iterator[str]:
     _, folders, names = next(os.walk(folder), ("", [], []))
-    yield from (folder / name for name in names if name.endswith(".py") or name.startswith("mendflow.y"))
+    yield from (f"{folder}/{name}" for name in names if name.endswith(".py") or name.startswith("mendflow.y"))
     seen = set()
     for top in folders:
         if top == "workflows" or top in packages or os.path.lexists(folder / top / "__init__.py"):
@@ -38,7 +38,7 @@ def _files(folder: Path, packages: Collection[str]) -> Iterator[Path]:
                 is_new = (real := os.path.realpath(parent)) not in seen
                 seen.add(real)
                 below[:] = [name for name in below if is_new and not name.startswith((".", "__pycache__"))]
-                yield from (Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES))
+                yield from (f"{parent}/{name}" for name in names if name.lower().endswith(_SUFFIXES))
 
 
 async def change(look: Callable[[], Fingerprint], known: Callable[[], Fingerprint]) -> None:
