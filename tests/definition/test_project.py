@@ -147,3 +147,13 @@ def test_a_document_with_a_secret_is_dropped_from_the_cache(folder):
     assert load(folder).project.settings.vars == {"a": "canary"}
     assert "canary" not in cache.read_text()
     assert json.loads(cache.read_text())
+
+
+def test_a_load_that_cannot_tell_secrets_reads_the_cache_and_adds_nothing(folder, monkeypatch):
+    version = load(folder).project.version
+    kept = (folder / ".mendflow/definitions.json").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "read_document", None)
+        assert load_project(folder).project.version == version
+    assert load_project(write(folder, {"mendflow.yaml": "vars: {a: canary}"})).project.settings.vars == {"a": "canary"}
+    assert (folder / ".mendflow/definitions.json").read_bytes() == kept

@@ -1,9 +1,12 @@
-"""Four times the definition takes about four times the work."""
+"""Work, counted in calls, grows no faster than the definitions."""
 
 import pytest
 from definition.support import calls_made, check, project
 
 from mendflow.explain import explain
+from mendflow.explain.loading import load
+from mendflow.testing.reading import case_of
+from mendflow.testing.stage import Stage
 
 
 def actions(count):
@@ -40,3 +43,23 @@ def test_checking_grows_with_the_watchers():
 
     work(1)
     assert work(200) < 4.1 * work(50)
+
+
+def test_checking_grows_with_the_handlers_of_a_group():
+    def work(count):
+        steps = [{"id": f"s{n}", "set": n} for n in range(count)]
+        handlers = [{"errors": "RateLimitError", "when": "error.attempts"}] * count
+        return calls_made(lambda: check([{"group": steps, "on_error": handlers}]))
+
+    work(1)
+    assert work(200) < 4.1 * work(50)
+
+
+def test_a_test_costs_little_more_in_a_project_of_many_workflows():
+    def work(count):
+        made = project(actions(1), **{f"w{n}": actions(1) for n in range(count)})
+        stage, test = Stage(load(made)), {"workflow": "main", "mocks": {"do_0": "ok"}}
+        return calls_made(lambda: stage.play(case_of(made, test)))
+
+    work(0)
+    assert work(100) - work(0) < 5 * 100

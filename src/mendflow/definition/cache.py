@@ -33,9 +33,9 @@ class Memory:
 
 
 class Cache:
-    """Without a file it remembers nothing."""
+    """Without a file it remembers nothing, and without `cacheable` it only reads."""
 
-    def __init__(self, file: Path | None = None, cacheable: Callable[[bytes], bool] = lambda _: False) -> None:
+    def __init__(self, file: Path | None = None, cacheable: Callable[[bytes], bool] | None = None) -> None:
         self.file = file
         self.cacheable = cacheable
         self.old: dict[str, msgspec.Raw] = {}
@@ -54,11 +54,11 @@ class Cache:
         return None
 
     def keep(self, key: str, entry: Entry) -> None:
-        if self.file is not None and self.cacheable(encode(entry.document.value)):
+        if self.file is not None and self.cacheable is not None and self.cacheable(encode(entry.document.value)):
             self.new[key] = self.old.get(key, entry)
 
     def save(self) -> None:
-        if self.file is None or (self.new.keys() == self.old.keys() and not self.stale):
+        if self.file is None or self.cacheable is None or (self.new.keys() == self.old.keys() and not self.stale):
             return
         body = encode(self.new)
         draft = self.file.with_suffix(f".{os.urandom(6).hex()}.tmp")

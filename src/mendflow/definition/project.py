@@ -73,13 +73,13 @@ def load_project(
     cacheable: Callable[[bytes], bool] | None = None,
     memory: Memory | None = None,
 ) -> Checked:
-    """`cacheable` is given a document as JSON, and says whether it may be kept in clear. Without it nothing is."""
+    """`cacheable` is given a document as JSON, and says whether it may be kept in clear. Without it none is added."""
     if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` raises where it has no permission)
         return Checked(None, [Finding(f"there is no project folder at {folder}; `mendflow init` makes one")])
     errors: list[Finding] = []
     files = dict(read_folder(folder, errors))
     state = folder / ".mendflow"
-    cache = Cache(state / "definitions.json", cacheable) if cacheable and os.access(state, os.X_OK) else Cache()
+    cache = Cache(state / "definitions.json", cacheable) if os.access(state, os.X_OK) else Cache()
     checked = Loading(files, folder.resolve().name, memory, cache).finish(inspect_action, folder, errors)
     cache.save()
     return checked

@@ -326,4 +326,6 @@ def descend(*lists: Steps, asides: bool = False) -> Iterator[Step]:
     for steps in lists:
         for step in steps:
             yield step
-            yield from descend(*step.bodies(), *(step.asides() if asides else ()), asides=asides)
+            inside = step.bodies() + step.asides() if asides else step.bodies()
+            if any(inside):
+                yield from descend(*inside, asides=asides)

@@ -155,7 +155,9 @@ class Catalog:
         if self.project is not None and self.project.version == project.version:
             return
         async with self._changing:
-            if await self._store.read(lambda db: definitions.project_version(db, self._key)) != project.version:
+            stored = await self._store.read(lambda db: definitions.project_version(db, self._key))
+            # A store in memory ends with this catalog, which holds every version.
+            if stored != project.version and self._store.database.shared:
                 await self._store.write(save)
             self._use(project)
 

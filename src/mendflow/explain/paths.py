@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from mendflow.definition import tree
@@ -62,13 +63,18 @@ class _Explainer:
         self.project = project
         self.workflow = workflow
         owing = _owing(project)
-        self.layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
+        layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
+        self.layout = layout
+        # A step's errors and takers share these lists, which are long in a long workflow.
+        self.skipped = lru_cache(maxsize=8)(layout.after)
+        self.owed = lru_cache(maxsize=1)(lambda failed: layout.owed(failed)[::-1])
         self.longest_of_children: dict[str, float] = {}
         self.told = {kind: self._told(kind) for kind in ("failed", "incomplete")}
 
     def _told(self, kind: str) -> list[str]:
         workflow = self.workflow
-        handlers = handlers_of(self.project, workflow.id, workflow.error_workflow, kind)
+        # Not through its cache, which would keep each of the editor's drafts alive.
+        handlers = handlers_of.__wrapped__(self.project, workflow.id, workflow.error_workflow, kind)
         if workflow.error_trigger is not None:  # the run of a handler starts no other
             handlers = ()
         return [*(handler.id for handler in handlers), *channels(self.project, workflow.id, kind, workflow.id)]
@@ -163,7 +169,7 @@ class _Explainer:
         else:
             scope = owner if directive in ("catch", "continue") else list(failed.outward())[-1]
         ends: Any = "step" if scope.role == "try" else scope.role
-        taker.scope, taker.skips = ends, self.layout.after(failed, scope)
+        taker.scope, taker.skips = ends, self.skipped(failed, scope)
         if directive not in ("break", "stop", "rollback"):
             return taker
         taker.in_doubt = error.outcome_unknown and bool(step.undo or not is_idempotent(step))
@@ -171,7 +177,7 @@ class _Explainer:
             taker.status, taker.told = "warning", self.told["incomplete"]
             taker.redrives = 0 if taker.in_doubt and not is_idempotent(step) else taker.redrives
             return taker
-        owed = self.layout.owed(failed)[::-1]
+        owed = self.owed(failed)
         taker.undoes, taker.leaves = (owed, []) if directive == "rollback" and not taker.in_doubt else ([], owed)
         taker.told = self.told["failed"]
         return taker

@@ -10,7 +10,6 @@ from mendflow import views
 from mendflow.definition import tree
 from mendflow.definition.inputs import input_mistakes
 from mendflow.errors import Refused
-from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.paths import can_time_out, named_types
 from mendflow.explain.samples import sample
@@ -99,7 +98,6 @@ class _Driller:
         self.workflow = stage.project.workflows[workflow]
         self.on_progress = on_progress
         self.assumptions = Assumptions(stage.loaded.project)
-        self.layouts = {id: Layout(each) for id, each in stage.project.workflows.items()}
         self.drill = Drill(workflow, [], {}, [], [], [], [], True)
         self.second_rows: list[Row] = []
         self.drilled: set[tree.Action] = set()
@@ -173,7 +171,7 @@ class _Driller:
         if can_time_out(call.step):
             yield tried("timeout", Reply(takes=math.inf), 1)
         yield tried("crash", _failing("crash", call), 1)
-        layout = self.layouts[call.workflow]
+        layout = self.stage.layout(call.workflow)
         for type in named_types(layout.workflow, layout.frames[call.step.id]):
             yield tried(type, _failing(type, call), _MOST_FAILURES)
 
@@ -214,7 +212,7 @@ class _Driller:
             findings.values(), key=lambda finding: (not finding.serious, finding.file, finding.line or 0)
         )
         drill.passed = not any(finding.serious for finding in drill.findings)
-        steps = (frame.step for frame in self.layouts[self.workflow.id].frames.values())
+        steps = (frame.step for frame in self.stage.layout(self.workflow.id).frames.values())
         broken = {each.step for each in drill.findings if each.workflow == self.workflow.id}
         missed = (step for step in steps if isinstance(step, tree.Action) and step not in self.drilled)
         drill.unreached = [step.id for step in missed if step.id not in broken]

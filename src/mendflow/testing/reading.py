@@ -132,15 +132,9 @@ class _Reader:
 
     def action(self, main: str, key: str, at: Pointer) -> None:
         name = re.sub(r"(\[\d+\])+$", "", key)
-        actions = [
-            (id, way[-1][0])
-            for id in dict.fromkeys([main, *self.project.workflows])
-            for way in ways(self.project.workflows[id]).values()
-            if isinstance(way[-1][0], tree.Action)
-        ]
-        if any(name in names_of(main, id, step, step.id) for id, step in actions):
+        if any(name in names_of(main, id, step, step.id) for id, step in self.actions(main)):
             return
-        choices = [step.id if id == main else f"{id}.{step.id}" for id, step in actions]
+        choices = [step.id if id == main else f"{id}.{step.id}" for id, step in self.actions(main)]
         way = ways(self.project.workflows[main]).get(name)
         if way and isinstance(call := way[-1][0], tree.Call):
             advice = f"; a child workflow runs for real, so name its actions, as `{call.workflow.source}.STEP`"
@@ -149,6 +143,12 @@ class _Reader:
         else:
             advice = suggest(name, choices)
         self.error(at, f"{quoted(name)} is no action of `{main}`{advice}")
+
+    def actions(self, main: str) -> Iterator[tuple[str, tree.Action]]:
+        """Each with its workflow, and those of `main` first."""
+        for id in dict.fromkeys([main, *self.project.workflows]):
+            steps = (way[-1][0] for way in ways(self.project.workflows[id]).values())
+            yield from ((id, step) for step in steps if isinstance(step, tree.Action))
 
 
 def replies(mock: Json) -> tuple[Reply, ...]:

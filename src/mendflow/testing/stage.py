@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, cast
 
 from mendflow import views
@@ -19,6 +20,7 @@ from mendflow.engine.incidents import REDRIVE_TIMER
 from mendflow.engine.live import LiveRun
 from mendflow.engine.services import ActionServices
 from mendflow.errors import Failed, Refused
+from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Loaded
 from mendflow.explain.paths import channels
 from mendflow.secrets import Vault
@@ -101,6 +103,7 @@ class Stage:
     def __init__(self, loaded: Loaded) -> None:
         self.loaded = loaded
         self.project = copy = Project.restore(loaded.project.source)
+        self.layout = cache(lambda id: Layout(copy.workflows[id]))
         self._sealed = replace(copy, settings=replace(copy.settings, notifications=()))
         self._secrets = {name.decode(): f"stand-in-{name.decode()}" for name in _SECRET.findall(encode(copy.source))}
         self._takings: list[Taking] = []

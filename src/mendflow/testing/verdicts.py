@@ -6,7 +6,6 @@ from typing import Literal
 
 from mendflow import views
 from mendflow.definition import tree
-from mendflow.explain.frames import Layout
 from mendflow.explain.paths import writes
 from mendflow.explain.wording import some
 from mendflow.interpreter import ladder
@@ -47,7 +46,6 @@ class Judge:
         self._main = usual.run.workflow
         self._usual_calls = Counter(call.name for call in usual.calls if call.finished)
         self._usual_errors = {(run.workflow, step.id) for run in usual.runs for step in run.steps or () if step.error}
-        self._layouts: dict[str, Layout] = {}
 
     def verdict(self, played: Performance, hit: Call) -> Verdict:
         """`hit` is the call that the last fault was aimed at."""
@@ -80,17 +78,12 @@ class Judge:
     def _name(self, workflow: str, path: str) -> str:
         return path if workflow == self._main else f"{workflow}.{path}"
 
-    def _layout(self, workflow: str) -> Layout:
-        if workflow not in self._layouts:
-            self._layouts[workflow] = Layout(self._stage.project.workflows[workflow])
-        return self._layouts[workflow]
-
     def _is_error_workflow(self, workflow: str) -> bool:
         return workflow != self._main and self._stage.project.workflows[workflow].error_trigger is not None
 
     def _is_aside(self, workflow: str, step: str) -> bool:
         """Whether it runs because of an error, or to clean up."""
-        frames = self._layout(workflow).frames[step].outward()
+        frames = self._stage.layout(workflow).frames[step].outward()
         return self._is_error_workflow(workflow) or any(each.role in ("handler", "cleanup", "catch") for each in frames)
 
     def _new_takings(self, played: Performance) -> list[Taking]:
@@ -184,13 +177,13 @@ class Judge:
 
     def _dropped(self, played: Performance) -> Iterator[Flaw]:
         for taking in self._new_takings(played) if not played.told else ():
-            handler, frames = taking.handler, self._layout(taking.workflow).frames
+            handler, frames = taking.handler, self._stage.layout(taking.workflow).frames
             if handler is None or handler.then != "ignore" or handler.steps:
                 continue
             failed = frames[taking.path.partition("[")[0]]
             owner = frames[taking.owner.id] if taking.owner else list(failed.outward())[-1]
             scope = ladder.scope_of(failed, owner)
-            skipped = self._layout(taking.workflow).after(failed, scope)
+            skipped = self._stage.layout(taking.workflow).after(failed, scope)
             if scope.role == "workflow" and skipped:
                 message = f"`ignore` skips {some(skipped)}, and the run counts as completed"
                 remedy = "use `resume` to go on, or `break` to keep the rest for a redrive"

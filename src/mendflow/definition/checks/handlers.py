@@ -28,7 +28,8 @@ def never_matching(survey: Survey) -> None:
         findings = survey.findings[id]
         _check_list(findings, known, workflow.on_error, "this workflow", workflow.steps)
         for step in survey.steps[id]:
-            _check_list(findings, known, step.on_error, quoted(step.id), (step,))
+            if step.on_error:
+                _check_list(findings, known, step.on_error, quoted(step.id), (step,))
             if _retry_names_types(step) and "retry" in written(workflow, step.pointer):
                 _misspelt(findings, known, step.retry.errors, (*step.pointer, "retry", "errors"))
                 _misspelt(findings, known, step.retry.excepted, (*step.pointer, "retry", "except"))
@@ -51,13 +52,14 @@ def _check_list(
 ) -> None:
     taken: set[str] = set()
     takes_all = False
+    raised = set(map(error_types.raised_by, tree.descend(over, asides=True))) if handlers else set()
     for handler in handlers:
         at = (*handler.pointer, "errors")
         if takes_all or (handler.errors and handler.errors <= taken):
             what = "every error" if takes_all else listed(sorted(handler.errors or ()))
             message = f"this handler can never match, as one before it takes {what}; move it up, or remove it"
             findings.warn("unreachable-handler", handler.pointer, message)
-        elif handler.errors and not _misspelt(findings, known, handler.errors, at) and not _can_arise(handler, over):
+        elif handler.errors and not _misspelt(findings, known, handler.errors, at) and not _can_arise(handler, raised):
             message = (
                 f"this handler can never match, as {owner} never raises {listed(sorted(handler.errors))}; "
                 "name a type that it does raise, or move the handler to the step that is meant"
@@ -68,8 +70,7 @@ def _check_list(
             taken |= handler.errors or set()
 
 
-def _can_arise(handler: tree.Handler, over: tree.Steps) -> bool:
-    raised = map(error_types.raised_by, tree.descend(over, asides=True))
+def _can_arise(handler: tree.Handler, raised: set[frozenset[str] | None]) -> bool:
     return any(types is None or not types.isdisjoint(handler.errors or ()) for types in raised)
 
 

@@ -114,7 +114,7 @@ class _Scope:
             self.read(step.when)
             with self.seeing() as inner:
                 self.work(step)
-            self.handlers(step.on_error, (step, *tree.descend(*step.bodies())) if step.on_error else (), step.id)
+            self.handlers(step.on_error, tree.descend((step,)), step.id)
             self.add(*reversed(inner), step.id)
             self.passed.add(step.id)
             for aside in (step.finalize, step.undo if isinstance(step, tree.Effect) else ()):
@@ -167,12 +167,15 @@ class _Scope:
 
     def handlers(self, handlers: tuple[tree.Handler, ...], within: Iterable[tree.Step], owner: str = "") -> None:
         """A handler runs at the point of failure, so it may see what any step inside its owner sees."""
+        if not handlers:
+            return
         names = [name for step in within for name in (step.id, *_loop_names(step)) if name != owner]
-        for handler in handlers:
-            with self.seeing("error", *names):
-                self.read(handler.when)
-                self.steps(handler.steps)
-                self.read(handler.output)
+        with self.seeing("error", *names):
+            for handler in handlers:
+                with self.seeing():
+                    self.read(handler.when)
+                    self.steps(handler.steps)
+                    self.read(handler.output)
 
     def default_retry(self, defaults: Json) -> None:
         if isinstance(retry := defaults.get("retry"), dict) and "when" in retry:
