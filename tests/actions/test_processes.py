@@ -219,6 +219,17 @@ async def test_the_forker_ends_when_its_engine_closes(project, isolated):
     assert not psutil.pid_exists(forker)
 
 
+async def test_a_forker_that_is_still_starting_ends_when_its_engine_closes(project, isolated):
+    def others():
+        return [each for each in psutil.process_iter(["cwd"]) if each.pid != os.getpid()]
+
+    task = isolated("wait")
+    await asyncio.sleep(0)
+    task.cancel()
+    await project.actions.close()
+    await until(lambda: all(each.info["cwd"] != str(project.folder) for each in others()))
+
+
 @pytest.mark.parametrize("forker_dies_first", [False, True])
 async def test_nothing_isolated_outlives_a_killed_owner(project, forker_dies_first):
     project.write("shop.py", HANGS)

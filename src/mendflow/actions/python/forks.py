@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import IO
 
 from mendflow.actions.processes import GRACE, Group
@@ -23,9 +24,10 @@ _STDERR = 2
 
 def _surroundings() -> object:
     """What a new process would inherit. Some of it, such as `TZ` or `PYTHONPATH`, is read only as Python starts."""
-    places: list[int | str] = [_STDERR, "."]
-    files = [((stat := os.stat(place)).st_dev, stat.st_ino) for place in places if os.path.exists(place)]
-    return dict(os.environ), files, os.geteuid(), os.getegid()
+    stats = [os.fstat(_STDERR)]
+    with suppress(OSError):  # a working folder need not be readable
+        stats.append(Path().stat())
+    return dict(os.environ), [(stat.st_dev, stat.st_ino) for stat in stats], os.geteuid(), os.getegid()
 
 
 class _Forker:
@@ -50,6 +52,7 @@ class Forks:
     def __init__(self) -> None:
         self._forker: _Forker | None = None
         self._lock = threading.Lock()
+        self._forking: set[asyncio.Future[None]] = set()
 
     async def run(self, stdin: bytes, listen: Callable[[IO[bytes]], None]) -> int | None:
         """Gives the exit code, or None if the forker did not live to tell it. Cancelling kills the process."""
@@ -60,7 +63,10 @@ class Forks:
             reading, writing = os.pipe()
             theirs.callback(os.close, writing)
             listening = in_thread(listen, os.fdopen(reading, "rb"))
-            await asyncio.shield(in_thread(self._fork, group.id, [far_leash, far_feed, writing], theirs.pop_all()))
+            forked = in_thread(self._fork, group.id, [far_leash, far_feed, writing], theirs.pop_all())
+            self._forking.add(forked)
+            forked.add_done_callback(self._forking.discard)
+            await asyncio.shield(forked)
             with feed, suppress(OSError):  # it may be dead already
                 await loop.sock_sendall(feed, stdin)  # only now that it is in the group can it begin
                 feed.shutdown(socket.SHUT_WR)
@@ -71,6 +77,8 @@ class Forks:
             return int(code)
 
     async def close(self) -> None:
+        if self._forking:  # for attempts that were given up; one may be starting a forker
+            await asyncio.wait(self._forking, timeout=GRACE)
         if (forker := self._forker) is not None:
             self._forker = None
             await in_thread(forker.dismiss, GRACE)
