@@ -19,16 +19,17 @@ async def perform(
     if operation == "find":
         return await find(core, context.run_id, table, where or {})
     if operation == "get":
-        return await core.store.read(lambda db: _get(core, db, table, str(key))[0])
+        return _record(core, str(key), await core.store.read(lambda db: tables.get(db, core.project, table, str(key))))
     receipt = context.idempotency_key
 
     def write(tx: Tx) -> Json:
         if done := tables.receipt(tx.db, receipt):
             return tx.unpack(done)["result"]
         name = key or new_id()
-        before, packed = _get(core, tx.db, table, name)
+        place = _Place(tx, table, name)
+        before = place.record
         after = _changed(operation, table, name, before, data)
-        _put(tx, context.run_id, table, name, packed, after)
+        place.put(context.run_id, after)
         change = {"table": table, "key": name, "before": before, "after": after, "result": after or before}
         tables.add_receipt(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
         return change["result"]
@@ -42,11 +43,11 @@ async def revert(core: Core, run: str, receipt: str) -> None:
             return
         change = tx.unpack(done)
         table, key = change["table"], change["key"]
-        present, packed = _get(core, tx.db, table, key)
-        if present != change["after"]:
+        place = _Place(tx, table, key)
+        if place.record != change["after"]:
             message = f"The record {key!r} of table {table!r} has changed since it was written, and was left as it is"
             raise Failed(Failure("DataError", message, details={"table": table, "key": key}))
-        _put(tx, run, table, key, packed, change["before"])
+        place.put(run, change["before"])
         tables.add_receipt(tx.db, f"{receipt} reverted", run, b"null")
 
     await core.transact(take_back)
@@ -108,14 +109,21 @@ def _changed(operation: str, table: str, key: str, before: Json, data: Json) -> 
     return {"key": key, "data": before["data"] | data if merges else data}
 
 
-def _get(core: Core, db: Db, table: str, key: str) -> tuple[Json, bytes | None]:
-    """The record, and its data as it is stored."""
-    packed = tables.get(db, core.project, table, key)
-    return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}, packed
+def _record(core: Core, key: str, packed: bytes | None) -> Json:
+    return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}
 
 
-def _put(tx: Tx, run: str, table: str, key: str, old: bytes | None, record: Json) -> None:
-    new = record and tx.seal(record["data"], run)
-    for index in record_index.indexes(tx.core, tx.db, table):
-        index.change(tx.db, key, old, new)
-    tables.put(tx.db, tx.core.project, table, key, new)
+class _Place:
+    """One key of a table, about to be written."""
+
+    def __init__(self, tx: Tx, table: str, key: str) -> None:
+        self._tx, self._table, self._key = tx, table, key
+        self._packed, self._indexes = tables.get_with_indexes(tx.db, tx.core.project, table, key)
+        self.record = _record(tx.core, key, self._packed)
+
+    def put(self, run: str, record: Json) -> None:
+        tx = self._tx
+        packed = record and tx.seal(record["data"], run)
+        for row in self._indexes:
+            record_index.Index(tx.core, self._table, row).change(tx.db, self._key, self._packed, packed)
+        tables.put(tx.db, tx.core.project, self._table, self._key, packed)

@@ -69,6 +69,16 @@ def indexes(db: Db, project: str, table: str) -> list[IndexRow]:
     return [IndexRow(*row) for row in db.rows(query, (project, table))]
 
 
+def get_with_indexes(db: Db, project: str, table: str, key: str) -> tuple[bytes | None, list[IndexRow]]:
+    """What a write must know, in one round trip."""
+    found = db.rows(
+        f"SELECT (SELECT content FROM records WHERE {_ONE}), id, fields, secret, filled_to"
+        " FROM (SELECT 1) AS one LEFT JOIN record_indexes ON project = ? AND tbl = ?",
+        (project, table, key, project, table),
+    )
+    return found[0][0] and _as_packed(found[0][0]), [IndexRow(*row) for _, *row in found if row[0]]
+
+
 def save_index(db: Db, project: str, table: str, row: IndexRow) -> None:
     db.execute(
         "INSERT INTO record_indexes VALUES (?, ?, ?, ?, ?, ?)"
