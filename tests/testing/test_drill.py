@@ -96,6 +96,16 @@ def test_a_catch_that_raises_on_purpose_is_not_broken(folder):
     assert found(drill(folder, "main")) == set()
 
 
+@pytest.mark.parametrize(
+    ("until", "last"), [("page.body.next is null", None), ("kept.next == none", None), ("not page.body.next", False)]
+)
+def test_made_up_data_ends_a_loop_over_pages(folder, until, last):
+    page = {"id": "page", "action": "http", "with": {"url": "https://example.com"}}
+    rounds = [page, {"id": "kept", "set": {"next": "{{ page.body.next }}"}}]
+    result = drill(folder.workflow([{"repeat": rounds, "until": until, "max": 3}]), "main")
+    assert (result.notes, result.assumed["page"]) == ([], {"body": {"next": last}})
+
+
 def test_with_no_test_the_data_is_made_up_to_reach_the_steps(folder):
     folder.with_alert().workflow(["a:pack", {"set": "{{ input.parcel.weight * 2 }}"}], "child").workflow(
         """

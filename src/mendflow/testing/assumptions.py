@@ -16,6 +16,7 @@ _PATH = rf"([^\W\d]\w*(?:-\w+)*)((?:{_KEY})*)"
 _WHOLE = re.compile(rf"(?:\{{\{{|\$\{{)\s*@?{_PATH}\s*\}}?\}}")
 _READ = re.compile(rf"(?<![\w.'\"]){_PATH}")
 _TEXT = "sample"
+_NULL = object()  # a null that is wanted; None is no wish at all
 _MOST_LEVELS = 8
 
 # What follows a path in an expression, and a value that suits it.
@@ -63,8 +64,9 @@ class Assumptions:
         wanted = self._wanted[workflow.id] = {}
         steps = [way[-1][0] for way in ways(workflow).values()]
         templates = [each for step in steps for each in _templates(step)]
+        ends = {step.until for step in steps if isinstance(step, tree.Repeat)}
         for template in (*templates, workflow.output, *(handler.output for handler in workflow.on_error)):
-            _note_reads(wanted, template)
+            _note_reads(wanted, template, template in ends)
         for step in reversed(steps):  # what is wanted of a step is wanted of the data that it passes on
             match step:
                 case tree.Set():
@@ -78,6 +80,7 @@ class Assumptions:
                     _pass_back(wanted, step.params.source, self.input(child))
         for trigger in workflow.trigger_ids:
             wanted["input"] = _merged(wanted.get("input"), wanted.get(trigger))
+        wanted.update(_with_nulls(wanted))
         return wanted
 
 
@@ -87,13 +90,28 @@ def _templates(step: tree.Step) -> Iterator[tree.Template | None]:
     yield from (handler.output for handler in step.on_error)
 
 
-def _note_reads(wanted: dict[str, Json], template: tree.Template | None) -> None:
+def _note_reads(wanted: dict[str, Json], template: tree.Template | None, ends_loop: bool) -> None:
     for _, expression in template.expressions() if isinstance(template, Value) else ():
         text, names = getattr(expression, "text", ""), getattr(expression, "names", ())
         for read in _READ.finditer(text):
             if read[1] in names:
                 before, after = text[: read.start()].rstrip(), text[read.end() :].lstrip()
-                _want(wanted, read, _suiting(before, after, isinstance(template, Condition)))
+                ending = _ending(before, after) if ends_loop else None
+                suiting = _suiting(before, after, isinstance(template, Condition))
+                _want(wanted, read, suiting if ending is None else ending)
+
+
+def _ending(before: str, after: str) -> Json:
+    """What makes an `until` hold that waits for there to be no more, or each fault would play all `max` rounds."""
+    if re.match(r"(is|==)\s*(null|none|None)\b", after):
+        return _NULL
+    return False if re.search(r"\bnot$", before) and re.match(r"$|and\b|or\b", after) else None
+
+
+def _with_nulls(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _with_nulls(part) for key, part in value.items()}
+    return list(map(_with_nulls, value)) if isinstance(value, list) else None if value is _NULL else value
 
 
 def _suiting(before: str, after: str, in_condition: bool) -> Json:

@@ -15,7 +15,7 @@ from mendflow.explain.samples import as_raised_by
 from mendflow.interpreter.host import Performer
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.reading import names_of
-from mendflow.values import Json, merge_patch
+from mendflow.values import Json
 
 # These reach nothing but the engine's own store, which is in memory.
 _HARMLESS = ("datastore", "log", "redrive", "respond")
@@ -111,7 +111,8 @@ class Mocks:
             return _USUAL["http"] | reply.output if is_partial else reply.output
         assumed = self._assumed.get((call.workflow, step.id))
         if step.action not in _HARMLESS:
-            return _USUAL.get(step.action) if assumed is None else merge_patch(_USUAL.get(step.action), assumed)
+            usual = _USUAL.get(step.action)
+            return usual | assumed if usual and isinstance(assumed, dict) else usual if assumed is None else assumed
         call.mocked = True
         output = await self._core.actions.resolve(step)(params, context)
         return assumed if assumed is not None and output in (None, []) else output
