@@ -26,6 +26,7 @@ from mendflow.engine.redrive.requests import Options
 from mendflow.errors import Failure, Refused
 from mendflow.store import audit, incidents, journal, runs, timers
 from mendflow.store.database import Db
+from mendflow.store.packing import lies_apart
 from mendflow.store.runs import RunRow
 from mendflow.values import Json, decode
 
@@ -202,9 +203,11 @@ class Engine:
         A start that a limit refuses raises `reports.Exhausted`.
         """
         core, definition = self.core, await self._definition(workflow, dev, fail)
-        row, _ = await starting.start(
+        row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
         )
+        if live is not None and row.ended_at is None and not lies_apart(row.input):
+            return await viewing.just_accepted(core, row)
         return await self.show(row.id)
 
     async def exec(
@@ -302,8 +305,9 @@ class Engine:
         return await core.store.read(read, heavy=True)
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
+        """Gives the run without its steps, of which one that loops over messages has ever more."""
         _, row = await control.send(self.core, run, name, body, self.actor)
-        return await self.show(row.id)
+        return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         """Waits for the run to handle the message. A rejection is returned as `error`."""

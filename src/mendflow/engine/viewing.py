@@ -15,7 +15,7 @@ from mendflow.engine.step_views import Page, add_steps
 from mendflow.engine.step_views import error as error
 from mendflow.engine.step_views import moment as moment
 from mendflow.errors import Failure
-from mendflow.interpreter.records import HANDLED, Decision, Outcome, Record
+from mendflow.interpreter.records import HANDLED, Attempt, Decision, Outcome, Record
 from mendflow.store import incidents, journal, runs
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
@@ -115,7 +115,7 @@ class Viewer:
 
     def __init__(self, core: Core, db: Db, largest: int | None = None) -> None:
         self._core, self._db = core, db
-        self._unpacker = WaryUnpacker(core.vault, db, largest)
+        self._unpacker = WaryUnpacker(core.vault, db, largest, spared=Attempt)  # whose value is its logs
         self._large_inputs: dict[bytes, Json] = {}
 
     def listed(self, row: RunRow) -> views.Run:
@@ -172,14 +172,15 @@ async def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
     _from_memory(core, run, page, ended.all_clear)
     if tx.incidents:
         run.incidents = [incident(core, each) for each in tx.incidents if row.id in (each.run, each.top)]
-        run.handlers = [
-            _from_memory(
-                core, _run(core, each, await core.unpack(each.input), None, None, ()), {}, is_in_clear(each.input)
-            )
-            for each in sorted(tx.runs, key=attrgetter("workflow"))
-            if each.error_handler_for == row.id
-        ]
+        handlers = sorted((each for each in tx.runs if each.error_handler_for == row.id), key=attrgetter("workflow"))
+        run.handlers = [await just_accepted(core, each) for each in handlers]
     return run
+
+
+async def just_accepted(core: Core, row: RunRow) -> views.Run:
+    """Before its first step."""
+    run = _run(core, row, await core.unpack(row.input), None, None, ())
+    return _from_memory(core, run, {}, is_in_clear(row.input))
 
 
 def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _FIRST_LOOK = 0.05
 _LONGEST_LOOK = 1
+_LOOKS_A_SECOND = 2000  # by all who wait, so that a bulk redrive does not spend its time on asking
 
 
 class Watchers:
@@ -41,6 +42,7 @@ class Watchers:
                 with contextlib.suppress(StoreError):  # a caller outlasts the database's restart
                     if (found := await self._store.read(look)) is not None:
                         return found
+                pause = max(pause, len(self._bells) / _LOOKS_A_SECOND)
                 timer = asyncio.get_running_loop().call_later(pause, bell.set) if self._store.database.shared else None
                 await bell.wait()
                 pause = min(pause * 1.5, _LONGEST_LOOK)

@@ -188,8 +188,11 @@ class Unpacker:
             return decoder(self._json(data))
         raw, hashes = msgspec.json.decode(self._json(data[1:]), type=tuple[msgspec.Raw, Json])
         record = decoder(raw)
-        record.value = self._joined(record.value, hashes)
+        self._fill(record, hashes)
         return record
+
+    def _fill(self, record: Any, hashes: Json) -> None:
+        record.value = self._joined(record.value, hashes)
 
     def _joined(self, rest: Json, hashes: Json) -> Json:
         if isinstance(hashes, dict):
@@ -212,12 +215,21 @@ class Unpacker:
 
 
 class WaryUnpacker(Unpacker):
-    """For what is to be shown. It looks for secrets in what it reads, as one may have been set since."""
+    """For what is to be shown. It looks for secrets in what it reads, as one may have been set since.
 
-    def __init__(self, cipher: Cipher, db: Db, largest: int | None) -> None:
+    It leaves values over `largest` bytes unread, except in records of the type `spared`.
+    """
+
+    def __init__(self, cipher: Cipher, db: Db, largest: int | None, spared: type) -> None:
         super().__init__(cipher, db)
         self.all_clear = True
         self._largest = largest
+        self._spared = spared
+
+    def _fill(self, record: Any, hashes: Json) -> None:
+        if type(record) is self._spared and hashes:
+            super()._part(hashes)
+        super()._fill(record, hashes)
 
     def _part(self, hash: str) -> Json:
         if self._largest is not None and hash not in self._shared:
