@@ -376,6 +376,8 @@ async def bulk_redrive(bench, n):
 @feature("parked item", 100, 1_000, 10_000, given=parked_items)
 async def bulk_redrive_of_items(bench, n):
     mendflow = await bench.open()
+    if bench.interface == "http":  # or the reply would hold the whole list once for each item, as `--json` does
+        mendflow = mendflow.omitting_over(0)
     with bench.timed():
         redriven = await mendflow.redrive_all()
     expect("outputs", sorted(run.output for run in redriven), list(range(n)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mendflow.cli.display.tree import Family
 from mendflow.cli.session import FAILED, Session
+from mendflow.values import encode
 from mendflow.views import Run
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def exit_status(runs: Iterable[Run]) -> int:
 
 async def settle(engine: "Engine", id: str) -> Run:
     """Waits for the run and its handlers, and for what they started until that ends or waits."""
+    engine = engine.omitting_over(0)
     run = await engine.wait(id, last_steps=0)
     for handler in run.handlers or ():
         await engine.wait(handler.id, last_steps=0)
@@ -48,7 +50,12 @@ async def leave(session: Session, id: str) -> int:
 
 
 async def report(session: Session, engine: "Engine", id: str, *, in_full: bool = False) -> Run:
-    run = await engine.show(id, last_steps=None if session.json or in_full else _LATEST_STEPS)
+    if session.json or in_full:
+        run = await engine.show(id)
+    else:
+        run = await engine.omitting_over(0).show(id, last_steps=_LATEST_STEPS)
+        if b'"$omitted"' in encode(run.output):  # the one value whose start people are shown
+            run.output = (await engine.show(id, last_steps=0)).output
     family = Family(in_full) if session.json else await Family(in_full).gather(engine, run)
     session.reply(run, lambda screen: screen.run(run, family))
     return run

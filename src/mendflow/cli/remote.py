@@ -57,7 +57,7 @@ class Remote(Client):
     async def _at_rest(self, id: str) -> Run:
         until = time.monotonic() + _HELD_BACK
         while True:
-            run = await self.show(id, last_steps=_LATEST_STEPS)
+            run = await self.omitting_over(0).show(id, last_steps=_LATEST_STEPS)
             if run.status != "running" and (run.status != "queued" or time.monotonic() > until):
                 return run
             await asyncio.sleep(_LOOK_AGAIN)

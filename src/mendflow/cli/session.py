@@ -65,6 +65,10 @@ class Session:
             self._start_no_step = engine.core.dispatcher.wind_down
             yield engine
 
+    def for_reply(self, engine: "Engine") -> "Engine":
+        """For runs that go into the reply. People are shown none of their large values, so those are not read."""
+        return engine if self.json else engine.omitting_over(0)
+
     def client(self) -> "Client":
         from mendflow.cli.remote import Remote
 

@@ -1,5 +1,6 @@
 """The same methods and views as `Engine` has. See there for what each does."""
 
+import copy
 import uuid
 from collections.abc import Callable
 from types import NoneType
@@ -40,6 +41,12 @@ class Client:
         self.connection = Connection(url, token, patience, on_retry)
         self.operations = Operations(self.connection, self.at)
         self._owners: dict[str | None, str] = {}
+        self._omitting: dict[str, int | None] = {}  # in the query of each request that gives runs
+
+    def omitting_over(self, largest: int | None) -> Self:
+        view = copy.copy(self)
+        view._omitting = {"largest": largest}
+        return view
 
     async def __aenter__(self) -> Self:
         await self.connection.open()
@@ -123,7 +130,8 @@ class Client:
             "POST",
             await self.at("workflows", workflow, "runs", workflow=workflow),
             {name: True for name, on in query.items() if on}
-            | {"fail": f"{fail.step}={fail.type}" if isinstance(fail, Failure) else fail},
+            | {"fail": f"{fail.step}={fail.type}" if isinstance(fail, Failure) else fail}
+            | self._omitting,
             {} if input is UNSET else input,
             key=key or str(uuid.uuid4()),
             waits=query["wait"],
@@ -131,13 +139,14 @@ class Client:
         return await self.connection.ask(views.Run, request)
 
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        return await self.connection.get(views.Run, path("runs", run), waits=True, wait=True, last_steps=last_steps)
+        query = {"wait": True, "last_steps": last_steps, **self._omitting}
+        return await self.connection.ask(views.Run, Request("GET", path("runs", run), query, waits=True))
 
     async def idle(self) -> None:
         await self.connection.get(NoneType, path("idle"), waits=True, project=self.project)
 
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
-        request = Request("POST", await self.at("drain"), {"wait": wait}, repeatable=True, waits=True)
+        request = Request("POST", await self.at("drain"), {"wait": wait, **self._omitting}, repeatable=True, waits=True)
         ended = (await self.connection.ask(wire.RunPage, request)).items
         for run in ended:
             if on_end is not None:
@@ -145,7 +154,8 @@ class Client:
         return ended
 
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        return await self.connection.get(views.Run, path("runs", run), last_steps=last_steps)
+        query = {"last_steps": last_steps, **self._omitting}
+        return await self.connection.ask(views.Run, Request("GET", path("runs", run), query))
 
     async def outline(self, run: str) -> list[views.Place]:
         return (await self.connection.get(wire.PlacePage, path("runs", run, "outline"))).items
@@ -163,11 +173,11 @@ class Client:
     ) -> list[views.Run]:
         query = {"workflow": workflow, "status": status, "since": moment(since), "until": moment(until)}
         return await self.connection.pages(
-            wire.RunPage, path("runs"), limit, before, project=self.project, is_dev=is_dev, **query
+            wire.RunPage, path("runs"), limit, before, project=self.project, is_dev=is_dev, **query, **self._omitting
         )
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        request = Request("POST", path("runs", run, "signal"), body={"name": name, "body": body})
+        request = Request("POST", path("runs", run, "signal"), self._omitting, body={"name": name, "body": body})
         return await self.connection.ask(views.Run, request)
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
@@ -175,10 +185,10 @@ class Client:
         return await self.connection.ask(views.Reply, request)
 
     async def cancel(self, run: str) -> views.Run:
-        return await self.connection.ask(views.Run, Request("POST", path("runs", run, "cancel")))
+        return await self.connection.ask(views.Run, Request("POST", path("runs", run, "cancel"), self._omitting))
 
     async def terminate(self, run: str) -> views.Run:
-        return await self.connection.ask(views.Run, Request("POST", path("runs", run, "terminate")))
+        return await self.connection.ask(views.Run, Request("POST", path("runs", run, "terminate"), self._omitting))
 
     # Incidents
 
@@ -214,7 +224,7 @@ class Client:
         return await self.connection.ask(views.Preview, request)
 
     async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
-        request = Request("POST", path("incidents", incident, "redrive"), body=wire.Redrive(**options))
+        request = Request("POST", path("incidents", incident, "redrive"), self._omitting, body=wire.Redrive(**options))
         run = await self.connection.ask(views.Run, request)
         return await self.wait(run.id) if wait else run
 
@@ -223,7 +233,8 @@ class Client:
     ) -> list[views.Run | views.Preview | views.Skipped]:
         """The server goes on with it if the caller leaves."""
         body = msgspec.to_builtins(wire.RedriveAll(all=True, **options)) | {"since": moment(since)}
-        bulk = await self.connection.ask(wire.BulkRedrive, Request("POST", await self.at("redrives"), body=body))
+        request = Request("POST", await self.at("redrives"), self._omitting, body)
+        bulk = await self.connection.ask(wire.BulkRedrive, request)
         while bulk.state == "running":
             bulk = await self.connection.get(wire.BulkRedrive, path("redrives", bulk.id), wait=_PROGRESS_SECONDS)
             if on_progress is not None and bulk.total:

@@ -13,5 +13,5 @@ async def drain(session: Session, wait: float) -> None:
     async with session.engine() as engine:
         with session.progress("Runs ended") as show:
             counter = itertools.count(1)
-            ended = await engine.drain(wait, on_end=lambda _: show(next(counter), None))
+            ended = await session.for_reply(engine).drain(wait, on_end=lambda _: show(next(counter), None))
     session.reply(ended, lambda screen: screen.drained(ended))

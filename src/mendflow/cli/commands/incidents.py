@@ -47,7 +47,11 @@ async def rollback(
     async with session.engine() as engine:
         after = await engine.rollback(incident, assume=assume, output=given(output))
         await engine.idle()
-        run = None if session.json or after.run is None else await engine.show(after.run, last_steps=200)
+        run = (
+            None
+            if session.json or after.run is None
+            else await session.for_reply(engine).show(after.run, last_steps=200)
+        )
         family = Family() if run is None else await Family().gather(engine, run)
     session.reply(after, lambda screen: screen.rolled_back(after, run, family))
     return 0 if after.state == "dismissed" else FAILED

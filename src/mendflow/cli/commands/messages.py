@@ -12,7 +12,7 @@ from mendflow.values import Json
 async def signal(session: Session, run: str, name: str, message: Json) -> None:
     """Store a message for a run's `wait_for`."""
     async with session.engine() as engine:
-        told = await engine.signal(run, name, given(message, None))
+        told = await session.for_reply(engine).signal(run, name, given(message, None))
     text = f"The message is stored for run {told.id}. If no process has it, `{session.spell('drain')}` delivers it."
     session.reply(told, lambda screen: screen.say(text))
 

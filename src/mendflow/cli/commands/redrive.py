@@ -46,13 +46,13 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, all: bo
             preview = await engine.preview(incident, **options)
             session.reply(preview, lambda screen: screen.previews([preview]))
             return 0
-        started = await engine.redrive(incident, wait=False, **options)
+        started = await engine.omitting_over(0).redrive(incident, wait=False, **options)
         return await follow(session, engine, started.id)
 
 
 async def _in_bulk(session: Session, engine: "Engine", dry_run: bool, **options: Any) -> int:
     with session.progress("Redriving") as on_progress:
-        results = await engine.redrive_all(dry_run=dry_run, on_progress=on_progress, **options)
+        results = await session.for_reply(engine).redrive_all(dry_run=dry_run, on_progress=on_progress, **options)
         await engine.idle()
     runs = [each for each in results if isinstance(each, Run)]
     previews = [each for each in results if isinstance(each, Preview)]

@@ -30,7 +30,8 @@ async def run(
         is_remote = os.environ.get("MENDFLOW_URL")  # the server then has the definition, and checks the step
         error = injected(None if is_remote else load(session.project).workflow(workflow), fail)
     async with session.engine() as engine:
-        started = await engine.start(workflow, given(input), key=key, dev=dev, detach=detach, fail=error)
+        starter = session.for_reply(engine) if detach else engine.omitting_over(0)
+        started = await starter.start(workflow, given(input), key=key, dev=dev, detach=detach, fail=error)
         if not detach:
             return await follow(session, engine, started.id)
     session.reply(started, lambda screen: screen.detached(started))

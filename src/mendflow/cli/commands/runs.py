@@ -20,7 +20,7 @@ async def runs(session: Session, workflow: str | None, status: str | None, limit
     """List runs, newest first."""
     most = limit or (None if session.json else _SCREENFUL)
     async with session.engine() as engine:
-        found = await engine.runs(workflow=workflow, status=status, limit=most and most + 1)
+        found = await session.for_reply(engine).runs(workflow=workflow, status=status, limit=most and most + 1)
     shown = found[:most]
     session.reply(shown, lambda screen: screen.runs(shown, more=len(found) > len(shown)))
 

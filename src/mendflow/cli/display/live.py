@@ -80,7 +80,7 @@ async def tree(console: Console, streams: Streams, engine: "Engine", id: str) ->
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
-            run = await engine.show(id, last_steps=_LATEST_STEPS)
+            run = await engine.omitting_over(0).show(id, last_steps=_LATEST_STEPS)
             lines = list(run_tree(run, await family.gather(engine, run)).lines())
             if (over := len(lines) - max(console.height - 3, 3)) > 0:
                 lines[1 : over + 1] = [line(f"⋮  {over:,} lines", "dim")]

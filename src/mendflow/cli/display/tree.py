@@ -39,7 +39,7 @@ class Family:
     outlines: dict[str, dict[str, Place]] = field(default_factory=dict)  # by version, then by step
 
     async def gather(self, engine: "Engine", run: Run) -> "Family":
-        pending = [run]
+        engine, pending = engine if self.in_full else engine.omitting_over(0), [run]
         for each in pending:
             if each.version not in self.outlines:
                 self.outlines[each.version] = {place.id: place for place in await engine.outline(each.id)}

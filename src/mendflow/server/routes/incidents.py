@@ -14,7 +14,7 @@ from mendflow.errors import Refused
 from mendflow.server import paging, problems
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
-from mendflow.server.routes.runs import Wait
+from mendflow.server.routes.runs import Largest, Wait
 from mendflow.server.routing import JSON, Router
 from mendflow.values import new_id
 from mendflow.views import Incident, Preview, Run, Skipped, View
@@ -105,9 +105,9 @@ async def preview_redrive(call: Call, id: str, body: wire.Redrive) -> Preview:
 
 
 @router.post("/api/v1/incidents/{id}/redrive", role="operator", replies={200: (JSON, Run), 202: (JSON, Run)})
-async def redrive_incident(call: Call, id: str, body: wire.Redrive, wait: Wait = False) -> Run:
+async def redrive_incident(call: Call, id: str, body: wire.Redrive, wait: Wait = False, largest: Largest = None) -> Run:
     """Start a new run from the failed step on."""
-    engine = await _engine(call, id)
+    engine = (await _engine(call, id)).omitting_over(largest)
     run = await engine.redrive(id, wait=False, **_options(body))
     if wait:
         return await call.while_connected(engine.wait(run.id))
@@ -128,14 +128,16 @@ async def dismiss_incident(call: Call, id: str) -> Incident:
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", status=202)
-async def start_bulk_redrive(call: Call, project: str, body: wire.RedriveAll) -> wire.BulkRedrive:
+async def start_bulk_redrive(
+    call: Call, project: str, body: wire.RedriveAll, largest: Largest = None
+) -> wire.BulkRedrive:
     """Redrive every open incident that matches.
 
     It goes on without the caller. If the server stops, the incidents that it had not reached stay open.
     """
     if not (body.all or body.group or body.workflow or body.since):
         raise Refused("Say which incidents: give `group`, `workflow` or `since`, or set `all`")
-    engine, known = call.engine(project), call.server.redrives
+    engine, known = call.engine(project).omitting_over(largest), call.server.redrives
     now = moment(engine.core.now())
     bulk = wire.BulkRedrive(
         new_id(), project, call.actor, bool(body.dry_run), "running", 0, None, now, [], [], [], None

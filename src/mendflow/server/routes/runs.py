@@ -2,26 +2,33 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, Raw
 
 from mendflow import wire
 from mendflow.engine import Engine
+from mendflow.errors import Refused
 from mendflow.server import paging
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
 from mendflow.server.routing import JSON, Router
 from mendflow.testing.faults import injected
-from mendflow.values import Json
-from mendflow.views import Reply, Run, Status
+from mendflow.values import Json, encode
+from mendflow.views import Reply, Run, Status, Step
 from mendflow.wire import Moment, Name
 
 router = Router("runs")
 
 Wait = Annotated[bool, Meta(description="Answer once the run has ended, or is stuck.")]
+Largest = Annotated[
+    Annotated[int, Meta(ge=0, le=10**12)] | None,
+    Meta(description='A value of more bytes than this, and than 4,096, stands as `{"$omitted": BYTES}`.'),
+]
+StepPath = Annotated[Name | None, Meta(description="A step's path. Default: the run's own.")]
+Nth = Annotated[int, Meta(ge=1, description="Which, if a handler's step ran under that path several times.")]
 
 
-async def _engine(call: Call, run: str) -> Engine:
-    return call.acting((await call.server.projects.of_run(run)).engine)
+async def _engine(call: Call, run: str, largest: int | None = None) -> Engine:
+    return call.acting((await call.server.projects.of_run(run)).engine).omitting_over(largest)
 
 
 @router.post(
@@ -39,13 +46,15 @@ async def start_run(
     dev: Annotated[bool, Meta(description="Mark it as a development run.")] = False,
     detach: Annotated[bool, Meta(description="Only queue it.")] = False,
     fail: Annotated[Name | None, Meta(description="With `dev`: make an action fail, as STEP or STEP=TYPE.")] = None,
+    largest: Largest = None,
 ) -> Run:
     """Start a run.
 
     The body is the input. The answer is 202 once the run is stored; with `wait`, 200 once it has ended.
     """
     served, key = call.server.projects.named(project), call.header("idempotency-key")
-    engine, fault = served.engine, injected(served.catalog.known(workflow), fail) if fail else None
+    engine = served.engine if largest is None else served.engine.omitting_over(largest)
+    fault = injected(served.catalog.known(workflow), fail) if fail else None
     if wait:
         return await call.while_connected(engine.run(workflow, body, key=key, dev=dev, fail=fault))
     call.status = 202
@@ -63,11 +72,12 @@ async def list_runs(
     is_dev: bool | None = None,
     limit: Limit = 50,
     cursor: Cursor = None,
+    largest: Largest = None,
 ) -> wire.RunPage:
     """List runs, newest first, without their steps and handlers."""
 
     async def read(engine: Engine) -> list[Run]:
-        return await engine.runs(
+        return await engine.omitting_over(largest).runs(
             workflow=workflow,
             status=status,
             since=since.timestamp() if since else None,
@@ -86,12 +96,34 @@ async def get_run(
     id: str,
     last_steps: Annotated[int, Meta(ge=0, le=10**9, description="Of steps in loops, about this many.")] | None = None,
     wait: Wait = False,
+    largest: Largest = None,
 ) -> Run:
     """Show a run with its steps and handlers."""
-    engine = await _engine(call, id)
+    engine = await _engine(call, id, largest)
     if wait:
         return await call.while_connected(engine.wait(id, last_steps=last_steps))
     return await engine.show(id, last_steps=last_steps)
+
+
+@router.get("/api/v1/runs/{id}/input", role="viewer")
+async def get_input(call: Call, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
+    """Give only a run's input, or a step's parameters."""
+    return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).input))
+
+
+@router.get("/api/v1/runs/{id}/output", role="viewer")
+async def get_output(call: Call, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
+    """Give only a run's output, or a step's."""
+    return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).output))
+
+
+async def _run_or_step(engine: Engine, id: str, path: str | None, nth: int) -> Run | Step:
+    run = await engine.show(id, last_steps=None if path and "[" in path else 0)
+    if path is None:
+        return run
+    if len(found := [step for step in run.steps or () if step.path == path]) < nth:
+        raise Refused(f"Run {id} has no step {path!r}" + f" that ran {nth} times" * (nth > 1), code="NOT_FOUND")
+    return found[nth - 1]
 
 
 @router.get("/api/v1/runs/{id}/outline", role="viewer")
@@ -101,9 +133,9 @@ async def get_outline(call: Call, id: str) -> wire.PlacePage:
 
 
 @router.post("/api/v1/runs/{id}/signal", role="operator", status=202)
-async def signal_run(call: Call, id: str, body: wire.Message) -> Run:
+async def signal_run(call: Call, id: str, body: wire.Message, largest: Largest = None) -> Run:
     """Store a message for a run."""
-    return await (await _engine(call, id)).signal(id, body.name, None if body.body is UNSET else body.body)
+    return await (await _engine(call, id, largest)).signal(id, body.name, None if body.body is UNSET else body.body)
 
 
 @router.post("/api/v1/runs/{id}/update", role="operator")
@@ -114,15 +146,15 @@ async def update_run(call: Call, id: str, body: wire.Message) -> Reply:
 
 
 @router.post("/api/v1/runs/{id}/cancel", role="operator", status=202)
-async def cancel_run(call: Call, id: str) -> Run:
+async def cancel_run(call: Call, id: str, largest: Largest = None) -> Run:
     """Ask a run to roll back and end."""
-    return await (await _engine(call, id)).cancel(id)
+    return await (await _engine(call, id, largest)).cancel(id)
 
 
 @router.post("/api/v1/runs/{id}/terminate", role="operator", status=202)
-async def terminate_run(call: Call, id: str) -> Run:
+async def terminate_run(call: Call, id: str, largest: Largest = None) -> Run:
     """Ask a run to end at once, with no undo and no `finalize`."""
-    return await (await _engine(call, id)).terminate(id)
+    return await (await _engine(call, id, largest)).terminate(id)
 
 
 @router.post("/api/v1/projects/{project}/drain", role="operator")
@@ -130,9 +162,10 @@ async def drain(
     call: Call,
     project: str,
     wait: Annotated[float, Meta(ge=0, le=10**9, description="Also for work that is due within these seconds.")] = 0,
+    largest: Largest = None,
 ) -> wire.RunPage:
     """Wait until nothing is due, and list the runs that ended meanwhile."""
-    return wire.RunPage(await call.while_connected(call.engine(project).drain(wait)), None)
+    return wire.RunPage(await call.while_connected(call.engine(project).omitting_over(largest).drain(wait)), None)
 
 
 @router.get("/api/v1/idle", role="viewer")
