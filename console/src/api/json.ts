@@ -18,6 +18,19 @@ export const prettyJson = (value: unknown) => JSON.stringify(value ?? null, null
 export const isMap = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !isRawJSON?.(value);
 
+/** In a query, this leaves out every value of more than 4 KB. In its place stands `{[OMITTED]: bytes}`. */
+export const SMALL_VALUES = { largest: 0 };
+export const OMITTED = "$omitted";
+
+/** The sizes of what was left out: a whole value, or the values of some of its keys. */
+export const omittedBytes = (value: unknown) =>
+  (isMap(value) ? [value, ...Object.values(value)] : [])
+    .map((part) => isMap(part) && part[OMITTED])
+    .filter((bytes) => typeof bytes === "number");
+
+export const inBytes = (bytes: number) =>
+  bytes < 1e6 ? `${Math.round(bytes / 1e3)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+
 /** The value of what someone typed, or why it has none. */
 export function readJson(text: string): { value?: unknown; error?: string } {
   try {

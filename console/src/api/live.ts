@@ -35,6 +35,10 @@ export function useLive<T>(key: unknown[], read: () => Promise<T>, { enabled, af
 export const readAhead = <T>(key: unknown[], read: () => Promise<T>) =>
   queries.prefetchQuery({ queryKey: [LIVE, ...key], queryFn: read });
 
+/** Joins the read that `useLive` has under way under this key, if there is one. */
+export const readOnce = <T>(key: unknown[], read: () => Promise<T>) =>
+  queries.fetchQuery({ queryKey: [LIVE, ...key], queryFn: read });
+
 export const polled = {
   affectedBy: (event: Schemas["Event"]) => event.type === "incident",
   poll: () => UNANNOUNCED_MS,

@@ -2,6 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useNavigate } from "react-router";
 import { ApiError, data, http } from "../api/client";
+import { SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
 import { Button, Confirm, counted, Loaded, Notice, TextField } from "../ui";
 import { Plan } from "./Plan";
@@ -9,7 +10,7 @@ import { Plan } from "./Plan";
 const PREVIEWED_UNASKED = 500; // a dry run of more takes a while
 
 const start = (project: string, body: { group: string; dry_run?: boolean; rate?: number }) =>
-  http.POST("/api/v1/projects/{project}/redrives", { params: { path: { project } }, body });
+  http.POST("/api/v1/projects/{project}/redrives", { params: { path: { project }, query: SMALL_VALUES }, body });
 
 async function dryRun(project: string, group: string, signal: AbortSignal) {
   let bulk = await data(start(project, { group, dry_run: true }));

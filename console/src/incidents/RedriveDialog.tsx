@@ -1,10 +1,11 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import { useNavigate } from "react-router";
 import { data, http, type Schemas } from "../api/client";
-import { mergePatch, parseJson, prettyJson, readJson } from "../api/json";
+import { isMap, mergePatch, OMITTED, parseJson, prettyJson, readJson, SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
-import { readRun } from "../run/progress";
+import { readRunWith, useWholeRun } from "../run/progress";
+import { filledIn, READ_UNASKED } from "../run/Value";
 import {
   Choice,
   CodeField,
@@ -28,30 +29,49 @@ const TYPING_MS = 300;
 
 /** What there is to edit. The failed action may lie in a child run, or in that one's. */
 async function recall({ run: id, path }: Incident) {
-  const run = id ? await readRun(id) : undefined;
-  let failed = run?.steps?.findLast((step) => step.path === path && step.role === "step");
+  if (!id) return {};
+  const run = await readRunWith(id, () => path);
+  let holder = run;
+  let failed = run.steps?.findLast((step) => step.path === path && step.role === "step");
   while (failed?.child) {
-    const child = await readRun(failed.child);
+    const child = (holder = await readRunWith(failed.child, ({ error }) => error?.path));
     failed = child.steps?.findLast((step) => step.path === child.error?.path);
   }
-  const earlier = run?.steps?.filter((step) => step.role === "step" && ["completed", "undone"].includes(step.status));
-  return {
-    input: run?.input,
-    failed: failed?.path,
-    parameters: failed?.input,
-    earlier: [...new Set(earlier?.map((step) => step.id))],
-  };
+  const step = failed?.path;
+  const nth = holder.steps?.filter((each) => each.path === step).findIndex((each) => each === failed) ?? 0;
+  const [input, parameters] = await Promise.all([
+    filledIn(run.input, { id, part: "input" }, READ_UNASKED),
+    filledIn(failed?.input, { id: holder.id, part: "input", step, nth: nth + 1 }, READ_UNASKED),
+  ]);
+  return { input, failed: step, parameters };
 }
 
-/** Only what was changed is sent, so masked secrets stay what they are. */
+function EarlierSteps({ run }: { run: string }) {
+  const steps = useWholeRun(run).query.data?.steps;
+  const earlier = steps?.filter((step) => step.role === "step" && ["completed", "undone"].includes(step.status));
+  return [...new Set(earlier?.map((step) => step.id))].map((id) => <option key={id}>{id}</option>);
+}
+
+const reachesIntoOmitted = (before: unknown, patch: unknown): boolean =>
+  isMap(before) &&
+  isMap(patch) &&
+  (OMITTED in before || Object.entries(patch).some(([key, part]) => reachesIntoOmitted(before[key], part)));
+
+/** Only what was changed is sent, so masked secrets and omitted values stay what they are. */
+function changeOf(before: unknown, text: string): { patch?: unknown; error?: string } {
+  const read = readJson(text);
+  if (read.error) return read;
+  const patch = mergePatch(before ?? null, read.value);
+  if (JSON.stringify(patch ?? null).includes(MASK) && prettyJson(before).includes(MASK))
+    return { patch, error: `A value or list that you changed holds a masked secret, which would be sent as ${MASK}.` };
+  if (reachesIntoOmitted(before, patch))
+    return { patch, error: `${OMITTED} stands for a value too large to edit here. Use \`mendflow redrive\` for that.` };
+  return { patch };
+}
+
 function useEdit(before: unknown) {
   const [text, setText] = useState(() => prettyJson(before));
-  const read = readJson(text);
-  const patch = read.error ? undefined : mergePatch(before ?? null, read.value);
-  const masked = JSON.stringify(patch ?? null).includes(MASK) && prettyJson(before).includes(MASK);
-  const error = masked
-    ? `A value or list that you changed holds a masked secret, which would be sent as ${MASK}.`
-    : read.error;
+  const { patch, error } = useMemo(() => changeOf(before, text), [before, text]);
   return { patch, field: { value: text, onChange: setText, error, rows: 11 } };
 }
 
@@ -126,7 +146,9 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
       wide={Boolean(incident.run)}
       ready={preview.current}
       onClose={onClose}
-      request={() => http.POST("/api/v1/incidents/{id}/redrive", { params: { path: { id } }, body })}
+      request={() =>
+        http.POST("/api/v1/incidents/{id}/redrive", { params: { path: { id }, query: SMALL_VALUES }, body })
+      }
       onDone={(run) => {
         toast("The redrive has started");
         return navigate(links.run(run.id));
@@ -199,9 +221,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
                       onChange={setFrom}
                     >
                       <option value="">The failed step</option>
-                      {past.earlier.map((each) => (
-                        <option key={each}>{each}</option>
-                      ))}
+                      <EarlierSteps run={incident.run} />
                     </SelectField>
                     {versionChoice}
                   </>

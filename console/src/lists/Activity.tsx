@@ -2,6 +2,7 @@ import { Activity as ActivityIcon, Pause, Play, SearchX } from "lucide-react";
 import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 import { data, http, type Schemas } from "../api/client";
+import { inBytes, SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
 import { useLive } from "../api/live";
 import {
@@ -41,10 +42,15 @@ const PERIODS: [string, string][] = [
   ["10080", "Last week"],
 ];
 
+const briefly = (input: unknown) =>
+  JSON.stringify(input)
+    .replace(/{"\$omitted":(\d+)}/g, (_, bytes) => `(${inBytes(Number(bytes))})`)
+    .slice(0, 200)
+    .replace(/^{}$/, "");
+
 function Outcome({ run }: { run: Run }) {
   const error = run.error ?? run.errors[0];
-  if (!error)
-    return <div className="clip muted mono">{JSON.stringify(run.input).slice(0, 200).replace(/^{}$/, "")}</div>;
+  if (!error) return <div className="clip muted mono">{briefly(run.input)}</div>;
   return (
     <div className="clip muted">
       {error.path && (
@@ -115,6 +121,7 @@ export default function Activity() {
         workflow,
         since,
         cursor,
+        ...SMALL_VALUES,
         status: status as Run["status"],
         is_dev: dev ? dev === "true" : undefined,
       };

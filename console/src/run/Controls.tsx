@@ -1,7 +1,7 @@
 import { Ban, OctagonX, Send } from "lucide-react";
 import { useState } from "react";
 import { http } from "../api/client";
-import { readJson } from "../api/json";
+import { readJson, SMALL_VALUES } from "../api/json";
 import { Button, CodeField, Confirm, TextField, toast } from "../ui";
 
 function SignalDialog({ id, expected, onClose }: { id: string; expected?: string; onClose: () => void }) {
@@ -17,7 +17,7 @@ function SignalDialog({ id, expected, onClose }: { id: string; expected?: string
       onDone={() => toast("The signal is stored")}
       request={() =>
         http.POST("/api/v1/runs/{id}/signal", {
-          params: { path: { id } },
+          params: { path: { id }, query: SMALL_VALUES },
           body: { name: name.trim(), body: body.value },
         })
       }
@@ -38,7 +38,7 @@ function SignalDialog({ id, expected, onClose }: { id: string; expected?: string
 export function Controls({ id, expected }: { id: string; expected?: string }) {
   const [open, setOpen] = useState<"signal" | "cancel" | "terminate">();
   const onClose = () => setOpen(undefined);
-  const params = { path: { id } };
+  const params = { path: { id }, query: SMALL_VALUES };
   return (
     <>
       <Button variant={expected ? "primary" : "plain"} icon={Send} onClick={() => setOpen("signal")}>

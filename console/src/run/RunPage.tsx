@@ -136,6 +136,7 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
               <RunPanel run={run} select={select} />
             ) : selected ? (
               <StepPanel
+                id={run.id}
                 detail={drawn.get(stepId)?.detail}
                 occurrence={selected}
                 times={progress.byStep.get(stepId) ?? []}

@@ -1,11 +1,13 @@
 import { ChevronLeft, ChevronRight } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Schemas } from "../api/client";
+import { api, type Schemas } from "../api/client";
+import { omittedBytes } from "../api/json";
 import { Ago, Button, counted, exactly, JsonView, Notice, StatusBadge, StatusIcon, TextView, Took } from "../ui";
 import { CauseChain } from "./CauseChain";
 import { History } from "./History";
 import { isProblem, type Occurrence, type Run } from "./progress";
 import { RunLink } from "./Related";
+import { type Place, Value } from "./Value";
 
 const LISTED = 50;
 
@@ -18,11 +20,11 @@ function Section({ title, children }: { title: string; children: ReactNode }) {
   );
 }
 
-function Data({ title, value }: { title: string; value: unknown }) {
+function Data({ title, value, place }: { title: string; value: unknown; place: Place }) {
   return (
     value != null && (
       <Section title={title}>
-        <JsonView label={title} value={value} />
+        <Value key={JSON.stringify(place)} label={title} value={value} place={place} />
       </Section>
     )
   );
@@ -91,18 +93,21 @@ function Stepper({ times, now, select }: { times: Occurrence[]; now: Occurrence;
 }
 
 export function StepPanel({
+  id,
   occurrence,
   times,
   select,
   detail,
 }: {
+  /** The run's. */
+  id: string;
   occurrence: Occurrence;
   /** What the step does, in a line. */
   detail?: string;
   times: Occurrence[];
   select: (key: string) => void;
 }) {
-  const { step, status, kept } = occurrence;
+  const { step, status, kept, nth } = occurrence;
   return (
     <>
       <div className="stack tight">
@@ -156,8 +161,8 @@ export function StepPanel({
         </Section>
       )}
       {step.attempts.length > 0 && <Attempts step={step} />}
-      <Data title="Input" value={step.input} />
-      <Data title="Output" value={step.output} />
+      <Data title="Input" value={step.input} place={{ id, part: "input", step: step.path, nth }} />
+      <Data title="Output" value={step.output} place={{ id, part: "output", step: step.path, nth }} />
     </>
   );
 }
@@ -201,6 +206,18 @@ function Pending({ steps, select }: { steps: Schemas["Pending"][]; select: (key:
   );
 }
 
+function Edits({ run }: { run: Run }) {
+  const title = "Changes made for this redrive";
+  const largest = Math.max(0, ...omittedBytes(run.edits));
+  const params = { path: { id: run.id }, query: { last_steps: 0, largest } };
+  const whole = api.useQuery("get", "/api/v1/runs/{id}", { params }, { enabled: largest > 0, staleTime: Infinity });
+  return (
+    <Section title={title}>
+      <JsonView label={title} value={whole.data?.edits ?? run.edits} />
+    </Section>
+  );
+}
+
 export function RunPanel({ run, select }: { run: Run; select: (key: string) => void }) {
   return (
     <>
@@ -234,10 +251,10 @@ export function RunPanel({ run, select }: { run: Run; select: (key: string) => v
         </Section>
       )}
       <Section title="Input">
-        <JsonView label="Input" value={run.input} />
+        <Value label="Input" value={run.input} place={{ id: run.id, part: "input" }} />
       </Section>
-      <Data title="Output" value={run.output} />
-      {Object.keys(run.edits ?? {}).length > 0 && <Data title="Changes made for this redrive" value={run.edits} />}
+      <Data title="Output" value={run.output} place={{ id: run.id, part: "output" }} />
+      {Object.keys(run.edits ?? {}).length > 0 && <Edits run={run} />}
       <History project={run.project} subjects={[run.id, ...run.incidents.slice(0, 5).map(({ id }) => id)]} />
       <p className="hint">
         Started {exactly(run.started_at)} · definition <code>{run.version.slice(0, 8)}</code>

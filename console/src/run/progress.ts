@@ -2,7 +2,8 @@
 
 import { useRef } from "react";
 import { api, data, http, queries, type Schemas } from "../api/client";
-import { pauseAfter, readAhead, useLive } from "../api/live";
+import { SMALL_VALUES } from "../api/json";
+import { pauseAfter, readAhead, readOnce, useLive } from "../api/live";
 import type { StatusName } from "../ui";
 
 export type Run = Schemas["Run"];
@@ -11,6 +12,8 @@ export type Run = Schemas["Run"];
 export interface Occurrence {
   /** Its path; a handler's step that ran for several steps has a number after that. */
   key: string;
+  /** That number, or 1. */
+  nth: number;
   step: Schemas["Step"];
   status: StatusName;
   /** Taken over from the run that this one redrives. */
@@ -57,6 +60,7 @@ export function progressOf(run: Run): Progress {
     seen.set(path, times);
     return {
       step,
+      nth: times,
       key: times > 1 ? `${path}~${times}` : path,
       status: doubts.has(path)
         ? "in doubt"
@@ -76,7 +80,7 @@ export function progressOf(run: Run): Progress {
 }
 
 export const readRun = (id: string, last_steps?: number) =>
-  data(http.GET("/api/v1/runs/{id}", { params: { path: { id }, query: { last_steps } } }));
+  data(http.GET("/api/v1/runs/{id}", { params: { path: { id }, query: { last_steps, ...SMALL_VALUES } } }));
 
 const concerns = (event: Schemas["Event"], run?: Run) =>
   !run || event.id === run.id || [...run.incidents, ...(run.handlers ?? [])].some(({ id }) => id === event.id);
@@ -103,6 +107,14 @@ export function readRunAhead(id: string, everyStep: boolean) {
   void readAhead(["run", id, SHOWN_FIRST], () => readRun(id, SHOWN_FIRST));
   void queries.prefetchQuery(diagramOf(id));
   if (everyStep) void readAhead(["run", id, undefined], () => readRun(id));
+}
+
+/** The run with at least the step at that path. A long one's other steps are read only if that takes them. */
+export async function readRunWith(id: string, pathIn: (run: Run) => string | null | undefined) {
+  const latest = await readRun(id, SHOWN_FIRST);
+  const path = pathIn(latest);
+  if (!path || latest.steps?.some((step) => step.path === path && step.role === "step")) return latest;
+  return readOnce(["run", id, undefined], () => readRun(id));
 }
 
 /** A long run shows its latest steps at once, and is `partial` until the others have come. */

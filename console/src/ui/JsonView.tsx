@@ -4,7 +4,8 @@ import { prettyJson } from "../api/json";
 import { Button } from "./Button";
 import { toast } from "./toast";
 
-const SHOWN = 20_000; // characters, until someone asks for all
+const SHOWN = 20_000; // characters, until someone asks for more
+const MORE = 1_000_000; // at a time, as a browser freezes over many more
 const TOKEN = /("(?:[^"\\]|\\.)*"(?::|)|-?\d[\d.eE+-]*|true|false|null)/;
 
 export function CopyButton({ text, label }: { text: string; label: string }) {
@@ -18,18 +19,17 @@ export function CopyButton({ text, label }: { text: string; label: string }) {
 }
 
 export function TextView({ text, label, paint }: { text: string; label: string; paint?: (text: string) => ReactNode }) {
-  const [whole, setWhole] = useState(false);
-  const long = text.length > SHOWN;
-  const start = text.slice(0, SHOWN);
+  const [shown, setShown] = useState(SHOWN);
+  const start = text.slice(0, shown);
   return (
     <div className="code">
       <pre tabIndex={0} role="group" aria-label={label}>
-        {long && whole ? text : (paint?.(start) ?? start)}
+        {shown > SHOWN ? start : (paint?.(start) ?? start)}
       </pre>
       <CopyButton text={text} label={`Copy ${label.toLowerCase()}`} />
-      {long && !whole && (
-        <Button variant="quiet" onClick={() => setWhole(true)}>
-          Show all {text.length.toLocaleString()} characters
+      {text.length > shown && (
+        <Button variant="quiet" onClick={() => setShown(shown + MORE)}>
+          Show {text.length > shown + MORE ? "more of" : "all"} {text.length.toLocaleString()} characters
         </Button>
       )}
     </div>

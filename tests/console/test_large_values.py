@@ -1,0 +1,66 @@
+import json
+
+import pytest
+from console.shop import expect_status, press
+from playwright.sync_api import expect
+
+FILES = {
+    "shop.py": "def need(ok, value=None):\n    if not ok:\n        raise ValueError('not ok')\n    return value\n",
+    "workflows/large.yaml": """
+        steps:
+          - {id: medium, set: "{{ input.medium }}"}
+          - {id: huge, set: "{{ input.huge }}"}
+          - {id: send, action: "shop:need", with: {ok: "{{ input.ok }}", value: "{{ input.medium }}"}}
+          - {set: "{{ input.huge | length }}"}
+    """,
+    "workflows/long.yaml": """
+        steps:
+          - for_each: "{{ input }}"
+            steps: [{id: send, action: "shop:need", with: {ok: "{{ item }}", value: "{{ index }}"}, on_error: break}]
+    """,
+}
+INPUT = {"ok": False, "medium": "m" * 10_000, "huge": "h" * 3_000_000}
+
+
+@pytest.fixture(scope="module")
+def site(serve):
+    return serve(FILES)
+
+
+def test_a_huge_value_is_downloaded_only_when_someone_asks_for_it(site, browser):
+    site.run("large", INPUT)
+    page, sizes = browser.open(site, "/healthz"), []
+    page.on("response", lambda got: "/api/" in got.url and sizes.append(int(got.headers.get("content-length", 0))))
+    page.goto("/runs")
+    page.get_by_role("link", name="large").first.click()
+    expect(page.get_by_role("group", name="Input")).to_contain_text("mmmm")
+    page.locator("[data-step=huge]").click()
+    expect(page.get_by_role("group", name="Output")).to_contain_text("$omitted")
+    assert 10_000 < max(sizes) < 100_000
+    press(page, "Show the omitted 3.0 MB")
+    expect(page.get_by_role("group", name="Output")).to_contain_text("hhhh")
+    expect(page.get_by_role("button", name="Show more of")).to_be_visible()
+
+
+def test_a_redrive_keeps_an_omitted_value_and_refuses_an_edit_inside_it(site, browser):
+    page = browser.open(site, f"/runs/{site.run('large', INPUT)['id']}")
+    press(page, "Redrive…")
+    field = page.get_by_label("The run's input")
+    shown = json.loads(field.input_value())
+    assert shown == INPUT | {"huge": {"$omitted": 3_000_002}}
+    field.fill(json.dumps(shown | {"huge": shown["huge"] | {"more": 1}}))
+    expect(page.get_by_role("dialog")).to_contain_text("too large to edit here")
+    expect(page.get_by_role("button", name="Redrive", exact=True)).to_be_disabled()
+    field.fill(json.dumps(shown | {"ok": True}))
+    press(page, "Options", "tab")
+    expect(page.get_by_label("Start from").get_by_role("option")).to_have_text(["The failed step", "medium", "huge"])
+    press(page, "Redrive")
+    expect_status(page, "Completed")
+    expect(page.get_by_role("group", name="Output")).to_have_text("3000000")
+
+
+def test_the_parameters_of_an_early_item_of_a_long_run_can_be_edited(site, browser):
+    page = browser.open(site, f"/runs/{site.run('long', [index != 3 for index in range(500)])['id']}")
+    press(page, "Redrive…")
+    press(page, "Parameters", "tab")
+    assert json.loads(page.get_by_label("Parameters of send[3]").input_value()) == {"ok": False, "value": 3}
