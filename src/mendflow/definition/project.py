@@ -36,6 +36,7 @@ class Project:
     source: Json
     version: str
     origins: frozenset[str]
+    error_workflows: tuple[Workflow, ...]  # those that are enabled
 
     @classmethod
     def restore(cls, source: Json, folder: Path | None = None) -> Self:
@@ -49,7 +50,8 @@ class Project:
     def _of(cls, source: Json, folder: Path | None, settings: Settings, workflows: Mapping[str, Workflow]) -> Self:
         origins = written_origins(source["settings"], settings.hosts).union(*(w.origins for w in workflows.values()))
         version = fingerprint(encode(source))
-        return cls(source["name"], folder, settings, workflows, source["files"], source, version, origins)
+        listening = tuple(each for each in workflows.values() if each.error_trigger is not None and each.enabled)
+        return cls(source["name"], folder, settings, workflows, source["files"], source, version, origins, listening)
 
 
 @dataclass(slots=True)

@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
-from functools import cache, lru_cache
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import cache
 
 import msgspec
 
@@ -31,22 +31,24 @@ class AtHand(msgspec.Struct):
     page: Mapping[str, Record]
 
 
-@lru_cache(maxsize=256)
-def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> tuple[Workflow, ...]:
+def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> list[Workflow]:
     """The assigned handler and the watchers, each once. `setting` is the workflow's `error_workflow`."""
     if setting == "disabled":
-        return ()
+        return []
     assigned = project.settings.error_workflow if setting == "inherit" else setting
-    names = {workflow, f"{project.name}/{workflow}", f"{project.name}/*", f"*/{workflow}", "*/*"}
-    return tuple(
+
+    def is_among(watched: Collection[str]) -> bool:
+        names = {workflow, f"{project.name}/{workflow}", f"{project.name}/*", f"*/{workflow}", "*/*"}
+        return watched == "all" or not names.isdisjoint(watched)
+
+    return [
         handler
-        for handler in project.workflows.values()
+        for handler in project.error_workflows
         if (trigger := handler.error_trigger) is not None
-        and handler.enabled
         and handler.id != workflow
         and kind in trigger.kinds
-        and (handler.id == assigned or trigger.watch == "all" or not names.isdisjoint(trigger.watch or ()))
-    )
+        and (handler.id == assigned or (trigger.watch and is_among(trigger.watch)))
+    ]
 
 
 async def prepare(
@@ -103,7 +105,7 @@ def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None 
     trouble = Trouble(kind, workflow, run, error)
     project, current = core.catalog.project, core.catalog.current(workflow)
     if project is not None and current is not None:
-        trouble.handlers = [*handlers_of(project, workflow, current.error_workflow, kind)]
+        trouble.handlers = handlers_of(project, workflow, current.error_workflow, kind)
         trouble.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
         trouble.payload = payload.of_error(
             core, payload.of_workflow(core, current, run), current, shown(core, trouble), None

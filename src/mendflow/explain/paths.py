@@ -73,10 +73,9 @@ class _Explainer:
 
     def _told(self, kind: str) -> list[str]:
         workflow = self.workflow
-        # Not through its cache, which would keep each of the editor's drafts alive.
-        handlers = handlers_of.__wrapped__(self.project, workflow.id, workflow.error_workflow, kind)
+        handlers = handlers_of(self.project, workflow.id, workflow.error_workflow, kind)
         if workflow.error_trigger is not None:  # the run of a handler starts no other
-            handlers = ()
+            handlers = []
         return [*(handler.id for handler in handlers), *channels(self.project, workflow.id, kind, workflow.id)]
 
     def step(self, frame: Frame, line: int | None) -> StepPaths:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 MEMORY = ":memory:"
 
+_empty: bytes | None = None  # making the tables anew would be half of what a test or a drill's fault takes
+
 
 def is_postgres(location: str) -> bool:
     return location.startswith(("postgresql://", "postgres://"))
@@ -29,7 +31,16 @@ async def _connect(location: str) -> Database:
     if "://" in location and not location.startswith("sqlite:///"):
         scheme = location.partition("://")[0]
         raise Refused(f"The store must be a file's path, a sqlite:/// URL or a postgresql:// URL, not {scheme}://")
-    return Sqlite(None if location == MEMORY else Path(location.removeprefix("sqlite:///")))
+    return await _in_memory() if location == MEMORY else Sqlite(Path(location.removeprefix("sqlite:///")))
+
+
+async def _in_memory() -> Sqlite:
+    global _empty
+    database = Sqlite(None, _empty)
+    if _empty is None:
+        await migrate(database)
+        _empty = database.image()
+    return database
 
 
 class Store:

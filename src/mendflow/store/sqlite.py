@@ -17,8 +17,9 @@ T = TypeVar("T")
 
 # A hop to a thread costs as much as a commit on a fast disk, so commits stay on the event loop while they are quick.
 _QUICK_COMMIT = 0.003
-# The log wraps early, because a sync is slower while a file grows.
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=500")
+_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
+# After small commits the log wraps long before that many pages, because a sync is slower while a file grows.
+_COMMITS_TO_A_CHECKPOINT = 200
 _BUSY_SECONDS = 30
 _FAULTS = (sqlite3.OperationalError, OSError)
 
@@ -57,15 +58,16 @@ class _Connection:
 
 
 class Sqlite:
-    """Without a path, a private store in memory."""
+    """Without a path, a private store in memory, which begins as a copy of `image`."""
 
     now = staticmethod(time.time)
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, image: bytes | None = None) -> None:
         self.path = path
         self.shared = path is not None
         self._thread = ThreadPoolExecutor(1, "mendflow-commit")
         self._slow_in_a_row = 0
+        self._commits = 0
         self._owners: dict[str, FileLock] = {}
         self._write_lock: FileLock | None = None
         self._readers: list[_Connection] = []
@@ -73,6 +75,11 @@ class Sqlite:
             self._writing = self._open(path) if path else _Connection(None)
         except (sqlite3.DatabaseError, OSError) as error:
             raise StoreError(f"The store {path} cannot be opened: {error}") from error
+        if image is not None:
+            self._writing.raw.deserialize(image)
+
+    def image(self) -> bytes:
+        return self._writing.raw.serialize()
 
     def _open(self, path: Path) -> _Connection:
         self._owners_folder = path.with_name(f"{path.name}-owners")
@@ -123,6 +130,10 @@ class Sqlite:
         began = time.perf_counter()
         self._writing.raw.execute("COMMIT")
         self._slow_in_a_row = self._slow_in_a_row + 1 if time.perf_counter() - began > _QUICK_COMMIT else 0
+        self._commits += 1
+        if self._commits % _COMMITS_TO_A_CHECKPOINT == 0:
+            with contextlib.suppress(*_FAULTS):  # the commit stands, and the log keeps what could not be moved
+                self._writing.rows("PRAGMA wal_checkpoint")
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
         return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
