@@ -64,6 +64,6 @@ def _start(tx: Tx, handler: Workflow, payload: dict[str, Json], phase: str, coun
     incident = payload["incident"] | {"phase": phase, "occurrences": count}
     cause = payload["workflow_instance_id"] or incident["id"]
     row = new_run(tx.core, handler, family=family, is_dev=int(payload["is_dev"]), error_handler_for=cause)
-    row.input = tx.pack(row.id, payload | {"incident": incident})
-    tx.insert(row)
+    row.input = tx.pack(row.id, input := payload | {"incident": incident})
+    tx.handlers.append((tx.insert(row), input))
     tx.count("error_workflow_dispatch", "deferred" if turns.must_wait(tx, handler, row) else "dispatched")

@@ -183,7 +183,7 @@ class Engine:
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
         if live is not None and live.ended is not None and self._largest is None:
-            return await viewing.just_ended(core, row, live.ended)
+            return viewing.just_ended(core, row, live.ended)
         return await self.wait(row.id)
 
     async def start(
@@ -207,7 +207,7 @@ class Engine:
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
         )
         if live is not None and row.ended_at is None and not lies_apart(row.input):
-            return await viewing.just_accepted(core, row)
+            return viewing.just_accepted(core, row, await core.unpack(row.input))
         return await self.show(row.id)
 
     async def exec(

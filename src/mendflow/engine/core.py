@@ -123,7 +123,7 @@ class Tx(msgspec.Struct):
     counted: list[tuple[str, str, int]] = []
     has_mail: bool = False
     frees_slot: bool = False  # a run ends in it, and a handler may take its place
-    runs: list[RunRow] = []  # those that it added
+    handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
     incidents: list[IncidentRow] = []  # those that it opened or changed
     latest_alerts: dict[alerts.Bucket, Json] = {}
 
@@ -154,15 +154,16 @@ class Tx(msgspec.Struct):
     def unpack(self, data: bytes | None) -> Json:
         return self.core.unpacker(self.db).unpack(data)
 
-    def insert(self, row: RunRow) -> None:
+    def insert(self, row: RunRow) -> RunRow:
+        """Gives the row as it was stored."""
         if row.owner is None and (adopted := arrival.adopt(self, row)):
             self.news.adopted.append(row := adopted)
         elif row.owner is None:
             arrival.line_up(self, row)
             self.news.due = True
         runs.insert(self.db, row)
-        self.runs.append(row)
         self.announce("run", row.id, row.workflow, row.status)
+        return row
 
     def announce(self, type: str, id: str, workflow: str, status: str) -> None:
         """To live views."""

@@ -127,7 +127,7 @@ async def _describe(core: Core, ending: RunRow, run: str, troubles: list[Trouble
     workflow = await core.catalog.version(row.version)
     spots = [_last_data_at(trouble) for trouble in troubles]
 
-    def read(db: Db) -> tuple[Json, Entries]:
+    def read(db: Db) -> tuple[Json, payload.Recent]:
         recent = _recent(core, db, run, workflow)
         older = {spot: ledger.record(core, db, run, spot) for spot in spots if spot not in recent}
         return core.unpacker(db).unpack(row.input), recent | {spot: each for spot, each in older.items() if each}
@@ -135,7 +135,7 @@ async def _describe(core: Core, ending: RunRow, run: str, troubles: list[Trouble
     if at_hand is None:
         input, recent = await core.store.read(read)
     else:
-        input, recent = at_hand.input, {Spot("", key): record for key, record in at_hand.page.items()}
+        input, recent = at_hand.input, {("", key): record for key, record in at_hand.page.items()}
     hidden = core.is_confidential(run, row.workflow)
     common = payload.of_run(core, row, workflow, None if hidden else input, {} if hidden else recent)
     for trouble, spot in zip(troubles, spots, strict=True):

@@ -165,22 +165,21 @@ def outline(workflow: Workflow) -> list[views.Place]:
     return places
 
 
-async def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
+def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
     """As the transaction of its end left it, without a query. What was just stored in clear holds no secret."""
     outcome, page, tx = ended.outcome, ended.page, ended.transaction
     run = _run(core, row, ended.input, outcome.value, outcome.error, page.values() if row.errors else ())
     _from_memory(core, run, page, ended.all_clear)
     if tx.incidents:
         run.incidents = [incident(core, each) for each in tx.incidents if row.id in (each.run, each.top)]
-        handlers = sorted((each for each in tx.runs if each.error_handler_for == row.id), key=attrgetter("workflow"))
-        run.handlers = [await just_accepted(core, each) for each in handlers]
+        run.handlers = [just_accepted(core, *each) for each in tx.handlers if each[0].error_handler_for == row.id]
+        run.handlers.sort(key=attrgetter("workflow"))
     return run
 
 
-async def just_accepted(core: Core, row: RunRow) -> views.Run:
+def just_accepted(core: Core, row: RunRow, input: Json) -> views.Run:
     """Before its first step."""
-    run = _run(core, row, await core.unpack(row.input), None, None, ())
-    return _from_memory(core, run, {}, is_in_clear(row.input))
+    return _from_memory(core, _run(core, row, input, None, None, ()), {}, is_in_clear(row.input))
 
 
 def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:
