@@ -49,12 +49,15 @@ class Visit:
     def __init__(self, browser, site, times):
         self._browser, self._site, self._times = browser, site, times
 
-    def open(self, name, address, selector, text=""):
+    def open(self, name, address, selector, text="", through=None):
+        """`through` is a button on the way."""
         self.page = self._browser.open(self._site, "/healthz")
         self.page.set_default_timeout(120_000)
         self.page.add_init_script(f"({WATCH})({selector!r}, {text!r})")
         self.page.wait_for_timeout(1000)  # for a new profile, Chromium first draws its own window, on the same cores
         self.page.goto(address)
+        if through:
+            self.page.get_by_role("button", name=through).last.dispatch_event("click")
         self._note(name)
 
     def press(self, name, button, selector, text=""):
@@ -142,7 +145,8 @@ async def large_value(bench, n):
         visit.open("a list of 3 runs with a large input", "/runs", ".row-link")
         visit.open("such a run, on its failing step", f"/runs/{run.id}", DRAWN)
         visit.press("its redrive dialog", "Redrive…", "dialog [aria-label=Kept]")
-        visit.open("a step's large output", f"/runs/{run.id}?step=echo", "[aria-label=Output]", "xxx")
+        asking = "Show the omitted" if n > 2_000 else None
+        visit.open("a step's large output", f"/runs/{run.id}?step=echo", "[aria-label=Output]", "xxx", asking)
 
     return look
 

@@ -22,7 +22,7 @@ from interfaces import INTERFACES, Bench
 from workloads import FEATURES
 
 HEADS = ["feature", "unit", "sizes", "Python", "command", "`--json`", "HTTP", "peak MB", "stall ms", "also"]
-NOISE = 0.05  # of the one-off cost
+NOISE = 0.2  # of the one-off cost
 IN_COLUMNS = ("seconds", "cpu_seconds", "peak_mb", "stall_ms")
 
 
