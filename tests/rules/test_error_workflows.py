@@ -211,3 +211,12 @@ def test_a_rotated_secret_keeps_the_key(make, monkeypatch):
     monkeypatch.setenv("MENDFLOW_SECRET_KEY", "the new one")
     lab.redrive()
     assert (lab.args("a"), lab.keys("a")) == ({"key": "the new one"}, 1)
+
+
+def test_the_run_that_a_caller_gets_is_the_one_that_was_stored(make):
+    lab = make("[x:a, {action: x:b, on_error: ignore, when: false}, x:bad]", {"bad": "Boom"}, alert=alert())
+    given = lab.ask("run", "main", {"n": [1]})
+    stored = lab.show(given)
+    assert [each.input for each in given.handlers] == [each.input for each in stored.handlers] == told(lab)
+    given.handlers = stored.handlers = []
+    assert given == stored
