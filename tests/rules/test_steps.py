@@ -173,3 +173,9 @@ def test_a_changed_argument_changes_nothing_else(make):
         "[{id: s, set: [1]}, {action: x:a, with: {list: '{{ s }}'}, retry: 2}, {set: '{{ s }}'}]", {"a": [spoil, "ok"]}
     )
     assert (lab.run().output, lab.args("a")) == ([1], {"list": [1]})
+
+
+def test_a_wide_loop_of_pure_steps_lets_other_work_go_on(make):
+    lab = make("[{for_each: '{{ input.items }}', concurrency: 100, steps: [{set: 1}]}]")
+    assert len(lab.ask("run", "main", {"items": [0] * 10_000}).output) == 10_000
+    assert lab.writes > 10

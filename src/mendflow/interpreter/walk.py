@@ -19,6 +19,7 @@ FAILING = ("stop", "rollback", "cancel", "abandon")  # the directives that keep 
 
 _CHANGING = frozenset({"run", "now", "uuid", "secrets"})
 _ITEMS_PER_BREATH = 256
+_RECORDS_PER_BREATH = 1000
 
 
 class Walk:
@@ -110,7 +111,8 @@ class Walk:
     async def page(self, scope: str, *, written: bool = True) -> Page:
         page = Page(self.root.page.journal, scope)
         self._items += 1
-        if self._items % _ITEMS_PER_BREATH == 0:  # a loop of pure steps must not hog memory or the event loop
+        # A loop of pure or finished steps must not hog memory or the event loop, however many strands it has.
+        if self._items % _ITEMS_PER_BREATH == 0 or len(page.journal.pending) >= _RECORDS_PER_BREATH:
             await self.host.commit()
         if written:
             page.update(await self.host.load(scope))

@@ -8,7 +8,7 @@ from mendflow.store.database import Db
 Row = tuple[str, str, str, int, str, bytes]  # run, scope, key, seq, kind, data
 Changes = tuple[list[Row], list[tuple[str, str, str]], Callable[[Db], None] | None]  # rows, deletions, their blobs
 
-_LONG = 2000  # records
+LONG = 2000  # records
 _UPSERT = (
     "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)"
     " ON CONFLICT (run, scope, key) DO UPDATE SET seq = excluded.seq, kind = excluded.kind, data = excluded.data"
@@ -49,7 +49,7 @@ def of_kinds(db: Db, run: str, kinds: Sequence[str]) -> Iterable[Any]:
 
 
 def is_long(db: Db, run: str) -> bool:
-    return bool(db.row("SELECT 1 FROM journal WHERE run = ? LIMIT 1 OFFSET ?", (run, _LONG)))
+    return bool(db.row("SELECT 1 FROM journal WHERE run = ? LIMIT 1 OFFSET ?", (run, LONG)))
 
 
 def latest(db: Db, run: str, steps: int) -> Iterable[Any]:

@@ -92,7 +92,8 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
             entries |= ledger.entries(unpacker, rows)
         return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
 
-    row, input, request, entries, known = await core.store.read(read)
+    short = await core.store.read(lambda db: None if park is None and journal.is_long(db, run) else read(db))
+    row, input, request, entries, known = short or await core.store.read(read, heavy=True)
     if park is not None:
         entries |= _rejected_around(park.spot, entries)
     return Past(row, await core.catalog.version(row.version), input, request, entries, park, known)

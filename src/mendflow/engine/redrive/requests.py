@@ -1,6 +1,8 @@
 """Starting a redrive: for a person, for a remediation workflow, or when an automatic one is due."""
 
+import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from msgspec import UNSET
@@ -20,7 +22,7 @@ from mendflow.engine.rows import new_run, stored_form
 from mendflow.errors import Failed, Failure, Refused
 from mendflow.interpreter.records import Doubt, Edited, Edits, Entries, Spot
 from mendflow.store import incidents as incident_rows
-from mendflow.store import messages, runs, timers
+from mendflow.store import journal, messages, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known
@@ -131,7 +133,8 @@ async def _plan(
     core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, preview: views.Preview, under: str
 ) -> Entries:
     """Also plans the children that will go on, so that what would stop them is refused now, and all is shown."""
-    made = plan(past, workflow, run, edits)
+    planning = partial(plan, past, workflow, run, edits)
+    made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
     for name in ("kept", "run", "repeated"):
         preview[name].extend(under + path for path in getattr(made, name))
     for path, child, its_edits in made.children:
