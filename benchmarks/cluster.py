@@ -1,6 +1,6 @@
 """Mendflow on PostgreSQL and on Temporal, on servers of its own. Checks the results; prints one JSON line each.
 
-postgres: `chain` on PostgreSQL alone, and with --dbos the peer's figure
+postgres: `chain` and `storm` on PostgreSQL alone, and with --dbos the peer's `chain`
 temporal: `chain` through Temporal, and plain Temporal with one activity a step, on the same server
 scale:    runs whose one step only waits, on 1, 2 and 4 workers
 """
@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import contextlib
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -107,6 +108,10 @@ async def on_postgres(folder, options):
         figures["dbos_runs_per_s"] = json.loads(said.splitlines()[-1])["runs_per_s"]
         figures["times_dbos"] = round(figures["runs_per_s"] / figures["dbos_runs_per_s"], 1)
     say(workload="chain", on="postgres", **figures)
+    environment = os.environ | {"MENDFLOW_STORE": postgres._server().new_database()}
+    storm = [sys.executable, Path(__file__).with_name("engine.py"), "storm", f"-n{options.n or 4000}"]
+    said = subprocess.check_output(storm, env=environment)
+    say(workload="storm", on="postgres", runs_per_s=json.loads(said)["runs_per_s"])
 
 
 @activity.defn

@@ -24,6 +24,7 @@ FORMATS = Path(__file__).with_name("formats")
 PRESENT = len(list(Path(mendflow.store.__file__).with_name("migrations").glob("*.sql")))
 KEY = "the key of the stores in formats/"
 PEOPLE = [{"name": "ada", "age": 36}, {"name": "bob", "age": 36.0, "authorization": "Bearer kept-encrypted"}]
+LARGE = {"text": "y" * 5000, "small": 1}
 WORKFLOWS = {
     "waits": """
 steps:
@@ -84,7 +85,9 @@ async def test_waiting_runs_and_open_incidents_go_on(tmp_path, dump, monkeypatch
     async with Engine(tmp_path) as engine:
         (child,) = await engine.runs(workflow="approval", status="waiting")
         await engine.signal(child.id, "go", "yes")
-        assert (await engine.wait(child.parent)).output == [[1, None, 5000], [2, "yes", 5000]]
+        parent = await engine.wait(child.parent)
+        assert parent.output == [[1, None, 5000], [2, "yes", 5000]]
+        assert parent.input == ({} if dump.stem == "2" else LARGE)
 
         first, second, parked = await engine.incidents()
         assert (await engine.redrive(first.id, input={"missing": 7})).output == ["a", 7]
@@ -123,7 +126,7 @@ async def test_stored_records_are_found(tmp_path, dump, monkeypatch):
 async def add_present_format(folder):
     write_project(folder)
     async with Engine(folder) as engine:
-        await engine.start("waits")
+        await engine.start("waits", LARGE)
         for workflow, input in (("fails", {"key": "a"}), ("fails", {"key": "b"}), ("parks", {})):
             await engine.run(workflow, input)
         for person in PEOPLE:
