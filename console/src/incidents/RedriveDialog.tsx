@@ -62,9 +62,11 @@ function changeOf(before: unknown, text: string): { patch?: unknown; error?: str
   const read = readJson(text);
   if (read.error) return read;
   const patch = mergePatch(before ?? null, read.value);
-  if (JSON.stringify(patch ?? null).includes(MASK) && prettyJson(before).includes(MASK))
+  const carries = (standIn: string) =>
+    JSON.stringify(patch ?? null).includes(standIn) && prettyJson(before).includes(standIn);
+  if (carries(MASK))
     return { patch, error: `A value or list that you changed holds a masked secret, which would be sent as ${MASK}.` };
-  if (reachesIntoOmitted(before, patch))
+  if (carries(OMITTED) || reachesIntoOmitted(before, patch))
     return { patch, error: `${OMITTED} stands for a value too large to edit here. Use \`mendflow redrive\` for that.` };
   return { patch };
 }
