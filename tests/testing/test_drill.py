@@ -106,6 +106,12 @@ def test_made_up_data_ends_a_loop_over_pages(folder, until, last):
     assert (result.notes, result.assumed["page"]) == ([], {"body": {"next": last}})
 
 
+def test_made_up_data_reaches_a_guarded_step_rather_than_end_its_loop(folder):
+    rounds = ["a:page", {"action": "a:save", "when": "page.next != null"}]
+    result = drill(folder.workflow([{"repeat": rounds, "until": "page.next == null", "max": 3}]), "main")
+    assert result.assumed["page"] == {"next": "sample"}
+
+
 def test_with_no_test_the_data_is_made_up_to_reach_the_steps(folder):
     folder.with_alert().workflow(["a:pack", {"set": "{{ input.parcel.weight * 2 }}"}], "child").workflow(
         """

@@ -65,8 +65,13 @@ class Assumptions:
         steps = [way[-1][0] for way in ways(workflow).values()]
         templates = [each for step in steps for each in _templates(step)]
         ends = {step.until for step in steps if isinstance(step, tree.Repeat)}
+        guards = [each for each in templates if isinstance(each, Condition) and each not in ends]
+        guarding = {_last_key(read) for guard in guards for read in _reads(guard)}
         for template in (*templates, workflow.output, *(handler.output for handler in workflow.on_error)):
-            _note_reads(wanted, template, template in ends)
+            for read in _reads(template):
+                # Reaching the steps behind a condition matters more than ending a loop early.
+                may_end = template in ends and _last_key(read) not in guarding
+                _want(wanted, read, _fitting(read, isinstance(template, Condition), may_end))
         for step in reversed(steps):  # what is wanted of a step is wanted of the data that it passes on
             match step:
                 case tree.Set():
@@ -90,15 +95,20 @@ def _templates(step: tree.Step) -> Iterator[tree.Template | None]:
     yield from (handler.output for handler in step.on_error)
 
 
-def _note_reads(wanted: dict[str, Json], template: tree.Template | None, ends_loop: bool) -> None:
+def _reads(template: tree.Template | None) -> Iterator[re.Match[str]]:
     for _, expression in template.expressions() if isinstance(template, Value) else ():
         text, names = getattr(expression, "text", ""), getattr(expression, "names", ())
-        for read in _READ.finditer(text):
-            if read[1] in names:
-                before, after = text[: read.start()].rstrip(), text[read.end() :].lstrip()
-                ending = _ending(before, after) if ends_loop else None
-                suiting = _suiting(before, after, isinstance(template, Condition))
-                _want(wanted, read, suiting if ending is None else ending)
+        yield from (read for read in _READ.finditer(text) if read[1] in names)
+
+
+def _last_key(read: re.Match[str]) -> str:
+    return str(re.findall(r"\w+", read[0])[-1])
+
+
+def _fitting(read: re.Match[str], in_condition: bool, may_end: bool) -> Json:
+    before, after = read.string[: read.start()].rstrip(), read.string[read.end() :].lstrip()
+    ending = _ending(before, after) if may_end else None
+    return _suiting(before, after, in_condition) if ending is None else ending
 
 
 def _ending(before: str, after: str) -> Json:
