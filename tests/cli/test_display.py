@@ -105,6 +105,12 @@ def test_all_that_steps_print_reaches_a_terminal_in_order_before_the_result(cli,
     assert re.findall(r"<(\d+)>", shown) == [str(n) for n in range(500)]
 
 
+def test_a_terminal_gets_the_last_words_of_a_step_that_ends_its_process(cli, terminal):
+    cli.write("say.py", "import os\ndef last():\n    print('last words', flush=True)\n    os._exit(7)")
+    cli.workflow("steps: ['say:last']")
+    assert terminal("run", "main")("last words").count("last words") == 1
+
+
 def test_a_terminal_cuts_a_list_to_its_width_in_cells(cli, terminal):
     cli.workflow(f"steps: [{{fail: {'漢' * 150}}}]")
     cli.incident()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _LATEST_STEPS = 50
 _MOST_HELD = 200
+_AT_ONCE_A_SECOND = 50
 _SHORTEST_PAUSE = 0.1
 _SHARE_OF_TIME = 0.05  # the most that watching may take from the run
 
@@ -38,18 +40,21 @@ def styled(lines: Iterable[Line], width: int | None) -> Segments:
 
 
 class _Region(Live):
-    """Whatever is printed above it has it drawn anew, so that is saved up for the next frame."""
+    """Whatever is printed above it has it drawn anew, so most of a flood of lines is saved up for the next frame."""
 
     def __init__(self, console: Console, content: RenderableType) -> None:
         super().__init__(
             content, console=console, transient=True, refresh_per_second=8, redirect_stdout=False, redirect_stderr=False
         )
         self._held: list[Segment] = []
+        self._printed: deque[float] = deque(maxlen=_AT_ONCE_A_SECOND)
 
     def print_above(self, lines: str) -> None:
         with self._lock:
             self._held.append(Segment(lines))
-            if len(self._held) > _MOST_HELD:
+            calm = len(self._printed) < _AT_ONCE_A_SECOND or time.monotonic() - self._printed[0] > 1
+            if calm or len(self._held) > _MOST_HELD:  # a line that is held is lost if the process dies
+                self._printed.append(time.monotonic())
                 self.refresh()
 
     def refresh(self) -> None:
