@@ -127,7 +127,8 @@ calls = []
 def look():
     calls.append(1)
     return {"calls": len(calls), "pid": os.getpid(), "random": random.random(), "forker": os.getppid(),
-            "files": psutil.Process().num_fds(), "folder": os.getcwd(), "zone": time.tzname[0]}
+            "files": psutil.Process().num_fds(), "folder": os.getcwd(), "zone": time.tzname[0],
+            "umask": os.umask(0), "stdin": open("/dev/stdin").read()}
 def wait(code=None):
     open("pid", "w").write(f"{os.getpid()}\\n")
     while not os.path.exists("go"):
@@ -165,6 +166,11 @@ async def test_an_isolated_attempt_sees_the_present_surroundings_and_code(projec
     await started(project)
     monkeypatch.setenv("TZ", "ABC-3")
     assert (await isolated("look"))["zone"] == "ABC"
+    umask = os.umask(0o076)
+    try:
+        assert (await isolated("look"))["umask"] == 0o076
+    finally:
+        os.umask(umask)
     monkeypatch.chdir(tmp_path)
     assert (await isolated("look"))["folder"] == str(tmp_path)
     project.write("shop.py", "def look(): return 'edited'")

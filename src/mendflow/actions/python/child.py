@@ -57,6 +57,8 @@ async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.
 def main(reports: int) -> None:
     if not (given := sys.stdin.buffer.read()):  # the attempt was given up before it began
         return
+    with Path(os.devnull).open() as nothing:  # /dev/stdin cannot be opened while it is a socket
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
     request = msgspec.json.decode(given, type=Request)
     sys.path[:] = request.search_path
     owner = _Owner(reports)

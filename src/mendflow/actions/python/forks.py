@@ -6,6 +6,8 @@ with, and let children outlive their owner.
 
 import asyncio
 import os
+import re
+import resource
 import socket
 import subprocess
 import sys
@@ -20,6 +22,7 @@ from mendflow.actions.threads import in_thread
 from mendflow.errors import Unavailable
 
 _STDERR = 2
+_LIMITS = [number for name, number in vars(resource).items() if name.startswith("RLIMIT_")]
 
 
 def _surroundings() -> object:
@@ -27,7 +30,9 @@ def _surroundings() -> object:
     stats = [os.fstat(_STDERR)]
     with suppress(OSError):  # a working folder need not be readable
         stats.append(Path().stat())
-    return dict(os.environ), [(stat.st_dev, stat.st_ino) for stat in stats], os.geteuid(), os.getegid()
+    umask = [re.findall(r"Umask:.*", file.read_text(errors="replace")) for file in Path("/proc/self").glob("status")]
+    limits = [*map(resource.getrlimit, _LIMITS), umask, os.getpriority(os.PRIO_PROCESS, os.getpid())]
+    return dict(os.environ), [(stat.st_dev, stat.st_ino) for stat in stats], os.geteuid(), os.getegid(), limits
 
 
 class _Forker:
