@@ -17,9 +17,9 @@ test: $(INSTALLED) $(if $(shell command -v npm),console-check)
 	$(BIN)/pytest -n 2
 
 # `make bench PEERS=DIR` also measures DBOS and Restate; benchmarks/compare.py says what DIR holds.
-bench: $(INSTALLED)
+bench: $(INSTALLED) console
 	$(BIN)/python benchmarks/compare.py $(if $(PEERS),--peers $(PEERS))
-	$(BIN)/python benchmarks/features.py
+	for name in features authoring testing lists console cluster soak; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 install: $(INSTALLED)
 

@@ -1,5 +1,7 @@
 """The headline table: each workload three times, back to back with its peer, as medians.
 
+Exits with 1 if a figure falls short of what it must reach.
+
 --peers names a folder with the drivers `dbos_peer.py` and `restate_peer.py`, each of which takes a workload and prints
 one JSON line. Their libraries and Restate's server are installed under `.peers/`. Without it, no peer is measured.
 """
@@ -28,20 +30,22 @@ class Row(NamedTuple):
     figure: str
     ours: str
     peer: str = ""
+    must_reach: float | None = None  # the gain; without a peer, the figure itself
     sync_delay_ms: int | None = None
 
 
 DBOS_CHAIN = "dbos chain -n 1200 --db postgres"
 ROWS = [
-    Row("`chain` over HTTP", "runs_per_s", "served.py chain -n 6000", "restate chain -n 3000"),
-    Row("`storm` over HTTP", "runs_per_s", "served.py storm -n 4000", "restate storm -n 3000"),
-    Row("`chain` through `Engine`", "runs_per_s", "engine.py chain -n 10000", DBOS_CHAIN),
-    Row("the same with plain `def` actions", "runs_per_s", "engine.py plain_chain -n 10000", DBOS_CHAIN),
+    Row("`chain` over HTTP", "runs_per_s", "served.py chain -n 6000", "restate chain -n 3000", 2),
+    Row("`storm` over HTTP", "runs_per_s", "served.py storm -n 4000", "restate storm -n 3000", 2),
+    Row("`chain` through `Engine`", "runs_per_s", "engine.py chain -n 10000", DBOS_CHAIN, 10),
+    Row("the same with plain `def` actions", "runs_per_s", "engine.py plain_chain -n 10000", DBOS_CHAIN, 5),
     Row("`storm` through `Engine`", "runs_per_s", "engine.py storm -n 4000", "dbos storm -n 600 --db postgres"),
-    Row("`latency`", "p50_ms", "engine.py latency -n 500", "dbos latency -n 500 --db postgres"),
-    Row("`long`", "steps_per_s", "engine.py long -n 3000", "dbos long -n 3000 --db postgres"),
-    Row("cold `mendflow run`", "seconds", "startup.py", "dbos startup --db sqlite"),
-    Row("`chain` with 5 ms added to every sync", "runs_per_s", "engine.py chain -n 6000", sync_delay_ms=5),
+    Row("`latency`", "p50_ms", "engine.py latency -n 500", "dbos latency -n 500 --db postgres", 3),
+    Row("`long`", "steps_per_s", "engine.py long -n 3000", "dbos long -n 3000 --db postgres", 3),
+    Row("cold `mendflow run`", "seconds", "startup.py", "dbos startup --db sqlite", 1),
+    Row("`chain` with 5 ms added to every sync", "runs_per_s", "engine.py chain -n 6000", "", 1000, 5),
+    Row("the same", "syncs_per_run", "engine.py chain -n 6000", sync_delay_ms=5),
     Row("a lone five-step run", "syncs_per_run", "engine.py latency -n 500", sync_delay_ms=0),
 ]
 
@@ -82,11 +86,13 @@ def compare(row, peers, servers, shim, repeats):
             theirs.append(measure(driver, row.figure, servers))
     cells = [row.title, row.figure.replace("_per_", "/").replace("_", " "), f"{statistics.median(ours):,g}"]
     if not name:
-        return [*cells, "", "", ""]
+        must = None if row.peer else row.must_reach
+        return [*cells, "", "", "", f"{must:,}" if must else ""], not must or statistics.median(ours) >= must
     ratio = statistics.median(ours) / statistics.median(theirs)
     gain = ratio if row.figure.endswith("_per_s") else 1 / ratio
     peer = "Restate" if name == "restate" else f"DBOS, {'PostgreSQL' if 'postgres' in row.peer else 'SQLite'}"
-    return [*cells, peer, f"{statistics.median(theirs):,g}", f"{gain:.2f}x"]
+    cells += [peer, f"{statistics.median(theirs):,g}", f"{gain:.2f}x", f"{row.must_reach}x" if row.must_reach else ""]
+    return cells, gain >= (row.must_reach or 0)
 
 
 def main():
@@ -99,10 +105,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         shim = f"{scratch}/slow_sync.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "slow_sync.c"], check=True)
-        print("| workload | figure | Mendflow | peer | its figure | gain |\n" + "|---" * 6 + "|")
-        for row in ROWS:
-            if options.k in row.title:
-                print("|", " | ".join(compare(row, options.peers, servers, shim, options.repeats)), "|", flush=True)
+        print("| workload | figure | Mendflow | peer | its figure | gain | must reach |\n" + "|---" * 7 + "|")
+        missed = []
+        for row in (row for row in ROWS if options.k in row.title):
+            cells, reached = compare(row, options.peers, servers, shim, options.repeats)
+            print("|", " | ".join(cells), "|", flush=True)
+            missed += [] if reached else [row.title]
+    if missed:
+        sys.exit(f"Too slow: {', '.join(missed)}")
 
 
 if __name__ == "__main__":

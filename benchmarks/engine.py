@@ -19,6 +19,7 @@ from mendflow import Engine
 
 PROJECT = Path(__file__).with_name("project")
 WARM_UP = 20
+STEPS = {"storm": 4, "long": 1}  # for each of -n, where that is not 5
 
 
 def expect(what, got, wanted):
@@ -95,11 +96,15 @@ async def main(options, folder):
         commits, synced = engine.core.store.writer.commits, syncs()
         figures, wanted = await measure(engine, options)
         figures["commits"] = engine.core.store.writer.commits - commits
-        if synced:
+        if "SYNC_DELAY_US" in os.environ:
+            expect("syncs for each commit", syncs() - synced >= figures["commits"], True)
             figures["syncs_per_run"] = round((syncs() - synced) / options.n, 2)
         figures["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     async with Engine(folder) as reopened:
         stored = Counter((run.workflow, run.status) for run in await reopened.runs())
+        query = "SELECT count(*) FROM journal WHERE kind = 'ended'"
+        (steps,) = await reopened.core.store.read(lambda db: db.row(query))
+    expect("stored steps", steps, 5 * WARM_UP + options.n * STEPS.get(options.workload, 5))
     expect("stored runs", stored, Counter(wanted) + Counter({("chain", "completed"): WARM_UP}))
     print(json.dumps({"peer": "mendflow", "workload": options.workload, "n": options.n} | figures))
 

@@ -1,6 +1,7 @@
 """A server under steady mixed load: successes, failures with their handler, webhooks, lists, redrives and retention.
 
-Prints its memory and the latency of `chain` for each tenth of the time.
+Prints its memory and the latency of `chain` for each tenth of the time. Fails if the last tenths are worse than
+the third and fourth, by when retention has set in.
 """
 
 import argparse
@@ -16,6 +17,8 @@ import uvloop
 from engine import expect
 from served import serving
 
+ALLOWED_GROWTH = {"rss_mb": 1.05, "p50_ms": 1.5}
+
 
 async def paced(per_second, work):
     began = time.perf_counter()
@@ -25,7 +28,7 @@ async def paced(per_second, work):
 
 
 async def soak(driver, server, seconds):
-    http, times = driver.http, []
+    http, times, tenths = driver.http, [], []
 
     async def chain():
         began = time.perf_counter()
@@ -52,8 +55,12 @@ async def soak(driver, server, seconds):
                 json.dumps({"seconds": tenth * seconds / 10} | {k: round(v, 1) for k, v in figures.items()}), flush=True
             )
             times.clear()
+            tenths.append(figures)
         for task in tasks:
             task.cancel()
+    for figure, growth in ALLOWED_GROWTH.items():
+        early, late = (min(each[figure] for each in some) for some in (tenths[2:4], tenths[-2:]))
+        expect(f"{figure} stayed flat", late <= early * growth, True)
 
 
 async def main(seconds, folder):

@@ -67,7 +67,9 @@ async def time_loop(bench, n, steps, input=None, **others):
     bench.write(main=steps, **others)
     mendflow, input = await bench.open(), {"items": list(range(n)), **(input or {})}
     with bench.timed():
-        expect("items", await output(mendflow, input), n)
+        run = await mendflow.run("main", input)
+    expect("error and items", (run.error, run.output), (None, n))
+    return run
 
 
 # One run
@@ -134,7 +136,8 @@ async def isolate(bench, n):
 @feature("item of 3 attempts", 100, 1_000, 10_000)
 async def retries(bench, n):
     flaky = {"action": "steps:flaky", "retry": {"attempts": 3, "delay": "1ms", "backoff": 2}}
-    await time_loop(bench, n, each(flaky, concurrency=100))
+    run = await time_loop(bench, n, each(flaky, concurrency=100))
+    expect("attempts", sum(len(step.attempts) for step in run.steps), 3 * n)
 
 
 @feature("undo", 100, 1_000, 10_000)
@@ -152,7 +155,10 @@ async def http(bench, n):
     import aiohttp
     from aiohttp import web
 
+    requests = itertools.count()
+
     async def answer(_):
+        next(requests)
         return web.json_response({"ok": True})
 
     runner = web.ServerRunner(web.Server(answer, access_log=None))
@@ -160,6 +166,7 @@ async def http(bench, n):
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     url = f"http://127.0.0.1:{runner.addresses[0][1]}/"
     await time_loop(bench, n, each({"action": "http", "with": {"url": url}}, concurrency=50))
+    expect("requests", next(requests), n)
     if bench.interface == "python":
         async with aiohttp.ClientSession() as session:
 
@@ -177,6 +184,8 @@ async def http(bench, n):
 async def datastore(bench, n):
     write = {"action": "datastore", "with": {"action": "upsert", "table": "t", "key": "{{ item }}", "data": {"n": 1}}}
     await time_loop(bench, n, each(write, concurrency=100))
+    async with bench.stored() as engine:
+        expect("records", len(await engine.operations.records("t", limit=n + 1)), n)
 
 
 async def customers(bench, n):
@@ -200,7 +209,7 @@ async def searched_customers(bench, n):
     await customers(bench, n)
     find = {"action": "find", "table": "customers", "where": {"email": "c{{ item }}@example.com"}}
     bench.write(main=each({"action": "datastore", "with": find})[:1])
-    await output(await bench.open(), {"items": [0]})
+    await output(await bench.open(), {"items": [0]})  # `lists.py records` times this, and the filling
     await asyncio.gather(*record_index._filling.values())
     await bench.close()
 
@@ -226,7 +235,7 @@ async def masking_200_secrets(bench, n):
     mendflow = await bench.open()
     with bench.timed():
         texts = await output(mendflow, {"items": list(range(n))})
-    expect("masked", sum(os.environ["MENDFLOW_SECRET_S7"] not in text for text in texts), n)
+    expect("masked", texts, [f"order {item}, key ***" for item in range(n)])
 
 
 # Many runs
@@ -320,6 +329,8 @@ async def killed_midway(bench, n):
     os.environ["BROKEN"] = "1"
     async with Engine(bench.folder) as engine:
         await asyncio.gather(*(engine.start("main") for _ in range(n)))
+        while int(os.environ.get("HANGING", 0)) < n:
+            await asyncio.sleep(0.01)
         os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -418,6 +429,8 @@ async def check_command(bench, n):
 async def run_command(bench, n):
     write_many(bench, n)
     mendflow = await bench.open()
+    began = time.perf_counter()
     await output(mendflow, workflow="w0")
+    bench.figures[f"first_by_{bench.interface}_ms"] = round(1000 * (time.perf_counter() - began))
     with bench.timed():
         expect("output", await output(mendflow, workflow="w0"), {"i": 1, "ok": True})

@@ -1,9 +1,12 @@
 """The benchmarks' actions. Each returns a small dict, as the peers' steps do."""
 
 import asyncio
+import itertools
 import os
 
 import mendflow
+
+_hanging = itertools.count(1)
 
 
 async def step(i: int) -> dict:
@@ -39,4 +42,5 @@ async def unless_broken(i: int) -> int:
 
 async def hang_if_broken() -> None:
     if os.environ.get("BROKEN"):
+        os.environ["HANGING"] = str(next(_hanging))
         await asyncio.Event().wait()
