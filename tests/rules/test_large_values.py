@@ -1,5 +1,6 @@
 """A large value is stored once and read once, however many runs it is passed to."""
 
+import asyncio
 import json
 
 import pytest
@@ -113,3 +114,17 @@ def test_a_caller_can_leave_large_values_unread(make, codings):
     assert (run.input, run.output, run.steps[0].input) == ({"rows": omitted, "small": 1}, omitted, {"rows": omitted})
     assert codings == []
     assert lab.within(lambda engine: engine.omitting_over(omitted["$omitted"]).runs())[0].output == ROWS
+
+
+def test_a_bulk_redrive_reports_runs_that_retention_has_removed_meanwhile(make):
+    lab = make("[x:send]", {"send": ["Boom", "Boom", "ok"]}, {"limits": {"retention": "1s"}})
+    for number in range(2):
+        lab.run(input={"rows": ROWS[number:]})
+
+    async def command(engine):
+        redriving = asyncio.ensure_future(engine.redrive_all(rate=0.1))
+        await asyncio.sleep(5)
+        return (await engine.operations.prune()).runs, await redriving
+
+    pruned, runs = lab.within(command)
+    assert (pruned, [run.input["rows"] for run in runs]) == (2, [ROWS, ROWS[1:]])

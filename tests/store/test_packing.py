@@ -5,9 +5,11 @@ import sqlite3
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.json import Decoder
 
+from mendflow.interpreter.records import Attempt, Ended
 from mendflow.secrets import Vault
-from mendflow.store.packing import Packer, Unpacker, confidential_id, is_in_clear
+from mendflow.store.packing import Packer, Unpacker, WaryUnpacker, confidential_id, is_in_clear
 
 SECRET = "a-secret-of-some-length"
 VAULT = Vault(None, {"MENDFLOW_SECRET_S": SECRET})
@@ -58,3 +60,21 @@ def test_a_value_that_is_passed_from_run_to_run_stays_whole_and_its_secrets_hidd
             in_clear = [piece for piece in pieces if is_in_clear(piece)]
             assert not any(confidential or SECRET.encode() in piece for piece in in_clear)
             assert not (all_clear and (confidential or VAULT.mask(value) != value))
+
+
+def test_a_value_is_encrypted_once_it_holds_a_secret_though_a_copy_lies_in_clear():
+    with contextlib.closing(sqlite3.connect(":memory:")) as raw:
+        db, before = Blobs(raw), Packer(Vault(None, {}), "0r", {})
+        before.pack({"a": LONG + SECRET})
+        before.write_blobs(db)
+        db.pack("1r", {"a": LONG + SECRET, "b": 1}, {})
+        assert [[is_in_clear(blob) for blob in db.used_by(run)] for run in ("0r", "1r")] == [[True], [False]]
+
+
+def test_a_credential_that_format_2_parted_from_its_key_is_noticed():
+    with contextlib.closing(sqlite3.connect(":memory:")) as raw:
+        db = Blobs(raw)
+        db.execute("INSERT INTO blobs VALUES ('h', ?)", [b'{"token":"abc"}'])
+        unpacker = WaryUnpacker(VAULT, db, None, Attempt)
+        ended = unpacker.unpack_record(b'+[{"at":1,"value":{"auth":null}},{"auth":"h"}]', Decoder(Ended).decode)
+        assert (ended.value, unpacker.all_clear) == ({"auth": {"token": "abc"}}, False)

@@ -59,10 +59,11 @@ async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list
     def search(db: Db) -> tuple[list[Json], bool]:
         present = record_index.indexes(core, db, table) if where else []
         usable = [index for index in present if index.is_filled and set(index.fields).issubset(where)]
+        no_room = sum(index.is_filled for index in present) == record_index.MOST_FOR_A_TABLE
         if best := max(usable, key=lambda index: len(index.fields), default=None):
-            return _matching(core, sorted(best.candidates(db, where)), where), best.fields == fields
+            return _matching(core, sorted(best.candidates(db, where)), where), best.fields == fields or no_room
         clues = [_clue(*pair) for pair in where.items() if pair[1] is not None]
-        return _matching(core, tables.scan(db, core.project, table, clues), where), not where
+        return _matching(core, tables.scan(db, core.project, table, clues), where), not where or no_room
 
     found, well_served = await core.store.read(search, heavy=True)
     if not well_served:

@@ -106,17 +106,16 @@ def with_trend(core: Core, db: Db, group: views.Group, *, closed_too: bool) -> r
     return reports.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
 
 
-def whole(core: Core, db: Db, row: RunRow, last_steps: int | None = None) -> views.Run:
-    return Viewer(core, db).whole(row, last_steps)
-
-
 class Viewer:
-    """Shows runs within one read. A large value that many of their steps or inputs hold is read only once."""
+    """Shows runs within one read. A large value that many of their steps or inputs hold is read only once.
 
-    def __init__(self, core: Core, db: Db, largest: int | None = None) -> None:
+    Viewers that are given the same `inputs` also share the large inputs that they have shown.
+    """
+
+    def __init__(self, core: Core, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None) -> None:
         self._core, self._db = core, db
         self._unpacker = WaryUnpacker(core.vault, db, largest, spared=Attempt)  # whose value is its logs
-        self._large_inputs: dict[bytes, Json] = {}
+        self._large_inputs = {} if inputs is None else inputs
 
     def listed(self, row: RunRow) -> views.Run:
         """Without steps and handlers."""

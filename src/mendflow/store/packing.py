@@ -126,7 +126,7 @@ class Packer:
         return id(value) in self.known or (_splits(value) and any(id(part) in self.known for part in value.values()))
 
     def _whole(self, data: bytes) -> bytes:
-        return self._seal(data) if len(data) <= _LARGE else b"@" + self._keep(None, data).hash.encode()
+        return self._seal(data) if len(data) <= _LARGE else b"@" + self._keep(data)[0].encode()
 
     def _split(self, value: Json) -> tuple[Json, Json]:
         """The value without what is large, and the hash of the whole or of each such part."""
@@ -140,23 +140,24 @@ class Packer:
         }
         return value | dict.fromkeys(hashes), hashes
 
-    def _keep(self, value: Json, data: bytes) -> Large:
-        # The hashes of confidential runs tell nobody that two of them were given the same data.
-        hash = hashlib.sha256(self._run.encode() + data if self._confidential else data).hexdigest()
+    def _keep(self, data: bytes) -> tuple[str, bytes]:
+        """An encrypted blob never has the hash of one in clear, nor does a hash link two confidential runs."""
         sealed = self._seal(data)
+        salted = data if sealed is data else (self._run.encode() if self._confidential else b"!") + data
+        hash = hashlib.sha256(salted).hexdigest()
         if hash not in self._used:
             self._used.add(hash)
             self._blobs[hash] = sealed
-        return Large(value, hash, sealed[:1])
+        return hash, sealed[:1]
 
     def _hash_if_large(self, value: Json) -> str | None:
         large = self.known.pop(id(value), None)
         if large is None or (large.mark == b"#") != self._confidential:
             if len(data := encode(value)) <= _LARGE:
                 return None
-            large = self._keep(value, data)
-            if len(self.known) >= _REMEMBERED:
-                del self.known[next(iter(self.known))]
+            large = Large(value, *self._keep(data))
+            if len(remembered := list(self.known)) >= _REMEMBERED:
+                self.known.pop(remembered[0], None)  # a transaction's thread may use it too
         elif large.hash not in self._used:
             self._used.add(large.hash)
             self._blobs[large.hash] = large
@@ -175,6 +176,7 @@ class Unpacker:
         self._shared = {} if shared is None else shared
 
     def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] | None = None) -> Any:
+        """`decoder` is for a value that was packed as a struct."""
         if data is None:
             return None
         if data[:1] == b"&":
@@ -230,6 +232,11 @@ class WaryUnpacker(Unpacker):
         if type(record) is self._spared and hashes:
             super()._part(hashes)
         super()._fill(record, hashes)
+
+    def _joined(self, rest: Json, hashes: Json) -> Json:
+        if isinstance(hashes, dict) and any(map(self._cipher.marks_a_secret, hashes)):  # as format 2 could store it
+            self.all_clear = False
+        return super()._joined(rest, hashes)
 
     def _part(self, hash: str) -> Json:
         if self._largest is not None and hash not in self._shared:

@@ -132,7 +132,7 @@ class Sqlite:
         self._slow_in_a_row = self._slow_in_a_row + 1 if time.perf_counter() - began > _QUICK_COMMIT else 0
         self._commits += 1
         if self._commits % _COMMITS_TO_A_CHECKPOINT == 0:
-            with contextlib.suppress(*_FAULTS):  # the commit stands, and the log keeps what could not be moved
+            with contextlib.suppress(sqlite3.Error):  # the commit stands, and the log keeps what could not be moved
                 self._writing.rows("PRAGMA wal_checkpoint")
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
@@ -161,6 +161,8 @@ class Sqlite:
             with contextlib.closing(sqlite3.connect(unfinished)) as into:
                 db.raw.backup(into)
 
+        if not self.shared:
+            raise Refused("A store in memory keeps no definitions, so a copy of it could not go on")
         if target.exists():
             raise Refused(f"{target} exists already; name a new file", code="ALREADY_EXISTS")
         unfinished = target.with_name(f"{target.name}.partial")

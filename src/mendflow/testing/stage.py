@@ -249,4 +249,4 @@ def _more_is_due(core: Core, db: Db) -> bool:
 def _everything(core: Core, db: Db) -> tuple[list[views.Run], list[views.Incident]]:
     rows = runs.newest(db, core.project, workflow=None, status=None, before=None, limit=None)
     found = incidents.oldest(db, core.project, closed_too=True, limit=None)
-    return [viewing.whole(core, db, row) for row in reversed(rows)], [viewing.incident(core, row) for row in found]
+    return [*map(viewing.Viewer(core, db).whole, reversed(rows))], [viewing.incident(core, row) for row in found]

@@ -10,10 +10,8 @@ from mendflow.engine.core import Core
 from mendflow.engine.redrive import requests
 from mendflow.errors import Refused
 from mendflow.store import incidents
-from mendflow.store.database import Db
 from mendflow.store.packing import Known
-from mendflow.store.runs import RunRow
-from mendflow.values import new_id
+from mendflow.values import Json, new_id
 
 _PLANNED_AT_ONCE = 100
 
@@ -43,7 +41,9 @@ async def redrive(
         heavy=True,
     )
     family, planning, done = new_id(), asyncio.Semaphore(_PLANNED_AT_ONCE), 0
-    held: Known = {}  # the parked items of one run all read its input and its list, which may be large
+    # The parked items of one run all have its input and its list, which may be large.
+    held: Known = {}  # keeps them in `core.large` from one redrive to the next
+    inputs: dict[bytes, Json] = {}
 
     async def start(id: str) -> str | views.Preview:
         nonlocal held
@@ -58,12 +58,13 @@ async def redrive(
         finally:
             planning.release()
 
-    async def one(id: str) -> RunRow | views.Preview | views.Skipped:
+    async def one(id: str) -> views.Run | views.Preview | views.Skipped:
         nonlocal done
         try:
             if not isinstance(started := await start(id), str):
                 return started
-            return await requests.ending_of(core, started, or_stuck=True)
+            ended = await requests.ending_of(core, started, or_stuck=True)
+            return await core.store.read(lambda db: viewing.Viewer(core, db, largest, inputs).listed(ended))
         except Refused as refusal:
             return views.Skipped(id, str(refusal))
         finally:
@@ -80,13 +81,7 @@ async def redrive(
                 await asyncio.sleep(max(0, next_at - loop.time()))
                 next_at = max(next_at, loop.time() - 1 / rate) + 1 / rate
             tasks.append(asyncio.create_task(one(id)))
-        results = await asyncio.gather(*tasks)
+        return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
-
-    def shown(db: Db) -> list[views.Run | views.Preview | views.Skipped]:
-        viewer = viewing.Viewer(core, db, largest)
-        return [viewer.listed(each) if isinstance(each, RunRow) else each for each in results]
-
-    return await core.store.read(shown, heavy=True)

@@ -191,7 +191,7 @@ async def list_bulk_redrives(call: Call) -> wire.BulkRedrivePage:
 async def get_bulk_redrive(
     call: Call, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
 ) -> wire.BulkRedrive:
-    """Show a bulk redrive's progress, and then its results."""
+    """Show a bulk redrive's progress, and then its results, with the `largest` that it was started with."""
     bulk, task = _bulk(call, id)
     await asyncio.wait([task], timeout=wait)
     return bulk
