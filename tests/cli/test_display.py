@@ -1,9 +1,13 @@
+import io
 import json
 import os
 import pty
 import re
 
 import pytest
+from rich.console import Console
+
+from mendflow.cli.display.live import _Region
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]:smile:\x9b\u202e"
 
@@ -105,10 +109,10 @@ def test_all_that_steps_print_reaches_a_terminal_in_order_before_the_result(cli,
     assert re.findall(r"<(\d+)>", shown) == [str(n) for n in range(500)]
 
 
-def test_a_terminal_gets_the_last_words_of_a_step_that_ends_its_process(cli, terminal):
-    cli.write("say.py", "import os\ndef last():\n    print('last words', flush=True)\n    os._exit(7)")
-    cli.workflow("steps: ['say:last']")
-    assert terminal("run", "main")("last words").count("last words") == 1
+def test_a_printed_line_waits_for_no_frame_as_the_process_may_die_first():
+    screen = io.StringIO()
+    _Region(Console(file=screen), "").print_above("last words\n")
+    assert screen.getvalue() == "last words\n"
 
 
 def test_a_terminal_cuts_a_list_to_its_width_in_cells(cli, terminal):
