@@ -48,11 +48,17 @@ async def soak(driver, server, seconds):
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(paced(*load)) for load in loads]
         for tenth in range(1, 11):
+            ours, theirs = time.process_time(), sum(server.cpu_times()[:2])
             await asyncio.sleep(seconds / 10)
             cuts = statistics.quantiles(times, n=100)
             figures = {"rss_mb": round(server.memory_info().rss / 1e6), "p50_ms": cuts[49], "p99_ms": cuts[98]}
+            # The client's work never changes, so its processor time shows when the machine itself is slower.
+            figures |= {
+                "server_cpu_s": sum(server.cpu_times()[:2]) - theirs,
+                "client_cpu_s": time.process_time() - ours,
+            }
             print(
-                json.dumps({"seconds": tenth * seconds / 10} | {k: round(v, 1) for k, v in figures.items()}), flush=True
+                json.dumps({"seconds": tenth * seconds / 10} | {k: round(v, 2) for k, v in figures.items()}), flush=True
             )
             times.clear()
             tenths.append(figures)
