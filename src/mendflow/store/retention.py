@@ -8,10 +8,12 @@ from mendflow.store.database import Db
 def ended_before(
     db: Db, project: str, workflow: str, status: str, is_dev: int, past: tuple[float, str], before: float, limit: int
 ) -> list[Any]:
-    """Each as `started_at` and id, which is also what `past` is."""
+    """Each as `started_at` and id, which is also what `past` is. It passes over runs that have an open incident."""
     return db.rows(
         "SELECT started_at, id FROM runs WHERE project = ? AND workflow = ? AND status = ? AND is_dev = ?"
-        " AND started_at >= ? AND (started_at > ? OR id > ?) AND started_at < ? ORDER BY started_at, id LIMIT ?",
+        " AND started_at >= ? AND (started_at > ? OR id > ?) AND started_at < ?"
+        " AND NOT EXISTS (SELECT 1 FROM incidents WHERE run = runs.id AND closed_at IS NULL)"
+        " ORDER BY started_at, id LIMIT ?",
         (project, workflow, status, is_dev, past[0], *past, before, limit),
     )
 
