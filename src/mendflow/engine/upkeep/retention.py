@@ -24,7 +24,7 @@ async def prune(core: Core) -> reports.Pruned:
     for workflow, status, is_dev in itertools.product(workflows, runs.ENDINGS, (0, 1)):
         older = partial(retention.ended_before, project=project, workflow=workflow, status=status, is_dev=is_dev)
         past = (0.0, "")
-        while found := await core.store.read(partial(older, past=past, before=cutoff, limit=_AT_ONCE), heavy=True):
+        while found := await core.store.read(partial(older, past=past, before=cutoff, limit=_AT_ONCE)):
             past = found[-1]
             removed += await core.store.write(partial(_remove_unneeded, [id for _, id in found], cutoff))
             await asyncio.sleep(_BREATHER)
