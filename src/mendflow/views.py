@@ -10,6 +10,7 @@ from mendflow.errors import Kind
 from mendflow.values import Json
 
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
+Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
 
 
 class View(msgspec.Struct, gc=False):
@@ -105,6 +106,7 @@ class Incident(View):
     created_at: datetime
     retry_at: datetime | None  # of the next automatic redrive
     closed_at: datetime | None
+    resolution: Resolution | None  # what closed it
     busy_with: str | None  # the run that is redriving it or rolling it back
 
 

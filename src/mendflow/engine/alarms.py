@@ -16,4 +16,4 @@ def clear(tx: Tx, name: str, family: str | None = None) -> None:
     if (incident := incident_rows.of_alarm(tx.db, tx.core.project, name)) is not None:
         incident_rows.set_alarm(tx.db, tx.core.project, name, None)
         if incident.closed_at is None:
-            incidents.close(tx, incident, "resolved", family)
+            incidents.close(tx, incident, "recovered", family)

@@ -16,6 +16,7 @@ from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.runs import RunRow
 from mendflow.values import Json, encode, new_id
+from mendflow.views import Resolution
 
 REDRIVE_TIMER = "redrive"
 
@@ -111,8 +112,9 @@ def _save(tx: Tx, row: IncidentRow) -> None:
     tx.announce("incident", row.id, row.workflow, row.state)
 
 
-def close(tx: Tx, row: IncidentRow, state: str, family: str | None) -> None:
-    row.state, row.closed_at, row.busy = state, tx.now, None
+def close(tx: Tx, row: IncidentRow, resolution: Resolution, family: str | None) -> None:
+    row.state = "resolved" if resolution in ("redriven", "recovered") else "dismissed"
+    row.resolution, row.closed_at, row.busy = resolution, tx.now, None
     stop_retrying(tx, row)
     _save(tx, row)
     tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
@@ -133,12 +135,12 @@ def after_run(tx: Tx, run: RunRow, troubles: list[Trouble], redriven: IncidentRo
         open_one(tx, trouble, run.family, run.id, redriven if again else None)
         redriven = None if again else redriven
     if redriven is not None:
-        close(tx, redriven, "resolved", run.family)
+        close(tx, redriven, "redriven", run.family)
 
 
 def after_rollback(tx: Tx, row: IncidentRow, outcome: Outcome, family: str) -> None:
     if outcome.undo_error is None:
-        return close(tx, row, "dismissed", family)
+        return close(tx, row, "rolled_back", family)
     row.busy, row.state = None, "open"
     row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, outcome.undo_error)))
     row.in_doubt = _paths(outcome.doubts)

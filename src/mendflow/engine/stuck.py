@@ -45,4 +45,4 @@ async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
 def resolve(tx: Tx, row: RunRow) -> None:
     for incident in incident_rows.of_run(tx.db, row.id):
         if incident.kind == "stuck" and incident.closed_at is None:
-            incidents.close(tx, incident, "resolved", row.family)
+            incidents.close(tx, incident, "recovered", row.family)

@@ -78,6 +78,7 @@ def incident(core: Core, row: IncidentRow) -> views.Incident:
         created_at=moment(row.created_at),
         retry_at=moment(row.retry_at) if row.retry_at else None,
         closed_at=moment(row.closed_at) if row.closed_at else None,
+        resolution=row.resolution,  # type: ignore[arg-type]
         busy_with=row.busy,
     )
 

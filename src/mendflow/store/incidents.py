@@ -32,6 +32,7 @@ class IncidentRow(msgspec.Struct):
     redrives: int = 0  # automatic ones so far
     retry_at: float | None = None
     closed_at: float | None = None
+    resolution: str | None = None
 
 
 _FIELDS = IncidentRow.__struct_fields__

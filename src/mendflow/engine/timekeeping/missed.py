@@ -54,7 +54,7 @@ async def redrive(core: Core, id: str, options: requests.Options, actor: str, *,
         return [schedules.start(tx, schedule, at, None, family).id for at in some]
 
     def resolve(tx: Tx) -> str:
-        incidents.close(tx, incidents.free(core, tx.db, id), "resolved", family)
+        incidents.close(tx, incidents.free(core, tx.db, id), "redriven", family)
         tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started)})
         ahead = schedule_rows.first_open(tx.db, core.project, schedule.id)
         return core.run(tx.db, ahead.run).family if ahead else family
