@@ -13,8 +13,9 @@ LITERALS = {"true": True, "false": False, "none": None, "null": None, "True": Tr
 STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 MOST_LENGTH = 10_000
 
-_KEY = r"""\.([^\W\d]\w*)|\.([0-9]{1,9})\b|\[(-?[0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]"""
-_PATH = rf"([^\W\d][\w-]*+)((?:{_KEY})*+)"
+_KEY = r"""\.([^\W\d]\w*+)|\.([0-9]{1,9})\b|\[(-?[0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]"""
+# The keys repeat with `*`: `*+` around a capturing group raises SystemError in early releases of Python 3.11.
+_PATH = rf"([^\W\d][\w-]*+)((?:{_KEY})*)"
 _path = re.compile(_PATH)
 _opening = re.compile(rf"\{{\{{|\$\{{ *{_PATH} *\}}")
 _token = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
