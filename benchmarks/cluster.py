@@ -192,6 +192,7 @@ if __name__ == "__main__":
     parser.add_argument("-n", type=int, help="runs; for scale, runs per worker")
     parser.add_argument("--dbos", metavar="COMMAND", help="measures DBOS, and prints JSON with runs_per_s")
     arguments = parser.parse_args()
+    os.environ["MENDFLOW_KEY"] = postgres.KEY
     with tempfile.TemporaryDirectory() as scratch:
         for name in [arguments.workload] if arguments.workload else WORKLOADS:
             uvloop.run(WORKLOADS[name](Path(scratch), arguments))

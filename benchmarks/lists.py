@@ -1,6 +1,7 @@
 """Lists, filters and gates on a large store. Prints one JSON line with each one's median time in milliseconds.
 
-`records` prints a line for each of three sizes, with a step's mean time. MENDFLOW_STORE may name an empty database.
+`records` prints a line for each of three sizes, with a step's mean time. MENDFLOW_STORE may name an empty database,
+which needs MENDFLOW_KEY too.
 """
 
 import argparse
@@ -151,6 +152,7 @@ async def main(options, folder):
             await records(options, folder / str(n), n)
         return
     (folder / "workflows").mkdir()
+    (folder / "mendflow.yaml").write_text("name: lists")
     for number in range(WORKFLOWS):
         (folder / "workflows" / f"w{number}.yaml").write_text(f"{{sequential: {number == 1}, steps: [{{set: 1}}]}}")
     fill, cases = {"lists": (add_history, lists), "gates": (add_queue, gates)}[options.workload]

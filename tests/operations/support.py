@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 import textwrap
 from datetime import datetime
 
@@ -21,7 +22,7 @@ class Shop:
 
     def write(self, settings="{}", **workflows):
         (self.folder / "workflows").mkdir(parents=True, exist_ok=True)
-        (self.folder / "mendflow.yaml").write_text(textwrap.dedent(settings))
+        (self.folder / "mendflow.yaml").write_text(_named(textwrap.dedent(settings)))
         for id, text in workflows.items():
             (self.folder / "workflows" / f"{id}.yaml").write_text(textwrap.dedent(text))
 
@@ -41,6 +42,13 @@ class Shop:
         if label in self.broken or label == "fail":
             raise StepError(f"{label} is down <b>", type="ConnectionError")
         return label
+
+
+def _named(settings):
+    """With the name that a shared store needs."""
+    if re.search(r"^\{?name:", settings, re.MULTILINE):
+        return settings
+    return f"{{name: shop, {settings[1:]}" if settings.startswith("{") else f"{settings}\nname: shop"
 
 
 class _Scripted(Engine):

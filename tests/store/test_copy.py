@@ -55,6 +55,7 @@ async def test_a_second_copy_is_refused_and_another_project_is_not(project, post
         await copy_store(project, None, postgres_url)
     other = tmp_path_factory.mktemp("other")
     (other / "workflows").symlink_to(project / "workflows")
+    (other / "mendflow.yaml").write_text("name: other")
     async with Engine(other) as engine:
         await engine.start("waits", {"text": "x" * 100_000})
     assert (await copy_store(other, None, postgres_url))["runs"] == 1

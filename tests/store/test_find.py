@@ -4,6 +4,7 @@ import random
 import sqlite3
 
 import pytest
+from support.postgres import KEY
 
 from mendflow import Engine
 from mendflow.attempt import Context
@@ -22,6 +23,7 @@ VALUES += [[1], [True], [1.0], {"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, {"a": N
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MENDFLOW_SECRET_A", SECRET)
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
     (tmp_path / "workflows").mkdir()
     (tmp_path / "mendflow.yaml").write_text("name: shop")
     (tmp_path / "workflows" / "main.json").write_text(json.dumps({"steps": [{"set": 1}]}))

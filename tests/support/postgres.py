@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+KEY = "the key of every test's shared store"
+
 
 class Server:
     def __init__(self, programs):
@@ -80,6 +82,7 @@ def postgres_server():
 
 
 @pytest.fixture
-def postgres_url(postgres_server):
-    """The URL of a new, empty database."""
+def postgres_url(postgres_server, monkeypatch):
+    """The URL of a new, empty database. MENDFLOW_KEY is set, as a shared store needs it."""
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
     return postgres_server.new_database()

@@ -5,6 +5,7 @@ cd tests && nice ../.venv/bin/python -m support.storm 2000
 
 import asyncio
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -190,6 +191,7 @@ class Storm:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    os.environ["MENDFLOW_KEY"] = postgres.KEY
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         wrong, seen = asyncio.run(Storm(Path(scratch), int(sys.argv[1]), postgres._server(), temporal._server()).blow())

@@ -11,7 +11,7 @@ from mendflow.actions import Actions
 from mendflow.definition.project import Project
 from mendflow.dispatch.contract import Dispatcher
 from mendflow.dispatch.local import LocalDispatcher
-from mendflow.engine import catalog
+from mendflow.engine import catalog, shared_store
 from mendflow.engine.catalog import Catalog
 from mendflow.engine.core import Core
 from mendflow.engine.services import ActionServices, Worker
@@ -51,8 +51,9 @@ async def assemble(
     state = state_folder(folder) if folder is not None and location != MEMORY else None
     address = _temporal_address(temporal, location)
     vault = Vault(state)
-    # A project's own store files its rows under no name, so that the project can be renamed.
-    name = "" if not location else origin.name if isinstance(origin, Project) else catalog.load(origin, vault).name
+    if shared_store.is_shared(location, folder):
+        shared_store.require_key(state and state / "key")
+    name = _filed_under(origin, location, vault)
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY))
     try:
         core = Core(name, opened, vault, now or opened.database.now, Watchers(opened))
@@ -66,6 +67,16 @@ async def assemble(
         await opened.close()
         raise
     return core
+
+
+def _filed_under(origin: Path | Project, location: str | None, vault: Vault) -> str:
+    """A project's own store files its rows under no name, so that the project can be renamed."""
+    if not location:
+        return ""
+    if isinstance(origin, Project):
+        return origin.name
+    checked = catalog.load(origin, vault)
+    return checked.name if location == MEMORY else shared_store.required_name(origin, checked.project)
 
 
 def _temporal_address(given: str | None, location: str | None) -> str | None:
@@ -110,7 +121,7 @@ async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, i
         raise Refused("The copy's target must be a postgresql:// URL")
     if not source.is_file():
         raise Refused(f"There is no SQLite store at {source}", code="NOT_FOUND")
-    name = catalog.load(folder, Vault(state)).name
+    name = _filed_under(folder, url, Vault(state))
     async with AsyncExitStack() as stack:
         stack.push_async_callback((old := await Store.open(str(source))).close)
         stack.push_async_callback((new := await Store.open(url)).close)

@@ -40,8 +40,6 @@ async def worker(session: Session, slots: int | None, grace: float, log_level: s
     logs.configure(session.streams.err, projects.mask_text, log_level)
     try:
         await projects.open([session.project], grace)
-        if os.environ.get("MENDFLOW_TEMPORAL") and not os.environ.get("MENDFLOW_KEY"):
-            logs.log.warning("MENDFLOW_KEY is not set, so workers in other folders cannot read what this one encrypts")
         names = projects.names()
         session.reply({"projects": names}, lambda _: session.note(f"Working for {', '.join(names)}"))
         reloading = asyncio.create_task(projects.keep_current())
