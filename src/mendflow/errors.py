@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 import msgspec
 
+from mendflow.outcomes import exception_leaves_unknown
 from mendflow.values import Json, decode, encode
 
 Kind = Literal["application", "timeout", "cancelled", "terminated", "child_workflow", "nexus_operation", "server"]
@@ -21,7 +22,10 @@ _formatted: dict[object, str] = {}  # in an outage, thousands of runs fail on th
 
 
 class StepError(Exception):
-    """Raise this in an action to say what failed and whether trying again can help."""
+    """Raise this in an action to say what failed and whether trying again can help.
+
+    Unless `outcome_unknown` is given, it follows from the exceptions that led to this one.
+    """
 
     def __init__(
         self,
@@ -31,14 +35,14 @@ class StepError(Exception):
         retryable: bool = True,
         details: Json = None,
         retry_after: float | None = None,
-        outcome_unknown: bool = False,
+        outcome_unknown: bool | None = None,
     ) -> None:
         super().__init__(message)
         self.type = type or self.__class__.__name__
         self.retryable = retryable
         self.details = details
         self.retry_after = retry_after
-        self.outcome_unknown = outcome_unknown
+        self.outcome_unknown = None if outcome_unknown is None else bool(outcome_unknown)
 
 
 class Failure(msgspec.Struct, omit_defaults=True):
@@ -70,7 +74,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
             failure.retryable = bool(error.retryable)
             failure.details = _details(error.details)
             failure.retry_after = error.retry_after if isinstance(error.retry_after, int | float) else None
-            failure.outcome_unknown = bool(error.outcome_unknown)
+        failure.outcome_unknown = exception_leaves_unknown(error)
         if error.__cause__ is not None and depth < _MOST_CAUSES:
             failure.cause = cls.of(error.__cause__, depth + 1)
         return failure

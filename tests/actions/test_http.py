@@ -58,7 +58,8 @@ async def test_a_body_is_read_by_its_type(project, service, content, media, expe
         (408, "ConnectionError", True, False),
         (409, "DuplicateDataError", False, False),
         (429, "RateLimitError", True, False),
-        (500, "ServiceError", True, False),
+        *((status, "ServiceError", True, True) for status in (500, 507, 520, 524, 599)),
+        *((status, "ServiceError", True, False) for status in (501, 505, 521, 522, 523, 525, 526)),
         (502, "ConnectionError", True, True),
         (503, "ConnectionError", True, False),
         (504, "ConnectionError", True, True),
@@ -71,6 +72,19 @@ async def test_each_status_has_its_error(project, service, status, type, retryab
     assert (failure.details["status"], failure.details["body"]) == (status, {"why": 1})
     assert str(status) in failure.message and failure.stack is None and not failure.from_code
     assert (await project.start("http", {"url": url, "accept": [status]}))["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({"Retry-After": "7"}, ("RateLimitError", True, 7)),
+        ({"X-RateLimit-Remaining": "0"}, ("RateLimitError", True, None)),
+        ({"X-RateLimit-Remaining": "10"}, ("InvalidAccessTokenError", False, None)),
+    ],
+)
+async def test_a_403_can_be_a_rate_limit(project, service, headers, expected):
+    failure = await project.failure("http", {"url": service.on("/", {"status": 403, "headers": headers})})
+    assert (failure.type, failure.retryable, failure.retry_after) == expected
 
 
 @pytest.mark.parametrize(
@@ -280,6 +294,7 @@ async def test_no_token_means_the_request_was_not_made(project, service):
     failure = await project.failure("http", provider.params(refresh_token="stale-canary"))
     assert failure.type == "InvalidAccessTokenError" and "invalid_grant" in failure.message
     assert b"canary" not in encode(failure)
-    service.on("/token", "hang up")
-    failure = await project.failure("http", provider.params() | {"method": "POST"})
-    assert (failure.type, failure.outcome_unknown) == ("ConnectionError", False)
+    for reply, type in [("hang up", "ConnectionError"), ({"status": 500}, "ServiceError")]:
+        service.on("/token", reply)
+        failure = await project.failure("http", provider.params() | {"method": "POST"})
+        assert (failure.type, failure.outcome_unknown) == (type, False)

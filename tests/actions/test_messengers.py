@@ -53,6 +53,13 @@ def refusal(status, description, **more):
 SENT = {"data": {"ok": True, "result": {"message_id": 1}}}
 
 
+@pytest.mark.parametrize(("status", "unknown"), [(500, True), (503, False), (524, True)])
+async def test_a_messenger_may_have_posted_before_a_5xx(project, service, bot, status, unknown):
+    slack = await project.failure("slack", {"webhook": service.on("/", {"status": status}), "text": "hi"})
+    telegram = await project.failure("telegram", bot(refusal(status, "down")))
+    assert (slack.outcome_unknown, telegram.outcome_unknown) == (unknown, unknown)
+
+
 async def test_telegram_obeys_retry_after_and_hides_its_token(project, bot):
     failure = await project.failure("telegram", bot(refusal(429, "slow down, 1:canary", parameters={"retry_after": 9})))
     assert (failure.type, failure.retry_after) == ("RateLimitError", 9) and b"canary" not in encode(failure)
@@ -125,6 +132,7 @@ async def test_a_bad_address_sends_nothing(project, make_mailbox, to):
     [
         ("451 later", ("ServiceError", True, False)),
         ("554 spam", ("DataError", False, False)),
+        ("garbage", ("ConnectionError", True, True)),
         (None, ("ConnectionError", True, True)),
     ],
 )

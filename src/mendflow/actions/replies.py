@@ -9,6 +9,7 @@ from datetime import UTC
 
 from mendflow.actions.failures import failed
 from mendflow.errors import Failed
+from mendflow.outcomes import status_leaves_unknown
 from mendflow.values import Json, decode
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
@@ -65,7 +66,7 @@ class Reply:
         return text
 
     def error(self, why: str | None = None, *, type: str | None = None, retry_after: float | None = None) -> Failed:
-        type = type or _ERRORS.get(self.status, "ServiceError" if self.status >= 500 else "DataError")
+        type = type or self._error_type()
         message = f"{self.request} answered HTTP {self.status} {self.reason}".rstrip()
         return failed(
             type,
@@ -73,8 +74,13 @@ class Reply:
             retryable=type in _RETRYABLE,
             details=self.public(),
             retry_after=retry_after or seconds_to_wait(self.headers.get("retry-after", "")),
-            outcome_unknown=self.after_effect or self.status in (502, 504),
+            outcome_unknown=self.after_effect or status_leaves_unknown(self.status),
         )
+
+    def _error_type(self) -> str:
+        if self.status == 403 and ("retry-after" in self.headers or self.headers.get("x-ratelimit-remaining") == "0"):
+            return "RateLimitError"  # as GitHub answers
+        return _ERRORS.get(self.status, "ServiceError" if self.status >= 500 else "DataError")
 
 
 def seconds_to_wait(retry_after: str) -> float | None:

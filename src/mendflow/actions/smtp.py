@@ -76,7 +76,7 @@ async def _send(client: SMTP, sender: str, recipients: list[str], message: Email
     if len(refused) < len(owed):
         try:
             response = await client.data(message.as_bytes(policy=SMTPUTF8 if international else None))
-        except OSError as error:
+        except (SMTPException, OSError) as error:
             raise _failure(error, sent=True) from None
         reply = f"{response.code} {response.message}"
     if refused:
@@ -91,9 +91,10 @@ async def _send(client: SMTP, sender: str, recipients: list[str], message: Email
 
 
 def _failure(error: Exception, *, sent: bool = False) -> Failed:
-    if isinstance(error, SMTPResponseException):
+    # What is no SMTP reply at all has a negative code, and says nothing about the message.
+    if isinstance(error, SMTPResponseException) and (error.code > 0 or not sent):
         return _refusal(error, "answered", {})
-    if isinstance(error, OSError | SMTPConnectError):
+    if sent or isinstance(error, OSError | SMTPConnectError):
         what = "the message was sent, but the mail server did not confirm it" if sent else "no mail server answered"
         return failed("ConnectionError", f"{what}: {error}", retryable=True, outcome_unknown=sent)
     return unfit(f"the mail server cannot take this message: {error}")

@@ -38,7 +38,7 @@ class Shop:
         if kind == "receipts" and "@" not in body["to"]:
             return 400, {"error": "no such mailbox"}
         if kind == "shipments" and self.carrier_is_down:
-            return 500, {"error": "the label printer is jammed"}
+            return 521, {"error": "the carrier is down"}  # from a proxy, so nothing was shipped
         if key not in self._made:
             self._made[key] = f"{kind.removesuffix('s')}-{len(self._made) + 1}"
             self.standing[self._made[key]] = body["order"]

@@ -1,0 +1,154 @@
+"""Tells the failures after which a request may have taken effect from those after which it cannot have.
+
+Exceptions are recognised by the names of their classes, so that none of the libraries has to be imported.
+"""
+
+from collections.abc import Iterator
+from traceback import walk_tb
+from types import FrameType
+
+# Not implemented, unavailable, wrong HTTP version, and a proxy that did not reach the service.
+_LEFT_ALONE = frozenset({501, 503, 505, 521, 522, 523, 525, 526})
+
+_CUT_OFF = frozenset(
+    {
+        "builtins.BrokenPipeError",
+        "builtins.ConnectionAbortedError",
+        "builtins.ConnectionResetError",
+        "builtins.TimeoutError",
+        "ssl.SSLEOFError",
+        "http.BadStatusLine",
+        "http.IncompleteRead",
+        "urllib3.ProtocolError",
+        "urllib3.ReadTimeoutError",
+        "requests.ChunkedEncodingError",
+        "requests.ReadTimeout",
+        "requests.RetryError",
+        "httpx.ReadError",
+        "httpx.ReadTimeout",
+        "httpx.RemoteProtocolError",
+        "httpx.WriteError",
+        "httpx.WriteTimeout",
+        "aiohttp.ClientOSError",
+        "aiohttp.ClientPayloadError",
+        "aiohttp.ServerDisconnectedError",
+        "psycopg.AdminShutdown",
+        "psycopg.ConnectionFailure",
+        "psycopg.CrashShutdown",
+        "psycopg.StatementCompletionUnknown",
+        "psycopg.TransactionResolutionUnknown",
+    }
+)
+_NOT_CONNECTED = frozenset(
+    {
+        "urllib3.ConnectTimeoutError",
+        "requests.ConnectTimeout",
+        "httpx.ConnectError",
+        "httpx.ConnectTimeout",
+        "httpx.PoolTimeout",
+        "aiohttp.ClientConnectorError",
+        "aiohttp.ConnectionTimeoutError",
+    }
+)
+_BAD_STATUS = frozenset(
+    {"urllib.HTTPError", "requests.HTTPError", "httpx.HTTPStatusError", "aiohttp.ClientResponseError"}
+)
+_LIBRARIES = frozenset(
+    {"aiohttp", "http", "httpcore", "httpx", "psycopg", "requests", "urllib", "urllib3"}
+    | {"aiohappyeyeballs", "anyio", "asyncio", "contextlib", "socket", "ssl"}  # what those are built on
+)
+
+
+def status_leaves_unknown(status: int) -> bool:
+    """Whether a service that answers with this HTTP status may have carried out the request all the same."""
+    return status >= 500 and status not in _LEFT_ALONE
+
+
+def exception_leaves_unknown(error: BaseException) -> bool:
+    """Whether this exception, or one that led to it, says that a request may have taken effect."""
+    waiting, seen = [error], {id(error)}
+    while waiting:
+        layers = [waiting.pop()]
+        if (said := _said(layers[0])) is not None:
+            if said:
+                return True
+            continue
+        # A library wraps one failure in several exceptions, which are judged together. One that other code caught is
+        # a failure of its own: a POST that timed out still counts when the look-up after it cannot connect.
+        for layer in layers:
+            for earlier in _earlier(layer):
+                if id(earlier) not in seen:
+                    seen.add(id(earlier))
+                    (layers if _is_wrapped(earlier, layer) else waiting).append(earlier)
+        if any(map(_is_cut_off, layers)) and not any(map(_is_harmless, layers)):
+            return True
+    return False
+
+
+def _said(error: BaseException) -> bool | None:
+    """What a `StepError` says itself."""
+    return said if isinstance(said := _read(error, "outcome_unknown"), bool) else None
+
+
+def _earlier(error: BaseException) -> Iterator[BaseException]:
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return (each for each in (error.__cause__, error.__context__, *members) if each is not None)
+
+
+def _is_wrapped(inner: BaseException, outer: BaseException) -> bool:
+    if isinstance(outer, BaseExceptionGroup) or _said(inner) is not None:
+        return False
+    # A traceback begins at the frame that caught the exception.
+    return inner.__traceback__ is None or _package(inner.__traceback__.tb_frame) in _LIBRARIES
+
+
+def _is_cut_off(error: BaseException) -> bool:
+    names = _names(error)
+    if not _BAD_STATUS.isdisjoint(names):
+        status = _read(error, "status") or _read(error, "response", "status_code")
+        return isinstance(status, int) and status_leaves_unknown(status)
+    if names[0] == "psycopg.OperationalError":  # whatever the server itself reports has a subclass
+        return str(error) != "the connection is closed"
+    return not _CUT_OFF.isdisjoint(names)
+
+
+def _is_harmless(error: BaseException) -> bool:
+    return _failed_to_connect(error) or _only_read(error)
+
+
+def _failed_to_connect(error: BaseException) -> bool:
+    # urllib and psycopg have no class for it, and a reset during the TLS handshake looks like any other.
+    return not _NOT_CONNECTED.isdisjoint(_names(error)) or any(
+        frame.f_code.co_name in ("connect", "create_connection") and _package(frame) in _LIBRARIES
+        for frame, _ in walk_tb(error.__traceback__)
+    )
+
+
+def _only_read(error: BaseException) -> bool:
+    """A GET or HEAD, unless a request of another kind was redirected to it."""
+    history = _read(error, "history") or _read(error, "response", "history")
+    methods = {_method(each) for each in (error, *(history if isinstance(history, list | tuple) else ()))}
+    return methods <= {"GET", "HEAD"}
+
+
+def _method(holder: object) -> str:
+    # Where requests and httpx, aiohttp, and urllib keep it.
+    places = (("request", "method"), ("request_info", "method"), ("fp", "_method"))
+    return next((method for place in places if isinstance(method := _read(holder, *place), str)), "").upper()
+
+
+def _names(error: BaseException) -> list[str]:
+    return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in type(error).__mro__]
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _read(holder: object, *path: str) -> object:
+    try:
+        for name in path:
+            holder = getattr(holder, name)
+    except Exception:  # httpx raises RuntimeError for a request that it has not set
+        return None
+    return holder
