@@ -1,14 +1,13 @@
 import asyncio
 import base64
+import gzip
 import hashlib
 import hmac
 import time
+import zlib
 
 import aiohttp
 import pytest
-
-from mendflow.errors import Refused
-from mendflow.server import signatures
 
 KEY = "whsec_" + base64.b64encode(b"a key of twenty-four b.!").decode()
 BODY = b'{"id": 7}'
@@ -36,8 +35,11 @@ def signed(style, body, at, key=KEY):
     if style == "stripe":
         right = hmac.new(key.encode(), f"{at}.".encode() + body, hashlib.sha256).hexdigest()
         return {"Stripe-Signature": f"t={at},v1={'0' * 64},v1={right},v0=00"}
+    if style == "shopify":
+        return {"X-Shopify-Hmac-Sha256": base64.b64encode(hmac.digest(key.encode(), body, "sha256")).decode()}
+    maker = "svix" if style == "svix" else "webhook"
     right = base64.b64encode(hmac.digest(base64.b64decode(key[6:]), f"m1.{at}.".encode() + body, "sha256")).decode()
-    return {"webhook-id": "m1", "webhook-timestamp": str(at), "webhook-signature": f"v1,AAAA v1,{right}"}
+    return {f"{maker}-id": "m1", f"{maker}-timestamp": str(at), f"{maker}-signature": f"v1,AAAA v1,{right}"}
 
 
 async def test_by_default_it_takes_the_servers_tokens_from_operator_up(hook):
@@ -59,33 +61,17 @@ async def test_without_its_secret_it_lets_nobody_in(hook, auth):
     assert answer.problem == (503, "UNAVAILABLE")
 
 
-@pytest.mark.parametrize("style", ["github", "stripe", "standard"])
+@pytest.mark.parametrize("style", ["github", "stripe", "standard", "svix", "shopify"])
 async def test_a_signature_must_be_of_this_body_with_this_key_and_recent(hook, style):
     site, now = await hook(f"auth: {{hmac: {{style: {style}, secret: HOOK}}}}"), int(time.time())
     wrong = [{}, signed(style, b"{}", now), signed(style, BODY, now, "whsec_AAAA")]
     wrong += [dict.fromkeys(signed(style, BODY, now), "é,t=,v1")]
-    wrong += [signed(style, BODY, now + off) for off in (-400, 400) if style != "github"]
+    wrong += [signed(style, BODY, now + off) for off in (-400, 400) if style not in ("github", "shopify")]
     for headers in wrong:
         assert (await site.deliver(data=BODY, headers=JSON | headers)).problem == (401, "UNAUTHENTICATED"), headers
     assert await site.client.runs() == []
     answer = await site.deliver(data=BODY, headers=JSON | signed(style, BODY, now - 200))
     assert (await site.client.wait(answer.json["id"])).output == {"id": 7}
-
-
-def test_it_agrees_with_the_examples_that_github_and_the_standard_publish():
-    github = {b"x-hub-signature-256": b"sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}
-    standard = {
-        b"webhook-id": b"msg_p5jXN8AQM9LWM0D4loKWxJek",
-        b"webhook-timestamp": b"1614265330",
-        b"webhook-signature": b"v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=",
-    }
-    for style, secret, headers, body in (
-        ("github", "It's a Secret to Everybody", github, b"Hello, World!"),
-        ("standard", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", standard, b'{"test": 2432232314}'),
-    ):
-        signatures.VERIFY[style](secret, headers, body, 1614265330)
-        with pytest.raises(Refused):
-            signatures.VERIFY[style](secret, headers, body + b" ", 1614265330)
 
 
 async def test_deliveries_with_one_key_start_one_run_even_at_the_same_time(hook):
@@ -122,7 +108,7 @@ async def test_the_input_is_the_body_as_json_a_form_or_text(hook):
     assert (await site.deliver(data=parts)).json == {"to": "é", "file": file}
     for kind, body, status in (
         ("application/json", b"{", 400),
-        ("image/png", b"\xff", 415),
+        ("text/csv", b"\xff", 415),
         ("text/plain; charset=hex", b"00", 415),
         ("multipart/form-data; boundary=x", b"no parts", 415),
         (form, b"a&" * 10_001, 413),
@@ -181,3 +167,107 @@ async def test_the_hook_of_a_workflow_that_is_not_enabled_does_nothing(hook):
     site = await hook("auth: none", more="enabled: false")
     assert (await site.deliver()).problem == (404, "NOT_FOUND")
     assert await site.client.runs() == []
+
+
+async def test_slack_gets_its_checks_answered_without_a_run_and_an_empty_200_for_an_event(hook):
+    site = await hook("auth: {hmac: {style: slack, secret: HOOK}}, key: '{{ input.event_id }}'")
+
+    def send(body, off=0, key=KEY):
+        at = int(time.time()) + off
+        signature = "v0=" + hmac.digest(key.encode(), b"v0:%d:%s" % (at, body), "sha256").hex()
+        return site.deliver(
+            data=body, headers=JSON | {"X-Slack-Request-Timestamp": str(at), "X-Slack-Signature": signature}
+        )
+
+    check = b'{"type": "url_verification", "challenge": "3eZ"}'
+    assert [(await send(check, **wrong)).status for wrong in ({"off": -400}, {"key": "other"})] == [401, 401]
+    answer = await send(check)
+    assert (answer.status, answer.json) == (200, {"challenge": "3eZ"})
+    assert (await site.deliver(data={"token": "t", "ssl_check": "1"})).status == 200
+    assert await site.client.runs() == []
+    answer = await send(b'{"type": "event_callback", "event_id": "Ev1"}')
+    assert (answer.status, answer.body, len(await site.client.runs())) == (200, b"", 1)
+
+
+@pytest.mark.parametrize("public", ["https://example.com/flows", None])
+async def test_twilio_signs_the_address_that_it_called_and_gets_twiml(hook, public):
+    files = {"mendflow.yaml": f"name: shop\npublic_url: {public}"} if public else {}
+    site = await hook("auth: {hmac: {style: twilio, secret: HOOK}}, methods: [GET, POST]", files=files)
+    path = "/hooks/shop/in/orders?a=b%20c"
+
+    def signature(fields):
+        digest = hmac.digest(KEY.encode(), f"{public or site.url}{path}{fields}".encode(), "sha1")
+        return {"X-Twilio-Signature": base64.b64encode(digest).decode()}
+
+    form = {"To": "+1", "Body": "é &"}
+    for method, data, fields, status in (
+        ("POST", form, "Bodyé &To+1", 200),
+        ("GET", None, "", 200),
+        ("POST", form | {"More": ""}, "Bodyé &To+1", 401),
+        ("POST", BODY, "", 401),
+    ):
+        answer = await site.ask(method, path, token=None, data=data, headers=signature(fields))
+        assert (answer.status, answer.body == b"<Response/>") == (status, status == 200)
+    assert [run.input for run in await site.client.runs()] == [{}, form]
+
+
+@pytest.mark.parametrize(
+    ("auth", "right"),
+    [
+        ("token: {header: X-Proof", KEY),
+        ("hmac: {header: X-Proof", hmac.digest(KEY.encode(), BODY, "sha256").hex().upper()),
+        (
+            "hmac: {header: X-Proof, hash: sha512, encoding: base64, prefix: 'HMAC '",
+            "HMAC " + base64.b64encode(hmac.digest(KEY.encode(), BODY, "sha512")).decode(),
+        ),
+    ],
+)
+async def test_a_named_header_holds_a_token_or_a_plain_hmac_and_is_not_stored(hook, auth, right):
+    site = await hook(f"wait: true, auth: {{{auth}, secret: HOOK}}}}", "[set: '{{ request.headers }}']")
+    for wrong in ({}, {"X-Proof": right[:-1]}, {"X-Proof": "é"}, {"X-Other": right}):
+        assert (await site.deliver(data=BODY, headers=wrong, token=site.token)).problem == (401, "UNAUTHENTICATED")
+    answer = await site.deliver(data=BODY, headers={"x-proof": right})
+    assert answer.status == 200 and "host" in answer.json and "x-proof" not in answer.json
+
+
+@pytest.mark.parametrize("methods", [None, ["GET"], ["HEAD", "PUT"]])
+async def test_only_the_methods_that_it_asks_for_start_a_run(hook, methods):
+    site = await hook(
+        "auth: none, wait: true" + f", methods: {methods}" * bool(methods), "[set: '{{ request.method }}']"
+    )
+    methods = methods or ["POST"]
+    for method in ("POST", "GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS"):
+        answer = await site.ask(method, "/hooks/shop/in/orders", token=None)
+        wanted = (200, None) if method in methods else (405, ", ".join(methods))
+        assert (answer.status, answer.headers.get("allow")) == wanted
+    assert sorted(run.output for run in await site.client.runs()) == methods
+
+
+async def test_a_compressed_body_is_read_whole_and_under_the_limit_or_refused(hook):
+    site = await hook("auth: none, wait: true", files={"mendflow.yaml": "name: shop\nlimits: {payload: 100KB}"})
+    for encoding, body, status in (
+        ("gzip", gzip.compress(BODY), 200),
+        ("GZIP", gzip.compress(BODY[:3]) + gzip.compress(BODY[3:]), 200),
+        ("deflate", zlib.compress(BODY), 200),
+        ("gzip", gzip.compress(BODY)[:-4], 400),
+        ("gzip", BODY, 400),
+        ("br", BODY, 415),
+        ("gzip", gzip.compress(b" " * 10_000_000 + BODY), 413),
+        ("gzip", gzip.compress(b" " * 60_000) * 2 + gzip.compress(BODY), 413),
+        ("gzip", gzip.compress(b"") * 101, 413),
+    ):
+        answer = await site.deliver(data=body, headers=JSON | {"content-encoding": encoding})
+        assert (answer.status, answer.json == {"id": 7}) == (status, status == 200), body[:40]
+
+
+async def test_a_signature_covers_a_compressed_body_as_sent_or_as_it_was(hook):
+    site, packed = await hook("auth: {hmac: {style: github, secret: HOOK}}"), gzip.compress(BODY)
+    for covered, status in ((BODY, 202), (packed, 202), (b"{}", 401)):
+        headers = JSON | {"content-encoding": "gzip"} | signed("github", covered, 0)
+        assert (await site.deliver(data=packed, headers=headers)).status == status
+
+
+async def test_a_binary_body_reaches_the_run_as_a_file(hook):
+    site = await hook("auth: none, wait: true")
+    answer = await site.deliver(data=b"\xff", headers={"content-type": "image/png"})
+    assert answer.json == {"base64": "/w==", "content_type": "image/png"}

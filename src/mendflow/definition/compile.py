@@ -338,8 +338,17 @@ def _auth(written: Json) -> dict[str, Any]:
     auth, secret = written.get("auth", "bearer"), None
     if isinstance(auth, dict):
         ((scheme, options),) = auth.items()
-        auth, secret = options.get("style", scheme), options["secret"]
+        auth, secret = scheme, options["secret"]
     return {"auth": auth, "secret": secret}
+
+
+def _proof(auth: Json) -> dict[str, Any]:
+    if not isinstance(auth, dict):
+        return {}
+    ((scheme, options),) = auth.items()
+    plain = {key: value for key, value in options.items() if key != "secret"}
+    signing = (options.get("style") or tree.PlainHmac(**plain)) if scheme == "hmac" else None
+    return {"header": options.get("header"), "signing": signing}
 
 
 def _nexus(written: Json, at: Pointer) -> tree.NexusTrigger:
@@ -350,7 +359,9 @@ def _webhook(written: Json, at: Pointer, style: Style) -> tree.WebhookTrigger:
     return tree.WebhookTrigger(
         path=written["path"].strip("/"),
         key=_value(written, "key", at, style, lambda key: None if key is None else as_text(key)),
+        methods=tuple(written.get("methods") or ["POST"]),
         **_auth(written),
+        **_proof(written.get("auth")),
         wait=written.get("wait", False),
         pointer=at,
     )

@@ -266,16 +266,34 @@ STEPS = {
     for kind, (shape, description, keys) in _KINDS.items()
 }
 
+
+def _hmac_rule(hmac: Json, at: Pointer, report: Report) -> None:
+    for key in ("hash", "encoding", "prefix"):
+        if key in hmac and "style" in hmac:
+            report((*at, key), f"`{key}` goes with `header`; a `style` has its own")
+
+
 _SECRET_NAME = {"secret": Key(SECRET, "The name of the secret that holds the key.", required=True)}
-_HMAC = {"style": Key(Choice("github", "stripe", "standard"), "Whose way of signing.", required=True)}
+_HEADER = _matching("a header's name, such as `X-Signature`", r"[A-Za-z0-9_-]+")
+_HMAC = {
+    "style": Key(Choice("github", "shopify", "slack", "standard", "stripe", "svix", "twilio"), "Whose way of signing."),
+    "header": Key(_HEADER, "Instead of `style`: the header that holds a plain HMAC of the body."),
+    "hash": Key(Choice("sha1", "sha256", "sha384", "sha512"), "With `header`. Default: sha256."),
+    "encoding": Key(Choice("hex", "base64"), "With `header`. Default: hex."),
+    "prefix": Key(TEXT, "With `header`: what stands before the HMAC, such as `sha256=`."),
+}
+_TOKEN = {"header": Key(_HEADER, "The header that holds it, such as `X-Gitlab-Token`.", required=True)}
+_METHODS = ListOf(Choice("POST", "PUT", "PATCH", "DELETE", "GET", "HEAD"), "a list of methods", filled=True)
 _AUTH = {
-    "hmac": Key(Record("`hmac`", _HMAC | _SECRET_NAME), "The sender signs the body."),
+    "hmac": Key(Record("`hmac`", _HMAC | _SECRET_NAME, ("style", "header"), _hmac_rule), "The sender signs the body."),
+    "token": Key(Record("`token`", _TOKEN | _SECRET_NAME), "The sender gives the secret itself in a header."),
     "bearer": Key(Record("`bearer`", _SECRET_NAME), "The sender gives this hook's own token."),
 }
 _WEBHOOK = {
     "path": Key(_matching("a path such as `orders`", r"/?[\w~-][\w.~-]*(/[\w~-][\w.~-]*)*/?"), "Its address.", True),
     "key": Key(TEXT, "An expression; a delivery with the same key starts no second run."),
     "auth": Key(Either(Choice("bearer", "none"), Record("`auth`", _AUTH, (*_AUTH,))), "Default: a bearer token."),
+    "methods": Key(_METHODS, "The HTTP methods that start a run. Default: [POST]."),
     "wait": Key(FLAG, "Answer with the run's output."),
 }
 _BEARER = Record("`auth`", {"bearer": Key(Record("`bearer`", _SECRET_NAME), "The caller gives this token.", True)})

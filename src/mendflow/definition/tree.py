@@ -258,10 +258,23 @@ class ErrorTrigger:
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
+class PlainHmac:
+    """An HMAC of the body alone, which the sender puts in a header."""
+
+    header: str
+    hash: str = "sha256"
+    encoding: Literal["hex", "base64"] = "hex"
+    prefix: str = ""
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
 class WebhookTrigger:
     path: str  # with no slash at either end
     key: Template | None = None
-    auth: Literal["bearer", "none", "github", "stripe", "standard"] = "bearer"  # the last three are styles of HMAC
+    methods: tuple[str, ...] = ("POST",)
+    auth: Literal["bearer", "none", "token", "hmac"] = "bearer"
+    header: str | None = None  # that holds the token, or a plain HMAC
+    signing: str | PlainHmac | None = None  # for `hmac`; a text names a sender's style
     secret: str | None = None  # a secret's name; for `bearer`, none means the server's own tokens
     wait: bool = False
     pointer: Pointer = ()

@@ -113,7 +113,7 @@ def _matches(route: Route, path: str) -> dict[str, str] | None:
 
 def _find(method: str, path: str) -> tuple[Route | None, dict[str, str]]:
     for route in ROUTES:
-        if route.method == method and (in_path := _matches(route, path)) is not None:
+        if (route.method == method or route.any_method) and (in_path := _matches(route, path)) is not None:
             return route, in_path
     return None, {}
 

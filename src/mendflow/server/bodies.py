@@ -1,78 +1,94 @@
 """A webhook's body as a run's input."""
 
-import base64
-import contextlib
-import email
+import codecs
 import email.message
-import email.utils
-from collections.abc import Iterable
-from urllib.parse import parse_qsl
+import re
+import zlib
 
 from mendflow.errors import Refused
+from mendflow.files import to_file
+from mendflow.server import forms, media
 from mendflow.server.call import parse_json
 from mendflow.values import Json
 
 _FORM = "application/x-www-form-urlencoded"
-_MOST_FIELDS = 10_000
+_MOST_MEMBERS = 100  # of a gzip body; each costs a copy of the rest
+_XML_ENCODING = re.compile(rb"""<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")
+# `curl -d` calls whatever it sends a form, so only the body's start tells.
+_FORM_START = re.compile(rb'[^<{"\r\n=&]{0,1000}[=&]|[\w.%+-]+\Z')
+_JSON_START = re.compile(rb"\s*[\[{]")
+
+
+def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
+    """The body without its `Content-Encoding`. It stops as soon as more than `limit` bytes have come out."""
+    if not body or (encoding := encoding.strip().lower()) in ("", "identity"):
+        return body
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise _unsupported(f"The Content-Encoding {encoding!r} is not supported; send gzip, deflate or none")
+    members, left = [], limit
+    for _ in range(_MOST_MEMBERS):
+        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with either header
+        try:
+            members.append(stream.decompress(body, left + 1))
+        except zlib.error as error:
+            raise Refused(f"The body is not valid {encoding}: {error}") from None
+        if (left := left - len(members[-1])) < 0:
+            message = f"Once decompressed, the body is over the limit of {limit:,} bytes (limits.payload)"
+            raise Refused(message, code="PAYLOAD_TOO_LARGE")
+        if not stream.eof:
+            raise Refused(f"The body is not valid {encoding}: it is cut off")
+        if not (body := stream.unused_data):
+            return b"".join(members)
+    raise Refused(f"The body is over the limit of {_MOST_MEMBERS} gzip members", code="PAYLOAD_TOO_LARGE")
 
 
 def parse(body: bytes, content_type: str) -> Json:
-    kind = content_type.partition(";")[0].strip().lower()
+    """JSON gives its value, a form a map, text a text, and anything else a file."""
     if not body:
         return {}
-    if kind == "application/json" or kind.endswith("+json"):
-        return parse_json(body)
-    if kind in ("", _FORM):  # `curl -d` calls JSON a form
-        with contextlib.suppress(Refused):
-            if isinstance(value := parse_json(body), dict | list):
-                return value
     header = email.message.Message()
     header["content-type"] = content_type
-    charset = header.get_content_charset("utf-8")
+    kind = content_type.partition(";")[0].strip().lower()
+    if media.is_binary(kind):
+        return to_file(body, content_type=kind)
+    in_xml = _XML_ENCODING.match(body)
+    charset = header.get_content_charset() or (in_xml[1].decode() if in_xml else "utf-8")
     try:
+        return _read(body, kind, charset, header.get_boundary(""))
+    except (ValueError, LookupError) as error:
         if kind == "multipart/form-data":
-            return _multipart(body, content_type)
-        text = body.decode(charset).removeprefix("\ufeff")
-        return form(text, charset) if kind == _FORM else text
-    except (ValueError, LookupError, RecursionError):
-        raise Refused(
-            f"The body is not JSON, a form or {charset} text; check its Content-Type", code="UNSUPPORTED_MEDIA_TYPE"
-        ) from None
+            raise _unsupported(f"The body is not a multipart form: {error}") from None
+        if _is_json(kind) or media.is_text(kind):
+            at = f" (byte {error.start:,})" if isinstance(error, UnicodeDecodeError) and kind != _FORM else ""
+            advice = "give its charset in the Content-Type, or send a file as application/octet-stream"
+            raise _unsupported(f"The body is not {charset} text{at}; {advice}") from None
+        return to_file(body, content_type=kind)
 
 
-def form(text: str, charset: str = "utf-8", errors: str = "strict") -> dict[str, Json]:
-    _count(text.count("&") + 1)
-    return _gathered(parse_qsl(text, keep_blank_values=True, encoding=charset, errors=errors))
+def _read(body: bytes, kind: str, charset: str, boundary: str) -> Json:
+    if kind == "multipart/form-data":
+        return forms.gathered(forms.multipart(body, boundary))
+    if is_utf8 := codecs.lookup(charset).name == "utf-8":
+        body = body.removeprefix(codecs.BOM_UTF8)
+    if _is_json(kind) or (kind in ("", _FORM) and _JSON_START.match(body) and not _FORM_START.match(body)):
+        try:
+            return parse_json(body if is_utf8 else body.decode(charset).encode())
+        except Refused:
+            if kind:  # with no type at all, it is text that starts with a bracket
+                raise
+    if kind == _FORM:
+        if not _FORM_START.match(body):
+            raise _unsupported("The body is not the form that its Content-Type says; give its own, such as text/csv")
+        return forms.gathered(forms.pairs(body, charset))
+    text = body.decode(charset).removeprefix("\ufeff")
+    if "\0" in text:  # as UTF-16 has, when it is read as UTF-8
+        raise ValueError("text holds no NUL")
+    return text
 
 
-def _count(fields: int) -> None:
-    if fields > _MOST_FIELDS:
-        raise Refused(f"The form is over the limit of {_MOST_FIELDS:,} fields", code="PAYLOAD_TOO_LARGE")
+def _is_json(kind: str) -> bool:
+    return kind == "application/json" or kind.endswith("+json")
 
 
-def _multipart(body: bytes, content_type: str) -> dict[str, Json]:
-    head = f"content-type: {content_type}\r\n\r\n".encode()
-    _count(body.count(f"--{email.message_from_bytes(head).get_boundary()}".encode()) - 1)
-    message = email.message_from_bytes(head + body)
-    if message.defects:
-        raise ValueError("its parts are not marked as it says")
-    return _gathered(_field(part) for part in message.walk() if not part.is_multipart())
-
-
-def _field(part: email.message.Message) -> tuple[str, Json]:
-    for name, value in list(part.raw_items()):  # browsers write names in UTF-8, which mail headers may not hold
-        part.replace_header(name, value.encode(errors="surrogateescape").decode())
-    data = part.get_payload(decode=True)
-    assert isinstance(data, bytes)
-    name = email.utils.collapse_rfc2231_value(part.get_param("name", "", "content-disposition"))
-    if (file := part.get_filename()) is None:
-        return name, data.decode(part.get_content_charset("utf-8"))
-    return name, {"filename": file, "content_type": part.get_content_type(), "base64": base64.b64encode(data).decode()}
-
-
-def _gathered(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
-    """A name that is repeated gives a list."""
-    fields: dict[str, list[Json]] = {}
-    for name, value in pairs:
-        fields.setdefault(name, []).append(value)
-    return {name: values if len(values) > 1 else values[0] for name, values in fields.items()}
+def _unsupported(why: str) -> Refused:
+    return Refused(why, code="UNSUPPORTED_MEDIA_TYPE")

@@ -10,7 +10,7 @@ from mendflow import reports, wire
 from mendflow.definition.tree import WebhookTrigger, Workflow
 from mendflow.errors import Failed, Refused
 from mendflow.secrets.credentials import is_credential_header
-from mendflow.server import bodies, signatures
+from mendflow.server import bodies, forms, problems, signatures
 from mendflow.server.call import Call
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
@@ -29,28 +29,43 @@ _NOT_THE_WORKFLOWS = ("content-length", "transfer-encoding", "connection", "cont
     role="public",
     replies={202: (JSON, wire.Accepted), 200: (JSON, Json)},
     any_query=True,
+    any_method=True,
 )
 async def deliver_webhook(call: Call, project: str, path: str) -> Response | wire.Accepted:
     """Deliver a webhook.
 
-    The body is JSON, a form or text. The answer is 202 once the run is stored; for a hook with `wait`, the run's
-    output, or what its `respond` step says.
+    The body is JSON, a form, text or a file. The answer is 202 once the run is stored; for a hook with `wait`, the
+    run's output, or what its `respond` step says. A hook takes other methods if its `methods` has them.
     """
     served = next((each for each in call.server.projects if each.name == project), None)
     if served is None or (found := served.hooks.get(path.removesuffix("/"))) is None:
         raise Refused("There is no such webhook, or its workflow is not enabled", code="NOT_FOUND")
     workflow, hook = found
-    input = bodies.parse(await _proven_body(call, served, hook), call.header("content-type") or "")
-    request = {"headers": _headers(call), "query": _query(call)}
+    if (method := call.scope["method"]) not in hook.methods:
+        allowed = ", ".join(hook.methods)
+        refusal = Refused(f"This webhook takes {allowed}, not {method}; see its `methods`", code="METHOD_NOT_ALLOWED")
+        return problems.response(refusal, {"allow": allowed})
+    if (body := await _proven_body(call, served, hook)) is None:
+        return Response()
+    input = bodies.parse(body, call.header("content-type") or "")
+    del body  # a waiting request must not hold it
+    if hook.signing == "slack" and isinstance(input, dict) and input.get("type") == "url_verification":
+        return Response(encode({"challenge": input.get("challenge")}), media_type=JSON)
+    request = {"method": method, "headers": _headers(call, hook), "query": _query(call)}
     key = _key(workflow, hook, input, request, served) if hook.key else call.header("idempotency-key")
     run = await served.engine.start(workflow.id, input, key=key, request=request)
     if hook.wait:
         return await call.while_connected(_answer(served, run.id))
+    if hook.signing == "slack":  # it takes only 200 for a command, and shows any body to the user
+        return Response()
+    if hook.signing == "twilio":  # it reports an error unless the answer is TwiML
+        return Response("<Response/>", media_type="text/xml")
     call.status = 202
     return wire.Accepted(run.id, run.workflow, run.status)
 
 
-async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> bytes:
+async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> bytes | None:
+    """None for Slack's check of the certificate, which need not be signed and starts nothing."""
     secret = served.vault.get(hook.secret) if hook.secret else None
     if hook.secret and not secret:
         log.error("The webhook %s needs the secret %s", hook.path, hook.secret, extra={"project": served.name})
@@ -61,25 +76,44 @@ async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> byte
             caller.require("operator")
         elif not secret or not hmac.compare_digest(token, secret.encode()):
             raise Refused("This webhook needs its token, as `Authorization: Bearer TOKEN`", code="UNAUTHENTICATED")
-    body = await call.read(served.payload_limit)
-    if hook.auth in signatures.VERIFY:
+    if hook.auth == "token":
+        assert hook.header and secret
+        if not hmac.compare_digest(call.headers.get(hook.header.lower().encode(), b""), secret.encode()):
+            raise Refused(f"This webhook needs its token in the header {hook.header}", code="UNAUTHENTICATED")
+    sent = await call.read(served.payload_limit)
+    body = bodies.decompressed(sent, call.header("content-encoding") or "", served.payload_limit)
+    if hook.signing == "slack" and b"ssl_check=1" in body[:200].split(b"&"):
+        return None
+    if hook.signing:
         assert secret
-        signatures.VERIFY[hook.auth](secret, call.headers, body, served.engine.core.now())
+        urls = _urls(call, served) if hook.signing == "twilio" else ()
+        delivery = signatures.Delivery(
+            call.headers, (sent,) if body is sent else (sent, body), served.engine.core.now(), urls
+        )
+        signatures.verify(hook.signing, secret, delivery)
     return body
 
 
-def _headers(call: Call) -> dict[str, str]:
+def _urls(call: Call, served: Served) -> list[str]:
+    """Without `public_url`, a proxy in front may have hidden the scheme."""
+    public, host = served.settings.public_url, call.header("host")
+    path, query = call.scope["raw_path"], call.scope["query_string"]
+    target = (path + b"?" + query if query else path).decode(errors="replace")
+    return [base + target for base in ([public] if public else [f"https://{host}", f"http://{host}"])]
+
+
+def _headers(call: Call, hook: WebhookTrigger) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in call.scope["headers"]:
         name, value = raw_name.decode(), raw_value.decode(errors="replace")
-        if not (is_credential_header(name) or name in signatures.HEADERS):
+        if not (is_credential_header(name) or name in signatures.HEADERS or name == (hook.header or "").lower()):
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
 
 
 def _query(call: Call) -> dict[str, Json]:
     query = call.scope["query_string"]
-    return bodies.form(query.decode(errors="replace"), errors="replace") if query else {}
+    return forms.gathered(forms.pairs(query, errors="replace")) if query else {}
 
 
 def _key(workflow: Workflow, hook: WebhookTrigger, input: Json, request: Json, served: Served) -> str:
