@@ -227,7 +227,7 @@ def test_triggers_and_settings_are_compiled():
     )
     main, (notification,) = made.workflows["main"], made.settings.notifications
     (hook,), (schedule,) = main.webhooks, main.schedules
-    assert (hook.path, hook.auth, hook.secret, hook.key.render({"input": {"id": 7}})) == ("in", "stripe", "KEY", "7")
+    assert (hook.path, hook.signing, hook.secret, hook.key.render({"input": {"id": 7}})) == ("in", "stripe", "KEY", "7")
     assert (schedule.cron, schedule.catchup, main.expect_success_every) == ("0 0 * * *", 7200, 86_400)
     assert (main.error_trigger.watch, main.error_trigger.throttle) == ("all", tree.Throttle(every=300))
     assert made.settings.limits == Limits(payload=1_000_000, start_rate=1)
