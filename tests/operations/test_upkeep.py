@@ -10,6 +10,7 @@ from operations.support import metric, statuses, step, until, virtual
 
 from mendflow import Engine, Refused
 from mendflow.definition.project import load_texts
+from mendflow.errors import Unavailable
 from mendflow.store import definitions
 from mendflow.values import encode
 
@@ -89,14 +90,16 @@ async def test_a_stored_secret_reaches_a_running_engine_and_is_never_in_clear(sh
 
 async def test_with_the_wrong_key_runs_wait_and_the_doctor_says_why(local, monkeypatch):
     local.write(main=f"steps: [{step('{{ secrets.TOKEN }}')}]")
-    async with local.engine() as engine:
+    async with local.engine(background=False) as engine:
         await engine.operations.set_secret("TOKEN", "hunter2-value")
+        await engine.start("main", detach=True)
     with monkeypatch.context() as patch:
         patch.setenv("MENDFLOW_KEY", "another")
-        async with local.engine() as engine:
-            assert [each.kind for each in (await engine.run("main")).incidents] == ["stuck"]
+        async with local.engine(background=False) as engine:
+            with pytest.raises(Unavailable, match="another key"):
+                await engine.drain()
             assert any("another key" in each.message for each in await engine.operations.doctor())
-    async with local.engine() as engine:
+    async with local.engine(background=False) as engine:
         assert [run.status for run in await engine.drain()] == ["completed"]
 
 

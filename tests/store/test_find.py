@@ -151,8 +151,7 @@ async def test_with_the_wrong_key_find_says_so_rather_than_miss_records(folder, 
         await write(engine, "k", {"n": 1}, CONFIDENTIAL)
         await keys(engine, n=1)
     monkeypatch.setenv("MENDFLOW_KEY", "another key altogether")
-    async with Engine(folder) as engine:
-        await write(engine, "clear", {"n": 1})
+    async with Engine(folder, background=False) as engine:
         with pytest.raises(Unavailable, match="another key"):
             await keys(engine, n=1)
 

@@ -53,17 +53,25 @@ class Session:
             return
         from mendflow.engine import Engine
 
-        marks = ("workflows", "mendflow.yaml", ".mendflow/store.db")
-        is_empty = self.project.is_dir() and not any((self.project / mark).exists() for mark in marks)
-        if needs_project and is_empty and not os.environ.get("MENDFLOW_STORE"):  # or it would be a false all-clear
-            raise Refused(
-                f"{self.project.resolve()} holds no project; give --project, or make one with `mendflow init`",
-                code="NOT_FOUND",
-            )
+        if needs_project:
+            self.require_project()
         async with Engine(self.project, background=False, grace=_GRACE, actor=self.user) as engine:
             self.capture(engine.core.vault)
             self._start_no_step = engine.core.dispatcher.wind_down
             yield engine
+
+    def require_project(self) -> None:
+        """In any other folder, a command would read a false all-clear from a new store, or write to it unread."""
+        marks = ("workflows", "mendflow.yaml", ".mendflow/store.db")
+        if self.project.is_dir() and not any((self.project / mark).exists() for mark in marks):
+            raise Refused(
+                f"{self.project.resolve()} holds no project; give --project, or make one with `mendflow init`",
+                code="NOT_FOUND",
+            )
+
+    def store_of(self, engine: "Engine") -> str:
+        """Where that engine's writes go, in words that can follow `in`."""
+        return f"the store of the server at {self.url}" if self.url else engine.core.store.database.name
 
     def for_reply(self, engine: "Engine") -> "Engine":
         """For runs that go into the reply. People are shown none of their large values, so those are not read."""

@@ -11,14 +11,15 @@ from mendflow.actions import Actions
 from mendflow.definition.project import Project
 from mendflow.dispatch.contract import Dispatcher
 from mendflow.dispatch.local import LocalDispatcher
-from mendflow.engine import catalog, shared_store
+from mendflow.engine import catalog, key_guard, shared_store
 from mendflow.engine.catalog import Catalog
 from mendflow.engine.core import Core
 from mendflow.engine.services import ActionServices, Worker
 from mendflow.engine.watchers import Watchers
 from mendflow.errors import Refused
 from mendflow.secrets import Vault
-from mendflow.store import MEMORY, Store, is_postgres
+from mendflow.store import MEMORY, Store, audit, is_postgres, keys, secrets
+from mendflow.store.database import Db
 
 STATE = ".mendflow"
 STORE_FILE = "store.db"
@@ -51,11 +52,12 @@ async def assemble(
     state = state_folder(folder) if folder is not None and location != MEMORY else None
     address = _temporal_address(temporal, location)
     vault = Vault(state)
-    if shared_store.is_shared(location, folder):
+    if shared := shared_store.is_shared(location, folder):
         shared_store.require_key(state and state / "key")
     name = _filed_under(origin, location, vault)
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY))
     try:
+        await key_guard.install(opened, vault, shared=shared, background=background)
         core = Core(name, opened, vault, now or opened.database.now, Watchers(opened))
         core.actions = Actions(folder, ActionServices(core))
         core.performer = core.actions.resolve
@@ -126,6 +128,23 @@ async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, i
         stack.push_async_callback((old := await Store.open(str(source))).close)
         stack.push_async_callback((new := await Store.open(url)).close)
         return await copy(old, new, name)
+
+
+async def forget_key(folder: Path, actor: str) -> None:
+    """Lets the store take another key. It opens no engine, as that may need the lost one."""
+    state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")
+    name = _filed_under(folder, location, Vault(state))
+    store = await Store.open(location or str(state / STORE_FILE))
+
+    def forget(db: Db) -> None:
+        keys.forget(db)
+        secrets.delete_own(db)
+        audit.add(db, name, store.database.now(), actor, "forget key", "store", b"null")
+
+    try:
+        await store.write(forget)
+    finally:
+        await store.close()
 
 
 async def dismantle(core: Core, grace: float) -> None:

@@ -8,6 +8,7 @@ from mendflow.errors import Unavailable
 
 _NONCE = 12
 _REMEDY = "set MENDFLOW_KEY to the key that it was written with, or restore .mendflow/key from a backup"
+ANOTHER_KEY = f"the store's data is encrypted with another key: {_REMEDY}"
 
 
 class Cipher:
@@ -18,18 +19,18 @@ class Cipher:
 
         # MENDFLOW_KEY may be a passphrase, so it is stretched.
         derived = hashlib.scrypt(os.fsencode(key), salt=b"mendflow", n=2**14, r=8, p=1, dklen=36)
-        self._aes, self._fingerprint = AESGCM(derived[:32]), derived[32:]
+        self._aes, self.fingerprint = AESGCM(derived[:32]), derived[32:]
 
     def encrypt(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE)
-        return self._fingerprint + nonce + self._aes.encrypt(nonce, data, None)
+        return self.fingerprint + nonce + self._aes.encrypt(nonce, data, None)
 
     def decrypt(self, sealed: bytes) -> bytes:
         from cryptography.exceptions import InvalidTag
 
-        start = len(self._fingerprint)
-        if sealed[:start] != self._fingerprint:
-            raise Unavailable(f"stored data was encrypted with another key: {_REMEDY}")
+        start = len(self.fingerprint)
+        if sealed[:start] != self.fingerprint:
+            raise Unavailable(ANOTHER_KEY)
         try:
             return self._aes.decrypt(sealed[start : start + _NONCE], sealed[start + _NONCE :], None)
         except (InvalidTag, ValueError):

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mendflow.secrets.cipher import Cipher, new_key, stored_key
+from mendflow.errors import Unavailable
+from mendflow.secrets.cipher import ANOTHER_KEY, Cipher, new_key, stored_key
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.secrets.masking import Masker
 from mendflow.values import Json
@@ -23,6 +24,7 @@ class Vault:
         self._environ = environ
         self._stored: dict[str, str] = {}
         self._cipher: Cipher | None = None
+        self._expected: frozenset[bytes] = frozenset()
         self._lock = threading.Lock()
         own = [value for name in OWN_CREDENTIALS if len(value := environ.get(name, "")) >= _SHORTEST_OWN]
         self._values = frozenset([*own, *(value for name, value in environ.items() if name.startswith(PREFIX))])
@@ -66,6 +68,19 @@ class Vault:
     def mask_text(self, text: str) -> str:
         return self._masker.mask_text(text)
 
+    def expect(self, fingerprints: frozenset[bytes]) -> None:
+        """Names the store's key. If it has one, no key is made, and no other is taken."""
+        self._expected = fingerprints
+
+    @property
+    def is_unlocked(self) -> bool:
+        """Whether the key has been needed yet."""
+        return self._cipher is not None
+
+    def fingerprint(self) -> bytes:
+        """Of this process's key. Raises `Unavailable` if that is missing, or is not the expected one."""
+        return self._checked(self._cipher or self._unlock(create=True)).fingerprint
+
     def encrypt(self, data: bytes) -> bytes:
         return (self._cipher or self._unlock(create=True)).encrypt(data)
 
@@ -84,6 +99,12 @@ class Vault:
             if self._cipher is None:
                 key = self._environ.get("MENDFLOW_KEY", "").strip()
                 if not key:
+                    create = create and not self._expected
                     key = stored_key(self._state_dir / "key", create=create) if self._state_dir else new_key()
-                self._cipher = Cipher(key)
+                self._cipher = self._checked(Cipher(key))
             return self._cipher
+
+    def _checked(self, cipher: Cipher) -> Cipher:
+        if self._expected and cipher.fingerprint not in self._expected:
+            raise Unavailable(ANOTHER_KEY)
+        return cipher

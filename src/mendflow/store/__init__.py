@@ -31,12 +31,12 @@ async def _connect(location: str) -> Database:
     if "://" in location and not location.startswith("sqlite:///"):
         scheme = location.partition("://")[0]
         raise Refused(f"The store must be a file's path, a sqlite:/// URL or a postgresql:// URL, not {scheme}://")
-    return await _in_memory() if location == MEMORY else Sqlite(Path(location.removeprefix("sqlite:///")))
+    return await _in_memory() if location == MEMORY else await Sqlite.open(Path(location.removeprefix("sqlite:///")))
 
 
 async def _in_memory() -> Sqlite:
     global _empty
-    database = Sqlite(None, _empty)
+    database = Sqlite.in_memory(_empty)
     if _empty is None:
         await migrate(database)
         _empty = database.image()

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mendflow.errors import Refused
-from mendflow.store import Store
+from mendflow.store import Store, keys
 from mendflow.store.database import Db
 
 _BYTES_AT_ONCE = 2**23
 _ROWS_AT_ONCE = 2048
 _OF_THE_STORE = "migrations"  # both are at the same version, as opening them saw to
+_OF_USERS = ("runs", "incidents", "records", "secrets")
 
 
 async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
@@ -33,6 +34,7 @@ def _copy(old: Db, new: Db, project: str) -> dict[str, int]:
     tables = [name for (name,) in old.rows(query, (_OF_THE_STORE,))]
     for (name,) in old.rows("SELECT project FROM projects UNION SELECT project FROM runs"):
         _make_room(new, name or project, [table for table in tables if "project" in _columns(old, table)])
+    _match_keys(old, new)
     counts = dict.fromkeys(tables, 0)
     for table in tables:
         columns = _columns(old, table)
@@ -54,13 +56,27 @@ def _columns(old: Db, table: str) -> list[str]:
 
 def _make_room(new: Db, project: str, tables: list[str]) -> None:
     """Any command that was tried on the target has stored the project's definition and its timers. Those give way."""
-    for table in ("runs", "incidents", "records", "secrets"):
+    for table in _OF_USERS:
         if new.row(f"SELECT 1 FROM {table} WHERE project = ? LIMIT 1", (project,)):
             raise Refused(
                 f"The target already has {table} of the project {project!r}; nothing was copied", code="ALREADY_EXISTS"
             )
     for table in tables:
         new.execute(f"DELETE FROM {table} WHERE project = ?", (project,))
+
+
+def _match_keys(old: Db, new: Db) -> None:
+    """A target that is still empty gives way to the source's key. One that is in use must have the same."""
+    brought, present = keys.fingerprints(old), keys.fingerprints(new)
+    if not (brought and present) or brought <= present:
+        return
+    if any(new.row(f"SELECT 1 FROM {table} LIMIT 1") for table in _OF_USERS):
+        raise Refused(
+            "The target's data is encrypted with another key than this store's, and a store has only one;"
+            " nothing was copied. Copy into a database of its own",
+            code="FAILED_PRECONDITION",
+        )
+    keys.forget(new)
 
 
 def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:

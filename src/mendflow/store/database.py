@@ -42,6 +42,8 @@ class Db(Protocol):
 
 
 class Database(Protocol):
+    name: str  # for people; it holds no password
+
     @property
     def shared(self) -> bool:
         """Whether other processes can change it."""

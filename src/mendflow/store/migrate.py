@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mendflow.errors import Refused
+from mendflow.store import keys
 from mendflow.store.database import Database, Db
 
 _FILES = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -17,8 +18,11 @@ async def migrate(database: Database) -> None:
         db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
         found = _version(db)
         for version, file in enumerate(_FILES[found:], found + 1):
+            fingerprints = keys.found_in_format_3(db) if version == 4 and found else ()
             for statement in filter(str.strip, database.translate(file.read_text()).split(";\n")):
                 db.execute(statement)
+            for fingerprint in fingerprints:
+                keys.add(db, fingerprint)
             db.execute("INSERT INTO migrations VALUES (?)", (version,))
         return found
 

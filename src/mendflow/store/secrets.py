@@ -22,3 +22,8 @@ def delete(db: Db, project: str, name: str) -> None:
 def named(db: Db, project: str) -> dict[str, bytes]:
     """Those that people set. The engine's own have a space in their names."""
     return dict(db.rows("SELECT name, data FROM secrets WHERE project = ? AND name NOT LIKE ?", (project, "% %")))
+
+
+def delete_own(db: Db) -> None:
+    """The engine's own, of every project. It makes or fetches each again when it is needed."""
+    db.execute("DELETE FROM secrets WHERE name LIKE ?", ("% %",))

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from mendflow.errors import Refused
 from mendflow.store.database import Db, StoreError
@@ -21,6 +22,9 @@ _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=
 # After small commits the log wraps long before that many pages, because a sync is slower while a file grows.
 _COMMITS_TO_A_CHECKPOINT = 200
 _BUSY_SECONDS = 30
+_LOCK_SECONDS = 2.5  # so that a caller has its refusal within 3
+_LOOK_AGAIN = 0.02
+_LOCKED = "another process holds its write lock"
 _FAULTS = (sqlite3.OperationalError, OSError)
 
 # These change nothing, but spare `sqlite3` a slow search for a way to adapt each such value.
@@ -57,45 +61,66 @@ class _Connection:
         return isinstance(error, _FAULTS) and getattr(error, "sqlite_errorname", None) != "SQLITE_ERROR"
 
 
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}-{suffix}")
+
+
+def _connect_for_writing(path: Path) -> _Connection:
+    if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
+        path.touch(0o600)
+    connection = _Connection(path)
+    for pragma in (*_PRAGMAS, "busy_timeout=0"):  # SQLite's own wait for a lock would stop the event loop
+        connection.rows(f"PRAGMA {pragma}")
+    return connection
+
+
 class Sqlite:
-    """Without a path, a private store in memory, which begins as a copy of `image`."""
+    """Made by `open` or `in_memory`."""
 
     now = staticmethod(time.time)
 
-    def __init__(self, path: Path | None, image: bytes | None = None) -> None:
+    def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
         self.path = path
+        self.name = str(path.absolute()) if path else "memory"
         self.shared = path is not None
+        self._writing, self._write_lock = writing, write_lock
         self._thread = ThreadPoolExecutor(1, "mendflow-commit")
         self._slow_in_a_row = 0
         self._commits = 0
+        self._locked_out_at = -math.inf
         self._owners: dict[str, FileLock] = {}
-        self._write_lock: FileLock | None = None
         self._readers: list[_Connection] = []
+        if path is not None:
+            self._owners_folder = _beside(path, "owners")
+
+    @classmethod
+    def in_memory(cls, image: bytes | None) -> Self:
+        """A private store, which begins as a copy of `image`."""
+        connection = _Connection(None)
+        if image is not None:
+            connection.raw.deserialize(image)
+        return cls(None, connection, None)
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        """Only making the file needs the write lock, so a store can be read whoever holds that."""
         try:
-            self._writing = self._open(path) if path else _Connection(None)
+            with contextlib.ExitStack() as unless_opened:
+                _beside(path, "owners").mkdir(0o700, parents=True, exist_ok=True)
+                # SQLite before 3.51.3 can corrupt its log when two connections write or checkpoint at once.
+                unless_opened.callback((lock := FileLock(_beside(path, "lock"))).close)
+                is_new = not path.exists() or not path.stat().st_size
+                if is_new and not await lock.acquire(_BUSY_SECONDS):
+                    raise TimeoutError(_LOCKED)
+                connection = await asyncio.to_thread(_connect_for_writing, path)
+                lock.release()
+                unless_opened.pop_all()
         except (sqlite3.DatabaseError, OSError) as error:
             raise StoreError(f"The store {path} cannot be opened: {error}") from error
-        if image is not None:
-            self._writing.raw.deserialize(image)
+        return cls(path, connection, lock)
 
     def image(self) -> bytes:
         return self._writing.raw.serialize()
-
-    def _open(self, path: Path) -> _Connection:
-        self._owners_folder = path.with_name(f"{path.name}-owners")
-        self._owners_folder.mkdir(0o700, parents=True, exist_ok=True)
-        # SQLite before 3.51.3 can corrupt its log when two connections write or checkpoint at once.
-        self._write_lock = FileLock(path.with_name(f"{path.name}-lock"))
-        self._write_lock.acquire(wait=True)
-        try:
-            if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
-                path.touch(0o600)
-            connection = _Connection(path)
-            for pragma in _PRAGMAS:
-                connection.rows(f"PRAGMA {pragma}")
-        finally:
-            self._write_lock.release()
-        return connection
 
     def translate(self, ddl: str) -> str:
         return ddl
@@ -103,11 +128,16 @@ class Sqlite:
     async def transact(self, work: Callable[[Db], T]) -> T:
         """Statements run on the event loop: in a thread, each would have to win the interpreter lock back."""
         lock, raw = self._write_lock, self._writing.raw
-        if lock is not None and not lock.acquire(wait=False):
-            await asyncio.wrap_future(self._thread.submit(lock.acquire, wait=True))
+        deadline = time.monotonic() + (patience := self._patience())
+        if lock is not None and not await lock.acquire(patience):
+            raise self._locked_out()
         committing = False
         try:
-            raw.execute("BEGIN IMMEDIATE")
+            while not self._begin():  # a program that knows nothing of the file lock is writing
+                if time.monotonic() >= deadline:
+                    raise self._locked_out()
+                await asyncio.sleep(_LOOK_AGAIN)
+            self._locked_out_at = -math.inf
             result = work(self._writing)
             committing = True
             if self._slow_in_a_row < 2 or lock is None:  # a single slow one was a checkpoint
@@ -125,6 +155,23 @@ class Sqlite:
             if lock is not None:
                 lock.release()
         return result
+
+    def _begin(self) -> bool:
+        try:
+            self._writing.raw.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            return False
+        return True
+
+    def _patience(self) -> float:
+        """Work that queued behind a wait in vain has waited already."""
+        return _LOOK_AGAIN if time.monotonic() - self._locked_out_at < 1 else _LOCK_SECONDS
+
+    def _locked_out(self) -> StoreError:
+        self._locked_out_at = time.monotonic()
+        return StoreError(f"The store cannot be written: {_LOCKED}")
 
     def _commit(self) -> None:
         began = time.perf_counter()
@@ -184,7 +231,7 @@ class Sqlite:
             await self.is_held(file.name)
         unseen = self._owners_folder / f".{owner}"  # others may look only once it is locked
         self._owners[owner] = lock = FileLock(unseen)
-        lock.acquire(wait=True)
+        lock.try_acquire()
         unseen.rename(self._owners_folder / owner)
 
     async def let_go(self, owner: str) -> None:
@@ -196,7 +243,7 @@ class Sqlite:
         file = self._owners_folder / owner
         lock = FileLock(file)
         try:
-            if free := lock.acquire(wait=False, shared=True):
+            if free := lock.try_acquire(shared=True):
                 file.unlink(missing_ok=True)
             return not free
         finally:
@@ -205,7 +252,8 @@ class Sqlite:
     async def close(self) -> None:
         self._thread.shutdown()
         if self._write_lock is not None:
-            self._write_lock.acquire(wait=True)  # the last connection to close checkpoints
+            # The last connection to close checkpoints. If another process keeps the lock, this is not the last.
+            await self._write_lock.acquire(self._patience())
         for connection in (*self._readers, self._writing):
             connection.raw.close()
         if self._write_lock is not None:

@@ -45,6 +45,7 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self.commits = 0
         self.outage: StoreError | None = None
+        self.guard: Callable[[Db], None] | None = None  # ends each transaction, and may forbid it with a `StoreError`
         self._database = database
         self._loop = asyncio.get_running_loop()
         self._pending: list[_Job] = []
@@ -126,6 +127,8 @@ class Writer:
 
         def work(db: Db) -> None:
             results[:] = how(db, writes)
+            if self.guard is not None:
+                self.guard(db)
 
         try:
             await self._database.transact(work)

@@ -24,20 +24,25 @@ async def secrets(session: Session, action: str, name: str | None, value: str | 
         raise click.UsageError("`list` takes no NAME." if name else f"Give the NAME of the secret to {action}.")
     if value is not None and action != "set":
         raise click.UsageError("Only `set` takes a VALUE.")
+    if not session.url:
+        session.require_project()  # before anybody types a secret
     if action == "set" and value in (None, "-"):
         value = _read(str(name))
-    async with session.engine(needs_project=False) as engine:
+    async with session.engine() as engine:
+        store = session.store_of(engine)
         if name is None:
             names = await engine.operations.secrets()
-            session.reply(names, lambda screen: screen.say(*names or ["No secret is stored."]))
+            session.reply(names, lambda screen: screen.say(*names or [f"No secret is stored in {store}."]))
         elif value is None:
             await engine.operations.delete_secret(name)
-            session.reply({"deleted": name}, lambda screen: screen.say(f"The secret {name} is deleted."))
+            session.reply({"deleted": name}, lambda screen: screen.say(f"The secret {name} is deleted from {store}."))
         else:
             await engine.operations.set_secret(name, value)
             if f"MENDFLOW_SECRET_{name}" in os.environ:
                 session.note(f"MENDFLOW_SECRET_{name} is set, and wins over the stored value.")
-            session.reply({"set": name}, lambda screen: screen.say(f"The secret {name} is stored, encrypted."))
+            session.reply(
+                {"set": name}, lambda screen: screen.say(f"The secret {name} is stored, encrypted, in {store}.")
+            )
 
 
 def _read(name: str) -> str:

@@ -1,6 +1,6 @@
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import click
 
@@ -27,28 +27,31 @@ async def tokens(session: Session, action: str, name: str | None, role: wire.Rol
         raise click.UsageError("`list` takes no NAME." if name else f"Give the NAME of the token to {action}.")
     if role and action != "create":
         raise click.UsageError("--role goes with `create`.")
-    async with _keeper(session) as keeper:
+    async with _keeper(session) as (keeper, store):
         if name is None:
             found = await keeper.tokens()
             rows: Any = [[line(each.name), line(each.role), line(f"{each.created_at:%Y-%m-%d}")] for each in found]
-            shown = table(rows, heads=("name", "role", "created")) if rows else [line("There are no tokens.")]
+            shown = (
+                table(rows, heads=("name", "role", "created")) if rows else [line(f"There are no tokens in {store}.")]
+            )
             session.reply(found, lambda screen: screen.show(shown))
         elif action == "create":
             made = await keeper.create_token(name, role or "viewer")
-            session.note(f"The token {made.name!r} has the role {made.role}. It is shown only now.")
+            session.note(
+                f"The token {made.name!r} has the role {made.role}, and is kept in {store}. It is shown only now."
+            )
             session.reply(made, lambda screen: screen.say(made.token))
         else:
             await keeper.revoke_token(name)
-            session.reply({"revoked": name}, lambda screen: screen.say(f"The token {name!r} is revoked."))
+            session.reply({"revoked": name}, lambda screen: screen.say(f"The token {name!r} is revoked in {store}."))
 
 
 @contextlib.asynccontextmanager
-async def _keeper(session: Session) -> AsyncIterator["Client | Tokens"]:
-    if session.url:
-        async with session.client() as client:
-            yield client
-    else:
-        from mendflow.server.access import Tokens
+async def _keeper(session: Session) -> AsyncIterator[tuple["Client | Tokens", str]]:
+    async with session.engine() as engine:
+        if session.url:
+            yield cast("Client", engine), session.store_of(engine)
+        else:
+            from mendflow.server.access import Tokens
 
-        async with session.engine(needs_project=False) as engine:
-            yield Tokens(engine.core, engine.actor)
+            yield Tokens(engine.core, engine.actor), session.store_of(engine)

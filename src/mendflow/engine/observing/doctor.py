@@ -14,9 +14,9 @@ from mendflow.engine.core import Core
 from mendflow.engine.gates import hosts
 from mendflow.engine.gates.turns import Turns
 from mendflow.engine.notifications import channels, watching
-from mendflow.errors import Failed
+from mendflow.errors import Failed, Unavailable
 from mendflow.reports import Diagnosis, Health
-from mendflow.store import incidents, lanes, outbox, schedules
+from mendflow.store import incidents, keys, lanes, outbox, schedules
 from mendflow.store.database import Db
 from mendflow.values import Json
 
@@ -28,7 +28,9 @@ _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 async def examine(core: Core, health: Health) -> list[Diagnosis]:
     """Each check gives its findings, or else one line that says it passed."""
     checked = await core.catalog.reload()
-    found = [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in health.reasons]
+    found = [*_key(core, await core.store.read(keys.fingerprints))]
+    reasons = [why for why in health.reasons if all(why not in each.message for each in found)]
+    found += [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in reasons]
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
     found += await core.store.read(lambda db: [*_letters(core, db), *_work(core, db)], heavy=True)
     if diagnose := getattr(core.dispatcher, "diagnose", None):  # one that relies on a service
@@ -36,6 +38,7 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     passed = {
         "definitions": "The project passes `mendflow check`",
         "store": "The store can be read and written",
+        "key": "This process has the store's key, or the store needs none yet",
         "secrets": "Every secret that is named has a value",
         "notifications": "No notification is misconfigured or held up",
         "schedules": "No slot is waiting for a server",
@@ -62,6 +65,19 @@ def _disk(core: Core) -> Iterator[Diagnosis]:
         yield Diagnosis("store", "warning", message, "Free some space, or shorten limits.retention")
     if path.stat().st_mode & 0o044 and path.parent.stat().st_mode & 0o011:
         yield Diagnosis("store", "warning", "Other users can read the store", f"Run `chmod 600 {path}*`")
+
+
+def _key(core: Core, fingerprints: frozenset[bytes]) -> Iterator[Diagnosis]:
+    core.vault.expect(fingerprints)
+    try:
+        if fingerprints:
+            core.vault.fingerprint()
+    except Unavailable as error:
+        remedy = "Supply that key. If it is lost for good, see `mendflow key --help`"
+        yield Diagnosis("key", "error", f"Nothing can be run or written: {error}", remedy)
+    if len(fingerprints) > 1:
+        message = f"An earlier release wrote this store with {len(fingerprints)} keys, and each opens only its own part"
+        yield Diagnosis("key", "warning", message, "Keep them all, and run each project with the key that it had")
 
 
 def _secrets(core: Core) -> Iterator[Diagnosis]:

@@ -43,6 +43,8 @@ class Address:
                 " with any @, / or % in the password written as %40, %2F or %25"
             )
         self.options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        host, port, database = (given.get(part, "") for part in ("host", "port", "dbname"))
+        self.name = f"postgresql://{host}{port and f':{port}'}/{database}"
 
     def outage(self, error: object) -> StoreError:
         text = " ".join(str(error).split())

@@ -65,6 +65,7 @@ class Postgres:
         self.lease = _lease()  # how long an owner may be silent before its runs are taken over
         self.on_notice: list[Callable[[str], object]] = []  # called in another thread
         self._address = Address(url)
+        self.name = self._address.name
         self._id = new_id()
         self._commits = 0
         self._clock_offset = 0.0
