@@ -6,6 +6,8 @@ import pytest
 from aiosmtpd.smtp import SMTP, AuthResult
 from support.mail import Mailbox
 
+from mendflow.actions import smtp
+from mendflow.files import to_file
 from mendflow.values import decode, encode
 
 
@@ -157,19 +159,65 @@ async def test_an_unnamed_private_mail_server_is_refused(project, make_mailbox):
     assert "hosts" in (await project.failure("email", params)).message and not mailbox.delivered
 
 
-async def test_a_login_goes_over_verified_tls(project, make_mailbox, tmp_path, monkeypatch):
+async def test_attachments_arrive_as_they_were(project, make_mailbox):
+    mailbox, data = await make_mailbox(), bytes(range(256)) + b"\r\n.\r\n\n"
+    files = [
+        to_file(data, 'Prüfung "1"\r\nX: y.pdf'),
+        to_file(data, "rows.csv", "text/csv; charset=iso-8859-1"),
+        to_file(data, "letter.eml"),
+        to_file(data, content_type="image/png"),
+    ]
+    await project.start("email", {"to": "a@example.com", "text": "hi", "html": "<p>hi</p>", "attachments": files})
+    await project.start("email", {"to": "a@example.com", "html": "<p>hi</p>", "attachments": files[1]})
+    (_, several), (_, one) = mailbox.delivered
+    assert [(part.get_filename(), part.get_content_type()) for part in several.iter_attachments()] == [
+        ('Prüfung "1" X: y.pdf', "application/pdf"),
+        ("rows.csv", "text/csv"),
+        ("letter.eml", "application/octet-stream"),
+        ("attachment-4.png", "image/png"),
+    ]
+    assert {part.get_payload(decode=True) for part in several.iter_attachments()} == {data}
+    assert [several.get_body([kind]).get_content().strip() for kind in ("plain", "html")] == ["hi", "<p>hi</p>"]
+    assert [part.get_content() for part in one.iter_attachments()] == [data.decode("latin-1")]
+
+
+@pytest.mark.parametrize(
+    "file", ["report.pdf", {"base64": "a"}, {"base64": "", "name": "a"}, {"base64": "", "content_type": "a/b\nX: y"}]
+)
+async def test_a_bad_attachment_sends_nothing(project, make_mailbox, file):
+    mailbox = await make_mailbox()
+    failure = await project.failure("email", {"to": "a@example.com", "attachments": [file]})
+    assert (failure.type, mailbox.delivered) == ("DataError", []) and "attachments[0]" in failure.message
+
+
+@pytest.fixture
+def self_signed(tmp_path):
     pem = tmp_path / "server.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mail -addext"
     subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem], check=True)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(pem)
+    return tls, pem
+
+
+async def test_a_server_on_loopback_may_sign_its_own_certificate(project, make_mailbox, self_signed):
+    mailbox = await make_mailbox(tls_context=self_signed[0], require_starttls=True)
+    await project.start("email", {"to": "a@example.com"})
+    assert len(mailbox.delivered) == 1
+
+
+async def test_a_login_elsewhere_goes_over_verified_tls(project, make_mailbox, self_signed, monkeypatch):
+    tls, pem = self_signed
+    monkeypatch.setattr(smtp, "_is_loopback", lambda connection: False)
+    await make_mailbox("ada:p%40ss@")
+    assert "offers no TLS" in (await project.failure("email", {"to": "a@example.com"})).message
 
     def authenticator(server, session, envelope, mechanism, login):
         return AuthResult(success=login.password == b"p@ss", handled=False)
 
     mailbox = await make_mailbox("ada:p%40ss@", tls_context=tls, auth_required=True, authenticator=authenticator)
     params = {"to": "a@example.com"}
-    assert "CERTIFICATE_VERIFY_FAILED" in (await project.failure("email", params)).message
+    assert "certificate is not trusted: self" in (await project.failure("email", params)).message
     monkeypatch.setenv("SSL_CERT_FILE", str(pem))
     wrong = params | {"url": mailbox.url.replace("p%40ss", "wrong")}
     assert (await project.failure("email", wrong)).type == "InvalidAccessTokenError"

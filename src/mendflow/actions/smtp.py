@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from contextlib import suppress
 from email.message import EmailMessage
 from email.policy import SMTPUTF8
@@ -40,9 +41,13 @@ async def deliver(
     try:
         try:
             connection = await in_thread(socket.create_connection, (address, origin.port), _CONNECT_SECONDS)
-            await client.connect(sock=connection)
+            local = _is_loopback(connection)
+            # Nobody can come between us and loopback, where a stock Postfix has a certificate that it signed itself.
+            await client.connect(sock=connection, validate_certs=not local)
             if username:
-                await _log_in(client, username, password)
+                if not local and client.get_transport_info("sslcontext") is None:
+                    raise failed("ConnectionError", "the mail server offers no TLS, so the password was not sent")
+                await client.login(username, password)
             return await _send(client, sender, recipients, message, context)
         except (SMTPException, OSError) as error:
             raise _failure(error) from None
@@ -52,11 +57,8 @@ async def deliver(
         client.close()
 
 
-async def _log_in(client: SMTP, username: str, password: str) -> None:
-    local = ip_address(client.get_transport_info("peername")[0]).is_loopback
-    if not local and client.get_transport_info("sslcontext") is None:
-        raise failed("ConnectionError", "the mail server offers no TLS, so the password was not sent")
-    await client.login(username, password)
+def _is_loopback(connection: socket.socket) -> bool:
+    return ip_address(connection.getpeername()[0]).is_loopback
 
 
 async def _send(client: SMTP, sender: str, recipients: list[str], message: EmailMessage, context: Context) -> str:
@@ -91,6 +93,10 @@ async def _send(client: SMTP, sender: str, recipients: list[str], message: Email
 
 
 def _failure(error: Exception, *, sent: bool = False) -> Failed:
+    for cause in (error, error.__cause__):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            why = f"the mail server's certificate is not trusted: {cause.verify_message}"
+            return failed("ConnectionError", f"{why} (SSL_CERT_FILE names the authorities to trust)", retryable=True)
     # What is no SMTP reply at all has a negative code, and says nothing about the message.
     if isinstance(error, SMTPResponseException) and (error.code > 0 or not sent):
         return _refusal(error, "answered", {})

@@ -5,6 +5,7 @@ from email.errors import HeaderParseError
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate
+from mimetypes import guess_extension
 from typing import Annotated
 
 from msgspec import field
@@ -12,12 +13,13 @@ from msgspec import field
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields, about, as_text
 from mendflow.actions.toolkit import Toolkit
+from mendflow.actions.uploads import File
 from mendflow.attempt import Context
 from mendflow.values import Json
 
 Addresses = str | list[str] | None
 
-_LONGEST_SUBJECT = 900
+_LONGEST_HEADER = 900
 _LONGEST_ADDRESSES = 20_000
 
 
@@ -26,6 +28,7 @@ class Parameters(Fields):
     subject: Annotated[Json, about("The subject; line breaks become spaces.")] = ""
     text: Annotated[Json, about("The body as plain text.")] = None
     html: Annotated[str | None, about("The body as HTML.")] = None
+    attachments: Annotated[list[File] | File | None, about("Files, each {base64, filename, content_type}.")] = None
     cc: Annotated[Addresses, about("Recipients of a copy.")] = None
     bcc: Annotated[Addresses, about("Recipients whom the others don't see.")] = None
     reply_to: Annotated[Addresses, about("Where answers go.")] = None
@@ -64,18 +67,34 @@ def _message(params: Parameters, shown: dict[str, list[Address]]) -> EmailMessag
     for header, addresses in shown.items():
         if addresses:
             message[header] = addresses
-    # Python decodes what looks like an encoded word, which could bring a line break back in.
-    subject = " ".join(as_text(params.subject).split())[:_LONGEST_SUBJECT].replace("=?", "=\u200b?")
-    message["Subject"] = "".join(character for character in subject if character >= " ")
+    message["Subject"] = _one_line(as_text(params.subject))
     message["Date"] = formatdate(usegmt=True)
     message["Auto-Submitted"] = "auto-generated"
     if params.text is None and params.html is not None:
         message.set_content(params.html, subtype="html")
-        return message
-    message.set_content("" if params.text is None else as_text(params.text))
-    if params.html is not None:
-        message.add_alternative(params.html, subtype="html")
+    else:
+        message.set_content("" if params.text is None else as_text(params.text))
+        if params.html is not None:
+            message.add_alternative(params.html, subtype="html")
+    files = [params.attachments] if isinstance(params.attachments, File) else params.attachments or ()
+    for index, file in enumerate(files):
+        _attach(message, file, index)
     return message
+
+
+def _attach(message: EmailMessage, file: File, index: int) -> None:
+    data, media = file.read(f"attachments[{index}]")
+    if media.lower().startswith(("message/", "multipart/")):  # MIME does not allow these in base64
+        media = "application/octet-stream"
+    header = email.policy.SMTP.header_factory("Content-Type", _one_line(media))
+    name = _one_line(file.filename or "") or f"attachment-{index + 1}{guess_extension(header.content_type) or ''}"
+    message.add_attachment(data, header.maintype, header.subtype, filename=name, params=header.params)
+
+
+def _one_line(text: str) -> str:
+    # Python decodes what looks like an encoded word, which could bring a line break back in.
+    text = " ".join(text.split())[:_LONGEST_HEADER].replace("=?", "=\u200b?")
+    return "".join(character for character in text if character >= " ")
 
 
 def _addresses(name: str, given: Addresses) -> list[Address]:
