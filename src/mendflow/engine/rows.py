@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from msgspec import Raw
+
 from mendflow.definition.tree import Workflow
+from mendflow.engine import unread
 from mendflow.engine.core import Core
 from mendflow.errors import Refused
 from mendflow.store.packing import confidential_id, is_confidential
@@ -33,13 +36,13 @@ def new_run(
 
 
 def stored_form(core: Core, value: object, what: str) -> Json:
-    """A private copy of a caller's value, as it would come back from the store."""
+    """A private copy of a caller's value, as it would come back from the store. `Raw` JSON stays so."""
     try:
-        data = encode_exactly(value)
+        data = unread.normalized(value) if type(value) is Raw else encode_exactly(value)
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise Refused(f"The {what} cannot be stored as JSON: {error}", code="INVALID_INPUT") from None
     if len(data) > (limit := core.catalog.settings.limits.payload):
         raise Refused(
             f"The {what} has {len(data):,} bytes, and limits.payload allows {limit:,}", code="PAYLOAD_TOO_LARGE"
         )
-    return decode(data)
+    return Raw(data) if type(value) is Raw else decode(data)

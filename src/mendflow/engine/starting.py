@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import logging
 
+from msgspec import Raw
+
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
@@ -11,11 +13,12 @@ from mendflow.engine.gates import admission, pausing
 from mendflow.engine.gates.turns import Turns
 from mendflow.engine.live import LiveRun
 from mendflow.engine.rows import new_run, stored_form
+from mendflow.engine.unread import reads_input
 from mendflow.errors import Refused
 from mendflow.reports import Exhausted
 from mendflow.store import flags, lanes, runs
 from mendflow.store.runs import KeyTaken, RunRow
-from mendflow.values import Json
+from mendflow.values import Json, decode
 
 log = logging.getLogger("mendflow.engine")
 
@@ -35,6 +38,8 @@ async def start(
 ) -> tuple[RunRow, LiveRun | None]:
     """Returns once the run is on disk; with `linger`, once this process has ended or released it."""
     input = stored_form(core, input, "input")
+    if type(input) is Raw and reads_input(workflow):
+        input = decode(bytes(input))
     if mistakes := input_mistakes(workflow, input):
         raise Refused(*mistakes, code="INVALID_INPUT")
     if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):

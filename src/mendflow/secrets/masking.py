@@ -17,6 +17,7 @@ from mendflow.values import Json, decode, encode
 
 _AT = ord("@")
 _WINDOW = 1 << 18  # searched at a time, as the search lists every match
+_MOST_DECODED = 1_000_000  # larger JSON counts as sensitive on a hint alone; its value could take 30 times the memory
 _MOST_FOR_A_TABLE = 20_000  # bytes of patterns; beyond that the faster automaton takes too much memory
 
 
@@ -29,7 +30,7 @@ class Masker:
         self._overlap = max(map(len, (*patterns, *HINTS)))
 
     def sensitive(self, data: bytes) -> bool:
-        """Whether this JSON holds anything that `mask` would hide."""
+        """Whether this JSON holds anything that `mask` would hide or, if it is very large, may do so."""
         lowered = data.lower()
         has_login = _AT in data and PASSWORD_IN_JSON.search(data)
         if not has_login and len(data) < _WINDOW and not self._suspects.find_matches_as_indexes(lowered):
@@ -38,6 +39,8 @@ class Masker:
             return True
         if not (has_login or self._occurs(self._hints, lowered)):
             return False
+        if len(data) > _MOST_DECODED:
+            return True
         try:
             value = decode(data)
             return bool(self._walk(value) != value)

@@ -4,14 +4,19 @@ import codecs
 import email.message
 import re
 import zlib
+from collections.abc import Callable
+
+import msgspec
 
 from mendflow.errors import Refused
 from mendflow.files import to_file
 from mendflow.server import forms, media
 from mendflow.server.call import parse_json
-from mendflow.values import Json
+from mendflow.values import Json, encode
 
 _FORM = "application/x-www-form-urlencoded"
+_LARGE = 1_000_000
+_UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 _MOST_MEMBERS = 100  # of a gzip body; each costs a copy of the rest
 _XML_ENCODING = re.compile(rb"""<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")
 # `curl -d` calls whatever it sends a form, so only the body's start tells.
@@ -42,7 +47,15 @@ def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
     raise Refused(f"The body is over the limit of {_MOST_MEMBERS} gzip members", code="PAYLOAD_TOO_LARGE")
 
 
-def parse(body: bytes, content_type: str) -> Json:
+def compact(body: bytes, content_type: str) -> Json:
+    """Like `parse`, but gives a large value as `Raw` JSON, which the engine decodes only if the workflow reads it."""
+    if len(body) <= _LARGE:
+        return parse(body, content_type)
+    value = parse(body, content_type, lambda data: parse_json(data, _UNDECODED))
+    return value if type(value) is msgspec.Raw else msgspec.Raw(encode(value))
+
+
+def parse(body: bytes, content_type: str, from_json: Callable[[bytes], Json] = parse_json) -> Json:
     """JSON gives its value, a form a map, text a text, and anything else a file."""
     if not body:
         return {}
@@ -54,7 +67,7 @@ def parse(body: bytes, content_type: str) -> Json:
     in_xml = _XML_ENCODING.match(body)
     charset = header.get_content_charset() or (in_xml[1].decode() if in_xml else "utf-8")
     try:
-        return _read(body, kind, charset, header.get_boundary(""))
+        return _read(body, kind, charset, header.get_boundary(""), from_json)
     except (ValueError, LookupError) as error:
         if kind == "multipart/form-data":
             raise _unsupported(f"The body is not a multipart form: {error}") from None
@@ -65,14 +78,14 @@ def parse(body: bytes, content_type: str) -> Json:
         return to_file(body, content_type=kind)
 
 
-def _read(body: bytes, kind: str, charset: str, boundary: str) -> Json:
+def _read(body: bytes, kind: str, charset: str, boundary: str, from_json: Callable[[bytes], Json]) -> Json:
     if kind == "multipart/form-data":
         return forms.gathered(forms.multipart(body, boundary))
     if is_utf8 := codecs.lookup(charset).name == "utf-8":
         body = body.removeprefix(codecs.BOM_UTF8)
     if _is_json(kind) or (kind in ("", _FORM) and _JSON_START.match(body) and not _FORM_START.match(body)):
         try:
-            return parse_json(body if is_utf8 else body.decode(charset).encode())
+            return from_json(body if is_utf8 else body.decode(charset).encode())
         except Refused:
             if kind:  # with no type at all, it is text that starts with a bracket
                 raise

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import uuid
 
+from msgspec import Raw
 from starlette.responses import Response
 
 from mendflow import reports, wire
@@ -11,7 +12,7 @@ from mendflow.definition.tree import WebhookTrigger, Workflow
 from mendflow.errors import Failed, Refused
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.server import bodies, forms, problems, signatures
-from mendflow.server.call import Call
+from mendflow.server.call import Call, parse_json
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
@@ -47,13 +48,14 @@ async def deliver_webhook(call: Call, project: str, path: str) -> Response | wir
         return problems.response(refusal, {"allow": allowed})
     if (body := await _proven_body(call, served, hook)) is None:
         return Response()
-    input = bodies.parse(body, call.header("content-type") or "")
-    del body  # a waiting request must not hold it
+    input = bodies.compact(body, call.header("content-type") or "")
+    del body
     if hook.signing == "slack" and isinstance(input, dict) and input.get("type") == "url_verification":
         return Response(encode({"challenge": input.get("challenge")}), media_type=JSON)
     request = {"method": method, "headers": _headers(call, hook), "query": _query(call)}
     key = _key(workflow, hook, input, request, served) if hook.key else call.header("idempotency-key")
-    run = await served.engine.start(workflow.id, input, key=key, request=request)
+    run = await served.engine.omitting_over(0).start(workflow.id, input, key=key, request=request)
+    del input  # a waiting request must not hold it
     if hook.wait:
         return await call.while_connected(_answer(served, run.id))
     if hook.signing == "slack":  # it takes only 200 for a command, and shows any body to the user
@@ -118,6 +120,8 @@ def _query(call: Call) -> dict[str, Json]:
 
 def _key(workflow: Workflow, hook: WebhookTrigger, input: Json, request: Json, served: Served) -> str:
     assert hook.key is not None
+    if type(input) is Raw and not hook.key.names.isdisjoint(("input", *workflow.trigger_ids)):
+        input = parse_json(bytes(input))
     names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"request": request, "vars": workflow.vars}
     try:
         value = hook.key.render(
