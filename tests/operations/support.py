@@ -22,7 +22,7 @@ class Shop:
 
     def write(self, settings="{}", **workflows):
         (self.folder / "workflows").mkdir(parents=True, exist_ok=True)
-        (self.folder / "mendflow.yaml").write_text(_named(textwrap.dedent(settings)))
+        (self.folder / "mendflow.yaml").write_text(_named(textwrap.dedent(settings), self.folder.name))
         for id, text in workflows.items():
             (self.folder / "workflows" / f"{id}.yaml").write_text(textwrap.dedent(text))
 
@@ -44,11 +44,11 @@ class Shop:
         return label
 
 
-def _named(settings):
+def _named(settings, name):
     """With the name that a shared store needs."""
     if re.search(r"^\{?name:", settings, re.MULTILINE):
         return settings
-    return f"{{name: shop, {settings[1:]}" if settings.startswith("{") else f"{settings}\nname: shop"
+    return f"{{name: {name}, {settings[1:]}" if settings.startswith("{") else f"{settings}\nname: {name}"
 
 
 class _Scripted(Engine):

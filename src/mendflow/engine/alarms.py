@@ -6,10 +6,13 @@ from mendflow.engine.incidents import Trouble
 from mendflow.store import incidents as incident_rows
 
 
-def sound(tx: Tx, name: str, trouble: Trouble) -> None:
-    earlier = incident_rows.of_alarm(tx.db, tx.core.project, name)
-    if earlier is None or earlier.closed_at is not None:
-        incident_rows.set_alarm(tx.db, tx.core.project, name, incidents.open_one(tx, trouble, None).id)
+def sound(tx: Tx, name: str, trouble: Trouble, family: str | None = None) -> str:
+    """Opens the condition's incident unless it is open, and gives its id."""
+    incident = incident_rows.of_alarm(tx.db, tx.core.project, name)
+    if incident is None or incident.closed_at is not None:
+        incident = incidents.open_one(tx, trouble, family)
+        incident_rows.set_alarm(tx.db, tx.core.project, name, incident.id)
+    return incident.id
 
 
 def clear(tx: Tx, name: str, family: str | None = None) -> None:

@@ -59,6 +59,8 @@ async def prepare(
     at_hand: AtHand | None = None,
 ) -> None:
     """Fills in each trouble's handlers and their input. `commit` brings the run's journal up to date."""
+    for trouble in troubles:
+        trouble.is_dev = bool(row.is_dev)
     if not troubles or row.error_handler_for is not None:
         return
     if core.catalog.is_gone(row.version):
@@ -103,8 +105,11 @@ def why_none(core: Core, row: RunRow) -> str:
 def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> Trouble:
     """Trouble that is no step's doing, so that no journal is read for it."""
     trouble = Trouble(kind, workflow, run, error)
-    project, current = core.catalog.project, core.catalog.current(workflow)
-    if project is not None and current is not None:
+    if (project := core.catalog.project) is not None:
+        # The project's error workflow also hears of a workflow that is gone.
+        current = core.catalog.current(workflow) or Workflow(
+            id=workflow, version="", source={}, name=workflow, steps=()
+        )
         trouble.handlers = handlers_of(project, workflow, current.error_workflow, kind)
         trouble.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
         trouble.payload = payload.of_error(

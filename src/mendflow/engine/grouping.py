@@ -6,6 +6,7 @@ import re
 from mendflow.errors import Failure
 
 _LONGEST = 2000
+_DEV = "dev"  # begins the id of a group of development runs; no hash does, as `v` is no hex digit
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`|“[^”]*”|\u2018[^\u2019]*\u2019)(?!\w)""")
 _WORD = re.compile(r"[\w@+-]+(?:\.[\w@+-]+)*")
 _VARYING = re.compile(
@@ -21,6 +22,12 @@ def gist(message: str) -> str:
     return _SEVERAL.sub("#", _WORD.sub(lambda word: "#" if _VARYING.search(word[0]) else word[0], text))
 
 
-def group_of(workflow: str, error: Failure) -> str:
+def group_of(workflow: str, error: Failure, *, is_dev: bool = False) -> str:
+    """The id of the group. Development runs have their own, so that a trial hides no real failure."""
     parts = (workflow, error.step or "", error.type, gist(error.message))
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+    return (_DEV * is_dev + hashlib.sha256("\0".join(parts).encode()).hexdigest())[:12]
+
+
+def is_dev(group: str) -> bool:
+    """Whether the group is one of development runs."""
+    return group.startswith(_DEV)

@@ -34,6 +34,7 @@ class Trouble(msgspec.Struct):
     handlers: list[Workflow] = []
     watched: bool = False  # other projects are to hear of it
     payload: dict[str, Json] = {}
+    is_dev: bool = False
 
 
 def get(core: Core, db: Db, id: str) -> IncidentRow:
@@ -67,7 +68,7 @@ def open_one(
         project=tx.core.project,
         kind=trouble.kind,
         state="open",
-        grp=group_of(trouble.workflow, error),
+        grp=group_of(trouble.workflow, error, is_dev=trouble.is_dev),
         workflow=trouble.workflow,
         run=trouble.run,
         top=None if top == trouble.run else top,
@@ -86,7 +87,7 @@ def open_one(
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
     _save(tx, row)
     if kept is None or kept.grp != row.grp:
-        events.after_joining(tx, row, error)
+        events.after_joining(tx, row, error, handled=bool(trouble.handlers))
         if kept is not None:
             events.after_leaving(tx, kept)
     if row.state == "open":

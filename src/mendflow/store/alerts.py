@@ -38,13 +38,23 @@ def reset(db: Db, bucket: Bucket, counter: str) -> tuple[int, bytes]:
     return number, payload
 
 
+def end_window(db: Db, bucket: Bucket) -> None:
+    """Forgets the failures in the throttle's window."""
+    db.execute(f"UPDATE alerts SET throttled = 0 WHERE {_ONE}", bucket)
+
+
 def note_told(db: Db, incident: str, bucket: Bucket) -> bool:
     """False if it knew of that incident already."""
     return bool(db.row("INSERT INTO told VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1", (incident, *bucket)))
+
+
+def is_told(db: Db, bucket: Bucket) -> bool:
+    """Whether an incident of the bucket that its handler knows of is still open."""
+    return bool(db.row(f"SELECT 1 FROM told WHERE {_ONE} LIMIT 1", bucket))
 
 
 def forget(db: Db, project: str, incident: str) -> list[Bucket]:
     """Gives the buckets of which this was the last open incident."""
     query = "DELETE FROM told WHERE incident = ? AND project || '' = ? RETURNING project, handler, bucket"
     buckets = db.rows(query, (incident, project))
-    return [Bucket(*bucket) for bucket in buckets if not db.row(f"SELECT 1 FROM told WHERE {_ONE} LIMIT 1", bucket)]
+    return [Bucket(*bucket) for bucket in buckets if not is_told(db, Bucket(*bucket))]

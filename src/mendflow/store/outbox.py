@@ -4,6 +4,8 @@ import msgspec
 
 from mendflow.store.database import Db
 
+ASIDE = " again"  # ends the name of a channel's second queue, where a retried letter holds no new one up
+
 
 class Letter(msgspec.Struct):
     id: str

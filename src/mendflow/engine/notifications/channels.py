@@ -15,7 +15,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications import events
 from mendflow.engine.notifications.messages import Message
 from mendflow.store import counters
-from mendflow.store.outbox import Letter
+from mendflow.store.outbox import ASIDE, Letter
 from mendflow.values import Json, encode
 
 
@@ -28,7 +28,9 @@ class Webhook(msgspec.Struct, forbid_unknown_fields=True):
 async def send(core: Core, letter: Letter, body: Json) -> None:
     """Raises `Failed`. Parameters are rendered now, so that a mended address or secret helps the next attempt."""
     settings, kind = core.catalog.settings, letter.channel.partition(" ")[0]
-    params = _template(settings, letter.channel, body["entry"]).render({"vars": settings.vars, "secrets": core.vault})
+    params = _template(settings, letter.channel.removesuffix(ASIDE), body["entry"]).render(
+        {"vars": settings.vars, "secrets": core.vault}
+    )
     message = msgspec.convert(body["message"], Message)
     if message.event == "GROUP_OPENED":
         name = events.counter_of(str(message.group))

@@ -7,25 +7,25 @@ from functools import partial
 
 from mendflow.engine import alarms, error_workflows, nexus
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.notifications import watching
+from mendflow.engine.notifications import events, watching
 from mendflow.engine.viewing import masked
 from mendflow.errors import Failure
-from mendflow.store import outbox
+from mendflow.store import notices, outbox
 from mendflow.store.database import Db, StoreError
 from mendflow.store.nexus import move_letter
-from mendflow.store.outbox import Letter
+from mendflow.store.outbox import ASIDE, Letter
 from mendflow.store.packing import unseal
 from mendflow.values import Json, decode, new_id
 
 log = logging.getLogger("mendflow.notifications")
 
 UNDELIVERED = "NotificationError"
+LOST = "lost"  # begins the name of the alarm for letters that were given up
 _TIMEOUT = 30
 _LEASE = 4 * _TIMEOUT  # matters only if a carrier hangs; the death of one is noticed at once
 _LONGEST_PAUSE = 300
 _ATTEMPTS_UNTIL_INCIDENT = 10
 _GIVE_UP_AFTER = 86_400
-_AGAIN = " again"
 
 
 class Courier:
@@ -135,6 +135,9 @@ class Courier:
 
     def _take(self, tx: Tx, channel: str, takeable: Letter | None = None) -> Letter | None:
         letter = outbox.head(tx.db, tx.core.project, channel)
+        while letter and channel.endswith(ASIDE) and events.is_outdated(tx, self._body(letter)["message"]):
+            outbox.remove(tx.db, letter.id)
+            letter = outbox.head(tx.db, tx.core.project, channel)
         if letter is None or (letter.due > tx.now and letter != takeable) or not self._can_carry(letter):
             return None
         letter.carrier, letter.due = self._id, tx.now + _LEASE
@@ -161,28 +164,42 @@ class Courier:
             outbox.remove(tx.db, letter.id)
             tx.count("notifications", "sent")
             alarms.clear(tx, f"late {letter.channel}")
-        elif letter.channel.startswith(watching.CHANNEL) or (
-            error.retryable and tx.now - letter.created_at < _GIVE_UP_AFTER
+        else:
+            self._after_failure(tx, letter, error)
+        return self._take(tx, letter.channel)
+
+    def _after_failure(self, tx: Tx, letter: Letter, error: Failure) -> None:
+        body = self._body(letter)
+        about = body.get("message") or {"workflow": body["incident"]["workflow"]}
+        group = events.announced_group(about)
+        # Word of lost letters is tried again after any error, as it may be the only way for anybody to learn of them.
+        is_complaint = about.get("type") == UNDELIVERED
+        insists = is_complaint and group is not None
+        if letter.channel.startswith(watching.CHANNEL) or (
+            (error.retryable or insists) and tx.now - letter.created_at < _GIVE_UP_AFTER
         ):
             pause = max(min(2 ** min(letter.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
             again = Letter(letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1)
             outbox.update(tx.db, again)
-            if letter.channel.startswith(nexus.CHANNEL) and not letter.channel.endswith(_AGAIN):
-                move_letter(tx.db, letter.id, letter.channel + _AGAIN)  # these need no order; new ones must not wait
+            needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not error.retryable)
+            if needs_no_order and not letter.channel.endswith(ASIDE):
+                move_letter(tx.db, letter.id, letter.channel + ASIDE)
             tx.count("notifications", "retried")
-            if again.attempts == _ATTEMPTS_UNTIL_INCIDENT:
-                self._complain(tx, "late", letter, error, "are held up, and are still being tried")
-        else:
-            outbox.remove(tx.db, letter.id)
-            tx.count("notifications", "lost")
-            self._complain(tx, "lost", letter, error, "were given up; mend the cause, then dismiss this incident")
-        return self._take(tx, letter.channel)
+            if again.attempts == _ATTEMPTS_UNTIL_INCIDENT and not is_complaint:
+                _complain(tx, "late", letter, about, error, "are held up, and are still being tried")
+            return
+        outbox.remove(tx.db, letter.id)
+        tx.count("notifications", "lost")
+        if group is not None:
+            notices.withdraw(tx.db, letter.project, group, letter.channel.removesuffix(ASIDE))
+        if not is_complaint:  # or a broken channel would complain of its own complaints
+            what = "were given up; mend the cause, then redrive this incident to send them again"
+            incident = _complain(tx, LOST, letter, about, error, what)
+            notices.keep_lost(tx.db, incident, group or letter.id, letter)
 
-    def _complain(self, tx: Tx, alarm: str, letter: Letter, cause: Failure, what: str) -> None:
-        body = self._body(letter)
-        about = body.get("message") or {"workflow": body["incident"]["workflow"]}
-        if about.get("type") != UNDELIVERED:  # or a broken channel would complain of its own complaints
-            message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
-            error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
-            trouble = error_workflows.about(tx.core, "stuck", about["workflow"], error)
-            alarms.sound(tx, f"{alarm} {letter.channel}", trouble)
+
+def _complain(tx: Tx, alarm: str, letter: Letter, about: Json, cause: Failure, what: str) -> str:
+    message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
+    error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
+    trouble = error_workflows.about(tx.core, "stuck", about["workflow"], error)
+    return alarms.sound(tx, f"{alarm} {letter.channel}", trouble)

@@ -4,14 +4,14 @@ import hashlib
 
 from mendflow.definition.settings import Notification
 from mendflow.definition.tree import Template
-from mendflow.engine import viewing
+from mendflow.engine import grouping, viewing
 from mendflow.engine.core import Tx
 from mendflow.engine.notifications.messages import Message, compose
 from mendflow.errors import Failure
-from mendflow.store import counters, incidents
+from mendflow.store import counters, incidents, notices
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.runs import RunRow
-from mendflow.values import encode
+from mendflow.values import Json, encode
 
 _OF_A_RUN = {
     "failed": ("JOB_FAILED", "a run failed"),
@@ -21,6 +21,8 @@ _OF_A_RUN = {
     "terminated": ("JOB_CANCELLED", "a run was terminated"),
 }
 _REDRIVABLE = ("failed", "incomplete", "missed")
+# These end no run, so they go to the channels of JOB_FAILED unless an error workflow hears of them.
+_UNHEARD = {"missed": "scheduled runs were missed", "overdue": "work is overdue", "stuck": "work is stuck"}
 
 
 def channel_of(kind: str, parameters: Template) -> str:
@@ -29,10 +31,17 @@ def channel_of(kind: str, parameters: Template) -> str:
 
 def post(tx: Tx, entries: list[Notification], message: Message) -> None:
     """A channel that several of the entries name gets one letter."""
+    for channel, entry in _channels(entries).items():
+        _post_to(tx, channel, entry, message)
+
+
+def _channels(entries: list[Notification]) -> dict[str, Notification]:
+    return {channel_of(*channel): entry for entry in entries for channel in entry.channels.items()}
+
+
+def _post_to(tx: Tx, channel: str, entry: Notification, message: Message) -> None:
     every = tx.core.catalog.settings.notifications
-    channels = {channel_of(*channel): entry for entry in entries for channel in entry.channels.items()}
-    for channel, entry in channels.items():
-        tx.post(channel, {"entry": every.index(entry) if entry in every else 0, "message": message})
+    tx.post(channel, {"entry": every.index(entry) if entry in every else 0, "message": message})
 
 
 def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
@@ -44,6 +53,7 @@ def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
     if opened:
         first = opened[0]
         message.incident, message.group, message.count = first.id, first.grp, len(opened)
+        message.kind = first.kind
         message.command = f"mendflow redrive {first.id if len(opened) == 1 else f'--group {first.grp}'}"
     return message
 
@@ -59,31 +69,63 @@ def counter_of(group: str) -> str:
     return f"group {group}"
 
 
-def after_joining(tx: Tx, incident: IncidentRow, error: Failure) -> None:
-    if not _groups_matter(tx, incident):
+def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
+    """Tells each channel that does not know of the group yet. `handled` says whether an error workflow hears of it."""
+    settings, db, project, group = tx.core.catalog.settings, tx.db, incident.project, incident.grp
+    unheard = incident.kind in _UNHEARD and not handled
+    instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []
+    if not (instead or _groups_matter(tx, incident)):
         return
-    name = counter_of(incident.grp)
-    count = counters.get(tx.db, incident.project, name) or 0
-    if count and not incidents.is_group_open(tx.db, incident.project, incident.grp, but=incident.id):
-        count = 0  # it was resolved while no notification asked
-    counters.put(tx.db, incident.project, name, count + 1)
-    if not count:
-        message = _of_group(tx, "GROUP_OPENED", f"a new kind of incident ({incident.kind})", incident, error)
+    count = counters.get(db, project, counter_of(group)) or 0
+    if not incidents.is_group_open(db, project, group, but=incident.id):
+        count = 0  # it may have been resolved while no notification asked
+        notices.forget(db, project, group)
+    counters.put(db, project, counter_of(group), count + 1)
+    told = notices.told(db, project, group)
+    opened = _channels(settings.hearing("GROUP_OPENED", incident.workflow))
+    for channel, entry in (_channels(instead) | opened).items():
+        if channel in opened and channel not in told:
+            message = _of_group(tx, "GROUP_OPENED", f"a new kind of incident ({incident.kind})", incident, error)
+        elif channel not in opened and (channel not in told or incident.kind != "stuck"):
+            message = _of_group(tx, "JOB_FAILED", _UNHEARD[incident.kind], incident, error)
+        else:
+            continue
         verb = "redrive" if incident.kind in _REDRIVABLE else "incidents"
-        message.command = f"mendflow {verb} --group {incident.grp}"
-        post(tx, tx.core.catalog.settings.hearing(message.event, incident.workflow), message)
+        message.command = f"mendflow {verb} --group {group}"
+        _post_to(tx, channel, entry, message)
+        notices.note(db, project, group, channel)
 
 
 def after_leaving(tx: Tx, incident: IncidentRow) -> None:
     """It was closed, or now has another cause."""
-    if not _groups_matter(tx, incident) or incidents.is_group_open(tx.db, incident.project, incident.grp):
+    if incident.kind == "stuck":
+        notices.drop_lost(tx.db, incident.id)
+    settings = tx.core.catalog.settings
+    if not (_groups_matter(tx, incident) or (incident.kind in _UNHEARD and settings.notifications)):
+        return
+    if incidents.is_group_open(tx.db, incident.project, incident.grp):
         return
     error = viewing.failure(tx.core, tx.db, incident.error)
     message = _of_group(tx, "GROUP_RESOLVED", "no incident of this kind is open any more", incident, error)
     message.count = int(counters.get(tx.db, incident.project, counter_of(incident.grp)) or 1)
     message.command = f"mendflow incidents --all --group {incident.grp}"
     counters.drop(tx.db, incident.project, counter_of(incident.grp))
-    post(tx, tx.core.catalog.settings.hearing(message.event, incident.workflow), message)
+    notices.forget(tx.db, incident.project, incident.grp)
+    post(tx, settings.hearing(message.event, incident.workflow), message)
+
+
+def announced_group(message: Json) -> str | None:
+    """The group, if this stored message is what makes a channel count as told of it."""
+    announces = message.get("event") == "GROUP_OPENED" or message.get("kind") == "stuck"
+    return message["group"] if announces and message["event"] != "GROUP_RESOLVED" else None
+
+
+def is_outdated(tx: Tx, message: Json) -> bool:
+    """Whether a stored message says of a group what no longer holds. Sent late, it would be the last word."""
+    if message.get("event") == "GROUP_RESOLVED":
+        return incidents.is_group_open(tx.db, tx.core.project, message["group"])
+    group = announced_group(message)
+    return group is not None and not incidents.is_group_open(tx.db, tx.core.project, group)
 
 
 def _groups_matter(tx: Tx, incident: IncidentRow) -> bool:
@@ -93,5 +135,6 @@ def _groups_matter(tx: Tx, incident: IncidentRow) -> bool:
 
 def _of_group(tx: Tx, event: str, title: str, incident: IncidentRow, error: Failure | None) -> Message:
     message = compose(tx, event, title, incident.workflow, incident.run, error)
-    message.incident, message.group = incident.id, incident.grp
+    message.incident, message.group, message.kind = incident.id, incident.grp, incident.kind
+    message.is_dev = grouping.is_dev(incident.grp)
     return message

@@ -27,6 +27,7 @@ class Message(msgspec.Struct, kw_only=True):
     run: str | None = None
     incident: str | None = None
     group: str | None = None
+    kind: str | None = None  # of the incident
     link: str | None = None
     command: str | None = None  # that recovers it, or else shows it
     is_dev: bool = False

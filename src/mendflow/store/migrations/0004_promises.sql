@@ -3,3 +3,42 @@ ALTER TABLE incidents ADD COLUMN resolution TEXT;
 
 -- The fingerprint of the key that the store's data is encrypted with.
 CREATE TABLE key_fingerprints (fingerprint BLOB PRIMARY KEY);
+
+-- Development runs have incident groups of their own, whose ids begin with `dev`.
+UPDATE incidents SET grp = 'dev' || substr(grp, 1, 9)
+    WHERE closed_at IS NULL AND EXISTS (SELECT 1 FROM runs WHERE runs.id = incidents.run AND is_dev = 1);
+
+-- The channels that were told of an open group.
+CREATE TABLE notices (
+    project TEXT NOT NULL,
+    grp TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    PRIMARY KEY (project, grp, channel)
+) WITHOUT ROWID;
+
+-- Outbox messages that were given up, until their incident is redriven or dismissed.
+CREATE TABLE lost_messages (
+    incident TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    id TEXT NOT NULL,
+    project TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (incident, topic)
+);
+CREATE INDEX lost_messages_in_order ON lost_messages (incident, id);
+
+-- The latest time that a project's writers have seen. It shows when the clock has been set back.
+CREATE TABLE clocks (
+    project TEXT PRIMARY KEY,
+    latest REAL NOT NULL
+);
+
+-- Due work that the watchdog found waiting: what it looked like, and since when it has.
+CREATE TABLE stalls (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    position TEXT NOT NULL,
+    since REAL NOT NULL,
+    PRIMARY KEY (project, name)
+) WITHOUT ROWID;
