@@ -21,6 +21,7 @@ _MOST_MEMBERS = 100  # of a gzip body; each costs a copy of the rest
 _XML_ENCODING = re.compile(rb"""<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")
 # `curl -d` calls whatever it sends a form, so only the body's start tells.
 _FORM_START = re.compile(rb'[^<{"\r\n=&]{0,1000}[=&]|[\w.%+-]+\Z')
+_TABLE = re.compile(rb"sep=.\r?\n|[^=\n]*\n.")  # Excel's first line, or a first line that has no value
 _JSON_START = re.compile(rb"\s*[\[{]")
 
 
@@ -90,12 +91,12 @@ def _read(body: bytes, kind: str, charset: str, boundary: str, from_json: Callab
             if kind:  # with no type at all, it is text that starts with a bracket
                 raise
     if kind == _FORM:
-        if not _FORM_START.match(body):
+        if not _FORM_START.match(body) or _TABLE.match(body):
             raise _unsupported("The body is not the form that its Content-Type says; give its own, such as text/csv")
         return forms.gathered(forms.pairs(body, charset))
     text = body.decode(charset).removeprefix("\ufeff")
-    if "\0" in text:  # as UTF-16 has, when it is read as UTF-8
-        raise ValueError("text holds no NUL")
+    if "\0" in text[:2]:  # as UTF-16 has, when it is read as UTF-8
+        raise ValueError("no text starts with a NUL")
     return text
 
 
