@@ -21,6 +21,7 @@ _QUICK_COMMIT = 0.003
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
 # After small commits the log wraps long before that many pages, because a sync is slower while a file grows.
 _COMMITS_TO_A_CHECKPOINT = 200
+_OLDEST = (3, 36)  # 3.35 brought RETURNING, and 3.36 the copies in memory that tests start from
 _BUSY_SECONDS = 30
 _LOCK_SECONDS = 2.5  # so that a caller has its refusal within 3
 _LOOK_AGAIN = 0.02
@@ -80,6 +81,11 @@ class Sqlite:
     now = staticmethod(time.time)
 
     def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"Mendflow needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or newer, and this Python has SQLite"
+                f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
+            )
         self.path = path
         self.name = str(path.absolute()) if path else "memory"
         self.shared = path is not None
