@@ -15,9 +15,12 @@ class Context:
         "_identity",
         "attempt",
         "cancelled",
+        "in_thread",
+        "is_last",
         "last_heartbeat",
         "logs",
         "on_heartbeat",
+        "outcome_unknown",
         "path",
         "run_id",
         "starting_up",
@@ -31,7 +34,10 @@ class Context:
         self.path = path
         self.attempt = attempt
         self.last_heartbeat = last_heartbeat
-        self.cancelled = False  # the attempt was given up; its result will be discarded
+        self.cancelled = False  # the attempt was given up
+        self.outcome_unknown = False  # an earlier attempt may have taken effect
+        self.is_last = True  # `retry` allows no further attempt
+        self.in_thread = False  # it is in a thread, which nothing can stop
         self.starting_up = False  # its process is not ready yet, and its timeouts have not begun
         self.logs: list[dict[str, Json]] = []  # {at, level, message} each
         self.on_heartbeat: Callable[[Json], None] | None = None
@@ -39,12 +45,17 @@ class Context:
 
     @property
     def idempotency_key(self) -> str:
-        return str(uuid.UUID(bytes=hashlib.sha256(self._identity.encode()).digest()[:16], version=4))
+        return uuid_of(self._identity)
 
     def heartbeat(self, details: Json = None) -> None:
         """Says that the action is alive. The next attempt reads `details` as `last_heartbeat`."""
         if self.on_heartbeat is not None:
             self.on_heartbeat(decode(encode(details)))
+
+
+def uuid_of(seed: str) -> str:
+    """A UUID that looks random, and is always the same for this seed."""
+    return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 
 class Pending(Exception):

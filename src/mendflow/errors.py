@@ -62,6 +62,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
     bases: tuple[str, ...] = ()
     retry_after: float | None = None
     from_code: bool = False  # raised by a Python function or an expression
+    idempotency_key: str | None = None  # of the action that failed
 
     @classmethod
     def of(cls, error: BaseException, depth: int = 0) -> "Failure":
@@ -111,6 +112,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
             "attempts": self.attempts,
             "outcome_unknown": self.outcome_unknown,
             "cause": self.cause and self.cause.public(),
+            "idempotency_key": self.idempotency_key,
         }
 
 

@@ -38,6 +38,7 @@ class Error(View):
     attempts: int
     outcome_unknown: bool
     cause: "Error | None"
+    idempotency_key: str | None  # of the action that failed
     directive: str | UnsetType = UNSET  # in a run's `errors`: how it went on
 
 
@@ -67,7 +68,7 @@ class Step(View):
     directive: str | None  # how its error was settled
     waits_until: datetime | None
     child: str | None  # a call's run
-    role: Literal["step", "handler", "undo", "finalize", "message"]
+    role: Literal["step", "handler", "undo", "finalize", "message", "verify"]
     because_of: str | None  # unless the role is `step`: the id of the step that it ran for; null for the workflow
 
 

@@ -1,10 +1,8 @@
 """What the actions of one project share."""
 
-import asyncio
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 from mendflow.actions.failures import failed
 from mendflow.actions.origins import Origin, origins_in_secrets
@@ -22,10 +20,6 @@ class Toolkit:
     def __init__(self, folder: Path | None, services: Services) -> None:
         self.folder = folder or Path.cwd()
         self.services = services
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-
-    def turn(self, resource: str, at_once: int) -> asyncio.Semaphore:
-        return self._turns.setdefault(resource, asyncio.Semaphore(at_once))
 
     def names(self, origin: Origin, context: Context) -> bool:
         """Whether the project names this origin, which may then be a private one."""

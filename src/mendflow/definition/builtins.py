@@ -27,11 +27,20 @@ class Traits:
     escape: Callable[[Pointer, Json], Escape | None] | None = None
     literal: tuple[tuple[str, str], ...] = ()  # parameters that may hold no expression, each with the remedy
     may_pend: bool = False
+    is_messenger: bool = False
+
+
+def _method(params: Json) -> str:
+    return str(params.get("method", "GET") if isinstance(params, dict) else None).upper()
 
 
 def _repeatable_method(params: Json) -> bool:
-    method = params.get("method", "GET") if isinstance(params, dict) else None
-    return str(method).upper() in ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")
+    return _method(params) in ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")
+
+
+def sends_key(action: str, params: Json) -> bool:
+    """Whether the action sends its idempotency key to a service, which keeps it only for a while."""
+    return action == "http" and _method(params) in ("POST", "PATCH")
 
 
 def _url(pieces: list[tuple[str, bool]]) -> str:
@@ -136,10 +145,10 @@ BUILTINS = {
     "log": Traits(always),
     "sql": Traits(literal=(("query", "write `:name` in the query and give the value under `params`"),)),
     "shell": Traits(),
-    "email": Traits(always, attempts=10),
-    "slack": Traits(always, attempts=10, escape=_slack),
+    "email": Traits(is_messenger=True, attempts=10),
+    "slack": Traits(is_messenger=True, attempts=10, escape=_slack),
     "telegram": Traits(
-        always,
+        is_messenger=True,
         attempts=10,
         escape=_telegram,
         literal=(("parse_mode", "write it out, since it decides how the values in `text` are escaped"),),

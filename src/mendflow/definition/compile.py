@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mendflow.definition import tree
-from mendflow.definition.builtins import BUILTINS, FUNCTION, always, never
+from mendflow.definition.builtins import BUILTINS, FUNCTION, Traits, always, never
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.expressions.template import Condition, Style, Value
@@ -104,6 +104,7 @@ class _Compiler:
         self.defaults = defaults
         self.ids: set[str] = set()  # complete before any template is first used
         self.made: list[tree.Step] = []
+        self.in_verify = False
         self.policies: dict[bytes, tuple[tree.Retry, tree.Timeouts]] = {}
 
     def finish(self, mentions_secrets: bool) -> None:
@@ -211,12 +212,28 @@ class _Compiler:
             params=Value(written.get("with", {}), Style(style.ids, style.lenient, escape=traits.escape), (*at, "with")),
             retry=retry,
             timeout=timeout,
-            idempotent=(always if given["idempotent"] else never) if "idempotent" in given else traits.idempotent,
+            idempotent=self.idempotence(written, traits, style),
             isolate=written.get("isolate", False),
             may_pend=traits.may_pend,
             cost=written.get("cost", 1),
             undo=self.steps(written, "undo", at, style),
+            verify=self.verify(written, at, style) if "verify" in written else None,
         )
+
+    def idempotence(self, written: Json, traits: Traits, style: Style) -> Callable[[Json], bool]:
+        said = written.get("idempotent", self.in_verify or self.defaults.get("idempotent"))
+        if said is None and traits.is_messenger:
+            said = style.lenient  # as in a handler or an error workflow, where a repeated alert beats a lost one
+        return traits.idempotent if said is None else always if said else never
+
+    def verify(self, action: Json, at: Pointer, style: Style) -> tree.Verify:
+        written = action["verify"]
+        owner, key, at = (written, "steps", (*at, "verify")) if isinstance(written, dict) else (action, "verify", at)
+        outer, self.in_verify = self.in_verify, True
+        steps = self.steps(owner, key, at, style)
+        self.in_verify = outer
+        after = duration(written["after"]) if isinstance(written, dict) and "after" in written else None
+        return tree.Verify(steps=steps, after=after, pointer=(*at, key))
 
     def route(self, written: Json, at: Pointer, style: Style) -> tree.Route:
         when, steps = _condition(written, "when", at, style), self.steps(written, "steps", at, style)

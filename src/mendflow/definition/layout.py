@@ -87,7 +87,8 @@ def work_of(step: Step) -> tuple[Template | None, ...]:
     return ()
 
 
-def _expressions(step: Step) -> Iterator[Template | None]:
+def expressions_of(step: Step) -> Iterator[Template | None]:
+    """All of the step's own expressions, without those of the steps inside it."""
     yield step.when
     yield from work_of(step)
     if isinstance(step, Effect):
@@ -100,5 +101,5 @@ def _expressions(step: Step) -> Iterator[Template | None]:
 @lru_cache(maxsize=4096)
 def data_read(steps: Steps) -> frozenset[str]:
     """The names of run data that these steps read."""
-    templates = (template for step in descend(steps, asides=True) for template in _expressions(step))
+    templates = (template for step in descend(steps, asides=True) for template in expressions_of(step))
     return frozenset(name for template in templates if template for name in template.names) - _NOT_DATA

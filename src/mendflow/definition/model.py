@@ -157,6 +157,15 @@ def _if_rule(step: Json, at: Pointer, report: Report) -> None:
 
 _FINALIZE = Key(STEP_LIST, "Steps that run at the end, however it ends; they see `error`.")
 _UNDO = Key(STEP_LIST, "Steps that take this one back in a rollback; they see its output.")
+_VERIFY_STEPS = ListOf(_Step(), "a list of steps, each after a `-`", filled=True)
+_VERIFY_KEYS = {
+    "steps": Key(_VERIFY_STEPS, "The last one gives the action's output if it happened, and null if not.", True),
+    "after": Key(DURATION, "The wait for a request that may still be on its way. Default: 10s."),
+}
+_VERIFY = Key(
+    Either(_VERIFY_STEPS, Record("`verify`", _VERIFY_KEYS)),
+    "Steps that find out whether an attempt took effect when nobody knows; they see `error`.",
+)
 _COMMON = {
     "id": Key(ID, "The name by which later steps read this one's output."),
     "name": Key(TEXT, "A label for people."),
@@ -193,6 +202,7 @@ _KINDS: dict[str, tuple[Shape, str, dict[str, Key]]] = {
             **_POLICY,
             **_IDEMPOTENT,
             "undo": _UNDO,
+            "verify": _VERIFY,
             "isolate": Key(FLAG, "Run it in a child process, which a timeout kills."),
             "cost": Key(_at_least(0, whole=False), "What each attempt adds to the monthly cost. Default: 1."),
         },

@@ -87,7 +87,7 @@ class Step:
         return ()
 
     def asides(self) -> tuple[Steps, ...]:
-        """The lists of steps that run because of this one: handlers' routes, `finalize` and `undo`."""
+        """The lists of steps that run because of this one: handlers' routes, `finalize`, `undo` and `verify`."""
         return (*(handler.steps for handler in self.on_error), self.finalize)
 
 
@@ -105,6 +105,15 @@ class Effect(Step):
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
+class Verify:
+    """Steps that find out whether an attempt with an unknown outcome took effect."""
+
+    steps: Steps
+    after: float | None = None  # the wait for a request that may still be on its way; None for the default
+    pointer: Pointer = ()  # of the list of steps
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
 class Action(Effect):
     kind = "action"
 
@@ -114,6 +123,10 @@ class Action(Effect):
     isolate: bool = False
     may_pend: bool = False  # an attempt may leave its work going on elsewhere
     cost: float = 1
+    verify: Verify | None = None
+
+    def asides(self) -> tuple[Steps, ...]:
+        return (*Effect.asides(self), self.verify.steps if self.verify else ())
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -342,3 +355,11 @@ def descend(*lists: Steps, asides: bool = False) -> Iterator[Step]:
             inside = step.bodies() + step.asides() if asides else step.bodies()
             if any(inside):
                 yield from descend(*inside, asides=asides)
+
+
+def last_steps(steps: Steps) -> Iterator[Step]:
+    """The steps whose output may become, as it is, the output of this list."""
+    for step in steps[-1:]:
+        yield step
+        for body in step.bodies() if isinstance(step, If | Group | Try | WaitFor) else ():
+            yield from last_steps(body)

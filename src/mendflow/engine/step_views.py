@@ -12,7 +12,7 @@ from mendflow.values import Json
 
 Page = dict[str, Any]
 
-_ROLES: dict[str, Any] = {"error": "handler", "undo": "undo", "finalize": "finalize", "message": "message"}
+_ROLES: dict[str, Any] = {"error": "handler"} | {role: role for role in ("undo", "finalize", "message", "verify")}
 
 
 def moment(seconds: float) -> datetime:
@@ -32,6 +32,7 @@ def error(failure: Failure) -> views.Error:
         failure.attempts,
         failure.outcome_unknown,
         error(failure.cause) if failure.cause else None,
+        failure.idempotency_key,
     )
 
 

@@ -21,6 +21,7 @@ from mendflow.values import Json, encode
 _LOGIN = re.compile(r"\s*https?://([^/?#:]*)(?::([^/?#]*))?@", re.IGNORECASE)
 _DOT_SEGMENT = re.compile(r"[^?#]*?/(?:\.|%2e){1,2}(?:[/?#]|$)", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 4
+_KEYED = ("POST", "PATCH")
 
 
 class Basic(Fields):
@@ -69,6 +70,9 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
         reply = await send()
         if reply.status == 401 and grant is not None and not reply.after_effect:
             reply = await send()
+        at_work = reply.status == 409 and context.outcome_unknown and method in _KEYED
+        if at_work and not (context.is_last and reply.status in accepted):
+            raise Failed(reply.error("the first request may still be at work").failure.but(retryable=True))
         if not (200 <= reply.status < 300 or reply.status == 304 or reply.status in accepted):
             raise reply.error()
     except Failed as error:
@@ -119,7 +123,7 @@ def _content(params: Parameters) -> tuple[bytes | None, str | None]:
 
 def _implied_headers(params: Parameters, method: str, media: str | None, context: Context) -> dict[str, Json]:
     headers = {"Content-Type": media} if media else {}
-    if method in ("POST", "PATCH"):
+    if method in _KEYED:
         headers["Idempotency-Key"] = context.idempotency_key
     auth = params.auth
     if auth and (auth.bearer is not None) + (auth.basic is not None) + (auth.oauth2 is not None) != 1:

@@ -8,8 +8,6 @@ from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
 from mendflow.values import Json
 
-_CONNECTIONS = 10  # to one PostgreSQL URL; the server's default allows 100 in all
-
 
 class Parameters(Fields):
     url: Annotated[str, about("sqlite:///file, from the project's folder, or postgresql://user:password@host/name.")]
@@ -24,13 +22,11 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
     batch = params.params if isinstance(params.params, list) else [params.params or {}]
     url = params.url.strip()
     if url.startswith(("postgresql://", "postgres://")):
-        async with toolkit.turn(url, _CONNECTIONS):
-            return await toolkit.postgres.execute(url, params.query, batch, context)
+        return await toolkit.postgres.execute(url, params.query, batch, context)
     name = url.removeprefix("sqlite:///")
     if name in (url, ""):
         raise unfit("the url must be sqlite:///FILE or start with postgresql://")
     from mendflow.actions.databases import sqlite
 
     path = name if name == ":memory:" else toolkit.folder / name
-    async with toolkit.turn(str(path), 1):
-        return await sqlite.execute(path, params.query, batch, toolkit.services.payload_limit)
+    return await sqlite.execute(path, params.query, batch, toolkit.services.payload_limit)

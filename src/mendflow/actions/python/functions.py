@@ -27,9 +27,13 @@ class Function:
     async def perform(self, params: Json, context: Context) -> object:
         arguments = self.signature.bind(params)
         if not self._is_async:
+            context.in_thread = True
             result = await in_thread(self.call, arguments)
+            context.in_thread = False
             if not hasattr(result, "__await__"):  # a plain decorator may wrap an async function
                 return result
+            if context.cancelled:
+                raise asyncio.CancelledError
         try:
             return await (self._function(**arguments) if self._is_async else result)
         except (Exception, SystemExit, BaseExceptionGroup) as error:

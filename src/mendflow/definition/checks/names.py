@@ -19,7 +19,7 @@ _ONLY = {
     "previous": "inside a `repeat`",
     "message": "in the `steps` of a `wait_for`",
     "request": "in a workflow with a `webhook` trigger",
-    "error": "in handlers, `catch`, `catch_when`, `retry.when`, `undo` and `finalize`",
+    "error": "in handlers, `catch`, `catch_when`, `retry.when`, `verify`, `undo` and `finalize`",
     "secrets": "in an action's `with`, and in `notifications`",
 }
 RESERVED = frozenset((*_EVERYWHERE, *_ONLY))
@@ -114,6 +114,9 @@ class _Scope:
             self.read(step.when)
             with self.seeing() as inner:
                 self.work(step)
+            if isinstance(step, tree.Action) and step.verify:
+                with self.seeing("error"):
+                    self.steps(step.verify.steps)
             self.handlers(step.on_error, tree.descend((step,)), step.id)
             self.add(*reversed(inner), step.id)
             self.passed.add(step.id)
@@ -203,8 +206,8 @@ class _Scope:
         step = f"the step on line {self.findings.line(self.places[name])}"
         if name in self.passed:
             return (
-                f"but {step} is inside a loop, a handler, `undo`, `finalize` or another branch, and is not visible "
-                "here; read the output of the step around it"
+                f"but {step} is inside a loop, a handler, `verify`, `undo`, `finalize` or another branch, and is not "
+                "visible here; read the output of the step around it"
             )
         return f"but {step} has not run yet; move it before this one"
 

@@ -7,6 +7,7 @@ from mendflow.definition.expressions.template import Value
 from mendflow.definition.inputs import schema_mistakes
 
 _LOOPS = (tree.ForEach, tree.Repeat)
+_ALWAYS_TRUE = ("http", "sql", "shell")
 
 
 def check_rules(workflow: tree.Workflow, findings: Findings) -> None:
@@ -23,7 +24,7 @@ def check_rules(workflow: tree.Workflow, findings: Findings) -> None:
 
 
 class _Rules:
-    """`aside` names the handler's route, `undo` or `finalize` that the steps are in, if any."""
+    """`aside` names the handler's route, `undo`, `finalize` or `verify` that the steps are in, if any."""
 
     def __init__(self, findings: Findings) -> None:
         self.error = findings.error
@@ -34,6 +35,8 @@ class _Rules:
                 self.exit(step, aside, in_loop)
             if isinstance(step, tree.Action):
                 self.literal_parameters(step)
+                if step.verify:
+                    self.verify(step.verify)
             if isinstance(step, tree.Effect) and step.undo:
                 if aside:
                     self.error(
@@ -56,6 +59,16 @@ class _Rules:
             if handler.steps:
                 may_be_in_loop = in_loop or any(isinstance(step, _LOOPS) for step in tree.descend(over))
                 self.steps(handler.steps, "a handler's `steps`", may_be_in_loop)
+
+    def verify(self, verify: tree.Verify) -> None:
+        self.steps(verify.steps, "`verify`", False)
+        for last in tree.last_steps(verify.steps):
+            if isinstance(last, tree.Action) and last.action in _ALWAYS_TRUE:
+                self.error(
+                    last.pointer,
+                    f"this `verify` ends in `{last.action}`, whose output is always true, so it would always say that "
+                    "the action happened; end it with a `set` that gives the action's output, or null if it did not",
+                )
 
     def exit(self, step: tree.Exit, aside: str | None, in_loop: bool) -> None:
         at = (*step.pointer, "exit")
