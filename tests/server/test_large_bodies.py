@@ -63,7 +63,7 @@ async def test_an_unread_body_is_whole_in_its_key_its_run_and_its_error_workflow
     assert (await site.client.wait(run.handlers[0].id)).output == [7, 7]
 
 
-@pytest.mark.parametrize(("options", "more"), [("", "")])
+@pytest.mark.parametrize(("options", "more"), [("", ""), ("wait: true", "")])
 async def test_an_unread_body_of_many_small_values_is_never_decoded(serve, options, more, monkeypatch):
     monkeypatch.setattr(unread, "_WINDOW", 10_000)
     site = await serve({"workflows/big.yaml": HOOK % options + f"steps: [set: 1]\n{more}"})

@@ -18,7 +18,6 @@ from mendflow.actions.replies import REDIRECTS, Reply
 from mendflow.actions.services import Services
 from mendflow.attempt import Context
 from mendflow.errors import Failed
-from mendflow.values import encode
 
 _MOST_REDIRECTS = 10
 _LONGEST_ERROR_BODY = 1_000_000
@@ -81,7 +80,8 @@ class Outbound:
         await asyncio.gather(*(session.close() for session in sessions.values()))
 
     def _for_another_origin(self, headers: Mapping[str, str], content: bytes | None, reply: Reply) -> dict[str, str]:
-        if content and self._services.vault.sensitive(encode(content.decode(errors="replace"))):
+        body = (content or b"").decode(errors="replace")
+        if self._services.vault.mask(body) != body:
             raise reply.error("the body holds a secret, so it is not sent on to another origin")
         return {name: text for name, text in headers.items() if name.lower() in _FOR_ANY_ORIGIN}
 

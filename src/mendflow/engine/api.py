@@ -55,6 +55,7 @@ class Engine:
         self.grace = grace
         self.actor = actor  # who the audit log names
         self._largest: int | None = None
+        self._shows_input = True
         self._origin = project if isinstance(project, Project) else Path(project).resolve()
         self._store = store and os.fspath(store)
         self._background = background
@@ -105,6 +106,12 @@ class Engine:
         """
         view = copy.copy(self)
         view._largest = largest
+        return view
+
+    def without_input(self) -> Self:
+        """The same open engine, whose `show` and `wait` leave a run's input unread and give null for it."""
+        view = copy.copy(self)
+        view._shows_input = False
         return view
 
     def _viewer(self, db: Db) -> viewing.Viewer:
@@ -262,7 +269,9 @@ class Engine:
         core = self.core
 
         def read(db: Db) -> views.Run:
-            return self._viewer(db).whole(core.run(db, run), last_steps)
+            row = core.run(db, run)
+            row = row if self._shows_input else msgspec.structs.replace(row, input=b"null")
+            return self._viewer(db).whole(row, last_steps)
 
         short = await core.store.read(lambda db: None if run.isalnum() and journal.is_long(db, run) else read(db))
         return short or await core.store.read(read, heavy=True)

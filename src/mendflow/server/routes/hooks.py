@@ -140,7 +140,7 @@ def _key(workflow: Workflow, hook: WebhookTrigger, input: Json, request: Json, s
 async def _answer(served: Served, id: str) -> Response:
     if (said := await served.engine.operations.response(id)) is not None:
         return _response(said)
-    run = await served.engine.wait(id, last_steps=0)
+    run = await served.engine.without_input().wait(id, last_steps=0)
     if run.status not in ("completed", "warning"):
         raise Refused(f"Run {id} did not complete", code="RUN_FAILED")
     return Response(encode(run.output), media_type=JSON)
