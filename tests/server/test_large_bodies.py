@@ -53,8 +53,9 @@ async def test_a_workflow_that_reads_a_large_body_anywhere_gets_its_value(serve,
     assert (await site.post("/hooks/shop/in", json=VALUE)).json == 7
 
 
-async def test_an_unread_body_is_whole_in_its_key_its_run_and_its_error_workflow(serve, until):
-    steps = "steps: [{action: 'shop:charge', with: {amount: -1}}]\nerror_workflow: alert"
+@pytest.mark.parametrize("more", ["", "concurrency: 1"])  # with a limit, the run is queued and read back
+async def test_an_unread_body_is_whole_in_its_key_its_run_and_its_error_workflow(serve, more):
+    steps = "steps: [{action: 'shop:charge', with: {amount: -1}}]\nerror_workflow: alert\n" + more
     alert = "triggers: [{error: {}}]\nsteps: [set: '{{ [input.input.id, input.last_data.id] }}']"
     site = await serve({"workflows/big.yaml": HOOK % "key: '{{ input.id }}'" + steps, "workflows/alert.yaml": alert})
     (id,) = {(await site.post("/hooks/shop/in", json=body)).json["id"] for body in (VALUE, {"id": 7})}
@@ -63,7 +64,7 @@ async def test_an_unread_body_is_whole_in_its_key_its_run_and_its_error_workflow
     assert (await site.client.wait(run.handlers[0].id)).output == [7, 7]
 
 
-@pytest.mark.parametrize(("options", "more"), [("", ""), ("wait: true", "")])
+@pytest.mark.parametrize(("options", "more"), [("", ""), ("wait: true", ""), ("wait: true", "concurrency: 1")])
 async def test_an_unread_body_of_many_small_values_is_never_decoded(serve, options, more, monkeypatch):
     monkeypatch.setattr(unread, "_WINDOW", 10_000)
     site = await serve({"workflows/big.yaml": HOOK % options + f"steps: [set: 1]\n{more}"})

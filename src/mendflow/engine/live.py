@@ -15,6 +15,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.error_workflows import AtHand
 from mendflow.engine.gates.hosts import AttemptGate
 from mendflow.engine.recorder import Recorder
+from mendflow.engine.unread import reads_input
 from mendflow.engine.viewing import JustEnded, run_url
 from mendflow.errors import Failed, Failure, Unavailable
 from mendflow.interpreter.host import MESSAGES, ChildRequest, Gate, PendingWork, Performer
@@ -121,9 +122,12 @@ class LiveRun:
         if is_new and row.request is None and not lies_apart(row.input):
             return {"input": await core.unpack(row.input), "request": None}
 
+        is_large_body = row.request is not None and lies_apart(row.input)
+        decoder = msgspec.Raw if is_large_body and not reads_input(self.workflow) else None
+
         def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
             unpacker = core.sharing_unpacker(db)
-            given = {"input": unpacker.unpack(row.input), "request": unpacker.unpack(row.request)}
+            given = {"input": unpacker.unpack(row.input, decoder), "request": unpacker.unpack(row.request)}
             return given, {} if is_new else ledger.page(unpacker, db, row.id, ""), unpacker.known
 
         given, page, known = await core.store.read(read)
