@@ -35,6 +35,11 @@ sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes.__bytes__)
 
 class _Connection:
     def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"Mendflow needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or newer, and this Python has SQLite"
+                f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
+            )
         self.raw = sqlite3.connect(
             path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
         )
@@ -81,11 +86,6 @@ class Sqlite:
     now = staticmethod(time.time)
 
     def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST:
-            raise StoreError(
-                f"Mendflow needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or newer, and this Python has SQLite"
-                f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
-            )
         self.path = path
         self.name = str(path.absolute()) if path else "memory"
         self.shared = path is not None
