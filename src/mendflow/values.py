@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -16,10 +17,76 @@ Json: TypeAlias = Any
 DEEPEST = 200
 _BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
 
-decode = msgspec.json.Decoder().decode
+_SURE_DIGITS = 15  # a float holds any number of this many digits
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
+_WORTH_A_SEARCH = 512
+_WINDOW = 1 << 18
+
+
+class LongNumber(float):
+    """A number with more digits than a float holds. It computes as the nearest float, and is written as it came."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return LongNumber, (self.text,)
+
+    def __int__(self) -> int:
+        return int(Decimal(self.text))
+
+    def is_integer(self) -> bool:
+        return Decimal(self.text) == int(self)
+
+
+_encode_plain = msgspec.json.Encoder().encode
+
+
+def read_number(text: str) -> float:
+    """The float that the text spells, or a `LongNumber` if that float would be written with other digits."""
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError("Number out of range")
+    if len(text) <= _SURE_DIGITS or not number or (shortest := _encode_plain(number).decode()) == text:
+        return number
+    exact = Decimal(text)
+    return number if exact == Decimal(shortest) else LongNumber(str(exact))
+
+
+def decoder(kind: Any = Any) -> "msgspec.json.Decoder[Any]":
+    """Reads JSON as that type, and rounds no number in its untyped parts."""
+    return msgspec.json.Decoder(kind, float_hook=read_number)
+
+
+_decode_exactly = decoder().decode
+_decode_quickly = msgspec.json.Decoder().decode
+
+
+def decode(data: bytes | str | msgspec.Raw) -> Json:
+    """The value of that JSON, with no number rounded."""
+    if len(data) < _WORTH_A_SEARCH or not isinstance(data, bytes):
+        return _decode_exactly(data)
+    # A search for a long row of digits costs far less than a call for each number.
+    row = b"0" * (_SURE_DIGITS + 1)
+    for start in range(0, len(data), _WINDOW):
+        if row in data[start : start + _WINDOW + len(row)].translate(_DIGITS_AS_ZEROS):
+            return _decode_exactly(data)
+    return _decode_quickly(data)
+
+
+def to_builtins(value: object) -> Json:
+    """A struct as maps and lists."""
+    return msgspec.to_builtins(value, builtin_types=(LongNumber,), enc_hook=_plain)
 
 
 def _plain(value: object) -> Json:
+    if type(value) is LongNumber:
+        return msgspec.Raw(value.text)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     for base in (str, int, float):
@@ -29,6 +96,7 @@ def _plain(value: object) -> Json:
 
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
+encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 
 
 def encode_exactly(value: object) -> bytes:
@@ -45,7 +113,7 @@ def _look_into(value: object) -> None:
     for _ in range(DEEPEST + 1):
         kinds = set(map(type, level))
         if not kinds <= _BUILT_IN:
-            level = [part if type(part) in _BUILT_IN else msgspec.to_builtins(part, enc_hook=_plain) for part in level]
+            level = [part if type(part) in _BUILT_IN else to_builtins(part) for part in level]
             kinds = set(map(type, level))
         if float in kinds and not all(map(math.isfinite, filter(float.__instancecheck__, level))):
             raise ValueError("NaN and infinity have no JSON form")

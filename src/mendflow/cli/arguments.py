@@ -11,7 +11,7 @@ from typing import Any
 import click
 from msgspec import UNSET
 
-from mendflow.values import DEEPEST, Json
+from mendflow.values import DEEPEST, Json, read_number
 
 
 class Kind(click.ParamType):  # type: ignore[type-arg]
@@ -37,7 +37,7 @@ def _json(word: str) -> tuple[Json]:
     place = "standard input" if word == "-" else word[1:] if word.startswith("@") else None
     try:
         data = os.fsencode(word) if place is None else sys.stdin.buffer.read() if word == "-" else _read(place)
-        return (json.loads(data, object_pairs_hook=_without_repeats),)
+        return (json.loads(data, object_pairs_hook=_without_repeats, parse_float=read_number),)
     except OSError as error:
         raise ValueError(f"{place} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:

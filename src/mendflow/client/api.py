@@ -14,7 +14,7 @@ from mendflow.client.connection import PATIENCE, Connection, Request, moment, pa
 from mendflow.client.operations import Operations
 from mendflow.client.unopened import usable_unopened
 from mendflow.errors import Failure, Refused
-from mendflow.values import Json
+from mendflow.values import Json, to_builtins
 
 _PROGRESS_SECONDS = 0.25
 
@@ -232,7 +232,7 @@ class Client:
         self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **options: Any
     ) -> list[views.Run | views.Preview | views.Skipped]:
         """The server goes on with it if the caller leaves."""
-        body = msgspec.to_builtins(wire.RedriveAll(all=True, **options)) | {"since": moment(since)}
+        body = to_builtins(wire.RedriveAll(all=True, **options)) | {"since": moment(since)}
         request = Request("POST", await self.at("redrives"), self._omitting, body)
         bulk = await self.connection.ask(wire.BulkRedrive, request)
         while bulk.state == "running":

@@ -16,7 +16,7 @@ from msgspec import UNSET
 
 from mendflow.errors import Refused
 from mendflow.reports import Exhausted
-from mendflow.values import Json, encode_exactly
+from mendflow.values import Json, decoder, encode_exactly
 from mendflow.wire import Problem
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class Connection:
             async with self._exchange(request) as response:
                 data = await response.read()
             try:
-                return msgspec.json.decode(data or b"null", type=kind)
+                return decoder(kind).decode(data or b"null")
             except msgspec.DecodeError as error:
                 raise Refused(f"{self.url} did not answer as Mendflow does: {error}", code="UNKNOWN") from None
 

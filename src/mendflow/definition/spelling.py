@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 _MOST_COMPARED = 2000
 
@@ -34,4 +34,4 @@ def quoted(text: str, most: int = 120) -> str:
 
 def kind_of(value: Json) -> str:
     kinds = {type(None): "null", bool: "a boolean", str: "text", list: "a list", int: "a number", float: "a number"}
-    return kinds.get(type(value), "a map")
+    return "a number" if type(value) is LongNumber else kinds.get(type(value), "a map")

@@ -1,8 +1,9 @@
-"""Durations, sizes, rates, percentages, schedules and time zones, as people write them."""
+"""Durations, sizes, rates, percentages and time zones, as people write them."""
 
 import re
 from datetime import tzinfo
 
+from mendflow.definition.cron import cron as cron
 from mendflow.definition.spelling import kind_of, nearest, quoted
 
 _NUMBER = r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})"
@@ -21,20 +22,13 @@ _SECONDS = {
     for name in names.split()
 }
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
-_CRON = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
 _PART = rf"{_NUMBER}\s*([a-z]+)"
 _ISO = rf"p(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?"
 
 
 def duration(value: object) -> float:
     """Seconds."""
-    seconds = value if type(value) in (int, float) else _seconds(_text(value))
+    seconds = value if kind_of(value) == "a number" else _seconds(_text(value))
     if not isinstance(seconds, int | float) or not seconds >= 0:
         raise _refusal(value, "a duration", "`250ms`, `30s`, `1h30m`, `2d` or a number of seconds")
     if seconds > _LONGEST:
@@ -67,11 +61,6 @@ def percentage(value: object) -> float:
     return float(found[1])
 
 
-def cron(text: str) -> str:
-    """A cron schedule, with a shorthand such as `@daily` spelt out."""
-    return _CRON.get(text.strip().lower(), text)
-
-
 def time_zone(name: object) -> tzinfo:
     from zoneinfo import ZoneInfo, available_timezones
 
@@ -83,7 +72,7 @@ def time_zone(name: object) -> tzinfo:
 
 
 def _text(value: object) -> str:
-    text = str(value).strip().lower() if type(value) in (str, int, float) else ""
+    text = str(value).strip().lower() if kind_of(value) in ("text", "a number") else ""
     return text if len(text) <= 100 else ""
 
 
@@ -102,5 +91,5 @@ def _seconds(text: str) -> float | None:
 
 
 def _refusal(value: object, wanted: str, examples: str) -> ValueError:
-    shown = quoted(str(value)) if type(value) in (str, int, float) else kind_of(value)
+    shown = quoted(str(value)) if kind_of(value) in ("text", "a number") else kind_of(value)
     return ValueError(f"{shown} is not {wanted}; write {examples}")

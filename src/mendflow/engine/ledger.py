@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-import msgspec
-
 from mendflow.engine.core import Core, Tx
 from mendflow.interpreter.records import AnyRecord, Entries, Outcome, Record, Spot
 from mendflow.store import journal
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer, Unpacker
+from mendflow.values import decoder
 
-_decode_record = msgspec.json.Decoder(AnyRecord).decode
+_decode_record = decoder(AnyRecord).decode
 
 
 @cache

@@ -21,9 +21,9 @@ from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
 from mendflow.store.runs import RunRow
-from mendflow.values import Json, decode, encode
+from mendflow.values import Json, decode, decoder, encode
 
-_decode_failure = msgspec.json.Decoder(Failure).decode
+_decode_failure = decoder(Failure).decode
 _SHOWN_KINDS = ("started", "attempt", "ended", "decision", "owed", "edited")
 _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope
 from mendflow.engine import Engine
 from mendflow.errors import Refused
 from mendflow.server.access import Caller
-from mendflow.values import DEEPEST, Json
+from mendflow.values import DEEPEST, Json, decode
 
 if TYPE_CHECKING:
     from mendflow.server.state import Server
@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 _STRANGERS_BYTES = 4_000
 _BODY_SECONDS, _BODY_BYTES_A_SECOND = 30, 10_000  # a body gets that long, and more for what has come of it
-_ANY_JSON = msgspec.json.Decoder()
 # An escaped backslash, a whole surrogate pair, or (in the group) half of one.
 _SURROGATES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -124,9 +123,9 @@ def well_formed(data: bytes) -> bytes:
     return data if mended is None else bytes(mended)
 
 
-def parse_json(data: bytes, decoder: "msgspec.json.Decoder[Any]" = _ANY_JSON) -> Json:
+def parse_json(data: bytes, decoder: "msgspec.json.Decoder[Any] | None" = None) -> Json:
     try:
-        return decoder.decode(well_formed(data.removeprefix(codecs.BOM_UTF8)))
+        return (decoder.decode if decoder else decode)(well_formed(data.removeprefix(codecs.BOM_UTF8)))
     except msgspec.ValidationError as error:
         raise Refused(f"The body does not fit: {error}") from None
     except UnicodeDecodeError:

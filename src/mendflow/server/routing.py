@@ -19,6 +19,7 @@ from starlette.routing import compile_path
 from mendflow import wire
 from mendflow.errors import Refused
 from mendflow.server.call import Call, parse_json
+from mendflow.values import decoder
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -53,7 +54,7 @@ class Route:
         ]
         self.query = msgspec.defstruct("Query", fields, kw_only=True, forbid_unknown_fields=not self.any_query)
         self._last_query: tuple[bytes | None, dict[str, Any]] = None, {}
-        self._decoder = msgspec.json.Decoder(self.body or Any)
+        self._decoder = decoder(self.body or Any)
 
     async def arguments(self, call: Call, in_path: dict[str, str]) -> dict[str, Any]:
         if (query := call.scope["query_string"]) != self._last_query[0]:

@@ -7,7 +7,7 @@ import msgspec
 
 from mendflow.testing.cases import Case
 from mendflow.testing.stage import Performance, started_handlers
-from mendflow.values import Json, encode
+from mendflow.values import Json, encode, encode_sorted
 from mendflow.views import Run, View
 
 _MOST_LINES = 60
@@ -114,7 +114,7 @@ def _same(expected: Json, actual: Json) -> bool:
 
 def _diff(expected: Json, actual: Json) -> list[str]:
     def written(value: Json, indent: int) -> list[str]:
-        text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=indent).decode()
+        text = msgspec.json.format(encode_sorted(value), indent=indent).decode()
         return [line.removesuffix(",") for line in text.split("\n")[:_LONGEST_COMPARED]]
 
     indent = 2 if max(len(encode(expected)), len(encode(actual))) > _SHORT else 0

@@ -11,7 +11,7 @@ from mendflow.definition.project import Project
 from mendflow.errors import Refused
 from mendflow.explain.samples import sample
 from mendflow.testing.reading import FOLDER
-from mendflow.values import Json, iso
+from mendflow.values import Json, LongNumber, iso
 
 
 class Shows(Protocol):
@@ -88,6 +88,7 @@ def save(folder: Path, test: dict[str, Json], run: str) -> Path:
     yaml, text = YAML(), io.StringIO()
     yaml.indent(sequence=4, offset=2)
     yaml.width = 120
+    yaml.representer.add_representer(LongNumber, lambda writer, number: writer.represent_float(float(number)))
     yaml.dump(test, text)
     file = folder / FOLDER / f"{test['workflow']}-{run}.yaml"
     head = "# Made from a real run. Secrets are masked; look for personal data before you commit it.\n"

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import UNSET, UnsetType, field
 
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.values import Json, to_builtins
 
 
 class Parameters(Fields):
@@ -25,5 +24,5 @@ class Parameters(Fields):
 
 
 async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
-    options = msgspec.to_builtins(params)
+    options = to_builtins(params)
     return await toolkit.services.redrive(context, options.pop("incident"), options)

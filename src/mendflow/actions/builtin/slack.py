@@ -4,8 +4,6 @@ import html
 import re
 from typing import Annotated
 
-import msgspec
-
 from mendflow.actions.failures import unfit, without
 from mendflow.actions.headers import checked_headers
 from mendflow.actions.parameters import Fields, about, as_text
@@ -13,7 +11,7 @@ from mendflow.actions.replies import Reply
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
 from mendflow.errors import Failed
-from mendflow.values import Json, encode
+from mendflow.values import Json, encode, to_builtins
 
 _API = "https://slack.com/api"
 _LONGEST_TEXT = 40_000
@@ -69,7 +67,7 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
         raise unfit("slack needs a channel with a token")
     if params.text in (None, "") and not (params.blocks or params.attachments):
         raise unfit("slack needs text, blocks or attachments")
-    message = {name: value for name, value in msgspec.to_builtins(params).items() if name in Message.__struct_fields__}
+    message = {name: value for name, value in to_builtins(params).items() if name in Message.__struct_fields__}
     if params.text is not None:
         # A map or a list is all data, and no expression has escaped it.
         text = params.text if isinstance(params.text, str) else html.escape(as_text(params.text), quote=False)

@@ -5,8 +5,6 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import quote
 
-import msgspec
-
 from mendflow.actions import logs
 from mendflow.actions.failures import without
 from mendflow.actions.parameters import Fields, about, as_text
@@ -14,7 +12,7 @@ from mendflow.actions.replies import Reply, seconds_to_wait
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
 from mendflow.errors import Failed
-from mendflow.values import Json, encode
+from mendflow.values import Json, encode, to_builtins
 
 _API = "https://api.telegram.org"
 _LONGEST_TEXT = 4096  # UTF-16 units, once the markup is taken out
@@ -45,7 +43,7 @@ def url_of(params: dict[str, Json]) -> Json:
 async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     url = f"{params.api_url.rstrip('/')}/bot{quote(params.token.strip(), safe=':')}/sendMessage"
     unsent = ("token", "api_url", "parse_mode")
-    message = {name: value for name, value in msgspec.to_builtins(params).items() if name not in unsent}
+    message = {name: value for name, value in to_builtins(params).items() if name not in unsent}
     text = as_text(params.text)
     mode = params.parse_mode if isinstance(params.text, str) else None  # a map or a list is all data
 

@@ -15,7 +15,7 @@ from mendflow.actions.python.isolation import Request
 from mendflow.attempt import Context, current
 from mendflow.errors import Failure, Unavailable
 from mendflow.secrets import Vault
-from mendflow.values import Json, encode, encode_exactly
+from mendflow.values import Json, decoder, encode, encode_exactly
 
 
 class _Owner:
@@ -59,7 +59,7 @@ def main(reports: int) -> None:
         return
     with Path(os.devnull).open() as nothing:  # /dev/stdin cannot be opened while it is a socket
         os.dup2(nothing.fileno(), sys.stdin.fileno())
-    request = msgspec.json.decode(given, type=Request)
+    request: Request = decoder(Request).decode(given)
     sys.path[:] = request.search_path
     owner = _Owner(reports)
     vault = Vault(None)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from mendflow.definition.expressions.date_formats import read_date, write_date
 from mendflow.definition.expressions.runtime import expect
 from mendflow.definition.spelling import kind_of, quoted
 from mendflow.definition.units import duration, time_zone
@@ -14,9 +15,9 @@ def _moment(value: Json, tz: str | None = None, pattern: str | None = None) -> d
     """The moment in the zone `tz`. One without an offset is taken to be in that zone, or else in UTC."""
     zone: tzinfo | None = time_zone(tz) if tz is not None else None
     if pattern is not None:
-        moment = datetime.strptime(expect(value, "text"), _bounded(pattern))
+        moment = read_date(expect(value, "text"), pattern)
     elif kind_of(value) == "a number":
-        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=value)
+        moment = _since_1970(value)
     else:
         moment = _parse(expect(value, "text").strip())
     if moment.tzinfo is None:
@@ -24,7 +25,20 @@ def _moment(value: Json, tz: str | None = None, pattern: str | None = None) -> d
     return moment.astimezone(zone) if zone else moment
 
 
+def _since_1970(number: float) -> datetime:
+    """Thirteen digits are milliseconds; as seconds they would lie beyond the year 9999."""
+    passed = timedelta(milliseconds=number) if 10**12 <= abs(number) < 10**13 else timedelta(seconds=number)
+    return datetime.fromtimestamp(0, UTC) + passed
+
+
 def _parse(text: str) -> datetime:
+    if re.fullmatch(r"(?:[0-9]{10}|[0-9]{13})(?:\.[0-9]+)?", text):
+        return _since_1970(float(text))
+    if re.fullmatch(r"[0-9]{9,}(?:\.[0-9]+)?", text):  # Python would take the ninth digit for the `T`
+        raise ValueError(
+            f"{quoted(text)} has neither the 10 digits of seconds nor the 13 of milliseconds; "
+            "read it with `| number` or with `parse_date('%Y%m%d%H%M')`"
+        )
     try:
         if re.match(r"[A-Za-z]{3}, ", text):
             from email.utils import parsedate_to_datetime
@@ -33,12 +47,6 @@ def _parse(text: str) -> datetime:
         return datetime.fromisoformat(text.upper())
     except ValueError:
         raise ValueError(f"{quoted(text)} is not an ISO 8601 date; read it with `parse_date('%d/%m/%Y')`") from None
-
-
-def _bounded(pattern: Json) -> str:
-    if len(expect(pattern, "text")) > 200 or re.search(r"%[-_^#]*\d{3}", pattern):
-        raise ValueError("the date's format is too long")
-    return str(pattern)
 
 
 def _iso(moment: datetime) -> str:
@@ -87,11 +95,7 @@ def _start_of(value: Json, unit: str, tz: str | None = None) -> str:
 
 
 def _format(value: Json, format: str = "%Y-%m-%d", tz: str | None = None) -> str:
-    moment = _moment(value, tz)
-    # The C library works out `%s` in the machine's own zone.
-    return moment.strftime(
-        re.sub("%[%s]", lambda m: m[0] if m[0] == "%%" else str(int(moment.timestamp())), _bounded(format))
-    )
+    return write_date(_moment(value, tz), format)
 
 
 def _whole(seconds: float) -> float:

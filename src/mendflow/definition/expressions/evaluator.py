@@ -57,6 +57,8 @@ def compile_expression(text: str, hyphenated: frozenset[str]) -> Expression:
         code = compiler.code(tree)
     except RecursionError:
         raise Malformed(f"the expression {quoted(text)} is nested too deeply; split it over `set` steps") from None
+    except SyntaxError:  # Jinja hands what looks like a number to Python's own parser
+        raise Malformed(f"the expression {quoted(text)} is not valid: write numbers with the digits 0 to 9") from None
     except (TemplateSyntaxError, ValueError, OverflowError) as error:
         reason = str(error.message if isinstance(error, TemplateSyntaxError) else error) or "a number is too large"
         reason = re.sub("'?end of (template|print statement)'?", "end", reason)

@@ -9,8 +9,6 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-import msgspec
-
 from mendflow.definition.expressions import dates, text
 from mendflow.definition.expressions.runtime import (
     CALL_COST,
@@ -25,7 +23,7 @@ from mendflow.definition.expressions.runtime import (
 )
 from mendflow.definition.expressions.syntax import Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
-from mendflow.values import Json, encode
+from mendflow.values import Json, encode, encode_sorted, read_number
 
 _ABSENT: Any = object()
 _NO_WALK = frozenset({"length", "count", "first", "last", "safe", "default", "d", "if_empty"})
@@ -84,7 +82,7 @@ def _end(value: Json, index: int) -> Json:
 
 
 def _hashable(value: Json) -> Json:
-    return msgspec.json.encode(value, order="sorted") if isinstance(value, list | dict) else value
+    return encode_sorted(value) if isinstance(value, list | dict) else value
 
 
 def _getter(budget: Budget, attribute: Json, default: Json = _ABSENT, fold: bool = False) -> Callable[[Json], Json]:
@@ -225,7 +223,7 @@ def _int(value: Json, default: Json = _ABSENT, base: int = 10) -> Json:
     def convert(value: Json) -> int:
         if isinstance(value, str) and (base != 10 or value.strip().lstrip("+-").isdecimal()):
             return int(value, base)
-        return int(float(value) if isinstance(value, str) else value)
+        return int(read_number(value) if isinstance(value, str) else value)
 
     return _number(value, default, convert)
 
@@ -233,7 +231,7 @@ def _int(value: Json, default: Json = _ABSENT, base: int = 10) -> Json:
 def _exact(value: Json) -> Json:
     """A whole number stays whole, however long it is."""
     if isinstance(value, str) and "_" not in value:
-        return int(value) if value.strip().lstrip("+-").isdecimal() else float(value)
+        return int(value) if value.strip().lstrip("+-").isdecimal() else read_number(value)
     return expect(value, "a number")
 
 
@@ -264,7 +262,8 @@ def _round(value: Json, precision: int = 0, method: str = "common") -> Json:
     if method not in modes or abs(precision) > 300:
         raise ValueError("it takes a precision of at most 300, and the method `common`, `ceil` or `floor`")
     number = Decimal(repr(expect(value, "a number")))
-    return type(value)(number.quantize(Decimal(1).scaleb(-precision), modes[method], Context(prec=2000)))
+    rounded = number.quantize(Decimal(1).scaleb(-precision), modes[method], Context(prec=2000))
+    return int(rounded) if isinstance(value, int) else read_number(f"{rounded:f}")
 
 
 def _bool(value: Json) -> bool:
@@ -370,7 +369,7 @@ TESTS = _table(
         "false": lambda value: value is False,
         "truthy": lambda value: bool(value),
         "boolean": lambda value: isinstance(value, bool),
-        "number": lambda value: type(value) in (int, float),
+        "number": lambda value: kind_of(value) == "a number",
         "numeric": lambda value: _number(value, None, _exact) is not None,
         "integer": lambda value: type(value) is int,
         "float": lambda value: isinstance(value, float),

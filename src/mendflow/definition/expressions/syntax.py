@@ -87,13 +87,20 @@ def parse(text: str, ids: Collection[str]) -> Expression:
 def _compile(text: str, hyphenated: frozenset[str]) -> Expression:
     if text in LITERALS:
         return Expression(text, frozenset(), lambda _: LITERALS[text])
-    if (path := _path.fullmatch(text)) and ("-" not in path[1] or path[1] in hyphenated):
+    if (path := _path.fullmatch(text)) and ("-" not in path[1] or path[1] in hyphenated) and _is_ordinary(text):
         head = path[1]
-        if head not in ("now", "uuid", *LITERALS) and text != "secrets":
+        if head not in ("now", "uuid", "not", *LITERALS) and text != "secrets":
             return Expression(text, frozenset([head]), _follow(head, path[2]))
     from mendflow.definition.expressions.evaluator import compile_expression
 
     return compile_expression(text, hyphenated)
+
+
+def _is_ordinary(path: str) -> bool:
+    """False where Jinja has rules of its own: for leading zeros, line breaks, and characters such as `²` in a name."""
+    if not path.isascii() and not all(f"_{word}".isidentifier() for word in re.findall(r"\w+", path)):
+        return False
+    return not re.search(r"[.\[-]0[0-9]|\r", path)
 
 
 def _follow(head: str, rest: str) -> Render:

@@ -3,19 +3,19 @@
 import base64
 import hashlib
 import html
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
+import msgspec
 from jinja2.filters import do_filesizeformat, do_title
 
 from mendflow.definition.expressions.runtime import CALL_COST, Budget, as_text, expect, fits, joined
-from mendflow.definition.spelling import quoted
-from mendflow.values import Json, decode
+from mendflow.definition.spelling import kind_of, quoted
+from mendflow.values import Json, decode, encode
 
 
 def _replace(value: Json, old: Json, new: Json, count: int = -1) -> str:
@@ -71,7 +71,7 @@ def _format(value: Json, *arguments: Json, **keywords: Json) -> str:
     """Python's `%`, once it is certain that the result is not too large."""
     pattern = expect(value, "text")
     given = {
-        key: item if type(item) in (int, float) else as_text(item)
+        key: item if kind_of(item) == "a number" else as_text(item)
         for key, item in (keywords.items() or enumerate(arguments))
     }
     longest = max((len(as_text(item)) for item in given.values()), default=0)
@@ -85,15 +85,14 @@ def _format(value: Json, *arguments: Json, **keywords: Json) -> str:
 
 
 def _to_json(budget: Budget, value: Json, indent: int | None = None) -> str:
-    if not indent:
-        return json.dumps(value, ensure_ascii=False)
-
-    def pieces() -> Iterator[str]:
-        for piece in json.JSONEncoder(ensure_ascii=False, indent=min(indent, 16)).iterencode(value):
-            budget.spend(CALL_COST // 4)
-            yield piece
-
-    return joined(pieces())
+    width = max(0, min(indent or 0, 16))
+    level, depth, margins = [value], 0, 0
+    while width and level:  # the margins of deep data can be far larger than the data
+        budget.spend(len(level) * CALL_COST // 4)
+        fits(margins := margins + len(level) * depth * width)
+        holders = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
+        level, depth = list(chain.from_iterable(holders)), depth + 1
+    return msgspec.json.format(encode(value), indent=width).decode()
 
 
 def _urlencode(value: Json) -> str:

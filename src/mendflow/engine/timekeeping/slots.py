@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from mendflow.definition.cron import cron
 from mendflow.definition.tree import ScheduleTrigger
-from mendflow.definition.units import cron, time_zone
+from mendflow.definition.units import time_zone
 
 
 def after(schedule: ScheduleTrigger, moment: float) -> Iterator[float]:
