@@ -56,8 +56,8 @@ async def test_a_placeholder_holds_up_only_the_workflows_that_need_it(bench):
     (bench.project / "workflows/caller.yaml").write_text("steps: [{call: unfinished}]")
     (bench.project / "workflows/handled.yaml").write_text("{error_workflow: unfinished, steps: [{set: 1}]}")
     async with mendflow.Engine(bench.project) as engine:
-        assert (await engine.run("fine")).output == 1
-        for workflow in ("unfinished", "caller", "handled"):
+        assert [(await engine.run(workflow)).output for workflow in ("fine", "handled")] == [1, 1]
+        for workflow in ("unfinished", "caller"):
             with pytest.raises(Refused, match=r"placeholder for `acme\.add`"):
                 await engine.run(workflow)
 

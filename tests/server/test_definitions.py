@@ -157,10 +157,12 @@ async def test_two_broken_files_can_be_mended_one_at_a_time(serve):
     assert (await site.client.run("pay")).output == 1
 
 
-async def test_a_project_that_never_loaded_goes_by_its_name_and_says_what_is_wrong(serve):
+async def test_a_workflow_that_never_loaded_says_what_is_wrong_and_the_others_are_served(serve):
     site = await serve({"mendflow.yaml": "name: other", "workflows/pay.yaml": "stepz: []"})
-    answer = await site.post("/api/v1/projects/other/workflows/echo/runs")
+    answer = await site.post("/api/v1/projects/other/workflows/pay/runs")
     assert (answer.problem, answer.json["errors"][0]["file"]) == ((422, "INVALID_DEFINITION"), "workflows/pay.yaml")
+    assert (await site.client.run("echo", 1)).output == 1
+    assert [(each.kind, each.workflow) for each in await site.client.incidents()] == [("stuck", "pay")]
 
 
 async def test_saving_keeps_a_files_line_ends_mark_and_mode(serve):

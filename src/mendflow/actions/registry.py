@@ -33,7 +33,12 @@ class Actions:
         return self._performers.get((step.action, step.isolate)) or self.performer(step.action, step.isolate)
 
     def performer(self, name: str, isolate: bool = False) -> Performer:
-        found = self._find(name)
+        try:
+            found = self._find(name)
+        except Unavailable:
+            if name not in self._functions.last_good:
+                raise
+            found = self._functions.last_good[name]
         if isinstance(found, BuiltIn):
             performer = found.performer(self.toolkit)
         elif isolate:
@@ -72,6 +77,11 @@ class Actions:
     def reload(self) -> None:
         """The project's modules are imported anew when next needed. Attempts in flight keep the old code."""
         self._functions.forget()
+        self._performers.clear()
+
+    def drop_last_good(self) -> None:
+        """Until this is called, a function that a reload has lost is performed as it was before."""
+        self._functions.last_good.clear()
         self._performers.clear()
 
     def reload_if_changed(self) -> None:

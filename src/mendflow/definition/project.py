@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias, TypeVar
 
+from mendflow.definition.broken import with_callers
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
 from mendflow.definition.checks.findings import Findings
@@ -13,7 +14,7 @@ from mendflow.definition.checks.references import Survey, check_references
 from mendflow.definition.compile import compile_workflow, fingerprint, workflow_source
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
 from mendflow.definition.origins import written_origins
-from mendflow.definition.placeholders import held_up, is_placeholder
+from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import Channel, Settings, compile_settings
 from mendflow.definition.tree import Action, Workflow, descend
 from mendflow.errors import Finding
@@ -46,6 +47,15 @@ class Project:
         workflows = {id: compile_workflow(workflow_source(id, document, settings)) for id, document in documents}
         return cls._of(source, folder, settings, workflows)
 
+    def replacing(self, changed: Mapping[str, Workflow]) -> Self:
+        """The same project with these workflows added or replaced."""
+        workflows = {**self.workflows, **changed}
+        source = self.source | {
+            "workflows": {id: workflow.source["document"] for id, workflow in workflows.items()},
+            "files": {id: self.files.get(id, f"workflows/{id}.yaml") for id in workflows},
+        }
+        return self._of(source, self.folder, self.settings, workflows)
+
     @classmethod
     def _of(cls, source: Json, folder: Path | None, settings: Settings, workflows: Mapping[str, Workflow]) -> Self:
         origins = written_origins(source["settings"], settings.hosts).union(*(w.origins for w in workflows.values()))
@@ -61,7 +71,9 @@ class Checked:
     warnings: list[Finding] = field(default_factory=list)
     _findings: Mapping[str, Findings] = field(default_factory=dict, repr=False)
     name: str = ""  # known even if there are errors
-    blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # the workflows that placeholders hold up
+    partial: Project | None = None  # each workflow as far as it compiles; None if an error is in no workflow's file
+    broken: Mapping[str, list[Finding]] = field(default_factory=dict)  # the errors, by workflow
+    blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # those workflows, and the ones that call them
 
     def place(self, workflow: str, pointer: Pointer) -> tuple[str, int]:
         """The file and line of a step's, handler's, route's or trigger's `pointer`."""
@@ -152,11 +164,10 @@ class Loading:
         self, inspect: InspectAction | None = None, folder: Path | None = None, unread: Iterable[Finding] = ()
     ) -> Checked:
         survey = self.survey
-        unfilled = _inspect_actions(survey, inspect) if inspect else {}
+        placeholders = _inspect_actions(survey, inspect) if inspect else set()
         errors = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
         checked = Checked(None, errors, _in_order(each.warnings for each in self.read), survey.findings, survey.name)
-        if not set(map(str, errors)).difference(str(each) for found in unfilled.values() for each in found):
-            checked.blocked = held_up(survey, unfilled)
+        if all(_is_workflow(error.file or "") for error in errors):
             settings = survey.settings_findings.document
             source = {
                 "name": survey.name,
@@ -164,7 +175,13 @@ class Loading:
                 "workflows": {id: workflow.source["document"] for id, workflow in survey.workflows.items()},
                 "files": {id: each.file for id, each in survey.findings.items()},
             }
-            checked.project = Project._of(source, folder, survey.settings, survey.workflows)
+            checked.partial = Project._of(source, folder, survey.settings, survey.workflows)
+            checked.project = checked.partial if placeholders.issuperset(map(str, errors)) else None
+            broken: dict[str, list[Finding]] = {}
+            for error in errors:
+                broken.setdefault(PurePosixPath(str(error.file)).stem, []).append(error)
+            checked.broken = broken
+            checked.blocked = with_callers(broken, survey.workflows, checked.partial.files) if broken else {}
         return checked
 
     def workflows(
@@ -237,19 +254,19 @@ def _check_file(document: Document, findings: Findings, compile: Callable[[Json]
     return compiled
 
 
-def _inspect_actions(survey: Survey, inspect: InspectAction) -> dict[str, list[Finding]]:
-    """Reports what is wrong with each action. Gives the errors that are placeholders, by workflow."""
+def _inspect_actions(survey: Survey, inspect: InspectAction) -> set[str]:
+    """Reports what is wrong with each action. Gives the errors that are placeholders, as text."""
     for index, notification in enumerate(survey.settings.notifications):
         for kind, params in notification.channels.items():
             for message in inspect(Channel(kind, params)):
                 survey.settings_findings.error(("notifications", index, kind), message)
-    unfilled: dict[str, list[Finding]] = {}
+    unfilled = set()
     for id, steps in survey.steps.items():
         for step in steps:
             for message in inspect(step) if isinstance(step, Action) else ():
                 survey.findings[id].error(step.pointer, message)
                 if isinstance(step, Action) and is_placeholder(step.action):
-                    unfilled.setdefault(id, []).append(survey.findings[id].errors[-1])
+                    unfilled.add(str(survey.findings[id].errors[-1]))
     return unfilled
 
 

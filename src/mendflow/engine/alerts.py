@@ -77,7 +77,7 @@ def after_closing(tx: Tx, incident: IncidentRow, family: str | None) -> None:
 
 
 def _current(core: Core, bucket: Bucket) -> Workflow | None:
-    handler = core.catalog.project.workflows.get(bucket.handler) if core.catalog.project else None
+    handler = core.catalog.current(bucket.handler)
     return handler if handler is not None and handler.enabled and handler.error_trigger else None
 
 

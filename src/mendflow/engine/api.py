@@ -121,6 +121,13 @@ class Engine:
         self._core = await assembly.assemble(
             self._origin, self._store or None, background=self._background, temporal=self._temporal
         )
+        self._core.catalog.on_check.append(self._drop_old_code)
+        if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
+            try:
+                await self.deploy(self._origin)
+            except BaseException:
+                await assembly.dismantle(self._core, 0)
+                raise
         self.duties = Duties(self._core, background=self._background)
         collector.relax()
         return self
@@ -156,11 +163,14 @@ class Engine:
 
     async def deploy(self, project: Project) -> None:
         """Makes this version the current one, for an engine from `deployed`."""
-        core = self.core
-        await core.catalog.deploy(project)
-        core.actions.reload_if_changed()
-        await core.transact(lambda tx: tx.audit(self.actor, "deploy", project.name, {"version": project.version}))
-        core.dispatcher.hear(News(due=True))
+        from mendflow.engine import releases
+
+        await releases.deploy(self.core, project, self.actor)
+
+    async def _drop_old_code(self) -> None:
+        """Functions that can no longer be imported stay in use only while the project has errors."""
+        if not self.core.catalog.checked.errors:
+            self.core.actions.drop_last_good()
 
     async def _definition(self, workflow: str, dev: bool, fail: Failure | None) -> Workflow:
         known = self.core.catalog
@@ -169,7 +179,7 @@ class Engine:
             if not dev:
                 raise Refused("An error can be injected only into a development run; add --dev")
             definition = compile_workflow(definition.source | {"fail": msgspec.to_builtins(fail)})
-            await known.add(definition)
+            known.add(definition)
         return definition
 
     # Runs
@@ -237,6 +247,8 @@ class Engine:
 
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
         """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
+        from mendflow.engine import releases
+
         core = self.core
         ended: dict[str, RunRow] = {}
 
@@ -252,6 +264,7 @@ class Engine:
 
         core.on_end.append(note)
         try:
+            await releases.report(core)
             await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
             core.dispatcher.follow(None)
             self.duties.courier.wake()

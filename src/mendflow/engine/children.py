@@ -28,7 +28,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
         past = None
     edits = request.edits or Edits()
     try:
-        workflow = past.workflow if past and edits.original else core.catalog.known(str(request.workflow))
+        workflow = past.workflow if past and edits.original else await core.catalog.mended(str(request.workflow))
         if mistakes := input_mistakes(workflow, request.input):
             raise Refused(*(f"{workflow.id}: {mistake}" for mistake in mistakes))
         row = new_run(

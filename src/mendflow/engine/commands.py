@@ -31,7 +31,7 @@ async def start(core: Core, name: str, command: Sequence[str], caller: "Caller |
     if isinstance(command, str) or not command:
         raise Refused("A command is a list: the program, then its arguments")
     workflow = compile_workflow(workflow_source(name, {"steps": [_STEP]}) | {"fileless": True})
-    await core.catalog.add(workflow)
+    core.catalog.add(workflow)
     token = callers.set(caller or Caller())  # the run's task inherits it
     try:
         row, _ = await starting.start(core, workflow, {"command": list(command), "cwd": str(Path.cwd())})

@@ -73,6 +73,7 @@ class Core:
         if done.exception() is not None:
             return
         tx = done.result()[0]
+        self.catalog.stored.update(tx.versions)
         self.dispatcher.hear(tx.news)
         for subject in tx.changed:
             self.watchers.notify(subject)
@@ -121,6 +122,7 @@ class Tx(msgspec.Struct):
     news: News = msgspec.field(default_factory=News)
     changed: list[str] = []  # ids that someone may be watching
     counted: list[tuple[str, str, int]] = []
+    versions: list[str] = []  # of workflows, which it stored
     has_mail: bool = False
     frees_slot: bool = False  # a run ends in it, and a handler may take its place
     handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
@@ -161,9 +163,16 @@ class Tx(msgspec.Struct):
         elif row.owner is None:
             arrival.line_up(self, row)
             self.news.due = True
+        if row.version not in self.core.catalog.stored:
+            self.store_version(row.version)
         runs.insert(self.db, row)
         self.announce("run", row.id, row.workflow, row.status)
         return row
+
+    def store_version(self, version: str) -> None:
+        """So that any process can carry on a run that has this version of a workflow."""
+        self.core.catalog.store(self.db, version)
+        self.versions.append(version)
 
     def announce(self, type: str, id: str, workflow: str, status: str) -> None:
         """To live views."""

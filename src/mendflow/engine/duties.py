@@ -14,6 +14,7 @@ from mendflow.store.database import StoreError
 log = logging.getLogger("mendflow.engine")
 
 _LOOK_EVERY = 1  # at what other processes stored: secrets, deploys and letters
+_REVIEW_EVERY = 5
 _PRUNE_EVERY = 600
 _PAUSE_AFTER_FAULT = 2
 _LAST_LETTERS = 5
@@ -37,7 +38,8 @@ class Duties:
         if background and core.store.database.shared:
             self._repeat("Catching up with other processes", self._catch_up, 0)
 
-    async def keep_time(self) -> None:
+    async def keep_time(self, actor: str) -> None:
+        from mendflow.engine.releases import Serving
         from mendflow.engine.timekeeping import keeper
         from mendflow.engine.upkeep import retention
 
@@ -50,6 +52,15 @@ class Duties:
             await retention.prune(self.core)
             return min(_PRUNE_EVERY, max(self.core.catalog.settings.limits.retention / 10, 1))
 
+        async def review() -> float:
+            await serving.review()
+            return _REVIEW_EVERY
+
+        if "Reviewing releases" not in self._tasks:
+            serving = Serving(self.core, actor)
+            self.core.catalog.on_check.append(serving.after_check)
+            await serving.after_check()
+            self._repeat("Reviewing releases", review, _REVIEW_EVERY)
         self.core.time_steps()
         self._repeat("Keeping time", tick, await tick())
         self._repeat("Retention", prune, 1)

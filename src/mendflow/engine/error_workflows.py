@@ -65,7 +65,9 @@ async def prepare(
         return
     if core.catalog.is_gone(row.version):
         _say_gone(core.catalog.name)
-    if (project := core.catalog.project) is None:
+    if core.catalog.project and core.catalog.project.error_workflows:
+        await core.catalog.inspect()  # a handler with a mistake in its Python must wait for the mended version
+    if (project := core.catalog.holder(row.workflow)) is None:
         return
     setting = await _setting(core, project, row)
     for trouble in troubles:
@@ -105,7 +107,7 @@ def why_none(core: Core, row: RunRow) -> str:
 def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> Trouble:
     """Trouble that is no step's doing, so that no journal is read for it."""
     trouble = Trouble(kind, workflow, run, error)
-    if (project := core.catalog.project) is not None:
+    if (project := core.catalog.holder(workflow)) is not None:
         # The project's error workflow also hears of a workflow that is gone.
         current = core.catalog.current(workflow) or Workflow(
             id=workflow, version="", source={}, name=workflow, steps=()

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from mendflow.attempt import Context
+from mendflow.definition.broken import is_stand_in
 from mendflow.definition.layout import has_loops
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import children, confidential, datastore, ending, ledger, stuck
@@ -106,6 +107,8 @@ class LiveRun:
             if is_confidential(row.id):
                 confidential.withhold_logs()
             self.workflow = await core.catalog.version(row.version)
+            if is_stand_in(self.workflow) and row.asked is None:
+                self.workflow = await stuck.take_mended(core, row)
             self.given = await self._recall()
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.page)
         self._obey(interpreter)

@@ -10,7 +10,7 @@ from mendflow.engine import datastore, responses
 from mendflow.engine.duties import Duties
 from mendflow.engine.gates import hosts, pausing
 from mendflow.engine.observing import overview
-from mendflow.store import tables
+from mendflow.store import flags, tables
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
@@ -25,8 +25,11 @@ class Operations:
         self._actor = actor
 
     async def keep_time(self) -> None:
-        """From now until it closes, this engine fires schedules, checks for absence and applies retention."""
-        await self._duties.keep_time()
+        """From now until it closes, this engine fires schedules, checks for absence and applies retention.
+
+        That makes it a server of the project: its folder's version becomes the store's newest release.
+        """
+        await self._duties.keep_time(self._actor)
 
     async def link(self, others: Iterable["Engine"]) -> None:
         """Names the other projects' open engines, whose error workflows may watch this one. Replaces earlier links."""
@@ -51,9 +54,15 @@ class Operations:
         return await self._set_paused(workflow, False)
 
     async def _set_paused(self, id: str, paused: bool) -> reports.Workflow:
-        self._core.catalog.known(id)
-        await self._core.transact(lambda tx: pausing.set_paused(tx, id, paused, self._actor))
-        return next(each for each in await self.workflows() if each.id == id)
+        from mendflow.engine import releases
+
+        core = self._core
+        raised = await core.store.read(lambda db: flags.raised(db, core.project, core.now()))
+        if core.catalog.current(id) is None and flags.paused(id) not in raised:  # a pause outlasts the file
+            core.catalog.known(id)
+        await core.transact(lambda tx: pausing.set_paused(tx, id, paused, self._actor))
+        await releases.report(core)
+        return await core.store.read(lambda db: overview.workflows(core, db, [id])[0], heavy=True)
 
     async def tables(self) -> list[reports.Table]:
         counted = await self._core.store.read(lambda db: tables.counted(db, self._core.project), heavy=True)

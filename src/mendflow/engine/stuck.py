@@ -2,12 +2,13 @@
 
 import asyncio
 
+from mendflow.definition.tree import Workflow
 from mendflow.engine import confidential, error_workflows, incidents
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import Trouble
 from mendflow.errors import Failure, Unavailable
+from mendflow.store import definitions, runs
 from mendflow.store import incidents as incident_rows
-from mendflow.store import runs
 from mendflow.store.packing import is_confidential
 from mendflow.store.runs import RunRow
 
@@ -40,6 +41,22 @@ async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
             incidents.open_one(tx, trouble, row.family)
 
     await core.transact(release)
+
+
+async def take_mended(core: Core, row: RunRow) -> Workflow:
+    """Moves a run that has a stand-in to the mended workflow. Raises `Unavailable` until there is one."""
+    if core.catalog.current(row.workflow) is None:
+        raise Unavailable(f"the workflow {row.workflow} is gone; put its file back, or cancel the run")
+    await core.catalog.inspect()
+    workflow = await core.catalog.mended(row.workflow)
+
+    def change(tx: Tx) -> None:
+        tx.store_version(workflow.version)
+        definitions.give_to_run(tx.db, row.id, workflow.version)
+
+    await core.transact(change)
+    row.version = workflow.version
+    return workflow
 
 
 def resolve(tx: Tx, row: RunRow) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mendflow import wire
+from mendflow.definition.broken import is_stand_in
 from mendflow.definition.project import Checked, Project, load_texts
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
@@ -71,11 +72,17 @@ class Served:
         if self.checked.errors != before.errors:
             for finding in self.checked.errors:
                 log.error("%s", finding, extra={"project": self.name})
-        if self.checked.project is None and self.checked.errors != before.errors:
-            stands_in = "its last good version stays" if self.catalog.project else "nothing of it can be started"
-            log.error("The project has errors; %s", stands_in, extra={"project": self.name})
-        elif self.checked.project is not None and (before.project or before.errors):
+            self._log_what_is_held_up()
+        if not self.checked.errors and (before.project or before.errors):
             log.info("Reloaded", extra={"project": self.name})
+
+    def _log_what_is_held_up(self) -> None:
+        kept = {id: self.catalog.keeps(id) for id in self.checked.blocked}
+        if self.checked.partial is None:
+            kept = {"The project": self.catalog.project is not None}
+        for what, is_kept in kept.items():
+            effect = "its last good version stays" if is_kept else "it cannot be started"
+            log.error("%s is held up by errors; %s", what, effect, extra={"project": self.name})
 
     async def keep_current(self) -> None:
         while self.folder is not None:
@@ -91,7 +98,7 @@ class Served:
         return watching.fingerprint(self.folder, self._packages) if self.folder else frozenset()
 
     def _index(self) -> None:
-        workflows = self.workflows
+        workflows = sorted(self.workflows, key=is_stand_in, reverse=True)  # a broken file takes no other's webhook
         self.hooks = {hook.path: (each, hook) for each in workflows if each.enabled for hook in each.webhooks}
         steps = (step for each in workflows for step in descend(each.steps, *each.asides(), asides=True))
         self._packages = frozenset(step.action.partition(".")[0] for step in steps if isinstance(step, Action))
@@ -171,19 +178,21 @@ class Projects:
             raise Refused("There is no workflow among these files; their paths start with workflows/")
         async with self._deploying:
             if name not in self.names():
-                served = await self._add(self._deployed(checked.project), None)
+                served = await self._add(self._deployed(checked.project, actor), None)  # opening it deploys it
+                served.engine.actor = _ACTOR
                 await served.engine.operations.keep_time()
             elif (served := self.named(name)).folder is not None:
                 raise Refused(
                     f"The server reads {name!r} from a folder; change the files there, or deploy under another `name`",
                     code="FAILED_PRECONDITION",
                 )
-            await served.engine.acting_as(actor).deploy(checked.project)
+            else:
+                await served.engine.acting_as(actor).deploy(checked.project)
         served.checked = checked
         return served
 
-    def _deployed(self, project: str | Project) -> Engine:
-        return Engine.deployed(project, store=self._store, home=self._home_folder, grace=self._grace, actor=_ACTOR)
+    def _deployed(self, project: str | Project, actor: str = _ACTOR) -> Engine:
+        return Engine.deployed(project, store=self._store, home=self._home_folder, grace=self._grace, actor=actor)
 
     async def _add(self, engine: Engine, folder: Path | None) -> Served:
         served = Served(await engine.__aenter__(), folder)

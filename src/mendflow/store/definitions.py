@@ -1,4 +1,4 @@
-"""Queries on stored versions: of each workflow that a run may need, and the last good one of each project."""
+"""Queries on stored versions: of each workflow that a run may need, and each project's newest release."""
 
 from typing import Any
 
@@ -14,8 +14,23 @@ def source(db: Db, version: str) -> bytes:
 
 
 def save_project(db: Db, project: str, version: str, source: bytes, *, deployed: bool) -> None:
-    db.execute("DELETE FROM projects WHERE project = ?", (project,))
-    db.execute("INSERT INTO projects VALUES (?, ?, ?, ?)", (project, version, source, int(deployed)))
+    """Makes this version the newest release. A project that was once deployed stays so, for those who serve it."""
+    db.execute(
+        "INSERT INTO projects VALUES (?, ?, ?, ?) ON CONFLICT (project) DO UPDATE"
+        " SET version = excluded.version, source = excluded.source" + (", deployed = 1" if deployed else ""),
+        (project, version, source, int(deployed)),
+    )
+    db.execute("INSERT INTO releases VALUES (?, ?) ON CONFLICT DO NOTHING", (project, version))
+
+
+def was_released(db: Db, project: str, version: str) -> bool:
+    """Whether this version is the newest release, or ever was."""
+    return bool(db.row("SELECT 1 FROM releases WHERE project = ? AND version = ?", (project, version)))
+
+
+def give_to_run(db: Db, run: str, version: str) -> None:
+    """Changes the version of a run that has taken no step."""
+    db.execute("UPDATE runs SET version = ? WHERE id = ?", (version, run))
 
 
 def deployed(db: Db) -> list[str]:

@@ -140,6 +140,12 @@ def of_alarm(db: Db, project: str, name: str) -> IncidentRow | None:
     return get(db, found[0]) if found else None
 
 
+def alarms(db: Db, project: str, prefix: str) -> set[str]:
+    """The names of the raised alarms that begin with `prefix`."""
+    query = "SELECT name FROM alarms WHERE project = ? AND name LIKE ?"
+    return {name for (name,) in db.rows(query, (project, f"{prefix}%"))}
+
+
 def set_alarm(db: Db, project: str, name: str, incident: str | None) -> None:
     db.execute("DELETE FROM alarms WHERE project = ? AND name = ?", (project, name))
     if incident is not None:

@@ -68,10 +68,8 @@ def _check_assigned(survey: Survey, id: str, findings: Findings) -> None:
     if survey.unknown(id, findings, at, "error_workflow") or id not in survey.workflows:
         return
     theirs = survey.findings[id]
-    # A trigger that was dropped for a mistake of its own has been reported already.
-    if survey.workflows[id].error_trigger is None and {} not in survey.workflows[id].source["document"].get(
-        "triggers", ()
-    ):
+    # In a file with errors, one of those may be why the trigger is missing.
+    if survey.workflows[id].error_trigger is None and not theirs.errors:
         findings.error(
             at,
             f"the error workflow `{id}` lacks the `error` trigger; add `triggers: [{{error: {{}}}}]` to {theirs.file}",

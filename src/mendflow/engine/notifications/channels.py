@@ -27,7 +27,7 @@ class Webhook(msgspec.Struct, forbid_unknown_fields=True):
 
 async def send(core: Core, letter: Letter, body: Json) -> None:
     """Raises `Failed`. Parameters are rendered now, so that a mended address or secret helps the next attempt."""
-    settings, kind = core.catalog.settings, letter.channel.partition(" ")[0]
+    settings, kind = _settings_with(core, letter.channel), letter.channel.partition(" ")[0]
     params = _template(settings, letter.channel.removesuffix(ASIDE), body["entry"]).render(
         {"vars": settings.vars, "secrets": core.vault}
     )
@@ -40,6 +40,15 @@ async def send(core: Core, letter: Letter, body: Json) -> None:
         await _call(core, params, message, context)
     else:
         await core.actions.performer(kind)(with_text(kind, params, message), context)
+
+
+def _settings_with(core: Core, channel: str) -> Settings:
+    """The newest release's settings if only they have the channel, as that release will have posted to it."""
+    for project in core.catalog.releases:
+        channels = (each for entry in project.settings.notifications for each in entry.channels.items())
+        if any(events.channel_of(*each) == channel for each in channels):
+            return project.settings
+    return core.catalog.settings
 
 
 def _template(settings: Settings, channel: str, entry: int) -> Template:

@@ -3,18 +3,21 @@
 from collections import Counter
 
 from mendflow import reports
+from mendflow.definition.broken import stand_in
 from mendflow.engine.core import Core
 from mendflow.store import flags, incidents, runs
 from mendflow.store.database import Db
 
 
-def workflows(core: Core, db: Db) -> list[reports.Workflow]:
+def workflows(core: Core, db: Db, ids: list[str] | None = None) -> list[reports.Workflow]:
+    """The project's workflows, or those with the given ids, whether or not their files still exist."""
     raised = flags.raised(db, core.project, core.now())
     broken: Counter[str] = Counter()
     for id, _, count in incidents.open_counts(db, core.project):
         broken[id] += count
     found = []
-    for id, workflow in core.catalog.project.workflows.items() if core.catalog.project else ():
+    for id in ids or (core.catalog.project.workflows if core.catalog.project else ()):
+        workflow = core.catalog.current(id) or stand_in(id, [], core.catalog.settings, is_assigned=False)
         last = next(iter(runs.newest(db, core.project, workflow=id, limit=1)), None)
         kinds = {
             "webhook": workflow.webhooks,

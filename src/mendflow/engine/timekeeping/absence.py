@@ -26,18 +26,24 @@ def _deadline(core: Core, db: Db, workflow: str, since: float, period: float) ->
 
 def next_due(core: Core, db: Db) -> float:
     watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
-    if watched.keys() != since.keys():
+    if watched.keys() - since.keys():
         return 0
     deadlines = [_deadline(core, db, id, since[id], period) for id, period in watched.items()]
     return min([*deadlines, *(slot.expect_by or 0 for slot in schedules.expected(db, core.project, 1)), math.inf])
 
 
+def forget_others(tx: Tx) -> None:
+    """Stops watching the workflows of which a new release expects no success."""
+    core = tx.core
+    kept = {*_watched(core), *core.catalog.checked.blocked}
+    for id in counters.of_kind(tx.db, core.project, _SINCE).keys() - kept:
+        counters.drop(tx.db, core.project, f"{_SINCE} {id}")
+        alarms.clear(tx, f"absence {id}")
+
+
 def check(tx: Tx) -> None:
     core, db = tx.core, tx.db
     watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
-    for id in since.keys() - watched.keys():
-        counters.drop(db, core.project, f"{_SINCE} {id}")
-        alarms.clear(tx, f"absence {id}")
     for id, period in watched.items():
         if id not in since:
             counters.put(db, core.project, f"{_SINCE} {id}", tx.now)

@@ -2,10 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mendflow import reports
+from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
 from mendflow.engine import alarms, error_workflows, incidents
 from mendflow.engine.core import Core, Tx
@@ -38,29 +39,48 @@ class Schedule(NamedTuple):
         return itertools.chain([first], slots.after(self.trigger, first))
 
 
-def written(core: Core) -> dict[str, Schedule]:
-    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
+def of_project(project: Project | None) -> dict[str, Schedule]:
+    """The schedules that a version of the project has, enabled or not."""
+    workflows = project.workflows.values() if project else ()
     every = (Schedule(workflow, trigger) for workflow in workflows for trigger in workflow.schedules)
     return {schedule.id: schedule for schedule in every}
 
 
-def _active(core: Core) -> dict[str, Schedule]:
+def written(core: Core) -> dict[str, Schedule]:
+    return of_project(core.catalog.project)
+
+
+def active(core: Core) -> dict[str, Schedule]:
+    """The schedules that this process fires. The store may have more, which other releases fire."""
     return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
+
+
+def late(core: Core, db: Db, seconds: float) -> set[str]:
+    """The stored schedules that have been due for that long."""
+    return {id for id, row in schedules.every(db, core.project).items() if row.next_at < core.now() - seconds}
+
+
+def others(core: Core, ids: Iterable[str]) -> list[str]:
+    """Those that this release does not have. A broken workflow keeps its own, so that its missed slots are counted."""
+    own, blocked = active(core), core.catalog.checked.blocked
+    return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
+
+
+def forget(tx: Tx, ids: Iterable[str]) -> None:
+    """Removes those of the stored schedules that this release does not have. Only the newest release may."""
+    for id in others(tx.core, ids):
+        schedules.forget(tx.db, tx.core.project, id)
 
 
 def next_due(core: Core, db: Db) -> float:
     rows = schedules.every(db, core.project)
-    if rows.keys() != _active(core).keys():
-        return 0
-    return min((row.next_at for row in rows.values()), default=math.inf)
+    return min((rows[id].next_at if id in rows else 0 for id in active(core)), default=math.inf)
 
 
 def fire(tx: Tx) -> None:
     project = tx.core.project
-    rows, active = schedules.every(tx.db, project), _active(tx.core)
-    for id in rows.keys() - active.keys():
-        schedules.forget(tx.db, project, id)
-    for id, schedule in active.items():
+    rows = schedules.every(tx.db, project)
+    for id, schedule in active(tx.core).items():
         if id not in rows:
             schedules.save(tx.db, ScheduleRow(project, id, next(slots.after(schedule.trigger, tx.now), math.inf)))
         elif rows[id].next_at <= tx.now:

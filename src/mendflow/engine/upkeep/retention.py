@@ -16,9 +16,9 @@ _BREATHER = 0.005  # for other work, and other processes that want to write
 
 
 async def prune(core: Core) -> reports.Pruned:
-    project, cutoff = core.project, core.now() - core.catalog.settings.limits.retention
     if core.catalog.project is None:  # nobody knows how long it wants its runs kept
         return reports.Pruned(0, 0)
+    project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
     for workflow, status, is_dev in itertools.product(workflows, runs.ENDINGS, (0, 1)):

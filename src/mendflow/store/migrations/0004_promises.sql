@@ -42,3 +42,11 @@ CREATE TABLE stalls (
     since REAL NOT NULL,
     PRIMARY KEY (project, name)
 ) WITHOUT ROWID;
+
+-- Every version of a project that has been its newest release. A server that starts on one of them is no new release.
+CREATE TABLE releases (
+    project TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (project, version)
+) WITHOUT ROWID;
+INSERT INTO releases SELECT project, version FROM projects;
