@@ -1,3 +1,5 @@
+import asyncio
+import email.policy
 import json
 
 import pytest
@@ -20,13 +22,20 @@ class Bench:
         self.yaml = (self.project / self.report.file).read_text()
         return self.report
 
+    def settle(self, **vars):
+        self.project.mkdir(exist_ok=True)
+        (self.project / "mendflow.yaml").write_text(json.dumps({"vars": vars}))
+
     def notes(self, kind):
         return "\n".join(f"{note.sources} {note.message}" for note in self.report.notes if note.kind == kind)
 
     async def run(self, document, input=None):
         self.bring(document, force=True)
+        return await self.start(input)
+
+    async def start(self, input=None, **options):
         async with mendflow.Engine(self.project, background=False) as engine:
-            self.last = await engine.run("flow", input or {})
+            self.last = await engine.run("flow", input or {}, **options)
         return self.last
 
     def outputs(self, id):
@@ -49,10 +58,10 @@ async def service():
             "auth": request.headers.get("Authorization"),
         }
         site.seen.append(seen)
-        return web.json_response(seen, status=int(request.match_info["status"]))
+        return web.json_response(seen, status=int(request.match_info["status"]), headers={"Location": "/200"})
 
     app = web.Application()
-    app.router.add_route("*", "/{status}", answer)
+    app.router.add_route("*", "/{status}{rest:.*}", answer)
     site = type("Service", (), {"seen": []})
     runner = web.AppRunner(app)
     await runner.setup()
@@ -60,3 +69,23 @@ async def service():
     site.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     yield site
     await runner.cleanup()
+
+
+@pytest.fixture
+async def letters(monkeypatch):
+    """What the mail server in the secret SMTP_URL has received."""
+    received = []
+
+    async def serve(reader, writer):
+        writer.write(b"220 here\r\n")
+        while line := await reader.readline():
+            if line.upper() == b"DATA\r\n":
+                writer.write(b"354 go on\r\n")
+                letter = await reader.readuntil(b"\r\n.\r\n")
+                received.append(email.message_from_bytes(letter[:-3], policy=email.policy.default))
+            writer.write(b"250 ok\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        monkeypatch.setenv("MENDFLOW_SECRET_SMTP_URL", f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        yield received

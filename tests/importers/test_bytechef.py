@@ -20,6 +20,9 @@ FORMULAS = {
     "=n / 2": 3,
     "=n / 2.0": 3.5,
     "=-n + 2 * 3 ^ 2": 11,
+    "=-n % 3": -1,
+    "=split('a,,b,,', ',')": ["a", "", "b"],
+    "=split('--', '[-]')": [],
     "=n + word": "7pear",
     "='#' + n + 1": "#71",
     "=n gt 5 and !(word == 'x') ? 'it''s' : 'no'": "it's",
@@ -137,3 +140,33 @@ def test_what_has_no_equivalent_is_a_placeholder_or_is_reported(bench):
         {"id": "crm", "action": "placeholder:acme.add", "with": {"size": "{{ wobble }}"}},
     ]
     assert (report.runnable, len(report.todo), "`colour`" in bench.notes("dropped")) == (False, 2, True)
+
+
+async def test_a_post_is_retried_as_often_as_the_task_asks(bench, service):
+    run = await bench.run(flow(task("send", "httpClient/v1/post", uri=f"{service.url}/500") | {"maxRetries": 1}))
+    assert (run.status, len(service.seen)) == ("failed", 2)
+
+
+@pytest.mark.parametrize(("follow", "status"), [(False, 302), (True, 200)])
+async def test_a_redirect_is_followed_only_if_asked(bench, service, follow, status):
+    get = task("get", "httpClient/v1/get", uri=f"{service.url}/302", fullResponse=True, followRedirect=follow)
+    assert (await bench.run(flow(get, var("status", "${get.statusCode}")))).output == status
+
+
+async def test_mail_is_sent_as_html(bench, letters):
+    fields = {"from": "a@example.com", "to": ["b@example.com"], "subject": "Hi", "content": "<b>${name}</b>"}
+    await bench.run(flow(task("mail", "email/v1/send", **fields), inputs=["name"]), {"name": "Ada"})
+    assert [letter.get_body(["html"]).get_content().strip() for letter in letters] == ["<b>Ada</b>"]
+
+
+@pytest.mark.parametrize(
+    "blocked",
+    [
+        task("get", "httpClient/v1/get", uri="https://example.com", wobble=1),
+        task("get", "httpClient/v1/get", uri="https://example.com") | {"connections": {"httpClient": {"id": 1}}},
+        task("loop", "loop/v1", items=[1], iteratee=[var("a", 1)]) | {"timeout": "5S"},
+        task("loop", "loop/v1", items=[1], iteratee=[task("answer", "workflow/v1/responseToWorkflowCall", response=1)]),
+    ],
+)
+def test_what_would_differ_is_a_placeholder(bench, blocked):
+    assert (bench.bring(flow(blocked)).runnable, bench.yaml.count("action: placeholder:")) == (False, 1)

@@ -65,6 +65,7 @@ MAPPINGS = {
 
 
 async def test_mappings_give_what_they_give_in_make(bench):
+    bench.settle(timezone="UTC")
     input = {"rows": [{"n": 10, "tag": "a"}, {"n": 20, "tag": "b"}], "odd name": " Ada ", "nothing": None, "count": "5"}
     run = await bench.run(scenario(put(2, 0), put(3, {mapping: mapping for mapping in MAPPINGS})), input)
     assert run.output == {"v": MAPPINGS}
@@ -89,6 +90,7 @@ FILTERS = [
 
 
 async def test_each_route_runs_if_its_filter_passes(bench):
+    bench.settle(timezone="UTC")
     routes = [[put(10 + place, place, filter=only(*row[:3]))] for place, row in enumerate(FILTERS)]
     run = await bench.run(
         scenario(router(2, *routes)), {"zero": 0, "word": "Pear", "ten": "10", "yes": True, "list": [1, 2]}
@@ -195,7 +197,7 @@ async def test_data_stays_data_in_a_json_body_and_an_unparsed_reply_is_text(benc
     )
     send["mapper"]["data"], send["parameters"] = '{"note": "{{1.note}}", "n": "{{1.n}}"}', {}
     flow = scenario(send, module(3, "json:ParseJSON", {"json": "{{2.data}}"}), put(4, "{{2.statusCode}} {{3.body}}"))
-    assert (await bench.run(flow, {"note": 'a "b"', "n": 1})).output == {"v": '400 {"note":"a \\"b\\"","n":"1"}'}
+    assert (await bench.run(flow, {"note": 'a "b"', "n": 1})).output == [{"v": '400 {"note":"a \\"b\\"","n":"1"}'}]
 
 
 async def test_an_unquoted_mapping_in_a_json_body_is_one_value(bench, service):
@@ -232,12 +234,20 @@ def test_settings_and_messengers_are_kept(bench):
     ]
     assert written == {
         "name": "Test",
-        "triggers": [{"webhook": {"path": "flow", "wait": True}}],
+        "triggers": [{"webhook": {"path": "flow", "methods": ["GET", "POST", "PUT", "PATCH", "DELETE"], "wait": True}}],
+        "input": {"not": {"type": "array"}},
         "on_failure": "rollback",
         "auto_commit": False,
         "sequential": True,
         "pause_after_failures": 3,
-        "on_error": {"then": "break"},
+        "on_error": [
+            {
+                "errors": ["ConnectionError", "RateLimitError", "TimeoutError"],
+                "then": "break",
+                "redrive": {"attempts": 8, "delay": "1m", "backoff": 2},
+            },
+            {"then": "break"},
+        ],
     }
     assert [secret.name for secret in report.secrets] == ["SLACK_TOKEN_4", "TELEGRAM_TOKEN", "SMTP_URL", "SMTP_FROM"]
     assert "`dataloss`" in bench.notes("dropped")

@@ -19,7 +19,7 @@ _RESULTS = {
     name: kind
     for kind, names in {
         "text": "string lower upper trim capitalize title replace regex_replace join format format_date tojson hash "
-        "urlencode urldecode b64encode b64decode striptags escape",
+        "urlencode urldecode b64encode b64decode striptags escape html_to_text",
         "number": "number int float length round ceil floor abs sum timestamp index_of",
         "bool": "bool",
     }.items()
@@ -109,6 +109,11 @@ class Code:
         if "text" in (self.kind, other.kind):
             return self.op("~", other)
         return self.op("+", other) if self.kind == other.kind == "number" else self.pipe("plus", other)
+
+    def remainder(self, divisor: "Code") -> "Code":
+        """In Java and JavaScript it has the sign of the dividend, where `%` here has that of the divisor."""
+        size = self.pipe("abs").op("%", divisor.pipe("abs"))
+        return self.op("<", 0).choose(code(0).op("-", size), size)
 
     def of_kind(self, kind: str | None) -> "Code":
         return replace(self, kind=kind)

@@ -11,10 +11,11 @@ from mendflow.definition.checks.names import RESERVED
 from mendflow.definition.expressions.syntax import LITERALS
 from mendflow.definition.placeholders import PREFIX
 from mendflow.definition.spelling import listed
-from mendflow.importers.code import Code, Key, Text, code, pieces, text_of
+from mendflow.importers.code import VARIES, Code, Key, Text, code, pieces, text_of
 from mendflow.importers.credentials import Credentials, masked
 from mendflow.importers.report import Note, Part
 from mendflow.importers.source import Source
+from mendflow.values import Json
 
 Step: TypeAlias = dict[str, Any]
 Reader: TypeAlias = Callable[[Sequence[Key]], Code]  # gives a field of what the file knows by some name
@@ -76,6 +77,9 @@ class Draft:
         self.names: dict[str, Reader] = {}
         self.loops: list[Loop | None] = []  # None where `item` may be of a loop further in
         self.hoisted: list[Step] = []  # placeholders for expressions, to go before the step that is being made
+        self.preamble: list[Step] = []  # to go before all other steps
+        self.settings: dict[str, str] = {}  # the `vars` that it reads, and what each is
+        self.escaped: set[str] = set()  # the steps whose output may be text that is already escaped for JSON
         self.source = ""  # what is being converted
         self._notes: dict[str, tuple[Note, dict[str, None]]] = {}
         self._ids = dict.fromkeys((*RESERVED, *LITERALS, *_KEYWORDS), 1)
@@ -125,6 +129,13 @@ class Draft:
         if keys := [key for origin in origins for key in origin.rest()]:
             self.dropped(f"{listed(keys, len(keys))} is left out: the importer knows no use for it")
 
+    def unknown(self, *origins: Source) -> list[Step]:
+        """A placeholder for the parameters that were not read, as the step beside it would run without them."""
+        if not (rest := {key: value for origin in origins for key, value in origin.rest().items()}):
+            return []
+        why = f"{listed(list(rest), len(rest))} has no equivalent; see to it in the next step, and remove this one"
+        return [{"id": self.new_id("parameters")} | self.placeholder("parameters", rest, why)]
+
     def placeholder(self, name: str, parameters: Mapping[str, object], why: str) -> Step:
         self._note("placeholder", why)
         return {"action": PREFIX + (slug(name, ".") or "step"), "with": dict(parameters)}
@@ -147,20 +158,29 @@ class Draft:
             workflow = found
         return {"call": workflow, "with": input}
 
-    def url(self, value: object) -> object:
-        """The other systems put values into a URL as they are, and Mendflow encodes those after the host."""
-        if not isinstance(value, str | Text):
+    def as_it_is(self, value: Json) -> Json:
+        """The other systems put values into a URL or a message as they are, where Mendflow would escape them."""
+        if isinstance(value, dict):
+            return {key: self.as_it_is(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.as_it_is, value))
+        if isinstance(value, str | Text):
+            return text_of(part if isinstance(part, str) else self.as_it_is(part) for part in pieces(value))
+        if not isinstance(value, Code) or value.constant is not VARIES:
             return value
-        parts: list[str | Code] = []
-        for part in pieces(value):
-            if isinstance(part, Code) and parts:
-                in_host = len(parts) == 1 and re.fullmatch(r"\w+://[^/?#]*\w", str(parts[0]))
-                if in_host or part.text.startswith("secrets.") or part.text.endswith("| urlencode"):
-                    part = part.pipe("safe")
-                else:
-                    self.differs("a value inside a URL is percent-encoded; end it in `| safe` if it holds `/` or `?`")
-            parts.append(part)
-        return text_of(parts)
+        if not value.text.startswith("secrets.") and not value.text.endswith("| urlencode"):
+            self.differs("as before, values go into a URL or a message unescaped; remove `| safe` from outside data")
+        return value.pipe("safe").of_kind(value.kind)
+
+    def url(self, value: Json) -> Json:
+        """A value that is the whole URL is never escaped."""
+        return self.as_it_is(value) if isinstance(value, str | Text) and len(list(pieces(value))) > 1 else value
+
+    def execution(self) -> Code:
+        """Names this run. A redrive has a run id of its own, but keeps what `uuid()` gave."""
+        if not self.preamble:
+            self.preamble.append({"id": self.new_id("execution"), "set": Code("uuid()")})
+        return Code(self.preamble[0]["id"])
 
     def notes(self) -> list[Note]:
         notes = [Note(note.kind, note.message, list(sources)) for note, sources in self._notes.values()]
@@ -181,4 +201,6 @@ def seconds(amount: object, unit: str = "s") -> object:
     return f"{number.constant}{unit}" if isinstance(number.constant, int | float) else text_of((number, unit))
 
 
-ANY_STATUS = Code("range(400, 600)")
+def accepted(redirects: bool, errors: bool) -> Code | None:
+    """The statuses for an `http` step's `accept`. A redirect that is listed there is not followed."""
+    return Code(f"range({300 if redirects else 400}, {600 if errors else 400})") if redirects or errors else None

@@ -32,8 +32,8 @@ def import_file(file: Path, project: Path, *, workflow: str | None = None, force
         existing = _workflows(project)
         _refuse_to_overwrite(file, project, target, existing.get(id), force)
         beside = {other.stem for other in file.parent.iterdir() if other.suffix.lower() in _SUFFIXES} - {file.stem}
-        text, report = _convert(document, file.name, id, {*existing, *beside, id})
-        report.todo = _check(text, target, project, existing.values())
+        text, report, settings = _convert(document, file.name, id, {*existing, *beside, id})
+        report.todo = _check(text, target, project, existing.values()) + _unset(settings, project)
         report.runnable = not report.todo
         _write(project / target, text, force)
     except OSError as error:
@@ -69,7 +69,7 @@ def _refuse_to_overwrite(file: Path, project: Path, target: str, existing: str |
         raise Refused(f"{existing} exists already; {remedy}, or give another id with --as", code="ALREADY_EXISTS")
 
 
-def _convert(document: Document, file: str, id: str, callable: Collection[str]) -> tuple[str, Report]:
+def _convert(document: Document, file: str, id: str, callable: Collection[str]) -> tuple[str, Report, dict[str, str]]:
     format = formats.detect(document.value)
     if isinstance(format, str):
         raise Refused(Finding(f"{format}; {formats.READABLE}", file), code="UNKNOWN_FORMAT")
@@ -84,7 +84,7 @@ def _convert(document: Document, file: str, id: str, callable: Collection[str]) 
         raise Refused(Finding("it would be nested too deeply; split it into several workflows", file)) from None
     secrets = [secret for secret in credentials.secrets.values() if f"secrets.{secret.name}" in text]
     parts = sorted(draft.parts, key=lambda part: part.line)
-    return text, Report(id, f"workflows/{id}.yaml", format.id, False, parts, draft.notes(), secrets, [])
+    return text, Report(id, f"workflows/{id}.yaml", format.id, False, parts, draft.notes(), secrets, []), draft.settings
 
 
 def _check(text: str, target: str, project: Path, existing: Collection[str]) -> list[Finding]:
@@ -98,6 +98,15 @@ def _check(text: str, target: str, project: Path, existing: Collection[str]) -> 
     if broken := [error for error in errors if not error.message.startswith(expected)]:
         raise Refused(*(f"nothing was written, as the result would not be valid: {each.message}" for each in broken))
     return errors
+
+
+def _unset(settings: dict[str, str], project: Path) -> list[Finding]:
+    """The `vars` that the workflow reads and the project lacks."""
+    file = project / "mendflow.yaml"
+    document = read_document(file.read_bytes(), file.name)[0] if file.is_file() else None
+    given = document.value.get("vars") if document and isinstance(document.value, dict) else None
+    unset = [name for name in settings if not isinstance(given, dict) or name not in given]
+    return [Finding(f"`vars` needs `{name}`, {settings[name]}", file.name) for name in unset]
 
 
 def _write(path: Path, text: str, force: bool) -> None:

@@ -34,4 +34,4 @@ class Report(msgspec.Struct):
     parts: list[Part]
     notes: list[Note]
     secrets: list[Secret]
-    todo: list[Finding]  # what `check` finds wrong with the new file
+    todo: list[Finding]  # what `check` finds wrong with the new file, and the `vars` that the project lacks

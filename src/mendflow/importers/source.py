@@ -56,6 +56,10 @@ class Source:
     def children(self, key: str) -> list[Self]:
         return list(self._maps(self.get(key), key))
 
+    def entries(self, key: str) -> list[Json]:
+        """A list of any values."""
+        return self._list(self.get(key), key)
+
     def rows(self, key: str) -> list[list[Self]]:
         """A list of lists of maps."""
         return [list(self._maps(row, key, place)) for place, row in enumerate(self._list(self.get(key), key))]

@@ -17,7 +17,7 @@ from mendflow.values import Json
 
 _ORDER = (
     *("id", "name", "errors", "when", "fallback", *STEP_KINDS, "as", "concurrency", "max", "with", "wait", "timeout"),
-    *("retry", "steps", "then", "else", "catch", "output", "redrive", "on_error", "finalize"),
+    *("retry", "idempotent", "steps", "then", "else", "catch", "output", "redrive", "on_error", "finalize"),
 )
 _STEP_LISTS = ("steps", "then", "else", "group", "try", "catch", "parallel", "repeat", "finalize")
 _EVALUATED = ("with", "set", "for_each", "call", "sleep", "fail", "output")

@@ -44,9 +44,12 @@ def _lines(report: "Report") -> Iterator[str]:
             yield f"  - {sources}{': ' * bool(sources)}{note.message}\n"
     yield "\nSecrets to set, with `mendflow secrets set NAME`:\n" * bool(report.secrets)
     yield from (f"  - {secret.name}: {secret.source}\n" for secret in report.secrets)
+    unset = [each for each in report.todo if each.message.startswith("`vars`")]
+    yield "\nIt cannot run until these are in mendflow.yaml:\n" * bool(unset)
+    yield from (f"  - {each.message}\n" for each in unset)
     if report.runnable:
         yield f"\nRun it with `mendflow run {shlex.quote(report.workflow)}`.\n"
-    else:
-        yield f"\nIt cannot run yet: `mendflow check` lists {count(len(report.todo), 'step')} to see to.\n"
+    elif steps := len(report.todo) - len(unset):
+        yield f"\nIt cannot run yet: `mendflow check` lists {count(steps, 'step')} to see to.\n"
     if any(each.message.startswith("`call`") for each in report.todo):
         yield "It calls a file that lies beside it. Import that now: until then, the whole project fails `check`.\n"

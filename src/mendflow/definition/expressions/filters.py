@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from mendflow.definition.expressions import dates, text
+from mendflow.definition.expressions import dates, markup, text
 from mendflow.definition.expressions.runtime import (
     CALL_COST,
     Budget,
@@ -355,6 +355,7 @@ FILTERS = _table(
         "round": _round,
         "ceil": lambda value: math.ceil(expect(value, "a number")),
         "floor": lambda value: math.floor(expect(value, "a number")),
+        "html_to_text": markup.html_to_text,
         **text.FILTERS,
         **dates.FILTERS,
     }

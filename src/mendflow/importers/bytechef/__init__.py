@@ -28,7 +28,7 @@ def convert(source: Source, new_draft: Callable[[], Draft]) -> tuple[Step, Draft
     source.get("metadata")
     draft.drop_rest(source)
     draft.differs("reading a missing field is an `ExpressionError`, where ByteChef passes on the expression as text")
-    workflow = filled(about | {"triggers": started_by, "input": schema}) | {"steps": steps}
+    workflow = filled(about | {"triggers": started_by, "input": schema}) | {"steps": draft.preamble + steps}
     return workflow | filled({"output": output}), draft
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mendflow.importers.bytechef import formulas
 from mendflow.importers.code import Code, Unconvertible, code, text_of
-from mendflow.importers.draft import ANY_STATUS, Draft, Reader, Step, filled, reader, seconds
+from mendflow.importers.draft import Draft, Reader, Step, accepted, filled, reader, seconds
 from mendflow.importers.source import Source
 from mendflow.values import Json
 
@@ -24,6 +24,10 @@ class Component:
 
     def action(self, name: str, parameters: Mapping[str, object]) -> Step:
         return {"action": name, "with": filled(parameters)}
+
+    def message(self, name: str, parameters: Mapping[str, object]) -> Step:
+        """ByteChef tries it once, unless the task has `maxRetries`."""
+        return self.action(name, parameters) | {"retry": 1}
 
     def token(self, name: str, service: str) -> str:
         self.task.get("connections")
@@ -55,19 +59,21 @@ def _http(it: Component) -> Step:
     full = reader(it.output, {"statusCode": it.output.at("status"), "body": body})
     it.read = full if given.flag("fullResponse") else reader(body)
     given.get("responseContentType", "timeout")
-    it.draft.differs("a request may take 60s unless the step has a `timeout`; ByteChef's limits only the connecting")
-    if not (given.flag("followRedirect") | given.flag("followAllRedirects")):
-        it.draft.differs("redirects are followed; list their statuses under `accept` to get them instead")
+    if given.flag("allowUnauthorizedCerts"):
+        raise Unconvertible("`http` always verifies the server's certificate")
+    follows = given.flag("followRedirect") | given.flag("followAllRedirects")
     if it.task.get("connections"):
-        it.draft.dropped("its connection is not in the file; add `auth` to the step if it needs one")
+        it.draft.stand_in(
+            "auth", {}, "its connection is not in the file; give the next step `auth`, and remove this one"
+        )
     parameters = {
         "method": None if it.operation == "get" else it.operation.upper(),
         "url": it.draft.url(_needed(it, "uri")),
         "query": it.value("queryParameters"),
         "headers": headers,
-        "accept": ANY_STATUS if given.flag("ignoreResponseCode") else None,
+        "accept": accepted(redirects=not follows, errors=given.flag("ignoreResponseCode")),
     }
-    return {"action": "http", "with": filled(parameters) | content}
+    return {"action": "http", "with": filled(parameters) | content, "timeout": "none"}  # ByteChef's is for connecting
 
 
 def _header(value: Json) -> Json:
@@ -106,33 +112,32 @@ def _wait(it: Component) -> Step:
 
 
 def _email(it: Component) -> Step:
-    if it.parameters.get("attachments"):
-        raise Unconvertible("`email` sends no attachments")
     it.parameters.get("port"), it.task.get("connections")
     url = it.draft.credentials.outside("SMTP_URL", "the mail connection, as smtp://user:password@host:port")
-    names = {"from": "from", "cc": "cc", "bcc": "bcc", "reply_to": "replyTo", "subject": "subject", "text": "content"}
-    fields = {name: it.value(key) for name, key in names.items()}
-    return it.action("email", {"url": url, "to": _needed(it, "to"), **fields})
+    names = {"from": "from", "cc": "cc", "bcc": "bcc", "reply_to": "replyTo", "subject": "subject", "html": "content"}
+    fields = {name: it.value(key) for name, key in names.items()} | {"attachments": it.value("attachments")}
+    if isinstance(fields["html"], Code):
+        fields["html"] = fields["html"].as_text()
+    return it.message("email", {"url": url, "to": _needed(it, "to"), **fields})
 
 
 def _slack(it: Component) -> Step:
     if it.parameters.get("post_at"):
         raise Unconvertible("`slack` cannot schedule a message")
-    fields = {"channel": _needed(it, "channel"), "text": it.value("text")}
-    return it.action("slack", {"token": it.token("SLACK_TOKEN", "Slack"), **fields})
+    fields = {"channel": _needed(it, "channel"), "text": it.draft.as_it_is(it.value("text"))}
+    return it.message("slack", {"token": it.token("SLACK_TOKEN", "Slack"), **fields})
 
 
 def _telegram(it: Component) -> Step:
     fields = {"chat_id": _needed(it, "chat_id"), "text": _needed(it, "text")}
-    return it.action("telegram", {"token": it.token("TELEGRAM_TOKEN", "Telegram"), **fields})
+    return it.message("telegram", {"token": it.token("TELEGRAM_TOKEN", "Telegram"), **fields})
 
 
 def _storage(it: Component) -> Step:
     it.parameters.get("type")
     scope, key = it.parameters.text("scope"), _needed(it, "key")
     if scope == "CURRENT_EXECUTION":
-        key = text_of((Code("run.id"), " ", code(key)))
-        it.draft.differs("a value for the current execution is kept under the run's id, so a redrive does not see it")
+        key = text_of((it.draft.execution(), " ", code(key)))
     it.draft.differs("the data storage starts empty, as a table of the `datastore`")
     table = "storage" if scope in ("PRINCIPAL", "ACCOUNT") else f"{it.draft.workflow} storage"
     action = {"getValue": "get", "setValue": "upsert", "deleteValue": "delete"}[it.operation]

@@ -41,7 +41,12 @@ def _comparison(condition: Source, draft: Draft) -> Code:
             raise Unconvertible("ByteChef has no such comparison")
         left, right = (_OPERANDS[kind.lower()](code(value)) for value in values.values())
         if operation == "REGEX":
-            draft.differs("REGEX is matched against the text itself, where ByteChef URL-encodes both sides first")
+            left, right = _encoded(left), _encoded(right)
         return left.op(_SYMBOLS[operation], right) if operation in _SYMBOLS else _OF_TEXT[operation](left, right)
     except Unconvertible as reason:
         return draft.stand_in(operation, values, f"the comparison `{kind} {operation}`: {reason}")
+
+
+def _encoded(text: Code) -> Code:
+    """ByteChef URL-encodes a pattern and its subject as Java does, which leaves only `.` and `*` special."""
+    return text.pipe("urlencode").pipe("replace", "%20", "+").pipe("replace", "%2A", "*").pipe("replace", "~", "%7E")

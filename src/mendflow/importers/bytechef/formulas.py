@@ -46,8 +46,10 @@ def _parse(value: Code, pattern: Code | None = None) -> Code:
 
 
 def _split(value: Code, pattern: Code) -> Code:
+    """Java leaves out the empty parts at the end."""
     plain = isinstance(pattern.constant, str) and re.fullmatch(r"[^\\^$.|?*+()\[\]{}]+", pattern.constant)
-    return value.pipe("split", pattern) if plain else value.pipe("regex_split", checked_pattern(pattern))
+    kept = value.pipe("regex_replace", code(text_of(("(?:", checked_pattern(pattern), ")+$"))))
+    return value.op("and", kept.negated()).choose([], kept.pipe("split" if plain else "regex_split", pattern))
 
 
 def _shifts(unit: str, per: int = 1, to: str = "") -> Functions:
@@ -181,6 +183,8 @@ class _Formula(Parser):
             return left.plus(right)
         if symbol == "matches":
             return matches(left, right)
+        if symbol == "%":
+            return left.remainder(right)
         result = left.op(symbol, right)
         if symbol != "/" or float in (type(left.constant), type(right.constant)):
             return result
@@ -226,8 +230,6 @@ class _Formula(Parser):
             arguments.append(self.expression())
         if token == "config" and len(arguments) == 1 and isinstance(name := arguments[0].constant, str):
             return self.setting(name)
-        if token == "split":
-            self.draft.differs("`split` keeps empty parts at the end, which ByteChef leaves out")
         return self.apply(token, arguments)
 
     def string(self, text: str) -> Code:
@@ -236,7 +238,7 @@ class _Formula(Parser):
     def setting(self, name: str) -> Code:
         if is_credential(name):
             return code(self.draft.credentials.outside(name, f"ByteChef's setting `{name}`"))
-        self.draft.differs(f"the setting `{name}` is read from `vars` in mendflow.yaml; add it there")
+        self.draft.settings[name] = "ByteChef's setting of that name"
         return Code("vars").at(name)
 
     def named(self, name: str, keys: list[Key]) -> Code:

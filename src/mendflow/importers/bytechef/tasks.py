@@ -80,6 +80,8 @@ class Tasks:
             draft.account(task, f"the step `{id}`" + ", a placeholder" * ("placeholder:" in step.get("action", "")))
             if id != name and name not in self._prefixes and task.text("name"):
                 draft.differs(f"its step has the id `{id}`")
+            # All the parameters of a flow control are known, so ByteChef too ignores any other.
+            before += [] if kind in self._controls else draft.unknown(parameters)
             steps = [*before, *draft.take_hoisted(), step, *(after or ()), *self.steps(task.children("post"))]
             steps = self._finalized(steps, task, id)
             task.get("description", "metadata", "node")
@@ -91,12 +93,12 @@ class Tasks:
         if kind not in components.CONVERTERS:
             raise Unconvertible("Mendflow has no action for it")
         it = components.Component(self.draft, task, parameters, kind.partition("/")[2], Code(step["id"]))
+        if kind == components.RESPONSE and (self.draft.loops or self._in_finalize):
+            raise Unconvertible("a step inside a loop or `finalize` cannot give the workflow's `output`")
         step |= components.CONVERTERS[kind](it)
         self.draft.names[name] = it.read or reader(it.output)
-        if kind == components.RESPONSE and not self.draft.loops and not self._in_finalize:
+        if kind == components.RESPONSE:
             self.responses.append(step["id"])
-        elif kind == components.RESPONSE:
-            self.draft.dropped("a response inside a loop or `finalize` does not become the workflow's `output`")
 
     def _policy(self, step: Step, task: Source, default_retries: int) -> None:
         retries, timeout = task.whole("maxRetries"), task.text("timeout")
@@ -104,17 +106,17 @@ class Tasks:
             raise task.refusal("`maxRetries` must be a whole number", "maxRetries")
         if "action" not in step and "call" not in step:
             if (retries or timeout) and "set" not in step:
-                self.draft.dropped(
-                    "`maxRetries` and `timeout` work on actions and calls only; set them on those inside"
-                )
+                why = "`retry` and `timeout` are for actions and calls; set them inside the next step; remove this one"
+                self.draft.stand_in("policy", filled({"maxRetries": retries, "timeout": timeout}), why)
             return
         if retries := retries or default_retries:
             attempts = retries + 1
-            step["retry"] = {"attempts": attempts, "errors": _EVERY_ERROR} if step.get("action") == "http" else attempts
-            self.draft.differs(
-                "retries wait 1s, then twice as long each time; an attempt that may have taken effect is repeated only "
-                "if the step is idempotent, and an error that is not retryable only if `retry.errors` lists it"
-            )
+            step["retry"] = attempts
+            if step.get("action") in ("http", "email", "slack", "telegram"):
+                step |= {"retry": {"attempts": attempts, "errors": _EVERY_ERROR}, "idempotent": True}
+                self.draft.differs(
+                    "as before, a retry may repeat what took effect; remove `idempotent` to prevent that"
+                )
         if timeout:
             try:
                 step["timeout"] = timeout.lower() if duration(timeout) > 0 else "none"

@@ -46,12 +46,13 @@ def _trigger(kind: str, parameters: Source, name: str, draft: Draft, earlier: li
     if component == "webhook":
         path = "-".join([slug(draft.workflow, "-").lower() or "hook", *([str(len(earlier) + 1)] if earlier else [])])
         fields = {"body": _INPUT, "headers": Code("request.headers"), "parameters": Code("request.query")}
-        fields["method"] = code("POST")
+        fields["method"] = Code("request.method").pipe("default", "POST")
         draft.names[name] = reader(code(fields), fields)
-        draft.differs(
-            f"it listens for POST at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed"
-        )
-        return {"webhook": {"path": path} | ({"wait": True} if operation == "awaitWorkflowAndRespond" else {})}
+        draft.differs(f"it listens at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed")
+        return {
+            "webhook": {"path": path, "methods": ["GET", "POST"]}
+            | ({"wait": True} if operation == "awaitWorkflowAndRespond" else {})
+        }
     if component != "schedule":
         raise Unconvertible("Mendflow has no such trigger")
     trigger = {"schedule": filled({"cron": _cron(operation, parameters), "timezone": parameters.text("timezone")})}

@@ -1,9 +1,9 @@
 """The blueprints of Make and Workfront Fusion."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
-from mendflow.importers.code import Code, first_set
-from mendflow.importers.draft import Draft, Step, filled, reader, slug
+from mendflow.importers.code import Code, Key, first_set
+from mendflow.importers.draft import Draft, Reader, Step, filled, reader, slug
 from mendflow.importers.make.flows import Flows
 from mendflow.importers.make.handlers import every_module, route_of, title
 from mendflow.importers.make.variables import Variables
@@ -12,6 +12,8 @@ from mendflow.values import Json
 
 _WRAPPERS = ("response", "blueprint")  # as Make's API gives a blueprint
 _WEBHOOK = "gateway:CustomWebHook"
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+_PASSING = ["ConnectionError", "RateLimitError", "TimeoutError"]  # Make tries these again by itself, 8 times
 _STARTS = (_WEBHOOK, "scenario-service:StartSubscenario")
 
 
@@ -38,24 +40,43 @@ def _convert(file: Source, draft: Draft, stored: Collection[str]) -> tuple[Step,
         file, source = source, source.child(wrapper)
     flow, *others = [source.children("flow")] if "flow" in source.value else _subflows(source)
     metadata = source.child("metadata")
-    flows = Flows(draft, Variables(draft, stored))
+    gives_output = any(module.text("module") == "scenario-service:ReturnData" for module in every_module(flow))
+    flows = Flows(draft, Variables(draft, stored), gives_output)
     start = flow[0] if flow and flow[0].text("module") in _STARTS else None
+    is_hook = start is not None and start.text("module") == _WEBHOOK
+    opening: list[Step] = []
     if start:
-        draft.names[start.text("id")] = reader(Code("input"))
+        draft.names[start.text("id")] = _received(opening, draft) if is_hook else reader(Code("input"))
         _leave_out(route_of(start), "it handles errors of the trigger, which has none once a run has begun", draft)
-    steps = flows.variables.preamble() + flows.steps(flow[1:] if start else flow)
+    steps = flows.steps(flow[1:] if start else flow)
+    steps = [*draft.preamble, *opening, *steps]
     triggers = _triggers(start, file.child("scheduling"), flows)
     for unconnected in (*others, *metadata.child("designer").rows("orphans")):
         _leave_out(unconnected, "it is not connected to the scenario, and never ran", draft)
     if metadata.get("notes"):
         draft.dropped("the notes on the canvas")
     about = {key: source.text(key) for key in ("name", "description")}
-    workflow = filled({**about, "triggers": triggers, "input": _input(source.child("io"))})
+    # Make runs the scenario once for each item of a list, so one must not be taken for a single bundle.
+    schema = _input(source.child("io")) | ({"not": {"type": "array"}} if is_hook else {})
+    workflow = filled({**about, "triggers": triggers, "input": schema})
     workflow |= _settings(metadata.child("scenario"), draft) | {"steps": steps}
     if flows.returns:
         workflow["output"] = first_set(map(Code, flows.returns))
     draft.drop_rest(source)
     return workflow, flows.variables
+
+
+def _received(steps: list[Step], draft: Draft) -> Reader:
+    """A webhook's bundle is its body and its query together. A step joins them if the bundle is read."""
+
+    def read(keys: Sequence[Key]) -> Code:
+        if not steps:
+            body = Code("input").passes("mapping").choose(Code("input"), {"value": Code("input")})
+            query = Code("request.query").pipe("default", {})
+            steps.append({"id": draft.new_id("received"), "set": body.pipe("combine", query)})
+        return Code(steps[0]["id"]).at(*keys)
+
+    return read
 
 
 def _subflows(source: Source) -> list[list[Source]]:
@@ -79,11 +100,8 @@ def _triggers(start: Source | None, scheduling: Source, flows: Flows) -> list[St
                 return []
             path = slug(draft.workflow, "-").lower() or "hook"
             draft.account(start, "the `webhook` trigger")
-            draft.differs(
-                f"it listens for POST at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed; "
-                "the input is the body alone, and the query is `request.query`"
-            )
-        return [{"webhook": {"path": path} | ({"wait": True} if flows.responds else {})}]
+            draft.differs(f"it listens at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed")
+        return [{"webhook": {"path": path, "methods": _METHODS} | ({"wait": True} if flows.responds else {})}]
     if scheduling.text("type") == "indefinitely" and (interval := scheduling.whole("interval")):
         draft.differs("the schedule is live as soon as the project is served; set `enabled: false` to hold it back")
         draft.drop_rest(scheduling)
@@ -107,8 +125,8 @@ def _settings(scenario: Source, draft: Draft) -> Step:
     if most := scenario.whole("maxErrors"):
         settings["pause_after_failures"] = most
     if scenario.flag("dlq"):
-        settings["on_error"] = {"then": "break"}
-        draft.differs("an unhandled error parks its work as an incident, which is not redriven by itself")
+        again = {"errors": _PASSING, "then": "break", "redrive": {"attempts": 8, "delay": "1m", "backoff": 2}}
+        settings["on_error"] = [again, {"then": "break"}]
     if (scenario.whole("roundtrips") or 1) > 1:
         draft.dropped("`roundtrips`: a run is one cycle")
     scenario.get("autoCommitTriggerLast")

@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mendflow.importers.code import Code, Key, Unconvertible, call, code
+from mendflow.importers.code import Code, Key, Unconvertible, call, chain, code, pieces
 from mendflow.importers.draft import Draft, Step, filled, reader, slug
-from mendflow.importers.make import filters, functions, mappings, modules, variables
+from mendflow.importers.make import bundles, filters, functions, http_modules, mappings, modules, text_parser, variables
 from mendflow.importers.make.handlers import DIRECTIVES, ROUTER, Handlers, title
 from mendflow.importers.make.modules import Module
 from mendflow.importers.source import Source
 
 _ITERATORS = ("builtin:BasicFeeder", "builtin:Iterator")
 _AGGREGATORS = ("builtin:BasicAggregator", "util:TextAggregator", "util:FunctionAggregator2", "json:AggregateToJSON")
-_MANY = re.compile(r":(Action|Trigger)?(search|list|filter|watch|new|iterate|select)", re.IGNORECASE)
+_IF_ELSE, _MERGE = "builtin:BasicIfElse", "builtin:BasicMerge"
 _TOTALS = {"sum": "sum", "count": "count", "max": "max", "min": "min", "avg": "average"}
 
 
@@ -21,15 +21,18 @@ _TOTALS = {"sum": "sum", "count": "count", "max": "max", "min": "min", "avg": "a
 class _Aggregation:
     module: Module
     depth: int = 0  # how many more loops lie between its source and it
+    branch: int | None = None  # for a merge, which of its inputs this is
 
 
 class Flows:
-    def __init__(self, draft: Draft, variables: variables.Variables) -> None:
+    def __init__(self, draft: Draft, variables: variables.Variables, gives_output: bool) -> None:
+        self.gives_output = gives_output
         self.draft = draft
         self.variables = variables
         self.handlers = Handlers(self)
         self.returns: list[str] = []  # the steps that give the scenario's output
         self.responds = False
+        self._merged: dict[str, Code] = {}  # by a merge's id, what the branch that ran gave it
 
     def steps(self, flow: list[Source], filtered: bool = False, closing: _Aggregation | None = None) -> list[Step]:
         """`filtered` says that the first module's filter was seen to. `closing` takes what reaches the flow's end."""
@@ -48,7 +51,8 @@ class Flows:
                     continue
                 it = self._module(source)
                 end = at if (at := aggregators.get(source.text("id"), -1)) >= place else None
-                made, items = self._convert(it, is_feeder=end is not None)
+                it.is_feeder, it.following = end is not None, flow[place:]
+                made, items = self._convert(it)
                 steps = self._onward(it, steps)
                 steps += made
                 if items is None:
@@ -83,8 +87,12 @@ class Flows:
         words = slug(_label(source)) or f"{slug(re.sub('(?<=[a-z])(?=[A-Z])', ' ', kind))}_{source.text('id')}"
         return Module(self.draft, source, self.draft.new_id(words.lower()))
 
-    def _filter(self, source: Source) -> list[Step]:
-        filter = source.child("filter")
+    def _filter(self, source: Source, branch: int | None = None) -> list[Step]:
+        """A merge has a filter for each `branch` as well as its own."""
+        given = [source.child("filter")] if branch is None else source.children("filters")[branch:]
+        if not given:
+            return []
+        filter = given[0]
         if (condition := filters.convert(filter, self.draft)) is None:
             return []
         step = {"id": self.draft.new_id(f"filter_{source.text('id')}"), "name": filter.text("name")}
@@ -94,39 +102,54 @@ class Flows:
         if self.handlers.inside:
             step = self.handlers.raise_directive(source)
         else:
-            step = {"id": self.draft.new_id(f"end_{source.text('id')}"), "exit": "route"}
-            self.draft.account(source, f"the step `{step['id']}`")
-            self.draft.differs("this directive is in no error handler route, so it only ends its route")
+            step = {"id": self.draft.new_id(f"end_{source.text('id')}")}
+            if ends := {"builtin:Ignore": "route", "builtin:Commit": "workflow"}.get(name := source.text("module")):
+                step["exit"] = ends
+            else:
+                step |= self.draft.placeholder(name, {}, f"`{name}`: it is in no error handler route")
+            self.draft.account(source, f"the step `{step['id']}`" + ", a placeholder" * (not ends))
         return [*self.draft.take_hoisted(), step]
 
-    def _convert(self, it: Module, is_feeder: bool) -> tuple[list[Step], Code | None]:
+    def _convert(self, it: Module) -> tuple[list[Step], Code | None]:
         """The module's steps, and the list of its bundles if it may give several."""
         draft, source = self.draft, it.source
         try:
             steps = self._known(it)
         except Unconvertible as reason:
-            steps = [self._placeholder(it, str(reason), is_feeder)]
+            steps = self._placeholder(it, str(reason))
         steps = [*draft.take_hoisted(), *steps]
+        _track_escaping(steps, it)
         own = next(step for step in steps if step["id"] == it.id)
         own |= {"name": _label(source), "on_error": self.handlers.convert(it)}
         draft.account(source, f"the step `{it.id}`" + ", a placeholder" * ("placeholder:" in own.get("action", "")))
         source.get("id", "version", "metadata", "filter")
-        draft.drop_rest(source, it.settings, it.mapper)
+        if it.gives_many:
+            it.settings.get("continueWhenNoRes"), it.mapper.get("continueWhenNoRes")
+        draft.drop_rest(source)
+        steps = [*draft.unknown(it.settings, it.mapper), *steps]
         draft.names[source.text("id")] = it.bundle(output := Code(it.id))
         self.responds |= own.get("action") == "respond"
-        if it.gives_many or not is_feeder:
+        if it.limit:
+            output = output.cut(None, code(it.limit).as_number())
+        if it.gives_many or not it.is_feeder:
             return steps, output if it.gives_many else None
         return steps, output.passes("list").choose(output, [output])
 
     def _known(self, it: Module) -> list[Step]:
         if variables.MODULES.fullmatch(it.name):
             return self.variables.convert(it)
+        if it.name in text_parser.CONVERTERS:
+            return text_parser.CONVERTERS[it.name](it)
+        if it.name == _MERGE:
+            return self._merge(it)
+        if it.name == "json:ParseJSON":
+            return self._parse_json(it)
         if it.name == ROUTER:
             step: Step = {"router": self._routes(it)}
-        elif it.name == "builtin:BasicIfElse":
+        elif http_modules.MODULES.fullmatch(it.name):
+            step = http_modules.convert(it)
+        elif it.name == _IF_ELSE:
             step = self._if_else(it)
-        elif it.name == "builtin:BasicMerge":
-            step = {"set": None}
         elif it.name in _ITERATORS:
             step, it.gives_many = {"set": functions.items(code(mappings.bare(it.mapper.get("array"), it.draft)))}, True
             it.bundle = lambda item: reader(item, {"value": item.at("value").pipe("default", item)})
@@ -135,21 +158,34 @@ class Flows:
             step, it.gives_many = {"set": call("range", start, start.op("+", count.op("*", stride)), stride)}, True
             it.bundle = lambda item: reader(item, {"i": item.of_kind("number")})
         elif it.name == "scenario-service:ReturnData":
-            step = {"set": mappings.convert(it.mapper.rest(), it.draft)}
             if self.draft.loops or self.handlers.inside:
-                self.draft.dropped("inside a loop or a handler it does not become the workflow's `output`")
-            else:
-                self.returns.append(it.id)
+                raise Unconvertible("a step inside a loop or a handler cannot give the workflow's `output`")
+            step = {"set": mappings.convert(it.mapper.rest(), it.draft)}
+            self.returns.append(it.id)
         elif it.name in _AGGREGATORS:
             raise Unconvertible("its source module is not earlier in the same route")
         else:
             step = modules.convert(it)
         return [{"id": it.id} | step]
 
-    def _placeholder(self, it: Module, reason: str, is_feeder: bool) -> Step:
+    def _parse_json(self, it: Module) -> list[Step]:
+        """Each item of a JSON list is a bundle."""
+        it.settings.get("type"), it.needed("json")
+        text, own = it.text("json"), Code(it.id)
+        step = {"id": it.id, "set": code(text).pipe("fromjson")}
+        if it.is_feeder or str(next(pieces(text), "")).lstrip().startswith("{"):
+            return [step]
+        if not self.handlers.inside and not self.gives_output:
+            it.is_feeder = True
+            return [step]
+        # A directive or an output cannot be given from inside a loop.
+        refusal = {"type": "DataError", "message": "The JSON is a list; put the steps that follow into a `for_each`"}
+        return [step, {"id": self.draft.new_id(f"{it.id}_is_list"), "when": own.passes("list"), "fail": refusal}]
+
+    def _placeholder(self, it: Module, reason: str) -> list[Step]:
         self.draft.hoisted.clear()
-        is_instant = "__IMTHOOK__" in it.settings.value
-        it.gives_many = is_feeder or (_MANY.search(it.name) is not None and not is_instant)
+        is_single = bundles.at_most_one(it.source) and not it.is_feeder
+        it.gives_many = it.is_feeder or (bundles.may_be_many(it.source) and not is_single)
         it.bundle, it.substitute = reader, dict
         given = {
             key: value
@@ -158,24 +194,27 @@ class Flows:
         }
         it.settings.rest(), it.mapper.rest()
         why = f"`{it.name}`: {reason}" + "; the step must give a list of bundles" * it.gives_many
+        why += "; the step must give the match's bundle, or null" * is_single
         parameters = mappings.convert(given, self.draft)
         if parameters.pop("__IMTCONN__", None) is not None:
             app = it.name.partition(":")[0]
             secret = it.connection(f"{app}_connection", f"the credential of its {app} connection in Make")
             parameters = {"connection": secret} | parameters
         step = self.draft.placeholder(it.name, parameters, why)
-        return {"id": it.id} | step
+        return [{"id": it.id} | step, *(text_parser.unless_matched(it) if is_single else ())]
 
     def _routes(self, it: Module) -> list[Step]:
         fallback, routes = it.settings.whole("else"), []
+        earlier = len(self.returns)
         for place, route in enumerate(it.source.children("routes")):
             flow = route.children("flow")
             filter = flow[0].child("filter") if flow else route.child("filter")
             with self.draft.converting(title(flow[0]) if flow else self.draft.source):
                 when = filters.convert(filter, self.draft)
+            if (returns := self.returns[earlier:]) and place != fallback:  # giving the output ends the scenario
+                when = chain("and", [*(Code(id).passes("null") for id in returns), *([when] if when else [])])
             if route.flag("disabled"):
                 when = code(False)
-                self.draft.differs("a disabled route has `when: false`, and its filter is left out")
             head = {"name": filter.text("name"), "when": when, "fallback": place == fallback or None}
             routes.append(filled(head) | {"steps": self.steps(flow, filtered=True)})
             self.draft.drop_rest(route)
@@ -183,12 +222,22 @@ class Flows:
 
     def _if_else(self, it: Module) -> Step:
         branches = []
-        for branch in it.source.children("branches"):
-            condition = filters.convert(branch, self.draft)
-            steps = self.steps(branch.children("flow"))
+        sources = it.source.children("branches")
+        merge = next((each for each in it.following[:1] if each.text("module") == _MERGE), None)
+        closings: list[_Aggregation] = []
+        for place, branch in enumerate(sources):
+            condition = code(False) if branch.flag("disabled") else filters.convert(branch, self.draft)
+            closing = None
+            if merge and branch.flag("merge"):
+                # A merge lists either all the branches, or those that reach it.
+                number = place if _inputs(merge) == len(sources) else len(closings)
+                closings.append(closing := _Aggregation(Module(self.draft, merge, f"{it.id}_branch"), branch=number))
+            steps = self.steps(branch.children("flow"), closing=closing)
             if not branch.flag("merge"):
                 steps.append({"id": self.draft.new_id(f"{it.id}_end"), "exit": "route"})
             branches.append((condition, steps))
+        if merge and not any(closing.depth for closing in closings):
+            self._merged[merge.text("id")] = Code(it.id)
         otherwise: list[Step] = [{"id": self.draft.new_id(f"{it.id}_end"), "exit": "route"}]
         for condition, steps in reversed(branches):
             choice = {"if": condition, "then": steps, "else": otherwise}
@@ -196,13 +245,23 @@ class Flows:
         is_choice = len(otherwise) == 1 and "if" in otherwise[0]
         return otherwise[0] | {"id": it.id} if is_choice else {"group": otherwise}
 
+    def _merge(self, it: Module) -> list[Step]:
+        """The branch that ran has worked out the outputs as its last step, unless a handler ended it."""
+        it.source.get("outputs", "filters")
+        if (given := self._merged.get(it.source.text("id"))) is None:
+            raise Unconvertible("it follows no if-else, or a branch can bring it several bundles")
+        unreached = {"id": self.draft.new_id(f"{it.id}_unreached"), "when": given.passes("null"), "exit": "route"}
+        return [unreached, {"id": it.id, "set": given}]
+
     def _loop(self, it: Module, items: Code, flow: list[Source], closing: _Aggregation | None) -> Step:
         def read(keys: Sequence[Key]) -> Code:
-            if list(keys) == ["__IMTINDEX__"]:
-                return loop.index().op("+", 1)
+            if list(keys) in (["__IMTINDEX__"], [it.position]):
+                number = loop.index().op("+", 1)
+                return items.choose(number, None) if goes_on else number
             return items.pipe("length") if list(keys) == ["__IMTLENGTH__"] else it.bundle(loop.item())(keys)
 
-        step: Step = {"id": self.draft.new_id(f"each_{it.id}"), "for_each": items}
+        goes_on = bundles.gives_an_empty_one(it.source, flow)
+        step: Step = {"id": self.draft.new_id(f"each_{it.id}"), "for_each": items.op("or", [{}]) if goes_on else items}
         with self.draft.looping(step) as loop:
             self.draft.names[it.source.text("id")] = read
             steps = self.steps(flow, closing=closing)
@@ -213,12 +272,19 @@ class Flows:
         """The last step of a loop: what one bundle adds."""
         it = aggregation.module
         with self.draft.converting(title(it.source)):
-            steps = self._filter(it.source)
-            if it.name == "util:TextAggregator":
-                row: object = it.text("value")
+            steps = self._filter(it.source, aggregation.branch)
+            if aggregation.branch is not None:
+                row: object = self._outputs(it.source, aggregation.branch)
+            elif it.name == "util:TextAggregator":
+                row = it.text("value")
             else:
                 row = it.value("value") if it.name == "util:FunctionAggregator2" else self._row(it)
+            _track_escaping([{"set": row}], it)
             return [*steps, *self.draft.take_hoisted(), {"id": self.draft.new_id(f"{it.id}_row"), "set": row}]
+
+    def _outputs(self, merge: Source, branch: int) -> object:
+        values = {each.text("name"): each.entries("mappings")[branch:] for each in merge.children("outputs")}
+        return mappings.convert({name: next(iter(rest), None) for name, rest in values.items()}, self.draft)
 
     def _row(self, it: Module) -> object:
         it.mapper.rest()
@@ -240,8 +306,11 @@ class Flows:
                 step = {"set": {"result": functions.FUNCTIONS["length" if total == "count" else total](rows)}}
             else:
                 step = {"set": {"array": rows}}
+            flags = it.source.child("flags")
+            stops = flags.flag("stopIfEmpty")
             unknown = (
                 it.settings.rest()
+                | flags.rest()
                 | it.mapper.rest()
                 | {key: it.source.get(key) for key in ("group", "groupBy") if it.source.get(key)}
             )
@@ -249,16 +318,31 @@ class Flows:
                 why = f"`{it.name}`: only plain aggregators, which do not group, have an equivalent"
                 step = draft.placeholder(it.name, {"bundles": rows, **unknown}, why)
             step |= {"id": it.id, "name": _label(it.source)}
+            _track_escaping([step], it)
             before = draft.take_hoisted()
             step["on_error"] = self.handlers.convert(it)
             draft.account(it.source, f"the step `{it.id}`" + ", a placeholder" * ("action" in step))
             draft.drop_rest(it.source)
         draft.names[it.source.text("id")] = reader(Code(it.id), {"__IMTAGGLENGTH__": rows.pipe("length")})
+        if stops:
+            before.append({"id": draft.new_id(f"{it.id}_empty"), "when": rows.negated(), "exit": "route"})
         return [*before, step]
 
 
 def _feeder(module: Source) -> str | None:
     return module.child("parameters").text("feeder") or None
+
+
+def _track_escaping(steps: list[Step], it: Module) -> None:
+    """Text that a scenario has escaped for JSON itself must not be escaped again when it is sent."""
+    computed = repr([step["set"] for step in steps if "set" in step])
+    escapes = "tojson" in computed or ("replace(" in computed and "\\\\" in computed)
+    if it.name != "json:ParseJSON" and (escapes or it.draft.escaped.intersection(re.findall(r"\w+", computed))):
+        it.draft.escaped.add(it.id)
+
+
+def _inputs(merge: Source) -> int:
+    return max([len(merge.entries("filters")), *(len(each.entries("mappings")) for each in merge.children("outputs"))])
 
 
 def _label(module: Source) -> str:

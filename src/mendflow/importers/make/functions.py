@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 
 from mendflow.importers.code import VARIES, Code, Key, call, code
-from mendflow.importers.parsing import Functions, checked_pattern, strftime, strptime
+from mendflow.importers.make.patterns import regex
+from mendflow.importers.parsing import Functions, strftime, strptime
 
 _DATE_FIELDS = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%-m", "DD": "%d", "D": "%-d"}
 _DATE_FIELDS |= {"dddd": "%A", "ddd": "%a", "d": "%w", "E": "%u", "HH": "%H", "H": "%-H", "hh": "%I", "h": "%-I"}
 _DATE_FIELDS |= {"mm": "%M", "m": "%-M", "ss": "%S", "s": "%-S", "A": "%p", "a": "%P", "ZZ": "%z", "X": "%s"}
 _DATE_FIELDS |= {"WW": "%V", "W": "%-V", "DDDD": "%j", "DDD": "%-j", "GGGG": "%G", "z": "%Z", "yyyy": "%Y"}
 _DATE_TOKENS = r"\[([^\]]*)\]|[DMdQwW]o|([YMDdEeHhmsSAaZzXxWwGgQkLly])\2*"
+ZONE = Code("vars.timezone", kind="setting")  # the organization's, which no blueprint holds
 
 
 def value(it: Code) -> Code:
@@ -46,18 +48,17 @@ def equal(left: Code, right: Code) -> Code:
     return value(left).op("==", value(right))
 
 
-def regex(pattern: str, flags: str) -> Code:
-    modes = "".join(flag for flag in "ims" if flag in flags)
-    return checked_pattern(code(f"(?{modes})" * bool(modes) + re.sub(r"\(\?<(?=\w)", "(?P<", pattern)))
-
-
 def replace_matches(subject: Code, pattern: Code, replacement: Code, every: bool) -> Code:
     if isinstance(replacement.constant, str):
         escaped = replacement.constant.replace("\\", "\\\\")
-        replacement = code(re.sub(r"\$(\d|&)", lambda found: rf"\g<{found[1].replace('&', '0')}>", escaped))
+        replacement = code(re.sub(r"\$(?:(\d)|<(\w+)>|&|\$)", _reference, escaped))
     else:
         replacement = text(replacement).pipe("replace", "\\", "\\\\")
     return text(subject).as_text().pipe("regex_replace", pattern, replacement, *([] if every else [1]))
+
+
+def _reference(found: re.Match[str]) -> str:
+    return "$" if found[0] == "$$" else rf"\g<{found[1] or found[2] or 0}>"
 
 
 def _replace(subject: Code, old: Code, new: Code | None = None) -> Code:
@@ -125,14 +126,14 @@ def _format_date(moment: Code, pattern: Code, zone: Code | None = None) -> Code:
         return moment.pipe("timestamp").op("*", 1000).pipe("round").pipe("int")
     if pattern.constant == "X":
         return moment.pipe("timestamp").pipe("floor")
-    return moment.pipe("format_date", strftime(pattern, _DATE_FIELDS, _DATE_TOKENS), **({"tz": zone} if zone else {}))
+    return moment.pipe("format_date", strftime(pattern, _DATE_FIELDS, _DATE_TOKENS), tz=zone or ZONE)
 
 
 def _parse_date(subject: Code, pattern: Code | None = None, zone: Code | None = None) -> Code:
     if pattern and pattern.constant in ("X", "x"):
         return subject.as_number().op("/", 1000 if pattern.constant == "x" else 1).pipe("parse_date")
     format = [strptime(strftime(pattern, _DATE_FIELDS | {"Z": "%z", "SSS": "%f"}, _DATE_TOKENS))] if pattern else []
-    return subject.pipe("parse_date", *format, **({"tz": zone} if zone else {}))
+    return subject.pipe("parse_date", *format, tz=zone or ZONE).pipe("in_timezone", "UTC")
 
 
 def _shift(unit: str) -> Callable[[Code, Code], Code]:
@@ -141,8 +142,9 @@ def _shift(unit: str) -> Callable[[Code, Code], Code]:
 
 def _set(unit: str, field: str) -> Callable[[Code, Code], Code]:
     def function(moment: Code, wanted: Code) -> Code:
-        current = moment.pipe("format_date", field).pipe("int")
-        return moment.pipe("shift_date", **{unit: wanted.as_number().op("-", current)})
+        current = moment.pipe("format_date", field, tz=ZONE).pipe("int")
+        shifted = moment.pipe("shift_date", **{unit: wanted.as_number().op("-", current)}, tz=ZONE)
+        return shifted.pipe("in_timezone", "UTC")
 
     return function
 
@@ -218,7 +220,6 @@ FUNCTIONS: Functions = {
     "setHour": _set("hours", "%H"),
     "setDate": _set("days", "%d"),
 }
-DATES = frozenset(name for name in FUNCTIONS if re.match(r"(add|set)[A-Z]|\w+Date$", name))
 
 WORDS = {
     "true": code(True),

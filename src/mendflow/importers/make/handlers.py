@@ -5,13 +5,12 @@ way to a directive depends on the route's own steps, the route raises an error t
 a `group` around the failed step and the rest of its flow has a handler for that.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mendflow.importers.code import Code, Key, code
 from mendflow.importers.draft import Step, filled
-from mendflow.importers.make import filters, mappings
+from mendflow.importers.make import bundles, filters, mappings
 from mendflow.importers.make.modules import Module
 from mendflow.importers.source import Source
 from mendflow.values import Json
@@ -61,7 +60,7 @@ class Handlers:
         draft.loops += [None] * (owner.name == ROUTER)
         with draft.scope():
             for module in every_module([owner.source], handlers=False):
-                draft.names[module.text("id")] = _failed(draft.names.get(module.text("id")))
+                draft.names[module.text("id")] = _failed(module, draft.names.get(module.text("id")))
             handlers = [self._handler(each) for each in self._alternatives(route)]
         del draft.loops[len(draft.loops) - (owner.name == ROUTER) :]
         self._owners.pop()
@@ -69,12 +68,12 @@ class Handlers:
         owner.onward = [each for each in self._raised if self._allowed(each["then"], self.inside)]
         self._raised = earlier + [each for each in self._raised if not self._allowed(each["then"], self.inside)]
         draft.hoisted = waiting
-        if any("error." in handler["when"].text for handler in handlers if "when" in handler):
-            draft.differs("its handler tests the error, whose message is worded differently here, as are some types")
         return handlers
 
     def raise_directive(self, module: Source) -> Step:
-        handler = self._directive(module)
+        return self._raise(self._directive(module), module)
+
+    def _raise(self, handler: Step, module: Source) -> Step:
         name = self.draft.new_id(f"{handler['then'].title()}_{module.text('id')}")
         error = {"type": name, "message": Code("error.message")}
         if "output" in handler:
@@ -113,12 +112,12 @@ class Handlers:
                 steps += self.flows.steps(route[:-1], filtered=True)
                 with draft.converting(title(last)):
                     ending = self._directive(last)
-                    if directive == "ignore" and len(self._owners) > 1:
-                        draft.differs("inside another handler it ends that route, whose own directive still applies")
                 steps += draft.take_hoisted()
             else:
                 steps += self.flows.steps(route, filtered=True)
                 ending = {"then": "ignore"}
+                if len(self._owners) > 1 and not directive:  # the outer route's directive must not be reached
+                    steps.append(self._raise(ending, last))
         return filled({"when": when, "steps": steps}) | ending
 
     def _directive(self, module: Source) -> Step:
@@ -138,28 +137,31 @@ class Handlers:
         count, minutes = mapper.whole("count"), mapper.whole("interval")
         if mapper.get("retry") in (None, False, "false") or count == 0:
             return None
-        if count is None or minutes is None or not mapper.flag("retry"):
-            self.draft.differs("`redrive` takes no expressions, so what was computed or unset is 3 attempts, 15m apart")
+        given = {key: mapper.get(key) for key in ("retry", "count", "interval")}
+        if any("{{" in str(value) for value in given.values()):
+            why = "`redrive` takes no expressions; write the numbers of this Break into it, and remove this step"
+            self.draft.stand_in("redrive", mappings.convert(given, self.draft), why)
         return {"attempts": count or 3, "delay": f"{15 if minutes is None else min(minutes, 525_600)}m", "backoff": 1}
 
     @staticmethod
     def _allowed(directive: str, in_a_handler: bool) -> bool:
-        return not in_a_handler or directive in ("resume", "ignore")
+        return not in_a_handler or directive == "resume"
 
 
 def _leads_straight(route: list[Source]) -> bool:
     """Whether nothing but its first filter can keep an error from the route's last module."""
     filtered = any(any(module.child("filter").rows("conditions")) for module in route[1:])
     others = any(module.text("module") in DIRECTIVES for module in every_module(route[:-1], handlers=False))
-    loops = any(re.search("Feeder|Repeater", module.text("module")) for module in route)
-    ends = route[-1].text("module")
-    return not others and not (filtered and (ends != "builtin:Ignore")) and not (loops and ends == "builtin:Resume")
+    loops = any(map(bundles.may_be_many, route))
+    return not others and (route[-1].text("module") == "builtin:Ignore" or not (filtered or loops))
 
 
-def _failed(output: Callable[[Sequence[Key]], Code] | None) -> Callable[[Sequence[Key]], Code]:
+def _failed(module: Source, output: Callable[[Sequence[Key]], Code] | None) -> Callable[[Sequence[Key]], Code]:
     def read(keys: Sequence[Key]) -> Code:
         if not keys or keys[0] != "error":
             return output(keys) if output else code(None)
+        if list(keys[1:]) == ["type"] and module.text("module") == "json:ParseJSON":
+            return code("DataError")  # here it is an `ExpressionError`
         if len(keys) == 2 and keys[1] in ("message", "type"):
             return Code(f"error.{keys[1]}", kind="text")
         return Code("error").at(*(_ERROR_FIELDS.get(key, key) if isinstance(key, str) else key for key in keys[1:]))

@@ -39,6 +39,13 @@ def as_text(value: Json, draft: Draft) -> str | Text:
     return result if isinstance(result, str | Text) else text_of([functions.text(code(result)).as_text()])
 
 
+def zoned(result: Code, draft: Draft) -> Code:
+    """Asks for the time zone if `result` needs it."""
+    if functions.ZONE.text in result.text:
+        draft.settings["timezone"] = "the time zone of the organization in Make, such as Europe/Berlin"
+    return result
+
+
 def _split(text: str) -> list[str | tuple[str]]:
     """Literal parts, and the inside of each mapping."""
     parts: list[str | tuple[str]] = []
@@ -69,7 +76,8 @@ class _Mapping(Parser):
         if symbol[0] in "<>" and "number" not in (left.kind, right.kind):
             return functions.text(left).op(symbol, functions.text(right))
         left, right = (each.pipe("if_empty", 0) if each.may_be_missing else each for each in (left, right))
-        return left.as_number().op(symbol, right.as_number())
+        left, right = left.as_number(), right.as_number()
+        return left.remainder(right) if symbol == "%" else left.op(symbol, right)
 
     def operand(self) -> Code:
         token = self.next()
@@ -100,9 +108,7 @@ class _Mapping(Parser):
             if arguments:
                 self.expect(";")
             arguments.append(code(None) if self.peek() in (";", ")") else self.expression())
-        if name in functions.DATES:
-            self.draft.differs("a date is in UTC, not in the organization's time zone, unless `tz` names another")
-        return self.apply(name, arguments)
+        return zoned(self.apply(name, arguments), self.draft)
 
     def module(self, id: str) -> Code:
         keys = self.keys()
@@ -124,7 +130,7 @@ class _Mapping(Parser):
             return _SCENARIO[name]
         if is_credential(name) and not path:
             return code(self.draft.credentials.outside(name, f"the variable `{name}`"))
-        self.draft.differs(f"`{name}` is read from `vars` in mendflow.yaml; add it there")
+        self.draft.settings.setdefault(name, "the variable of that name in Make")
         return Code(Code("vars").at(name, *path).text, kind="setting")  # unguarded: one that was never set is an error
 
     def keys(self) -> list[Key]:

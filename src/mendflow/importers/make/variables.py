@@ -18,11 +18,6 @@ class Variables:
         self.out_of_sight: set[str] = set()  # to be `stored` when the blueprint is converted again
         self._setters: dict[str, list[str]] = {}
         self._read_in_a_loop: set[str] = set()
-        self._execution = draft.new_id("execution") if stored else ""
-
-    def preamble(self) -> list[Step]:
-        """A redrive has a run id of its own, but keeps what `uuid()` gave."""
-        return [{"id": self._execution, "set": Code("uuid()")}] if self.stored else []
 
     def convert(self, it: Module) -> list[Step]:
         return self._set(it) if ":Set" in it.name else self._get(it)
@@ -73,7 +68,7 @@ class Variables:
 
     def _record(self, it: Module, action: str, name: str, **data: Json) -> Step:
         self.draft.differs("a variable that leaves a loop or a handler is kept in the `datastore` table `variables`")
-        key = text_of((Code(self._execution), " ", name))
+        key = text_of((self.draft.execution(), " ", name))
         parameters = {"action": action, "table": "variables", "key": key, **data}
         return {"id": self.draft.new_id(f"{it.id}_record"), "action": "datastore", "with": parameters}
 

@@ -1,0 +1,101 @@
+"""Make's HTTP modules."""
+
+import re
+from collections.abc import Sequence
+
+from mendflow.importers.code import Code, Key, Text, Unconvertible
+from mendflow.importers.draft import Reader, Step, accepted, filled, reader
+from mendflow.importers.make.json_text import as_json
+from mendflow.importers.make.modules import Module
+from mendflow.values import Json
+
+MODULES = re.compile(r"http:(ActionSendData(BasicAuth|APIKeyAuth|OAuth)?|MakeA?Request|ActionGetFile)")
+_TRANSPORT = ("gzip", "useNewZLibDeCompress", "requestCompressedContent", "serializeUrl", "useQuerystring")
+
+
+def convert(it: Module) -> Step:
+    """The `http` step for a request."""
+    mapper, settings = it.mapper, it.settings
+    if mapper.flag("useMtls") or mapper.get("ca") or settings.get("tlsType") or settings.get("proxyKeychain"):
+        raise Unconvertible("`http` has no proxy and no certificates of its own")
+    if not mapper.flag("rejectUnauthorized", True):
+        raise Unconvertible("`http` always verifies the server's certificate")
+    headers = it.pairs("headers")
+    content, media = _content(it)
+    if media and "content-type" not in map(str.lower, headers):
+        headers["Content-Type"] = media
+    method = it.text("method") or "GET"
+    it.needed("url")
+    strict = settings.flag("handleErrors", it.name.endswith("GetFile")) | mapper.flag("stopOnHttpError")
+    follows = mapper.flag("followRedirect", True) & mapper.flag("allowRedirects", True)
+    follows &= mapper.flag("followAllRedirects", True) or method in ("get", "GET", "head", "HEAD")
+    parameters = {
+        "method": None if method in ("get", "GET") else method.upper() if isinstance(method, str) else method,
+        "url": it.draft.url(it.text("url")),
+        "query": it.pairs("qs", "queryParameters"),
+        "headers": headers,
+        "auth": _auth(it),
+        "accept": accepted(redirects=not follows, errors=not strict),
+    }
+    if not strict:
+        it.draft.differs("as in the scenario, a 4xx or 5xx reply is no error; remove `accept` to have it handled")
+    limits = {"timeout": f"{timeout}s"} if (timeout := mapper.whole("timeout")) else {}
+    mapper.get(*_TRANSPORT), settings.get(*_TRANSPORT)
+    it.rename({"data": "body", "statusCode": "status"})
+    is_parsed = mapper.flag("parseResponse")
+    it.bundle = lambda output: _reply(it, output, is_parsed)
+    return {"action": "http", "with": filled(parameters) | content} | limits
+
+
+def _reply(it: Module, output: Code, is_parsed: bool) -> Reader:
+    body, headers = output.at("body"), output.at("headers")
+    if not is_parsed:  # a file stays one
+        body = body.at("base64").passes("defined").choose(body, body.pipe("if_empty").as_text())
+    if "ActionSendData" in it.name or it.name.endswith("GetFile"):  # these give a list of names and values
+        headers = headers.pipe("if_empty", {}).pipe("items").pipe("map", "zip", ["name", "value"])
+        headers = headers.pipe("map", "map", "reverse").pipe("map", "from_items")
+    fields = reader(output, {"data": body, "statusCode": output.at("status"), "headers": headers})
+
+    def read(keys: Sequence[Key]) -> Code:
+        if keys and keys[0] in ("fileName", "fileSize", "cookieHeaders"):
+            return it.draft.stand_in(str(keys[0]), {"reply": output}, f"a reply has no `{keys[0]}` here")
+        return fields(keys)
+
+    return read
+
+
+def _auth(it: Module) -> Json:
+    if user := it.text("authUser"):
+        return {"basic": {"username": user, "password": it.text("authPass")}}
+    kind = (it.settings.text("authenticationType") or it.name.partition("ActionSendData")[2]).lower()
+    if kind in ("", "noauth"):
+        return None
+    if "basic" in kind:
+        names = {"username": "HTTP_USER", "password": "HTTP_PASSWORD"}
+        return {"basic": {key: it.connection(name, f"the {key} of its key in Make") for key, name in names.items()}}
+    why = "the file does not say how its key or connection is sent; mend the next step's `auth`, and remove this one"
+    it.draft.stand_in("auth", {}, why)
+    return {"bearer": it.connection("HTTP_TOKEN", "the token of its key or connection in Make")}
+
+
+def _content(it: Module) -> tuple[dict[str, Json], Json]:
+    kind, media = it.mapper.text("bodyType"), it.mapper.text("contentType")
+    if "multipart" in kind + media or it.mapper.text("inputMethod") == "dataStructure":
+        if (structure := it.value("dataStructureBodyContent")) is None:
+            raise Unconvertible("`http` cannot send a multipart body")
+        it.settings.get("bodyDataStructure"), it.mapper.get("bodyDataStructure")
+        return {"json": structure}, None
+    if form := it.pairs("formFields", "urlEncodedBodyContent"):
+        return {"form": form}, None
+    keys = ("data", "jsonStringBodyContent", "rawBodyContent", "body")
+    if isinstance(it.mapper.get(*keys), dict | list):
+        return {"json": it.value(*keys)}, None
+    content_type = {"json": "application/json", "custom": it.text("customContentType", "contentTypeValue")}.get(
+        media, media
+    )
+    if not (body := it.text(*keys)):
+        return {}, None
+    escaped = it.draft.escaped.intersection(re.findall(r"\w+", repr(body) if isinstance(body, Text) else ""))
+    if content_type == "application/json" and not escaped and (value := as_json(body)) is not None:
+        return {"json": value}, None
+    return {"body": body}, content_type
