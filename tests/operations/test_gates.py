@@ -131,7 +131,7 @@ async def test_failures_in_a_row_pause_for_all_engines_but_redrive_and_cancel_pa
         shop.broken = set()
         assert (await engine.redrive((await engine.incidents())[0].id)).status == "completed"
         [state] = await engine.operations.workflows()
-        assert (state.paused, state.open_incidents, state.last_status) == (True, 2, "completed")
+        assert (state.paused, state.open_incidents, state.last_status) == (True, 3, "completed")
         await engine.acting_as("ada").operations.unpause("main")
         assert (await engine.wait(held[0].id)).status == "completed"
         log = [(each.actor, each.action) for each in await engine.audit(subject="main")]

@@ -96,6 +96,8 @@ def compile_workflow(source: Json) -> tree.Workflow:
         ),
     )
     compiler.finish(b"secrets" in encoded)
+    if (trigger := workflow.error_trigger) is not None and not trigger.kinds:
+        workflow.error_trigger = replace(trigger, kinds=_default_kinds(workflow))
     return workflow
 
 
@@ -349,6 +351,14 @@ def _error_trigger(written: Json, at: Pointer) -> tree.ErrorTrigger:
         throttle=throttle,
     )
     return tree.ErrorTrigger(**fields, pointer=at)
+
+
+def _default_kinds(handler: tree.Workflow) -> frozenset[str]:
+    """An error workflow that starts other work may be a remedy, which is written for failed runs only."""
+    for step in tree.descend(handler.steps, *handler.asides(), asides=True):
+        if isinstance(step, tree.Call) or (isinstance(step, tree.Action) and step.action == "redrive"):
+            return frozenset({"failed"})
+    return frozenset({"failed", "missed", "overdue", "stuck"})
 
 
 def _auth(written: Json) -> dict[str, Any]:

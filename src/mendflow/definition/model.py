@@ -327,7 +327,10 @@ _KIND_LIST = ListOf(Choice(*INCIDENT_KINDS), "a list of incident kinds", filled=
 _ERROR_TRIGGER = {
     "watch": Key(Either(ListOf(NAME, "a list of workflows"), NAME), "`all`, or the workflows whose failures it hears."),
     "include_data": Key(FLAG, "False leaves the failed run's data out of the input. Default: true."),
-    "kinds": Key(Either(_KIND_LIST, Choice("all", *INCIDENT_KINDS)), "The incidents that start it. Default: [failed]."),
+    "kinds": Key(
+        Either(_KIND_LIST, Choice("all", *INCIDENT_KINDS)),
+        "The incidents that start it. Default: [failed, missed, overdue, stuck]; with a `call` or `redrive`, [failed].",
+    ),
     "throttle": Key(Either(PERIOD, Record("`throttle`", _THROTTLE)), "Limits how often it starts."),
 }
 _TRIGGERS = {

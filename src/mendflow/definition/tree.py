@@ -265,7 +265,7 @@ class Throttle:
 class ErrorTrigger:
     watch: tuple[str, ...] | Literal["all"] | None = None
     include_data: bool = True
-    kinds: frozenset[str] = frozenset({"failed"})  # `all` is spelt out
+    kinds: frozenset[str] = frozenset()  # the compiler spells out `all`, and the default
     throttle: Throttle | None = None
     pointer: Pointer = ()
 

@@ -84,7 +84,7 @@ def _consequences(tx: Tx, row: RunRow) -> None:
 
             absence.after_success(tx, workflow.id, row.family)
         if workflow.pause_after_failures and (succeeded or row.status == "failed"):
-            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, failed=not succeeded)
+            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.family, failed=not succeeded)
     if tx.core.catalog.settings.notifications and not row.awaited:
         from mendflow.engine.notifications import rules
 

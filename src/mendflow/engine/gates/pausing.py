@@ -2,10 +2,16 @@
 
 import logging
 
+from mendflow.engine import alarms, error_workflows
 from mendflow.engine.core import Tx
-from mendflow.store import counters, flags
+from mendflow.errors import Failure, Refused
+from mendflow.store import audit, counters, flags, incidents
+from mendflow.store.database import Db
+from mendflow.store.incidents import IncidentRow
 
 log = logging.getLogger("mendflow.engine")
+
+_AUTOMATIC = "pause_after_failures"  # the actor in the audit log
 
 
 class Paused(Exception):
@@ -23,18 +29,52 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
     else:
         flags.drop(tx.db, tx.core.project, flags.paused(workflow))
         counters.drop(tx.db, tx.core.project, f"strikes {workflow}")
+        alarms.clear(tx, _alarm(workflow))
         tx.news.due = True
     tx.audit(actor, "pause" if paused else "unpause", workflow)
 
 
-def after_run(tx: Tx, workflow: str, most: int, *, failed: bool) -> None:
-    """For `pause_after_failures`."""
+def after_run(tx: Tx, workflow: str, most: int, family: str, *, failed: bool) -> None:
+    """For `pause_after_failures`, whose pause has an incident for as long as it lasts."""
     project, name = tx.core.project, f"strikes {workflow}"
     if not failed:
         return counters.drop(tx.db, project, name)
     strikes = (counters.get(tx.db, project, name) or 0) + 1
     counters.put(tx.db, project, name, strikes)
     if strikes >= most and flags.paused(workflow) not in flags.raised(tx.db, project, tx.now):
-        set_paused(tx, workflow, True, "pause_after_failures")
+        set_paused(tx, workflow, True, _AUTOMATIC)
         log.warning("%s is paused after %d failures in a row; `mendflow unpause` lets it go on", workflow, strikes)
+        message = f"{workflow} is paused after {strikes:.0f} failures in a row, and none of its new runs starts."
+        message += f" Mend the cause, then run `mendflow unpause {workflow}`"
+        trouble = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
+        alarms.sound(tx, _alarm(workflow), trouble, family)
     return None
+
+
+def is_unannounced(db: Db, project: str, workflow: str) -> bool:
+    """Whether a paused workflow has neither a person nor an incident to answer for that."""
+    return _is_automatic(db, project, workflow) and incidents.of_alarm(db, project, _alarm(workflow)) is None
+
+
+def refuse_to_dismiss(db: Db, incident: IncidentRow) -> None:
+    """The incident of a pause is the only sign of it, until a person makes the pause their own."""
+    workflow = incident.workflow
+    if (
+        incident.kind == "stuck"
+        and incident == incidents.of_alarm(db, incident.project, _alarm(workflow))
+        and _is_automatic(db, incident.project, workflow)
+    ):
+        raise Refused(
+            f"{workflow} is still paused, and `mendflow unpause {workflow}` resolves this incident."
+            f" To keep it paused, run `mendflow pause {workflow}`, and then dismiss",
+            code="FAILED_PRECONDITION",
+        )
+
+
+def _is_automatic(db: Db, project: str, workflow: str) -> bool:
+    entries = audit.newest(db, project, subject=workflow, before=None, limit=20)
+    return next((actor for _, _, actor, action, *_ in entries if action == "pause"), None) == _AUTOMATIC
+
+
+def _alarm(workflow: str) -> str:
+    return f"paused {workflow}"

@@ -14,6 +14,7 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import error_workflows, incidents, ledger, stuck, viewing
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.gates import pausing
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
@@ -250,7 +251,8 @@ async def dismiss(core: Core, id: str, actor: str) -> None:
     family = new_id()
 
     def give_up(tx: Tx) -> None:
-        incidents.close(tx, incidents.free(core, tx.db, id), "dismissed", family)
+        pausing.refuse_to_dismiss(tx.db, incident := incidents.free(core, tx.db, id))
+        incidents.close(tx, incident, "dismissed", family)
         tx.audit(actor, "dismiss", id)
 
     await core.transact(give_up)
