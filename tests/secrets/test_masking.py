@@ -47,9 +47,28 @@ def test_a_secret_is_found_however_it_is_written(middle):
 
 
 def test_keys_numbers_and_overlapping_secrets_are_masked():
-    value = {"abcd": 1, "cdef": [948210, 4821.5, 7], "x": "<abcdef>"}
-    assert vault_of("abcd", "cdef", "4821").mask(value) == {"***": 1, "*** (2)": ["***", "***", 7], "x": "<***>"}
-    assert value["x"] == "<abcdef>"
+    value = {"abcdefgh": 1, "efghijkl": [9482148210, 48214821.5, 7], "x": "<abcdefghijkl>"}
+    masked = vault_of("abcdefgh", "efghijkl", "48214821").mask(value)
+    assert masked == {"***": 1, "*** (2)": ["***", "***", 7], "x": "<***>"}
+    assert value["x"] == "<abcdefghijkl>"
+
+
+@pytest.mark.parametrize(
+    "text", ["5432", "db:5432/shop", "a\n5432", r"a\n5432", "port%3D5432", "«5432»", "端口5432", "\x1b[31m5432\x1b[0m"]
+)
+def test_a_short_secret_is_masked_as_a_whole_word(text):
+    assert vault_of("5432").mask([text, 5432]) == [text.replace("5432", "***"), "***"]
+    assert vault_of("5432").sensitive(encode(text))
+
+
+@pytest.mark.parametrize("value", [154321, 54321, "A5432", "5432é", "é5432", "id_5432", {"x5432": 1}])
+def test_a_short_secret_is_not_masked_inside_a_word(value):
+    assert vault_of("5432").mask(value) is value
+
+
+def test_a_short_secret_is_masked_inside_base64_and_beside_its_own_punctuation():
+    assert vault_of("hunter2").mask_text(base64.b64encode(b"ada:hunter2").decode()) == "YWRhOm***I="
+    assert vault_of("#pw!").mask_text("a#pw!b") == "a***b"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +108,8 @@ def test_an_innocent_value_is_returned_as_it_is(value):
 
 def test_a_secret_is_found_anywhere_in_a_large_value():
     vault = vault_of("canary")
-    assert all(vault.sensitive(encode("x" * (2**18 - shift) + "canary" + "x" * 99)) for shift in range(9))
+    assert all(vault.sensitive(encode(" " * (2**18 - shift) + "canary" + " " * 99)) for shift in range(9))
+    assert not any(vault.sensitive(encode("x" * (2**18 - shift) + "canary" + " " * 99)) for shift in range(9))
 
 
 def test_secrets_come_from_the_environment_first_and_old_ones_stay_masked():

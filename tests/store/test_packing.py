@@ -75,6 +75,6 @@ def test_a_credential_that_format_2_parted_from_its_key_is_noticed():
     with contextlib.closing(sqlite3.connect(":memory:")) as raw:
         db = Blobs(raw)
         db.execute("INSERT INTO blobs VALUES ('h', ?)", [b'{"token":"abc"}'])
-        unpacker = WaryUnpacker(VAULT, db, None, Attempt)
+        unpacker = WaryUnpacker(VAULT, db, VAULT.sensitive, None, Attempt)
         ended = unpacker.unpack_record(b'+[{"at":1,"value":{"auth":null}},{"auth":"h"}]', Decoder(Ended).decode)
         assert (ended.value, unpacker.all_clear) == ({"auth": {"token": "abc"}}, False)

@@ -24,7 +24,7 @@ class Toolkit:
     def names(self, origin: Origin, context: Context) -> bool:
         """Whether the project names this origin, which may then be a private one."""
         written = self.services.origins(context)
-        return origin.is_among(written) or origin.is_among(origins_in_secrets(self.services.vault.values()))
+        return origin.is_among(written) or origin.is_among(origins_in_secrets(self.services.vault.current()))
 
     @cached_property
     def outbound(self) -> "Outbound":

@@ -9,7 +9,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.errors import Failed, Failure
 from mendflow.store import tables
 from mendflow.store.database import Db
-from mendflow.store.packing import unseal
+from mendflow.store.packing import opened, unseal
 from mendflow.values import Json, decode, encode, new_id
 
 
@@ -90,8 +90,13 @@ def _clue(name: str, wanted: Json) -> str:
 
 def page(core: Core, db: Db, table: str, after: str | None, limit: int) -> list[reports.Record]:
     """For people: masked, and without the data that confidential runs wrote."""
+
+    def shown(packed: bytes) -> Json:
+        data, held = opened(core.vault, packed)
+        return core.vault.for_showing(held).mask(decode(data))
+
     return [
-        reports.Record(key, None if packed[:1] == b"#" else core.vault.mask(decode(unseal(core.vault, packed))))
+        reports.Record(key, None if packed[:1] == b"#" else shown(packed))
         for key, packed in tables.page(db, core.project, table, after or "", limit)
     ]
 

@@ -16,6 +16,7 @@ from mendflow.engine.step_views import error as error
 from mendflow.engine.step_views import moment as moment
 from mendflow.errors import Failure
 from mendflow.interpreter.records import HANDLED, Attempt, Decision, Outcome, Record
+from mendflow.secrets import Masker
 from mendflow.store import incidents, journal, runs
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
@@ -45,7 +46,8 @@ def run_url(core: Core, id: str) -> str | None:
 
 
 def masked(core: Core, failure: Failure) -> Failure:
-    return _masked(core.vault.mask, failure) if core.vault.sensitive(encode(failure)) else failure
+    masker = core.vault.for_showing()
+    return _masked(masker.mask, failure) if masker.sensitive(encode(failure)) else failure
 
 
 def _masked(mask: Callable[[Json], Json], failure: Failure) -> Failure:
@@ -115,7 +117,8 @@ class Viewer:
 
     def __init__(self, core: Core, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None) -> None:
         self._core, self._db = core, db
-        self._unpacker = WaryUnpacker(core.vault, db, largest, spared=Attempt)  # whose value is its logs
+        sensitive = core.vault.for_showing().sensitive
+        self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)  # whose value is its logs
         self._large_inputs = {} if inputs is None else inputs
 
     def listed(self, row: RunRow) -> views.Run:
@@ -143,13 +146,17 @@ class Viewer:
         for scope, records in groupby(ledger.each(self._unpacker, rows), lambda pair: pair[0].scope):
             yield scope, {spot.key: record for spot, record in records}
 
+    def _masker(self) -> Masker | None:
+        """None while nothing that was read holds anything to hide."""
+        return None if self._unpacker.all_clear else self._core.vault.for_showing(self._unpacker.held)
+
     def _with_input(self, run: views.Run, packed: bytes) -> views.Run:
-        _hide_secrets(self._core, run, self._unpacker.all_clear)
+        _hide_secrets(self._core, run, self._masker())
         if self._core.is_confidential(run.id, run.workflow):
             return run
         if (input := self._large_inputs.get(packed)) is None:
             input = self._unpacker.unpack(packed)
-            input = input if self._unpacker.all_clear else self._core.vault.mask(input)
+            input = masker.mask(input) if (masker := self._masker()) else input
             if lies_apart(packed):
                 self._large_inputs[packed] = input
         run.input = input
@@ -185,7 +192,7 @@ def just_accepted(core: Core, row: RunRow, input: Json) -> views.Run:
 def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:
     run.handlers, run.redrives = [], []
     add_steps(run, [("", page)])
-    return _hide_secrets(core, run, all_clear)
+    return _hide_secrets(core, run, None if all_clear else core.vault.for_showing())
 
 
 def _run(
@@ -213,11 +220,11 @@ def _run(
     )
 
 
-def _hide_secrets(core: Core, run: views.Run, all_clear: bool) -> views.Run:
+def _hide_secrets(core: Core, run: views.Run, masker: Masker | None) -> views.Run:
     """Only the user's data is masked, so that a short secret cannot garble an id or a status."""
     if core.is_confidential(run.id, run.workflow):
         confidential.hide(run)
-    if all_clear:
+    if masker is None:
         return run
     steps = run.steps or []
     parts: list[object] = [
@@ -226,8 +233,8 @@ def _hide_secrets(core: Core, run: views.Run, all_clear: bool) -> views.Run:
     if parts:
         run.steps = steps[:_STEPS_PER_LOOK]
     for part in (run, *parts):
-        if core.vault.sensitive(encode(part)):
-            _hide(core.vault.mask, part)
+        if masker.sensitive(encode(part)):
+            _hide(masker.mask, part)
     if parts:
         run.steps = steps
     return run

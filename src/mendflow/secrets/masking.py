@@ -1,6 +1,6 @@
 """Finds and hides a set of secrets, and every credential that is known by its place."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
@@ -12,7 +12,8 @@ from mendflow.secrets.credentials import (
     hide_credentials,
     is_credential_header,
 )
-from mendflow.secrets.spellings import spellings
+from mendflow.secrets.spellings import inside_base64, spellings
+from mendflow.secrets.words import is_short, stands_alone
 from mendflow.values import Json, decode, encode
 
 _AT = ord("@")
@@ -23,7 +24,13 @@ _MOST_FOR_A_TABLE = 20_000  # bytes of patterns; beyond that the faster automato
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
-        patterns = {spelling for secret in secrets for spelling in spellings(secret)}
+        patterns: list[bytes] = []
+        self._spelled: list[tuple[str, bool]] = []  # for each pattern: its secret, and whether it must stand alone
+        for secret in secrets:
+            forms = spellings(secret)
+            anywhere = inside_base64(secret) if is_short(secret) else forms
+            patterns += forms
+            self._spelled += [(secret, form not in anywhere) for form in forms]
         self._secrets = _automaton(patterns, MatchKind.Standard) if patterns else None
         self._suspects = _automaton({*HINTS, *(pattern.lower() for pattern in patterns)})
         self._hints = _automaton(set(HINTS))
@@ -35,7 +42,7 @@ class Masker:
         has_login = _AT in data and PASSWORD_IN_JSON.search(data)
         if not has_login and len(data) < _WINDOW and not self._suspects.find_matches_as_indexes(lowered):
             return False
-        if self._secrets is not None and self._occurs(self._secrets, data):
+        if any(self._matches(data)):
             return True
         if not (has_login or self._occurs(self._hints, lowered)):
             return False
@@ -46,6 +53,10 @@ class Masker:
             return bool(self._walk(value) != value)
         except (ValueError, RecursionError):
             return True
+
+    def found(self, data: bytes) -> set[str]:
+        """The secrets that this JSON holds."""
+        return {secret for secret, _, _ in self._matches(data)}
 
     def mask(self, value: Json) -> Json:
         try:
@@ -61,24 +72,35 @@ class Masker:
 
     def without_secrets(self, value: Json) -> Json:
         """Masks only a value that holds one of the secrets themselves."""
-        return self.mask(value) if self._secrets and self._occurs(self._secrets, encode(value)) else value
+        return self.mask(value) if self._secrets and any(self._matches(encode(value))) else value
 
     def mask_text(self, text: str) -> str:
-        return hide_credentials(self._hide_secrets(text))
+        return hide_credentials(self.hide_secrets(text))
 
-    def _hide_secrets(self, text: str) -> str:
+    def hide_secrets(self, text: str) -> str:
+        """Masks the secrets alone, and nothing for its place."""
         if self._secrets is None:
             return text
         data = text.encode(errors="surrogatepass")
-        matches = self._secrets.find_matches_as_indexes(data, overlapping=True)
-        if not matches:
+        if not (spans := sorted(match[1:] for match in self._matches(data))):
             return text
         kept, position = [], 0
-        for start, end in sorted(match[1:] for match in matches):
+        for start, end in spans:
             if start >= position:
                 kept.append(data[position:start])
             position = max(position, end)
         return MASK.encode().join([*kept, data[position:]]).decode(errors="surrogatepass")
+
+    def _matches(self, data: bytes) -> Iterator[tuple[str, int, int]]:
+        """Each secret with its start and end. One that lies where two windows meet comes twice."""
+        if self._secrets is None:
+            return
+        for offset in range(0, len(data), _WINDOW):
+            window = data[offset : offset + _WINDOW + self._overlap]
+            for index, start, end in self._secrets.find_matches_as_indexes(window, overlapping=True):
+                secret, as_word = self._spelled[index]
+                if not as_word or stands_alone(data, offset + start, offset + end):
+                    yield secret, offset + start, offset + end
 
     def _occurs(self, automaton: BytesAhoCorasick, data: bytes) -> bool:
         windows = (data[start : start + _WINDOW + self._overlap] for start in range(0, len(data), _WINDOW))
@@ -103,10 +125,10 @@ class Masker:
         if isinstance(value, str):
             return self.mask_text(value)
         digits = encode(value).decode()
-        return value if self._hide_secrets(digits) is digits else MASK
+        return value if self.hide_secrets(digits) is digits else MASK
 
 
-def _automaton(patterns: set[bytes], kind: MatchKind = MatchKind.LeftmostFirst) -> BytesAhoCorasick:
+def _automaton(patterns: Collection[bytes], kind: MatchKind = MatchKind.LeftmostFirst) -> BytesAhoCorasick:
     """The leftmost kind gives no overlapping matches, and in return searches with the processor's vector unit."""
     small = sum(map(len, patterns)) < _MOST_FOR_A_TABLE
     return BytesAhoCorasick(patterns, kind, Implementation.DFA if small else Implementation.ContiguousNFA)

@@ -29,6 +29,12 @@ def spellings(secret: str) -> set[bytes]:
     return {text.encode(errors="surrogatepass") for text in texts}
 
 
+def inside_base64(secret: str) -> set[bytes]:
+    """Those of its spellings that have no word of their own, as they lie in the middle of other base64."""
+    forms = _in_base64(secret.strip().encode(errors="surrogatepass"))
+    return {form.encode() for form in forms if len(form) >= _SHORTEST_FRAGMENT}
+
+
 def _in_urls(data: bytes) -> Iterator[str]:
     for quoted in {quote_from_bytes(data, safe) for safe in _LEFT_ALONE}:
         for spaced in (quoted, quoted.replace("%20", "+")):

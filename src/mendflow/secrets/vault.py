@@ -2,18 +2,20 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from mendflow.errors import Unavailable
+from mendflow.secrets.ambient import PREFIX, telltales
 from mendflow.secrets.cipher import ANOTHER_KEY, Cipher, new_key, stored_key
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.secrets.masking import Masker
 from mendflow.values import Json
 
-PREFIX = "MENDFLOW_SECRET_"
 OWN_CREDENTIALS = ("MENDFLOW_KEY", "MENDFLOW_TOKEN")
-_SHORTEST_OWN = 16  # a trial token such as `test` would blank out ordinary words
+
+Names = dict[str, list[str]]  # the names of each secret value; none if no workflow can read it by name
 
 
 class Vault:
@@ -26,16 +28,19 @@ class Vault:
         self._cipher: Cipher | None = None
         self._expected: frozenset[bytes] = frozenset()
         self._lock = threading.Lock()
-        own = [value for name in OWN_CREDENTIALS if len(value := environ.get(name, "")) >= _SHORTEST_OWN]
-        self._values = frozenset([*own, *(value for name, value in environ.items() if name.startswith(PREFIX))])
-        self._masker = Masker(self._values)
+        self._former: Names = {}
+        self._names: Names = {}
+        self._values: frozenset[str] = frozenset()
+        self._current: frozenset[str] = frozenset()
+        self._masker = _masker_of(self._values)
+        self.load({})
 
     def __getitem__(self, name: str) -> str:
         value = self._environ.get(PREFIX + name)
         if value is None:
             return self._stored[name]
-        if value not in self._values:
-            self._learn([value])
+        if value not in self._current:
+            self.load(self._stored)
         return value
 
     def __contains__(self, name: object) -> bool:
@@ -46,12 +51,48 @@ class Vault:
 
     def load(self, stored: Mapping[str, str]) -> None:
         """Replaces the stored secrets. Earlier values stay masked."""
-        self._learn(stored.values())
-        self._stored = dict(stored)
+        given = [(name.removeprefix(PREFIX), text) for name, text in self._environ.items() if name.startswith(PREFIX)]
+        named = _by_value([*given, *stored.items()])
+        self.learn({value: [] for value in telltales(self._environ)} | named)
+        self._stored, self._current = dict(stored), frozenset(named)
+
+    def load_former(self, former: Iterable[tuple[str, str]]) -> None:
+        """Takes the names and values that stored secrets once had. They are masked in what is shown."""
+        self._former = _by_value(former)
+
+    def learn(self, secrets: Names) -> None:
+        """Masks these values too, until the process ends. A record that is written with one hides it for good."""
+        if all(value in self._names and set(names).issubset(self._names[value]) for value, names in secrets.items()):
+            return
+        with self._lock:
+            self._names = self._names | {
+                value: sorted({*names, *self._names.get(value, ())}) for value, names in secrets.items()
+            }
+            values = frozenset(self._names)
+            self._masker, self._values = _masker_of(values), values
 
     def values(self) -> frozenset[str]:
         """Every value that is masked."""
         return self._values
+
+    def current(self) -> frozenset[str]:
+        """The values that `secrets.NAME` has now."""
+        return self._current
+
+    def held(self, data: bytes) -> Names:
+        """The secrets in this JSON."""
+        return {value: self._names[value] for value in sorted(self._masker.found(data))}
+
+    def once_held(self, data: bytes) -> Names:
+        """The former values of stored secrets in this JSON."""
+        former = self._former
+        return {value: former[value] for value in _masker_of(frozenset(former)).found(data)}
+
+    def for_showing(self, held: Collection[str] = ()) -> Masker:
+        """Also masks the former values of stored secrets, and what the records to be shown held."""
+        if not self._former and self._values.issuperset(held):
+            return self._masker
+        return _masker_of(self._values.union(self._former, held))
 
     def sensitive(self, data: bytes) -> bool:
         """Whether this JSON holds a secret or a credential."""
@@ -87,13 +128,6 @@ class Vault:
     def decrypt(self, sealed: bytes) -> bytes:
         return (self._cipher or self._unlock(create=False)).decrypt(sealed)
 
-    def _learn(self, values: Iterable[str]) -> None:
-        with self._lock:
-            known = self._values.union(values)
-            if known != self._values:
-                self._masker = Masker(known)
-                self._values = known
-
     def _unlock(self, *, create: bool) -> Cipher:
         with self._lock:
             if self._cipher is None:
@@ -108,3 +142,15 @@ class Vault:
         if self._expected and cipher.fingerprint not in self._expected:
             raise Unavailable(ANOTHER_KEY)
         return cipher
+
+
+@lru_cache(maxsize=8)
+def _masker_of(values: frozenset[str]) -> Masker:
+    return Masker(values)
+
+
+def _by_value(secrets: Iterable[tuple[str, str]]) -> Names:
+    names: Names = {}
+    for name, value in secrets:
+        names.setdefault(value, []).append(name)
+    return names

@@ -2,6 +2,9 @@
 
 The first byte tells which: `!` encrypted, `#` encrypted as it is a confidential run's, `@` the hash of a blob,
 `&` a value and `+` a record with parts in blobs.
+
+What is encrypted begins with a line that lists the secrets in it, so that a reader who does not know them hides them
+too. Formats 1 to 3 wrote no such line.
 """
 
 import hashlib
@@ -17,12 +20,23 @@ from mendflow.values import Json, decode, encode
 _LARGE = 4096
 _WIDEST_SPLIT = 32
 _REMEMBERED = 8
+_LIST = b"\0"  # begins the line of secrets, as no JSON can
+
+Held = dict[str, list[str]]  # secret values, with their names
 
 
 class Cipher(Protocol):
     def sensitive(self, data: bytes) -> bool: ...
 
     def marks_a_secret(self, key: str) -> bool: ...
+
+    def values(self) -> frozenset[str]: ...
+
+    def held(self, data: bytes) -> Held: ...
+
+    def once_held(self, data: bytes) -> Held: ...
+
+    def learn(self, secrets: Held) -> None: ...
 
     def encrypt(self, data: bytes) -> bytes: ...
 
@@ -39,13 +53,34 @@ def is_confidential(run: str | None) -> bool:
 
 
 def seal(cipher: Cipher, data: bytes, confidential: bool = False) -> bytes:
-    if confidential:
-        return b"#" + cipher.encrypt(data)
-    return b"!" + cipher.encrypt(data) if cipher.sensitive(data) else data
+    return _encrypted(cipher, _listed(cipher, data), confidential) if confidential or cipher.sensitive(data) else data
+
+
+def _listed(cipher: Cipher, data: bytes) -> bytes:
+    return b"%b%b\n%b" % (_LIST, encode(cipher.held(data)), data)
+
+
+def _encrypted(cipher: Cipher, listed: bytes, confidential: bool) -> bytes:
+    return (b"#" if confidential else b"!") + cipher.encrypt(listed)
+
+
+def opened(cipher: Cipher, data: bytes) -> tuple[bytes, Held]:
+    """The JSON, and the secrets that it held when it was written."""
+    if data[:1] not in (b"!", b"#"):
+        return data, {}
+    if (plain := cipher.decrypt(data[1:]))[:1] != _LIST:
+        return plain, cipher.once_held(plain)
+    line, _, plain = plain.partition(b"\n")
+    return plain, decode(line[1:])
 
 
 def unseal(cipher: Cipher, data: bytes) -> bytes:
-    return cipher.decrypt(data[1:]) if data[:1] in (b"!", b"#") else data
+    """The JSON. Its secrets are masked from now on, as a run may pass them on after they were replaced."""
+    if data[:1] not in (b"!", b"#"):
+        return data
+    plain, held = opened(cipher, data)
+    cipher.learn(held)
+    return plain
 
 
 def is_in_clear(data: bytes) -> bool:
@@ -67,6 +102,7 @@ class Large:
     value: Json
     hash: str
     mark: bytes  # the first byte of its blob
+    searched_for: frozenset[str] | None = None  # the secrets that its blob is known to take account of
 
 
 Known = dict[int, Large]  # by the identity of the value, least recently used first
@@ -120,7 +156,7 @@ class Packer:
         if not (self._confidential or self._cipher.sensitive(data)):
             return data
         self.all_clear = False
-        return seal(self._cipher, data, self._confidential)
+        return _encrypted(self._cipher, _listed(self._cipher, data), self._confidential)
 
     def _knows(self, value: Json) -> bool:
         return id(value) in self.known or (_splits(value) and any(id(part) in self.known for part in value.values()))
@@ -141,9 +177,12 @@ class Packer:
         return value | dict.fromkeys(hashes), hashes
 
     def _keep(self, data: bytes) -> tuple[str, bytes]:
-        """An encrypted blob never has the hash of one in clear, nor does a hash link two confidential runs."""
-        sealed = self._seal(data)
-        salted = data if sealed is data else (self._run.encode() if self._confidential else b"!") + data
+        """An encrypted blob never has the hash of one that hides less, nor does a hash link two confidential runs."""
+        sealed = salted = data
+        if self._confidential or self._cipher.sensitive(data):
+            self.all_clear, listed = False, _listed(self._cipher, data)
+            sealed = _encrypted(self._cipher, listed, self._confidential)
+            salted = (self._run.encode() if self._confidential else b"!") + listed
         hash = hashlib.sha256(salted).hexdigest()
         if hash not in self._used:
             self._used.add(hash)
@@ -151,11 +190,11 @@ class Packer:
         return hash, sealed[:1]
 
     def _hash_if_large(self, value: Json) -> str | None:
-        large = self.known.pop(id(value), None)
-        if large is None or (large.mark == b"#") != self._confidential:
+        large, secrets = self.known.pop(id(value), None), self._cipher.values()
+        if large is None or (large.mark == b"#") != self._confidential or not self._hides(large, secrets):
             if len(data := encode(value)) <= _LARGE:
                 return None
-            large = Large(value, *self._keep(data))
+            large = Large(value, *self._keep(data), secrets)
             if len(remembered := list(self.known)) >= _REMEMBERED:
                 self.known.pop(remembered[0], None)  # a transaction's thread may use it too
         elif large.hash not in self._used:
@@ -164,6 +203,14 @@ class Packer:
             self.all_clear &= is_in_clear(large.mark)
         self.known[id(value)] = large
         return large.hash
+
+    def _hides(self, large: Large, secrets: frozenset[str]) -> bool:
+        """Whether its blob will surely do, though a secret in it may have been set since that was written."""
+        if secrets and large.searched_for is not secrets:
+            if self._cipher.held(encode(large.value)):
+                return False
+            large.searched_for = secrets
+        return True
 
 
 class Unpacker:
@@ -213,17 +260,25 @@ class Unpacker:
         return blob
 
     def _json(self, data: bytes) -> bytes:
-        return unseal(self._cipher, self._blob(data[1:].decode()) if data[:1] == b"@" else data)
+        return self._unseal(self._blob(data[1:].decode()) if data[:1] == b"@" else data)
+
+    def _unseal(self, data: bytes) -> bytes:
+        return unseal(self._cipher, data)
 
 
 class WaryUnpacker(Unpacker):
-    """For what is to be shown. It looks for secrets in what it reads, as one may have been set since.
+    """For what is to be shown. It gathers in `held` the secrets that each value was written with.
 
+    It also asks `sensitive` about all that it reads, as a secret may have been set since.
     It leaves values over `largest` bytes unread, except in records of the type `spared`.
     """
 
-    def __init__(self, cipher: Cipher, db: Db, largest: int | None, spared: type) -> None:
+    def __init__(
+        self, cipher: Cipher, db: Db, sensitive: Callable[[bytes], bool], largest: int | None, spared: type
+    ) -> None:
         super().__init__(cipher, db)
+        self.held: Held = {}
+        self._sensitive = sensitive
         self.all_clear = True
         self._largest = largest
         self._spared = spared
@@ -245,7 +300,8 @@ class WaryUnpacker(Unpacker):
                 return {"$omitted": size}
         return super()._part(hash)
 
-    def _json(self, data: bytes) -> bytes:
-        found = super()._json(data)
-        self.all_clear = self.all_clear and not self._cipher.sensitive(found)
+    def _unseal(self, data: bytes) -> bytes:
+        found, held = opened(self._cipher, data)
+        self.held |= held
+        self.all_clear = self.all_clear and not held and not self._sensitive(found)
         return found

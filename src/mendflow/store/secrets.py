@@ -1,6 +1,7 @@
 """Queries on stored secrets, which arrive here encrypted."""
 
 from mendflow.store.database import Db
+from mendflow.values import new_id
 
 
 def put(db: Db, project: str, name: str, data: bytes) -> None:
@@ -17,6 +18,18 @@ def get(db: Db, project: str, name: str) -> bytes | None:
 
 def delete(db: Db, project: str, name: str) -> None:
     db.execute("DELETE FROM secrets WHERE project = ? AND name = ?", (project, name))
+
+
+def retire(db: Db, project: str, name: str) -> None:
+    """Keeps the secret's present value, if it has one, among the former ones."""
+    if (data := get(db, project, name)) is not None:
+        put(db, project, f"former {name} {new_id()}", data)
+
+
+def former(db: Db, project: str) -> list[tuple[str, bytes]]:
+    """Every value that was replaced or deleted, with the name that it had."""
+    rows = db.rows("SELECT name, data FROM secrets WHERE project = ? AND name LIKE ?", (project, "former %"))
+    return [(name.split()[1], data) for name, data in rows]
 
 
 def named(db: Db, project: str) -> dict[str, bytes]:

@@ -10,7 +10,8 @@ from mendflow.actions.processes import Child, ending
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
-from mendflow.secrets.vault import OWN_CREDENTIALS, PREFIX
+from mendflow.secrets.ambient import PREFIX, credentials
+from mendflow.secrets.vault import OWN_CREDENTIALS
 from mendflow.values import Json
 
 _KEPT_IN_ERRORS = 64_000  # characters from the end of each stream
@@ -50,7 +51,8 @@ def outcome(program: str, code: int, streams: dict[str, str], toolkit: Toolkit) 
     if code == 0:
         return streams | {"code": code}
     # Masked first, as a cut could leave part of a secret that nothing would recognise.
-    tails = {name: toolkit.services.vault.mask_text(text)[-_KEPT_IN_ERRORS:] for name, text in streams.items()}
+    mask = toolkit.services.vault.for_showing([value for _, value in credentials(os.environ)]).mask_text
+    tails = {name: mask(text)[-_KEPT_IN_ERRORS:] for name, text in streams.items()}
     last_words = tails["stderr"].strip().rpartition("\n")[2][:500]
     message = f"{program} {ending(code)}{last_words and ': '}{last_words}"
     raise failed("CommandError", message, retryable=True, details=tails | {"code": code}, outcome_unknown=code < 0)

@@ -59,7 +59,7 @@ class Postgres:
                 self._drop(url, connection)
 
     async def _allowed_addresses(self, url: str, settings: dict[str, str], context: Context) -> dict[str, str]:
-        if url in self._toolkit.services.vault.values():
+        if url in self._toolkit.services.vault.current():
             return {}
         hosts = (settings.get("hostaddr") or settings.get("host", "")).split(",")
         addresses = []

@@ -1,6 +1,8 @@
 """The secrets that are kept in the store, encrypted, and their way into the vault."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mendflow.errors import Refused, Unavailable
@@ -17,7 +19,7 @@ class StoredSecrets:
     def __init__(self, project: str, store: Store, vault: Vault) -> None:
         self.locked: str | None = None  # why they cannot be read
         self._project, self._store, self._vault = project, store, vault
-        self._loaded: dict[str, bytes] = {}
+        self._loaded: dict[str, bytes] | None = None
 
     async def names(self) -> list[str]:
         return sorted(await self._read())
@@ -25,6 +27,8 @@ class StoredSecrets:
     async def load(self) -> None:
         if (sealed := await self._read()) == self._loaded and self.locked is None:
             return
+        former = await self._store.read(lambda db: secrets.former(db, self._project))
+        self._vault.load_former(self._readable(former))
         try:
             self._vault.load({name: self._vault.decrypt(data).decode() for name, data in sealed.items()})
         except Unavailable as error:
@@ -44,6 +48,9 @@ class StoredSecrets:
         sealed = self._vault.encrypt(data)
 
         def store(tx: "Tx") -> None:
+            present = secrets.get(tx.db, self._project, name)
+            if present is not None and (name, value) not in self._readable([(name, present)]):
+                secrets.retire(tx.db, self._project, name)
             secrets.put(tx.db, self._project, name, sealed)
             tx.audit(actor, "set secret", name)
 
@@ -55,11 +62,18 @@ class StoredSecrets:
             raise Refused(f"There is no stored secret {name!r}; `mendflow secrets` lists them", code="NOT_FOUND")
 
         def remove(tx: "Tx") -> None:
+            secrets.retire(tx.db, self._project, name)
             secrets.delete(tx.db, self._project, name)
             tx.audit(actor, "delete secret", name)
 
         await core.transact(remove)
         await self.load()
+
+    def _readable(self, sealed: list[tuple[str, bytes]]) -> Iterator[tuple[str, str]]:
+        """A value under a lost key stops nothing: the records that hold it cannot be read either."""
+        for name, data in sealed:
+            with suppress(Unavailable):
+                yield name, self._vault.decrypt(data).decode()
 
     async def _read(self) -> dict[str, bytes]:
         return await self._store.read(lambda db: secrets.named(db, self._project))
