@@ -6,6 +6,7 @@ import pytest
 from operations.support import statuses, until
 
 from mendflow import Refused
+from mendflow.explain import explain
 
 ALERT = "{triggers: [{error: {%s}}], steps: [{set: 'told of {{ input.error_message }}'}]}"
 MISTAKES = [
@@ -35,6 +36,16 @@ async def test_a_mistake_refuses_only_its_workflow_and_those_that_call_it(local,
                 await engine.run(workflow)
             assert (refusal.value.code, refusal.value.errors[-1].file) == ("INVALID_DEFINITION", "workflows/bad.yaml")
         assert await engine.incidents() == []
+
+
+def test_a_workflow_is_explained_unless_it_or_an_error_workflow_has_errors(local):
+    local.write(fine="steps: [{set: 1}]", bad="steps: [{sett: 1}]")
+    assert len(explain(local.folder, "fine").steps) == 1
+    with pytest.raises(Refused, match="sett"):
+        explain(local.folder, "bad")
+    local.write("error_workflow: bad")
+    with pytest.raises(Refused, match="sett"):
+        explain(local.folder, "fine")
 
 
 async def test_a_server_keeps_the_last_good_version_also_over_a_restart_and_tells_once(shop):

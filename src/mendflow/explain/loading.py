@@ -5,20 +5,18 @@ from pathlib import Path
 from typing import TypeAlias
 
 from mendflow.definition.documents import Pointer
-from mendflow.definition.project import Project, load_project
+from mendflow.definition.project import Checked, Project, load_project
 from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.tree import Workflow
 from mendflow.errors import Refused
 
 
 class Loaded:
-    def __init__(self, origin: Project | str | os.PathLike[str]) -> None:
+    def __init__(self, origin: Project | str | os.PathLike[str], only: str | None = None) -> None:
         self._checked = None
         if not isinstance(origin, Project):
             self._checked = load_project(Path(origin).resolve())
-            if self._checked.project is None:
-                raise Refused(*self._checked.errors, code="INVALID_DEFINITION")
-            origin = self._checked.project
+            origin = self._checked.project or _enough_for(only, self._checked)
         self.project = origin
 
     def workflow(self, id: str) -> Workflow:
@@ -34,5 +32,16 @@ class Loaded:
 Origin: TypeAlias = Loaded | Project | str | os.PathLike[str]
 
 
-def load(origin: Origin) -> Loaded:
-    return origin if isinstance(origin, Loaded) else Loaded(origin)
+def load(origin: Origin, only: str | None = None) -> Loaded:
+    """Refuses a project with errors, unless `only` one workflow is wanted and they have no bearing on it."""
+    return origin if isinstance(origin, Loaded) else Loaded(origin, only)
+
+
+def _enough_for(workflow: str | None, checked: Checked) -> Project:
+    """What a failure leads to cannot be shown while an error workflow is broken."""
+    if (project := checked.partial) is not None and workflow is not None:
+        assigned = (each.error_workflow for each in project.workflows.values())
+        needed = {workflow, project.settings.error_workflow, *assigned, *(each.id for each in project.error_workflows)}
+        if needed.isdisjoint(checked.blocked):
+            return project
+    raise Refused(*checked.errors, code="INVALID_DEFINITION")

@@ -24,7 +24,7 @@ from mendflow.interpreter.frames import Frame
 
 
 def explain(project: Origin, workflow_id: str) -> Explanation:
-    loaded = load(project)
+    loaded = load(project, workflow_id)
     workflow = loaded.workflow(workflow_id)
     explainer = _Explainer(loaded.project, workflow)
     steps = [

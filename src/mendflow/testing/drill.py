@@ -73,7 +73,7 @@ def drill(
     on_progress: Callable[[int, int | None], None] = lambda done, total: None,
 ) -> Drill:
     """Starts from `case`, or `input`, or the passing tests with `test` in their names, or else from made-up data."""
-    loaded = load(project)
+    loaded = load(project, workflow_id)
     loaded.workflow(workflow_id)
     driller = _Driller(Stage(loaded), workflow_id, on_progress)
     if case is not None:

@@ -24,7 +24,7 @@ def try_out(
     fail: str | None = None,
 ) -> views.Run:
     """`mocks` are as in a test file, and `fail` is `STEP` or `STEP=TYPE`. Data that is not given is made up."""
-    loaded = load(project)
+    loaded = load(project, workflow_id)
     workflow = loaded.workflow(workflow_id)
     assumptions = Assumptions(loaded.project)
     input = assumptions.input(workflow) if input is UNSET else input

@@ -28,7 +28,7 @@ def drill(session: Session, workflow: str, test: str, from_run: str | None, inpu
 
     if sum(map(bool, (test, from_run, input))) > 1:
         raise click.UsageError("Give only one of --test, --from-run and --input.")
-    loaded = load(session.project)
+    loaded = load(session.project, workflow)
     case = case_of(loaded.project, recorded(session, loaded.project, from_run)) if from_run else None
     if case is not None:
         if case.workflow != loaded.workflow(workflow).id:

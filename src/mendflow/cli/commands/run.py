@@ -28,7 +28,7 @@ async def run(
         from mendflow.testing.faults import injected
 
         is_remote = os.environ.get("MENDFLOW_URL")  # the server then has the definition, and checks the step
-        error = injected(None if is_remote else load(session.project).workflow(workflow), fail)
+        error = injected(None if is_remote else load(session.project, workflow).workflow(workflow), fail)
     async with session.engine() as engine:
         starter = session.for_reply(engine) if detach else engine.omitting_over(0)
         started = await starter.start(workflow, given(input), key=key, dev=dev, detach=detach, fail=error)
