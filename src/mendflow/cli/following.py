@@ -38,7 +38,7 @@ async def follow(session: Session, engine: "Engine", id: str) -> int:
     session.after_interruption = lambda: leave(session, id)
     async with contextlib.nullcontext() if session.json else session.screen.live(engine, id):
         await settle(engine, id)
-    return exit_status([await report(session, engine, id)])
+    return exit_status([await report(session, engine, id, settled=True)])
 
 
 async def leave(session: Session, id: str) -> int:
@@ -49,13 +49,18 @@ async def leave(session: Session, id: str) -> int:
     return exit_status([run])
 
 
-async def report(session: Session, engine: "Engine", id: str, *, in_full: bool = False) -> Run:
+async def report(session: Session, engine: "Engine", id: str, *, in_full: bool = False, settled: bool = False) -> Run:
+    """Prints the run. Whoever has waited until it `settled` gets its output as the answer."""
+
+    async def show(engine: "Engine", last_steps: int | None = None) -> Run:
+        return await (engine.wait if settled else engine.show)(id, last_steps=last_steps)
+
     if session.json or in_full:
-        run = await engine.show(id)
+        run = await show(engine)
     else:
-        run = await engine.omitting_over(0).show(id, last_steps=_LATEST_STEPS)
+        run = await show(engine.omitting_over(0), last_steps=_LATEST_STEPS)
         if b'"$omitted"' in encode(run.output):  # the one value whose start people are shown
-            run.output = (await engine.show(id, last_steps=0)).output
+            run.output = (await show(engine, last_steps=0)).output
     family = Family(in_full) if session.json else await Family(in_full).gather(engine, run)
     session.reply(run, lambda screen: screen.run(run, family))
     return run

@@ -16,7 +16,7 @@ from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import News
-from mendflow.engine import assembly, catalog, collector, commands, control, starting, stuck, viewing
+from mendflow.engine import answers, assembly, catalog, collector, commands, control, starting, stuck, viewing
 from mendflow.engine import incidents as lives
 from mendflow.engine.core import Core
 from mendflow.engine.duties import Duties
@@ -200,7 +200,9 @@ class Engine:
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
         if live is not None and live.ended is not None and self._largest is None:
-            return viewing.just_ended(core, row, live.ended)
+            run = viewing.just_ended(core, row, live.ended)
+            is_plain = live.ended.all_clear and not answers.has_calls(definition)
+            return run if is_plain else await self._with_answer(run)
         return await self.wait(row.id)
 
     async def start(
@@ -225,7 +227,7 @@ class Engine:
         )
         if live is not None and row.ended_at is None and not lies_apart(row.input):
             return viewing.just_accepted(core, row, await core.unpack(row.input))
-        return await self.show(row.id)
+        return await self._with_answer(await self.show(row.id))
 
     async def exec(
         self, name: str, command: Sequence[str], *, caller: "Caller | None" = None, wait: bool = True
@@ -234,11 +236,17 @@ class Engine:
         return await (self.wait if wait else self.show)(await commands.start(self.core, name, command, caller))
 
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        """Until the run has ended, or is stuck."""
+        """Until the run has ended, or is stuck. Its `output` is the answer, which is masked less than in `show`."""
         if not self._background:
             await starting.warn_if_held(self.core, run)
         await requests.ending_of(self.core, run, or_stuck=True)
-        return await self.show(run, last_steps=last_steps)
+        return await self._with_answer(await self.show(run, last_steps=last_steps))
+
+    async def _with_answer(self, run: views.Run) -> views.Run:
+        if run.output is not None:
+            run.output = None  # a large one is not held twice
+            run.output = await answers.output(self.core, run.id, self._largest)
+        return run
 
     async def idle(self) -> None:
         """Until nothing is queued or running here, handlers and notifications included."""

@@ -239,9 +239,15 @@ class Catalog:
 
     async def version(self, version: str) -> Workflow:
         if version not in self._versions:
-            source = await self._store.read(lambda db: definitions.source(db, version))
-            self._versions.setdefault(version, compile_workflow(decode(unseal(self._vault, source))))
+            self._compiled(version, await self._store.read(lambda db: definitions.source(db, version)))
         return self._versions[version]
+
+    def version_in(self, db: Db, version: str) -> Workflow:
+        """Like `version`, for code that is already reading the store."""
+        return self._versions.get(version) or self._compiled(version, definitions.source(db, version))
+
+    def _compiled(self, version: str, source: bytes) -> Workflow:
+        return self._versions.setdefault(version, compile_workflow(decode(unseal(self._vault, source))))
 
     def add(self, workflow: Workflow) -> None:
         """Makes known a workflow that has no file."""

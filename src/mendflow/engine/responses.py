@@ -2,11 +2,12 @@
 
 import msgspec
 
-from mendflow.engine import stuck
+from mendflow.engine import answers, stuck
 from mendflow.engine.core import Core, Tx
 from mendflow.reports import Response
 from mendflow.store import tables
 from mendflow.store.database import Db
+from mendflow.store.runs import RunRow
 
 
 async def give(core: Core, run: str, response: Response) -> None:
@@ -22,10 +23,15 @@ async def give(core: Core, run: str, response: Response) -> None:
 
 
 async def of(core: Core, run: str) -> Response | None:
-    def look(db: Db) -> tuple[Response | None] | None:
+    def look(db: Db) -> tuple[RunRow, bytes | None] | None:
         row = core.run(db, run)
-        if given := tables.receipt(db, f"{run} response"):
-            return (msgspec.convert(core.unpacker(db).unpack(given), Response),)
-        return (None,) if row.ended_at is not None or row.faults >= stuck.TRIES else None
+        given = tables.receipt(db, f"{run} response")
+        return (row, given) if given or row.ended_at is not None or row.faults >= stuck.TRIES else None
 
-    return (await core.watchers.until((run,), look))[0]
+    row, given = await core.watchers.until((run,), look)
+
+    def read(db: Db) -> Response:
+        fields, held = answers.unpack(core, db, given)
+        return msgspec.convert(fields | {"body": answers.masked(core, db, row, fields["body"], held)}, Response)
+
+    return None if given is None else await answers.reading(core, run, read)

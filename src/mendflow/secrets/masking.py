@@ -27,7 +27,7 @@ class Masker:
         patterns: list[bytes] = []
         self._spelled: list[tuple[str, bool]] = []  # for each pattern: its secret, and whether it must stand alone
         for secret in secrets:
-            forms = spellings(secret)
+            forms = self._spellings(secret)
             anywhere = inside_base64(secret) if is_short(secret) else forms
             patterns += forms
             self._spelled += [(secret, form not in anywhere) for form in forms]
@@ -91,6 +91,12 @@ class Masker:
             position = max(position, end)
         return MASK.encode().join([*kept, data[position:]]).decode(errors="surrogatepass")
 
+    def _spellings(self, secret: str) -> set[bytes]:
+        return spellings(secret)
+
+    def _is_credential(self, key: str, value: Json, in_auth: bool) -> bool:
+        return is_credential_header(key) or (in_auth and key in AUTH_FIELDS)
+
     def _matches(self, data: bytes) -> Iterator[tuple[str, int, int]]:
         """Each secret with its start and end. One that lies where two windows meet comes twice."""
         if self._secrets is None:
@@ -113,7 +119,7 @@ class Masker:
                 name = self.mask_text(key)
                 if name in masked:
                     name = f"{name} ({len(masked) + 1})"
-                hidden = is_credential_header(key) or (in_auth and key in AUTH_FIELDS)
+                hidden = self._is_credential(key, part, in_auth)
                 masked[name] = self._walk(part, in_auth or key == "auth", hidden)
             return masked
         if isinstance(value, list):

@@ -10,7 +10,7 @@ from mendflow.actions.nexus import failures, protocol
 from mendflow.actions.nexus.protocol import Ending
 from mendflow.actions.origins import Origin, public_address
 from mendflow.attempt import Context
-from mendflow.engine import control, viewing
+from mendflow.engine import answers, control, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.nexus import letters, signing
 from mendflow.errors import Failed, Refused, Unavailable
@@ -58,7 +58,7 @@ async def answer(core: Core, run: str, patience: float, callback: Callback | Non
         async with asyncio.timeout(patience):
             row = await core.watchers.until((row.id,), settled)
     if row.ended_at is not None:
-        return await core.store.read(lambda db: _ending(core, db, row))
+        return await answers.reading(core, row.id, lambda db: _ending(core, db, row))
     token = f"{row.id}.{await signing.signature(core, 'operation', row.workflow, row.id)}"
     if callback is not None:
         return await core.transact(lambda tx: _promise(tx, row.id, token, callback)) or token
@@ -111,6 +111,6 @@ def after_run(tx: Tx, row: RunRow) -> None:
 def _ending(core: Core, db: Db, row: RunRow) -> Ending:
     """The output is the answer that was asked for, so a confidential run gives it too."""
     if row.status in ("completed", "warning"):
-        return Ending("succeeded", core.vault.mask(core.unpacker(db).unpack(row.output)))
+        return Ending("succeeded", answers.masked(core, db, row, *answers.unpack(core, db, row.output)))
     error = viewing.failure(core, db, row.error, row.id, row.workflow)
     return Ending("canceled" if row.status == "cancelled" else "failed", error=error)

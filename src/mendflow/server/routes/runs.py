@@ -101,7 +101,9 @@ async def get_run(
     """Show a run with its steps and handlers."""
     engine = await _engine(call, id, largest)
     if wait:
-        return await call.while_connected(engine.wait(id, last_steps=last_steps))
+        run = await call.while_connected(engine.wait(id, last_steps=last_steps))
+        if call.caller is not None and call.caller.role != "viewer":  # the answer is for those who may start runs
+            return run
     return await engine.show(id, last_steps=last_steps)
 
 
