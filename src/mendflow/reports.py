@@ -95,6 +95,15 @@ class Diagnosis(View):
     remedy: str | None = None
 
 
+class Delivery(View):
+    """How a channel answered a test message."""
+
+    entry: int  # its place under `notifications`, from 1
+    channel: str  # email, slack, telegram or webhook
+    ok: bool
+    answer: str
+
+
 class Backup(View):
     path: str
     bytes: int

@@ -97,6 +97,11 @@ class DiagnosisPage(View):
     next: str | None
 
 
+class DeliveryPage(View):
+    items: list[reports.Delivery]
+    next: str | None
+
+
 class SecretPage(View):
     items: list[str]
     next: str | None

@@ -85,6 +85,10 @@ class Operations:
     async def doctor(self) -> list[reports.Diagnosis]:
         return (await self.connection.get(wire.DiagnosisPage, await self._at("doctor"))).items
 
+    async def test_notifications(self) -> list[reports.Delivery]:
+        request = Request("POST", await self._at("notifications", "test"), waits=True)
+        return (await self.connection.ask(wire.DeliveryPage, request)).items
+
     async def events(self) -> AsyncGenerator[reports.Event, None]:
         """Ends when the server stops."""
         project = unquote((await self._at()).rpartition("/")[2])

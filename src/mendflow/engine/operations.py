@@ -102,6 +102,12 @@ class Operations:
 
         return await doctor.examine(self._core, await self.health())
 
+    async def test_notifications(self) -> list[reports.Delivery]:
+        """Sends a message that is marked as a test to each channel, once, and gives each answer."""
+        from mendflow.engine.notifications import trial
+
+        return await trial.send_to_all(self._core, self._actor)
+
     def events(self) -> AsyncGenerator[reports.Event, None]:
         """Changes of runs and incidents, whichever process makes them. Close it, as with `contextlib.aclosing`."""
         return self._duties.feed.events()

@@ -42,6 +42,12 @@ def lost(db: Db, incident: str, limit: int, now: float) -> list[Letter]:
     ]
 
 
+def incidents_of_lost(db: Db, project: str) -> list[str]:
+    """The latest incident of each channel that has given a message up."""
+    query = "SELECT incident FROM alarms WHERE project = ? AND substr(name, 1, 5) = 'lost ' ORDER BY incident"
+    return [incident for (incident,) in db.rows(query, (project,))]
+
+
 def drop_lost(db: Db, incident: str, up_to: str | None = None) -> None:
     """Removes the incident's messages: all, or those up to that id."""
     if up_to is None:

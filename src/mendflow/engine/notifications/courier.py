@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Awaitable
 from functools import partial
 
 from mendflow.engine import alarms, error_workflows, nexus
@@ -20,7 +21,6 @@ from mendflow.values import Json, decode, new_id
 log = logging.getLogger("mendflow.notifications")
 
 UNDELIVERED = "NotificationError"
-LOST = "lost"  # begins the name of the alarm for letters that were given up
 _TIMEOUT = 30
 _LEASE = 4 * _TIMEOUT  # matters only if a carrier hangs; the death of one is noticed at once
 _LONGEST_PAUSE = 300
@@ -146,16 +146,8 @@ class Courier:
 
     async def _attempt(self, letter: Letter) -> Failure | None:
         self._tried += 1
-        try:
-            async with asyncio.timeout(_TIMEOUT):
-                await self.send(letter)
-        except TimeoutError:
-            error = Failure("TimeoutError", f"No answer came within {_TIMEOUT}s", retryable=True)
-        except Exception as raised:
-            error = masked(self._core, Failure.of(raised))
-        else:
-            return None
-        log.warning("A notification by %s failed: %s", letter.channel.partition(" ")[0], error.message)
+        if (error := await attempt(self._core, self.send(letter))) is not None:
+            log.warning("A notification by %s failed: %s", letter.channel.partition(" ")[0], error.message)
         return error
 
     def _settle(self, letter: Letter, error: Failure | None, tx: Tx) -> Letter | None:
@@ -163,7 +155,7 @@ class Courier:
         if error is None:
             outbox.remove(tx.db, letter.id)
             tx.count("notifications", "sent")
-            alarms.clear(tx, f"late {letter.channel}")
+            alarms.clear(tx, f"late {letter.channel.removesuffix(ASIDE)}")
         else:
             self._after_failure(tx, letter, error)
         return self._take(tx, letter.channel)
@@ -194,12 +186,24 @@ class Courier:
             notices.withdraw(tx.db, letter.project, group, letter.channel.removesuffix(ASIDE))
         if not is_complaint:  # or a broken channel would complain of its own complaints
             what = "were given up; mend the cause, then redrive this incident to send them again"
-            incident = _complain(tx, LOST, letter, about, error, what)
+            incident = _complain(tx, "lost", letter, about, error, what)
             notices.keep_lost(tx.db, incident, group or letter.id, letter)
+
+
+async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
+    """Awaits one delivery, for a limited time. Gives its error, with secrets masked."""
+    try:
+        async with asyncio.timeout(_TIMEOUT):
+            await sending
+    except TimeoutError:
+        return Failure("TimeoutError", f"No answer came within {_TIMEOUT}s", retryable=True)
+    except Exception as raised:
+        return masked(core, Failure.of(raised))
+    return None
 
 
 def _complain(tx: Tx, alarm: str, letter: Letter, about: Json, cause: Failure, what: str) -> str:
     message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
     error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
     trouble = error_workflows.about(tx.core, "stuck", about["workflow"], error)
-    return alarms.sound(tx, f"{alarm} {letter.channel}", trouble)
+    return alarms.sound(tx, f"{alarm} {letter.channel.removesuffix(ASIDE)}", trouble)

@@ -34,7 +34,8 @@ class Message(msgspec.Struct, kw_only=True):
 
     @property
     def subject(self) -> str:
-        return f"{self.project}/{self.workflow}: {self.title}{' (development run)' * self.is_dev}"
+        about = f"{self.project}/{self.workflow}" if self.workflow else self.project
+        return f"{about}: {self.title}{' (development run)' * self.is_dev}"
 
     @property
     def text(self) -> str:

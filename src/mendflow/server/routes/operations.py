@@ -105,6 +105,12 @@ async def run_doctor(call: Call, project: str) -> wire.DiagnosisPage:
     return wire.DiagnosisPage(await call.engine(project).operations.doctor(), None)
 
 
+@router.post(f"{_PROJECT}/notifications/test", role="operator")
+async def test_notifications(call: Call, project: str) -> wire.DeliveryPage:
+    """Send a test message to each notification channel, and give each answer."""
+    return wire.DeliveryPage(await call.engine(project).operations.test_notifications(), None)
+
+
 @router.post(f"{_PROJECT}/prune", role="admin")
 async def prune(call: Call, project: str) -> reports.Pruned:
     """Remove what is older than `limits.retention` now."""

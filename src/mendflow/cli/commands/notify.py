@@ -1,0 +1,25 @@
+import click
+
+from mendflow.cli.display.lines import Line, marked
+from mendflow.cli.session import FAILED, Session, command
+from mendflow.reports import Delivery
+
+
+@command
+@click.option("--test", is_flag=True, help="Send a message that is marked as a test.")
+async def notify(session: Session, test: bool) -> int:
+    """Send a test message to each notification channel.
+
+    Reports each answer, and exits with 1 if any channel did not accept it.
+    """
+    if not test:
+        raise click.UsageError("Give --test, which sends a test message to every channel.")
+    async with session.engine() as engine:
+        answers = await engine.operations.test_notifications()
+    session.reply(answers, lambda screen: screen.show(map(_line, answers)))
+    return 0 if all(each.ok for each in answers) else FAILED
+
+
+def _line(each: Delivery) -> Line:
+    name = f"notification {each.entry}, {each.channel}"
+    return [*marked("completed" if each.ok else "failed", name), (f"  {each.answer}", "")]
