@@ -92,3 +92,9 @@ async def test_a_header_is_masked_that_a_child_took_out_of_a_refusal(start, api)
     fetch = {"action": "http", "with": {"url": f"{api}/404"}}
     child = [{"try": [fetch], "catch": [{"set": "{{ error.details.headers['set-cookie'] }}"}]}]
     assert await answer(await start([{"call": "child"}], child)) == "***"
+
+
+async def test_the_engines_own_credentials_are_masked_but_not_another_programs(start, monkeypatch):
+    monkeypatch.setenv("MAPS_API_KEY", "public-key-1")
+    site = await start([{"set": "{{ input }}"}])
+    assert await answer(site, [site.token, "public-key-1"]) == ["***", "public-key-1"]

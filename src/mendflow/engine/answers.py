@@ -16,6 +16,7 @@ from mendflow.engine import ledger
 from mendflow.engine.core import Core
 from mendflow.interpreter.records import Ended, Spot, Started
 from mendflow.secrets import is_credential_header
+from mendflow.secrets.ambient import FOREIGN
 from mendflow.secrets.answers import AnswerMasker
 from mendflow.secrets.words import is_short
 from mendflow.store import journal, runs
@@ -65,7 +66,8 @@ def unpack(core: Core, db: Db, packed: bytes | None, largest: int | None = None)
 
 def masked(core: Core, db: Db, row: RunRow, value: Json, held: Held | None) -> Json:
     """That run's answer, from a value that holds these secrets."""
-    is_clear, held = held is None, held or {}
+    is_clear = held is None
+    held = {each: names for each, names in (held or {}).items() if names != [FOREIGN]}
     only_if_read = {secret for secret, names in held.items() if names and is_short(secret)}
     met = _met(core, db, row.id, with_names=bool(only_if_read))
     secrets = [each for each in held if each not in only_if_read or not met.names.isdisjoint(["", *held[each]])]

@@ -7,7 +7,9 @@ from urllib.parse import unquote
 from mendflow.secrets.words import is_short
 
 PREFIX = "MENDFLOW_SECRET_"
+FOREIGN = "(foreign)"  # another program's credential, which a function may mean to hand out
 
+_OWN = ("MENDFLOW_", "PG", "TEMPORAL_", "OTEL_")
 _NAMES = ("MENDFLOW_KEY", "MYSQL_PWD", "TEMPORAL_TLS_CLIENT_KEY_DATA", "TEMPORAL_CODEC_AUTH")
 _ENDINGS = ("PASSWORD", "PASSPHRASE", "AUTHORIZATION", "_SECRET", "_TOKEN")
 _KEYS = ("APIKEY", "API_KEY", "ACCESS_KEY", "PRIVATE_KEY", "SECRET_KEY")
@@ -30,9 +32,13 @@ def credentials(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
                 yield from ((name, password), (name, unquote(password)))
 
 
-def telltales(environ: Mapping[str, str]) -> set[str]:
-    """What to mask everywhere. A password such as `postgres` is also an ordinary word, so it counts with its name."""
-    return {
-        f"{name}={environ[name]}" if is_short(value) or (value.isalpha() and len(value) <= _LONGEST_WORD) else value
-        for name, value in credentials(environ)
-    }
+def telltales(environ: Mapping[str, str]) -> dict[str, list[str]]:
+    """What to mask, with no name if it is the engine's own, and else with `FOREIGN`.
+
+    A password such as `postgres` is also an ordinary word, so it counts only after its variable's name.
+    """
+    found = {}
+    for name, value in sorted(credentials(environ), key=lambda pair: pair[0].startswith(_OWN)):
+        is_word = is_short(value) or (value.isalpha() and len(value) <= _LONGEST_WORD)
+        found[f"{name}={environ[name]}" if is_word else value] = [] if name.startswith(_OWN) else [FOREIGN]
+    return found

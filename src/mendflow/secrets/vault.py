@@ -53,7 +53,7 @@ class Vault:
         """Replaces the stored secrets. Earlier values stay masked."""
         given = [(name.removeprefix(PREFIX), text) for name, text in self._environ.items() if name.startswith(PREFIX)]
         named = _by_value([*given, *stored.items()])
-        self.learn({value: [] for value in telltales(self._environ)} | named)
+        self.learn(telltales(self._environ) | named)
         self._stored, self._current = dict(stored), frozenset(named)
 
     def load_former(self, former: Iterable[tuple[str, str]]) -> None:
