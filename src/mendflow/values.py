@@ -101,6 +101,28 @@ encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 
 def encode_exactly(value: object) -> bytes:
     """Like `encode`, but refuses what would not come back the same: NaN, infinity and very deep nesting."""
+    try:
+        return _encode_exactly(value)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, _TooDeep) or not (path := _path_to_fault(value)):
+            raise
+        raise ValueError(f"{'.'.join(map(str, path))}: {error}") from None
+
+
+class _TooDeep(ValueError):
+    pass
+
+
+def _path_to_fault(value: object) -> list[object]:
+    for key, part in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        try:
+            _encode_exactly(part)
+        except (TypeError, ValueError):
+            return [key, *_path_to_fault(part)]
+    return []
+
+
+def _encode_exactly(value: object) -> bytes:
     data = encode(value)
     if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
         _look_into(value)
@@ -122,7 +144,7 @@ def _look_into(value: object) -> None:
         if not inner:
             return
         level = list(chain.from_iterable(chain(*inner)))
-    raise ValueError(f"it is nested more than {DEEPEST} levels deep")
+    raise _TooDeep(f"it is nested more than {DEEPEST} levels deep")
 
 
 def merge_patch(target: Json, patch: Json) -> Json:

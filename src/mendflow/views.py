@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from mendflow.errors import Kind
-from mendflow.values import Json
+from mendflow.values import Json, to_builtins
 
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
 Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
@@ -22,7 +22,7 @@ class View(msgspec.Struct, gc=False):
         return getattr(self, name)
 
     def to_json(self) -> dict[str, Json]:
-        fields: dict[str, Json] = msgspec.to_builtins(self)
+        fields: dict[str, Json] = to_builtins(self)
         return fields
 
 

@@ -86,7 +86,7 @@ class Packed(msgspec.Struct):
     n: int
 def work(n: int = 0, text: str = None, ratio: float | None = None, lines: list[Line] = (), order: Order = None,
          price: decimal.Decimal = 0, other: Unknown = None, row: Row = None, packed: Packed = None, **rest: bool):
-    return locals()
+    return {name: repr(value) for name, value in locals().items()}
 """
 
 
@@ -106,7 +106,7 @@ def work(n: int = 0, text: str = None, ratio: float | None = None, lines: list[L
 )
 async def test_arguments_become_their_annotated_types(project, name, given, received):
     project.write("shop.py", TYPED)
-    assert repr((await project.start("shop:work", {name: given}))[name]) == received
+    assert (await project.start("shop:work", {name: given}))[name] == received
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import yarl
 from msgspec import UNSET
 
 from mendflow.errors import Refused
+from mendflow.json_forms import to_json
 from mendflow.reports import Exhausted
 from mendflow.values import Json, decoder, encode_exactly
 from mendflow.wire import Problem
@@ -100,7 +101,8 @@ class Connection:
             async with self._exchange(request) as response:
                 data = await response.read()
             try:
-                return decoder(kind).decode(data or b"null")
+                reader: msgspec.json.Decoder[T] = decoder(kind)
+                return reader.decode(data or b"null")
             except msgspec.DecodeError as error:
                 raise Refused(f"{self.url} did not answer as Mendflow does: {error}", code="UNKNOWN") from None
 
@@ -182,7 +184,7 @@ def _text(value: object) -> str:
 
 def _encoded(body: Any) -> bytes | None:
     try:
-        return None if body is UNSET else encode_exactly(body)
+        return None if body is UNSET else encode_exactly(to_json(body))
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise Refused(f"The data cannot be sent as JSON: {error}", code="INVALID_INPUT") from None
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS, FUNCTION, Traits, always, never
+from mendflow.definition.cron import cron
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.origins import written_origins
 from mendflow.definition.settings import Settings, converted
-from mendflow.definition.units import cron, duration, percentage
+from mendflow.definition.units import duration, percentage
 from mendflow.errors import Failed, Failure
 from mendflow.values import Json, encode
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 
 from mendflow.definition.compile import INCIDENT_KINDS, STEP_KINDS, is_computed
+from mendflow.definition.cron import cron
 from mendflow.definition.documents import Pointer
 from mendflow.definition.origins import origin
 from mendflow.definition.settings import CHANNELS
 from mendflow.definition.shapes import INVALID, Choice, Either, Key, ListOf, MapOf, Record, Report, Scalar, Shape
 from mendflow.definition.spelling import listed, nearest, quoted, suggest
-from mendflow.definition.units import cron, duration, percentage, rate, size, time_zone
+from mendflow.definition.units import duration, percentage, rate, size, time_zone
 from mendflow.values import Json
 
 DIRECTIVES = ("resume", "ignore", "break", "commit", "rollback", "stop")

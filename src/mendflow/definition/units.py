@@ -3,7 +3,6 @@
 import re
 from datetime import tzinfo
 
-from mendflow.definition.cron import cron as cron
 from mendflow.definition.spelling import kind_of, nearest, quoted
 
 _NUMBER = r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})"

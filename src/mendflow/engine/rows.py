@@ -8,6 +8,7 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine import unread
 from mendflow.engine.core import Core
 from mendflow.errors import Refused
+from mendflow.json_forms import to_json
 from mendflow.store.packing import confidential_id, is_confidential
 from mendflow.store.runs import RunRow
 from mendflow.values import Json, decode, encode_exactly, new_id
@@ -38,7 +39,7 @@ def new_run(
 def stored_form(core: Core, value: object, what: str) -> Json:
     """A private copy of a caller's value, as it would come back from the store. `Raw` JSON stays so."""
     try:
-        data = unread.normalized(value) if type(value) is Raw else encode_exactly(value)
+        data = unread.normalized(value) if type(value) is Raw else encode_exactly(to_json(value))
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise Refused(f"The {what} cannot be stored as JSON: {error}", code="INVALID_INPUT") from None
     if len(data) > (limit := core.catalog.settings.limits.payload):

@@ -7,13 +7,24 @@ MASK = "***"
 
 AUTH_FIELDS = frozenset({"basic", "bearer", "client_secret", "password", "refresh_token", "token"})
 
-_ENDINGS = ("authorization", "cookie", "api-key", "apikey", "-token", "-secret", "-password", "subscription-key")
+_ENDINGS = (
+    "authorization",
+    "cookie",
+    "api-key",
+    "apikey",
+    "-token",
+    "-secret",
+    "-password",
+    "subscription-key",
+    "$secret",
+)
 # Lower-cased JSON that holds none of these has no credential header and no `auth`.
 HINTS = (b'"auth"', *(f"{ending}{after}".encode() for ending in _ENDINGS for after in "\"':\\"))
 
 _NAME = (
     r"(?:proxy-|x-)?authorization|(?:set-)?cookie|(?:[a-z0-9]{1,20}-){0,3}(?:api-?key|subscription-key)"
     r"|(?:private|job|access|auth|api)-token|x(?:-[a-z0-9]{1,20}){0,4}-(?:token|secret|password)"
+    r"|\$secret"  # the key under which a function's `SecretStr` is passed on
 )
 _HEADER = re.compile(_NAME, re.IGNORECASE)
 _HEADER_IN_TEXT = re.compile(

@@ -11,7 +11,7 @@ from mendflow.actions.parameters import Names
 from mendflow.actions.services import Performer
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 BUILT_INS = ("datastore", "email", "http", "log", "nexus", "redrive", "respond", "shell", "slack", "sql", "telegram")
 
@@ -25,12 +25,16 @@ class BuiltIn:
 
     def performer(self, toolkit: Toolkit) -> Performer:
         names, module = self.names, self._module
+        used_as_text = getattr(module, "USED_AS_TEXT", ())
         if hasattr(module, "url_of"):
             _ = toolkit.outbound  # slow to load, which must not count against the first attempt's timeout
 
         async def perform(params: Json, context: Context) -> object:
+            given = names.check(params)
+            for name in used_as_text:
+                given = given | {name: _spelt(given[name])} if name in given else given
             try:
-                parameters = msgspec.convert(names.check(params), module.Parameters)
+                parameters = msgspec.convert(given, module.Parameters)
             except msgspec.ValidationError as error:
                 raise unfit(f"the parameters of {names.action} don't fit: {str(error).replace('$.', '')}") from None
             return await module.perform(parameters, context, toolkit)
@@ -49,6 +53,13 @@ class BuiltIn:
         schema: dict[str, Json] = definitions.pop("Parameters")
         schema |= {"title": self.names.action, "description": self._module.__doc__}
         return schema | {"$defs": definitions} if definitions else schema
+
+
+def _spelt(value: Json) -> Json:
+    """A long number as its text, since a parameter that is declared as a float does not take one."""
+    if isinstance(value, list):
+        return list(map(_spelt, value))
+    return value.text if type(value) is LongNumber else value
 
 
 built_in = cache(BuiltIn)

@@ -21,6 +21,8 @@ _SHAPES = {
     "delete": ({"key"}, set()),
 }
 
+USED_AS_TEXT = ("key",)
+
 
 class Parameters(Fields):
     action: Annotated[Literal["insert", "upsert", "update", "get", "find", "delete"], about("What to do.")]

@@ -16,6 +16,8 @@ from mendflow.values import Json
 
 _KEPT_IN_ERRORS = 64_000  # characters from the end of each stream
 
+USED_AS_TEXT = ("command",)
+
 
 class Parameters(Fields):
     command: Annotated[list[str | int | float | bool], about("The program, then its arguments.")]

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import defaultdict
 from contextlib import nullcontext
+from decimal import Decimal
 from functools import lru_cache
 from itertools import cycle
 from typing import Any
@@ -19,7 +20,7 @@ from mendflow.actions.parameters import as_text
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
 from mendflow.errors import Failed
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 Connection = psycopg.AsyncConnection[Any]
 
@@ -147,6 +148,8 @@ def _numbered(query: str) -> tuple[str, tuple[str, ...]]:
 
 def _bound(value: Json) -> Json:
     """A list of plain values is an array; a map, or a list that holds more, is JSON."""
+    if type(value) is LongNumber:
+        return Decimal(value.text)
     nested = isinstance(value, list) and any(isinstance(part, dict | list) for part in value)
     return as_text(value) if nested or isinstance(value, dict) else value
 

@@ -1,40 +1,47 @@
 """Checks a function's arguments against its signature. Text never becomes a number, nor a number text."""
 
 import inspect
+import re
 import typing
-from collections.abc import Callable
-from functools import partial
-from types import NoneType, SimpleNamespace, UnionType
+from collections.abc import Callable, Iterator
+from inspect import Parameter
 from typing import Any
 
 import msgspec
 
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Names
-from mendflow.values import Json, encode
+from mendflow.actions.python.annotations import PLAIN, resolved
+from mendflow.actions.python.conversion import Converter
+from mendflow.actions.python.results import Result
+from mendflow.errors import Failed
+from mendflow.files import File
+from mendflow.json_forms import Unfit
+from mendflow.values import Json
 
-Converter = Callable[[Json], object]
-
-_PLAIN = (str, int, float, bool, dict, list, NoneType, Any)
+_UNKNOWN = inspect.Signature([Parameter("any", Parameter.VAR_KEYWORD)])
 
 
 class Signature:
     def __init__(self, action: str, function: Callable[..., object]) -> None:
-        try:
-            every = list(inspect.signature(function).parameters.values())
-        except ValueError:  # some functions written in C have none
-            every = [inspect.Parameter("any", inspect.Parameter.VAR_KEYWORD)]
+        layers = list(_layers(function))
+        every = [each for layer in reversed(layers) for each in layer.parameters.values()]
         named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        rest = next((each for each in every if each.kind is each.VAR_KEYWORD), None)
+        rest = _rest(layers[-1])
         known = frozenset(each.name for each in named if each.kind is not each.POSITIONAL_ONLY)
-        required = frozenset(each.name for each in named if each.default is each.empty)
+        # A decorator may supply any parameter of the function that it wraps, so only its own are surely needed.
+        outermost = layers[0].parameters.values()
+        required = frozenset(each.name for each in outermost if each in named and each.default is each.empty)
         self.names = Names(action, known, required, takes_any=rest is not None)
-        self._defaults = {each.name: each.default for each in named if type(each.default) in _PLAIN}
-        scope = getattr(inspect.unwrap(function), "__globals__", None) or vars(inspect.getmodule(function) or typing)
-        self._types = {each.name: _annotation(each, scope) for each in named}
-        self._rest = Any if rest is None else _annotation(rest, scope)
+        self._defaults = {each.name: each.default for each in named if type(each.default) in PLAIN}
+        inner = inspect.unwrap(function)
+        self._inner_name = getattr(inner, "__qualname__", None) if len(layers) > 1 else None
+        scope = getattr(inner, "__globals__", None) or vars(inspect.getmodule(function) or typing)
+        self._types = {each.name: _annotation(each.annotation, scope) for each in named}
+        self._rest = Any if rest is None else _annotation(rest.annotation, scope)
         self._typed = any(kind is not Any for kind in (*self._types.values(), self._rest))
         self._converters: dict[str | None, Converter] = {}
+        self.result = Result(_annotation(layers[0].return_annotation, scope))
 
     def bind(self, params: Json) -> dict[str, Any]:
         arguments = self.names.check(params)
@@ -44,6 +51,13 @@ class Signature:
                 if kind is not Any and type(value) is not kind:
                     arguments[name] = self._convert(name, kind, value)
         return arguments
+
+    def left_out(self, error: BaseException) -> Failed | None:
+        """The step's mistake, if the error says that a decorator did not supply a parameter after all."""
+        if type(error) is not TypeError or self._inner_name is None:
+            return None
+        found = re.fullmatch(rf"{re.escape(self._inner_name)}\(\) missing \d+ required .*?: (.*)", str(error))
+        return unfit(f"{self.names.action} needs the parameter {found[1]}") if found else None
 
     def schema(self) -> dict[str, Json]:
         definitions: dict[str, Json] = {}
@@ -61,62 +75,46 @@ class Signature:
         if value is None and self._defaults.get(name, False) is None:
             return None
         slot = name if name in self._types else None
-        convert = self._converters.get(slot) or self._converters.setdefault(slot, _converter(kind))
+        convert = self._converters.get(slot) or self._converters.setdefault(slot, Converter(kind))
         try:
             return convert(value)
-        except ValueError as error:
+        except Unfit as error:
             if isinstance(value, float) and value.is_integer():  # `{{ 6 / 2 }}` is a whole number too
                 return self._convert(name, kind, int(value))
             raise unfit(f"the parameter {name!r} of {self.names.action} does not fit: {error}") from None
 
 
-def _annotation(parameter: inspect.Parameter, scope: dict[str, Any]) -> Any:
-    if parameter.annotation in (parameter.empty, object):
-        return Any
-    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+def _layers(function: Any) -> Iterator[inspect.Signature]:
+    """The signatures that keyword arguments pass through: each decorator's, and at last the function's own."""
     try:
-        return typing.get_type_hints(holder, scope, {}, include_extras=True)["it"]
-    except (NameError, AttributeError, SyntaxError, TypeError):  # such as a name imported only for type checkers
-        return Any
-
-
-def _is_plain(kind: Any) -> bool:
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (typing.Union, UnionType):
-        return all(map(_is_plain, parts)) and sum(typing.get_origin(part) is not None for part in parts) < 2
-    return all(map(_is_plain, parts)) if origin in (list, dict) else kind in _PLAIN
-
-
-def _adapter(kind: Any) -> Any:
-    """pydantic's view of a type; None if it is too plain to need one, or is left to msgspec, like a Struct."""
-    if _is_plain(kind):
-        return None
-    import pydantic
-
+        innermost = inspect.signature(function)
+    except ValueError:  # some functions written in C have none
+        innermost = _UNKNOWN
     try:
-        return pydantic.TypeAdapter(kind)
-    except pydantic.PydanticUserError:
-        return None
+        outermost = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # a decorator written in C, such as `functools.cache`
+        outermost = innermost
+    yield outermost
+    if outermost == innermost or _rest(outermost) is None:
+        return
+    if inspect.isfunction(function) and hasattr(function, "__wrapped__"):
+        yield from _layers(function.__wrapped__)
+    else:
+        yield innermost
 
 
-def _converter(kind: Any) -> Converter:
-    adapter = _adapter(kind)
-    if adapter is None:
-        return partial(msgspec.convert, type=kind, str_keys=True)
-    from pydantic import ValidationError
+def _rest(signature: inspect.Signature) -> Parameter | None:
+    return next((each for each in signature.parameters.values() if each.kind is each.VAR_KEYWORD), None)
 
-    def convert(value: Json) -> object:
-        try:
-            return adapter.validate_json(encode(value), strict=True)
-        except ValidationError as error:
-            problems = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5]]
-            raise ValueError("; ".join(f"{place}: {why}" if place else why for place, why in problems)) from None
 
-    return convert
+def _annotation(written: Any, scope: dict[str, Any]) -> Any:
+    return Any if written in (Parameter.empty, object) else resolved(written, scope)
 
 
 def _schema(kind: Any, definitions: dict[str, Json]) -> dict[str, Json]:
-    adapter = _adapter(kind)
+    if kind is bytes:
+        return _schema(File, definitions)
+    adapter = Converter(kind).adapter
     try:
         schema: dict[str, Json] = adapter.json_schema() if adapter else msgspec.json.schema(kind)
     except (TypeError, RuntimeError):  # a type with no JSON form

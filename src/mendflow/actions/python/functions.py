@@ -31,24 +31,25 @@ class Function:
             result = await in_thread(self.call, arguments)
             context.in_thread = False
             if not hasattr(result, "__await__"):  # a plain decorator may wrap an async function
-                return result
+                return self.signature.result.stored(result)
             if context.cancelled:
                 raise asyncio.CancelledError
         try:
-            return await (self._function(**arguments) if self._is_async else result)
+            result = await (self._function(**arguments) if self._is_async else result)
         except (Exception, SystemExit, BaseExceptionGroup) as error:
-            raise _from_code(error) from None
+            raise self.signature.left_out(error) or _from_code(error) from None
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task is None or task.cancelling():
                 raise
             raise _from_code(error) from None  # something that the function awaited was cancelled
+        return self.signature.result.stored(result)
 
     def call(self, arguments: dict[str, Any]) -> Any:
         try:
             return self._function(**arguments)
         except BaseException as error:
-            raise _from_code(error) from None
+            raise self.signature.left_out(error) or _from_code(error) from None
 
     def schema(self) -> dict[str, Json]:
         described = {"title": self.names.action, "description": inspect.getdoc(self._function) or ""}

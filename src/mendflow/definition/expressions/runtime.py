@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from mendflow.definition.spelling import kind_of, quoted, suggest
+from mendflow.json_forms import SECRET
 from mendflow.values import Json, encode
 
 Names: TypeAlias = Mapping[str, Any]
@@ -111,6 +112,10 @@ def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
+        if isinstance(value, dict) and SECRET in value:
+            raise ValueError(
+                f"it is a secret, and as text it would not stay hidden; pass it whole, or add `['{SECRET}']`"
+            )
         return msgspec.json.format(encode(value), indent=0).decode()
     return encode(value).decode()
 

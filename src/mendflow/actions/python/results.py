@@ -1,0 +1,115 @@
+"""Turns a function's result into JSON, and refuses one that a parameter of its type would not get as it was."""
+
+from collections import deque
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from types import NoneType
+from typing import Any, get_args
+
+from mendflow.actions.failures import failed
+from mendflow.actions.python import annotations
+from mendflow.actions.python.conversion import Converter
+from mendflow.json_forms import SEQUENCES, Unfit, fields_of, is_json, json_form, to_json, under
+from mendflow.values import DEEPEST, Json
+
+_ORDERED = (list, tuple, deque)
+
+_converter = lru_cache(maxsize=1024)(Converter)
+
+
+class Result:
+    """What one function returns."""
+
+    def __init__(self, annotation: Any) -> None:
+        self._annotation = annotation
+
+    @cached_property
+    def _choice(self) -> Converter | None:
+        """Only the annotation shows that a value could be taken for another member of a union."""
+        unions = filter(annotations.is_union, annotations.within(self._annotation, fields=False))
+        choices = ([kind for kind in get_args(union) if kind is not NoneType] for union in unions)
+        unclear = any(len(kinds) > 1 and not all(map(annotations.is_plain, kinds)) for kinds in choices)
+        return Converter(self._annotation) if unclear else None
+
+    def stored(self, value: object) -> Json:
+        """The result's JSON form. The function has run, so a failure here leaves the step's outcome unknown."""
+        try:
+            form = to_json(value, _check)
+            if self._choice is not None:
+                self._check_choice(self._choice, value, form)
+        except RecursionError:
+            reason = f"it is nested more than {DEEPEST} levels deep"
+        except Exception as error:  # a model's own serializers and properties may raise anything
+            reason = str(error) if isinstance(error, Unfit) else f"{type(error).__name__}: {error}"
+        else:
+            return form
+        raise failed("SerializationError", f"The output cannot be stored as JSON: {reason}", outcome_unknown=True)
+
+    def _check_choice(self, converter: Converter, value: object, form: Json) -> None:
+        try:
+            arrived = converter(form)
+        except Unfit:  # the annotation is wrong, which Python allows
+            return
+        _compare(value, arrived, _is_open(converter.kind))
+
+
+def _check(record: Any, form: Json) -> None:
+    if fields_of(record) is None:
+        return
+    kind: type = type(record)
+    try:
+        arrived = _converter(kind)(form)
+    except Unfit as unfit:
+        raise Unfit(f"{kind.__name__} would not take it back: {unfit.reason}", *unfit.path) from None
+    _compare(record, arrived, False)
+
+
+def _is_open(kind: Any) -> bool:
+    """Whether a part of the type says nothing of what it holds, as `Any` or a bare `list` does."""
+    for part in annotations.within(kind, fields=False):
+        is_collection = issubclass(annotations.class_of(part), (Mapping, *SEQUENCES))
+        if part is Any or (is_collection and not (annotations.item_types(part) or annotations.field_types(part))):
+            return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _open_fields(cls: type) -> dict[str, bool]:
+    return {name: _is_open(kind) for name, kind in (annotations.field_types(cls) or {}).items()}
+
+
+def _compare(sent: Any, arrived: Any, untyped: bool) -> None:
+    """Where no type is declared, a value can only arrive as its JSON form. No message shows a value."""
+    if sent is arrived:
+        return
+    kind: type = type(sent)
+    if type(arrived) is kind and (fields := fields_of(sent)) is not None:
+        found, open_fields = fields_of(arrived) or {}, _open_fields(kind)
+        for name, part in fields.items():
+            if name not in found:
+                raise Unfit("it would be lost", name)
+            under(name, _compare, part, found[name], open_fields.get(name, True))
+    elif isinstance(sent, Mapping) and isinstance(arrived, Mapping):
+        for key, part in sent.items():
+            name = key if key in arrived or not untyped else str(json_form(key))
+            if name not in arrived:
+                raise Unfit("it would be lost, or arrive under another key", key)
+            under(key, _compare, part, arrived[name], untyped)
+    elif isinstance(sent, _ORDERED) and isinstance(arrived, _ORDERED) and len(sent) == len(arrived):
+        for index, (part, other) in enumerate(zip(sent, arrived, strict=True)):
+            under(index, _compare, part, other, untyped)
+    elif not (_is_same(sent, arrived) or (untyped and not is_json(sent) and is_json(arrived))):
+        if type(sent) is type(arrived):
+            raise Unfit("it would arrive with another value")
+        raise Unfit(f"this {type(sent).__name__} would arrive as {type(arrived).__name__}")
+
+
+def _is_same(sent: Any, arrived: Any) -> bool:
+    if isinstance(sent, date | time) and isinstance(arrived, date | time):
+        # JSON keeps a time's offset but not its zone, and `==` tells those apart in the hour that clocks repeat.
+        return sent.isoformat() == arrived.isoformat()
+    if isinstance(sent, Decimal) and isinstance(arrived, Decimal):
+        return str(sent) == str(arrived) or sent == arrived
+    return bool(sent == arrived)
