@@ -129,7 +129,7 @@ async def test_a_watcher_that_cannot_be_read_is_known_by_its_last_good_trigger_a
         assert (await engine.show(handler.id)).status == "cancelled"
 
 
-@pytest.mark.parametrize("edit", ["import nowhere\ndef price(): return 2", "def price(:", "def cost(): return 2"])
+@pytest.mark.parametrize("edit", ["import nowhere", "def price(:", "def cost(): return 2", "def price(till): return 2"])
 async def test_a_module_that_is_spoilt_keeps_its_last_good_code_and_is_told(local, edit):
     local.write(main="steps: ['till:price']", alert=ALERT % "watch: all, kinds: [stuck]")
     module = local.folder / "till.py"

@@ -18,6 +18,8 @@ from mendflow.values import Json
 EXEC = "mendflow exec"  # not a name that a file may give an action
 _WEBHOOK = Names("webhook", frozenset(("url", "secret", "headers")), frozenset(("url",)))
 
+_Usage = tuple[str, frozenset[str]]  # an action, and the names of the parameters that a step gives it
+
 
 class Actions:
     """The actions of one project."""
@@ -26,19 +28,26 @@ class Actions:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
         self._performers: dict[tuple[str, bool], Performer] = {}
+        self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload
+        self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
+        self._lost: set[_Usage] = set()  # those of them that are known to fail the check now
         self.toolkit = Toolkit(self._folder, services)
 
     def resolve(self, step: Action) -> Performer:
         """Raises `Unavailable` if the action cannot be found here."""
+        if self._last_good and not step.isolate and (kept := self._kept_for(step)):
+            logs.capture(self.toolkit.services.vault)
+            return kept.perform
         return self._performers.get((step.action, step.isolate)) or self.performer(step.action, step.isolate)
 
+    def _kept_for(self, step: Action) -> Function | None:
+        """The last good function, if an edit has left none that fits the step."""
+        if (usage := _usage(step)) in self._last_good and usage not in self._lost and self.mistakes(step):
+            self._lost.add(usage)
+        return self._last_good.get(usage)
+
     def performer(self, name: str, isolate: bool = False) -> Performer:
-        try:
-            found = self._find(name)
-        except Unavailable:
-            if name not in self._functions.last_good:
-                raise
-            found = self._functions.last_good[name]
+        found = self._find(name)
         if isinstance(found, BuiltIn):
             performer = found.performer(self.toolkit)
         elif isolate:
@@ -61,11 +70,15 @@ class Actions:
         if isinstance(step, Channel):
             return list(_channel_mistakes(step.action, step.params.source))
         try:
-            names = self._find(step.action).names
+            found = self._find(step.action)
         except Unavailable as error:
             return [str(error)]
         given = step.params.source or {}
-        return list(names.mistakes(given)) if isinstance(given, dict) else []
+        mistakes = list(found.names.mistakes(given)) if isinstance(given, dict) else []
+        if isinstance(found, Function) and not mistakes:
+            self._passed[usage := _usage(step)] = found
+            self._last_good.pop(usage, None)
+        return mistakes
 
     def schemas(self) -> dict[str, dict[str, Json]]:
         return {name: built_in(name).schema() for name in BUILT_INS}
@@ -77,12 +90,13 @@ class Actions:
     def reload(self) -> None:
         """The project's modules are imported anew when next needed. Attempts in flight keep the old code."""
         self._functions.forget()
+        self._last_good |= self._passed
+        self._passed, self._lost = {}, set()
         self._performers.clear()
 
     def drop_last_good(self) -> None:
-        """Until this is called, a function that a reload has lost is performed as it was before."""
-        self._functions.last_good.clear()
-        self._performers.clear()
+        """Until this is called, a step whose function a reload has spoilt is performed with the code from before."""
+        self._last_good.clear()
 
     def reload_if_changed(self) -> None:
         if self._functions.changed():
@@ -102,6 +116,10 @@ class Actions:
         if self._functions.may_be_mended(name):
             self.reload()
         return self._functions.find(name, BUILT_INS)
+
+
+def _usage(step: Action) -> _Usage:
+    return step.action, frozenset(step.params.source if isinstance(step.params.source, dict) else ())
 
 
 def _channel_mistakes(kind: str, given: dict[str, Json]) -> Iterator[str]:

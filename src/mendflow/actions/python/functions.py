@@ -66,7 +66,6 @@ class Functions:
         self._modules = Modules(folder)
         self._found: dict[str, Function] = {}
         self._missed: set[str] = set()
-        self.last_good: dict[str, Function] = {}  # as they were before the modules were last imported anew
 
     def find(self, name: str, built_ins: Iterable[str] = ()) -> Function:
         if name not in self._found:
@@ -86,7 +85,6 @@ class Functions:
 
     def forget(self) -> None:
         self._modules.forget()
-        self.last_good |= self._found
         self._found.clear()
 
     def _load(self, reference: str) -> Callable[..., Any]:
