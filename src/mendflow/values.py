@@ -3,7 +3,6 @@
 import math
 import os
 import random
-import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -11,6 +10,8 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import msgspec
+
+from mendflow.steady_clock import SteadyClock
 
 Json: TypeAlias = Any
 
@@ -165,14 +166,16 @@ def iso(moment: float) -> str:
 
 
 _last_tick = 0
+_clock = SteadyClock()
 _clock_offset = 0
 _random = random.Random()  # not the module's own, which a program may seed
 os.register_at_fork(after_in_child=_random.seed)
 
 
-def align_ids(offset: float) -> None:
-    """Makes ids follow a clock that is that many seconds ahead of this machine's, so all workers' ids sort alike."""
+def align_ids(now: float) -> None:
+    """Makes ids follow the store's clock, which shows `now`, so all workers' ids sort alike."""
     global _clock_offset, _last_tick
+    offset = now - _clock.now()
     if abs(offset * 1e6 - _clock_offset) > 1e6:
         _last_tick = 0
     _clock_offset = int(offset * 1e6)
@@ -181,5 +184,5 @@ def align_ids(offset: float) -> None:
 def new_id() -> str:
     """Ids sort by the time they were made, which keeps lists ordered and index writes together."""
     global _last_tick
-    _last_tick = tick = max(time.time_ns() // 1000 + _clock_offset, _last_tick + 1)
+    _last_tick = tick = max(int(_clock.now() * 1e6) + _clock_offset, _last_tick + 1)
     return f"{tick:013x}{_random.getrandbits(28):07x}"

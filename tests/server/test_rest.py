@@ -180,6 +180,8 @@ async def test_operations_work_as_on_the_engine(serve, tmp_path):
     assert (await operations.secrets(), await operations.breakers()) == ([], [])
     assert (await operations.health()).ok
     assert "error" not in {each.level for each in await operations.doctor()}
+    with pytest.raises(Refused, match="no channel"):
+        await operations.test_notifications()
     assert (await operations.prune()).runs == 0
     copy = await operations.backup(tmp_path / "copy.db")
     with contextlib.closing(sqlite3.connect(copy.path)) as db:

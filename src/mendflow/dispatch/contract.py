@@ -62,6 +62,8 @@ class Worker(Protocol):
 
 
 class Dispatcher(Protocol):
+    owner: str  # under which it holds runs
+
     async def start(self) -> None: ...
 
     def follow(self, family: str | None) -> None:

@@ -256,6 +256,8 @@ class Engine:
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
         """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
         from mendflow.engine import releases
+        from mendflow.engine.timekeeping import correction
+        from mendflow.engine.watchdog import rounds
 
         core = self.core
         ended: dict[str, RunRow] = {}
@@ -273,6 +275,7 @@ class Engine:
         core.on_end.append(note)
         try:
             await releases.report(core)
+            await correction.correct(core)
             await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
             core.dispatcher.follow(None)
             self.duties.courier.wake()
@@ -281,6 +284,8 @@ class Engine:
                 await asyncio.sleep(min(max(left, 0.01), 1) if core.store.database.shared else max(left, 0))
                 self.duties.courier.wake()
                 await self.idle()
+            await rounds.check(core, keeps_time=False)
+            await self.idle()
         finally:
             core.on_end.remove(note)
         return await core.store.read(lambda db: [*map(self._viewer(db).listed, ended.values())], heavy=True)

@@ -19,7 +19,7 @@ from mendflow.engine.watchers import Watchers
 from mendflow.errors import Refused
 from mendflow.interpreter.host import Performer
 from mendflow.secrets import Vault
-from mendflow.store import Store, alerts, audit, changes, flags, incidents, outbox, runs, timers
+from mendflow.store import Store, alerts, audit, changes, clocks, flags, incidents, outbox, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from mendflow.actions import Actions
 
 T = TypeVar("T")
+
+_MARK_TIME_EVERY = 10
 
 
 @dataclass(slots=True, eq=False)
@@ -50,6 +52,7 @@ class Core:
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     flags: tuple[int, frozenset[str]] = (-1, frozenset())  # the batch that read them last, and what it saw
+    time_marked_at: float = 0  # when this process last told the store what time it is
     large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)  # that runs hold, by hash
 
     def transact(self, work: Callable[["Tx"], T]) -> Awaitable[T]:
@@ -130,7 +133,11 @@ class Tx(msgspec.Struct):
     latest_alerts: dict[alerts.Bucket, Json] = {}
 
     def finish(self) -> None:
-        """One run can park thousands of items, and only the last one's payload is kept for a summary."""
+        """Writes what is needed only once, however much work came before."""
+        if abs(self.now - self.core.time_marked_at) > _MARK_TIME_EVERY:
+            self.core.time_marked_at = self.now
+            clocks.mark(self.db, self.core.project, self.now)
+        # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():
             alerts.keep_payload(self.db, bucket, self.seal(payload))
 

@@ -9,6 +9,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications.courier import Courier
 from mendflow.engine.observing.feed import Feed
 from mendflow.engine.observing.health import Pulse
+from mendflow.store import stalls
 from mendflow.store.database import StoreError
 
 log = logging.getLogger("mendflow.engine")
@@ -16,6 +17,7 @@ log = logging.getLogger("mendflow.engine")
 _LOOK_EVERY = 1  # at what other processes stored: secrets, deploys and letters
 _REVIEW_EVERY = 5
 _PRUNE_EVERY = 600
+_ANSWER_EVERY = 60
 _PAUSE_AFTER_FAULT = 2
 _LAST_LETTERS = 5
 _TRACE_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -37,16 +39,23 @@ class Duties:
             self._stop_tracing = traces.begin(core)
         if background and core.store.database.shared:
             self._repeat("Catching up with other processes", self._catch_up, 0)
+        if core.store.database.shared:
+            self._repeat("Answering the watchdog", self._answer_watchdog, _ANSWER_EVERY)
 
     async def keep_time(self, actor: str) -> None:
         from mendflow.engine.releases import Serving
         from mendflow.engine.timekeeping import keeper
         from mendflow.engine.upkeep import retention
+        from mendflow.engine.watchdog import rounds
 
         async def tick() -> float:
             pause = await keeper.tick(self.core)
             self.pulse.time_kept()
             return pause
+
+        async def watch() -> float:
+            await rounds.check(self.core, keeps_time=True)
+            return rounds.EVERY
 
         async def prune() -> float:
             await retention.prune(self.core)
@@ -64,6 +73,7 @@ class Duties:
         self.core.time_steps()
         self._repeat("Keeping time", tick, await tick())
         self._repeat("Retention", prune, 1)
+        self._repeat("The watchdog", watch, rounds.EVERY)
 
     def link(self, others: list[Core]) -> None:
         self.others = self.courier.others = others
@@ -90,6 +100,13 @@ class Duties:
         await self.core.catalog.catch_up()
         self.courier.wake()
         return _LOOK_EVERY
+
+    async def _answer_watchdog(self) -> float:
+        """Shows that this process is not suspended, if a watchdog has begun to wonder about the runs that it holds."""
+        core, name = self.core, stalls.of_owner(self.core.dispatcher.owner)
+        if name in await core.store.read(lambda db: stalls.every(db, core.project)):
+            await core.store.write(lambda db: stalls.put(db, core.project, name, "answered", core.now()))
+        return _ANSWER_EVERY
 
     def _repeat(self, name: str, work: Callable[[], Awaitable[float]], first_pause: float) -> None:
         """`work` gives the seconds until it is due again."""

@@ -54,8 +54,12 @@ def slot_of(db: Db, run: str) -> Slot | None:
 
 
 def first_open(db: Db, project: str, schedule: str) -> Slot | None:
-    condition = "project = ? AND schedule = ? AND open = 1 ORDER BY run LIMIT 1"
-    return next(iter(_slots(db, condition, project, schedule)), None)
+    return next(iter(open_slots(db, project, schedule, 1)), None)
+
+
+def open_slots(db: Db, project: str, schedule: str, limit: int = 2**62) -> list[Slot]:
+    """The slots whose run has not ended, in the order in which they run."""
+    return _slots(db, "project = ? AND schedule = ? AND open = 1 ORDER BY run LIMIT ?", project, schedule, limit)
 
 
 def expected(db: Db, project: str, limit: int) -> list[Slot]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mendflow.errors import Refused
+from mendflow.steady_clock import SteadyClock
 from mendflow.store.database import Db, StoreError
 from mendflow.store.locks import FileLock
 
@@ -83,8 +84,6 @@ def _connect_for_writing(path: Path) -> _Connection:
 class Sqlite:
     """Made by `open` or `in_memory`."""
 
-    now = staticmethod(time.time)
-
     def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
         self.path = path
         self.name = str(path.absolute()) if path else "memory"
@@ -93,6 +92,7 @@ class Sqlite:
         self._thread = ThreadPoolExecutor(1, "mendflow-commit")
         self._slow_in_a_row = 0
         self._commits = 0
+        self._clock = SteadyClock()
         self._locked_out_at = -math.inf
         self._owners: dict[str, FileLock] = {}
         self._readers: list[_Connection] = []
@@ -127,6 +127,9 @@ class Sqlite:
 
     def image(self) -> bytes:
         return self._writing.raw.serialize()
+
+    def now(self) -> float:
+        return self._clock.now()
 
     def translate(self, ddl: str) -> str:
         return ddl

@@ -16,7 +16,7 @@ from mendflow.engine.gates.turns import Turns
 from mendflow.engine.notifications import channels, watching
 from mendflow.errors import Failed, Unavailable
 from mendflow.reports import Diagnosis, Health
-from mendflow.store import incidents, keys, lanes, outbox, schedules
+from mendflow.store import clocks, incidents, keys, lanes, outbox, schedules
 from mendflow.store.database import Db
 from mendflow.values import Json
 
@@ -134,6 +134,9 @@ def _work(core: Core, db: Db) -> Iterator[Diagnosis]:
     scheduled = any(each.schedules and each.enabled for each in workflows)
     if scheduled and (not rows or any(row.next_at < now - _LATE for row in rows)):
         yield Diagnosis("schedules", "warning", "No server is firing the schedules", "Run `mendflow serve`")
+    if (ahead := clocks.latest(db, core.project) - now) > _LATE:
+        message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"
+        yield Diagnosis("schedules", "error", message, "Set the clock right; a server or `mendflow drain` moves them")
     turns = Turns(core, db, now)
     reasons = (turns.closed_because(lane.workflow, lane.stage) for lane in lanes.every(db, core.project, None))
     for reason in dict.fromkeys(filter(None, reasons)):

@@ -12,11 +12,13 @@ from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine import incidents, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.redrive import bulk, requests
-from mendflow.engine.timekeeping import schedules
+from mendflow.engine.timekeeping import schedules, slots
 from mendflow.engine.timekeeping.schedules import Schedule
 from mendflow.errors import Failed, Failure, Refused
+from mendflow.store import flags, runs
 from mendflow.store import incidents as incident_rows
 from mendflow.store import schedules as schedule_rows
+from mendflow.store.runs import RunRow
 from mendflow.values import Json, iso, new_id
 
 _AT_ONCE = 500
@@ -43,24 +45,38 @@ async def preview(core: Core, id: str, options: requests.Options) -> views.Previ
     return views.Preview(id, schedule.workflow.id, [], [iso(at) for at in times], [])
 
 
-async def redrive(core: Core, id: str, options: requests.Options, actor: str, *, wait: bool) -> str:
-    """Gives the last run. One that is cut short can be asked for again, as no slot gets a second run."""
+async def redrive(
+    core: Core, id: str, options: requests.Options, actor: str, *, wait: bool, caller: RunRow | None = None
+) -> str:
+    """Gives the last run. One that is cut short can be asked for again, as no slot gets a second run.
+
+    `caller` is the run whose `redrive` action asks. Its slots wait for a pause to end, and a person's pass it.
+    """
     schedule, times = await _recall(core, id, options)
     family = new_id()
     started: list[str] = []
+    reached = 0.0
 
     def start(some: list[float], tx: Tx) -> list[str]:
         incidents.free(core, tx.db, id)
-        return [schedules.start(tx, schedule, at, None, family).id for at in some]
+        handles = caller.error_handler_for if caller else None
+        ids = [schedules.start(tx, schedule, at, None, family, handles).id for at in some]
+        for run in ids if caller is None and flags.paused(schedule.workflow.id) in tx.flags else ():
+            runs.let_pass(tx.db, run)
+        return ids
 
     def resolve(tx: Tx) -> str:
-        incidents.close(tx, incidents.free(core, tx.db, id), "redriven", family)
-        tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started)})
+        incident = incidents.free(core, tx.db, id)
+        last = tx.unpack(incident.detail)["last"]  # a pause may have added slots meanwhile
+        added = start(list(itertools.takewhile(lambda at: at <= last, slots.after(schedule.trigger, reached))), tx)
+        incidents.close(tx, incident, "redriven", family)
+        tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started) + len(added)})
         ahead = schedule_rows.first_open(tx.db, core.project, schedule.id)
         return core.run(tx.db, ahead.run).family if ahead else family
 
     while some := list(itertools.islice(times, _AT_ONCE)):
         started += await core.transact(partial(start, some))
+        reached = some[-1]
     core.dispatcher.follow(await core.transact(resolve))
     core.dispatcher.follow(family)
     for run in started if wait else ():
@@ -69,11 +85,11 @@ async def redrive(core: Core, id: str, options: requests.Options, actor: str, *,
 
 
 async def _carry_out(
-    core: Core, id: str, options: requests.Options, actor: str, *, dry_run: bool, wait: bool
+    core: Core, id: str, options: requests.Options, actor: str, *, dry_run: bool, caller: RunRow | None = None
 ) -> views.Run | views.Preview:
     if dry_run:
         return await preview(core, id, options)
-    run = await redrive(core, id, options, actor, wait=wait)
+    run = await redrive(core, id, options, actor, wait=caller is None, caller=caller)
     return await core.store.read(lambda db: viewing.Viewer(core, db).listed(core.run(db, run)))
 
 
@@ -87,7 +103,7 @@ async def redrive_all(
     results: dict[str, views.Run | views.Preview | views.Skipped] = {}
     for incident in found:
         try:
-            results[incident.id] = await _carry_out(core, incident.id, options, actor, dry_run=dry_run, wait=True)
+            results[incident.id] = await _carry_out(core, incident.id, options, actor, dry_run=dry_run)
         except Refused as refusal:
             results[incident.id] = views.Skipped(incident.id, str(refusal))
     return results
@@ -97,6 +113,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
     """It does not wait, as the runs may need the slot that the caller has."""
     dry_run, options = given.pop("dry_run", False), msgspec.convert(given, requests.Options)
     try:
-        return await _carry_out(core, id, options, f"run {context.run_id}", dry_run=dry_run, wait=False)
+        caller = await core.store.read(lambda db: core.run(db, context.run_id))
+        return await _carry_out(core, id, options, f"run {caller.id}", dry_run=dry_run, caller=caller)
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None

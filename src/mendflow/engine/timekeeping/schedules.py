@@ -3,18 +3,19 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from mendflow import reports
 from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
-from mendflow.engine import alarms, error_workflows, incidents
+from mendflow.engine import alarms
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.gates.turns import Turns
 from mendflow.engine.rows import new_run
-from mendflow.engine.timekeeping import slots
+from mendflow.engine.timekeeping import slots, unfired
 from mendflow.engine.viewing import moment
-from mendflow.errors import Failure
-from mendflow.store import lanes, runs, schedules
+from mendflow.store import counters, flags, lanes, retention, runs, schedules
 from mendflow.store.database import Db
 from mendflow.store.runs import RunRow
 from mendflow.store.schedules import ScheduleRow, Slot
@@ -22,7 +23,7 @@ from mendflow.values import iso
 
 _ON_TIME = 5  # seconds; a slot that is found later is being caught up with
 _LEAST_CATCHUP = 1
-_MOST_LISTED = 1000
+_LEAST_STEP = 30  # of a clock that is set back; a schedule waits a smaller one out
 _SHOWN_AHEAD = 3
 
 
@@ -74,7 +75,12 @@ def forget(tx: Tx, ids: Iterable[str]) -> None:
 
 def next_due(core: Core, db: Db) -> float:
     rows = schedules.every(db, core.project)
-    return min((rows[id].next_at if id in rows else 0 for id in active(core)), default=math.inf)
+    now = core.now()
+    times = (
+        0 if id not in rows or _is_ahead(schedule, rows[id], now) else rows[id].next_at
+        for id, schedule in active(core).items()
+    )
+    return min(times, default=math.inf)
 
 
 def fire(tx: Tx) -> None:
@@ -83,29 +89,61 @@ def fire(tx: Tx) -> None:
     for id, schedule in active(tx.core).items():
         if id not in rows:
             schedules.save(tx.db, ScheduleRow(project, id, next(slots.after(schedule.trigger, tx.now), math.inf)))
-        elif rows[id].next_at <= tx.now:
+        elif _is_ahead(schedule, rows[id], tx.now):
+            _set_back(tx, schedule, rows[id])
+        if id in rows and rows[id].next_at <= tx.now:
             _catch_up(tx, schedule, rows[id])
 
 
+def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
+    """Whether slots that are still to come count as dealt with, as after a clock was set back."""
+    return _first_after(schedule.trigger, (now // _LEAST_STEP + 2) * _LEAST_STEP) < row.next_at
+
+
+@lru_cache(maxsize=4096)
+def _first_after(trigger: ScheduleTrigger, moment: float) -> float:
+    return next(slots.after(trigger, moment), math.inf)
+
+
+def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
+    """Goes on from the present after the clock was ahead. A slot that has run early gets no second run."""
+    row.next_at = _first_after(schedule.trigger, tx.now)
+    row.missed = max(row.missed - unfired.forget_future(tx, schedule.workflow.id), 0)
+    if row.last_at is not None and row.last_at > tx.now:
+        row.last_at = None
+    for slot in schedules.open_slots(tx.db, row.project, row.id):
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage >= lanes.NEW:  # it will fire in time
+            schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
+            retention.remove_run(tx.db, run.id)
+            counters.add(tx.db, row.project, lanes.QUEUED, -1)
+    if following := schedules.first_open(tx.db, row.project, row.id):
+        runs.let_begin(tx.db, following.run, tx.now)
+        tx.news.due = True
+    schedules.save(tx.db, row)
+
+
 def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
-    trigger = schedule.trigger
+    trigger, workflow = schedule.trigger, schedule.workflow.id
     times, oldest = schedule.since(row.next_at), tx.now - max(trigger.catchup, _LEAST_CATCHUP)
-    missed: list[float] = []
-    count, due = 0, []
+    waits = trigger.overlap == "skip" and schedules.first_open(tx.db, row.project, row.id) is not None
+    # Under `skip` no slots pile up, so those that a closed gate keeps out would be dropped with nobody told.
+    held = None
+    if waits or (trigger.overlap == "skip" and flags.paused(workflow) in tx.flags):
+        held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.UNASKED)
+    gap, due = unfired.Gap(), []
     while (at := next(times, math.inf)) <= tx.now:
-        if at >= oldest:
+        if at >= oldest and held is None:
             due.append(at)
         else:
-            count += 1
-            missed[_MOST_LISTED:] = [at]  # past the listed ones, only the last is kept
+            gap.add(at)
     row.next_at = at
-    if count:
-        row.missed += count
-        _open_missed(tx, schedule, missed, count)
-    on_time = not count and len(due) == 1 and tx.now - due[0] < _ON_TIME
-    if on_time and trigger.overlap == "skip" and schedules.first_open(tx.db, row.project, row.id):
+    on_time = not gap.count and len(due) == 1 and tx.now - due[0] < _ON_TIME
+    if gap.count:
+        row.missed += gap.count
+        unfired.record(tx, row.id, workflow, trigger, gap, held.partition(";")[0] if held else unfired.NO_SERVER)
+    if on_time and waits:
         row.skipped += 1
-        tx.count("schedule_skipped", schedule.workflow.id)
+        tx.count("schedule_skipped", workflow)
     else:
         for at in due:
             start(tx, schedule, at, trigger.expect_within)
@@ -113,25 +151,19 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     schedules.save(tx.db, row)
 
 
-def _open_missed(tx: Tx, schedule: Schedule, missed: list[float], count: int) -> None:
-    workflow, first, last = schedule.workflow.id, missed[0], missed[-1]
-    message = f"Slots of the schedule were missed, as no server ran: {count} from {iso(first)} to {iso(last)}"
-    details = {"count": count, "slots": [iso(at) for at in missed[:_MOST_LISTED]]}
-    error = Failure("MissedScheduleError", message, "server", details=details)
-    trouble = error_workflows.about(tx.core, "missed", workflow, error)
-    trigger = schedule.trigger
-    times = {"cron": trigger.cron, "every": trigger.every, "timezone": trigger.timezone, "overlap": trigger.overlap}
-    trouble.detail = {"trigger": times, "first": first, "last": last}
-    incidents.open_one(tx, trouble, None)
-    tx.count("schedule_missed_catchup_window", workflow, count)
-
-
-def start(tx: Tx, schedule: Schedule, at: float, expect_within: float | None, family: str | None = None) -> RunRow:
+def start(
+    tx: Tx,
+    schedule: Schedule,
+    at: float,
+    expect_within: float | None,
+    family: str | None = None,
+    error_handler_for: str | None = None,
+) -> RunRow:
     """The slot's run. Unless runs may overlap, it is not due until those before it have ended."""
     project, workflow, key = tx.core.project, schedule.workflow, f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
     if earlier := runs.by_key(tx.db, project, workflow.id, key):
         return earlier
-    row = new_run(tx.core, workflow, family=family, key=key, stage=lanes.UNASKED)
+    row = new_run(tx.core, workflow, family=family, key=key, stage=lanes.UNASKED, error_handler_for=error_handler_for)
     if schedule.trigger.overlap != "allow" and schedules.first_open(tx.db, project, schedule.id):
         row.wake_at = None
     row.input = tx.pack(row.id, {"scheduled_at": iso(at)})

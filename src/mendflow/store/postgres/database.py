@@ -9,7 +9,6 @@ import contextlib
 import functools
 import os
 import re
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +18,7 @@ import psycopg
 
 from mendflow.definition.units import duration
 from mendflow.errors import Refused
+from mendflow.steady_clock import SteadyClock, elapsed
 from mendflow.store.database import Db, StoreError
 from mendflow.store.postgres.connection import Address, Connection
 from mendflow.store.postgres.presence import CHANNEL, OWNER_KEY, Presence
@@ -68,7 +68,7 @@ class Postgres:
         self.name = self._address.name
         self._id = new_id()
         self._commits = 0
-        self._clock_offset = 0.0
+        self._clock = SteadyClock()
         self._writing: Connection | None = None
         self._readers: list[Connection] = []
         self._owners: dict[str, Presence] = {}
@@ -88,7 +88,7 @@ class Postgres:
         return database
 
     def now(self) -> float:
-        return time.monotonic() + self._clock_offset
+        return elapsed() + (self._clock.offset or 0)
 
     def translate(self, ddl: str) -> str:
         return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
@@ -166,10 +166,10 @@ class Postgres:
 
     def _set_clock(self, db: Db) -> None:
         """Moves it only as far as it is surely wrong."""
-        before = time.monotonic()
+        before = elapsed()
         (theirs,) = db.row("SELECT extract(epoch FROM clock_timestamp())::float8")
-        self._clock_offset = min(max(self._clock_offset, theirs - time.monotonic()), theirs - before)
-        align_ids(self.now() - time.time())
+        self._clock.follow(min(max(self._clock.offset or 0, theirs - elapsed()), theirs - before), before)
+        align_ids(self.now())
 
     def _beat(self, db: Db) -> None:
         self._set_clock(db)

@@ -1,0 +1,49 @@
+"""Compares the waiting work with what the last round saw. That is in the store, so all processes share one count."""
+
+from mendflow.engine import alarms, error_workflows
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.watchdog import waiting
+from mendflow.engine.watchdog.waiting import Stall
+from mendflow.errors import Failure
+from mendflow.store import incidents, stalls
+
+EVERY = 15
+_AFTER_DISMISSAL = 3600  # until work that still stands is reported again
+
+
+async def check(core: Core, *, keeps_time: bool) -> None:
+    """One round. It writes nothing while no work waits. Only a process that keeps time judges the schedules."""
+    if core.catalog.project is None:
+        return
+    found, seen = await core.store.read(
+        lambda db: (list(waiting.find(core, db, keeps_time=keeps_time)), stalls.every(db, core.project)), heavy=True
+    )
+    if found or seen:
+        await core.transact(lambda tx: _compare(tx, found))
+
+
+def _compare(tx: Tx, found: list[Stall]) -> None:
+    project = tx.core.project
+    seen = stalls.every(tx.db, project)
+    for name in seen.keys() - {stall.name for stall in found}:
+        stalls.forget(tx.db, project, name)
+        alarms.clear(tx, _alarm(name))
+    for stall in found:
+        position, since = seen.get(stall.name, (None, tx.now))
+        if position != stall.position or since > tx.now:
+            stalls.put(tx.db, project, stall.name, stall.position, tx.now)
+            alarms.clear(tx, _alarm(stall.name))
+        elif tx.now - since >= stall.patience:
+            _report(tx, stall, tx.now - since)
+
+
+def _report(tx: Tx, stall: Stall, seconds: float) -> None:
+    earlier = incidents.of_alarm(tx.db, tx.core.project, _alarm(stall.name))
+    if earlier is None or (earlier.closed_at is not None and tx.now - earlier.closed_at >= _AFTER_DISMISSAL):
+        message = f"Work of {stall.workflow} is due and has not moved for {seconds // 60:.0f} minutes: {stall.why}"
+        error = Failure("StuckError", message, "server", details=stall.run and {"run": stall.run})
+        alarms.sound(tx, _alarm(stall.name), error_workflows.about(tx.core, "stuck", stall.workflow, error))
+
+
+def _alarm(name: str) -> str:
+    return f"stall {name}"

@@ -1,0 +1,158 @@
+"""Finds the work that is due and waits. It reads only the first run of each queue, however long that is."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mendflow.definition.compile import fingerprint
+from mendflow.engine.core import Core
+from mendflow.engine.gates import pausing
+from mendflow.engine.gates.turns import Turns
+from mendflow.engine.incidents import REDRIVE_TIMER
+from mendflow.engine.notifications import watching
+from mendflow.engine.timekeeping.schedules import active as active_schedules
+from mendflow.store import flags, incidents, lanes, outbox, runs, schedules, stalls, timers
+from mendflow.store.database import Db
+from mendflow.store.lanes import Due, Lane
+from mendflow.store.packing import unseal
+from mendflow.store.runs import RunRow
+from mendflow.values import decode, encode
+
+PATIENCE = 300
+PATIENCE_BEHIND_WORK = 3600  # behind a run that is in a step, or that a timer will wake
+_LATE = 10  # work that has been due for less is about to start
+_MOST_EXAMINED = 5  # of the runs that hold others up
+
+
+class Stall(NamedTuple):
+    """Work that waits. It has moved when its `position` is no longer the same."""
+
+    name: str
+    workflow: str
+    position: str
+    why: str
+    patience: float = PATIENCE
+    run: str | None = None
+
+
+class _Cause(NamedTuple):
+    why: str
+    progress: object = None  # changes as whatever is in the way goes on
+    patience: float = PATIENCE
+
+
+def find(core: Core, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
+    """All the project's work that is due and has not started."""
+    now = core.now()
+    yield from _queues(core, db, now)
+    yield from _schedules(core, db, now, PATIENCE if keeps_time else math.inf)
+    yield from _held_runs(core, db)
+    yield from _redrives(core, db, now)
+    yield from _news_for_watchers(core, db, now)
+
+
+def _queues(core: Core, db: Db, now: float) -> Iterator[Stall]:
+    turns, raised = Turns(core, db, now), flags.raised(db, core.project, now)
+    late = [lane for lane in lanes.every(db, core.project, None) if lane.first_at <= now - _LATE]
+    ahead = ""  # changes whenever a queue that is served earlier moves
+    for lane in sorted(late, key=lambda lane: (lane.stage >= lanes.NEW, lane.first_at)):
+        [first] = lanes.due(db, core.project, None, lane, now, 1)
+        if lane.stage >= lanes.NEW and flags.paused(lane.workflow) in raised:
+            cause = _paused(core, db, lane.workflow)
+        elif (cause := _own_gate(core, db, turns, lane)) is None:
+            cause = _no_slot(core, db, turns, first, ahead)
+            ahead = _position(ahead, first.id)
+        if cause is not None:
+            yield _stall(f"queue {lane.workflow} {lane.stage}", lane.workflow, first.id, cause, first.wake_at)
+
+
+def _paused(core: Core, db: Db, workflow: str) -> _Cause | None:
+    """None if a person knows of it. `releases` reports a paused workflow that is gone."""
+    if pausing.is_unannounced(db, core.project, workflow):
+        return _Cause(f"`pause_after_failures` has paused it; `mendflow unpause {workflow}` lets it go on")
+    return None
+
+
+def _own_gate(core: Core, db: Db, turns: Turns, lane: Lane) -> _Cause | None:
+    if (why := turns.closed_because(lane.workflow, lane.stage)) is not None:
+        return _Cause(why)
+    if turns.room(lane.workflow, lane.stage):
+        return None
+    in_order = turns.in_strict_order(lane.workflow, lane.stage)
+    holders = [
+        holder
+        for status in (("running", "waiting") if in_order else ("running",))
+        for holder in runs.newest(db, core.project, workflow=lane.workflow, status=status, limit=_MOST_EXAMINED)
+    ]
+    return _behind(db, holders, "it is sequential" if in_order else "its `concurrency` is used up")
+
+
+def _no_slot(core: Core, db: Db, turns: Turns, first: Due, ahead: str) -> _Cause:
+    if first.stage == lanes.URGENT or turns.free:
+        trouble = core.dispatcher.trouble() or f"no process takes it up, and {len(turns.slots):,} runs are running"
+        return _Cause(trouble, ahead)
+    slots = sorted(turns.slots)
+    holders = [holder for slot in slots[:_MOST_EXAMINED] if (holder := runs.get(db, slot))]
+    cause = _behind(db, holders, "limits.concurrency is used up")
+    return _Cause(cause.why, (slots, cause.progress), PATIENCE_BEHIND_WORK)
+
+
+def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
+    """Waiting for other runs, which go on as long as they or the children that they wait for do."""
+    if not holders:
+        return _Cause(f"{gate}, and an earlier run has not started")
+    family = list(holders)
+    for run in family:
+        family += runs.open_children(db, run.id)[: max(4 * _MOST_EXAMINED - len(family), 0)]
+    progress = [(run.id, run.fence, stalls.last_step(db, run.id)) for run in family]
+    if all(run.owner is None and run.wake_at is None for run in family):
+        return _Cause(f"{gate}, and run {holders[0].id} waits for a message with no timeout", progress)
+    return _Cause(f"{gate}, and run {holders[0].id} has finished no step in that time", progress, PATIENCE_BEHIND_WORK)
+
+
+def _schedules(core: Core, db: Db, now: float, patience: float) -> Iterator[Stall]:
+    own = active_schedules(core)  # `releases` reports those that only another release has
+    for id, row in schedules.every(db, core.project).items():
+        if id in own and row.next_at <= now - _LATE:
+            why = "its schedule does not fire; the server's log says why"
+            yield Stall(f"schedule {id}", own[id].workflow.id, _position(row.next_at), why, patience)
+        match schedules.open_slots(db, core.project, id, 2):
+            case [first, second] if (holder := runs.get(db, first.run)) and holder.status != "queued":
+                if (queued := runs.get(db, second.run)) and queued.status == "queued" and queued.wake_at is None:
+                    cause = _behind(db, [holder], "its scheduled runs do not overlap")
+                    yield _stall(f"slots {id}", second.workflow, second.run, cause)
+
+
+def _held_runs(core: Core, db: Db) -> Iterator[Stall]:
+    """A process that is suspended keeps its locks. One that is well changes this position now and then."""
+    for owner in runs.owners(db, core.project):
+        if owner != core.dispatcher.owner:
+            run = core.run(db, runs.held(db, owner)[0].run)
+            why = f"the process that holds run {run.id} does not answer; resume it, or end it so that another goes on"
+            yield Stall(stalls.of_owner(owner), run.workflow, "", why, run=run.id)
+
+
+def _redrives(core: Core, db: Db, now: float) -> Iterator[Stall]:
+    """A timer that fails is put off by a few seconds each time, so it is never late."""
+    due = [timer for timer in timers.earliest(db, core.project, 200) if timer.due <= now + _LATE]
+    oldest = min((timer.subject for timer in due if timer.kind == REDRIVE_TIMER), default=None)
+    if oldest is not None and (incident := incidents.get(db, oldest)) is not None:
+        why = f"the automatic redrive of incident {incident.id} does not start; `mendflow redrive` says why"
+        yield Stall("redrives", incident.workflow, _position(incident.id, incident.redrives), why, run=incident.run)
+
+
+def _news_for_watchers(core: Core, db: Db, now: float) -> Iterator[Stall]:
+    for letter in outbox.heads(db, core.project):
+        project = letter.channel.removeprefix(watching.CHANNEL)
+        if project != letter.channel and project in core.catalog.settings.watchers and letter.created_at <= now - _LATE:
+            workflow = decode(unseal(core.vault, letter.body))["incident"]["workflow"]
+            why = f"news of its incidents does not reach the watching project {project}; serve the two together"
+            yield Stall(letter.channel, workflow, letter.id, why)
+
+
+def _stall(name: str, workflow: str, run: str, cause: _Cause, due: float | None = None) -> Stall:
+    return Stall(name, workflow, _position(run, due, cause.progress), cause.why, cause.patience, run)
+
+
+def _position(*parts: object) -> str:
+    return fingerprint(encode(parts))

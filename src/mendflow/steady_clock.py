@@ -1,0 +1,36 @@
+"""The time of day, without the brief jumps of a clock that is being set.
+
+One look at a clock that is a day ahead would fire tomorrow's schedules, end every wait and prune a day's history.
+"""
+
+import time
+from functools import partial
+
+SETTLES_AFTER = 15  # seconds for which a new time must last before it is believed
+_DRIFT = 2  # a smaller change is followed at once
+
+# Seconds from an arbitrary start, which nobody can set, and which go on while the machine sleeps.
+elapsed = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class SteadyClock:
+    """Follows a clock that may be set, and keeps its own pace until a jump has lasted."""
+
+    def __init__(self) -> None:
+        self.offset: float | None = None  # from `elapsed` to the time of day
+        self._jumped_at: float | None = None
+
+    def follow(self, offset: float, at: float) -> float:
+        """Takes a reading of the other clock's offset, made when `elapsed` was `at`. Gives the offset to go by."""
+        own, jumped_at = self.offset, self._jumped_at
+        if own is None or abs(offset - own) < _DRIFT or (jumped_at is not None and at - jumped_at >= SETTLES_AFTER):
+            self.offset, self._jumped_at = offset, None
+            return offset
+        if jumped_at is None:
+            self._jumped_at = at
+        return own
+
+    def now(self) -> float:
+        """This machine's time, in seconds since 1970."""
+        at = elapsed()
+        return at + self.follow(time.time() - at, at)
