@@ -3,7 +3,7 @@ import pickle
 from decimal import Decimal
 
 import pytest
-from definition.support import render
+from definition.support import render, workflow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +33,13 @@ def test_a_number_that_a_float_holds_is_a_float(text):
 def test_a_number_beyond_every_float_is_refused(padding):
     with pytest.raises(ValueError, match="out of range"):
         decode(f"[1e999{padding}]".encode())
+
+
+def test_a_workflow_file_keeps_the_digits():
+    (step,) = workflow(
+        f"steps: [{{action: 'shop:pay', with: {{amount: {LONG}}}, timeout: 1.00000000000000000001}}]"
+    ).steps
+    assert str(step.params.render({})["amount"]) == LONG and step.timeout.attempt == 1
 
 
 def test_a_copy_keeps_the_digits():

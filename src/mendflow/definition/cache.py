@@ -11,7 +11,7 @@ import msgspec
 
 from mendflow.definition.compile import fingerprint
 from mendflow.definition.documents import Document
-from mendflow.values import encode
+from mendflow.values import decoder, encode
 
 
 class Entry(msgspec.Struct):
@@ -23,6 +23,9 @@ class Passed(NamedTuple):
     entry: Entry
     compiled: Any
     under: object  # the content of the settings file that it was compiled with
+
+
+_decode_entry: Callable[[msgspec.Raw], Entry] = decoder(Entry).decode
 
 
 class Memory:
@@ -50,7 +53,7 @@ class Cache:
 
     def get(self, key: str) -> Entry | None:
         with suppress(KeyError, ValueError, RecursionError):
-            return msgspec.json.decode(self.old[key], type=Entry)
+            return _decode_entry(self.old[key])
         return None
 
     def keep(self, key: str, entry: Entry) -> None:

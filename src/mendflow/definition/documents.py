@@ -9,7 +9,7 @@ import msgspec
 
 from mendflow.definition.spelling import quoted
 from mendflow.errors import Finding
-from mendflow.values import Json
+from mendflow.values import Json, read_number
 
 Pointer: TypeAlias = tuple[str | int, ...]  # keys and indexes, from the top of a document
 
@@ -209,7 +209,7 @@ class _Reader:
         if number.lastgroup in ("int", "based") and len(text) < 1000:
             return int(text, 10 if number.lastgroup == "int" else 0)
         if number.lastgroup == "float" and math.isfinite(float(text)):
-            return float(text)
+            return read_number(text)
         self.note(f"the number {quoted(text)} has no JSON form; quote it if it is text", _line(event))
         return 1
 

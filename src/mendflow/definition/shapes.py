@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from mendflow.definition.documents import Pointer
 from mendflow.definition.spelling import kind_of, listed, nearest, quoted, suggest
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 Report: TypeAlias = Callable[[Pointer, str], None]
 
@@ -25,7 +25,7 @@ class Shape:
     stand_in: Json = INVALID  # takes the place of a wrong value that cannot simply be left out
 
     def clean(self, value: Json, at: Pointer, report: Report) -> Json:
-        if type(value) in self.types:
+        if _json_type(value) in self.types:
             return self.clean_typed(value, at, report)
         if isinstance(value, str) and "{{" in value:
             report(at, f"{label(at)} cannot be an expression; write {self.wanted}")
@@ -127,7 +127,7 @@ class Either(Shape):
         self.wanted = ", or ".join(shape.wanted for shape in shapes)
 
     def clean_typed(self, value: Json, at: Pointer, report: Report) -> Json:
-        return next(shape for shape in self.shapes if type(value) in shape.types).clean(value, at, report)
+        return next(shape for shape in self.shapes if _json_type(value) in shape.types).clean(value, at, report)
 
     def schema(self) -> dict[str, Json]:
         return {"anyOf": [shape.schema() for shape in self.shapes]}
@@ -208,10 +208,14 @@ class Record(Shape):
         return schema
 
 
+def _json_type(value: Json) -> type:
+    return float if type(value) is LongNumber else type(value)
+
+
 def _found(value: Json) -> str:
     if isinstance(value, str):
         return f"the text {quoted(value)}"
-    if type(value) in (int, float):
+    if _json_type(value) in (int, float):
         return f"the number {quoted(str(value))}"
     return "empty" if value is None else kind_of(value)
 

@@ -13,7 +13,7 @@ from mendflow.definition.expressions.syntax import STRING
 from mendflow.importers.code import VARIES, Code, Text, pieces
 from mendflow.importers.credentials import masked
 from mendflow.importers.draft import Draft, Step
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 _ORDER = (
     *("id", "name", "errors", "when", "fallback", *STEP_KINDS, "as", "concurrency", "max", "with", "wait", "timeout"),
@@ -32,6 +32,7 @@ def to_yaml(workflow: Step, draft: Draft, heading: str) -> str:
     yaml.width = 1 << 30
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.representer.add_representer(LongNumber, lambda to, it: to.represent_scalar("tag:yaml.org,2002:float", it.text))
     stream = io.StringIO()
     yaml.dump(_styled(document), stream)
     return f"# {heading}\n{stream.getvalue()}"

@@ -88,7 +88,7 @@ def save(folder: Path, test: dict[str, Json], run: str) -> Path:
     yaml, text = YAML(), io.StringIO()
     yaml.indent(sequence=4, offset=2)
     yaml.width = 120
-    yaml.representer.add_representer(LongNumber, lambda writer, number: writer.represent_float(float(number)))
+    yaml.representer.add_representer(LongNumber, lambda to, it: to.represent_scalar("tag:yaml.org,2002:float", it.text))
     yaml.dump(test, text)
     file = folder / FOLDER / f"{test['workflow']}-{run}.yaml"
     head = "# Made from a real run. Secrets are masked; look for personal data before you commit it.\n"

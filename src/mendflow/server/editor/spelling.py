@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from mendflow.values import Json
+from mendflow.values import Json, LongNumber
 
 _BARE = re.compile(r"(?!(?:true|false|null)\Z|0[xo])(?:[^\W\d]|\d+ ?[a-df-z])[^\n#{}\[\]]*(?<![:\s])", re.IGNORECASE)
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -22,6 +22,8 @@ class Spelling:
             return "[" + ", ".join(map(self.inline, value)) + "]"
         if isinstance(value, str) and not self.is_json and _may_be_bare(value, in_brackets):
             return value
+        if type(value) is LongNumber:
+            return value.text
         return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
     def entry(self, key: str | int | None, value: Json) -> list[str]:
