@@ -23,7 +23,8 @@ import { RedriveDialog } from "./RedriveDialog";
 
 export type Incident = Schemas["Incident"];
 
-export const isRedrivable = ({ kind }: Incident) => kind !== "overdue" && kind !== "stuck";
+export const isRedrivable = ({ kind, error }: Incident) =>
+  kind === "stuck" ? error.type === "NotificationError" && error.message.includes("given up") : kind !== "overdue";
 
 export const placeOf = ({ id, run, path }: Incident) =>
   run ? withQuery(links.run(run), { step: path }) : links.incident(id);

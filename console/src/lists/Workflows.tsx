@@ -69,8 +69,8 @@ function Pausing({ workflow: { project, id, paused }, onClose }: DialogProps) {
     >
       <p>
         {paused
-          ? "The runs that queued meanwhile will start."
-          : "New runs will queue until it is unpaused. Those that have begun go on."}
+          ? "The runs that queued meanwhile will start. Redrive the missed incident of a schedule to run its slots."
+          : "New runs will queue until it is unpaused, and a schedule's slots are kept. Runs that have begun go on."}
       </p>
     </Confirm>
   );
