@@ -1,4 +1,4 @@
-"""`tokens` and `secrets` write only to a project's store, and say which."""
+"""Commands write only to a store and a project that somebody will read."""
 
 import pytest
 
@@ -10,3 +10,9 @@ def test_they_are_refused_where_there_is_no_project_and_name_the_store_elsewhere
     cli.workflow("steps: [{set: 1}]")
     done = cli(*words)
     assert str(cli.folder / ".mendflow/store.db") in done.stdout + done.stderr
+
+
+def test_a_project_with_no_name_is_not_deployed_under_its_release_folders(cli):
+    cli.workflow("steps: [{set: 1}]")
+    cli.env |= {"MENDFLOW_STORE": str(cli.folder.parent / "store.db"), "MENDFLOW_KEY": "any"}
+    assert "gives none" in cli("deploy", exits=2).stderr

@@ -10,8 +10,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from temporalio.service import RPCError, RPCStatusCode, _BridgeServiceClient
 
-from mendflow.dispatch.temporal import client
+from mendflow.dispatch.temporal import client, link
 from mendflow.dispatch.temporal.checks import diagnose
 
 
@@ -67,6 +68,25 @@ async def test_a_run_goes_through_mutual_tls_with_an_api_key(cluster_of, behind_
     assert (await client.connect(behind_tls)).api_key == "k3y"
     async with cluster_of({"main": [{"set": 7}]}).engine(temporal=behind_tls, background=False) as engine:
         assert (await engine.run("main")).output == 7
+
+
+async def test_a_key_that_may_not_call_the_health_check_is_enough(cluster_of, monkeypatch):
+    call, asked = _BridgeServiceClient._rpc_call, []
+
+    async def as_temporal_cloud(self, rpc, *args, service, **options):
+        asked.append(rpc)
+        if service == "health":
+            raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
+        return await call(self, rpc, *args, service=service, **options)
+
+    monkeypatch.setattr(_BridgeServiceClient, "_rpc_call", as_temporal_cloud)
+    monkeypatch.setattr(link, "_LOOK_SECONDS", 0.02)
+    async with cluster_of({"main": [{"set": 7}]}).engine() as engine:
+        while len(asked) < 4:  # the first probes
+            await asyncio.sleep(0.02)
+        assert engine.core.dispatcher.trouble() is None
+        assert (await engine.wait((await engine.start("main", detach=True)).id)).output == 7
+        assert "error" not in [each.level for each in await engine.operations.doctor()]
 
 
 async def test_a_certificate_that_ends_soon_or_has_ended_is_named(behind_tls, tmp_path):

@@ -51,6 +51,9 @@ async def test_waiting_runs_and_open_incidents_go_on_in_the_copy(project, postgr
 
 async def test_a_second_copy_is_refused_and_another_project_is_not(project, postgres_url, tmp_path_factory):
     await copy_store(project, None, postgres_url)
+    with pytest.raises(Refused, match=r"was copied to postgresql://127\.0\.0\.1"):
+        await Engine(project).__aenter__()
+    (project / ".mendflow/store.db-moved").unlink()
     with pytest.raises(Refused, match="already has runs"):
         await copy_store(project, None, postgres_url)
     other = tmp_path_factory.mktemp("other")
@@ -64,10 +67,9 @@ async def test_a_second_copy_is_refused_and_another_project_is_not(project, post
 
 
 async def test_a_store_in_use_or_missing_is_refused(project, postgres_url):
-    (project / "workflows" / "busy.yaml").write_text("steps: [{action: shell, with: {command: [sleep, '60']}}]")
-    async with Engine(project, grace=0) as engine:
-        await engine.start("busy")
+    async with Engine(project):
         with pytest.raises(Refused, match="stop Mendflow"):
             await copy_store(project, None, postgres_url)
+    assert not (project / ".mendflow/store.db-moved").exists()
     with pytest.raises(Refused, match="no SQLite store"):
         await copy_store(project, project / "typo.db", postgres_url)

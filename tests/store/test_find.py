@@ -165,6 +165,7 @@ async def test_a_copy_and_a_backup_carry_the_indexes(folder, postgres_url, monke
     async with Engine(folder, store=postgres_url) as engine:  # as a command that was tried first
         await keys(engine, odd=1)
     await copy_store(folder, None, postgres_url)
+    (folder / ".mendflow/store.db-moved").unlink()
     (folder / "backup.db").replace(folder / ".mendflow/store.db")
     monkeypatch.delattr(tables, "scan")
     for store in (None, postgres_url):

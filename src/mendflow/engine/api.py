@@ -16,7 +16,18 @@ from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import News
-from mendflow.engine import answers, assembly, catalog, collector, commands, control, starting, stuck, viewing
+from mendflow.engine import (
+    answers,
+    assembly,
+    catalog,
+    collector,
+    commands,
+    control,
+    open_files,
+    starting,
+    stuck,
+    viewing,
+)
 from mendflow.engine import incidents as lives
 from mendflow.engine.core import Core
 from mendflow.engine.duties import Duties
@@ -130,6 +141,7 @@ class Engine:
                 raise
         self.duties = Duties(self._core, background=self._background)
         collector.relax()
+        open_files.raise_limit()
         return self
 
     async def __aexit__(self, *_: object) -> None:

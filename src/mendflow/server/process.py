@@ -14,6 +14,7 @@ from mendflow.errors import Refused
 from mendflow.server.access import Access
 from mendflow.server.app import App
 from mendflow.server.projects import Projects
+from mendflow.server.protocol import BoundedProtocol
 from mendflow.server.state import Server
 
 _KEEP_ALIVE = 75  # longer than clients and proxies keep an idle connection, so that they never write to a closed one
@@ -64,7 +65,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _http(server: Server) -> uvicorn.Server:
     config = uvicorn.Config(
         App(server),
-        http="httptools",
+        http=BoundedProtocol,
         ws="none",
         lifespan="off",
         interface="asgi3",

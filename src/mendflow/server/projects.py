@@ -140,10 +140,22 @@ class Projects:
                 raise Refused(
                     f"{first.folder} and {folder} are both named {served.name!r}; set `name` in one's mendflow.yaml"
                 )
+            await self._refuse_to_strand_deployed(served)
         await self._add_deployed()
         for each in self._all:
             if each.folder is not None:
                 await each.engine.operations.keep_time()
+
+    async def _refuse_to_strand_deployed(self, served: Served) -> None:
+        """Only the home's store is searched for deployed projects, so those in another would stop unnoticed."""
+        store = served.engine.core.store
+        is_apart = store.database.name != self.home.engine.core.store.database.name
+        if is_apart and (names := await store.read(definitions.deployed)):
+            raise Refused(
+                f"The store of {served.folder} holds the deployed {', '.join(names)}, which would not be served;"
+                " give that folder first, or a server of its own",
+                code="FAILED_PRECONDITION",
+            )
 
     async def keep_current(self) -> None:
         """Follows changes to the files, and projects that other processes deploy."""

@@ -7,6 +7,7 @@ from typing import TypeVar
 from mendflow.errors import Refused
 from mendflow.store.database import Database, Db
 from mendflow.store.migrate import migrate
+from mendflow.store.moved import refuse_if_moved
 from mendflow.store.sqlite import Sqlite
 from mendflow.store.writer import Writer
 
@@ -31,7 +32,10 @@ async def _connect(location: str) -> Database:
     if "://" in location and not location.startswith("sqlite:///"):
         scheme = location.partition("://")[0]
         raise Refused(f"The store must be a file's path, a sqlite:/// URL or a postgresql:// URL, not {scheme}://")
-    return await _in_memory() if location == MEMORY else await Sqlite.open(Path(location.removeprefix("sqlite:///")))
+    if location == MEMORY:
+        return await _in_memory()
+    refuse_if_moved(path := Path(location.removeprefix("sqlite:///")))
+    return await Sqlite.open(path)
 
 
 async def _in_memory() -> Sqlite:

@@ -3,11 +3,13 @@
 import asyncio
 import itertools
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from mendflow.errors import Refused
 from mendflow.store import Store, keys
 from mendflow.store.database import Db
+from mendflow.store.moved import moving
 
 _BYTES_AT_ONCE = 2**23
 _ROWS_AT_ONCE = 2048
@@ -17,16 +19,17 @@ _OF_USERS = ("runs", "incidents", "records", "secrets")
 
 async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
     """Rows that the source files under no name get `project`'s. Gives the number of rows in each table."""
-    for (owner,) in await source.read(lambda db: db.rows("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL")):
-        if await source.database.is_held(owner):
-            raise Refused("Runs are being advanced in this store; stop Mendflow first", code="FAILED_PRECONDITION")
     loop = asyncio.get_running_loop()
 
     def from_snapshot(old: Db) -> dict[str, int]:
         work = target.database.transact(lambda new: _copy(old, new, project))
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    return await source.read(from_snapshot, heavy=True)
+    with moving(path := Path(source.database.name), target.database.name):
+        for owner in path.with_name(f"{path.name}-owners").glob("[!.]*"):  # an idle server counts too
+            if await source.database.is_held(owner.name):
+                raise Refused("This store is in use; stop Mendflow first", code="FAILED_PRECONDITION")
+        return await source.read(from_snapshot, heavy=True)
 
 
 def _copy(old: Db, new: Db, project: str) -> dict[str, int]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from mendflow.actions.failures import suggestion
 from mendflow.actions.python.arguments import Signature
+from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.modules import Modules
 from mendflow.actions.threads import in_thread
 from mendflow.attempt import Context
@@ -34,6 +35,7 @@ class Function:
                 return self.signature.result.stored(result)
             if context.cancelled:
                 raise asyncio.CancelledError
+        contain_exits()
         try:
             result = await (self._function(**arguments) if self._is_async else result)
         except (Exception, SystemExit, BaseExceptionGroup) as error:

@@ -19,13 +19,13 @@ from mendflow.cli.session import Session, command
 async def copy(session: Session, to: str, source: Path | None) -> None:
     """Copy the SQLite store into PostgreSQL, with its waiting runs and open incidents.
 
-    Stop Mendflow first, and afterwards use only the copy: both would carry on the same runs.
+    Stop Mendflow first. Afterwards the SQLite store is refused, as both would carry on the same runs.
     """
     from mendflow.engine.assembly import copy_store
 
     counts = await copy_store(session.project.resolve(), source, to)
     message = (
         f"Copied {counts['runs']:,} runs and {counts['incidents']:,} incidents, {sum(counts.values()):,} rows in all.\n"
-        "From now on set MENDFLOW_STORE to that URL, and on other machines MENDFLOW_KEY to what .mendflow/key holds.\n"
+        "From now on set MENDFLOW_STORE to that URL, and MENDFLOW_KEY to what .mendflow/key holds, if it exists.\n"
     )
     session.reply({"rows": counts}, lambda _: session.streams.write(session.streams.out, message))

@@ -14,6 +14,7 @@ async def deploy(session: Session) -> None:
     """
     from mendflow.engine import Engine
     from mendflow.engine.checking import check_project
+    from mendflow.engine.shared_store import required_name
     from mendflow.secrets import Vault
 
     if not (session.url or os.environ.get("MENDFLOW_STORE")):
@@ -25,6 +26,7 @@ async def deploy(session: Session) -> None:
         raise Refused(*checked.errors, code="INVALID_DEFINITION")
     if not project.workflows:
         raise Refused(f"There is nothing to deploy: {folder} has no workflows", code="NOT_FOUND")
+    required_name(folder, project)
     if session.url:
         async with session.client() as client:
             await client.deploy(project.name, _texts(folder, [*project.files.values(), "mendflow.yaml"]))

@@ -33,16 +33,22 @@ async def connect(address: str) -> Client:
     try:
         async with asyncio.timeout(2 * PATIENCE.total_seconds()):
             client = await Client.connect(**settings(address), runtime=_runtime())
-            request = DescribeNamespaceRequest(namespace=client.namespace)
-            await client.workflow_service.describe_namespace(request, timeout=PATIENCE)
+            await _probe(client)
     except (RuntimeError, ValueError, OSError, RPCError) as error:
         raise ConnectionError(str(error) or "it does not answer") from None
     return client
 
 
 async def ailment(client: Client) -> str | None:
-    """What its gRPC health service says, if that is not good."""
+    """Why it cannot be used, if it cannot."""
     try:
-        return None if await client.service_client.check_health(timeout=PATIENCE) else "it is not serving"
+        await _probe(client)
     except RPCError as error:
         return str(error)
+    return None
+
+
+async def _probe(client: Client) -> None:
+    """Temporal Cloud lets any key of the namespace make this call, which is not so of the gRPC health check."""
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    await client.workflow_service.describe_namespace(request, timeout=PATIENCE)

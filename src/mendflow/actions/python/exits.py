@@ -1,0 +1,37 @@
+"""Keeps `sys.exit` in a task that a step started from ending the process: asyncio lets it out of the event loop."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+from mendflow import attempt
+from mendflow.errors import Failed, Failure
+
+
+class _TaskFactory:
+    def __init__(self, previous: Any) -> None:
+        self._previous = previous
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> asyncio.Task[Any]:
+        if attempt.current.get(None) is None or not asyncio.iscoroutine(work):
+            return self._make(loop, work, options)
+        task = self._make(loop, _without_exit(work), options)
+        task.add_done_callback(lambda _: work.close())  # it never began if the task was cancelled at once
+        return task
+
+    def _make(self, loop: asyncio.AbstractEventLoop, work: Any, options: dict[str, Any]) -> asyncio.Task[Any]:
+        return self._previous(loop, work, **options) if self._previous else asyncio.Task(work, loop=loop, **options)
+
+
+async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await work
+    except SystemExit as error:
+        raise Failed(Failure.of(error).but(from_code=True)) from None
+
+
+def contain_exits() -> None:
+    """From now on, an exit in a task that an attempt starts on this loop is that task's error. Others are untouched."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(_TaskFactory(factory))
