@@ -21,6 +21,7 @@ _BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
 _SURE_DIGITS = 15  # a float holds any number of this many digits
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 _WORTH_A_SEARCH = 512
+_BYTES_PER_FLOAT = 64
 _WINDOW = 1 << 18
 
 
@@ -76,8 +77,18 @@ def decode(data: bytes | str | msgspec.Raw) -> Json:
     row = b"0" * (_SURE_DIGITS + 1)
     for start in range(0, len(data), _WINDOW):
         if row in data[start : start + _WINDOW + len(row)].translate(_DIGITS_AS_ZEROS):
-            return _decode_exactly(data)
+            return _decode_long_rows(data)
     return _decode_quickly(data)
+
+
+def _decode_long_rows(data: bytes) -> Json:
+    """Computed floats have long rows too. If there are many, it is quicker to see that they encode the same."""
+    if data.count(b".") * _BYTES_PER_FLOAT > len(data):
+        value = _decode_quickly(data)
+        if _encode_plain(value) == data:
+            return value
+        del value
+    return _decode_exactly(data)
 
 
 def to_builtins(value: object) -> Json:

@@ -95,6 +95,13 @@ def test_any_json_reads_as_itself(value, indent, ensure_ascii):
     assert read(json.dumps(value, indent=indent, ensure_ascii=ensure_ascii), "a.json").value == value
 
 
+@pytest.mark.parametrize(
+    "text", ['{"%s": 1}' % ("é" * 300), '{"a": 0, "%s": [1]}' % ("k" * 2000), '{"a"\n: 1}'], ids=len
+)
+def test_a_json_key_may_be_long_or_end_its_line(text):
+    assert read(text, "a.json").value == json.loads(text)
+
+
 @settings(derandomize=True, max_examples=300)
 @given(st.lists(st.sampled_from([*"a1:-,[]{}\"'\t\r\n ?|!\x85\u2028", "&a ", "*a", "<<: ", "---", ": "]), max_size=12))
 def test_any_text_gives_a_document_or_a_mistake(pieces):

@@ -42,6 +42,12 @@ def test_a_workflow_file_keeps_the_digits():
     assert str(step.params.render({})["amount"]) == LONG and step.timeout.attempt == 1
 
 
+@pytest.mark.parametrize("last", ["0.5", LONG])
+def test_many_computed_floats_hide_no_long_number(last):
+    data = encode([number / 7 for number in range(100)])[:-1] + f",{last}]".encode()
+    assert encode(decode(data)) == data
+
+
 def test_a_copy_keeps_the_digits():
     number = LongNumber(LONG)
     assert str(copy.deepcopy(number)) == str(pickle.loads(pickle.dumps(number))) == LONG

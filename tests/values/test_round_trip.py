@@ -192,6 +192,16 @@ class Ticket:
     id: uuid.UUID = dataclasses.field(init=False, default_factory=uuid.uuid4)
 
 
+@dataclasses.dataclass
+class Note:
+    text: str = None
+
+
+class Line(msgspec.Struct, array_like=True, tag=True):
+    count: int
+    data: bytes
+
+
 class Tags(list[bytes]): ...
 
 
@@ -230,6 +240,9 @@ class Tidied(BaseModel):
         (Box[bytes], Box([b"\xff"])),
         (Ticket, Ticket(1)),
         (list[Size], [Size.A4]),
+        (Note, Note()),
+        (Unset := model(int, Note, Field(None)), Unset(b=Note())),
+        (Line, Line(1, b"\xff")),
         (Tags, Tags([b"\xff"])),
         (deque[bytes], deque([b"\xff"])),
         (Sequence[bytes], [b"\xff"]),
@@ -283,6 +296,7 @@ class Cents:
         (list[Animal | Twin], [Twin()], "0: this Twin would arrive as Animal"),
         (Any, RECORDS[0](int, int)(1, "2"), "b: Data would not take it back"),
         (Any, model(float, int)(a=math.nan, b=1), "a: "),
+        (dict[int | str, int], {1: 2}, "1: it would be lost"),
         (Any, {"a": {1: 0, "1": 0}}, "a.1: two keys"),
         (Any, {"a": [b"", object()]}, "a.1: a value of type object"),
         (Any, {"at": datetime(1890, 1, 1, tzinfo=ZoneInfo("Europe/Berlin"))}, "at: its offset"),

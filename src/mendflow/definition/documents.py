@@ -26,6 +26,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
+_COLON = re.compile(r"\s*:")
 _ALLOW = re.compile(r"# *mendflow: *allow +([\w-]+(?: *, *[\w-]+)*)", re.IGNORECASE)
 _NOT_NUMBERS = {"NaN": ".nan", "Infinity": ".inf"}  # Python writes these into JSON
 _TAG = "tag:yaml.org,2002:"
@@ -98,7 +99,7 @@ def _decode(content: str | bytes) -> str:
 
 
 def _from_json(text: str, required: bool) -> str:
-    """JSON, respelt line for line where libyaml would misread it: tabs, surrogate pairs and rare characters."""
+    """JSON, respelt line for line where libyaml would misread it: tabs, rare characters and long keys."""
     if not required and not text.lstrip().startswith("{"):
         return text
     import json
@@ -115,10 +116,13 @@ def _from_json(text: str, required: bool) -> str:
     def respell(string: re.Match[str]) -> str:
         if string[0] in _NOT_NUMBERS:
             return _NOT_NUMBERS[string[0]]
-        if string[0].isascii() and string[0].isprintable() and "\\" not in string[0]:
-            return string[0]
-        escaped = json.loads(string[0]).encode("unicode_escape").decode().replace('"', r"\"")
-        return f'"{escaped}"'
+        spelt = string[0]
+        if not (spelt.isascii() and spelt.isprintable() and "\\" not in spelt):
+            escaped = json.loads(spelt).encode("unicode_escape").decode().replace('"', r"\"")
+            spelt = f'"{escaped}"'
+        # Without `?`, YAML wants a key's colon on the same line, and within 1,024 characters.
+        colon = _COLON.match(text, string.end())
+        return f"? {spelt}" if colon and (len(spelt) + len(colon[0]) > 1000 or colon[0].strip(" ") != ":") else spelt
 
     return re.sub(r'"(?:[^"\\]++|\\.)*+"|NaN|Infinity', respell, text).replace("\t", " ")
 

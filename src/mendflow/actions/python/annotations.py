@@ -101,6 +101,23 @@ def _declared(cls: Any) -> dict[str, Any] | None:
     return types
 
 
+@lru_cache(maxsize=1024)
+def left_at_none(cls: Any) -> frozenset[str]:
+    """The fields written like `note: str = None`, which may hold None although their type does not."""
+    if is_model(cls):
+        defaults = {name: field.default for name, field in cls.model_fields.items()}
+    elif dataclasses.is_dataclass(cls):
+        defaults = {field.name: field.default for field in dataclasses.fields(cls)}
+    else:
+        return frozenset()
+    types = _declared(cls) or {}
+    return frozenset(name for name, default in defaults.items() if default is None and not _takes_none(types[name]))
+
+
+def _takes_none(kind: Any) -> bool:
+    return unwrapped(kind) in (Any, None, NoneType) or (is_union(kind) and NoneType in get_args(kind))
+
+
 def _filled(kind: Any, given: dict[Any, Any]) -> Any:
     if isinstance(kind, TypeVar):
         return given.get(kind, Any)

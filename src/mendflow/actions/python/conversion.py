@@ -210,8 +210,14 @@ class Converter:
 
     def _record(self, fields: dict[str, Any], value: Json) -> Any:
         cls = self._class
+        if isinstance(value, dict) and (unset := annotations.left_at_none(cls)):
+            value = {key: part for key, part in value.items() if part is not None or key not in unset}
         if is_model(cls):
             return self._model(fields, value)
+        if issubclass(cls, msgspec.Struct) and isinstance(value, list):
+            kinds = [Any] * (cls.__struct_config__.tag is not None) + [*fields.values()]
+            made = [under(at, self._of(at, kinds[at]), part) for at, part in enumerate(value[: len(kinds)])]
+            return _by_msgspec(made, self.kind)
         if issubclass(cls, tuple) and isinstance(value, list):
             if len(value) > len(fields):
                 raise Unfit(f"it takes {len(fields)} items, not {len(value)}")
@@ -267,6 +273,8 @@ def _base_of(cls: type) -> type | None:
 
 def _is_unknown_to_libraries(kind: Any) -> bool:
     cls = class_of(kind)
+    if annotations.left_at_none(cls):
+        return True
     if is_model(cls):
         renamed = (info.serialization_alias not in (None, info.validation_alias) for info in cls.model_fields.values())
         return bool(cls.model_computed_fields or any(renamed) or cls.model_config.get("arbitrary_types_allowed"))

@@ -28,9 +28,7 @@ class Result:
     @cached_property
     def _choice(self) -> Converter | None:
         """Only the annotation shows that a value could be taken for another member of a union."""
-        unions = filter(annotations.is_union, annotations.within(self._annotation, fields=False))
-        choices = ([kind for kind in get_args(union) if kind is not NoneType] for union in unions)
-        unclear = any(len(kinds) > 1 and not all(map(annotations.is_plain, kinds)) for kinds in choices)
+        unclear = any(map(_is_unclear, annotations.within(self._annotation, fields=False)))
         return Converter(self._annotation) if unclear else None
 
     def stored(self, value: object) -> Json:
@@ -53,6 +51,13 @@ class Result:
         except Unfit:  # the annotation is wrong, which Python allows
             return
         _compare(value, arrived, _is_open(converter.kind))
+
+
+def _is_unclear(kind: Any) -> bool:
+    if issubclass(annotations.class_of(kind), Mapping):  # every key is text in JSON
+        return any(map(annotations.is_union, annotations.item_types(kind)[:1]))
+    members = [each for each in get_args(kind) if each is not NoneType] if annotations.is_union(kind) else []
+    return len(members) > 1 and not all(map(annotations.is_plain, members))
 
 
 def _check(record: Any, form: Json) -> None:
@@ -84,7 +89,7 @@ def _compare(sent: Any, arrived: Any, untyped: bool) -> None:
     """Where no type is declared, a value can only arrive as its JSON form. No message shows a value."""
     if sent is arrived:
         return
-    kind: type = type(sent)
+    kind: Any = type(sent)
     if type(arrived) is kind and (fields := fields_of(sent)) is not None:
         found, open_fields = fields_of(arrived) or {}, _open_fields(kind)
         for name, part in fields.items():
