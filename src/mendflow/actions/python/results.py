@@ -89,9 +89,8 @@ def _compare(sent: Any, arrived: Any, untyped: bool) -> None:
     """Where no type is declared, a value can only arrive as its JSON form. No message shows a value."""
     if sent is arrived:
         return
-    kind: Any = type(sent)
-    if type(arrived) is kind and (fields := fields_of(sent)) is not None:
-        found, open_fields = fields_of(arrived) or {}, _open_fields(kind)
+    if type(arrived) is type(sent) and (fields := fields_of(sent)) is not None:
+        found, open_fields = fields_of(arrived) or {}, _open_fields(sent.__class__)
         for name, part in fields.items():
             if name not in found:
                 raise Unfit("it would be lost", name)
