@@ -83,6 +83,20 @@ async def test_a_schedule_goes_on_after_a_wrong_date_that_was_believed_and_loses
         assert len(minutes) == 4 + 3  # only those that had begun are tomorrow's
 
 
+@pytest.mark.parametrize("by", [-300, -START])
+@virtual
+async def test_a_clock_that_is_behind_for_a_while_repeats_no_slot_and_ends_no_wait(lab, machine, by):
+    lab.write(main=scheduled("every: 1m"), nap="steps: [{sleep: 20m}]")
+    async with lab.engine() as engine:
+        await engine.operations.keep_time()
+        await engine.start("nap")
+        await asyncio.sleep(610)
+        await machine.be_wrong(by, 120)
+        await asyncio.sleep(440)
+        assert (sorted(await minutes_run(engine)), await statuses(engine, "nap")) == (list(range(1, 20)), ["waiting"])
+        assert await engine.incidents(all=True) == []
+
+
 @virtual
 async def test_queues_rates_breakers_throttles_and_alerts_go_on_after_a_wrong_date(lab, machine):
     rule = channel("").replace("events: []", "rule: {consecutive_failures: 1, cooldown: 2m}")

@@ -113,11 +113,16 @@ async def test_every_filter_pages_through_the_same_runs_and_incidents_as_a_plain
             ({}, every[1:]),
             ({"all": True, "kind": "failed"}, every),
             ({"state": "dismissed"}, every[:1]),
-            ({"group": every[1].group}, [each for each in every if each.workflow == "a"]),
+            ({"group": every[1].group}, [run.incidents[0] for run in made[::2] if run.incidents and not run.is_dev]),
             ({"group": every[1].group, "workflow": "b"}, []),
         ]:
             assert await paged(engine.incidents, "after", **filters) == [each.id for each in expected]
-        assert [(each.count, each.trend[-1]) for each in await engine.groups(trend=True)] == [(8, 8), (7, 7)]
+        assert [(each.count, each.trend[-1]) for each in await engine.groups(trend=True)] == [
+            (6, 6),
+            (6, 6),
+            (2, 2),
+            (1, 1),
+        ]
         with pytest.raises(Refused, match="no kind 'odd'"):
             await engine.incidents(kind="odd")
 

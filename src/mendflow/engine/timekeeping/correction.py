@@ -3,6 +3,7 @@
 import logging
 
 from mendflow.engine.core import Core, Tx
+from mendflow.steady_clock import EARLIEST
 from mendflow.store import clocks
 
 log = logging.getLogger("mendflow.engine")
@@ -12,9 +13,8 @@ _LEAST_STEP = 30  # a smaller one delays work by no more than that
 
 async def correct(core: Core) -> None:
     """Without it, queued runs, throttles, rates, breakers and notifications would all wait for the wrong date."""
-    if await core.store.read(lambda db: clocks.latest(db, core.project)) - core.now() > _LEAST_STEP and (
-        step := await core.transact(_set_back)
-    ):
+    latest = await core.store.read(lambda db: clocks.latest(db, core.project))
+    if EARLIEST < core.now() < latest - _LEAST_STEP and (step := await core.transact(_set_back)):
         log.warning("The clock has gone back by %.0fs; the times that were stored meanwhile are moved with it", step)
 
 

@@ -15,6 +15,7 @@ from mendflow.engine.gates.turns import Turns
 from mendflow.engine.rows import new_run
 from mendflow.engine.timekeeping import slots, unfired
 from mendflow.engine.viewing import moment
+from mendflow.steady_clock import EARLIEST
 from mendflow.store import counters, flags, lanes, retention, runs, schedules
 from mendflow.store.database import Db
 from mendflow.store.runs import RunRow
@@ -97,7 +98,7 @@ def fire(tx: Tx) -> None:
 
 def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
     """Whether slots that are still to come count as dealt with, as after a clock was set back."""
-    return _first_after(schedule.trigger, (now // _LEAST_STEP + 2) * _LEAST_STEP) < row.next_at
+    return now > EARLIEST and _first_after(schedule.trigger, (now // _LEAST_STEP + 2) * _LEAST_STEP) < row.next_at
 
 
 @lru_cache(maxsize=4096)
