@@ -39,7 +39,7 @@ def test_schema_describes_both_kinds_of_file(cli):
         (["run", "mian"], "did you mean 'main'"),
         (["run", "workflows/main.yaml"], "did you mean 'main'"),
         (["run", "\udcff"], "not printable"),
-        (["run", "main", "--input", '{"a": 1,\n}'], "line 2, column 1"),
+        (["run", "main", "--input", '{"a": 1,\n?}'], "line 2, column 1"),
         (["run", "main", "--input", '{"a": 1, "a": 2}'], "'a' is repeated"),
         (["run", "main", "--input", "[" * 100_000], "nested"),
         (["run", "main", "--input", "steps.py"], "write @steps.py"),
