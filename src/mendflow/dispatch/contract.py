@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from typing import ClassVar, Protocol
 
 import msgspec
@@ -66,8 +67,11 @@ class Dispatcher(Protocol):
 
     async def start(self) -> None: ...
 
-    def follow(self, family: str | None) -> None:
-        """From now on it also advances the runs of this family; with None, all runs and timers."""
+    def follow(self, family: str) -> None:
+        """It also advances the runs of this family, until they have all ended."""
+
+    def following_everything(self) -> AbstractContextManager[None]:
+        """Inside the block it advances all runs and timers."""
 
     def reserve(self, row: RunRow) -> bool:
         """Makes a new run this process's own, if it may start at once. `hold` must follow."""

@@ -1,4 +1,4 @@
-"""Dispatch on one machine. A process owns its runs while it holds a lock, so a dead owner is noticed at once."""
+"""Dispatch on one machine. A process owns its runs while it holds a lock, so a dead owner is soon noticed."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,8 @@ import logging
 from collections import Counter
 
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
-from mendflow.store import Store, runs, timers
+from mendflow.dispatch.following import Following
+from mendflow.store import Store, owners, runs, timers
 from mendflow.store.database import Db, StoreError
 from mendflow.store.runs import RunRow
 from mendflow.store.timers import Timer
@@ -15,6 +16,7 @@ from mendflow.values import new_id
 log = logging.getLogger("mendflow.dispatch")
 
 POLL_SECONDS = 0.1  # how soon what other processes wrote is noticed
+_FAMILIES_POLLED_A_SECOND = 10_000  # each costs a look-up, so very many are polled less often
 _STALLED_AFTER = 15
 _PAUSE_AFTER_FAULT = 5
 _LAST_WRITES_SECONDS = 5
@@ -26,7 +28,8 @@ class LocalDispatcher:
         self._store = store
         self._project = project
         self._worker = worker
-        self._families: set[str] | None = None if everything else set()
+        self._following = Following(everything=everything)
+        self._takeovers: dict[str, asyncio.Task[None]] = {}  # by the owner that has lost its lock
         self._held: dict[str, HeldRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots: Counter[str] = Counter()
@@ -43,16 +46,16 @@ class LocalDispatcher:
         await self._store.database.hold(self.owner)
         self._serving = asyncio.create_task(self._serve())
 
-    def follow(self, family: str | None) -> None:
-        if family is None:
-            self._families = None
-        elif self._families is not None:
-            self._families.add(family)
+    def follow(self, family: str) -> None:
+        self._following.add(family)
         self._bell.set()
 
+    def following_everything(self) -> contextlib.AbstractContextManager[None]:
+        self._bell.set()
+        return self._following.everything()
+
     def reserve(self, row: RunRow) -> bool:
-        if self._families is not None:
-            self._families.add(row.family)
+        self._following.add(row.family)
         if self._backlog or self._closing or len(self._slots) >= self._worker.slots:
             self._backlog = True
             return False
@@ -60,7 +63,7 @@ class LocalDispatcher:
         return True
 
     def adopter(self, row: RunRow) -> str | None:
-        is_followed = self._families is None or row.family in self._families
+        is_followed = row.family in self._following
         return self.owner if is_followed and not self._closing and (row.awaited or not self._backlog) else None
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
@@ -107,6 +110,8 @@ class LocalDispatcher:
         if self._serving is None:
             return
         await self._serving
+        for takeover in self._takeovers.values():
+            takeover.cancel()
         for abandon, seconds in ((False, grace), (True, _LAST_WRITES_SECONDS)):
             for run in list(self._held.values()):
                 run.leave(abandon=abandon)
@@ -136,6 +141,7 @@ class LocalDispatcher:
             self._bell.clear()
             self._stuck_since = self._stuck_since or asyncio.get_running_loop().time()
             try:
+                await self._following.prune(self._store, (run.row.family for run in self._held.values()))
                 pause = await self._tick()
                 self._stuck_since = None
             except Exception as error:
@@ -144,7 +150,8 @@ class LocalDispatcher:
                 self._wake_idlers(error)
                 pause = _PAUSE_AFTER_FAULT
             if self._store.database.shared:
-                pause = POLL_SECONDS if pause is None else min(pause, POLL_SECONDS)
+                poll = max(POLL_SECONDS, len(self._following) / _FAMILIES_POLLED_A_SECOND)
+                pause = poll if pause is None else min(pause, poll)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._bell.wait()
@@ -159,7 +166,7 @@ class LocalDispatcher:
             self._polled_at = tick
             await self._poll()
         most = min(self._worker.slots - len(self._slots), Survey.BATCH)
-        families = self._families and set(self._families)
+        families = self._following.families()
 
         def look(db: Db) -> tuple[Survey, list[Timer]]:
             pending = timers.earliest(db, self._project, Survey.BATCH) if families is None else []
@@ -174,7 +181,7 @@ class LocalDispatcher:
         if found.due or ringing:
             await asyncio.gather(self._claim(found.due, now), *map(self._fire, ringing))
             return 0
-        if not self._held and not self._bell.is_set():
+        if not (self._held or self._takeovers or self._bell.is_set()):
             self._wake_idlers()
         times = [time for time in (found.next_at, pending[0].due if pending else None) if time is not None]
         return max(min(times) - now, 0) if times else None
@@ -194,10 +201,10 @@ class LocalDispatcher:
 
     async def _poll(self) -> None:
         """Catches up with other processes: those that died, and those that wrote to runs held here."""
-        owners, mine = await self._store.read(lambda db: (runs.owners(db, self._project), runs.held(db, self.owner)))
-        for owner in owners:
-            if owner != self.owner and not await self._store.database.is_held(owner):
-                await self._orphan(owner)
+        others, mine = await self._store.read(lambda db: (runs.owners(db, self._project), runs.held(db, self.owner)))
+        for owner in set(others) - {self.owner, *self._takeovers}:
+            if not await self._store.database.is_held(owner):
+                self._takeovers[owner] = asyncio.create_task(self._take_over(owner))
         strays = [news.run for news in mine if news.run not in self._held]
         for news in mine:
             if run := self._held.get(news.run):
@@ -206,6 +213,17 @@ class LocalDispatcher:
             await self._store.write(lambda db: None)  # or adopted by one that had not been heard of yet
             for id in (id for id in strays if id not in self._held):
                 await self._orphan(self.owner, id)
+
+    async def _take_over(self, owner: str) -> None:
+        """Makes its runs due, unless it comes back in time."""
+        try:
+            if await owners.is_gone(self._store.database, owner):
+                await self._orphan(owner)
+        except StoreError as error:  # the next poll begins again
+            self._wake_idlers(error)
+        finally:
+            del self._takeovers[owner]
+            self._bell.set()
 
     async def _orphan(self, owner: str, id: str | None = None) -> None:
         now = self._worker.now()

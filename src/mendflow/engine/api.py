@@ -289,15 +289,15 @@ class Engine:
             await releases.report(core)
             await correction.correct(core)
             await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
-            core.dispatcher.follow(None)
-            self.duties.courier.wake()
-            await self.idle()
-            while (due := await core.store.read(soonest)) is not None and (left := due - core.now()) <= wait:
-                await asyncio.sleep(min(max(left, 0.01), 1) if core.store.database.shared else max(left, 0))
+            with core.dispatcher.following_everything():
                 self.duties.courier.wake()
                 await self.idle()
-            await rounds.check(core, keeps_time=False)
-            await self.idle()
+                while (due := await core.store.read(soonest)) is not None and (left := due - core.now()) <= wait:
+                    await asyncio.sleep(min(max(left, 0.01), 1) if core.store.database.shared else max(left, 0))
+                    self.duties.courier.wake()
+                    await self.idle()
+                await rounds.check(core, keeps_time=False)
+                await self.idle()
         finally:
             core.on_end.remove(note)
         return await core.store.read(lambda db: [*map(self._viewer(db).listed, ended.values())], heavy=True)

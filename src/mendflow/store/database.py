@@ -43,6 +43,7 @@ class Db(Protocol):
 
 class Database(Protocol):
     name: str  # for people; it holds no password
+    reprieve: float  # the seconds for which a live owner may be without its lock
 
     @property
     def shared(self) -> bool:

@@ -84,6 +84,8 @@ def _connect_for_writing(path: Path) -> _Connection:
 class Sqlite:
     """Made by `open` or `in_memory`."""
 
+    reprieve = 0.0
+
     def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
         self.path = path
         self.name = str(path.absolute()) if path else "memory"

@@ -71,8 +71,7 @@ class TemporalDispatcher(LocalDispatcher):
 
     def reserve(self, row: RunRow) -> bool:
         """A worker with a free slot need not wait for the run's workflow, as long as Temporal keeps up."""
-        if self._families is not None:
-            self._families.add(row.family)
+        self._following.add(row.family)
         if self._station.own_queue is not None:
             self._started_here.add(row.family)
             return False
@@ -144,7 +143,9 @@ class TemporalDispatcher(LocalDispatcher):
             if self._reached:
                 await self._database.aside(lambda db: outbox.prune(db, self._worker.now()))
         await self._claim_asked()  # here, because the poll must not see a claim that is not yet held
-        families = None if self._families is None else set(self._families)
+        families = self._following.families()
+        if families is not None:
+            self._started_here &= families
         survey, pending = await self._store.read(
             lambda db: (
                 self._worker.survey(db, families),
@@ -161,7 +162,7 @@ class TemporalDispatcher(LocalDispatcher):
         if ringing := [timer for timer in pending if timer.due <= self._worker.now()]:
             await asyncio.gather(*map(self._fire, ringing))
             return 0
-        if self._idlers and not (survey.due or self._held) and await self._is_quiet():
+        if self._idlers and not (survey.due or self._held or self._takeovers) and await self._is_quiet():
             self._wake_idlers()
         return None
 
@@ -216,7 +217,7 @@ class TemporalDispatcher(LocalDispatcher):
     async def _is_quiet(self) -> bool:
         """What was started here may be running on another worker, or have just made more due there."""
         families = None if self._station.own_queue is None else set(self._started_here)
-        following = None if self._families is None else set(self._families)
+        following = self._following.families()
 
         def is_busy(db: Db) -> bool:
             return outbox.is_running(db, self._project, families) or bool(self._worker.survey(db, following, 1).due)

@@ -11,7 +11,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.notifications import events, watching
 from mendflow.engine.viewing import masked
 from mendflow.errors import Failure
-from mendflow.store import notices, outbox
+from mendflow.store import notices, outbox, owners
 from mendflow.store.database import Db, StoreError
 from mendflow.store.nexus import move_letter
 from mendflow.store.outbox import ASIDE, Letter
@@ -111,7 +111,7 @@ class Courier:
     async def _is_abandoned(self, letter: Letter) -> bool:
         if letter.carrier is None or letter.carrier == self._id:
             return letter.carrier is not None
-        return not await self._core.store.database.is_held(letter.carrier)
+        return await owners.is_gone(self._core.store.database, letter.carrier)
 
     async def _begin_round(self, letter: Letter) -> None:
         if self._id is None:

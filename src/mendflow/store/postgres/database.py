@@ -60,6 +60,7 @@ def _lease() -> float:
 
 class Postgres:
     shared = True
+    reprieve = 3.0
 
     def __init__(self, url: str) -> None:
         self.lease = _lease()  # how long an owner may be silent before its runs are taken over
@@ -116,7 +117,8 @@ class Postgres:
 
     async def hold(self, owner: str) -> None:
         connect = functools.partial(self._connect, "owner", idle_session_timeout=f"{self.lease * 1000:.0f}")
-        self._owners[owner] = await asyncio.to_thread(Presence, owner, connect, self.lease / 6, self._beat, self._hear)
+        every = min(self.lease / 6, self.reprieve / 3)  # a reset that only the server saw is noticed at the next beat
+        self._owners[owner] = await asyncio.to_thread(Presence, owner, connect, every, self._beat, self._hear)
 
     async def let_go(self, owner: str) -> None:
         if presence := self._owners.pop(owner, None):

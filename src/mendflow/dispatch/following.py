@@ -1,0 +1,60 @@
+"""Which runs a dispatcher advances: all of the project's, or only the families that its caller asked for."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from mendflow.store import Store, families
+
+_FAMILIES_A_SECOND = 1000  # that are looked up to see whether they have ended
+
+
+class Following:
+    """With `everything` it follows all for good; otherwise what it is asked to, for as long as that is open."""
+
+    def __init__(self, *, everything: bool) -> None:
+        self._for_good = everything
+        self._for_now = 0
+        self._families: set[str] = set()
+        self._fresh: set[str] = set()  # asked for lately, and perhaps not stored yet
+        self._prune_at = 0.0
+
+    def __contains__(self, family: str) -> bool:
+        return self.is_everything or family in self._families
+
+    def __len__(self) -> int:
+        return len(self._families)
+
+    @property
+    def is_everything(self) -> bool:
+        """Whether it advances every run, and the timers too."""
+        return self._for_good or self._for_now > 0
+
+    def families(self) -> set[str] | None:
+        """A copy that any thread may read. None stands for all."""
+        return None if self.is_everything else set(self._families)
+
+    def add(self, family: str) -> None:
+        """Follows it until all its runs have ended."""
+        if not self._for_good:
+            self._families.add(family)
+            self._fresh.add(family)
+
+    @contextlib.contextmanager
+    def everything(self) -> Iterator[None]:
+        """Follows everything until the block is left."""
+        self._for_now += 1
+        try:
+            yield
+        finally:
+            self._for_now -= 1
+
+    async def prune(self, store: Store, held: Iterable[str]) -> None:
+        """Now and then, forgets the families that have ended. One that is `held` may not be stored yet."""
+        clock = asyncio.get_running_loop().time
+        if not self._families or clock() < self._prune_at:
+            return
+        asked, self._fresh = list(self._families - self._fresh - set(held)), set()
+        ended = set(asked) - await store.read(lambda db: families.open_among(db, asked))
+        self._families -= ended - self._fresh
+        self._prune_at = clock() + max(1, len(self._families) / _FAMILIES_A_SECOND)

@@ -1,0 +1,21 @@
+"""Queries on families: a run with the runs that it set off."""
+
+from collections.abc import Sequence
+
+from mendflow.store.database import Db
+
+_AT_ONCE = 256
+# An open run is held, or has a time to wake, or waits for something else. Each of the three has a small index.
+_UNHELD = ("wake_at IS NOT NULL", "ended_at IS NULL AND owner IS NULL AND wake_at IS NULL")
+
+
+def open_among(db: Db, families: Sequence[str]) -> set[str]:
+    """Those that have a run which has not ended."""
+    found = {family for (family,) in db.rows("SELECT family FROM runs WHERE owner IS NOT NULL")} & set(families)
+    for first in range(0, len(families), _AT_ONCE):
+        some = list(families[first : first + _AT_ONCE])
+        some += some[:1] * (_AT_ONCE - len(some))  # one size, so that one statement is prepared
+        for condition in _UNHELD:
+            query = f"SELECT family FROM runs WHERE family IN ({', '.join('?' * _AT_ONCE)}) AND {condition}"
+            found.update(family for (family,) in db.rows(query, some))
+    return found

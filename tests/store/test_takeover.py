@@ -1,0 +1,51 @@
+"""On PostgreSQL, a holder that loses its connection has a moment to come back before its runs are taken."""
+
+import asyncio
+
+import pytest
+from operations.support import Shop, statuses, step, until
+
+from mendflow.store import runs
+from mendflow.store.postgres import Postgres
+
+RESET = (
+    "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+    " AND objid = (hashtextextended(?, 0) & 4294967295)::oid"
+)
+
+
+@pytest.fixture
+def shop(tmp_path, postgres_url):
+    shop = Shop(tmp_path / "shop", postgres_url)
+    shop.write(main=f"steps: [{step('charge', 600)}]", quick="steps: [{set: 1}]")
+    return shop
+
+
+async def test_a_live_holder_whose_connection_is_reset_keeps_its_runs(shop):
+    async with shop.engine(background=False) as holder, shop.engine() as peer:
+        for _ in range(5):
+            await holder.start("main")
+        await until(lambda: asyncio.sleep(0, shop.running == 5))
+        owner = holder.core.dispatcher.owner
+
+        async def reset_until_noticed():
+            await peer.core.store.read(lambda db: db.rows(RESET, (owner,)))
+            return owner in peer.core.dispatcher._takeovers
+
+        await until(reset_until_noticed)
+        await peer.idle()
+        assert len(await peer.core.store.read(lambda db: runs.held(db, owner))) == 5
+        assert (await statuses(peer, "main"), await peer.incidents()) == (["running"] * 5, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [("drain", "completed"), ("cancel", "cancelled"), ("terminate", "terminated")]
+)
+async def test_commands_wait_that_out_and_take_a_dead_holders_runs(shop, monkeypatch, command, status):
+    monkeypatch.setattr(Postgres, "reprieve", 0.3)
+    async with shop.engine(background=False) as engine:
+        run = await engine.start("quick", detach=True)
+        await engine.core.store.write(lambda db: runs.claim(db, [run.id], "dead"))
+        await (engine.drain() if command == "drain" else getattr(engine, command)(run.id))
+        await engine.idle()
+        assert await statuses(engine, "quick") == [status]
