@@ -98,3 +98,9 @@ async def test_the_engines_own_credentials_are_masked_but_not_another_programs(s
     monkeypatch.setenv("MAPS_API_KEY", "public-key-1")
     site = await start([{"set": "{{ input }}"}])
     assert await answer(site, [site.token, "public-key-1"]) == ["***", "public-key-1"]
+
+
+async def test_a_functions_secret_is_masked(start):
+    site = await start([{"set": {"password": {"$secret": "pw"}}, "id": "a"}, {"set": ["{{ a }}", "is {{ a }}"]}])
+    whole, text = await answer(site)
+    assert whole == {"password": {"$secret": "***"}} and "pw" not in text

@@ -42,7 +42,11 @@ class _Connection:
                 f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
             )
         self.raw = sqlite3.connect(
-            path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
+            path or ":memory:",
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
         )
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
