@@ -57,4 +57,4 @@ class Following:
         asked, self._fresh = list(self._families - self._fresh - set(held)), set()
         ended = set(asked) - await store.read(lambda db: families.open_among(db, asked))
         self._families -= ended - self._fresh
-        self._prune_at = clock() + max(1, len(self._families) / _FAMILIES_A_SECOND)
+        self._prune_at = clock() + max(1, (len(asked) - len(ended)) / _FAMILIES_A_SECOND)
