@@ -93,6 +93,16 @@ class Place(View):
     has_undo: bool
 
 
+class Doubt(View):
+    """An action of which nobody knew whether it took effect, and the answer once there is one."""
+
+    path: str
+    run: str | None  # that it lies in, which may be a child of the incident's
+    idempotency_key: str | None
+    answer: Literal["applied", "not-applied"] | None
+    answered_by: Literal["person", "verify", "attempt"] | None
+
+
 class Incident(View):
     id: str
     kind: Literal["failed", "incomplete", "missed", "overdue", "stuck"]
@@ -103,7 +113,8 @@ class Incident(View):
     step: str | None
     path: str | None
     error: Error
-    in_doubt: list[str]
+    in_doubt: list[str]  # the paths of the doubts that have no answer
+    doubts: list[Doubt]
     created_at: datetime
     retry_at: datetime | None  # of the next automatic redrive
     closed_at: datetime | None
@@ -157,6 +168,10 @@ class Preview(View):
     kept: list[str]  # finished, and not run again
     run: list[str]  # failed or never started
     repeated: list[str]  # ran before, or may have
+    id: str | None = None  # a redrive that names it is refused once the incident or the definition has changed
+    to_verify: list[str] = []  # in doubt, and their `verify` runs first
+    in_doubt: list[str] = []  # a person must settle these first
+    notes: list[str] = []  # on edits that change nothing that will run
 
 
 class Skipped(View):

@@ -120,6 +120,12 @@ class Message(Body):
     body: Json = UNSET
 
 
+Assume = Annotated[
+    Literal["applied", "not-applied"] | None,
+    Meta(description="What became of the actions in doubt that are left once any `verify` has run."),
+]
+
+
 class Redrive(Body, rename={"patch": "with", "start_from": "from"}):
     patch: Annotated[Json, Meta(description="A JSON Merge Patch on the failed action's parameters.")] = UNSET
     input: Annotated[Json, Meta(description="A JSON Merge Patch on the input.")] = UNSET
@@ -127,6 +133,8 @@ class Redrive(Body, rename={"patch": "with", "start_from": "from"}):
     step: Annotated[Name | None, Meta(description="Which action in doubt `output` is for.")] = None
     start_from: Annotated[Name | None, Meta(description="An earlier step, to run anew with all after it.")] = None
     original: Annotated[bool | None, Meta(description="Use the definition that the run had.")] = None
+    assume: Assume = None
+    preview: Annotated[Name | None, Meta(description="A preview's id. It is refused if that is out of date.")] = None
 
 
 class RedriveAll(Redrive):
@@ -163,8 +171,42 @@ class BulkRedrivePage(View):
 
 
 class Rollback(Body):
-    assume: Literal["applied", "not-applied"] | None = None
-    output: Json = UNSET
+    assume: Assume = None
+    output: Annotated[Json, Meta(description="Of the action in doubt, which then counts as applied.")] = UNSET
+    step: Annotated[Name | None, Meta(description="Which action in doubt `output` is for.")] = None
+    original: Annotated[bool | None, Meta(description="Use each `undo` as the run had it.")] = None
+
+
+class RollbackAll(Rollback):
+    """Give `group`, `workflow` or `since`, or say `all`."""
+
+    group: Name | None = None
+    workflow: Name | None = None
+    since: Moment | None = None
+    all: bool | None = None
+    rate: Annotated[float, Meta(ge=1e-6, description="Starts per second.")] | None = None
+
+
+class DismissAll(Body):
+    """Give `group`, `workflow` or `since`, or say `all`."""
+
+    group: Name | None = None
+    workflow: Name | None = None
+    since: Moment | None = None
+    all: bool | None = None
+
+
+class BulkResult(View):
+    """The incidents as a bulk rollback or dismissal has left them, and those that it was refused for."""
+
+    incidents: list[Incident]
+    skipped: list[Skipped]
+
+
+class Settlement(Body):
+    path: Annotated[Name, Meta(description="Of the action, as the incident lists it.")]
+    assume: Literal["applied", "not-applied"]
+    output: Annotated[Json, Meta(description="With `applied`: the output that later steps and its undo see.")] = UNSET
 
 
 class Me(View):

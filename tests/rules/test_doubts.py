@@ -30,7 +30,12 @@ def lab(make, request):
 
 def test_a_redrive_runs_it_again_under_its_key(lab):
     assert [path.rpartition("/")[2] for path in lab.preview().repeated] == ["pay"]
-    assert (lab.redrive().status, len(lab.of("pay")), lab.keys("pay"), len(lab.of("a"))) == ("completed", 2, 1, 1)
+    assert (lab.redrive(assume="not-applied").status, len(lab.of("pay")), lab.keys("pay"), len(lab.of("a"))) == (
+        "completed",
+        2,
+        1,
+        1,
+    )
 
 
 def test_a_supplied_output_finishes_it_and_its_undo_is_then_owed(lab):
@@ -44,7 +49,8 @@ def test_a_supplied_output_finishes_it_and_its_undo_is_then_owed(lab):
 def test_a_rollback_needs_an_assumption(lab, assume, calls):
     with pytest.raises(Refused, match="--assume"):
         lab.rollback()
-    assert (lab.rollback(assume=assume).state, lab.calls) == ("dismissed", calls)
+    output = {"output": "receipt"} if assume == "applied" else {}
+    assert (lab.rollback(assume=assume, **output).resolution, lab.calls) == ("rolled_back", calls)
 
 
 def test_only_a_person_repeats_it(lab):
@@ -90,7 +96,10 @@ def test_with_several_in_doubt_a_person_says_which(make):
     assert lab.run().incidents[0].in_doubt == ["pay[0]", "pay[1]"]
     with pytest.raises(Refused, match="--step"):
         lab.redrive(output=7)
-    assert (lab.redrive(output=7, step="pay[1]").output, lab.calls) == (["pay[0]", 7], ["pay[0]"])
+    with pytest.raises(Refused, match=r"whether pay\[0\] took"):
+        lab.redrive(output=7, step="pay[1]")
+    run = lab.redrive(output=7, step="pay[1]", assume="not-applied")
+    assert (run.output, lab.calls) == (["pay[0]", 7], ["pay[0]"])
 
 
 def test_a_cancel_undoes_nothing_anywhere_while_an_action_is_in_doubt(make):
@@ -120,7 +129,7 @@ def test_a_redrive_ends_the_doubt_of_a_late_attempt_in_an_abandoned_try(make):
     )
     run = lab.run()
     assert (handled(run), run.incidents[0].in_doubt) == ([("bad", "catch"), ("pay", "late")], ["pay"])
-    assert (lab.redrive().incidents[0].in_doubt, lab.calls) == ([], ["pay", "ship", "undo_a"])
+    assert (lab.redrive(assume="not-applied").incidents[0].in_doubt, lab.calls) == ([], ["pay", "ship", "undo_a"])
 
 
 @pytest.mark.parametrize("steps", [A, "{call: child}"])

@@ -197,7 +197,8 @@ def test_a_secret_is_never_stored_or_shown_in_clear(make, monkeypatch):
         child="[{action: x:c, with: '{{ input }}', on_error: break}]",
         alert=alert("watch: all, throttle: 1h"),
     )
-    shown = [lab.run(), lab.preview(), lab.redrive(patch={"more": "canary/one two"}), lab.ask("audit"), told(lab)]
+    shown = [lab.run(), lab.preview(), lab.redrive(patch={"more": "canary/one two"}, assume="not-applied")]
+    shown += [lab.ask("audit"), told(lab)]
     shown += [lab.rollback(assume="not-applied"), lab.ask("runs"), lab.ask("groups", all=True)]
     assert lab.args("u") == {"key": "canary/one two"}
     assert "canary" not in str(shown)

@@ -44,9 +44,9 @@ def test_lists_and_choices_are_kept_and_a_set_is_computed_again(make):
         {"bad[1]": ONCE},
     )
     lab.run(input={"v": 1, "list": ["p", "q"], "kept": 0})
-    run = lab.redrive(input={"v": 2, "list": []})
+    run = lab.redrive(input={"v": 2})
     assert (lab.calls, lab.args("bad[1]")) == (["bad[1]"], {"saw": [2, "q"]})
-    assert (run.input, run.edits) == ({"v": 2, "list": [], "kept": 0}, {"input": {"v": 2, "list": []}})
+    assert (run.input, run.edits) == ({"v": 2, "list": ["p", "q"], "kept": 0}, {"input": {"v": 2}})
 
 
 def test_a_repeat_goes_on_with_its_previous_round(make):

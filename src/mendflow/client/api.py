@@ -224,7 +224,9 @@ class Client:
         return await self.connection.ask(views.Preview, request)
 
     async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
-        request = Request("POST", path("incidents", incident, "redrive"), self._omitting, body=wire.Redrive(**options))
+        request = Request(
+            "POST", path("incidents", incident, "redrive"), self._omitting, wire.Redrive(**options), waits=True
+        )
         run = await self.connection.ask(views.Run, request)
         return await self.wait(run.id) if wait else run
 
@@ -245,15 +247,40 @@ class Client:
             raise Refused(f"Someone stopped the redrive after {bulk.done} incidents", code="INTERRUPTED")
         return [*bulk.runs, *bulk.previews, *bulk.skipped]
 
-    async def rollback(
-        self, incident: str, *, assume: Literal["applied", "not-applied"] | None = None, output: Json = UNSET
+    async def settle(
+        self, incident: str, action: str, /, *, assume: Literal["applied", "not-applied"], output: Json = UNSET
     ) -> views.Incident:
-        body = wire.Rollback(assume=assume, output=output)
-        request = Request("POST", path("incidents", incident, "rollback"), body=body, waits=True)
+        body = wire.Settlement(path=action, assume=assume, output=output)
+        return await self.connection.ask(
+            views.Incident, Request("POST", path("incidents", incident, "settle"), body=body)
+        )
+
+    async def rollback(self, incident: str, **options: Any) -> views.Incident:
+        request = Request("POST", path("incidents", incident, "rollback"), body=wire.Rollback(**options), waits=True)
         return await self.connection.ask(views.Incident, request)
+
+    async def rollback_all(
+        self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **options: Any
+    ) -> list[views.Incident | views.Skipped]:
+        return await self._in_bulk("rollbacks", wire.RollbackAll(all=True, **options), since, on_progress)
 
     async def dismiss(self, incident: str) -> views.Incident:
         return await self.connection.ask(views.Incident, Request("POST", path("incidents", incident, "dismiss")))
+
+    async def dismiss_all(
+        self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **selection: Any
+    ) -> list[views.Incident | views.Skipped]:
+        return await self._in_bulk("dismissals", wire.DismissAll(all=True, **selection), since, on_progress)
+
+    async def _in_bulk(
+        self, route: str, asked: wire.Body, since: float | None, on_progress: Callable[[int, int], None] | None
+    ) -> list[views.Incident | views.Skipped]:
+        body = {name: value for name, value in msgspec.structs.asdict(asked).items() if value is not UNSET}
+        request = Request("POST", await self.at(route), body=body | {"since": moment(since)}, waits=True)
+        result = await self.connection.ask(wire.BulkResult, request)
+        if on_progress is not None:
+            on_progress(*[len(result.incidents) + len(result.skipped)] * 2)
+        return [*result.incidents, *result.skipped]
 
     async def audit(
         self, *, subject: str | None = None, limit: int = 100, before: str | None = None

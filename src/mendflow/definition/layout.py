@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from mendflow.definition.tree import (
+    Action,
     Call,
     Effect,
     Fail,
@@ -48,6 +49,16 @@ def ways(workflow: Workflow) -> dict[str, Way]:
         visit(steps, ())
     workflow.ways = found
     return found
+
+
+def same_effect(old: Workflow, new: Workflow, id: str) -> Effect | None:
+    """The action or call with this id in the new definition, if it still does what it did in the old one."""
+    was, now = (ways(each)[id][-1][0] if id in ways(each) else None for each in (old, new))
+    if isinstance(was, Action) and isinstance(now, Action):
+        return now if was.action == now.action else None
+    if isinstance(was, Call) and isinstance(now, Call):
+        return now if was.workflow.source == now.workflow.source and was.wait == now.wait else None
+    return None
 
 
 def loops_on(way: Way) -> list[Step]:

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from msgspec import UNSET
@@ -32,8 +32,9 @@ from mendflow.engine import incidents as lives
 from mendflow.engine.core import Core
 from mendflow.engine.duties import Duties
 from mendflow.engine.gates import turns
-from mendflow.engine.redrive import bulk, requests, rollback
+from mendflow.engine.redrive import bulk, requests, rollback, settling
 from mendflow.engine.redrive.requests import Options
+from mendflow.engine.redrive.settling import Assumption
 from mendflow.errors import Failure, Refused
 from mendflow.store import audit, incidents, journal, runs, timers
 from mendflow.store.database import Db
@@ -425,7 +426,7 @@ class Engine:
 
         if await missed.is_one(self.core, incident):
             return await missed.preview(self.core, incident, Options(**options))
-        return (await requests.prepare(self.core, incident, Options(**options), reload=True)).preview
+        return (await requests.prepare(self.core, incident, Options(**options), reload=True, dry_run=True)).preview
 
     async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
         """A new run from the failed step on; of missed slots, the last. The options are the fields of `Options`."""
@@ -458,16 +459,51 @@ class Engine:
         others = await bulk.redrive(core, selection, edits, self.actor, rate, dry_run, on_progress, self._largest)
         return [*slots.values(), *(each for each in others if getattr(each, "incident", None) not in slots)]
 
-    async def rollback(
-        self, incident: str, *, assume: Literal["applied", "not-applied"] | None = None, output: Json = UNSET
+    async def settle(
+        self, incident: str, action: str, /, *, assume: Assumption, output: Json = UNSET
     ) -> views.Incident:
-        """Runs the undo steps that are still owed, then dismisses. If one fails, the incident stays open."""
-        await rollback.request(self.core, incident, assume, output, self.actor)
+        """Says whether the action in doubt at that path took effect. Nothing is run; a later answer replaces this."""
+        await settling.settle(self.core, incident, action, assume, output, self.actor)
         return await self.incident(incident)
+
+    async def rollback(self, incident: str, **options: Any) -> views.Incident:
+        """Runs the undo steps that are still owed, then dismisses. If one fails, the incident stays open.
+
+        The options are the fields of `rollback.Options`.
+        """
+        if not (asked := rollback.Options(**options)).original:
+            await requests.refresh(self.core)
+        await rollback.request(self.core, incident, asked, self.actor)
+        return await self.incident(incident)
+
+    async def rollback_all(
+        self,
+        *,
+        group: str | None = None,
+        workflow: str | None = None,
+        since: float | None = None,
+        rate: float | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+        **options: Any,
+    ) -> list[views.Incident | views.Skipped]:
+        """Rolls back each open incident that matches, at most `rate` a second."""
+        selection = bulk.Selection(group, workflow, since)
+        return await bulk.roll_back(self.core, selection, rollback.Options(**options), self.actor, rate, on_progress)
 
     async def dismiss(self, incident: str) -> views.Incident:
         await requests.dismiss(self.core, incident, self.actor)
         return await self.incident(incident)
+
+    async def dismiss_all(
+        self,
+        *,
+        group: str | None = None,
+        workflow: str | None = None,
+        since: float | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> list[views.Incident | views.Skipped]:
+        """Gives up each open incident that matches. Nothing is undone."""
+        return await bulk.dismiss(self.core, bulk.Selection(group, workflow, since), self.actor, on_progress)
 
     async def audit(
         self, *, subject: str | None = None, limit: int = 100, before: str | None = None

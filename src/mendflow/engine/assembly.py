@@ -11,7 +11,7 @@ from mendflow.actions import Actions
 from mendflow.definition.project import Project
 from mendflow.dispatch.contract import Dispatcher
 from mendflow.dispatch.local import LocalDispatcher
-from mendflow.engine import catalog, key_guard, shared_store
+from mendflow.engine import catalog, key_guard, late_results, shared_store
 from mendflow.engine.catalog import Catalog
 from mendflow.engine.core import Core
 from mendflow.engine.services import ActionServices, Worker
@@ -149,7 +149,9 @@ async def forget_key(folder: Path, actor: str) -> None:
 
 async def dismantle(core: Core, grace: float) -> None:
     try:
-        await core.dispatcher.close(grace)
+        await core.dispatcher.close(await late_results.wait_out(core, grace))
+        for waiting in list(core.late_results):
+            waiting.cancel()
         core.watchers.close()
         await core.actions.close()
     finally:

@@ -2,19 +2,27 @@
 
 from collections.abc import Callable
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from mendflow.definition.inputs import input_mistakes
+from mendflow.definition.tree import Workflow
 from mendflow.engine import confidential, ledger
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.redrive import history, rollback
+from mendflow.engine.doubt_lists import place_of
+from mendflow.engine.redrive import history, rollback, settling
+from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.plan import plan
+from mendflow.engine.redrive.refusals import refuse_if_unsettled
 from mendflow.engine.rows import new_run
 from mendflow.errors import Failed, Failure, Refused
 from mendflow.interpreter.host import ChildRequest
-from mendflow.interpreter.records import Edits, Outcome
+from mendflow.interpreter.records import Edits, Entries, Outcome, Reopened
 from mendflow.store import messages, runs
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential
 from mendflow.store.runs import RunRow
+from mendflow.values import Json
 
 DEEPEST = 32
 
@@ -43,7 +51,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
             depth=parent.depth + 1,
             error_handler_for=parent.error_handler_for,
         )
-        seed = plan(past, workflow, row.id, edits).entries if past else {}
+        seed = _continued(core, past, workflow, row.id, edits, request.input) if past else {}
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     if past is not None:
@@ -59,11 +67,26 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
     return row.id, insert
 
 
-async def asking(core: Core, child: str, request: str) -> Callable[[Tx], object]:
+def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, input: Json) -> Entries:
+    """The journal of a child that goes on from an earlier one."""
+    if edits.target is not None:  # a redrive of format 3 has its answers in its edits
+        settling.give(past, {place_of(edits.target): settling.answer(edits.target, True, edits.output)})
+        edits = replace(edits, output=UNSET)
+    if edits.by_person:
+        settling.give(past, {place_of(doubt): settling.answer(doubt, False) for doubt in past.unsettled(core.now())})
+    refuse_if_unsettled(past, [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())])
+    return plan(past, workflow, run, edits, input).entries
+
+
+async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:
+    """The work that asks a child to stop or to roll back. `reopened` is the rollback that its parent is in."""
     if request != "rollback":
         return lambda tx: tx.poke(child, ask=request)
-    changes = rollback.make_due(await history.recall(core, child))
-    return lambda tx: rollback.reopen(tx, child, None, changes)
+    try:
+        changes = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {})
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+    return lambda tx: rollback.ask_child(tx, child, changes)
 
 
 def outcome(core: Core, db: Db, child: str) -> Outcome | None:

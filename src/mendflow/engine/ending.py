@@ -2,27 +2,22 @@
 
 import msgspec
 
-from mendflow.engine import error_workflows, incidents, ledger, nexus, stuck
+from mendflow.engine import error_workflows, incidents, nexus, stuck
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.error_workflows import AtHand
 from mendflow.engine.gates import pausing
 from mendflow.engine.incidents import Trouble
 from mendflow.engine.notifications import events
 from mendflow.engine.recorder import Recorder
-from mendflow.errors import Failure
-from mendflow.interpreter.records import Doubt, Outcome, Spot, Started
+from mendflow.interpreter.records import Outcome
 from mendflow.store import incidents as incident_rows
-from mendflow.store import journal, runs
+from mendflow.store import runs
 from mendflow.store.packing import is_confidential
 from mendflow.store.runs import RunRow
-
-TERMINATED = Failure("TerminatedError", "The run was terminated", "terminated")
 
 
 async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, at_hand: AtHand | None) -> Tx:
     rolled_back = row.ended_at is not None
-    if outcome.status == "terminated" and row.awaited:
-        outcome.doubts = await _cut_off(core, row, recorder)
     troubles = [] if row.awaited or rolled_back else _troubles(row, outcome)
     await error_workflows.prepare(core, row, troubles, recorder.commit, at_hand)
     ended = msgspec.structs.replace(row, asked=None)
@@ -39,16 +34,15 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
         tx.changed.append(row.id)
         if row.awaited and row.parent is not None:
             tx.poke(row.parent, topic=row.id)
-        if outcome.status == "terminated":
-            for child in runs.open_children(tx.db, row.id):
-                tx.poke(child.id, ask="terminate")
         if row.faults:
             stuck.resolve(tx, row)
         redriven = incident_rows.get(tx.db, row.incident) if row.incident else None
         if rolled_back and redriven is not None:
             incidents.after_rollback(tx, redriven, outcome, row.family)
+        elif redriven is not None and outcome.status == "terminated":
+            incidents.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
         elif troubles or redriven is not None:
-            incidents.after_run(tx, row, troubles, redriven)
+            incidents.after_run(tx, ended, troubles, redriven)
         if not rolled_back:
             _count(tx, ended, troubles)
             _consequences(tx, ended)
@@ -106,20 +100,3 @@ def _troubles(row: RunRow, outcome: Outcome) -> list[Trouble]:
         return [Trouble("failed", row.workflow, row.id, outcome.error, outcome.doubts)]
     parks = outcome.parks if outcome.status == "warning" else []
     return [Trouble("incomplete", park.workflow, park.run, park.error, park.doubts, park) for park in parks]
-
-
-async def _cut_off(core: Core, row: RunRow, recorder: Recorder) -> list[Doubt]:
-    """What a terminated child leaves in doubt, so that no redrive of its parent repeats it unasked."""
-    await recorder.commit()
-    kinds = ["started", "ended", "doubted"]
-    found = await core.store.read(lambda db: ledger.entries(core.unpacker(db), journal.of_kinds(db, row.id, kinds)))
-    doubts = [doubt for record in found.values() for doubt in getattr(record, "doubts", ())]
-    for spot, record in found.items():
-        if (
-            isinstance(record, Started)
-            and record.since is not None
-            and Spot(spot.scope, f"{spot.key}:end") not in found
-        ):
-            error = TERMINATED.but(step=spot.step, path=spot.path, outcome_unknown=True)
-            doubts.append(Doubt(row.id, spot, False, error))
-    return doubts

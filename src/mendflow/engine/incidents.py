@@ -3,7 +3,7 @@
 import msgspec
 
 from mendflow.definition.tree import Workflow
-from mendflow.engine import alerts, confidential
+from mendflow.engine import alerts, confidential, doubt_lists
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.grouping import group_of
 from mendflow.engine.notifications import events, watching
@@ -11,11 +11,11 @@ from mendflow.engine.viewing import masked
 from mendflow.errors import Failure, Refused
 from mendflow.interpreter import retry
 from mendflow.interpreter.records import Doubt, Outcome, Park
-from mendflow.store import incidents, timers
+from mendflow.store import incidents, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.runs import RunRow
-from mendflow.values import Json, encode, new_id
+from mendflow.values import Json, new_id
 from mendflow.views import Resolution
 
 REDRIVE_TIMER = "redrive"
@@ -55,6 +55,10 @@ def free(core: Core, db: Db, id: str) -> IncidentRow:
     return row
 
 
+def changed(id: str) -> Refused:
+    return Refused(f"Incident {id} has just changed; look at it again", code="FAILED_PRECONDITION")
+
+
 def park_of(core: Core, db: Db, row: IncidentRow) -> Park | None:
     return msgspec.convert(core.unpacker(db).unpack(row.detail), Park) if row.kind == "incomplete" else None
 
@@ -75,17 +79,18 @@ def open_one(
         step=error.step,
         path=error.path,
         error=tx.seal(error),
-        in_doubt=_paths(trouble.doubts),
+        in_doubt=doubt_lists.encoded(tx.core, tx.db, trouble.doubts),
         detail=None if trouble.detail is None else tx.seal(trouble.detail, trouble.run),
         created_at=kept.created_at if kept else tx.now,
         redrives=kept.redrives if kept else 0,
     )
     policy = trouble.detail.redrive if isinstance(trouble.detail, Park) else None
-    if policy is not None and row.redrives < policy.attempts and all(doubt.idempotent for doubt in trouble.doubts):
+    is_safe = all(doubt.is_repeatable(tx.now) for doubt in trouble.doubts)
+    if policy is not None and row.redrives < policy.attempts and is_safe:
         row.state = "retrying"
         row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), trouble.error.retry_after or 0)
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
-    _save(tx, row)
+    save(tx, row)
     if kept is None or kept.grp != row.grp:
         events.after_joining(tx, row, error, handled=bool(trouble.handlers))
         if kept is not None:
@@ -106,7 +111,8 @@ def shown(core: Core, trouble: Trouble) -> Failure:
     return trouble.shown
 
 
-def _save(tx: Tx, row: IncidentRow) -> None:
+def save(tx: Tx, row: IncidentRow) -> None:
+    """Stores it, and tells whoever watches."""
     incidents.save(tx.db, row)
     tx.incidents.append(row)
     tx.changed.append(row.id)
@@ -117,7 +123,7 @@ def close(tx: Tx, row: IncidentRow, resolution: Resolution, family: str | None) 
     row.state = "resolved" if resolution in ("redriven", "recovered") else "dismissed"
     row.resolution, row.closed_at, row.busy = resolution, tx.now, None
     stop_retrying(tx, row)
-    _save(tx, row)
+    save(tx, row)
     tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
     alerts.after_closing(tx, row, family)
     events.after_leaving(tx, row)
@@ -136,7 +142,29 @@ def after_run(tx: Tx, run: RunRow, troubles: list[Trouble], redriven: IncidentRo
         open_one(tx, trouble, run.family, run.id, redriven if again else None)
         redriven = None if again else redriven
     if redriven is not None:
-        close(tx, redriven, "redriven", run.family)
+        close(tx, redriven, "cancelled" if run.status == "cancelled" else "redriven", run.family)
+
+
+def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Doubt]) -> None:
+    """It is open again, with that run as its own. That run knows its parked scope, if it had one."""
+    row.kind, row.state, row.busy, row.run, row.top, row.detail = "failed", "open", None, run, None, None
+    row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
+    save(tx, row)
+    tx.news.due = True  # a sequential workflow may have waited for its parked work
+
+
+def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
+    """Shows answers that no request brought, on the open incidents of that run and of the runs that called it."""
+    above = [run]
+    while (row := runs.get(tx.db, above[-1])) is not None and row.awaited and row.parent is not None:
+        above.append(row.parent)
+    for id in above:
+        above += runs.redrives_of(tx.db, id)
+    for incident in {each.id: each for id in above for each in incidents.of_run(tx.db, id)}.values():
+        listed = incident.in_doubt if incident.closed_at else doubt_lists.answered(incident.in_doubt, answers)
+        if listed != incident.in_doubt:
+            incident.in_doubt = listed
+            save(tx, incident)
 
 
 def after_rollback(tx: Tx, row: IncidentRow, outcome: Outcome, family: str) -> None:
@@ -144,10 +172,9 @@ def after_rollback(tx: Tx, row: IncidentRow, outcome: Outcome, family: str) -> N
         return close(tx, row, "rolled_back", family)
     row.busy, row.state = None, "open"
     row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, outcome.undo_error)))
-    row.in_doubt = _paths(outcome.doubts)
-    _save(tx, row)
+    own = park_of(tx.core, tx.db, row)
+    others = {doubt_lists.place_of(doubt) for park in outcome.parks if own and park != own for doubt in park.doubts}
+    doubts = [doubt for doubt in outcome.doubts if doubt_lists.place_of(doubt) not in others]
+    row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
+    save(tx, row)
     return None
-
-
-def _paths(doubts: list[Doubt]) -> str:
-    return encode([doubt.spot.path for doubt in doubts]).decode()

@@ -3,16 +3,29 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Literal
 
 import msgspec
 
+from mendflow.actions.connections import queue_for
 from mendflow.attempt import Context
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.layout import has_loops
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine import children, confidential, datastore, ending, ledger, stuck
+from mendflow.engine import (
+    children,
+    confidential,
+    datastore,
+    ending,
+    incidents,
+    late_results,
+    ledger,
+    stuck,
+    termination,
+)
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.doubt_lists import answer_spot
 from mendflow.engine.error_workflows import AtHand
 from mendflow.engine.gates.hosts import AttemptGate
 from mendflow.engine.recorder import Recorder
@@ -21,11 +34,11 @@ from mendflow.engine.viewing import JustEnded, run_url
 from mendflow.errors import Failed, Failure, Unavailable
 from mendflow.interpreter.host import MESSAGES, ChildRequest, Gate, PendingWork, Performer
 from mendflow.interpreter.journal import Page, R
-from mendflow.interpreter.records import Outcome, Record, Spot, Taken
+from mendflow.interpreter.records import Answer, Outcome, Record, Reopened, Spot, Taken
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.strands import Leave
 from mendflow.store import journal, messages, runs
-from mendflow.store.database import Db
+from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import Known, is_confidential, lies_apart
 from mendflow.store.runs import LostFence, Poked, RunRow
 from mendflow.values import Json
@@ -66,7 +79,12 @@ class LiveRun:
                     raise self._interpreter.strands.fault from None
                 if self.row.asked != "terminate":
                     return await self._release()
-                outcome = Outcome(status="terminated", error=ending.TERMINATED)
+                await self.commit()
+                if await self.core.store.read(lambda db: termination.living_children(db, self.row.id)):
+                    self.stage(lambda tx: termination.pass_on(tx, self.row))
+                    await self.commit()
+                    return None
+                outcome = await termination.conclude(self.core, self.row, self.page)
             at_hand = AtHand(self.given["input"], self.page) if self.given and not has_loops(self.workflow) else None
             transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
             if at_hand is not None:
@@ -115,9 +133,20 @@ class LiveRun:
         if self._leaving:
             interpreter.strands.leave()
         try:
-            return await (interpreter.roll_back() if row.asked == "rollback" else interpreter.run())
+            return await (self._reopen(interpreter) if row.asked == "rollback" else interpreter.run())
         finally:
             row.errors = interpreter.errors
+
+    async def _reopen(self, interpreter: Interpreter) -> Outcome:
+        request = self.page.get(":reopened") or Reopened()
+        current = await self.core.catalog.version(request.version or self.row.version)
+        outcome = await interpreter.reopen(request, current)
+        if request.verify:
+            answers = dict(await self.find(Answer))
+            found = {(self.row.id, spot): answers.get(answer_spot(spot)) for spot in request.verify}
+            given = {place: answer for place, answer in found.items() if answer and answer.state == "given"}
+            self.stage(lambda tx: incidents.enter_answers(tx, self.row.id, given))
+        return outcome
 
     async def _recall(self) -> dict[str, Json]:
         core, row = self.core, self.row
@@ -125,7 +154,7 @@ class LiveRun:
         if is_new and row.request is None and not lies_apart(row.input):
             return {"input": await core.unpack(row.input), "request": None}
 
-        is_large_body = row.request is not None and lies_apart(row.input)
+        is_large_body = row.request is not None and row.ended_at is None and lies_apart(row.input)
         decoder = msgspec.Raw if is_large_body and not reads_input(self.workflow) else None
 
         def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
@@ -189,6 +218,10 @@ class LiveRun:
         core = self.core
         return await core.store.read(lambda db: ledger.page(core.sharing_unpacker(db), db, self.row.id, scope))
 
+    async def stored(self, spot: Spot) -> Record | None:
+        found: Record | None = await self.core.store.read(lambda db: ledger.record(self.core, db, self.row.id, spot))
+        return found
+
     async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
         await self.commit()
         kinds = [ledger.kind_of(kind)]
@@ -216,6 +249,8 @@ class LiveRun:
             self._interpreter.strands.leave_if_idle()
 
     def performer(self, step: Action) -> Performer:
+        if self.row.ended_at is not None and (request := self.page.get(":reopened")) and request.by_person:
+            return partial(self._perform_or_fail, step)
         injected = self.workflow.source.get("fail")
         if injected is None or injected["step"] != step.id or self.row.redrive_of is not None:
             return self.core.performer(step)
@@ -224,6 +259,25 @@ class LiveRun:
             raise Failed(msgspec.convert(injected, Failure))
 
         return failing
+
+    async def _perform_or_fail(self, step: Action, params: Json, context: Context) -> object:
+        """A person waits for this, and can do nothing else with the incident meanwhile. So it must not get stuck."""
+        try:
+            return await self.core.performer(step)(params, context)
+        except StoreError:
+            raise
+        except Unavailable as error:
+            raise Failed(Failure("UnavailableError", str(error), "server")) from None
+
+    def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+        return queue_for(step.action, params)
+
+    def outlive(self, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
+        late_results.follow(self.core, self.row, self.recorder, spot, key, attempt)
+
+    async def has_thread(self, key: str) -> bool:
+        await self.commit()
+        return await late_results.is_awaited(self.core, key)
 
     def gate(self, step: Action, params: Json) -> Gate | None:
         settings = self.core.catalog.settings
@@ -252,7 +306,7 @@ class LiveRun:
 
     async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
         self._child_started_at = asyncio.get_running_loop().time()
-        self.stage(await children.asking(self.core, child, request))
+        self.stage(await children.asking(self.core, child, request, self.page.get(":reopened")))
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         return self.core.store.read(lambda db: children.outcome(self.core, db, child))

@@ -67,7 +67,7 @@ def _step(run: views.Run, scope: str, key: str, page: Page) -> views.Step:
         id=id,
         path=id + scope,
         status=status,
-        output=decision.value if decision else ended and ended.value,
+        output=ended and (decision if decision and ended.error else ended).value,
         error=error(ended.error) if ended and ended.error else None,
         attempts=attempts,
         input=started.value if started and (attempts or started.child) else None,

@@ -9,7 +9,7 @@ import msgspec
 from mendflow import reports, views
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Effect, Workflow
-from mendflow.engine import confidential, ledger
+from mendflow.engine import confidential, doubt_lists, ledger
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.step_views import Page, add_steps
 from mendflow.engine.step_views import error as error
@@ -22,7 +22,7 @@ from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
 from mendflow.store.runs import RunRow
-from mendflow.values import Json, decode, decoder, encode
+from mendflow.values import Json, decoder, encode
 
 _decode_failure = decoder(Failure).decode
 _SHOWN_KINDS = ("started", "attempt", "ended", "decision", "owed", "edited")
@@ -66,6 +66,7 @@ def failure(core: Core, db: Db, packed: bytes | None, run: str | None = None, wo
 def incident(core: Core, row: IncidentRow) -> views.Incident:
     cause = masked(core, _decode_failure(unseal(core.vault, row.error)))
     hidden = row.kind in ("failed", "incomplete") and core.is_confidential(row.run, row.workflow)
+    doubts = doubt_lists.shown(row.in_doubt, core.now())
     return views.Incident(
         id=row.id,
         kind=row.kind,  # type: ignore[arg-type]
@@ -76,7 +77,8 @@ def incident(core: Core, row: IncidentRow) -> views.Incident:
         step=row.step,
         path=row.path,
         error=error(confidential.failure(cause) if hidden else cause),
-        in_doubt=decode(row.in_doubt),
+        in_doubt=[each.path for each in doubts if each.answer is None],
+        doubts=doubts,
         created_at=moment(row.created_at),
         retry_at=moment(row.retry_at) if row.retry_at else None,
         closed_at=moment(row.closed_at) if row.closed_at else None,

@@ -1,127 +1,264 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
-from mendflow.attempt import Context, Pending
+from mendflow.attempt import Context, Pending, uuid_of
+from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.errors import Failed, Failure
-from mendflow.interpreter import cleanup, doubts, effects, pending, retry
+from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
 from mendflow.interpreter.flight import fly
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.host import Gate
-from mendflow.interpreter.records import Doubt, Ended, Started
+from mendflow.interpreter.records import Answer, Doubt, Ended, Started
 from mendflow.interpreter.strands import Leave
 from mendflow.interpreter.walk import Walk
-from mendflow.values import decode
+from mendflow.values import Json, decode, new_id
 
 MOST_CRASHES = 3
 
 _CRASH = Failure("CrashError", "The process ended in the middle of the attempt", "server", outcome_unknown=True)
+_CUT_OFF = Failure("CancelledError", "An attempt was cut off", "cancelled", outcome_unknown=True)
 _NOT_REPEATED = "It may have taken effect, so it is not tried again"
-_ADVICE = "; if repeating it is safe, set `idempotent: true`"
+_ADVICE = "; if repeating it is safe, set `idempotent: true`, or else add a `verify` that finds out"
+_NOT_VERIFIED = ": its `verify` could not tell, and it does not have `idempotent: true`"
+_KEY_EXPIRED = ": after 24 hours a service may have forgotten its key, so `idempotent: true` gives way to `verify`"
 
 
 async def action(walk: Walk, frame: Frame, step: Action) -> Result:
-    host, page, key = walk.host, frame.page, frame.key
-    performer = host.performer(step)
-    carry = page.get(key + ":carry")
-    started: Started | None = page.get(key)
-    try:
-        params = effects.parameters(walk, frame, step, carry)
-        data = walk.encoded(params, "input")
-    except Failed as failed:
-        if started is None or started.since is None:
-            raise
-        # An attempt was cut off, and now a secret is gone: its outcome is still unknown.
-        error = retry.note_failure(walk, frame, started, failed.failure.after(_CRASH).but(outcome_unknown=True))
-        doubts.note(walk, frame, [Doubt(walk.run_id, frame.spot, False, error)])
-        raise Failed(error) from None
-    if started is None:
-        shown = params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
-        started = effects.begin(walk, frame, shown, carry)
-    idempotent = step.idempotent(params)
-    reverted = not walk.workflow.auto_commit and cleanup.is_reverted(frame, params)
-    expendable = idempotent and not step.undo and not reverted
-    identity = f"{started.salt or walk.run_id} {page.scope} {key}"
-    gate = host.gate(step, params)
-
-    if started.since is not None and started.pending is None:
-        _after_failure(walk, frame, started, _CRASH, idempotent)
+    """Tries the action until it has happened or fails for good. `verify` settles an outcome that stays unknown."""
+    attempts = _Attempts(walk, frame, step)
+    started = attempts.started
     while True:
-        context = Context(walk.run_id, frame.path, started.used + 1, identity, started.heartbeat)
-        if started.pending is None:
-            if (started.failures or gate is not None) and (
-                halt := await _ready(walk, frame, started, gate, expendable)
-            ):
-                return halt
-            release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
+        if started.verifying is None:
             try:
-                started.since = host.now()
-                page.put(key, started)
-                await host.commit()
-                outcome = await fly(walk, frame, started, performer, decode(data), context, idempotent, expendable)
-            finally:
-                if release is not None:
-                    release()
-            if gate is not None and type(outcome) is not Unwind:
-                gate.report(outcome if type(outcome) is Failure else None)
-            if type(outcome) is Pending:
-                started.pending, started.until, started.crashes = outcome.token, None, 0
-                page.put(key, started)
-        if started.pending is not None:
-            outcome = await pending.see_through(walk, frame, started, params, context, expendable)
-        if type(outcome) is Unwind:
+                outcome = await attempts.carry_out()
+            except Failed as failed:
+                attempts.verify_or_fail(failed.failure)
+            else:
+                if type(outcome) is not Unwind:
+                    return attempts.finish(outcome)
+                if attempts.expendable or not attempts.can_verify():
+                    return outcome
+                attempts.verify_or_fail(attempts.last_error())
+        answer = await attempts.verify()
+        if answer.applied:
+            return attempts.finish(answer.value)
+        attempts.retry_or_fail(answer.doubt.error.but(outcome_unknown=False))
+
+
+class _Attempts:
+    """One entry into an action. All that must outlive a crash is in its `Started` record."""
+
+    __slots__ = (
+        "data",
+        "expendable",
+        "frame",
+        "idempotent",
+        "logs",
+        "params",
+        "performer",
+        "reverted",
+        "seed",
+        "started",
+        "step",
+        "walk",
+    )
+
+    def __init__(self, walk: Walk, frame: Frame, step: Action) -> None:
+        self.walk, self.frame, self.step = walk, frame, step
+        self.performer = walk.host.performer(step)
+        self.logs: list[Json] | None = None
+        self.started: Started = self._begin()
+        self.seed = keys.seed(walk.run_id, frame.page.scope, frame.key, self.started)
+        self.idempotent = step.idempotent(self.params)
+        self.reverted = not walk.workflow.auto_commit and cleanup.is_reverted(frame, self.params)
+        self.expendable = self.idempotent and not step.undo and not self.reverted  # a halt need not await it
+
+    def _begin(self) -> Started:
+        walk, frame, step = self.walk, self.frame, self.step
+        carry, started = frame.page.get(frame.key + ":carry"), frame.page.get(frame.key)
+        try:
+            self.params = effects.parameters(walk, frame, step, carry)
+            self.data = walk.encoded(self.params, "input")
+        except Failed as failed:
+            raise Failed(self._without_parameters(started, failed.failure)) from None
+        if started is not None and not started.reopened:
+            return started  # type: ignore[no-any-return]
+        shown = self.params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
+        if started is None:
+            return effects.begin(walk, frame, shown, carry)
+        if shown != started.value and started.unknown_since is None:
+            started.salt = new_id()  # a person has mended this undo step's parameters
+        started.value, started.reopened = shown, False
+        return frame.page.put(frame.key, started)  # type: ignore[no-any-return]
+
+    def _without_parameters(self, started: Started | None, error: Failure) -> Failure:
+        """The step's error when its parameters cannot be computed, as when a secret is gone after a crash."""
+        walk, frame = self.walk, self.frame
+        if started is None or started.since is None:
+            earlier = started or frame.page.get(frame.key + ":carry")
+            return error.but(outcome_unknown=earlier is not None and earlier.unknown_since is not None)
+        started.unknown_since = started.unknown_since or started.since
+        key = uuid_of(keys.seed(walk.run_id, frame.page.scope, frame.key, started))
+        error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
+        doubts.note(walk, frame, [Doubt(walk.run_id, frame.spot, False, error)])
+        return error
+
+    # Attempts
+
+    async def carry_out(self) -> Result:
+        """Makes attempts until one gives an output or a halt comes. Raises `Failed` if no further one may follow."""
+        walk, frame, started = self.walk, self.frame, self.started
+        gate = walk.host.gate(self.step, self.params)
+        if started.since is not None and started.pending is None:
+            self._after_failure(_CRASH)
+        while True:
+            context = Context(walk.run_id, frame.path, started.used + 1, self.seed, started.heartbeat)
+            if started.pending is None:
+                if (started.failures or gate is not None) and (
+                    halt := await admission.wait_until_ready(walk, frame, started, gate, self.expendable)
+                ):
+                    return halt
+                outcome = await self._attempt(context)
+                if gate is not None and type(outcome) is not Unwind:
+                    gate.report(outcome if type(outcome) is Failure else None)
+                if type(outcome) is Pending:
+                    started.pending, started.until, started.crashes = outcome.token, None, 0
+                    frame.page.put(frame.key, started)
+            if started.pending is not None:
+                outcome = await pending.see_through(walk, frame, started, self.params, context, self.expendable)
+            self.logs = context.logs
+            if type(outcome) is not Failure:
+                return outcome
+            self._after_failure(outcome)
+
+    async def _attempt(self, context: Context) -> Result | Failure | Pending:
+        """Marks one attempt as started, on disk, and makes it."""
+        walk, frame, started, host = self.walk, self.frame, self.started, self.walk.host
+        if started.unknown_since is not None:
+            if not self._is_repeatable():
+                raise Failed(self.last_error())
+            context.outcome_unknown, context.is_last = True, started.used + 1 >= self.step.retry.attempts
+        queue = host.connections(self.step, self.params)
+        if queue is not None and (halt := await admission.take_connection(walk, frame, started, queue)):
+            return halt
+        release = None
+        try:
+            release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
+            started.since = host.now()
+            frame.page.put(frame.key, started)
+            await host.commit()
+            outcome = await fly(walk, frame, started, self.performer, decode(self.data), context, self.expendable)
+            if type(outcome) is Unwind:
+                self._note_unknown(_CUT_OFF)
             return outcome
-        if type(outcome) is not Failure:
-            break
-        _after_failure(walk, frame, started, outcome, idempotent, context)
+        except Leave:
+            if self.idempotent:  # no crash is held against it
+                self._note_unknown(_CUT_OFF)
+                started.since = None
+            raise
+        finally:
+            if queue is not None:
+                queue.release()
+            if release is not None:
+                release()
 
-    ended = page.put(key + ":end", Ended(at=host.now(), value=outcome, logs=context.logs or None))
-    if walk.tally.doubts:
+    def _after_failure(self, error: Failure) -> None:
+        """Records a failed attempt. Returns if another is to follow."""
+        started, began = self.started, self.started.since
+        crashed = error.type == "CrashError" and error.kind == "server"
+        started.crashes = started.crashes + 1 if crashed else 0
+        if started.crashes == MOST_CRASHES:
+            error = error.but(message=f"{error.message.rstrip('.')}, {MOST_CRASHES} times in a row")
+        if started.unknown_since is not None:
+            error = error.but(outcome_unknown=True)
+        error = retry.note_failure(self.walk, self.frame, started, error, self.logs, uuid_of(self.seed))
+        self.logs = None
+        started.used += not crashed
+        if error.outcome_unknown:
+            self._note_unknown(error, began)
+            if not self._is_repeatable():
+                raise Failed(error)
+        self._schedule(error)
+
+    def _schedule(self, error: Failure) -> None:
+        if self.started.crashes == MOST_CRASHES:
+            raise Failed(error)
+        if not self.started.crashes:
+            retry.schedule(self.walk, self.frame, self.started, error)
+
+    def finish(self, output: Json) -> Json:
+        """Records that the action has happened, and what a rollback then owes."""
+        walk, frame = self.walk, self.frame
+        ended = frame.page.put(frame.key + ":end", Ended(at=walk.host.now(), value=output, logs=self.logs or None))
+        if walk.tally.doubts:
+            doubts.settle(walk, frame)
+        if self.step.undo:
+            cleanup.owe_undo(walk, frame, ended)
+        elif self.reverted:
+            cleanup.owe(walk, frame, receipt=uuid_of(self.seed))
+        return output
+
+    # Unknown outcomes
+
+    def _note_unknown(self, error: Failure, began: float | None = None) -> None:
+        started = self.started
+        started.unknown_since = started.unknown_since or began or started.since or self.walk.host.now()
+        self.frame.page.put(self.frame.key, started)
+        if (doubt := self._doubt(error)).matters:
+            doubts.note(self.walk, self.frame, [doubt])
+
+    def _doubt(self, error: Failure) -> Doubt:
+        step, frame, since = self.step, self.frame, self.started.unknown_since
+        expires = since and since + doubts.KEY_LIFE if sends_key(step.action, self.params) else None
+        error = error.but(step=step.id, path=frame.path, outcome_unknown=True, idempotency_key=uuid_of(self.seed))
+        return Doubt(self.walk.run_id, frame.spot, self.idempotent, error, "", bool(step.undo), expires)
+
+    def _is_repeatable(self) -> bool:
+        return self._doubt(_CUT_OFF).is_repeatable(self.walk.host.now())
+
+    def last_error(self) -> Failure:
+        last = self.frame.page.get(f"{self.frame.key}:{self.started.failures}")
+        return last.error if last else _CUT_OFF
+
+    def can_verify(self) -> bool:
+        return self.step.verify is not None and self.started.unknown_since is not None
+
+    def verify_or_fail(self, error: Failure) -> None:
+        """Returns if the step's `verify` is to run next."""
+        if not self.can_verify():
+            raise Failed(self._final(error))
+        self.started.verifying = error
+        self.frame.page.put(self.frame.key, self.started)
+
+    async def verify(self) -> Answer:
+        """Runs the step's `verify`. Raises `Failed` if that cannot tell."""
+        walk, frame, started = self.walk, self.frame, self.started
+        assert started.verifying is not None
+        error = started.verifying
+        answer = await verification.find_out(walk, frame, self._doubt(error), str(started.failures))
+        started.verifying = None
+        frame.page.put(frame.key, started)
+        if answer is None:
+            raise Failed(self._final(error))
+        answer.state, started.unknown_since = "used", None
         doubts.settle(walk, frame)
-    if step.undo:
-        cleanup.owe_undo(walk, frame, ended)
-    elif reverted:
-        cleanup.owe(walk, frame, receipt=context.idempotency_key)
-    return outcome
+        return frame.page.put(f"{frame.key}:answer", answer)
 
+    def retry_or_fail(self, error: Failure) -> None:
+        """After `verify` has found that nothing happened. Returns if another attempt is to follow."""
+        if self.frame.halted():
+            raise Failed(error)
+        try:
+            self._schedule(error)
+        except Failed as failed:
+            raise Failed(self._final(failed.failure)) from None
 
-async def _ready(walk: Walk, frame: Frame, started: Started, gate: Gate | None, expendable: bool) -> Unwind | None:
-    """Waits out the backoff and the gate. After a crash there is no backoff, and even a halt awaits the outcome."""
-    step: Action = frame.step
-    if started.crashes:
-        if expendable and (halt := frame.halted()):
-            return halt
-    elif started.until is not None and (halt := await walk.strands.wait(frame, started.until)):
-        return halt
-    latest = retry.deadline(step, started)
-    limits = {"total": latest, "queue": step.timeout.queue and (started.until or started.at) + step.timeout.queue}
-    if latest is not None and walk.host.now() >= latest:
-        raise Failed(retry.timed_out(frame, started, "total", in_flight=False))
-    while gate is not None and (again := await gate.admit()) is not None:
-        for which, limit in limits.items():
-            if limit is not None and walk.host.now() >= limit:
-                raise Failed(retry.timed_out(frame, started, which, in_flight=False))
-        if halt := await walk.strands.wait(frame, min([again, *filter(None, limits.values())])):
-            return halt
-    if walk.strands.leaving:
-        raise Leave
-    return None
-
-
-def _after_failure(
-    walk: Walk, frame: Frame, started: Started, error: Failure, idempotent: bool, context: Context | None = None
-) -> None:
-    """Returns if another attempt is to follow."""
-    crashed = error.type == "CrashError" and error.kind == "server"
-    started.crashes = started.crashes + 1 if crashed else 0
-    if error.outcome_unknown and not idempotent:
-        advice = "" if walk.workflow.source.get("fileless") else _ADVICE
-        error = error.but(message=f"{error.message.rstrip('.')}. {_NOT_REPEATED}{advice}")
-    elif started.crashes == MOST_CRASHES:
-        error = error.but(message=f"{error.message.rstrip('.')}, {MOST_CRASHES} times in a row")
-    error = retry.note_failure(walk, frame, started, error, context and context.logs)
-    if error.outcome_unknown and (frame.step.undo or not idempotent):
-        doubts.note(walk, frame, [Doubt(walk.run_id, frame.spot, idempotent, error)])
-    if (error.outcome_unknown and not idempotent) or started.crashes == MOST_CRASHES:
-        raise Failed(error)
-    if not crashed:
-        retry.schedule(walk, frame, started, error)
+    def _final(self, error: Failure) -> Failure:
+        """The error that the step fails with."""
+        if self.started.unknown_since is None:
+            return error.but(idempotency_key=uuid_of(self.seed))
+        if not self._is_repeatable():
+            why = _KEY_EXPIRED if self.idempotent else _NOT_VERIFIED if self.step.verify else _ADVICE
+            why = "" if self.walk.workflow.source.get("fileless") else why
+            error = error.but(message=f"{error.message.rstrip('.')}. {_NOT_REPEATED}{why}")
+        self._note_unknown(error)
+        return self._doubt(error).error

@@ -41,7 +41,8 @@ async def call(walk: Walk, frame: Frame, step: Call) -> Result:
         else:
             error = _child_failed(workflow, started, outcome.status, outcome.error, bool(outcome.doubts))
         error = retry.note_failure(walk, frame, started, error)
-        if outcome.undo_error is not None or any(not doubt.idempotent for doubt in outcome.doubts):
+        started.used += 1
+        if outcome.undo_error is not None or not all(doubt.is_repeatable(walk.host.now()) for doubt in outcome.doubts):
             raise Failed(error)
         retry.schedule(walk, frame, started, error)
 
@@ -71,7 +72,7 @@ def _inherit(walk: Walk, frame: Frame, started: Started, outcome: Outcome) -> No
     for slot in ("doubt", "children", "owed"):
         frame.page.drop(f"{frame.key}:{slot}")
     if outcome.doubts:
-        doubts.note(walk, frame, outcome.doubts)
+        doubts.inherit(walk, frame, outcome.doubts)
     if outcome.parks:
         frame.page.put(f"{frame.key}:children", Parked(parks=outcome.parks))
         walk.count().parks = True

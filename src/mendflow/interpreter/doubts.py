@@ -1,15 +1,27 @@
 """Actions of which nobody knows whether they took effect. While there is one, nothing is undone."""
 
+from msgspec.structs import replace
+
 from mendflow.definition.layout import data_read
 from mendflow.interpreter.frames import Frame
 from mendflow.interpreter.records import Doubt, Doubted
 from mendflow.interpreter.walk import Walk
 
+KEY_LIFE = 24 * 3600  # how long a service is trusted to keep an idempotency key
+THREAD_PATIENCE = 300  # how long a thread that outlived its timeout is waited for
+_SECONDS_BETWEEN_LOOKS = 0.25
+
 
 def note(walk: Walk, frame: Frame, doubts: list[Doubt]) -> None:
     seen = {name: frame.names[name] for name in data_read(frame.step.undo)}
-    frame.page.put(f"{frame.key}:doubt", Doubted(doubts=doubts, value=seen))
+    started = frame.page.get(frame.key)  # so that doubts are listed in the order in which their steps began
+    frame.page.put(f"{frame.key}:doubt", Doubted(seq=started.seq if started else 0, doubts=doubts, value=seen))
     walk.count().doubts = True
+
+
+def inherit(walk: Walk, frame: Frame, doubts: list[Doubt]) -> None:
+    """Notes a child's doubts on the call that started it."""
+    note(walk, frame, [replace(doubt, via=f"{frame.path}/{doubt.via}") for doubt in doubts])
 
 
 def of(walk: Walk, frame: Frame) -> list[Doubt]:
@@ -21,9 +33,20 @@ def settle(walk: Walk, frame: Frame) -> None:
         frame.page.drop(key)
 
 
-async def standing(walk: Walk) -> list[Doubt]:
+async def every(walk: Walk) -> list[Doubt]:
+    """Also the actions that will be in doubt only once their key has expired."""
     found = await walk.host.find(Doubted) if walk.tally.doubts else []
     return [doubt for _, record in found for doubt in record.doubts]
+
+
+async def standing(walk: Walk) -> list[Doubt]:
+    return [doubt for doubt in await every(walk) if doubt.stands(walk.host.now())]
+
+
+async def outlast_threads(walk: Walk, key: str) -> None:
+    """Waits while an attempt with this idempotency key still runs in a thread, in any process."""
+    while await walk.host.has_thread(key):
+        await walk.strands.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
 
 
 def _keys(walk: Walk, frame: Frame) -> list[str]:

@@ -2,7 +2,7 @@
 
 from mendflow.definition.tree import Action, Effect
 from mendflow.errors import Failure
-from mendflow.interpreter import cleanup
+from mendflow.interpreter import cleanup, keys
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.records import Carry, Ended, Started
 from mendflow.interpreter.walk import Walk
@@ -18,10 +18,9 @@ def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, s
 
 
 def begin(walk: Walk, frame: Frame, shown: Json, carry: Carry | None) -> Started:
-    """A step that is tried again with the parameters that it had keeps its idempotency key."""
     started = Started(at=walk.host.now(), value=shown)
     if carry is not None:
-        started.salt = carry.salt if carry.value == shown else None
+        started.salt, started.unknown_since = keys.inherited_salt(walk.run_id, carry, shown), carry.unknown_since
     return frame.page.put(frame.key, started)
 
 
@@ -30,7 +29,9 @@ def recall(walk: Walk, frame: Frame, ended: Ended) -> Result:
     step, carry = frame.step, frame.page.get(f"{frame.key}:carry")
     if step.undo:
         cleanup.owe_undo(walk, frame, ended)
-    if carry is None or not carry.verify or parameters(walk, frame, step, carry, shown=True) == carry.value:
+    if carry is None or not carry.recheck:
+        return ended.value
+    if keys.are_unchanged(walk.run_id, carry, parameters(walk, frame, step, carry, shown=True)):
         return ended.value
     message = (
         f"{frame.path} is finished, but steps that were undone have run again and its parameters are now different. "

@@ -73,7 +73,6 @@ async def fly(
     performer: Performer,
     params: Json,
     context: attempt.Context,
-    idempotent: bool,
     expendable: bool,
 ) -> Result | Failure | attempt.Pending:
     """The attempt has a task of its own, so that no action can keep the run from giving it up."""
@@ -88,9 +87,6 @@ async def fly(
         await asyncio.sleep(0)  # many attempts are over by now, and need no timer
         while not task.done():
             if walk.strands.abandoning:
-                if idempotent:  # no crash is held against it
-                    started.since = None
-                    frame.page.put(frame.key, started)
                 raise Leave
             if expendable and (halt := frame.halted()):
                 if frame.step.may_pend:
@@ -113,7 +109,10 @@ async def fly(
         pulse.started = None
         if not task.done():
             context.cancelled = True
-            task.cancel()
+            if context.in_thread and (not expendable or frame.step.verify):
+                walk.host.outlive(frame.spot, context.idempotency_key, task)  # its result may settle the doubt
+            else:
+                task.cancel()
             _given_up.add(task)
             task.add_done_callback(_given_up.discard)
 

@@ -1,5 +1,6 @@
 """All that the interpreter needs from the outside."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -63,6 +64,9 @@ class Host(Protocol):
 
     async def load(self, scope: str) -> dict[str, Record]: ...
 
+    async def stored(self, spot: Spot) -> Record | None:
+        """A record as the store has it, for one that may be written from outside the run."""
+
     async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
         """Commits, then gives the run's records of one kind, oldest first."""
 
@@ -73,6 +77,15 @@ class Host(Protocol):
         """Raises `Unavailable`."""
 
     def gate(self, step: Action, params: Json) -> Gate | None: ...
+
+    def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+        """The connections that each attempt of the step needs one of, if they are limited."""
+
+    def outlive(self, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
+        """Takes over an attempt that was given up while its thread runs on. `key` is its idempotency key."""
+
+    async def has_thread(self, key: str) -> bool:
+        """Whether such an attempt still runs, in any process."""
 
     def pending(self, params: Json, context: Context, token: str) -> PendingWork: ...
 

@@ -47,6 +47,21 @@ class Doubt(msgspec.Struct):
     spot: Spot
     idempotent: bool
     error: Failure
+    via: str = ""  # the paths of the calls that lead to its run, each with a `/` after it
+    undoable: bool = True
+    key_expires: float | None = None  # from then on, the service may have forgotten its idempotency key
+
+    def is_repeatable(self, now: float) -> bool:
+        return self.idempotent and (self.key_expires is None or now < self.key_expires)
+
+    @property
+    def matters(self) -> bool:
+        """Whether it is in doubt now, or will be."""
+        return self.undoable or not self.idempotent or self.key_expires is not None
+
+    def stands(self, now: float) -> bool:
+        """Whether it is in doubt. One that is safe to repeat and has no `undo` is not, until its key expires."""
+        return self.undoable or not self.is_repeatable(now)
 
 
 class Park(msgspec.Struct):
@@ -68,11 +83,12 @@ class Edits(msgspec.Struct, omit_defaults=True):
     patch: Json = msgspec.UNSET
     patch_depth: int = 0  # how many calls down the failed action lies
     output: Json = msgspec.UNSET
-    target: Doubt | None = None  # the action that `output` is for; the failed step if there is none
+    target: Doubt | None = None  # format 3 only: the action in doubt that `output` is for
     start_from: str | None = None
     original: bool = False
-    by_person: bool = False
+    by_person: bool = False  # format 3 only: its other actions in doubt did not happen
     new_input: bool = False  # the input comes from steps that were undone and have run again
+    edited_input: bool = False  # a person changed the input
 
 
 class Record(msgspec.Struct, tag_field="is", tag=str.lower, omit_defaults=True, kw_only=True, gc=False):
@@ -94,6 +110,9 @@ class Started(Record, kw_only=True):
     pending: str | None = None  # the token of the work that the attempt in flight left going on elsewhere
     called_off: bool = False  # that work was asked to stop
     child: str | None = None
+    unknown_since: float | None = None  # an attempt may have taken effect then, and nothing has shown otherwise
+    verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
+    reopened: bool = False  # a rollback tries it again, perhaps with other parameters
 
 
 class Attempt(Record, kw_only=True):
@@ -175,6 +194,26 @@ class Doubted(Record, kw_only=True):
     doubts: list[Doubt]
 
 
+class Answer(Record, kw_only=True):
+    """Whether an action with an unknown outcome took effect. `value`: its output, if it did."""
+
+    doubt: Doubt
+    applied: bool
+    by: Literal["person", "verify", "attempt"]
+    blank: bool = False  # no output was given
+    # given: nothing has acted on it yet; revised: it replaces one that was used
+    state: Literal["given", "used", "revised"] = "given"
+
+
+class Reopened(Record, kw_only=True):
+    """At `:reopened`: what the latest request asks of a run that has ended."""
+
+    version: str | None = None  # of the definition to take each `undo` and `verify` from, if not the run's own
+    verify: list[Spot] = msgspec.field(default_factory=list)  # the actions to verify; with none, it is a rollback
+    by_person: bool = False
+    original: bool = True  # its children too are undone by their own definitions
+
+
 class Parked(Record, kw_only=True):
     parks: list[Park]
 
@@ -195,7 +234,12 @@ class Carry(Record, kw_only=True):
 
     salt: str | None = None
     patches: list[Json] = msgspec.field(default_factory=list)
-    verify: bool = False  # it is finished, but a step that it reads from runs again
+    # It is finished, but a step that it reads from runs again.
+    recheck: bool = msgspec.field(default=False, name="verify")
+    edited: bool = False  # a person changed something that its parameters come from
+    runs: list[str] = msgspec.field(default_factory=list)  # earlier runs, whose ids `value` has this run's in place of
+    unknown_since: float | None = None  # as in `Started`
+    was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
     child: str | None = None
     edits: Edits | None = None
 
@@ -244,6 +288,8 @@ AnyRecord = (
     | Decision
     | Halt
     | Doubted
+    | Answer
+    | Reopened
     | Parked
     | Owed
     | Carry
@@ -256,4 +302,4 @@ AnyRecord = (
 Entries = dict[Spot, Record]
 
 # The directives of errors that the run went on from; the others are `stop`, `rollback` and `escape`.
-HANDLED = frozenset({"resume", "ignore", "break", "commit", "catch", "continue", "late", "finalize"})
+HANDLED = frozenset({"resume", "ignore", "break", "commit", "catch", "continue", "late", "finalize", "verify"})

@@ -50,9 +50,12 @@ def wants(policy: Retry, error: Failure) -> bool:
     return listed and not error.matches(policy.excepted)
 
 
-def note_failure(walk: Walk, frame: Frame, started: Started, error: Failure, logs: Json = None) -> Failure:
+def note_failure(
+    walk: Walk, frame: Frame, started: Started, error: Failure, logs: Json = None, key: str | None = None
+) -> Failure:
+    """Records a failed attempt. Gives its error, with its place and its idempotency key."""
     now = walk.host.now()
-    error = error.but(step=frame.step.id, path=frame.path, attempts=started.used + 1)
+    error = error.but(step=frame.step.id, path=frame.path, attempts=started.used + 1, idempotency_key=key)
     started.failures += 1
     attempt = Attempt(since=started.since or now, at=now, error=error, value=logs or None)
     frame.page.put(f"{frame.key}:{started.failures}", attempt)
@@ -64,7 +67,6 @@ def note_failure(walk: Walk, frame: Frame, started: Started, error: Failure, log
 def schedule(walk: Walk, frame: Frame, started: Started, error: Failure) -> None:
     """Sets when the next attempt is due, or raises the error that the step fails with."""
     step: Effect = frame.step
-    started.used += 1
     if started.used >= step.retry.attempts or not wants(step.retry, error) or frame.halted():
         raise Failed(error)
     if step.retry.when is not None:

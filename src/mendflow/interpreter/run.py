@@ -4,13 +4,14 @@ import asyncio
 from copy import copy
 from typing import Literal
 
-from mendflow.definition.tree import Workflow
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import Action, Workflow
 from mendflow.errors import Failed, Failure
-from mendflow.interpreter import cleanup, doubts, remainder
+from mendflow.interpreter import cleanup, doubts, recollection, remainder, undo, verification
 from mendflow.interpreter.frames import Unwind
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.journal import Page
-from mendflow.interpreter.records import Outcome, Owed, Parked, Scope, Spot, Started
+from mendflow.interpreter.records import Outcome, Owed, Parked, Reopened, Scope, Spot, Started
 from mendflow.interpreter.steps import sequence
 from mendflow.interpreter.walk import FAILING, Walk
 from mendflow.values import Json
@@ -19,6 +20,7 @@ _STOPS = {
     "cancel": Failure("CancelledError", "The run was cancelled", "cancelled"),
     "abandon": Failure("CancelledError", "The run was stopped because its parent stopped waiting for it", "cancelled"),
 }
+_VERIFIED_AT_ONCE = 10
 
 
 class Interpreter:
@@ -63,7 +65,7 @@ class Interpreter:
             return await self._conclude(decided)
 
         outcome = copy(page.put(":outcome", decided))
-        if outcome.undo and (failure := await cleanup.roll_back(walk, None, outcome.error)):
+        if outcome.undo and (failure := await undo.roll_back(walk, workflow, None, outcome.error)):
             outcome.status, outcome.error, outcome.undo_error = "failed", failure, failure
         if finalizes:
             earlier = outcome.error or (result.error if isinstance(result, Unwind) and not result.inherited else None)
@@ -71,11 +73,26 @@ class Interpreter:
                 outcome = Outcome(status="failed", error=failure, origin=Spot("", "!finalize"))
         return await self._conclude(outcome)
 
-    async def roll_back(self) -> Outcome:
-        """For a run that has ended: undoes the steps that were since marked as due."""
+    async def reopen(self, request: Reopened, current: Workflow) -> Outcome:
+        """For a run that has ended: verifies the actions that are asked for, or undoes the steps marked as due."""
         outcome: Outcome = copy(self._page[":outcome"])
-        outcome.undo_error = await cleanup.roll_back(self._walk, self._page[":rollback"].value, outcome.error)
+        id = self._page[":rollback"].value
+        if request.verify:
+            left = request.verify[::-1]
+            await self.strands.together([self._verify(left, current, id) for _ in left[:_VERIFIED_AT_ONCE]])
+            return outcome
+        outcome.undo_error = await undo.roll_back(self._walk, current, id, outcome.error)
         return await self._conclude(outcome)
+
+    async def _verify(self, left: list[Spot], current: Workflow, request: str) -> None:
+        while left:
+            spot = left.pop()
+            step = ways(current)[spot.step][-1][0]
+            assert isinstance(step, Action)
+            frame = await recollection.frame_at(self._walk, spot, step, current)
+            doubted = frame.page.get(f"{spot.key}:doubt")  # a rollback may have come first
+            if doubted and (answer := await verification.find_out(self._walk, frame, doubted.doubts[0], request)):
+                frame.page.put(f"{spot.key}:answer", answer)
 
     def _start_timer(self) -> asyncio.TimerHandle | None:
         seconds = self._walk.workflow.timeout
@@ -118,7 +135,7 @@ class Interpreter:
         """Adds what the run leaves open."""
         walk, tally = self._walk, self._walk.tally
         if tally.doubts:
-            outcome.doubts = await doubts.standing(walk)
+            outcome.doubts = await doubts.every(walk)
         if tally.owes:
             outcome.owes = any(owed.state in ("owed", "failed") for _, owed in await walk.host.find(Owed))
         if tally.parks:

@@ -1,11 +1,10 @@
 """One walk over a workflow's tree, and the means that every kind of step shares."""
 
-import hashlib
 import itertools
 import os
-import uuid
 from collections.abc import Awaitable, Callable
 
+from mendflow.attempt import uuid_of
 from mendflow.definition.tree import Steps, Template, Workflow
 from mendflow.errors import Failed, Failure
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
@@ -57,9 +56,7 @@ class Walk:
         if "now" in wanted or "uuid" in wanted:
             key = f"{frame.key}:drawn{site}"
             drawn = frame.page.get(key) or frame.page.put(key, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))
-            count = itertools.count()
-            names["now"] = lambda: iso(drawn.at)
-            names["uuid"] = lambda: _uuid(f"{drawn.seed}{next(count)}")
+            names.update(functions_of(drawn))
         return template.render(names)
 
     def decide(self, frame: Frame, site: str, condition: Template) -> bool:
@@ -119,5 +116,7 @@ class Walk:
         return page
 
 
-def _uuid(seed: str) -> str:
-    return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
+def functions_of(drawn: Drawn) -> dict[str, Callable[[], str]]:
+    """`now` and `uuid` for one expression."""
+    count = itertools.count()
+    return {"now": lambda: iso(drawn.at), "uuid": lambda: uuid_of(f"{drawn.seed}{next(count)}")}

@@ -1,11 +1,7 @@
-from typing import Literal
-
 import click
 
-from mendflow.cli.arguments import JSON, NAME, given
-from mendflow.cli.display.tree import Family
-from mendflow.cli.session import FAILED, Session, command
-from mendflow.values import Json
+from mendflow.cli.arguments import NAME
+from mendflow.cli.session import Session, command
 
 _SCREENFUL = 50
 
@@ -31,37 +27,3 @@ async def incidents(
         else:
             found = await engine.incidents(all=all, group=group, workflow=workflow, limit=most and most + 1)
             session.reply(found[:most], lambda screen: screen.incidents(found[:most], more=found != found[:most]))
-
-
-@command
-@click.argument("incident", type=NAME)
-@click.option("--assume", type=click.Choice(["applied", "not-applied"]), help="What became of the actions in doubt.")
-@click.option("--output", type=JSON, help="With `applied`: the output that their undo steps see.")
-async def rollback(
-    session: Session, incident: str, assume: Literal["applied", "not-applied"] | None, output: Json
-) -> int:
-    """Run an incident's undo steps, then dismiss it.
-
-    Exits with 1 if an undo step fails; the incident then stays open.
-    """
-    async with session.engine() as engine:
-        after = await engine.rollback(incident, assume=assume, output=given(output))
-        await engine.idle()
-        run = (
-            None
-            if session.json or after.run is None
-            else await session.for_reply(engine).show(after.run, last_steps=200)
-        )
-        family = Family() if run is None else await Family().gather(engine, run)
-    session.reply(after, lambda screen: screen.rolled_back(after, run, family))
-    return 0 if after.state == "dismissed" else FAILED
-
-
-@command
-@click.argument("incident", type=NAME)
-async def dismiss(session: Session, incident: str) -> None:
-    """Give an incident up. Nothing is undone."""
-    async with session.engine() as engine:
-        after = await engine.dismiss(incident)
-        await engine.idle()
-    session.reply(after, lambda screen: screen.say(f"Incident {after.id} is dismissed. Nothing was undone."))

@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
-from mendflow.cli.arguments import JSON, MOMENT, NAME, RATE, given
+from mendflow.cli.arguments import JSON, NAME, RATE, given
 from mendflow.cli.following import exit_status, follow
+from mendflow.cli.selecting import ASSUMPTION, LEFT_SOME, note_skipped, one_or_many, take_selection
 from mendflow.cli.session import Session, command
 from mendflow.views import Preview, Run, Skipped
 
@@ -13,35 +14,28 @@ if TYPE_CHECKING:
 
 
 @command
-@click.argument("incident", type=NAME, required=False)
 @click.option("--with", "patch", type=JSON, help="A JSON Merge Patch on the failed action's parameters.")
 @click.option("--input", type=JSON, help="A JSON Merge Patch on the input that the remaining steps see.")
+@click.option("--assume", type=ASSUMPTION, help="What became of the actions that are still in doubt.")
 @click.option("--output", type=JSON, help="Don't run the action in doubt, or the failed step: this is its output.")
 @click.option("--step", type=NAME, metavar="PATH", help="Which action in doubt --output is for.")
 @click.option("--from", "start_from", type=NAME, metavar="STEP", help="Run this earlier step and all after it anew.")
 @click.option("--original", is_flag=True, help="Use the definition that the run had, not the current one.")
 @click.option("--dry-run", is_flag=True, help="List what would be kept, run and repeated, and do nothing.")
-@click.option("--group", type=NAME, metavar="GROUP", help="In bulk: this group's incidents.")
-@click.option("--workflow", type=NAME, help="In bulk: this workflow's.")
-@click.option("--since", type=MOMENT, help="In bulk: those opened since then, as `2h` or `2030-05-01T09:00Z`.")
-@click.option("--all", is_flag=True, help="In bulk: every open incident.")
+@click.option("--preview", type=NAME, metavar="ID", help="Refuse if anything has changed since that dry run.")
+@one_or_many
 @click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
-async def redrive(session: Session, incident: str | None, dry_run: bool, all: bool, **options: Any) -> int:
+async def redrive(session: Session, incident: str | None, dry_run: bool, **options: Any) -> int:
     """Run failed work again, from the failed step on.
 
-    Exits with 0 if the new run completed, 3 if it parked some work, and 1 otherwise; in bulk, as the worst did.
+    Exits with 0 if the new run completed, 3 if it parked some work, and 1 otherwise. In bulk it exits as the worst
+    did, and with 3 if it skipped any.
     """
-    selection = {name: options.pop(name) for name in ("group", "workflow", "since")}
-    rate = options.pop("rate")
+    selection = take_selection(incident, options)
     options |= {name: given(options[name]) for name in ("patch", "input", "output")}
-    in_bulk = all or any(value is not None for value in selection.values())
-    if in_bulk == (incident is not None):
-        raise click.UsageError("Give either one INCIDENT, or --group, --workflow, --since or --all.")
-    if rate is not None and not in_bulk:
-        raise click.UsageError("--rate goes with --group, --workflow, --since or --all.")
     async with session.engine() as engine:
         if incident is None:
-            return await _in_bulk(session, engine, dry_run, rate=rate, **selection, **options)
+            return await _in_bulk(session, engine, dry_run, **selection, **options)
         if dry_run:
             preview = await engine.preview(incident, **options)
             session.reply(preview, lambda screen: screen.previews([preview]))
@@ -60,7 +54,6 @@ async def _in_bulk(session: Session, engine: "Engine", dry_run: bool, **options:
     if session.json:
         # With their steps and handlers. The parked items of one run go on sharing its input, which may be large.
         runs = [replace(await engine.show(run.id), input=run.input) for run in runs]
-        for each in skipped:
-            session.note(f"Skipped {each.incident}: {each.reason}")
+    note_skipped(session, skipped)
     session.reply(runs or previews, lambda screen: screen.bulk(runs, previews, skipped))
-    return exit_status(runs)
+    return exit_status(runs) or LEFT_SOME * bool(skipped)

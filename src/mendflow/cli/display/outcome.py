@@ -70,7 +70,7 @@ def _causes(error: Error) -> Iterator[Line]:
 def _incidents(run: Run, family: Family, spell: Spell) -> Iterator[Line]:
     pending = [each for each in run.incidents if each.state in ("open", "retrying")]
     places = family.outlines[run.version]
-    doubted = {path for each in pending for path in each.in_doubt}
+    doubted = {doubt.path for each in pending for doubt in each.doubts}
     done = [step for step in run.steps or () if step.status == "completed" or step.path in doubted or step.child]
     owes = any(step.child or (step.id in places and places[step.id].has_undo) for step in done)
     if len(pending) > 2:
@@ -102,16 +102,27 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
         return
     if incident.in_doubt:
         yield line(f"In doubt: {', '.join(incident.in_doubt[:20])}", "bold yellow")
-        yield from (line("  It may have taken effect, so nothing was undone. Find out, then choose."), line())
+        yield line("  It may have taken effect, so nothing was undone. Find out, then choose.")
+        keyed = [each for each in incident.doubts if each.answer is None and each.idempotency_key][:20]
+        yield from (*table([f"  {each.path}", f"idempotency key {each.idempotency_key}"] for each in keyed), line())
     parked = f" for the work parked at {incident.path}" if incident.kind == "incomplete" else ""
     yield line(f"Incident {id} is open{parked}", "bold")
     if incident.retry_at is not None:
         yield line(f"  A server, or `{spell('drain')}`, redrives it in {between(None, incident.retry_at)}.")
-    if incident.in_doubt:
-        which = f" --step {shlex.quote(incident.in_doubt[0])}" if len(incident.in_doubt) > 1 else ""
+    if incident.kind == "failed" and incident.run is None:
+        choices = []
+    elif len(incident.in_doubt) > 1:
+        settle = f"settle {id} {shlex.quote(incident.in_doubt[0])} --assume"
         choices = [
-            (f"redrive {id}", "it did not happen: run it again"),
-            (f"redrive {id}{which} --output '{{}}'", "it happened: go on with this output"),
+            (f"{settle} applied --output '{{}}'", "it happened, with this output"),
+            (f"{settle} not-applied", "it did not"),
+            (f"redrive {id}", "go on, once each is settled"),
+        ]
+        choices += [(f"rollback {id}", "or undo what has happened")] if owes_undo else []
+    elif incident.in_doubt:
+        choices = [
+            (f"redrive {id} --assume not-applied", "it did not happen: run it again"),
+            (f"redrive {id} --output '{{}}'", "it happened: go on with this output"),
         ]
         if owes_undo:
             choices.append((f"rollback {id} --assume applied", "it happened: undo it too"))

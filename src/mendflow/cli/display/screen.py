@@ -124,7 +124,23 @@ class Screen:
             self.previews(previews)
         elif runs or not skipped:
             self._ended(runs, "Redrove", if_none="No open incident matches.")
+        self._skipped(skipped)
+
+    def closed(self, incidents: Sequence[Incident], skipped: Sequence[Skipped], verb: str) -> None:
+        """What a bulk rollback or dismissal did."""
+        still_open = [each for each in incidents if each.closed_at is None]
+        if incidents or not skipped:
+            done = count(len(incidents) - len(still_open), "incident")
+            self.say(f"{verb} {done}." if incidents else "No open incident matches.")
+        self.show([(f"Still open {each.id}: ", "red"), (each.error.message, "")] for each in still_open)
+        self._skipped(skipped)
+
+    def _skipped(self, skipped: Sequence[Skipped]) -> None:
         self.show([(f"Skipped {each.incident}: ", "yellow"), (each.reason, "")] for each in skipped)
+
+    def settled(self, incident: Incident, path: str, assume: str) -> None:
+        self.say(f"{path} is taken {'to have' if assume == 'applied' else 'not to have'} happened. Nothing was run.")
+        self.show([line(), *recovery(incident, self.spell, owes_undo=True)])
 
     def rolled_back(self, incident: Incident, run: Run | None, family: Family) -> None:
         if run is not None:

@@ -27,6 +27,7 @@ _DIRECTIVES = {
     "continue": "went on",
     "late": "after the run had begun to stop",
     "finalize": "while finalizing",
+    "verify": "while verifying",
 }
 
 

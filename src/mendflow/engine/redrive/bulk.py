@@ -1,19 +1,28 @@
-"""Redriving many incidents, at a rate."""
+"""Redriving, rolling back or dismissing many incidents. One that is refused is skipped, with the reason."""
 
 import asyncio
-from collections.abc import Callable
-from typing import NamedTuple
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+
+from msgspec import UNSET
 
 from mendflow import views
-from mendflow.engine import viewing
+from mendflow.engine import doubt_lists, incidents, viewing
 from mendflow.engine.core import Core
-from mendflow.engine.redrive import requests
+from mendflow.engine.redrive import history, requests, rollback, verifying
 from mendflow.errors import Refused
-from mendflow.store import incidents
+from mendflow.interpreter.records import Doubt
+from mendflow.store import incidents as incident_rows
+from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known
 from mendflow.values import Json, new_id
 
-_PLANNED_AT_ONCE = 100
+T = TypeVar("T")
+Progress = Callable[[int, int], None] | None
+
+_AT_ONCE = 100
 
 
 class Selection(NamedTuple):
@@ -29,27 +38,25 @@ async def redrive(
     actor: str,
     rate: float | None,
     dry_run: bool,
-    on_progress: Callable[[int, int], None] | None,
+    on_progress: Progress,
     largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
-    group, workflow, since = selection
-    if not options.original:
-        await requests.refresh(core)
-        core.catalog.refuse_if_broken()
-    ids = await core.store.read(
-        lambda db: [row.id for row in incidents.oldest(db, core.project, since=since, grp=group, workflow=workflow)],
-        heavy=True,
-    )
-    family, planning, done = new_id(), asyncio.Semaphore(_PLANNED_AT_ONCE), 0
+    if options.preview is not None:
+        raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
+    await _refresh(core, options.original)
+    family, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
     # The parked items of one run all have its input and its list, which may be large.
     held: Known = {}  # keeps them in `core.large` from one redrive to the next
     inputs: dict[bytes, Json] = {}
+    verifies_ahead = not dry_run and options.output is UNSET
 
     async def start(id: str) -> str | views.Preview:
         nonlocal held
         try:
-            ready = await requests.prepare(core, id, options, by_person=False)
+            ready = await requests.prepare(core, id, options, dry_run=dry_run, verify=not verifies_ahead)
             held = ready.known
+            if dry_run and ready.preview.in_doubt:
+                raise Refused(f"Nobody knows whether {', '.join(ready.preview.in_doubt[:20])} took effect")
             if dry_run:
                 return ready.preview
             ready.row.family = family
@@ -58,30 +65,120 @@ async def redrive(
         finally:
             planning.release()
 
-    async def one(id: str) -> views.Run | views.Preview | views.Skipped:
+    async def one(incident: IncidentRow) -> views.Run | views.Preview:
+        if not isinstance(started := await start(incident.id), str):
+            return started
+        ended = await requests.ending_of(core, started, or_stuck=True)
+        return await core.store.read(lambda db: viewing.Viewer(core, db, largest, inputs).listed(ended))
+
+    pace = _Pace(None if dry_run else rate, planning, options.original if verifies_ahead else None)
+    return await _for_each(core, selection, one, pace, on_progress)
+
+
+async def roll_back(
+    core: Core, selection: Selection, options: rollback.Options, actor: str, rate: float | None, on_progress: Progress
+) -> list[views.Incident | views.Skipped]:
+    await _refresh(core, options.original)
+    working, verifies_ahead = asyncio.Semaphore(_AT_ONCE), options.output is UNSET
+    by_run: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # a run's parked items are undone in that run
+
+    async def one(incident: IncidentRow) -> views.Incident:
+        try:
+            async with by_run[incident.run]:
+                await rollback.request(core, incident.id, options, actor, verified=verifies_ahead)
+        finally:
+            working.release()
+        return await _shown(core, incident.id)
+
+    pace = _Pace(rate, working, options.original if verifies_ahead else None)
+    return await _for_each(core, selection, one, pace, on_progress)
+
+
+async def dismiss(
+    core: Core, selection: Selection, actor: str, on_progress: Progress
+) -> list[views.Incident | views.Skipped]:
+    working = asyncio.Semaphore(_AT_ONCE)
+
+    async def one(incident: IncidentRow) -> views.Incident:
+        try:
+            await requests.dismiss(core, incident.id, actor)
+        finally:
+            working.release()
+        return await _shown(core, incident.id)
+
+    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress)
+
+
+class _Pace(NamedTuple):
+    rate: float | None  # starts a second
+    room: asyncio.Semaphore  # taken for each incident, whose work gives it back
+    original: bool | None  # which definition's `verify` runs first; None for none
+
+
+async def _for_each(
+    core: Core, selection: Selection, act: Callable[[IncidentRow], Awaitable[T]], pace: _Pace, on_progress: Progress
+) -> list[T | views.Skipped]:
+    group, workflow, since = selection
+    found = await core.store.read(
+        lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow), heavy=True
+    )
+    done = 0
+
+    async def one(incident: IncidentRow) -> T | views.Skipped:
         nonlocal done
         try:
-            if not isinstance(started := await start(id), str):
-                return started
-            ended = await requests.ending_of(core, started, or_stuck=True)
-            return await core.store.read(lambda db: viewing.Viewer(core, db, largest, inputs).listed(ended))
+            return await act(incident)
         except Refused as refusal:
-            return views.Skipped(id, str(refusal))
+            return views.Skipped(incident.id, str(refusal))
         finally:
             done += 1
             if on_progress is not None:
-                on_progress(done, len(ids))
+                on_progress(done, len(found))
 
-    loop = asyncio.get_running_loop()
-    tasks, next_at = [], loop.time()
+    loop, batch = asyncio.get_running_loop(), max(1, int(min(pace.rate or _AT_ONCE, _AT_ONCE)))
+    tasks: list[asyncio.Task[T | views.Skipped]] = []
+    next_at = loop.time()
     try:
-        for id in ids:
-            await planning.acquire()
-            if rate and not dry_run:
+        for at, incident in enumerate(found):
+            if at % batch == 0 and pace.original is not None:
+                await _verify(core, found[at : at + batch], pace)
+            await pace.room.acquire()
+            if pace.rate:
                 await asyncio.sleep(max(0, next_at - loop.time()))
-                next_at = max(next_at, loop.time() - 1 / rate) + 1 / rate
-            tasks.append(asyncio.create_task(one(id)))
+                next_at = max(next_at, loop.time() - 1 / pace.rate) + 1 / pace.rate
+            tasks.append(asyncio.create_task(one(incident)))
         return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def _verify(core: Core, some: list[IncidentRow], pace: _Pace) -> None:
+    """Together, since each verification of a run's parked items opens that run again."""
+    doubts: list[Doubt] = []
+    for incident in some:
+        if any(each.answer is None for each in doubt_lists.shown(incident.in_doubt, core.now())):
+            with contextlib.suppress(Refused):  # its own turn will say why
+                _, past = await history.of_incident(core, incident.id, "verify")
+                left = past.unsettled(core.now())
+                doubts += left if await verifying.verifiable(core, left, original=bool(pace.original)) else []
+    if not doubts:
+        return
+    for _ in range(_AT_ONCE):  # a run cannot be verified while its earlier incidents are being taken up
+        await pace.room.acquire()
+    try:
+        with contextlib.suppress(Refused):
+            await verifying.verify(core, doubts, original=bool(pace.original))
+    finally:
+        for _ in range(_AT_ONCE):
+            pace.room.release()
+
+
+async def _refresh(core: Core, original: bool) -> None:
+    if not original:
+        await requests.refresh(core)
+        core.catalog.refuse_if_broken()
+
+
+async def _shown(core: Core, id: str) -> views.Incident:
+    return await core.store.read(lambda db: viewing.incident(core, incidents.get(core, db, id)))

@@ -7,14 +7,34 @@ from functools import cached_property
 
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import ForEach, Workflow
-from mendflow.engine import ledger
+from mendflow.engine import doubt_lists, incidents, ledger
 from mendflow.engine.core import Core
-from mendflow.interpreter.records import Doubt, Entries, Outcome, Park, Parked, Scope, Spot
-from mendflow.store import journal
+from mendflow.engine.doubt_lists import Place, place_of
+from mendflow.errors import Failure, Refused
+from mendflow.interpreter.records import (
+    Answer,
+    Cursor,
+    Doubt,
+    Doubted,
+    Entries,
+    Focus,
+    Outcome,
+    Park,
+    Parked,
+    Record,
+    Scope,
+    Spot,
+)
+from mendflow.store import journal, runs
 from mendflow.store.database import Db
+from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known
 from mendflow.store.runs import RunRow
 from mendflow.values import Json
+
+Changes = dict[Spot, Record | None]  # None deletes
+
+_MOST_NAMED = 20
 
 
 @dataclass
@@ -26,6 +46,7 @@ class Past:
     entries: Entries  # with `park`, only the pages on the way to its scope and inside it
     park: Park | None = None
     known: Known = field(default_factory=dict)  # the large values in all that
+    answers: dict[Place, Answer] = field(default_factory=dict)  # to its doubts, its children's too
 
     @property
     def outcome(self) -> Outcome:
@@ -34,7 +55,68 @@ class Past:
 
     @property
     def doubts(self) -> list[Doubt]:
-        return self.park.doubts if self.park else self.outcome.doubts
+        """In the order in which they arose, whether they have an answer or not."""
+        return [doubt for _, record in self.doubted() for doubt in record.doubts]
+
+    def doubted(self) -> list[tuple[Spot, Doubted]]:
+        """The steps that this incident answers for and that have doubts."""
+        found = [(spot, record) for spot, record in self.entries.items() if isinstance(record, Doubted)]
+        steps = [(Spot(spot.scope, spot.key.removesuffix(":doubt")), record) for spot, record in found]
+        return sorted((pair for pair in steps if self.answers_for(pair[0])), key=lambda pair: pair[1].seq)
+
+    def unsettled(self, now: float) -> list[Doubt]:
+        return [doubt for doubt in self.doubts if doubt.stands(now) and place_of(doubt) not in self.answers]
+
+    def paths_of(self, doubts: list[Doubt]) -> list[str]:
+        """As the incident lists them."""
+        every = self.doubts
+        named = dict(zip(map(place_of, every), doubt_lists.paths(every), strict=True))
+        return [named[place_of(doubt)] for doubt in doubts]
+
+    def names_of(self, doubts: list[Doubt]) -> str:
+        """Their paths, for a message."""
+        more = f" and {len(doubts) - _MOST_NAMED:,} more" * (len(doubts) > _MOST_NAMED)
+        return ", ".join(self.paths_of(doubts[:_MOST_NAMED])) + more
+
+    def child_of(self, step: Spot) -> str | None:
+        """The latest run that this step called, if it is a call."""
+        records = (self.at(step, slot) for slot in ("", "carry", "owed"))
+        return next((record.child for record in records if record is not None and record.child), None)
+
+    def errors_of(self, step: Spot) -> list[Failure]:
+        """Of its failed attempts in this run."""
+        started = self.at(step)
+        attempts = (self.at(step, str(number)) for number in range(1, started.failures + 1 if started else 0))
+        return [attempt.error for attempt in attempts if attempt is not None]
+
+    def was_unknown(self, step: Spot) -> bool:
+        """Whether any attempt under its present idempotency key had an unknown outcome."""
+        started, carry = self.at(step), self.at(step, "carry")
+        kept_key = carry is not None and (started is None or started.salt == carry.salt)
+        return (kept_key and carry.was_unknown) or any(error.outcome_unknown for error in self.errors_of(step))
+
+    def was_refused(self, step: Spot) -> bool:
+        """Whether a service would answer its idempotency key with a stored refusal, and did nothing else."""
+        replies = (error.details for error in self.errors_of(step) if not error.from_code)
+        statuses = [reply.get("status") for reply in replies if isinstance(reply, dict)]
+        refused = any(status in range(400, 500) and status not in (408, 409, 429) for status in statuses)
+        way = ways(self.workflow).get(step.step)
+        is_http = way is None or getattr(way[-1][0], "action", None) == "http"  # an undo may be of a later definition
+        return refused and is_http and not self.was_unknown(step)
+
+    @property
+    def scope(self) -> Scope | None:
+        """The parked scope that it stands for, or that it is the redrive of."""
+        focus = self.entries.get(Spot("", ":focus"))
+        return self.park.scope if self.park else focus.scope if isinstance(focus, Focus) else None
+
+    def change(self, changes: Changes) -> None:
+        """In memory only."""
+        for spot, record in changes.items():
+            if record is None:
+                self.entries.pop(spot, None)
+            else:
+                self.entries[spot] = record
 
     def at(self, spot: Spot, slot: str = "") -> Json:
         return self.entries.get(Spot(spot.scope, f"{spot.key}:{slot}" if slot else spot.key))
@@ -96,7 +178,28 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
     row, input, request, entries, known = short or await core.store.read(read, heavy=True)
     if park is not None:
         entries |= _rejected_around(park.spot, entries)
-    return Past(row, await core.catalog.version(row.version), input, request, entries, park, known)
+    past = Past(row, await core.catalog.version(row.version), input, request, entries, park, known)
+    if doubts := past.doubts:
+        past.answers = await core.store.read(lambda db: doubt_lists.answers_to(core, db, doubts))
+    return past
+
+
+async def add_finished_items(core: Core, past: Past) -> None:
+    """Reads the outputs of the loops around parked work, which `recall` leaves out."""
+    loops = [spot for spot, record in past.entries.items() if isinstance(record, Cursor)]
+    scopes = [outputs_scope(Spot(spot.scope, spot.key.removesuffix(":cursor"))) for spot in loops]
+
+    def read(db: Db) -> Entries:
+        rows = (row for scope in scopes for row in journal.page(db, past.row.id, scope))
+        return ledger.entries(core.sharing_unpacker(db), rows)
+
+    if past.park is not None:
+        past.entries |= await core.store.read(read, heavy=True)
+
+
+def outputs_scope(loop: Spot) -> str:
+    """The scope that holds the outputs of a loop's finished items, by index."""
+    return f"{loop.scope}{loop.key}[]"
 
 
 def _rejected_around(parked: Spot, entries: Entries) -> Entries:
@@ -110,5 +213,18 @@ def _rejected_around(parked: Spot, entries: Entries) -> Entries:
     }
 
 
-def has_undo(past: Past, spot: Spot) -> bool:
-    return bool(getattr(ways(past.workflow)[spot.step][-1][0], "undo", ()))
+async def of_incident(core: Core, id: str, verb: str) -> tuple[IncidentRow, Past]:
+    """An incident that a person may act on now, and its run."""
+    row, park = await core.store.read(
+        lambda db: (row := incidents.free(core, db, id), incidents.park_of(core, db, row))
+    )
+    if row.kind not in ("failed", "incomplete") or row.run is None:
+        remedy = "dismiss it once it is dealt with" if row.kind == "failed" else "it resolves once its cause is mended"
+        raise Refused(f"This {row.kind} incident has nothing to {verb}: {remedy}", code="FAILED_PRECONDITION")
+    return row, await recall(core, row.run, park)
+
+
+async def of_ended_child(core: Core, run: str) -> Past | None:
+    """None for a child that its parent did not wait for, or that is no longer stored."""
+    row = await core.store.read(lambda db: runs.get(db, run))
+    return await recall(core, run) if row is not None and row.awaited and row.ended_at is not None else None

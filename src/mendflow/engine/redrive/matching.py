@@ -24,7 +24,7 @@ def _does_the_same(old: Step, new: Step) -> bool:
     return old.kind == new.kind
 
 
-def _reads_the_same(old: Step, new: Step) -> bool:
+def reads_the_same(old: Step, new: Step) -> bool:
     mine, theirs = (old.when, *work_of(old)), (new.when, *work_of(new))
     return len(mine) == len(theirs) and all(map(same, mine, theirs))
 
@@ -55,8 +55,8 @@ def counterparts(old: Workflow, new: Workflow) -> dict[str, Step]:
             if inner.id in found and not inner.numbered
         ]
     )
-    pair(lambda step: [free[step.id]] if step.id in free and _reads_the_same(step, free[step.id]) else [])
-    pair(lambda step: [other for other in movable(step) if _reads_the_same(step, other)])
+    pair(lambda step: [free[step.id]] if step.id in free and reads_the_same(step, free[step.id]) else [])
+    pair(lambda step: [other for other in movable(step) if reads_the_same(step, other)])
     pair(lambda step: [free.get(step.id)])
     return found
 

@@ -6,24 +6,27 @@ The interpreter then walks the new run like any other. What has a record is take
 import re
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from mendflow.definition.layout import loops_on, ways, work_of
-from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow
+from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow, descend
+from mendflow.engine.redrive import answers, idle_edits, lists
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.matching import counterparts, same
+from mendflow.engine.redrive.matching import counterparts, reads_the_same, same
 from mendflow.engine.redrive.occurrences import WORKFLOW, Occurrences, Slots, failed_step, is_finished, was_undone
 from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
 from mendflow.engine.redrive.refusals import refusal, refuse_if_unsafe
+from mendflow.interpreter.keys import with_run_id
 from mendflow.interpreter.records import (
     HANDLED,
     Carry,
     Choice,
     Cursor,
     Decision,
+    Doubt,
     Doubted,
     Drawn,
     Edits,
@@ -39,7 +42,7 @@ from mendflow.interpreter.records import (
     Started,
     Tally,
 )
-from mendflow.values import decode, encode
+from mendflow.values import Json, merge_patch
 
 _ID_IN_KEY = re.compile(r"(?:^|(?<=/))[\w-]+")
 _VISIBLE = ("", "end", "taken", "previous", "try:halt")  # the records that give later steps their names
@@ -51,24 +54,31 @@ class Plan:
     kept: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
-    children: list[tuple[str, str, Edits]] = field(default_factory=list)  # path, run and edits of each to go on from
+    children: list[tuple[Spot, str, Edits]] = field(
+        default_factory=list
+    )  # the call, run and edits of each to go on from
+    blank: list[Spot] = field(default_factory=list)  # actions that happened, as a person says, with no output given
+    notes: list[str] = field(default_factory=list)  # on edits that change nothing
 
 
-def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits) -> Plan:
-    return _Planner(past, workflow, run_id, edits).make()
+def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> Plan:
+    """`input` is the new run's. The caller sees to it that no action in doubt would be repeated."""
+    return _Planner(past, workflow, run_id, edits, input).make()
 
 
 class _Planner:
-    def __init__(self, past: Past, workflow: Workflow, run_id: str, edits: Edits) -> None:
-        self.past, self.workflow, self.run_id = past, workflow, run_id
+    def __init__(self, past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> None:
+        self.past, self.workflow, self.run_id, self.input = past, workflow, run_id, input
         self.old = ways(past.workflow)
         self.new = counterparts(past.workflow, workflow)
-        self.sorted = Occurrences(past)
-        self.own = self.sorted.steps.pop(WORKFLOW, {})
         self.failed = failed_step(past)
-        self.scope = past.park.scope if past.park else self.own["focus"].scope if "focus" in self.own else None
+        self.scope = past.scope
         self.edits, self.for_child = _divided(edits, self.failed and past.at(self.failed, "end"))
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
+        _, self.settled = answers.apply(past)
+        self.relisted = lists.relist(past, input, self.is_anew) if edits.edited_input and input != past.input else set()
+        self.sorted = Occurrences(past)
+        self.own = self.sorted.steps.pop(WORKFLOW, {})
         undone = {spot.step for spot, slots in self.sorted.steps.items() if was_undone(slots)}
         self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
         self.stands = cache(self._stands)
@@ -77,7 +87,7 @@ class _Planner:
         self.result = Plan()
 
     def make(self) -> Plan:
-        refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.edits)
+        refuse_if_unsafe(self.past, self.sorted.steps, self.workflow)
         self._refuse_idle_edits()
         for spot, slots in self.sorted.steps.items():
             if spot.step in self.new:
@@ -93,13 +103,59 @@ class _Planner:
         if self._halt_stands(WORKFLOW):
             self._keep(WORKFLOW, {"halt": self.own["halt"]})
         self._sum_up()
+        self._note_idle_edits()
         return self.result
+
+    # What a person changed
+
+    @cached_property
+    def edited_by_request(self) -> frozenset[str]:
+        """The names whose values come from the redrive's options, or from answers."""
+        names = {spot.step for spot in self.settled}
+        if self.edits.edited_input:
+            names |= {"input", *self.workflow.trigger_ids}
+        if self.edits.output is not UNSET and self.failed is not None:
+            names.add(self.failed.step)
+        return readers_of(self.workflow, names)
+
+    @cached_property
+    def edited_in_files(self) -> frozenset[str]:
+        """The names whose values an edit of the definition, or of `vars`, may have changed."""
+        if self.workflow.version == self.past.workflow.version:
+            return frozenset()
+        before = {step.id: self.old[id][-1][0] for id, step in self.new.items()}
+        names = {"vars"} if self.workflow.vars != self.past.workflow.vars else set()
+        for step in (step for step in descend(self.workflow.steps) if not isinstance(step, Effect)):
+            if step.id not in before or not reads_the_same(before[step.id], step):
+                names.add(step.id)
+        return readers_of(self.workflow, names)
+
+    def _is_edited(self, spot: Spot, step: Effect, *, is_unknown: bool) -> bool:
+        """An edit of the files leaves the key of an unknown outcome alone: it alone keeps a repeat harmless."""
+        old = self.old[spot.step][-1][0]
+        assert isinstance(old, Effect)
+        in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
+        return not self.edited_by_request.isdisjoint(step.params.names) or (in_files and not is_unknown)
+
+    def _note_idle_edits(self) -> None:
+        result, edits = self.result, self.edits
+        if edits.edited_input:
+            running = {path.partition("[")[0] for path in (*result.run, *result.repeated)}
+            running |= {self.new[id].id for id in self.relisted if id in self.new}
+            running |= {spot.step for spot, *_ in result.children}
+            result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
+        if edits.patch is not UNSET and self.failed is not None:
+            carry = result.entries.get(self._renamed(Spot(self.failed.scope, f"{self.failed.key}:carry")))
+            if not isinstance(carry, Carry) or carry.recheck:
+                result.notes.append(f"--with changes nothing: {self.failed.path} is not run again")
+            elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
+                result.notes.append(f"--with changes nothing: {self.failed.path} had these parameters already")
 
     def _refuse_idle_edits(self) -> None:
         step = self.new.get(self.failed.step) if self.failed else None
         if self.edits.patch is not UNSET and not isinstance(step, Effect):
             raise refusal("--with changes the failed action's parameters, and the run did not fail in one; try --input")
-        if self.edits.output is not UNSET and self.edits.target is None and step is None:
+        if self.edits.output is not UNSET and step is None:
             raise refusal("--output stands in for the failed step, and the definition has no such step")
 
     # What stays as it is
@@ -117,7 +173,7 @@ class _Planner:
             return ended.by is None or self.new[spot.step].kind == "exit" or not self._was_cut(ended)
         if decision is None or decision.directive not in HANDLED:
             return False
-        if "doubt" in slots and decision.directive == "late" and self.edits.by_person:
+        if decision.directive == "late" and ("doubt" in slots or spot in self.settled):
             return False
         if decision.directive == "break":
             return spot != self.past.park.spot if self.past.park else "parked" not in slots
@@ -140,7 +196,7 @@ class _Planner:
         ended = slots.get("end")
         if not self._is_inside(spot):
             self._carry_outside(spot, slots, old)
-        elif self.edits.output is not UNSET and spot == self._supplied():
+        elif self.edits.output is not UNSET and spot == self.failed:
             self._redo(spot)
             history = {slot: slots[slot] for slot in slots if slot in ("", "owed") or slot.isdigit()}
             last = ended or slots[""]
@@ -164,10 +220,6 @@ class _Planner:
             if "" in slots and (ended is None or ended.error is None):
                 self._keep(spot, {"": slots[""]})  # a sleep that was cut short keeps its end
 
-    def _supplied(self) -> Spot | None:
-        target = self.edits.target
-        return self.failed if target is None else target.spot if target.run == self.past.row.id else None
-
     def _carry_outside(self, spot: Spot, slots: Slots, old: Step) -> None:
         """Only what the parked scope could see."""
         assert self.scope is not None and self.scope.step is not None
@@ -182,59 +234,79 @@ class _Planner:
 
     def _carry_effect(self, spot: Spot, slots: Slots, step: Effect) -> None:
         started, earlier, finished = slots.get(""), slots.get("carry") or Carry(), is_finished(slots)
-        params = earlier.value if started is None or earlier.verify else started.value
         # `run.id` differs in a redrive, and that is no change of parameters.
-        params = decode(encode(params).replace(self.past.row.id.encode(), self.run_id.encode()))
+        runs = [*earlier.runs, self.past.row.id]
+        params = earlier.value if started is None or earlier.recheck else started.value
         undone = was_undone(slots) and self.past.answers_for(spot)
         has_parked_work = finished and "children" in slots and self.past.park is None
         if self.stands(spot) and not undone and not has_parked_work:
             self._keep_effect(spot, slots)
-            if finished and started is not None and (earlier.verify or not self.changing.isdisjoint(step.params.names)):
-                self._keep(spot, {"carry": replace(earlier, seq=started.seq, value=params, verify=True)})
+            if (
+                finished
+                and started is not None
+                and (earlier.recheck or not self.changing.isdisjoint(step.params.names))
+            ):
+                params = with_run_id(params, runs, self.run_id)
+                self._keep(spot, {"carry": replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
             return
 
         self._redo(spot)
-        carry = Carry(seq=min(record.seq for record in slots.values()), value=params, patches=[*earlier.patches])
-        if not finished:
-            carry.salt = earlier.salt if started is None else started.salt or self.past.row.id
+        carry = Carry(seq=min(record.seq for record in slots.values()), patches=[*earlier.patches], runs=runs)
+        carry.value = with_run_id(params, runs, self.run_id)
+        if not finished and not self.past.was_refused(spot):
+            self._keep_key(spot, slots, step, carry)
+        if "doubt" in slots:
+            self._keep(spot, {"doubt": slots["doubt"]})
         if isinstance(step, Call):
             self._continue_child(spot, slots, step, carry)
-        elif "doubt" in slots and not self.edits.by_person:
-            self._keep(spot, {"doubt": slots["doubt"]})  # only a person's redrive settles it
         if spot == self.failed and self.edits.patch is not UNSET:
             if carry.edits is not None and self.edits.patch_depth:
                 carry.edits.patch, carry.edits.patch_depth = self.edits.patch, self.edits.patch_depth - 1
             else:
                 carry.patches.append(self.edits.patch)
+                carry.edited = True
+                if carry.edits is not None:
+                    carry.edits.edited_input = True
         if carry.child is None:
-            ran = finished or "doubt" in slots or (started is not None and started.child is not None)
+            ran = finished or "doubt" in slots or carry.unknown_since or (started and started.child is not None)
             (self.result.repeated if ran else self.result.run).append(spot.path)
         self._keep(spot, {"carry": carry})
+
+    def _keep_key(self, spot: Spot, slots: Slots, step: Effect, carry: Carry) -> None:
+        """The step goes on under the idempotency key that it had, and with what is unknown about it."""
+        started, earlier = slots.get(""), slots.get("carry") or Carry()
+        carry.salt = earlier.salt if started is None else started.salt or self.past.row.id
+        carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, self.past.was_unknown(spot)
+        is_unknown = carry.unknown_since is not None or "doubt" in slots
+        carry.edited = (started is None and earlier.edited) or self._is_edited(spot, step, is_unknown=is_unknown)
 
     def _keep_effect(self, spot: Spot, slots: Slots) -> None:
         kept = dict(slots)
         if not self.past.answers_for(spot):
             kept.pop("doubt", None)
-            if "owed" in kept:
-                kept["owed"] = replace(kept["owed"], state="elsewhere")
+            if "owed" in kept or is_finished(slots):  # a later definition may give it an undo
+                kept["owed"] = replace(kept.get("owed") or Owed(seq=kept["end"].seq), state="elsewhere")
         if is_finished(slots):
-            kept.pop("decision", None)
+            kept.pop("parked", None)
+            if kept.pop("decision", None):  # it had failed, and an answer has finished it
+                self._redo(spot)
+            if "answer" in slots and slots["answer"].blank and (spot in self.settled or "decision" in slots):
+                self.result.blank.append(self._renamed(spot))
             self.result.kept.append(spot.path)
         self._keep(spot, kept)
 
     def _continue_child(self, spot: Spot, slots: Slots, step: Call, carry: Carry) -> None:
-        child = next((slots[slot].child for slot in ("", "carry") if slot in slots and slots[slot].child), None)
+        child = self.past.child_of(spot)
         own_undo_ran = was_undone(slots) and slots["owed"].child is None
         if child is None or not step.wait or own_undo_ran or self.is_anew(spot):
             return
-        edits = Edits(original=self.edits.original, by_person=self.edits.by_person)
+        edits = Edits(original=self.edits.original)
+        edits.edited_input = not self.edited_by_request.isdisjoint(step.params.names)
         edits.new_input = not self.changing.isdisjoint(step.params.names)
         if spot == self.failed:
             edits.output, edits.start_from = self.for_child.output, self.for_child.start_from
-        if "doubt" in slots and self.edits.target in slots["doubt"].doubts:
-            edits.output, edits.target = self.edits.output, self.edits.target
         carry.child, carry.edits = child, edits
-        self.result.children.append((spot.path, child, edits))
+        self.result.children.append((spot, child, edits))
         if "owed" in slots and slots["owed"].state == "owed":  # in case this run fails before it gets there
             self._keep(spot, {"owed": slots["owed"]})
 
@@ -282,10 +354,16 @@ class _Planner:
             record.owner = record.owner and self._renamed(Spot("", record.owner)).key
         if isinstance(record, Decision | Ended):
             record.by = record.by and self._renamed(record.by)
+        elif isinstance(record, Doubted):
+            record.doubts = [self._taken_over(doubt) for doubt in record.doubts]
         elif isinstance(record, Halt):
             record.inherited = True
             record.origin = record.origin and self._renamed(record.origin)
         self.result.entries[self._renamed(spot)] = record
+
+    def _taken_over(self, doubt: Doubt) -> Doubt:
+        is_own = doubt.run == self.past.row.id
+        return replace(doubt, run=self.run_id, spot=self._renamed(doubt.spot)) if is_own else doubt
 
     def _renamed(self, spot: Spot) -> Spot:
         if self.workflow is self.past.workflow:
@@ -301,7 +379,7 @@ class _Planner:
         scope = self.scope and moved_scope(self.past.workflow, self.workflow, self.scope)
         if scope is not None:
             self._keep(WORKFLOW, {"focus": Focus(seq=1, scope=scope)})
-        listed = {*result.kept, *result.run, *result.repeated, *(path for path, *_ in result.children)}
+        listed = {*result.kept, *result.run, *result.repeated, *(spot.path for spot, *_ in result.children)}
         ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self._renamed(self.failed))
         result.run += [path for path in ahead if path not in listed]
 
@@ -319,8 +397,7 @@ def _divided(edits: Edits, failed: Ended | None) -> tuple[Edits, Edits]:
     ):
         return edits, Edits()
     own, child = copy(edits), Edits()
-    if edits.target is None:
-        own.output, child.output = UNSET, edits.output
+    own.output, child.output = UNSET, edits.output
     if edits.start_from in (cause.step, cause.path):
         own.start_from, child.start_from = None, edits.start_from
     return own, child

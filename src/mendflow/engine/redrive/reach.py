@@ -1,8 +1,9 @@
 """How far a redrive's choices reach in the tree: what lies after a step, what reads from it, what is left to run."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
-from mendflow.definition.layout import ASIDE, Way, loops_on, ways, work_of
+from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
 from mendflow.engine.redrive.history import Past, indexes, lies_in, scope_text
 from mendflow.engine.redrive.matching import counterparts
@@ -69,10 +70,34 @@ def readers_of(workflow: Workflow, names: set[str]) -> frozenset[str]:
             )
         }
         more |= {"previous" for step in steps if isinstance(step, Repeat) and step.id in found} - found
+        for loop in steps:
+            if isinstance(loop, ForEach) and not found.isdisjoint(loop.items.names):
+                more |= {"item", loop.alias or "item"} - found
         if not more:
             break
         found |= more
     return frozenset(found)
+
+
+def reader_of_output(workflow: Workflow, id: str, scope: Scope | None, output_is_read: bool) -> str | None:
+    """What would read this step's output on the way to the run's end, as it is or as that of a step around it.
+
+    `output_is_read` says that the run's own output is. With `scope`, only that parked scope runs.
+    """
+    way, names = ways(workflow)[id], {id}
+    for (outer, body), (inner, _) in reversed(list(pairwise(way))):
+        if inner.id not in names or body is None or body == ASIDE or outer.bodies()[body][-1] is not inner:
+            break
+        names |= {outer.id, "previous"} if isinstance(outer, Repeat) else {outer.id}
+    is_whole = scope is None or scope.step is None
+    for step in descend(workflow.steps, workflow.finalize):
+        inside = scope is None or is_whole or lies_in(scope, ways(workflow)[step.id], scope.indexes)
+        read = {name for template in expressions_of(step) if template for name in template.names}
+        if inside and not names.isdisjoint(read | data_read(step.finalize)):
+            return step.id
+    if workflow.output is not None:
+        return "the workflow's `output`" if is_whole and not names.isdisjoint(workflow.output.names) else None
+    return "its caller" if is_whole and output_is_read and workflow.steps[-1].id in names else None
 
 
 def moved_scope(old: Workflow, new: Workflow, scope: Scope) -> Scope:

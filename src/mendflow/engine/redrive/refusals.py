@@ -6,24 +6,40 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.occurrences import Slots, is_finished, was_undone
 from mendflow.errors import Refused
-from mendflow.interpreter.records import Edits, Spot
+from mendflow.interpreter.records import Doubt, Spot
 
 
 def refusal(reason: str) -> Refused:
     return Refused(reason, code="FAILED_PRECONDITION")
 
 
-def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow, edits: Edits) -> None:
+def needs_output(path: str, reader: str) -> Refused:
+    return refusal(
+        f"{path} is taken to have happened, but has no output, and {reader} reads that. Give it with --output, "
+        f"or with `mendflow settle INCIDENT {path} --assume applied --output JSON`"
+    )
+
+
+def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
+    if doubts:
+        raise refusal(
+            f"Nobody knows whether {past.names_of(doubts)} took effect, and no `verify` has found out. Look it up, then "
+            "say so for each with `mendflow settle`, or for all with --assume applied or --assume not-applied"
+        )
+
+
+def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow) -> None:
     for spot, slots in steps.items():
         if "owed" in slots and slots["owed"].state == "failed" and past.answers_for(spot):
             raise refusal(f"The undo of {spot.path} failed and is still owed; `mendflow rollback` tries it again")
     for id in dict.fromkeys(spot.step for spot, slots in steps.items() if is_finished(slots) and not was_undone(slots)):
         _refuse_if_lost(id, past.workflow, workflow)
-    if not edits.by_person and (
-        risky := [doubt for doubt in past.doubts if not doubt.idempotent and doubt != edits.target]
-    ):
-        paths = ", ".join(doubt.spot.path for doubt in risky)
-        raise refusal(f"Nobody knows whether {paths} took effect, so a person must redrive this incident by itself")
+    for step, _ in past.doubted():
+        if "doubt" in steps.get(step, ()) and step.step not in counterparts(past.workflow, workflow):
+            raise refusal(
+                f"Nobody knows whether {step.path} took effect, and the current definition has no such action, so it "
+                "might be done again under another key. Settle it first, or use --original"
+            )
 
 
 def _refuse_if_lost(id: str, old: Workflow, new: Workflow) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET
@@ -15,10 +16,13 @@ from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import error_workflows, incidents, ledger, stuck, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.gates import pausing
-from mendflow.engine.redrive import history
+from mendflow.engine.redrive import history, previews, settling, verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.plan import plan
+from mendflow.engine.redrive.reach import moved_scope, reader_of_output
+from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
+from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.rows import new_run, stored_form
 from mendflow.errors import Failed, Failure, Refused
 from mendflow.interpreter.records import Doubt, Edited, Edits, Entries, Spot
@@ -39,6 +43,8 @@ class Options(msgspec.Struct, kw_only=True, omit_defaults=True, rename={"patch":
     step: str | None = None  # which action in doubt
     start_from: str | None = None  # an earlier step, to run anew with all after it
     original: bool = False  # the definition that the run had
+    assume: Assumption | None = None  # what became of the actions in doubt that have no answer yet
+    preview: str | None = None  # the id of the preview that the request rests on
 
 
 @dataclass(slots=True)
@@ -51,51 +57,73 @@ class Ready:
     edits: Json
     preview: views.Preview
     known: Known
+    doubts: list[Doubt]
+    given: Given
 
 
-async def prepare(core: Core, id: str, options: Options, *, by_person: bool = True, reload: bool = False) -> Ready:
-    """Raises `Refused`. Changes nothing."""
-    incident, park = await core.store.read(
-        lambda db: (row := incidents.free(core, db, id), incidents.park_of(core, db, row))
-    )
-    if incident.kind not in ("failed", "incomplete") or incident.run is None:
-        raise Refused(
-            f"A {incident.kind} incident needs no redrive: it resolves itself once its cause is mended",
-            code="FAILED_PRECONDITION",
-        )
-    given = stored_form(core, options, "redrive's options")
-    options = msgspec.convert(given, Options)
+async def prepare(
+    core: Core, id: str, options: Options, *, reload: bool = False, dry_run: bool = False, verify: bool = True
+) -> Ready:
+    """Plans a redrive, or raises `Refused`. It stores nothing but what any `verify` finds."""
+    settling.refuse_unless_fitting(options.assume, options.output, options.step)
+    written = stored_form(core, options, "redrive's options")
+    options = msgspec.convert(written, Options)
     if reload and not options.original:
         await refresh(core)
-    past = await history.recall(core, incident.run, park)
+    incident, past = await history.of_incident(core, id, "redrive")
     workflow = await _definition(core, past, options.original)
+    preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input if options.input is UNSET else merge_patch(past.input, options.input)
     if options.input is not UNSET and (mistakes := input_mistakes(workflow, input)):
         raise Refused(*mistakes, code="INVALID_INPUT")
+
+    if verify and not dry_run:
+        incident, past = await verifying.verify_first(
+            core, incident, past, output=options.output, step=options.step, original=options.original
+        )
+    doubts, given = past.doubts, await verifying.from_request(core, past, options.assume, options.output, options.step)
+    risky = [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())]
+    if dry_run:
+        await previews.add_doubts(core, preview, past, risky, original=options.original)
+    else:
+        refuse_if_unsettled(past, risky)
+
+    row = _new_run(core, past, workflow, id)
+    edits = await _edits(core, past, options, given)
+    entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
+    written.pop("preview", None)
+    entries[Spot("", ":edits")] = Edited(seq=1, value=written)
+    return Ready(incident, row, input, past.request, entries, written, preview, past.known, doubts, given)
+
+
+def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRow:
     # A run that a remediation workflow once redrove is no handler itself, so its failures are reported again.
     handles = past.row.error_handler_for if workflow.error_trigger else None
-    row = new_run(
+    return new_run(
         core,
         workflow,
         is_dev=past.row.is_dev,
         error_handler_for=handles,
         redrive_of=past.row.id,
-        incident=id,
+        incident=incident,
         fence=past.row.fence,
     )
-    edits = Edits(
+
+
+async def _edits(core: Core, past: Past, options: Options, given: Given) -> Edits:
+    """`--output` stands in for the failed step, unless an action in doubt has taken it."""
+    output = UNSET if any(not answer.blank for answer in given.values()) else options.output
+    failed = failed_step(past)
+    if output is not UNSET and options.step not in (None, failed and failed.path):
+        raise settling.not_in_doubt(core, past, str(options.step))
+    return Edits(
         patch=options.patch,
         patch_depth=0 if options.patch is UNSET else await _calls_down(core, past) or 0,
-        output=options.output,
-        target=_target(past, options),
+        output=output,
         start_from=options.start_from,
         original=options.original,
-        by_person=by_person,
+        edited_input=options.input is not UNSET,
     )
-    preview = views.Preview(id, workflow.id, [], [], [])
-    entries = await _plan(core, past, workflow, row.id, edits, preview, "")
-    entries[Spot("", ":edits")] = Edited(seq=1, value=given)
-    return Ready(incident, row, input, past.request, entries, given, preview, past.known)
 
 
 async def refresh(core: Core) -> None:
@@ -110,38 +138,36 @@ async def _definition(core: Core, past: Past, original: bool) -> Workflow:
     return await core.catalog.workflow(past.row.workflow)
 
 
-def _target(past: Past, options: Options) -> Doubt | None:
-    doubts = past.doubts
-    paths = ", ".join(doubt.spot.path for doubt in doubts)
-    if options.output is UNSET:
-        if options.step is not None:
-            raise Refused("--step says which action --output is for, so it needs --output")
-        return None
-    if options.step is None:
-        if len(doubts) > 1:
-            raise Refused(f"Several actions are in doubt ({paths}); say which with --step")
-        return doubts[0] if doubts else None
-    failed = failed_step(past)
-    found = next((doubt for doubt in doubts if doubt.spot.path == options.step), None)
-    if found is None and (doubts or failed is None or failed.path != options.step):
-        raise Refused(
-            f"{options.step} is not in doubt" + (f"; these are: {paths}" if doubts else ", nor the failed step")
-        )
-    return found
+class _Planning(NamedTuple):
+    """One run of those that a redrive goes on from: the incident's own, or a child."""
+
+    past: Past
+    workflow: Workflow
+    run: str
+    edits: Edits
+    input: Json
+    under: str = ""  # the paths of the calls that lead to it
+    output_is_read: bool = False
 
 
-async def _plan(
-    core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, preview: views.Preview, under: str
-) -> Entries:
+async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview) -> Entries:
     """Also plans the children that will go on, so that what would stop them is refused now, and all is shown."""
-    planning = partial(plan, past, workflow, run, edits)
+    past, workflow = each.past, each.workflow
+    planning = partial(plan, past, workflow, each.run, each.edits, each.input)
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
+    scope = past.scope and moved_scope(past.workflow, workflow, past.scope)
+    for id, spot in {spot.step: spot for spot in made.blank}.items():
+        if reader := reader_of_output(workflow, id, scope, each.output_is_read):
+            raise needs_output(each.under + spot.path, reader)
     for name in ("kept", "run", "repeated"):
-        preview[name].extend(under + path for path in getattr(made, name))
-    for path, child, its_edits in made.children:
-        earlier = await history.recall(core, child)
+        preview[name].extend(each.under + path for path in getattr(made, name))
+    preview.notes += [] if each.under else made.notes
+    for call, child, edits in made.children:
+        earlier = settling.give(await history.recall(core, child), given)
         current = await _definition(core, earlier, edits.original)
-        await _plan(core, earlier, current, new_id(), its_edits, preview, f"{under}{path}/")
+        is_read = bool(earlier.answers) and bool(reader_of_output(workflow, call.step, scope, each.output_is_read))
+        below = _Planning(earlier, current, new_id(), edits, earlier.input, f"{each.under}{call.path}/", is_read)
+        await _plan(core, below, given, preview)
     return made.entries
 
 
@@ -164,7 +190,8 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
             return
         incident = incidents.free(core, tx.db, ready.incident.id)
         if incident != ready.incident:
-            raise Refused(f"Incident {incident.id} has just changed; look at it again", code="FAILED_PRECONDITION")
+            raise incidents.changed(incident.id)
+        settling.write(tx, incident, ready.doubts, ready.given)
         incident.busy = row.id
         incident.redrives += timer is not None
         incidents.stop_retrying(tx, incident)
@@ -193,7 +220,7 @@ async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
 
 async def automatically(core: Core, timer: Timer) -> None:
     try:
-        ready = await prepare(core, timer.subject, Options(original=True), by_person=False)
+        ready = await prepare(core, timer.subject, Options(original=True), verify=False)
         ready.row.error_handler_for = (
             await core.store.read(lambda db: core.run(db, str(ready.row.redrive_of)))
         ).error_handler_for
@@ -234,7 +261,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
     try:
         caller, row = await core.store.read(read)
         if row is None:
-            ready = await prepare(core, id, msgspec.convert(given, Options), by_person=False, reload=True)
+            ready = await prepare(core, id, msgspec.convert(given, Options), reload=True, dry_run=dry_run)
             if dry_run:
                 return ready.preview
             row = ready.row

@@ -1,74 +1,225 @@
 """`rollback`: opening a run that has ended again, to undo what it still owes."""
 
+import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
+from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine import incidents, ledger
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.redrive import history
-from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive import answers, history, reopening, settling, verifying
+from mendflow.engine.redrive.history import Changes, Past
+from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
+from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.rows import stored_form
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Doubted, Ended, Item, Outcome, Owed, Record, Spot, Started, Tally
-from mendflow.store import incidents as incident_rows
+from mendflow.errors import Refused, Unavailable
+from mendflow.interpreter import undo
+from mendflow.interpreter.records import Ended, Outcome, Owed, Reopened, Spot, Started, Tally
 from mendflow.store import journal, runs
 from mendflow.values import Json, new_id
 
-Changes = dict[Spot, Record | None]
+
+class Options(msgspec.Struct, kw_only=True, omit_defaults=True):
+    assume: Assumption | None = None  # what became of the actions in doubt that have no answer yet
+    output: Json = UNSET  # of the only one of them, or of `step`
+    step: str | None = None
+    original: bool = False  # each `undo` as the run had it
 
 
-def make_due(past: Past) -> Changes:
-    """Marks each undo that is owed. One that failed goes on from the step that it failed at.
+async def request(core: Core, id: str, options: Options, actor: str, *, verified: bool = False) -> None:
+    """Ends the doubts, then runs what is owed and waits for that. `verified` says that no `verify` is left to run."""
+    settling.refuse_unless_fitting(options.assume, options.output, options.step)
+    options = msgspec.convert(stored_form(core, options, "output"), Options)
+    incident, past = await history.of_incident(core, id, "roll back")
+    if not verified:
+        incident, past = await verifying.verify_first(
+            core, incident, past, output=options.output, step=options.step, original=options.original
+        )
+    given = await _answers(core, past, options)
+    refuse_if_unsettled(past, past.unsettled(core.now()))
+    doubts = past.doubts
+    changes = await make_due(core, past, Reopened(by_person=True, original=options.original), given)
 
-    One that is itself in doubt stays failed until a person has settled that.
+    def begin(tx: Tx) -> None:
+        current = incidents.free(core, tx.db, id)
+        if current != incident:
+            raise incidents.changed(id)
+        settling.write(tx, current, doubts, given)
+        current.busy = past.row.id
+        incidents.stop_retrying(tx, current)
+        incidents.save(tx, current)
+        if not reopening.reopen(tx, past.row.id, id, changes):
+            raise refusal(f"Run {past.row.id} is being verified or rolled back; try again when that is done")
+        tx.audit(actor, "rollback", id, {"assume": None, "output": None} | msgspec.to_builtins(options))
+
+    await core.transact(begin)
+    core.dispatcher.follow(past.row.family)
+    await verifying.until_closed(core, past.row.id)
+
+
+async def _answers(core: Core, past: Past, options: Options) -> Given:
+    step = options.step
+    if options.output is not UNSET and step is None and not past.unsettled(core.now()):
+        earlier = past.doubts or [doubt async for doubt in settling.replaceable(core, past)]
+        if len(earlier) != 1:
+            raise Refused("No action is left in doubt, so --step must say which one's output this replaces")
+        step = earlier[0].spot.path
+    given = await verifying.from_request(core, past, options.assume, options.output, step)
+    if step is not None and all(answer.blank for answer in given.values()):
+        raise settling.not_in_doubt(core, past, step)
+    return given
+
+
+async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Changes:
+    """The changes that mark each undo that is owed. One that failed goes on from the step that it failed at.
+
+    One that is itself in doubt stays failed. A rollback that a person asked for is refused if it could not be done.
     """
     request = new_id()
-    changes: Changes = {Spot("", ":rollback"): Item(value=request)}
-    unsure = [spot for spot, record in past.entries.items() if isinstance(record, Doubted) and "!undo" in spot.key]
-    failed = set()
-    for spot, record in past.entries.items():
-        if isinstance(record, Owed) and record.state in ("owed", "failed") and past.answers_for(spot):
-            aside = spot.key.removesuffix(":owed") + "!undo"
-            if any(doubt.key.startswith(aside) and doubt.scope.startswith(spot.scope) for doubt in unsure):
-                changes[spot] = replace(record, request=request)
+    current = await reopening.definition(core, past.workflow, asked.original)
+    changes, _ = answers.apply(settling.give(past, given))
+    if asked.by_person:
+        changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
+        past.change(changes)
+    unsure = [step for step, _ in past.doubted() if "!undo" in step.key]
+    for spot, owed in past.entries.items():
+        if isinstance(owed, Owed) and owed.state in ("owed", "failed") and past.answers_for(spot):
+            step = Spot(spot.scope, spot.key.removesuffix(":owed"))
+            aside = Spot(step.scope, f"{step.key}!undo")
+            if any(_lies_in(doubt, aside) for doubt in unsure):
+                changes[spot] = replace(owed, request=request)
                 continue
-            changes[spot] = replace(record, state="due", error=None, request=request)
-            if record.state == "failed":
-                failed.add(Spot(spot.scope, aside))
-    for undo in failed:
-        changes |= _reopened(past, undo)
+            changes[spot] = replace(owed, state="due", error=None, request=request)
+            if owed.state == "failed":
+                changes |= _reopened(past, aside)
+            if asked.by_person and owed.child is None and owed.receipt is None:
+                _refuse_if_impossible(core, past, current, step, began=owed.state == "failed")
+    tally, outcome = (past.entries.get(Spot("", key)) for key in (":tally", ":outcome"))
+    changes[Spot("", ":tally")] = replace(tally if isinstance(tally, Tally) else Tally(), owes=True)
+    if isinstance(outcome, Outcome):
+        changes[Spot("", ":outcome")] = replace(outcome, doubts=past.doubts)
+    return changes | reopening.request(request, replace(asked, seq=0, version=current.version))
+
+
+def _lies_in(spot: Spot, aside: Spot) -> bool:
+    return spot.scope.startswith(aside.scope) and spot.key.startswith(aside.key)
+
+
+def _can_be_owed(past: Past, spot: Spot) -> Step | None:
+    """The step at this spot, if it is the incident's own and lies where a rollback reaches."""
+    way = ways(past.workflow).get(spot.step)
+    if not way or way[0][0] not in past.workflow.steps or any(body == ASIDE for _, body in way):
+        return None
+    inside = past.answers_for(spot) and (past.scope is None or past.holds(past.scope, spot))
+    return way[-1][0] if inside else None
+
+
+def _added_undos(past: Past, current: Workflow) -> Changes:
+    """A finished step owes the `undo` that the current definition has given it."""
+    changes: Changes = {}
+    for spot, ended in past.entries.items() if current.version != past.workflow.version else ():
+        if isinstance(ended, Ended) and ended.status == "completed":
+            step = Spot(spot.scope, spot.key.removesuffix(":end"))
+            owed = past.at(step, "owed")
+            is_open = owed is None or (owed.child is not None and owed.state == "owed")
+            if is_open and isinstance(_can_be_owed(past, step), Effect):
+                source, _ = undo.source_of(past.workflow, current, step.step)
+                changes |= {Spot(step.scope, f"{step.key}:owed"): Owed(seq=ended.seq)} if source.undo else {}
     return changes
+
+
+async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Reopened, given: Given) -> Changes:
+    """A call with no `undo` of its own owes what its child does by now. What would stop that is refused here."""
+    changes: Changes = {}
+    for spot, started in past.entries.items():
+        if not isinstance(started, Started) or started.child is None or _can_be_owed(past, spot) is None:
+            continue
+        ended, owed = past.at(spot, "end"), past.at(spot, "owed")
+        has_own = ended and ended.status == "completed" and undo.source_of(past.workflow, current, spot.step)[0].undo
+        if has_own or (owed and owed.state == "elsewhere"):
+            continue
+        child = await history.of_ended_child(core, started.child)
+        due = (await make_due(core, child, asked, given)).values() if child else ()
+        if any(isinstance(each, Owed) for each in due) and (owed is None or owed.state == "undone"):
+            seq = (owed or ended or started).seq
+            changes[Spot(spot.scope, f"{spot.key}:owed")] = Owed(seq=seq, child=started.child)
+    return changes
+
+
+def _refuse_if_impossible(core: Core, past: Past, current: Workflow, spot: Spot, *, began: bool) -> None:
+    step, definition = undo.source_of(past.workflow, current, spot.step)
+    answer = past.at(spot, "answer")
+    if answer and answer.applied and answer.blank and step.id in data_read(step.undo):
+        raise needs_output(spot.path, "its undo")
+    steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
+    finished = _finished_inside(past, Spot(spot.scope, f"{spot.key}!undo")) if began else []
+    for done in finished:
+        answer = past.at(done, "answer")
+        if answer and answer.blank and done.step in data_read(step.undo):
+            raise needs_output(done.path, "the rest of that undo")
+        if done.step not in steps or _loop_ids(definition, done) != _loop_ids(past.workflow, done, definition):
+            raise refusal(
+                f"{done.path} is a finished step of the undo of {spot.path}, but the current undo has no such step "
+                "there, so it might run twice. Give the step its id back, or use --original"
+            )
+    for inner in steps.values():
+        try:
+            if isinstance(inner, Action) and all(done.step != inner.id for done in finished):
+                core.performer(inner)
+        except Unavailable as error:
+            raise refusal(f"The undo of {spot.path} cannot run: {error}. Mend it in the workflow's file") from None
+
+
+def _loop_ids(workflow: Workflow, spot: Spot, otherwise: Workflow | None = None) -> list[str]:
+    way = ways(workflow).get(spot.step) or ways(otherwise or workflow)[spot.step]
+    return [loop.id for loop in loops_on(way)]
+
+
+def _finished_inside(past: Past, aside: Spot) -> list[Spot]:
+    """The actions and calls of an undo that have taken effect."""
+    return [
+        spot
+        for spot, started in past.entries.items()
+        if isinstance(started, Started)
+        and (started.since or started.failures)
+        and _lies_in(spot, aside)
+        and "!" not in spot.key.removeprefix(aside.key)
+        and (ended := past.at(spot, "end"))
+        and ended.status == "completed"
+    ]
 
 
 def _reopened(past: Past, aside: Spot) -> Changes:
     changes: Changes = {Spot(aside.scope, f"{aside.key}:halt"): None}
     for spot, ended in past.entries.items():
-        if not isinstance(ended, Ended) or not spot.scope.startswith(aside.scope) or not spot.key.startswith(aside.key):
+        if not isinstance(ended, Ended) or not _lies_in(spot, aside):
             continue
         step = Spot(spot.scope, spot.key.removesuffix(":end"))
-        decision = past.at(step, "decision")
-        escaped = decision is not None and (decision.directive == "escape" or decision.by == aside)
+        started, decision = past.at(step), past.at(step, "decision")
+        escaped = decision.directive == "escape" or decision.by == aside if decision else ended.error is not None
+        if "!verify" in step.key.removeprefix(aside.key):
+            continue
         if escaped or ended.by == aside:
             changes[Spot(step.scope, f"{step.key}:decision")] = None
             if ended.status != "completed" or ended.by is not None:
                 changes[spot] = None
-            if isinstance(started := past.at(step), Started) and ended.error is not None:
-                changes[step] = replace(started, used=0, crashes=0, until=None, since=None)
+            if isinstance(started, Started) and ended.error is not None:
+                changes[step] = _afresh(past, step, started)
+        elif started is None and ended.status == "completed":
+            changes[spot] = None  # a `set` is computed again, so that a mended output or file reaches it
     return changes
 
 
-def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> None:
-    if not runs.reopen(tx.db, run, incident, tx.now):
-        if incident is None:
-            return  # its parent waits for the rollback that is under way
-        raise Refused(f"Run {run} is being rolled back; try again when that is done", code="FAILED_PRECONDITION")
-    if incident is None:
-        _adopt(tx, run)
-    for spot, record in changes.items():
-        if isinstance(record, Started):
-            changes[spot] = replace(record, at=tx.now)  # its total timeout starts again
-    ledger.write(tx, run, changes)
-    tx.news.due = True
+def _afresh(past: Past, step: Spot, started: Started) -> Started:
+    salt = new_id() if past.was_refused(step) else started.salt
+    return replace(started, used=0, crashes=0, until=None, since=None, verifying=None, salt=salt, reopened=True)
+
+
+def ask_child(tx: Tx, child: str, changes: Changes) -> None:
+    """Starts a child's rollback. If one is under way, its parent waits for that."""
+    if reopening.reopen(tx, child, None, changes):
+        _adopt(tx, child)
 
 
 def _adopt(tx: Tx, child: str) -> None:
@@ -86,66 +237,3 @@ def _adopt(tx: Tx, child: str) -> None:
 def _waits_for_undo(tx: Tx, run: str, child: str) -> bool:
     records = ledger.entries(tx.core.unpacker(tx.db), journal.of_kinds(tx.db, run, ["owed"])).values()
     return any(isinstance(owed, Owed) and (owed.child, owed.state) == (child, "asked") for owed in records)
-
-
-async def _settle(core: Core, past: Past, assume: str, output: Json, changes: dict[str, Changes]) -> None:
-    """Ends each doubt as a person says, also in children. An action that happened is finished, and owes its undo."""
-    own = changes.setdefault(past.row.id, {})
-    for spot, record in past.entries.items():
-        if not isinstance(record, Doubted) or not past.answers_for(spot):
-            continue
-        own[spot] = None
-        step = Spot(spot.scope, spot.key.removesuffix(":doubt"))
-        started: Started = past.at(step) or Started(at=core.now())
-        if started.child is not None:
-            await _settle(core, await history.recall(core, started.child), assume, output, changes)
-        elif assume == "applied":
-            own[Spot(step.scope, f"{step.key}:end")] = Ended(seq=record.seq, at=core.now(), value=output)
-            if history.has_undo(past, step):
-                own[Spot(step.scope, f"{step.key}:owed")] = Owed(
-                    seq=record.seq, value=record.value | {step.step: output}
-                )
-    tally = past.entries.get(Spot("", ":tally"))
-    own[Spot("", ":tally")] = replace(tally if isinstance(tally, Tally) else Tally(), owes=True)
-    if isinstance(outcome := past.entries.get(Spot("", ":outcome")), Outcome):
-        own[Spot("", ":outcome")] = replace(outcome, doubts=[], owes=True)
-    past.entries = {spot: record for spot, record in (past.entries | own).items() if record is not None}
-
-
-async def request(core: Core, id: str, assume: str | None, output: Json, actor: str) -> None:
-    row, park = await core.store.read(
-        lambda db: (row := incidents.free(core, db, id), incidents.park_of(core, db, row))
-    )
-    if row.kind not in ("failed", "incomplete") or row.run is None:
-        raise Refused(f"A {row.kind} incident has nothing to roll back", code="FAILED_PRECONDITION")
-    if assume not in (None, "applied", "not-applied") or (output is not UNSET and assume != "applied"):
-        raise Refused("--assume is `applied` or `not-applied`, and --output goes with `applied`")
-    past = await history.recall(core, row.run, park)
-    standing = [(spot, record) for spot, record in past.entries.items() if isinstance(record, Doubted)]
-    doubts = [doubt.spot.path for spot, record in standing if past.answers_for(spot) for doubt in record.doubts]
-    changes: dict[str, Changes] = {}
-    if doubts and assume is None:
-        raise Refused(
-            f"Nobody knows whether {', '.join(doubts)} took effect. "
-            "Find out, then give --assume applied or --assume not-applied",
-            code="FAILED_PRECONDITION",
-        )
-    if doubts and assume is not None:
-        await _settle(core, past, assume, None if output is UNSET else stored_form(core, output, "output"), changes)
-    own = changes.pop(row.run, {}) | make_due(past)
-
-    def begin(tx: Tx) -> None:
-        current = incidents.free(core, tx.db, id)
-        if current != row:
-            raise Refused(f"Incident {id} has just changed; look at it again", code="FAILED_PRECONDITION")
-        current.busy, current.in_doubt = past.row.id, "[]"
-        incidents.stop_retrying(tx, current)
-        incident_rows.save(tx.db, current)
-        for child, edits in changes.items():
-            ledger.write(tx, child, edits)
-        reopen(tx, past.row.id, id, own)
-        tx.audit(actor, "rollback", id, {"assume": assume, "output": None if output is UNSET else output})
-
-    await core.transact(begin)
-    core.dispatcher.follow(past.row.family)
-    await core.watchers.until((id,), lambda db: incidents.get(core, db, id).busy is None or None)

@@ -35,8 +35,20 @@ def _of_project(kind: Callable[..., T], view: View, engine: Engine) -> T:
     return kind(**asdict(view), project=engine.core.catalog.name)
 
 
-def _options(body: wire.Redrive) -> dict[str, Any]:
-    return {name: getattr(body, name) for name in wire.Redrive.__struct_fields__} | {"original": bool(body.original)}
+def _options(body: wire.Redrive | wire.Rollback) -> dict[str, Any]:
+    names = (wire.Redrive if isinstance(body, wire.Redrive) else wire.Rollback).__struct_fields__
+    return {name: getattr(body, name) for name in names} | {"original": bool(body.original)}
+
+
+def _selection(body: wire.RedriveAll | wire.RollbackAll | wire.DismissAll) -> dict[str, Any]:
+    if not (body.all or body.group or body.workflow or body.since):
+        raise Refused("Say which incidents: give `group`, `workflow` or `since`, or set `all`")
+    return {"group": body.group, "workflow": body.workflow, "since": body.since and body.since.timestamp()}
+
+
+def _result(results: list[Incident | Skipped]) -> wire.BulkResult:
+    skipped = [each for each in results if isinstance(each, Skipped)]
+    return wire.BulkResult([each for each in results if isinstance(each, Incident)], skipped)
 
 
 @router.get("/api/v1/incidents", role="viewer")
@@ -115,16 +127,34 @@ async def redrive_incident(call: Call, id: str, body: wire.Redrive, wait: Wait =
     return run
 
 
+@router.post("/api/v1/incidents/{id}/settle", role="operator")
+async def settle_action(call: Call, id: str, body: wire.Settlement) -> Incident:
+    """Say whether an action in doubt took effect. Nothing is run, and a later answer replaces this one."""
+    return await (await _engine(call, id)).settle(id, body.path, assume=body.assume, output=body.output)
+
+
 @router.post("/api/v1/incidents/{id}/rollback", role="operator")
 async def roll_back_incident(call: Call, id: str, body: wire.Rollback) -> Incident:
     """Run the undo steps that are owed, then dismiss. If one fails, the incident stays open."""
-    return await (await _engine(call, id)).rollback(id, assume=body.assume, output=body.output)
+    return await (await _engine(call, id)).rollback(id, **_options(body))
 
 
 @router.post("/api/v1/incidents/{id}/dismiss", role="operator")
 async def dismiss_incident(call: Call, id: str) -> Incident:
     """Give an incident up. Nothing is undone."""
     return await (await _engine(call, id)).dismiss(id)
+
+
+@router.post("/api/v1/projects/{project}/rollbacks", role="operator")
+async def roll_back_incidents(call: Call, project: str, body: wire.RollbackAll) -> wire.BulkResult:
+    """Roll back every open incident that matches. It goes on without the caller."""
+    return _result(await call.engine(project).rollback_all(rate=body.rate, **_selection(body), **_options(body)))
+
+
+@router.post("/api/v1/projects/{project}/dismissals", role="operator")
+async def dismiss_incidents(call: Call, project: str, body: wire.DismissAll) -> wire.BulkResult:
+    """Give up every open incident that matches. Nothing is undone."""
+    return _result(await call.engine(project).dismiss_all(**_selection(body)))
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", status=202)
@@ -135,8 +165,7 @@ async def start_bulk_redrive(
 
     It goes on without the caller. If the server stops, the incidents that it had not reached stay open.
     """
-    if not (body.all or body.group or body.workflow or body.since):
-        raise Refused("Say which incidents: give `group`, `workflow` or `since`, or set `all`")
+    _selection(body)
     engine, known = call.engine(project).omitting_over(largest), call.server.redrives
     now = moment(engine.core.now())
     bulk = wire.BulkRedrive(
@@ -155,9 +184,7 @@ async def _carry_out(engine: Engine, asked: wire.RedriveAll, bulk: wire.BulkRedr
 
     try:
         results = await engine.redrive_all(
-            group=asked.group,
-            workflow=asked.workflow,
-            since=asked.since.timestamp() if asked.since else None,
+            **_selection(asked),
             rate=asked.rate,
             dry_run=bool(asked.dry_run),
             on_progress=note,

@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from mendflow.cli.arguments import JSON, NAME, RATE, given
+from mendflow.cli.display.tree import Family
+from mendflow.cli.selecting import ASSUMPTION, one_or_many, report_closed, take_selection
+from mendflow.cli.session import FAILED, Session, command
+
+
+@command
+@click.option("--assume", type=ASSUMPTION, help="What became of the actions that are still in doubt.")
+@click.option("--output", type=JSON, help="The action in doubt happened, and its undo sees this output.")
+@click.option("--step", type=NAME, metavar="PATH", help="Which action in doubt --output is for.")
+@click.option("--original", is_flag=True, help="Use each undo as the run had it, not the current one.")
+@one_or_many
+@click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
+async def rollback(session: Session, incident: str | None, **options: Any) -> int:
+    """Run an incident's undo steps, then dismiss it.
+
+    Exits with 1 if an undo step fails, and the incident then stays open; in bulk, with 3 if any was skipped.
+    """
+    selection = take_selection(incident, options)
+    options["output"] = given(options["output"])
+    async with session.engine() as engine:
+        if incident is None:
+            with session.progress("Rolling back") as on_progress:
+                results = await engine.rollback_all(on_progress=on_progress, **selection, **options)
+                await engine.idle()
+            return report_closed(session, results, "Rolled back")
+        after = await engine.rollback(incident, **options)
+        await engine.idle()
+        run = (
+            None
+            if session.json or after.run is None
+            else await session.for_reply(engine).show(after.run, last_steps=200)
+        )
+        family = Family() if run is None else await Family().gather(engine, run)
+    session.reply(after, lambda screen: screen.rolled_back(after, run, family))
+    return 0 if after.state == "dismissed" else FAILED

@@ -1,0 +1,45 @@
+"""Finds the edits of a redrive that nothing which will run can see, so that its preview can say so."""
+
+import re
+
+from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
+from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
+from mendflow.engine.redrive.reach import readers_of
+from mendflow.interpreter.records import Entries, Spot
+from mendflow.values import Json, encode
+
+
+def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:
+    """`entries` are the new run's, and `running` has the ids of the actions, calls and loops that get new values."""
+    if old == new:
+        return ["--input changes nothing: the input has these values already"]
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return []
+    changed = [key for key in old | new if key not in old or key not in new or old[key] != new[key]]
+    unread = [key for key in changed if not _is_read(workflow, entries, running, key)]
+    return [f"--input changes `{key}`, which nothing that will run reads" for key in unread]
+
+
+def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) -> bool:
+    inputs = {"input", *workflow.trigger_ids}
+    # The input itself or this key of it, and not another key.
+    other_key = rf"""\.(?!{re.escape(key)}\b)\w+\b(?!\()|\[\\?['"](?!{re.escape(key)}\\?['"])"""
+    mention = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, inputs))})\b(?!{other_key})")
+
+    def mentions(template: Template | None) -> bool:
+        return bool(template and inputs & template.names and mention.search(encode(template.source).decode()))
+
+    steps = [way[-1][0] for way in ways(workflow).values()]
+    derived = readers_of(workflow, {step.id for step in steps if isinstance(step, Set) and mentions(step.value)})
+    templates = [each for step in steps if _will_run(workflow, entries, running, step) for each in expressions_of(step)]
+    templates += [workflow.output, *(each for handler in workflow.on_error for each in (handler.when, handler.output))]
+    gives_output = workflow.output is None and any(step.id in derived for step in workflow.steps[-1:])
+    return gives_output or any(each and (mentions(each) or derived & each.names) for each in templates)
+
+
+def _will_run(workflow: Workflow, entries: Entries, running: set[str], step: Step) -> bool:
+    """Whether its own expressions may be evaluated. A `set` counts only through those who read it."""
+    way = ways(workflow)[step.id]
+    if step.id in running or way[0][0] not in workflow.steps or any(body == ASIDE for _, body in way):
+        return True
+    return not isinstance(step, Effect | Set) and (bool(loops_on(way)) or Spot("", step.id) not in entries)

@@ -1,0 +1,100 @@
+"""What a redrive's new input does to the lists of the loops that the run had entered."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import ForEach, Group, If, Set, Steps, Template, Try
+from mendflow.engine.redrive.history import Past, outputs_scope
+from mendflow.engine.redrive.reach import readers_of
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.errors import Failed
+from mendflow.interpreter import recollection
+from mendflow.interpreter.frames import Names
+from mendflow.interpreter.records import Drawn, Owed, Spot, Started
+from mendflow.interpreter.walk import functions_of
+from mendflow.values import Json
+
+Pages = Mapping[str, dict[str, Any]]  # by scope
+
+
+def relist(past: Past, input: Json, is_anew: Callable[[Spot], bool]) -> set[str]:
+    """Gives the unfinished items in `past` their new values. Returns the ids of the loops whose lists changed."""
+    found = ways(past.workflow)
+    readers = readers_of(past.workflow, {"input", *past.workflow.trigger_ids})
+    before: Pages = defaultdict(dict)
+    for spot, record in past.entries.items():
+        before[spot.scope][spot.key] = record
+    after = defaultdict(dict, {scope: dict(page) for scope, page in before.items()})
+    changed = set()
+    entered = [(spot, each) for spot, each in past.entries.items() if isinstance(each, Started) and "!" not in spot.key]
+    for spot, started in sorted(entered, key=lambda pair: len(pair[0].scope)):  # outer loops first
+        loop = found[spot.step][-1][0] if spot.step in readers else None
+        if not isinstance(loop, ForEach) or is_anew(spot):
+            continue
+        items = _items(past, spot, loop, after, input, readers)
+        if items != _items(past, spot, loop, before, past.input, readers):
+            _refuse_unless_unfinished(past, spot, started.value, items, is_anew)
+            past.entries[spot] = after[spot.scope][spot.key] = replace(started, value=items)
+            changed.add(loop.id)
+    return changed
+
+
+def _items(past: Past, spot: Spot, loop: ForEach, pages: Pages, input: Json, readers: frozenset[str]) -> Json:
+    """The loop's list under that input, with each `set` that it comes through computed again."""
+    workflow, around = past.workflow, [pages[scope] for scope in recollection.scopes_to(spot.scope)]
+    run = {"id": past.row.id, "workflow": workflow.id, "url": None, "is_dev": bool(past.row.is_dev), "error_count": 0}
+    given = dict.fromkeys(("input", *workflow.trigger_ids), input)
+    outer = Names(None, given | {"request": past.request, "vars": workflow.vars, "run": run})
+    names = recollection.names_at(workflow, outer, spot, around)
+
+    def render(id: str, template: Template) -> Json:
+        drawn = next((page[f"{id}:drawn"] for page in around if f"{id}:drawn" in page), Drawn(at=0, seed=""))
+        return template.render(Names(names, functions_of(drawn)))
+
+    def compute(steps: Steps) -> bool:
+        """Until the loop is met."""
+        for step in steps:
+            if step is loop or any(compute(body) for body in step.bodies()):
+                return True
+            ended = next((page[f"{step.id}:end"] for page in around if f"{step.id}:end" in page), None)
+            if step.id not in readers or ended is None or ended.status != "completed":
+                continue
+            if isinstance(step, Set):
+                names[step.id] = render(step.id, step.value)
+            elif isinstance(step, If | Group | Try):
+                lasts = [body[-1].id for body in step.bodies() if body and body[-1].id in names]
+                names[step.id] = names[lasts[-1]] if lasts else None
+        return False
+
+    try:
+        compute(workflow.steps)
+        return render(loop.id, loop.items)
+    except Failed as failed:
+        raise refusal(f"With this input, the list of {spot.path} cannot be computed: {failed}") from None
+
+
+def _refuse_unless_unfinished(
+    past: Past, loop: Spot, old: list[Json], new: Json, is_anew: Callable[[Spot], bool]
+) -> None:
+    remedy = f"or run the whole loop anew with --from {loop.path}"
+    if not isinstance(new, list) or len(new) != len(old):
+        now = f"{len(new):,} items" if isinstance(new, list) else "no list"
+        raise refusal(f"{loop.path} has begun with {len(old):,} items, and this input gives {now}. Keep each, {remedy}")
+    again = {
+        scope
+        for spot, record in past.entries.items()
+        if (isinstance(record, Owed) and record.state == "undone")
+        or (isinstance(record, Started) and spot.scope and "!" not in spot.key and is_anew(spot))
+        for scope in recollection.scopes_to(spot.scope)
+    }
+    for index, (was, now) in enumerate(zip(old, new, strict=True)):
+        if (
+            was != now
+            and Spot(outputs_scope(loop), str(index)) in past.entries
+            and f"{loop.scope}[{index}]" not in again
+        ):
+            raise refusal(f"This input changes item {index} of {loop.path}, which is finished. Keep it, {remedy}")

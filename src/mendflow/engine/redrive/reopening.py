@@ -1,0 +1,42 @@
+"""Opening a run that has ended again, to verify its actions in doubt or to roll it back."""
+
+from msgspec.structs import replace
+
+from mendflow.definition.tree import Workflow
+from mendflow.engine import ledger
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.redrive.history import Changes
+from mendflow.errors import Refused
+from mendflow.interpreter.records import Item, Reopened, Spot, Started
+from mendflow.store import runs
+
+
+def request(id: str, asked: Reopened) -> Changes:
+    """The records that tell the interpreter what to do."""
+    return {Spot("", ":rollback"): Item(value=id), Spot("", ":reopened"): asked}
+
+
+def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
+    """Makes the run due, with these changes to its journal. False if it is open already."""
+    if not runs.reopen(tx.db, run, incident, tx.now):
+        return False
+    for spot, record in changes.items():
+        if isinstance(record, Started) and record.reopened:
+            changes[spot] = replace(record, at=tx.now)  # its total timeout starts again
+        elif isinstance(record, Reopened) and record.version and record.version not in tx.core.catalog.stored:
+            tx.store_version(record.version)
+    ledger.write(tx, run, changes)
+    tx.news.due = True
+    return True
+
+
+async def definition(core: Core, own: Workflow, original: bool) -> Workflow:
+    """Where a reopened run takes each `undo` and `verify` from: the current definition, if there is one."""
+    if original or own.source.get("fileless"):
+        return own
+    try:
+        return await core.catalog.workflow(own.id)
+    except Refused as refusal:
+        if refusal.code == "NOT_FOUND":
+            return own
+        raise Refused(*refusal.errors, "With --original, the run's own definition is used", code=refusal.code) from None

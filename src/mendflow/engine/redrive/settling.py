@@ -1,0 +1,125 @@
+"""A person's answers about actions in doubt: finding the action that one is for, and storing it."""
+
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from mendflow.engine import doubt_lists, incidents, late_results, ledger
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.doubt_lists import Place, answer_spot, place_of
+from mendflow.engine.redrive import history
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.engine.rows import stored_form
+from mendflow.errors import Refused
+from mendflow.interpreter.records import Answer, Doubt, Spot, Started
+from mendflow.store.incidents import IncidentRow
+from mendflow.values import Json
+
+Assumption = Literal["applied", "not-applied"]
+Given = dict[Place, Answer]  # answers that a request brings, and that are not stored yet
+
+
+async def settle(core: Core, id: str, path: str, assume: Assumption, output: Json, actor: str) -> None:
+    """Stores the answer for one action, in place of any earlier one. It runs nothing."""
+    refuse_unless_fitting(assume, output)
+    output = output if output is UNSET else stored_form(core, output, "output")
+    incident, past = await history.of_incident(core, id, "settle")
+    if (answer := await answer_for(core, past, path, assume == "applied", output)) is None:
+        raise not_in_doubt(core, past, path)
+    given = {place_of(answer.doubt): answer}
+    await refuse_while_running(core, given)
+
+    def store(tx: Tx) -> None:
+        current = incidents.free(core, tx.db, id)
+        if current.run != incident.run:
+            raise incidents.changed(id)
+        write(tx, current, past.doubts, given)
+        incidents.save(tx, current)
+        tx.audit(actor, "settle", id, {"path": path, "assume": assume, "output": answer.value})
+
+    await core.transact(store)
+
+
+def refuse_unless_fitting(assume: str | None, output: Json, step: str | None = None) -> None:
+    if assume not in (None, "applied", "not-applied"):
+        raise Refused(f"--assume is `applied` or `not-applied`, not {assume!r}")
+    if assume == "not-applied" and output is not UNSET and step is None:
+        raise Refused("An action that did not happen has no output; --output goes with `applied`")
+    if step is not None and output is UNSET:
+        raise Refused("--step says which action --output is for, so it needs --output")
+
+
+def not_in_doubt(core: Core, past: Past, path: str) -> Refused:
+    left = past.unsettled(core.now())
+    return Refused(f"{path} is not in doubt" + (f"; these are: {past.names_of(left)}" if left else ""))
+
+
+def answer(doubt: Doubt, applied: bool, output: Json = UNSET) -> Answer:
+    blank = output is UNSET
+    return Answer(doubt=doubt, applied=applied, by="person", blank=blank, value=None if blank else output)
+
+
+async def answer_for(core: Core, past: Past, path: str, applied: bool, output: Json) -> Answer | None:
+    """For the action with this path, if it is in doubt or had an answer that can still be replaced."""
+    if doubt := _named(past.doubts, path):
+        return answer(doubt, applied, output)
+    if doubt := _named([doubt async for doubt in replaceable(core, past)], path):
+        return replace(answer(doubt, applied, output), state="revised")
+    return None
+
+
+def _named(doubts: list[Doubt], path: str) -> Doubt | None:
+    named = list(zip(doubts, doubt_lists.paths(doubts), strict=True))
+    exact = [doubt for doubt, name in named if path in (name, doubt.via + name)]
+    if not exact and (similar := [name for doubt, name in named if doubt.spot.path == path]):
+        raise Refused(f"Several actions have the path {path}; say which: {', '.join(similar[:20])}")
+    return next(iter(exact), None)
+
+
+async def replaceable(core: Core, past: Past, via: str = "") -> AsyncIterator[Doubt]:
+    """The actions, also in children, whose answer was acted on, and that were neither undone nor run since."""
+    for spot, record in past.entries.items():
+        if isinstance(record, Answer) and record.state != "given" and past.answers_for(spot):
+            step = Spot(spot.scope, spot.key.removesuffix(":answer"))
+            ended, owed = past.at(step, "end"), past.at(step, "owed")
+            ran_since = record.state == "used" and not record.applied and ended and ended.status == "completed"
+            if not ran_since and not (owed and owed.state in ("undone", "elsewhere")):
+                yield replace(record.doubt, run=past.row.id, spot=step, via=via)
+        elif isinstance(record, Started) and record.child and past.answers_for(spot):
+            child = await history.of_ended_child(core, record.child)
+            if child is not None:
+                async for doubt in replaceable(core, child, f"{via}{spot.path}/"):
+                    yield doubt
+
+
+def give(past: Past, given: Given) -> Past:
+    """Lets a run that was read from the store have the request's answers too."""
+    past.answers.update(given)
+    past.change({answer_spot(spot): each for (run, spot), each in given.items() if run == past.row.id})
+    return past
+
+
+async def refuse_while_running(core: Core, given: Given) -> None:
+    for each in given.values():
+        key = each.doubt.error.idempotency_key
+        if key is not None and await late_results.is_awaited(core, key):
+            raise refusal(
+                f"The attempt of {each.doubt.spot.path} timed out, but still runs in a thread, so it may yet take "
+                "effect. Its result will settle the doubt; after 5 minutes without one, a person can"
+            )
+
+
+def write(tx: Tx, incident: IncidentRow, doubts: list[Doubt], given: Given) -> None:
+    """Stores the answers and enters them in the incident's row, which the caller saves."""
+    for run in {doubt.run for doubt in doubts} | {run for run, _ in given}:
+        if tx.core.run(tx.db, run).is_open:
+            raise refusal(f"Run {run} is being verified, rolled back or stopped; try again when that is done")
+    for (run, spot), each in given.items():
+        ledger.write(tx, run, {answer_spot(spot): each})
+    if doubt_lists.is_current(incident.in_doubt):
+        incident.in_doubt = doubt_lists.answered(incident.in_doubt, given)
+    else:
+        incident.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)

@@ -1,0 +1,108 @@
+"""What a redrive and a rollback do first: end the doubts, by `verify` and then by what the request says."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import UNSET
+
+from mendflow.definition.layout import same_effect
+from mendflow.definition.tree import Action
+from mendflow.engine import incidents, stuck
+from mendflow.engine.core import Core
+from mendflow.engine.doubt_lists import place_of
+from mendflow.engine.redrive import history, reopening, settling
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.occurrences import failed_step
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.engine.redrive.settling import Assumption, Given
+from mendflow.errors import Refused
+from mendflow.interpreter.records import Doubt, Reopened, Spot
+from mendflow.store.database import Db
+from mendflow.store.incidents import IncidentRow
+from mendflow.store.runs import RunRow
+from mendflow.values import Json, new_id
+
+
+async def verify_first(
+    core: Core, incident: IncidentRow, past: Past, *, output: Json, step: str | None, original: bool
+) -> tuple[IncidentRow, Past]:
+    """Runs each `verify`, except of the action whose output the request gives. Gives both as they then are."""
+    left = past.unsettled(core.now())
+    if output is not UNSET and (step is not None or len(left) == 1):
+        told = step and await settling.answer_for(core, past, step, True, output)
+        left = [doubt for doubt in left if step and not (told and place_of(told.doubt) == place_of(doubt))]
+    if not await verify(core, left, original=original):
+        return incident, past
+    after, past = await history.of_incident(core, incident.id, "verify")
+    if after.run != incident.run:
+        raise incidents.changed(incident.id)
+    return after, past
+
+
+async def from_request(core: Core, past: Past, assume: Assumption | None, output: Json, step: str | None) -> Given:
+    """The answers that these options give, which `past` then has too. `output` may be for no action in doubt."""
+    given: Given = {}
+    left = past.unsettled(core.now())
+    if output is not UNSET:
+        if step is None and len(left) > 1:
+            raise Refused(f"Several actions are in doubt ({past.names_of(left)}); say which with --step")
+        if step is None and left:
+            given[place_of(left[0])] = settling.answer(left[0], True, output)
+        elif (path := step or _answered_failure(past)) and (
+            answer := await settling.answer_for(core, past, path, True, output)
+        ):
+            given[place_of(answer.doubt)] = answer
+    for doubt in left if assume is not None else ():
+        given.setdefault(place_of(doubt), settling.answer(doubt, assume == "applied"))
+    await settling.refuse_while_running(core, given)
+    settling.give(past, given)
+    return given
+
+
+def _answered_failure(past: Past) -> str | None:
+    """The path of the failed step, if it has an answer that a new output would replace."""
+    failed = failed_step(past)
+    return failed.path if failed and past.at(failed, "answer") else None
+
+
+async def verifiable(core: Core, doubts: Iterable[Doubt], *, original: bool) -> list[tuple[RunRow, Reopened]]:
+    """The runs in which some of these doubts have a `verify`, each with the request that runs those."""
+    by_run: dict[str, list[Spot]] = defaultdict(list)
+    for doubt in doubts:
+        by_run[doubt.run].append(doubt.spot)
+    found = []
+    for row in await core.store.read(lambda db: [core.run(db, run) for run in by_run]) if by_run else ():
+        own = await core.catalog.version(row.version)
+        current = await reopening.definition(core, own, original)
+        steps = {spot: same_effect(own, current, spot.step) for spot in by_run[row.id]}
+        if spots := [spot for spot, step in steps.items() if isinstance(step, Action) and step.verify]:
+            found.append((row, Reopened(version=current.version, verify=spots, by_person=True)))
+    return found
+
+
+async def verify(core: Core, doubts: Iterable[Doubt], *, original: bool) -> bool:
+    """Runs the `verify` of those that have one, which stores what it finds. False if none has."""
+    asked = await verifiable(core, doubts, original=original)
+    await asyncio.gather(*(_verify_in(core, row, request) for row, request in asked))
+    return bool(asked)
+
+
+async def _verify_in(core: Core, row: RunRow, request: Reopened) -> None:
+    changes = reopening.request(new_id(), request)
+    core.dispatcher.follow(row.family)
+    while not await core.transact(lambda tx: reopening.reopen(tx, row.id, None, changes)):
+        await until_closed(core, row.id)
+    await until_closed(core, row.id)
+
+
+async def until_closed(core: Core, run: str) -> None:
+    """Waits for the verification or the rollback that the run was reopened for."""
+
+    def closed(db: Db) -> bool | None:
+        row = core.run(db, run)
+        if row.is_open and row.faults >= stuck.TRIES:
+            raise refusal(f"Run {run} is stuck, and goes on once that is mended; `mendflow incidents` says why")
+        return not row.is_open or None
+
+    await core.watchers.until((run,), closed)

@@ -1,0 +1,71 @@
+"""What an attempt waits for before it is marked as started: its backoff, its host's gate, and a connection."""
+
+import asyncio
+from typing import Any
+
+from mendflow.errors import Failed
+from mendflow.interpreter import retry
+from mendflow.interpreter.frames import Frame, Unwind
+from mendflow.interpreter.host import Gate
+from mendflow.interpreter.records import Started
+from mendflow.interpreter.strands import Leave
+from mendflow.interpreter.walk import Walk
+
+
+async def wait_until_ready(
+    walk: Walk, frame: Frame, started: Started, gate: Gate | None, expendable: bool
+) -> Unwind | None:
+    """Waits out the backoff and the gate. After a crash there is no backoff, and even a halt awaits the outcome."""
+    if started.crashes:
+        if expendable and (halt := frame.halted()):
+            return halt
+    elif started.until is not None and (halt := await walk.strands.wait(frame, started.until)):
+        return halt
+    latest = retry.deadline(frame.step, started)
+    if latest is not None and walk.host.now() >= latest:
+        raise Failed(retry.timed_out(frame, started, "total", in_flight=False))
+    while gate is not None and (again := await gate.admit()) is not None:
+        limit = _limit(walk, frame, started)
+        if halt := await walk.strands.wait(frame, again if limit is None else min(again, limit)):
+            return halt
+    if walk.strands.leaving:
+        raise Leave
+    return None
+
+
+async def take_connection(walk: Walk, frame: Frame, started: Started, queue: asyncio.Semaphore) -> Unwind | None:
+    """Unless it gives a halt or raises, the caller holds one of the queue's connections and must release it."""
+    if not queue.locked():
+        await queue.acquire()
+        return None
+    taking = asyncio.ensure_future(queue.acquire())
+    try:
+        await walk.host.commit()  # the last step's result must not wait too
+        while True:
+            if walk.strands.leaving:
+                raise Leave
+            if halt := frame.halted():
+                _give_up(taking, queue)
+                return halt
+            if taking.done():
+                return None
+            limit = _limit(walk, frame, started)
+            await walk.strands.watch(taking, limit and limit - walk.host.now())
+    except BaseException:
+        _give_up(taking, queue)
+        raise
+
+
+def _give_up(taking: asyncio.Future[Any], queue: asyncio.Semaphore) -> None:
+    if not taking.cancel() and not taking.cancelled():
+        queue.release()
+
+
+def _limit(walk: Walk, frame: Frame, started: Started) -> float | None:
+    """When the step's timeouts end the wait. Raises if that time has come."""
+    queue = frame.step.timeout.queue
+    limits = {"total": retry.deadline(frame.step, started), "queue": queue and (started.until or started.at) + queue}
+    for which, limit in limits.items():
+        if limit is not None and walk.host.now() >= limit:
+            raise Failed(retry.timed_out(frame, started, which, in_flight=False))
+    return min(filter(None, limits.values()), default=None)

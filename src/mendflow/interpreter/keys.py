@@ -1,0 +1,27 @@
+"""An action's idempotency key, which outlives attempts, crashes and redrives."""
+
+from mendflow.interpreter.records import Carry, Started
+from mendflow.values import Json, decode, encode
+
+
+def seed(run_id: str, scope: str, key: str, started: Started) -> str:
+    """What the idempotency key of the step at this address is a hash of."""
+    return f"{started.salt or run_id} {scope} {key}"
+
+
+def inherited_salt(run_id: str, carry: Carry, shown: Json) -> str | None:
+    """Keeps the key that the step had before this redrive, unless a person has changed its parameters."""
+    return None if carry.edited and not are_unchanged(run_id, carry, shown) else carry.salt
+
+
+def are_unchanged(run_id: str, carry: Carry, shown: Json) -> bool:
+    """Whether the parameters are those that the step had. A redrive has another `run.id`, and that is no change."""
+    return bool(shown == carry.value or with_run_id(shown, carry.runs, run_id) == carry.value)
+
+
+def with_run_id(params: Json, earlier: list[str], run_id: str) -> Json:
+    """The parameters with `run_id` wherever they hold the id of one of the earlier runs."""
+    data = encode(params)
+    for id in earlier:
+        data = data.replace(id.encode(), run_id.encode())
+    return decode(data)

@@ -1,0 +1,93 @@
+"""A rollback: running the `undo` of each finished step that owes one, latest first."""
+
+from msgspec.structs import replace
+
+from mendflow.attempt import uuid_of
+from mendflow.definition.layout import data_read, same_effect, ways
+from mendflow.definition.tree import Effect, Workflow
+from mendflow.errors import Failed, Failure
+from mendflow.interpreter import cleanup, doubts, keys, recollection
+from mendflow.interpreter.frames import Frame, Names
+from mendflow.interpreter.records import Owed, Spot
+from mendflow.interpreter.walk import Walk
+
+_MOST_LISTED = 20
+
+
+def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workflow]:
+    """The step whose `undo` takes this one back, and its definition: the current one, if that has an undo for it."""
+    mended = same_effect(own, current, id)
+    step = ways(own)[id][-1][0]
+    assert isinstance(step, Effect)
+    return (mended, current) if mended is not None and mended.undo else (step, own)
+
+
+async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: Failure | None) -> Failure | None:
+    """Undoes what is due for that request, or else all that is owed. A failure stops no other undo."""
+    failures: list[tuple[Spot, Failure]] = []
+    for spot, owed in reversed(await walk.host.find(Owed)):
+        if request is not None and owed.request != request:
+            continue
+        if owed.state in ("due" if request else "owed", "asked"):
+            frame = await _frame(walk, current, Spot(spot.scope, spot.key.removesuffix(":owed")), owed)
+            owed.error = await _undo(walk, frame, owed, reason)
+            owed.state = "failed" if owed.error else "undone"
+            frame.page.put(spot.key, owed)
+        if owed.state == "failed" and owed.error is not None:
+            failures.append((spot, owed.error))
+    return _inconsistent(failures, reason) if failures else None
+
+
+async def _frame(walk: Walk, current: Workflow, spot: Spot, owed: Owed) -> Frame:
+    """The step's frame, with the names that it saw. Those that it did not store come from the journal."""
+    step, definition = source_of(walk.workflow, current, spot.step)
+    saved = owed.value or {}
+    if data_read(step.undo) <= saved.keys():
+        page = await walk.page(spot.scope) if spot.scope else walk.root.page
+        frame = replace(walk.root, role="step", step=step, key=spot.key, page=page)
+    else:
+        frame = await recollection.frame_at(walk, spot, step, definition)
+    frame.names = Names(frame.names, saved | {"vars": definition.vars})
+    return frame
+
+
+async def _undo(walk: Walk, frame: Frame, owed: Owed, reason: Failure | None) -> Failure | None:
+    try:
+        if owed.child is not None:
+            return await _undo_child(walk, frame, owed, owed.child)
+        if owed.receipt is not None:
+            await walk.host.revert(owed.receipt)
+            return None
+    except Failed as failed:
+        return failed.failure
+    started = frame.page.get(frame.key)
+    if started is not None and (started.failures or started.salt):  # a thread of an earlier attempt may still act
+        await doubts.outlast_threads(walk, uuid_of(keys.seed(walk.run_id, frame.page.scope, frame.key, started)))
+    names = frame.names
+    names["error"] = names["error"] or (reason and reason.public())  # in a `catch`, the step saw an error of its own
+    return await cleanup.run_aside(walk, frame.aside("cleanup", "undo", names), frame.step.undo)
+
+
+async def _undo_child(walk: Walk, frame: Frame, owed: Owed, child: str) -> Failure | None:
+    if owed.state != "asked":
+        await walk.host.ask_child(child, "rollback")
+        owed.state = "asked"
+        frame.page.put(f"{frame.key}:owed", owed)
+    outcome = await cleanup.child_ending(walk, child)
+    if unsure := [doubt for doubt in outcome.doubts if "!undo" in doubt.spot.key]:
+        doubts.inherit(walk, frame, unsure)
+    return outcome.undo_error
+
+
+def _inconsistent(failures: list[tuple[Spot, Failure]], reason: Failure | None) -> Failure:
+    spot, first = failures[0]
+    more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
+    listed = [{"path": where.path, "error": error.public()} for where, error in failures[:_MOST_LISTED]]
+    return Failure(
+        "InconsistencyError",
+        f"The undo of {spot.path} failed{more}: {first.type}: {first.message}",
+        details={"failed_undos": listed, "count": len(failures)},
+        step=spot.step,
+        path=spot.path,
+        cause=reason,
+    )

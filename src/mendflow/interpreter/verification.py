@@ -1,0 +1,65 @@
+"""`verify`: steps that find out whether an attempt with an unknown outcome took effect."""
+
+from mendflow.definition.tree import Action, Steps, last_steps
+from mendflow.errors import Failure
+from mendflow.interpreter import doubts, ladder
+from mendflow.interpreter.frames import Frame, Names, Unwind
+from mendflow.interpreter.records import Answer, Attempt, Decision, Doubt
+from mendflow.interpreter.walk import Walk
+
+DEFAULT_AFTER = 10
+
+
+async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer | None:
+    """Runs the `verify` of the frame's action; `label` tells this time from others. None if it cannot tell."""
+    step: Action = frame.step
+    assert step.verify is not None
+    if key := doubt.error.idempotency_key:
+        await doubts.outlast_threads(walk, key)
+    if given := await _given(walk, frame):
+        return given
+    await walk.strands.wait(None, _earliest(frame, step))
+
+    aside = frame.aside("cleanup", f"verify{label}", Names(frame.names, {"error": doubt.error.public()}))
+    output = await walk.sequence(walk, walk.recall_halt(aside), step.verify.steps)
+    if given := await _given(walk, frame):
+        return given
+    failure = aside.halt.error if aside.halt else None
+    if failure is None and (isinstance(output, Unwind) or not _last_step_finished(aside, step.verify.steps)):
+        message = f"The `verify` of {frame.path} gave no answer, as its last step did not finish"
+        failure = Failure("VerifyError", message, step=step.id, path=frame.path)
+    if failure is None:
+        return Answer(doubt=doubt, applied=bool(output), by="verify", value=output or None)
+    if f"{aside.key}:decision" not in aside.page:
+        ladder.record(walk, aside, Decision(directive="verify", error=failure))
+    return None
+
+
+async def _given(walk: Walk, frame: Frame) -> Answer | None:
+    """The answer that the attempt's own thread has given meanwhile, if it has."""
+    answer = await walk.host.stored(frame.spot._replace(key=f"{frame.key}:answer"))
+    return answer if isinstance(answer, Answer) and answer.state == "given" else None
+
+
+def _earliest(frame: Frame, step: Action) -> float:
+    """When a request that was still on its way has had the time to land."""
+    assert step.verify is not None
+    started = frame.page.get(frame.key)
+    last: Attempt | None = started and frame.page.get(f"{frame.key}:{started.failures}")
+    if last is None:
+        return 0
+    if step.verify.after is not None:
+        return last.at + step.verify.after
+    # Nobody saw a request end that was cut off, and the service may be at work on it for as long as it was allowed.
+    was_cut_off = step.action == "http" and last.error.kind in ("server", "terminated")
+    return max(last.at, last.since + (step.timeout.attempt or 0) * was_cut_off) + DEFAULT_AFTER
+
+
+def _last_step_finished(aside: Frame, steps: Steps) -> bool:
+    """A step that was skipped, or that the run went on from, gives null. That must not be read as a no."""
+    for step in last_steps(steps):
+        ended, decision = (aside.page.get(f"{aside.prefix}{step.id}:{slot}") for slot in ("end", "decision"))
+        has_substitute = decision is not None and decision.directive in ("resume", "catch")
+        if ended is not None and ended.status != "completed" and not has_substitute:
+            return False
+    return True
