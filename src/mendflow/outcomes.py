@@ -113,10 +113,11 @@ def _is_cut_off(error: BaseException) -> bool:
 
 
 def _is_harmless(error: BaseException) -> bool:
-    return _failed_to_connect(error) or _only_read(error)
+    return failed_to_connect(error) or _only_read(error)
 
 
-def _failed_to_connect(error: BaseException) -> bool:
+def failed_to_connect(error: BaseException) -> bool:
+    """Whether a library raised this while it was still connecting, and so had sent nothing."""
     # urllib and psycopg have no class for it, and a reset during the TLS handshake looks like any other.
     return not _NOT_CONNECTED.isdisjoint(_names(error)) or any(
         frame.f_code.co_name in ("connect", "create_connection") and _package(frame) in _LIBRARIES

@@ -1,6 +1,7 @@
 import asyncio
 import textwrap
 from collections import defaultdict
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -36,6 +37,9 @@ class Project:
 
     async def redrive(self, context, *arguments):
         return arguments
+
+    def leased(self, name):
+        return nullcontext()
 
     async def recall(self, name):
         return self.memory.get(name)

@@ -41,7 +41,7 @@ async def test_a_given_header_replaces_the_implied_one_in_any_case(project, serv
         (b"Z\xfcrich", "text/plain; charset=latin-1", "Zürich"),
         (b"plain", "text/plain; charset=nonsense", "plain"),
         (b"", "application/json", None),
-        (b"\xff\x00", "image/png", "/wA="),
+        (b"\xff\x00", "image/png", {"base64": "/wA=", "content_type": "image/png"}),
     ],
 )
 async def test_a_body_is_read_by_its_type(project, service, content, media, expected):

@@ -73,13 +73,18 @@ def blocked(origin: Origin) -> Failed:
     )
 
 
-async def public_address(origin: Origin) -> str:
-    """For clients that open their own connection: they connect to this address, not to the name."""
+async def addresses_of(origin: Origin) -> list[str]:
+    """All that its host resolves to."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(origin.host.strip("[]"), None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise failed("ConnectionError", f"cannot find {origin.host}: {error}", retryable=True) from None
-    for *_, (address, *_) in found:
-        if is_public(str(address)):
-            return str(address)
+    return [str(address) for *_, (address, *_) in found]
+
+
+async def public_address(origin: Origin) -> str:
+    """For clients that open their own connection: they connect to this address, not to the name."""
+    for address in await addresses_of(origin):
+        if is_public(address):
+            return address
     raise blocked(origin)

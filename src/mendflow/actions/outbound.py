@@ -12,20 +12,27 @@ from urllib.parse import quote, urljoin, urlsplit
 import aiohttp
 from yarl import URL
 
+from mendflow import compression
 from mendflow.actions.failures import failed, too_large, unfit
 from mendflow.actions.origins import Origin, blocked, is_public
+from mendflow.actions.proxies import Proxies, check_public
 from mendflow.actions.replies import REDIRECTS, Reply
 from mendflow.actions.services import Services
+from mendflow.actions.tls import Tls, ssl_context
 from mendflow.attempt import Context
 from mendflow.errors import Failed
+from mendflow.outcomes import failed_to_connect
 
 _MOST_REDIRECTS = 10
+_MOST_CODINGS = 3
 _LONGEST_ERROR_BODY = 1_000_000
 _NOT_PUBLIC = "not a public address"
 # Any other header may hold a credential, so it stays with the origin that it was meant for.
 _FOR_ANY_ORIGIN = frozenset({"accept", "accept-language", "content-type", "idempotency-key", "range", "user-agent"})
 # Shorter than servers keep an idle connection: a request on one that is just being closed would be left in doubt.
 _KEEP_ALIVE = 1.5
+# In TLS 1.3 the server refuses a client's certificate only after the client has sent its request, which stays unread.
+_CERTIFICATE_REFUSED = re.compile(r"_ALERT_(\w*CERTIFICATE|UNKNOWN_CA)")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -39,6 +46,7 @@ class Outbound:
     def __init__(self, services: Services, is_named: Callable[[Origin, Context], bool]) -> None:
         self._services = services
         self._is_named = is_named
+        self._proxies = Proxies()
         # Two pools, so that a connection which one request was allowed to make serves none that is not.
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
@@ -52,12 +60,13 @@ class Outbound:
         *,
         follow: Collection[int] = REDIRECTS,
         shown: str | None = None,
+        tls: Tls | None = None,
     ) -> Reply:
         """Gives the reply, whatever its status, or raises `Failed`. `shown` stands for a URL that is itself secret."""
         target, acted = _target(url), False
         try:
             for _ in range(_MOST_REDIRECTS + 1):
-                reply = await self._exchange(context, method, target, headers, content, shown or target.shown)
+                reply = await self._exchange(context, method, target, headers, content, shown or target.shown, tls)
                 reply.after_effect = acted
                 if reply.status not in follow or "location" not in reply.headers:
                     return reply
@@ -69,6 +78,7 @@ class Outbound:
                 before, target = target, _target(reply.headers["location"], str(target.url))
                 if target.origin != before.origin:
                     headers = self._for_another_origin(headers, content, reply)
+                    tls = tls and Tls(ca=tls.ca)  # a client certificate is a credential too
             raise reply.error(f"more than {_MOST_REDIRECTS} redirects", type="DataError")
         except Failed as error:
             if acted:
@@ -93,52 +103,78 @@ class Outbound:
         headers: Mapping[str, str],
         content: bytes | None,
         shown: str,
+        tls: Tls | None,
     ) -> Reply:
-        named = self._is_named(target.origin, context)
-        session = self._sessions.get(named) or self._sessions.setdefault(named, _session(named))
-        request = f"{method} {shown}"
+        unguarded, proxy = self._is_named(target.origin, context), self._proxies.of(target.origin)
+        if proxy is not None and not unguarded:
+            await check_public(target.origin)
+            unguarded = True  # the connection is to the proxy, which may well be a private one
+        session = self._sessions.get(unguarded) or self._sessions.setdefault(unguarded, _session(unguarded))
+        request, trust = f"{method} {shown}", ssl_context(tls) if tls else True
         try:
             async with session.request(
-                method, target.url, headers=headers, data=content, allow_redirects=False
+                method, target.url, headers=headers, data=content, allow_redirects=False, proxy=proxy, ssl=trust
             ) as response:
                 body = await self._read(response, request)
         except (aiohttp.InvalidURL, UnicodeError):
             raise unfit(f"{target.origin} is not a valid address") from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else "timed out"
-            if _NOT_PUBLIC in str(cause):
-                raise blocked(target.origin) from None
-            raise failed("ConnectionError", f"{request} could not connect: {cause}", retryable=True) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            # The text of a ClientResponseError holds the whole URL.
-            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            message = f"{request} was sent, but no whole reply came: {cause or type(error).__name__}"
-            raise failed("ConnectionError", message, retryable=True, outcome_unknown=True) from None
+            raise _failure(error, request, target.origin, proxy) from None
         return Reply(
             request, response.status, _valid(response.reason or ""), _headers(response), body, response.charset
         )
 
     async def _read(self, response: aiohttp.ClientResponse, request: str) -> bytes:
         limit, stream = self._services.payload_limit, response.content
+        if response.status >= 400:
+            limit = min(_LONGEST_ERROR_BODY, limit // 2)
         chunks, size = [], 0
-        while chunk := await stream.readany():
+        while size <= limit and (chunk := await stream.readany()):
             chunks.append(chunk)
             size += len(chunk)
-            if response.status >= 400 and size > min(_LONGEST_ERROR_BODY, limit // 2):
-                return f"(a body of at least {size:,} bytes, left out)".encode()
-            if size > limit:
-                raise too_large(f"the reply to {request}", max(size, response.content_length or 0), limit)
-        return b"".join(chunks)
+        try:
+            if size <= limit:
+                return _decompressed(b"".join(chunks), response.headers.getall("Content-Encoding", []), limit)
+        except compression.TooLarge:
+            size = limit + 1
+        except ValueError as error:
+            raise aiohttp.ClientPayloadError(f"its body cannot be decompressed: {error}") from None
+        if response.status >= 400:
+            return f"(a body of at least {size:,} bytes, left out)".encode()
+        raise too_large(f"the reply to {request}", max(size, response.content_length or 0), limit)
 
 
-def _session(named: bool) -> aiohttp.ClientSession:
+def _decompressed(body: bytes, headers: list[str], limit: int) -> bytes:
+    for coding in reversed(",".join(headers).lower().split(",")[-_MOST_CODINGS:] if headers else []):
+        if coding.strip() in compression.CODINGS:
+            body = compression.decompress(body, coding.strip(), limit)
+    return body
+
+
+def _failure(error: Exception, request: str, origin: Origin, proxy: URL | None) -> Failed:
+    cause = str(error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error)
+    if isinstance(error, aiohttp.ClientResponseError):  # its own text holds the whole URL
+        cause = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientHttpProxyError) else error.message
+    elif isinstance(error, aiohttp.ConnectionTimeoutError):
+        cause = "timed out"
+    if isinstance(error, aiohttp.ClientConnectorError) and _NOT_PUBLIC in cause:
+        return blocked(origin)
+    if failed_to_connect(error) or (isinstance(error, OSError) and _CERTIFICATE_REFUSED.search(cause)):
+        route = f" through the proxy {proxy.host}:{proxy.port}" if proxy else ""
+        return failed("ConnectionError", f"{request} could not connect{route}: {cause}", retryable=True)
+    message = f"{request} was sent, but no whole reply came: {cause or type(error).__name__}"
+    return failed("ConnectionError", message, retryable=True, outcome_unknown=True)
+
+
+def _session(unguarded: bool) -> aiohttp.ClientSession:
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if named else _public_socket
+            limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if unguarded else _public_socket
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=30),
-        headers={"User-Agent": "mendflow"},
+        headers={"User-Agent": "mendflow", "Accept-Encoding": "gzip, deflate"},
+        auto_decompress=False,  # aiohttp takes a gzip stream that is cut off for a whole one
         max_line_size=65_536,
         max_field_size=65_536,
     )

@@ -1,18 +1,21 @@
 """An HTTP reply, and the error that its status stands for."""
 
-import base64
-import codecs
 import math
+import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 
+from mendflow import media
 from mendflow.actions.failures import failed
 from mendflow.errors import Failed
+from mendflow.files import to_file
 from mendflow.outcomes import status_leaves_unknown
 from mendflow.values import Json, decode
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+BINARY = "binary"
 
 _ERRORS = {
     401: "InvalidAccessTokenError",
@@ -24,7 +27,9 @@ _ERRORS = {
     503: "ConnectionError",
     504: "ConnectionError",
 }
+_PLAIN_FILENAME = re.compile(r';\s*filename\s*=\s*("[^"]*"|[^;]*)', re.IGNORECASE)
 _RETRYABLE = ("ConnectionError", "RateLimitError", "ServiceError")
+_UNREAD_CODINGS = ("br", "compress", "zstd")  # they come only if a workflow asks for them
 _LONGEST_WAIT = 10 * 365 * 86400  # a longer Retry-After is garbage
 
 
@@ -38,32 +43,39 @@ class Reply:
     charset: str | None = None
     after_effect: bool = False  # an earlier request of this exchange was carried out, and redirected here
 
-    def public(self) -> dict[str, Json]:
-        head = {"status": self.status, "headers": self.headers}
-        try:
-            return head | {"body": self._body()}
-        except UnicodeError:
-            return head | {"body": base64.b64encode(self.content).decode(), "encoding": "base64"}
+    def public(self, charset: str | None = None) -> dict[str, Json]:
+        """The reply as a step's output. `charset` replaces the one that it declares; `binary` asks for a file."""
+        return {"status": self.status, "headers": self.headers, "body": self._body(charset)}
 
     @property
     def body(self) -> Json:
-        return self.public()["body"]
+        return self._body(None)
 
-    def _body(self) -> Json:
-        if not self.content:
+    def _body(self, charset: str | None) -> Json:
+        if not self.content and charset != BINARY:
             return None
-        media = self.headers.get("content-type", "").partition(";")[0].strip().lower()
-        errors = "replace" if media.startswith("text/") else "strict"
-        try:
-            text = self.content.removeprefix(codecs.BOM_UTF8).decode(self.charset or "utf-8", errors)
-        except LookupError:
-            text = self.content.decode(errors=errors)
-        if media.endswith(("/json", "+json")):
-            try:
+        kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        text = self._text(kind, charset)
+        if text is None:
+            return to_file(self.content, _filename(self.headers.get("content-disposition")), kind)
+        if media.is_json(kind):
+            with suppress(ValueError, RecursionError):
                 return decode(text)
-            except (ValueError, RecursionError):
-                return text
+            with suppress(ValueError, RecursionError):
+                return decode(media.well_formed(text.encode()))
         return text
+
+    def _text(self, kind: str, charset: str | None) -> str | None:
+        # Object stores give `application/octet-stream` for any file that was put there without a type.
+        is_file = media.is_binary(kind) and not kind.endswith("/octet-stream")
+        if is_file or charset == BINARY or self.headers.get("content-encoding", "").lower() in _UNREAD_CODINGS:
+            return None
+        # Some servers add a charset to every reply, and any bytes at all are valid in some charsets.
+        declared = self.charset if is_charset(self.charset) and (media.is_text(kind) or media.is_json(kind)) else None
+        try:
+            return media.text_of(self.content, charset or declared or media.own_charset(self.content))
+        except (ValueError, LookupError):
+            return None
 
     def error(self, why: str | None = None, *, type: str | None = None, retry_after: float | None = None) -> Failed:
         type = type or self._error_type()
@@ -81,6 +93,30 @@ class Reply:
         if self.status == 403 and ("retry-after" in self.headers or self.headers.get("x-ratelimit-remaining") == "0"):
             return "RateLimitError"  # as GitHub answers
         return _ERRORS.get(self.status, "ServiceError" if self.status >= 500 else "DataError")
+
+
+def is_charset(name: str | None) -> bool:
+    """Whether text can be decoded by this name."""
+    try:
+        return bool(name and "a".encode(name))
+    except (LookupError, ValueError):
+        return False
+
+
+def _filename(disposition: str | None) -> str | None:
+    """Without any folder that the server put in front of it."""
+    if not disposition:
+        return None
+    from email.policy import HTTP
+
+    # Of `filename` and `filename*`, the second is the real name and the first a stand-in in ASCII.
+    if "filename*" in disposition.lower():
+        disposition = _PLAIN_FILENAME.sub("", disposition)
+    try:
+        name = str(HTTP.header_factory("Content-Disposition", disposition[:2000]).params.get("filename", ""))
+    except (LookupError, ValueError, RecursionError):  # the parser's own faults, on some malformed headers
+        return None
+    return re.split(r"[/\\]", name)[-1].strip(". ")
 
 
 def seconds_to_wait(retry_after: str) -> float | None:

@@ -1,6 +1,7 @@
 """What actions need from the engine."""
 
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from mendflow.attempt import Context
@@ -30,6 +31,9 @@ class Services(Protocol):
 
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:
         """Gives the request id of a Nexus operation that is about to start, and its callback URL if there is one."""
+
+    def leased(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Is entered by one process at a time, of all that share the store."""
 
     async def recall(self, name: str) -> Json:
         """What was last remembered under this name, or None."""

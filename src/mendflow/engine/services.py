@@ -1,6 +1,7 @@
 """What the engine does for actions and for its dispatcher."""
 
 from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
 
 from mendflow.attempt import Context
 from mendflow.dispatch.contract import Survey
@@ -53,6 +54,11 @@ class ActionServices:
         from mendflow.engine.nexus import calls
 
         return await calls.expect(self._core, context, endpoint)
+
+    def leased(self, name: str) -> AbstractAsyncContextManager[None]:
+        from mendflow.engine.leases import leased
+
+        return leased(self._core, name)
 
     async def recall(self, name: str) -> Json:
         core = self._core

@@ -7,12 +7,15 @@ from urllib.parse import quote, unquote, urlencode
 
 from msgspec import UNSET
 
+from mendflow.actions import forms
 from mendflow.actions.failures import unfit, without
 from mendflow.actions.headers import checked_headers
 from mendflow.actions.oauth import Grant, Token, basic
 from mendflow.actions.parameters import Fields, about, as_text
-from mendflow.actions.replies import REDIRECTS, Reply
+from mendflow.actions.replies import BINARY, REDIRECTS, Reply, is_charset
+from mendflow.actions.tls import Tls
 from mendflow.actions.toolkit import Toolkit
+from mendflow.actions.uploads import File
 from mendflow.attempt import Context
 from mendflow.errors import Failed
 from mendflow.secrets import is_credential_header
@@ -42,8 +45,11 @@ class Parameters(Fields):
     headers: Annotated[dict[str, Json] | None, about("Request headers; null omits one.")] = None
     json: Annotated[Json, about("A body, sent as JSON.")] = UNSET
     form: Annotated[dict[str, Json] | None, about("A body, sent as a URL-encoded form.")] = None
-    body: Annotated[str | None, about("A body, sent as UTF-8 text.")] = None
+    multipart: Annotated[dict[str, Json] | None, about("A body, sent as a form that may hold files.")] = None
+    body: Annotated[str | File | None, about("A body: text, sent as UTF-8, or a file.")] = None
     auth: Annotated[Auth | None, about("One of bearer, basic and oauth2.")] = None
+    tls: Annotated[Tls | None, about("A client certificate, or an authority to trust.")] = None
+    charset: Annotated[str | None, about("The reply's charset, whatever it declares; `binary` gives a file.")] = None
     accept: Annotated[list[int] | int | None, about("More statuses that count as success.")] = None
 
 
@@ -54,7 +60,9 @@ def url_of(params: dict[str, Json]) -> Json:
 async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     method, url = _method(params), _url(params)
     content, media = _content(params)
-    headers = checked_headers(_implied_headers(params, method, media, context) | (params.headers or {}))
+    headers = checked_headers(_implied_headers(params, method, media, context) | _given_headers(params))
+    if params.charset not in (None, BINARY) and not is_charset(params.charset):
+        raise unfit(f"{params.charset!r} is not a charset; write one such as utf-8, windows-1252 or utf-16, or binary")
     accepted = [params.accept] if isinstance(params.accept, int) else params.accept or ()
     follow = REDIRECTS.difference(accepted) if accepted else REDIRECTS
     grant = params.auth.oauth2 if params.auth else None
@@ -62,9 +70,9 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
 
     async def send() -> Reply:
         if grant is not None:
-            tokens.append(await toolkit.tokens.get(grant, context, rejected=tokens[-1] if tokens else None))
+            tokens.append(await toolkit.tokens.get((grant, params.tls), context, tokens[-1] if tokens else None))
             headers["Authorization"] = f"Bearer {tokens[-1].value}"
-        return await toolkit.outbound.send(context, method, url, headers, content, follow=follow)
+        return await toolkit.outbound.send(context, method, url, headers, content, follow=follow, tls=params.tls)
 
     try:
         reply = await send()
@@ -78,7 +86,7 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
     except Failed as error:
         sent = [part for part in _credentials(params, headers) if len(part) >= _SHORTEST_CREDENTIAL]
         raise without([*sent, *(token.value for token in tokens)], error) from None
-    output = reply.public()
+    output = reply.public(params.charset)
     for token in tokens:
         output = token.masker.without_secrets(output)
     return output
@@ -110,12 +118,17 @@ def _pairs(fields: dict[str, Json]) -> list[tuple[str, str]]:
 
 
 def _content(params: Parameters) -> tuple[bytes | None, str | None]:
-    if (params.json is not UNSET) + (params.form is not None) + (params.body is not None) > 1:
-        raise unfit("http takes only one of json, form and body")
+    if (params.json is not UNSET) + sum(each is not None for each in (params.form, params.multipart, params.body)) > 1:
+        raise unfit("http takes only one of json, form, multipart and body")
     if params.json is not UNSET:
         return encode(params.json), "application/json"
     if params.form is not None:
-        return urlencode(_pairs(params.form)).encode(), "application/x-www-form-urlencoded"
+        return forms.urlencoded(params.form), "application/x-www-form-urlencoded"
+    if params.multipart is not None:
+        content, boundary = forms.multipart(params.multipart)
+        return content, f"multipart/form-data; boundary={boundary}"
+    if isinstance(params.body, File):
+        return params.body.read("body")
     if params.body is not None:
         return params.body.encode(), "text/plain; charset=utf-8"
     return None, None
@@ -133,6 +146,13 @@ def _implied_headers(params: Parameters, method: str, media: str | None, context
     elif login := _login(params):
         headers["Authorization"] = basic(login.username, login.password)
     return headers
+
+
+def _given_headers(params: Parameters) -> dict[str, Json]:
+    given = params.headers or {}
+    if params.multipart is None:
+        return given
+    return {name: text for name, text in given.items() if name.lower() != "content-type"}  # it would lack the boundary
 
 
 def _login(params: Parameters) -> Basic | None:

@@ -50,3 +50,11 @@ CREATE TABLE releases (
     PRIMARY KEY (project, version)
 ) WITHOUT ROWID;
 INSERT INTO releases SELECT project, version FROM projects;
+
+-- Who last took the right to do something that one process at a time may do, such as renewing an OAuth token.
+CREATE TABLE leases (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    PRIMARY KEY (project, name)
+) WITHOUT ROWID;

@@ -1,0 +1,34 @@
+"""Undoes the `Content-Encoding` of a request or a reply."""
+
+import zlib
+
+CODINGS = ("gzip", "x-gzip", "deflate")
+
+_MOST_MEMBERS = 10_000
+_SLICE = 65_536  # at a member's end, zlib copies the rest of what it was given
+
+
+class TooLarge(ValueError):
+    """The data passes a limit once it is decompressed."""
+
+
+def decompress(data: bytes, coding: str, limit: int) -> bytes:
+    """All of the data, or a `ValueError` that says why not. It stops once more than `limit` bytes have come out."""
+    # Some send deflate without its header, whose first four bits are an 8.
+    bare = coding == "deflate" and data[:1] != b"\x1f" and int.from_bytes(data[:1]) & 0x0F != 8
+    pieces, left, at = [], limit, 0
+    for _ in range(_MOST_MEMBERS):
+        if at == len(data):
+            return b"".join(pieces)
+        stream = zlib.decompressobj(-zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32)  # 32: with either header
+        while not stream.eof:
+            if not (given := data[at : at + _SLICE]):
+                raise ValueError("it is cut off")
+            try:
+                pieces.append(stream.decompress(given, left + 1))
+            except zlib.error as error:
+                raise ValueError(str(error)) from None
+            if (left := left - len(pieces[-1])) < 0:
+                raise TooLarge(f"over the limit of {limit:,} bytes (limits.payload)")
+            at += len(given) - len(stream.unused_data)
+    raise ValueError(f"it has {_MOST_MEMBERS:,} members or more")

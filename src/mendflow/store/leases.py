@@ -1,0 +1,18 @@
+"""Queries on leases: who last took the right to do something that one process at a time may do."""
+
+from mendflow.store.database import Db
+
+
+def holder(db: Db, project: str, name: str) -> str | None:
+    """The id under which the lease was taken. Whether its process still holds that id is the database's to say."""
+    found = db.row("SELECT holder FROM leases WHERE project = ? AND name = ?", (project, name))
+    return found[0] if found else None
+
+
+def take(db: Db, project: str, name: str, new: str, seen: str | None) -> bool:
+    """False if another has taken it since `seen` was read."""
+    query = (
+        "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET holder = excluded.holder"
+        " WHERE leases.holder IN (?, excluded.holder) RETURNING 1"
+    )
+    return db.row(query, (project, name, new, seen)) is not None
