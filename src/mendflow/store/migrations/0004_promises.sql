@@ -58,3 +58,6 @@ CREATE TABLE leases (
     holder TEXT NOT NULL,
     PRIMARY KEY (project, name)
 ) WITHOUT ROWID;
+
+-- Runs that wait for something other than a time, by which a process knows that their family has not ended.
+CREATE INDEX runs_resting_in_family ON runs (family) WHERE ended_at IS NULL AND owner IS NULL AND wake_at IS NULL;
