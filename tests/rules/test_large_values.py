@@ -102,7 +102,8 @@ def test_a_large_credential_is_masked_like_a_small_one(make, given):
     lab = make("[x:login]", {"login": [do(returns=given), "ok"]})
     for input in ({}, given):
         run = lab.ask("run", "main", input)
-        assert "t0ken" not in repr([run, lab.show(run)])
+        assert run.output == ("login" if input else given)  # a key's name hides nothing in the answer
+        assert "t0ken" not in repr([run.input, run.steps, lab.show(run)])
 
 
 def test_a_caller_can_leave_large_values_unread(make, codings):
