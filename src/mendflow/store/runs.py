@@ -200,6 +200,11 @@ def reopen(db: Db, id: str, incident: str | None, now: float) -> bool:
     return bool(db.row(f"UPDATE runs SET {changes} WHERE id = ? AND asked IS NULL RETURNING 1", (incident, now, id)))
 
 
+def set_incident(db: Db, id: str, incident: str) -> None:
+    """Makes the run's end count for that incident, as a redrive's does."""
+    db.execute("UPDATE runs SET incident = ? WHERE id = ?", (incident, id))
+
+
 def hand_over(db: Db, child: str, parent: RunRow) -> None:
     query = "UPDATE runs SET parent = ?, family = ?, slot = ? WHERE id = ?"
     db.execute(query, (parent.id, parent.family, parent.slot, child))

@@ -16,7 +16,7 @@ from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import error_workflows, incidents, ledger, stuck, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.gates import pausing
-from mendflow.engine.redrive import history, previews, settling, verifying
+from mendflow.engine.redrive import history, previews, settling, stuck_runs, verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.plan import plan
@@ -70,7 +70,13 @@ async def prepare(
     options = msgspec.convert(written, Options)
     if reload and not options.original:
         await refresh(core)
-    incident, past = await history.of_incident(core, id, "redrive")
+    if (found := await stuck_runs.find(core, id)) is None:
+        incident, past = await history.of_incident(core, id, "redrive")
+    elif dry_run:
+        incident, past = found[0], await stuck_runs.recall(core, found[1], original=options.original)
+    else:
+        await prepare(core, id, options, dry_run=True)  # a refusal must leave the run as it is
+        return await prepare(core, await stuck_runs.stop(core, id), msgspec.structs.replace(options, preview=None))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input if options.input is UNSET else merge_patch(past.input, options.input)

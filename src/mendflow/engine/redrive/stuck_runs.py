@@ -1,0 +1,79 @@
+"""The redrive of a stuck run, whose own definition can no longer be carried out.
+
+The run is terminated first, and its incident becomes a `failed` one. So if the process dies before the new run is
+stored, there is still an open incident to redrive.
+"""
+
+import asyncio
+
+from mendflow.engine import incidents
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.redrive import history
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.store import incidents as incident_rows
+from mendflow.store import runs
+from mendflow.store.database import Db
+from mendflow.store.incidents import IncidentRow
+from mendflow.store.runs import RunRow
+
+_TRIES_WHILE_HELD = 20
+_PAUSE = 0.1
+
+
+async def find(core: Core, id: str) -> tuple[IncidentRow, RunRow] | None:
+    """The incident and its run, if it is the open incident of a stuck run."""
+
+    def read(db: Db) -> tuple[IncidentRow, RunRow] | None:
+        incident = incidents.free(core, db, id)
+        row = runs.get(db, incident.run) if incident.kind == "stuck" and incident.run else None
+        return (incident, row) if row is not None and row.faults and row.ended_at is None else None
+
+    return await core.store.read(read)
+
+
+async def recall(core: Core, stuck: RunRow, *, original: bool) -> Past:
+    """The run that a redrive would go on from: the stuck one, or the outermost one that waits for it."""
+    if original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version:
+        raise refusal(
+            f"Run {stuck.id} has that definition already, and goes on by itself once the cause is mended."
+            " A redrive helps after the workflow's file has changed"
+        )
+    return await history.recall(core, (await core.store.read(lambda db: _outermost(core, db, stuck.id))).id)
+
+
+async def stop(core: Core, id: str) -> str:
+    """Terminates the run. Gives the incident to redrive, which is an earlier one if the run was a redrive itself."""
+
+    def ask(tx: Tx) -> RunRow | None:
+        incident = incidents.free(core, tx.db, id)
+        row = _outermost(core, tx.db, str(incident.run))
+        if row.owner is not None:  # its holder would end it without knowing of the incident
+            return None
+        if row.incident is None:
+            incident.kind, incident.workflow, incident.busy, row.incident = "failed", row.workflow, row.id, id
+            incident_rows.save(tx.db, incident)
+            runs.set_incident(tx.db, row.id, id)
+        else:
+            incidents.close(tx, incident, "redriven", row.family)
+        tx.poke(row.id, ask="terminate")
+        return row
+
+    for _ in range(_TRIES_WHILE_HELD):
+        if (row := await core.transact(ask)) is not None:
+            break
+        await asyncio.sleep(_PAUSE)
+    else:
+        raise refusal(f"The run of incident {id} is in the middle of a step; try again when that has ended")
+    core.dispatcher.follow(row.family)
+    await core.watchers.until((row.id,), lambda db: core.run(db, row.id).ended_at)
+    return str(row.incident)
+
+
+def _outermost(core: Core, db: Db, run: str) -> RunRow:
+    row = core.run(db, run)
+    while row.asked is None and row.awaited and row.parent is not None:
+        row = core.run(db, row.parent)
+    if row.asked is not None or row.ended_at is not None:
+        raise refusal(f"Run {row.id} is being stopped, so it cannot be redriven")
+    return row
