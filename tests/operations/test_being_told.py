@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import sys
 
 import pytest
 from operations.support import step, virtual
 
-from mendflow import StepError
+from mendflow import Refused, StepError
 from mendflow.errors import Unavailable
 
 FAILING = f"steps: [{step('a')}]"
@@ -138,3 +139,82 @@ async def test_a_failure_after_a_recovery_is_a_new_alert_inside_the_throttle(lab
         await engine.run("main")
         await asyncio.sleep(7200)
         assert await alerts(engine, "phase") == ["opened", "recovered"] * 2 + ["opened"]
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+async def test_a_redrive_sends_again_what_a_channel_refused(shop, inbox, in_bulk):
+    hook = f"webhook: {{url: '{inbox.url}'}}"
+    shop.write(f"notifications: [{{events: [GROUP_OPENED, JOB_FAILED], workflows: [main], {hook}}}]", main=FAILING)
+    shop.broken, inbox.statuses = {"a"}, [404] * 100
+    async with shop.engine() as engine:
+        runs = [await engine.run("main") for _ in range(2)]
+        await engine.idle()
+        [lost] = await engine.incidents(kind="stuck")
+        assert len((await engine.preview(lost.id)).run) == 3
+        inbox.statuses.clear()
+        inbox.clear()
+        [resend] = await engine.redrive_all(group=lost.group) if in_bulk else [await engine.redrive(lost.id)]
+        await engine.idle()
+        assert (resend.output, (await engine.incident(lost.id)).resolution) == ({"resent": 3}, "redriven")
+        with pytest.raises(Refused, match="already resolved"):
+            await engine.redrive(lost.id)
+    sent = [message for *_, body in inbox if (message := json.loads(body))["kind"] == "failed"]
+    assert [message["run"] for message in sent if message["event"] == "JOB_FAILED"] == [run.id for run in runs]
+    assert [message["count"] for message in sent if message["event"] == "GROUP_OPENED"] == [2]
+
+
+@virtual
+async def test_a_lost_alert_of_a_group_that_has_since_been_resolved_is_not_sent_again(lab):
+    lab.write(channel("GROUP_OPENED, GROUP_RESOLVED"), main=FAILING)
+    lab.broken = {"a"}
+    async with lab.engine() as engine:
+        heard = Heard(engine)
+        heard.gone = True
+        run = await engine.run("main")
+        await engine.idle()
+        heard.gone = False
+        await engine.dismiss(run.incidents[0].id)
+        assert [each.output for each in await engine.redrive_all()] == [{"resent": 0}]
+        await asyncio.sleep(600)
+    assert {event for (event,) in heard.of("event")} == {"GROUP_RESOLVED"}
+
+
+@virtual
+async def test_a_remedy_resends_to_a_channel_that_is_gone_once_a_minute(lab):
+    remedy = handler("{watch: all, kinds: [stuck]}", '{action: redrive, with: {incident: "{{ input.incident.id }}"}}')
+    lab.write(channel("JOB_FAILED"), main=FAILING, alert=remedy)
+    lab.broken = {"a"}
+    async with lab.engine() as engine:
+        heard = Heard(engine)
+        heard.gone = True
+        await engine.run("main")
+        await asyncio.sleep(150)
+        heard.gone = False
+        await asyncio.sleep(60)
+        assert (await alerts(engine, "kind"), heard.of("kind")) == (["stuck"] * 3, [("failed",)])
+
+
+async def test_a_test_goes_to_each_channel_once_and_reports_each_answer(local, inbox, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_SECRET_HOOK", f"{inbox.url}/slack-0123456789")
+    hook = f"webhook: {{url: '{inbox.url}/hook'}}"
+    local.write(
+        f"""
+        notifications:
+          - {{events: [JOB_FAILED], {hook}}}
+          - {{rule: {{slow_run: 1m}}, {hook}, slack: {{webhook: "{{{{ secrets.HOOK }}}}"}}}}""",
+        main=FAILING,
+    )
+    async with local.engine() as engine:
+        answers = await engine.operations.test_notifications()
+        assert [(each.entry, each.channel, each.ok) for each in answers] == [(1, "webhook", True), (2, "slack", True)]
+        assert ["this is a test" in json.loads(body)["text"] for *_, body in inbox] == [True, True]
+    inbox.statuses = [404, 404]
+    command = [sys.executable, "-m", "mendflow", "notify", "--test"]
+    process = await asyncio.create_subprocess_exec(*command, cwd=local.folder, stdout=asyncio.subprocess.PIPE)
+    shown = (await process.communicate())[0].decode()
+    assert (process.returncode, shown.count("404"), "0123456789" in shown) == (1, 2, False)
+    local.write(main=FAILING)
+    async with local.engine() as engine:
+        assert await engine.incidents() == []
+        with pytest.raises(Refused, match="no channel"):
+            await engine.operations.test_notifications()

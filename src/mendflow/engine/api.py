@@ -32,6 +32,7 @@ from mendflow.engine import incidents as lives
 from mendflow.engine.core import Core
 from mendflow.engine.duties import Duties
 from mendflow.engine.gates import turns
+from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import bulk, requests, rollback, settling
 from mendflow.engine.redrive.requests import Options
 from mendflow.engine.redrive.settling import Assumption
@@ -426,6 +427,8 @@ class Engine:
 
         if await missed.is_one(self.core, incident):
             return await missed.preview(self.core, incident, Options(**options))
+        if await resending.is_one(self.core, incident):
+            return await resending.preview(self.core, incident, Options(**options) != Options())
         return (await requests.prepare(self.core, incident, Options(**options), reload=True, dry_run=True)).preview
 
     async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
@@ -434,6 +437,8 @@ class Engine:
 
         if await missed.is_one(self.core, incident):
             run = await missed.redrive(self.core, incident, Options(**options), self.actor, wait=wait)
+        elif await resending.is_one(self.core, incident):
+            run = await resending.redrive(self.core, incident, Options(**options) != Options(), self.actor)
         else:
             ready = await requests.prepare(self.core, incident, Options(**options), reload=True)
             await requests.submit(self.core, ready, self.actor)
@@ -455,9 +460,11 @@ class Engine:
         from mendflow.engine.timekeeping import missed
 
         core, selection, edits = self.core, bulk.Selection(group, workflow, since), Options(**options)
-        slots = await missed.redrive_all(core, selection, edits, self.actor, dry_run)
+        runless = await missed.redrive_all(core, selection, edits, self.actor, dry_run)
+        for id in await resending.open_ones(core, *selection) if edits == Options() else ():
+            runless[id] = await (self.preview(id) if dry_run else self.redrive(id))
         others = await bulk.redrive(core, selection, edits, self.actor, rate, dry_run, on_progress, self._largest)
-        return [*slots.values(), *(each for each in others if getattr(each, "incident", None) not in slots)]
+        return [*runless.values(), *(each for each in others if getattr(each, "incident", None) not in runless)]
 
     async def settle(
         self, incident: str, action: str, /, *, assume: Assumption, output: Json = UNSET

@@ -9,6 +9,7 @@ from mendflow.engine import alerts, datastore, incidents, responses
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.gates import hosts, turns
 from mendflow.engine.live import LiveRun
+from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import requests
 from mendflow.reports import Response
 from mendflow.store import secrets
@@ -48,6 +49,8 @@ class ActionServices:
 
         if await missed.is_one(self._core, incident):
             return await missed.from_action(self._core, context, incident, options)
+        if await resending.is_one(self._core, incident):
+            return await resending.from_action(self._core, context.run_id, incident, options)
         return await requests.from_action(self._core, context, incident, options)
 
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:

@@ -1,0 +1,99 @@
+"""The redrive of an incident that says that notifications were given up: it puts them back into the outbox."""
+
+from mendflow import views
+from mendflow.definition.compile import compile_workflow, workflow_source
+from mendflow.engine import incidents, starting
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.notifications import events
+from mendflow.errors import Failed, Failure, Refused
+from mendflow.store import incidents as incident_rows
+from mendflow.store import notices, outbox
+from mendflow.store.database import Db
+from mendflow.store.outbox import ASIDE
+from mendflow.values import Json
+
+_AT_ONCE = 500
+_MOST_LISTED = 1000
+_REMEDY_WAITS = 60  # or an error workflow and a channel that is gone would keep each other busy
+# Every redrive gives a run, so a person's is a run of this workflow, which has no file.
+_WORKFLOW = "resend notifications"
+_STEP = {"id": "resend", "action": "redrive", "idempotent": True, "with": {"incident": "{{ input.incident }}"}}
+
+
+async def is_one(core: Core, id: str) -> bool:
+    """Whether the incident is one of given-up messages."""
+    return id.isalnum() and id in await core.store.read(lambda db: notices.incidents_of_lost(db, core.project))
+
+
+async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
+    """Lists the messages as what would run."""
+    if has_options:
+        raise Refused("Notifications are sent again as they were, so their redrive takes no options")
+
+    def read(db: Db) -> views.Preview:
+        letters = notices.lost(db, id, _MOST_LISTED, core.now())
+        messages = [core.unpacker(db).unpack(letter.body)["message"] for letter in letters]
+        listed = [f"{each.get('event') or each['request']} of {each['workflow']}" for each in messages]
+        return views.Preview(id, incidents.free(core, db, id).workflow, [], listed, [])
+
+    return await core.store.read(read)
+
+
+async def redrive(core: Core, id: str, has_options: bool, actor: str) -> str:
+    """Starts the run that sends them again, and gives its id."""
+    await preview(core, id, has_options)
+    workflow = compile_workflow(workflow_source(_WORKFLOW, {"steps": [_STEP]}) | {"fileless": True})
+    core.catalog.add(workflow)
+    row, _ = await starting.start(core, workflow, {"incident": id})
+    await core.transact(lambda tx: tx.audit(actor, "redrive", id, {"run": row.id}))
+    return row.id
+
+
+async def open_ones(core: Core, group: str | None, workflow: str | None, since: float | None) -> list[str]:
+    """The ids of the open incidents of given-up messages that match a bulk redrive's selection."""
+
+    def read(db: Db) -> list[str]:
+        found = (incident_rows.get(db, id) for id in notices.incidents_of_lost(db, core.project))
+        return [
+            each.id
+            for each in found
+            if each is not None and each.closed_at is None
+            if group in (None, each.grp) and workflow in (None, each.workflow) and each.created_at >= (since or 0)
+        ]
+
+    return await core.store.read(read)
+
+
+async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> Json:
+    """Does the work, for the `redrive` step of `run`. A message that is given up again opens a new incident."""
+
+    def some(tx: Tx) -> tuple[int, bool]:
+        incident, caller, resent = incidents.get(core, tx.db, id), core.run(tx.db, run), 0
+        letters = notices.lost(tx.db, id, _AT_ONCE, tx.now)
+        for letter in letters:
+            message = tx.unpack(letter.body)["message"]
+            if not events.is_outdated(tx, message):
+                channel = letter.channel.removesuffix(ASIDE)
+                if caller.error_handler_for is not None:
+                    letter.channel, letter.due = channel + ASIDE, tx.now + _REMEDY_WAITS
+                outbox.add(tx.db, letter)
+                if group := events.announced_group(message):
+                    notices.note(tx.db, core.project, group, channel)
+                tx.has_mail, resent = True, resent + 1
+        if len(letters) == _AT_ONCE:
+            notices.drop_lost(tx.db, id, letters[-1].id)
+        elif incident.closed_at is None:
+            incidents.close(tx, incident, "redriven", caller.family)
+        return resent, len(letters) == _AT_ONCE
+
+    dry_run = given.pop("dry_run", False)
+    try:
+        if dry_run or given:
+            return await preview(core, id, bool(given))
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+    total, more = 0, True
+    while more:
+        resent, more = await core.transact(some)
+        total += resent
+    return {"resent": total}
