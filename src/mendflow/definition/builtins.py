@@ -115,6 +115,9 @@ def _closer_after(markup: str, closer: str) -> str:
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _SLACK = _escaping(_ENTITIES)
+_SLACK_TEXTS = ("text", "pretext", "fallback", "title", "footer", "author_name", "author_subname")
+_SLACK_PARTS = ("blocks", "attachments", "fields", "elements", "accessory")  # lists and maps that hold such texts
+_BARE_MENTION = re.compile(r"(?<![^\W_])@(?=(?:channel|everyone|group|here)(?![^\W_]))", re.IGNORECASE)
 _TELEGRAM = {
     "html": _escaping(_ENTITIES | {'"': "&quot;"}),
     "markdownv2": _escaping({character: f"\\{character}" for character in "\\_*[]()~`>#+-=|{}.!"}),
@@ -131,7 +134,18 @@ def _nexus(pointer: Pointer, _: Json) -> Escape | None:
 
 
 def _slack(pointer: Pointer, _: Json) -> Escape | None:
-    return _SLACK if pointer[-1:] in (("text",), ("pretext",)) else None
+    if pointer[:1] not in (("blocks",), ("attachments",)):
+        return _SLACK if pointer == ("text",) else None
+    key = pointer[-1]
+    is_field = key == "value" and pointer[-3:-2] == (
+        "fields",
+    )  # a button's value is never shown
+    return _slack_part if is_field or isinstance(key, int) or key in _SLACK_TEXTS + _SLACK_PARTS else None
+
+
+def _slack_part(pieces: list[tuple[str, bool]]) -> str:
+    """In blocks and attachments Slack also makes a mention of a bare `@channel`."""
+    return _SLACK([(_BARE_MENTION.sub(f"@{_BREAK}", text) if is_data else text, is_data) for text, is_data in pieces])
 
 
 def _telegram(pointer: Pointer, params: Json) -> Escape | None:

@@ -122,9 +122,20 @@ class Value:
 
         def escaped(names: Names) -> Json:
             value = whole(names)
-            return value if value is None or isinstance(value, dict | list) else escape([(as_text(value), True)])
+            if isinstance(value, dict | list):
+                return self._escaped_within(value, pointer)
+            return None if value is None else escape([(as_text(value), True)])
 
         return escaped
+
+    def _escaped_within(self, data: Json, pointer: Pointer) -> Json:
+        """Each text in a list or map from an expression is escaped for the place where it comes to stand."""
+        if isinstance(data, dict):
+            return {key: self._escaped_within(each, (*pointer, key)) for key, each in data.items()}
+        if isinstance(data, list):
+            return [self._escaped_within(each, (*pointer, index)) for index, each in enumerate(data)]
+        escape = self.style.escape and self.style.escape(pointer, self.source)
+        return escape([(data, True)]) if escape and isinstance(data, str) else data
 
 
 class Condition(Value):
