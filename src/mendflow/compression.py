@@ -16,7 +16,8 @@ def decompress(data: bytes, coding: str, limit: int) -> bytes:
     """All of the data, or a `ValueError` that says why not. It stops once more than `limit` bytes have come out."""
     # Some send deflate without its header, whose first four bits are an 8.
     bare = coding == "deflate" and data[:1] != b"\x1f" and int.from_bytes(data[:1]) & 0x0F != 8
-    pieces, left, at = [], limit, 0
+    pieces: list[bytes] = []
+    left, at = limit, 0
     for _ in range(_MOST_MEMBERS):
         if at == len(data):
             return b"".join(pieces)

@@ -39,8 +39,8 @@ def text_of(data: bytes, charset: str) -> str:
     if codecs.lookup(charset).name == "iso8859-1":
         charset = "cp1252"  # on the web the one label means the other, which has € and curly quotes for control codes
     text = data.removeprefix(codecs.BOM_UTF8).decode(charset).removeprefix("\ufeff")
-    if "\0" in text:  # as UTF-16 has, when it is read as UTF-8
-        raise ValueError("text holds no NUL")
+    if "\0" in text[:2]:  # as UTF-16 has, when it is read as UTF-8
+        raise ValueError("no text starts with a NUL")
     return text
 
 

@@ -3,22 +3,20 @@
 import codecs
 import email.message
 import re
-import zlib
 from collections.abc import Callable
 
 import msgspec
 
+from mendflow import compression, media
 from mendflow.errors import Refused
 from mendflow.files import to_file
-from mendflow.server import forms, media
+from mendflow.server import forms
 from mendflow.server.call import parse_json
 from mendflow.values import Json, encode
 
 _FORM = "application/x-www-form-urlencoded"
 _LARGE = 1_000_000
 _UNDECODED = msgspec.json.Decoder(msgspec.Raw)
-_MOST_MEMBERS = 100  # of a gzip body; each costs a copy of the rest
-_XML_ENCODING = re.compile(rb"""<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")
 # `curl -d` calls whatever it sends a form, so only the body's start tells.
 _FORM_START = re.compile(rb'[^<{"\r\n=&]{0,1000}[=&]|[\w.%+-]+\Z')
 _TABLE = re.compile(rb"sep=.\r?\n|[^=\n]*\n.")  # Excel's first line, or a first line that has no value
@@ -29,23 +27,14 @@ def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
     """The body without its `Content-Encoding`. It stops as soon as more than `limit` bytes have come out."""
     if not body or (encoding := encoding.strip().lower()) in ("", "identity"):
         return body
-    if encoding not in ("gzip", "x-gzip", "deflate"):
+    if encoding not in compression.CODINGS:
         raise _unsupported(f"The Content-Encoding {encoding!r} is not supported; send gzip, deflate or none")
-    members, left = [], limit
-    for _ in range(_MOST_MEMBERS):
-        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with either header
-        try:
-            members.append(stream.decompress(body, left + 1))
-        except zlib.error as error:
-            raise Refused(f"The body is not valid {encoding}: {error}") from None
-        if (left := left - len(members[-1])) < 0:
-            message = f"Once decompressed, the body is over the limit of {limit:,} bytes (limits.payload)"
-            raise Refused(message, code="PAYLOAD_TOO_LARGE")
-        if not stream.eof:
-            raise Refused(f"The body is not valid {encoding}: it is cut off")
-        if not (body := stream.unused_data):
-            return b"".join(members)
-    raise Refused(f"The body is over the limit of {_MOST_MEMBERS} gzip members", code="PAYLOAD_TOO_LARGE")
+    try:
+        return compression.decompress(body, encoding, limit)
+    except compression.TooLarge as error:
+        raise Refused(f"Once decompressed, the body is {error}", code="PAYLOAD_TOO_LARGE") from None
+    except ValueError as error:
+        raise Refused(f"The body is not valid {encoding}: {error}") from None
 
 
 def compact(body: bytes, content_type: str) -> Json:
@@ -65,14 +54,13 @@ def parse(body: bytes, content_type: str, from_json: Callable[[bytes], Json] = p
     kind = content_type.partition(";")[0].strip().lower()
     if media.is_binary(kind):
         return to_file(body, content_type=kind)
-    in_xml = _XML_ENCODING.match(body)
-    charset = header.get_content_charset() or (in_xml[1].decode() if in_xml else "utf-8")
+    charset = header.get_content_charset() or media.own_charset(body)
     try:
         return _read(body, kind, charset, header.get_boundary(""), from_json)
     except (ValueError, LookupError) as error:
         if kind == "multipart/form-data":
             raise _unsupported(f"The body is not a multipart form: {error}") from None
-        if _is_json(kind) or media.is_text(kind):
+        if media.is_json(kind) or media.is_text(kind):
             at = f" (byte {error.start:,})" if isinstance(error, UnicodeDecodeError) and kind != _FORM else ""
             advice = "give its charset in the Content-Type, or send a file as application/octet-stream"
             raise _unsupported(f"The body is not {charset} text{at}; {advice}") from None
@@ -84,9 +72,9 @@ def _read(body: bytes, kind: str, charset: str, boundary: str, from_json: Callab
         return forms.gathered(forms.multipart(body, boundary))
     if is_utf8 := codecs.lookup(charset).name == "utf-8":
         body = body.removeprefix(codecs.BOM_UTF8)
-    if _is_json(kind) or (kind in ("", _FORM) and _JSON_START.match(body) and not _FORM_START.match(body)):
+    if media.is_json(kind) or (kind in ("", _FORM) and _JSON_START.match(body) and not _FORM_START.match(body)):
         try:
-            return from_json(body if is_utf8 else body.decode(charset).encode())
+            return from_json(body if is_utf8 else media.text_of(body, charset).encode())
         except Refused:
             if kind:  # with no type at all, it is text that starts with a bracket
                 raise
@@ -94,14 +82,7 @@ def _read(body: bytes, kind: str, charset: str, boundary: str, from_json: Callab
         if not _FORM_START.match(body) or _TABLE.match(body):
             raise _unsupported("The body is not the form that its Content-Type says; give its own, such as text/csv")
         return forms.gathered(forms.pairs(body, charset))
-    text = body.decode(charset).removeprefix("\ufeff")
-    if "\0" in text[:2]:  # as UTF-16 has, when it is read as UTF-8
-        raise ValueError("no text starts with a NUL")
-    return text
-
-
-def _is_json(kind: str) -> bool:
-    return kind == "application/json" or kind.endswith("+json")
+    return media.text_of(body, charset)
 
 
 def _unsupported(why: str) -> Refused:

@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import re
 import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,6 +12,7 @@ from starlette.types import Receive, Scope
 
 from mendflow.engine import Engine
 from mendflow.errors import Refused
+from mendflow.media import well_formed
 from mendflow.server.access import Caller
 from mendflow.values import DEEPEST, Json, decode
 
@@ -23,8 +23,6 @@ T = TypeVar("T")
 
 _STRANGERS_BYTES = 4_000
 _BODY_SECONDS, _BODY_BYTES_A_SECOND = 30, 10_000  # a body gets that long, and more for what has come of it
-# An escaped backslash, a whole surrogate pair, or (in the group) half of one.
-_SURROGATES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 class Gone(Exception):
@@ -111,16 +109,6 @@ class Call:
         while (await self.receive())["type"] != "http.disconnect":
             pass
         return Gone()
-
-
-def well_formed(data: bytes) -> bytes:
-    """JSON with U+FFFD for each half of an emoji. JavaScript cuts them in two, and UTF-8 cannot hold a half."""
-    mended = None
-    for found in _SURROGATES.finditer(data):
-        if found[1]:
-            mended = mended or bytearray(data)
-            mended[found.start() : found.end()] = rb"\ufffd"
-    return data if mended is None else bytes(mended)
 
 
 def parse_json(data: bytes, decoder: "msgspec.json.Decoder[Any] | None" = None) -> Json:

@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 from mendflow.errors import Refused
 from mendflow.files import to_file
-from mendflow.server.media import is_binary
+from mendflow.media import is_binary
 from mendflow.values import Json
 
 _MOST_FIELDS = 10_000
