@@ -155,6 +155,8 @@ async def test_a_backup_of_a_live_store_carries_on_where_that_was(local, tmp_pat
     Path(made.path).rename(restored / "store.db")
     async with Engine(restored.parent) as engine:
         await engine.signal(run.id, "go", 7)
+        [hold] = await engine.incidents()
+        await engine.redrive(hold.id)
         assert (await engine.wait(run.id)).output == 7
 
 

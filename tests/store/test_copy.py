@@ -7,7 +7,7 @@ import pytest
 
 from mendflow import Engine
 from mendflow.engine.assembly import copy_store
-from mendflow.errors import Refused
+from mendflow.errors import Refused, Unavailable
 
 WORKFLOWS = {
     "waits": [{"id": "big", "set": "{{ input.text }}"}, {"wait_for": "go"}, {"set": "{{ big | length }}"}],
@@ -47,6 +47,20 @@ async def test_waiting_runs_and_open_incidents_go_on_in_the_copy(project, postgr
         (incident,) = await engine.incidents()
         assert (await engine.run("reads")).output == {"key": "k", "data": 1}
         assert (await engine.dismiss(incident.id)).state == "dismissed"
+
+
+async def test_the_source_can_be_read_and_runs_nothing_until_its_mark_is_deleted(project, postgres_url):
+    await copy_store(project, None, postgres_url.replace("postgres@", "postgres:hunter2@"))
+    async with Engine(project, background=False) as engine:
+        (waiting,), (incident,) = await engine.runs(status="waiting"), await engine.incidents()
+        for work in (engine.run("reads"), engine.signal(waiting.id, "go"), engine.redrive(incident.id), engine.drain()):
+            with pytest.raises(Unavailable, match=r"was copied to postgresql://127\.0\.0\.1") as refusal:
+                await work
+            assert "hunter2" not in str(refusal.value)
+    (project / ".mendflow/store.db-moved").unlink()
+    async with Engine(project) as engine:
+        await engine.signal(waiting.id, "go")
+        assert (await engine.wait(waiting.id)).output == 100_000
 
 
 async def test_a_second_copy_is_refused_and_another_project_is_not(project, postgres_url, tmp_path_factory):

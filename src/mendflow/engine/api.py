@@ -423,22 +423,28 @@ class Engine:
 
     async def preview(self, incident: str, **options: Any) -> views.Preview:
         """What `redrive` would keep, run and repeat. Changes nothing."""
+        from mendflow.engine.restoring import releasing
         from mendflow.engine.timekeeping import missed
 
         if await missed.is_one(self.core, incident):
             return await missed.preview(self.core, incident, Options(**options))
         if await resending.is_one(self.core, incident):
             return await resending.preview(self.core, incident, Options(**options) != Options())
+        if await releasing.is_one(self.core, incident):
+            return await releasing.preview(self.core, incident, Options(**options) != Options())
         return (await requests.prepare(self.core, incident, Options(**options), reload=True, dry_run=True)).preview
 
     async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
         """A new run from the failed step on; of missed slots, the last. The options are the fields of `Options`."""
+        from mendflow.engine.restoring import releasing
         from mendflow.engine.timekeeping import missed
 
         if await missed.is_one(self.core, incident):
             run = await missed.redrive(self.core, incident, Options(**options), self.actor, wait=wait)
         elif await resending.is_one(self.core, incident):
             run = await resending.redrive(self.core, incident, Options(**options) != Options(), self.actor)
+        elif await releasing.is_one(self.core, incident):
+            run = await releasing.redrive(self.core, incident, Options(**options) != Options(), self.actor)
         else:
             ready = await requests.prepare(self.core, incident, Options(**options), reload=True)
             await requests.submit(self.core, ready, self.actor)

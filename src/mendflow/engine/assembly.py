@@ -18,7 +18,7 @@ from mendflow.engine.services import ActionServices, Worker
 from mendflow.engine.watchers import Watchers
 from mendflow.errors import Refused
 from mendflow.secrets import Vault
-from mendflow.store import MEMORY, Store, audit, is_postgres, keys, secrets
+from mendflow.store import MEMORY, Store, audit, is_postgres, keys, restores, runs, secrets
 from mendflow.store.database import Db
 
 STATE = ".mendflow"
@@ -55,7 +55,7 @@ async def assemble(
     if shared := shared_store.is_shared(location, folder):
         shared_store.require_key(state and state / "key")
     name = _filed_under(origin, location, vault)
-    opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY))
+    opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY), or_read_only=not background)
     try:
         await key_guard.install(opened, vault, shared=shared, background=background)
         core = Core(name, opened, vault, now or opened.database.now, Watchers(opened))
@@ -64,6 +64,10 @@ async def assemble(
         core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes)
         core.dispatcher = _dispatcher(core, address, background)
         await core.catalog.open()
+        if await opened.read(lambda db: restores.is_marked(db, name)):
+            from mendflow.engine.restoring import holding
+
+            await core.transact(holding.hold)
         await core.dispatcher.start()
     except BaseException:
         await opened.close()
@@ -130,11 +134,33 @@ async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, i
         return await copy(old, new, name)
 
 
-async def forget_key(folder: Path, actor: str) -> None:
-    """Lets the store take another key. It opens no engine, as that may need the lost one."""
+async def _bare_store(folder: Path) -> tuple[Store, str]:
+    """The project's store without an engine, and the name that it files the project under."""
     state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")
     name = _filed_under(folder, location, Vault(state))
-    store = await Store.open(location or str(state / STORE_FILE))
+    return await Store.open(location or str(state / STORE_FILE)), name
+
+
+async def declare_restore(folder: Path, actor: str) -> None:
+    """Marks the store as restored, so that each project's next engine holds its open work."""
+    store, name = await _bare_store(folder)
+
+    def declare(db: Db) -> None:
+        restores.mark(db)
+        audit.add(db, name, store.database.now(), actor, "restored", "store", b"null")
+
+    try:
+        for owner in await store.read(lambda db: runs.owners(db, name)):
+            if await store.database.is_held(owner):
+                raise Refused("Runs are being advanced in this store; stop Mendflow first", code="FAILED_PRECONDITION")
+        await store.write(declare)
+    finally:
+        await store.close()
+
+
+async def forget_key(folder: Path, actor: str) -> None:
+    """Lets the store take another key. It opens no engine, as that may need the lost one."""
+    store, name = await _bare_store(folder)
 
     def forget(db: Db) -> None:
         keys.forget(db)

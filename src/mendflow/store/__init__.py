@@ -1,5 +1,6 @@
 """The database: its schema, the batching writer, and one file of queries per subject."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -7,9 +8,11 @@ from typing import TypeVar
 from mendflow.errors import Refused
 from mendflow.store.database import Database, Db
 from mendflow.store.migrate import migrate
-from mendflow.store.moved import refuse_if_moved
+from mendflow.store.moved import notice_of_move
 from mendflow.store.sqlite import Sqlite
 from mendflow.store.writer import Writer
+
+log = logging.getLogger("mendflow.store")
 
 T = TypeVar("T")
 
@@ -22,7 +25,7 @@ def is_postgres(location: str) -> bool:
     return location.startswith(("postgresql://", "postgres://"))
 
 
-async def _connect(location: str) -> Database:
+async def _connect(location: str, or_read_only: bool) -> Database:
     if is_postgres(location):
         try:
             from mendflow.store.postgres import Postgres
@@ -34,8 +37,13 @@ async def _connect(location: str) -> Database:
         raise Refused(f"The store must be a file's path, a sqlite:/// URL or a postgresql:// URL, not {scheme}://")
     if location == MEMORY:
         return await _in_memory()
-    refuse_if_moved(path := Path(location.removeprefix("sqlite:///")))
-    return await Sqlite.open(path)
+    if (moved := notice_of_move(path := Path(location.removeprefix("sqlite:///")))) is not None:
+        if not or_read_only:
+            raise Refused(moved, code="FAILED_PRECONDITION")
+        log.warning("%s", moved)
+    database = await Sqlite.open(path)
+    database.read_only_because = moved
+    return database
 
 
 async def _in_memory() -> Sqlite:
@@ -54,11 +62,18 @@ class Store:
         self.write = self.writer.submit
 
     @classmethod
-    async def open(cls, location: str) -> "Store":
-        """`location` is a `postgresql://` URL, or a SQLite file as a path or a `sqlite:///` URL."""
-        database = await _connect(location)
+    async def open(cls, location: str, *, or_read_only: bool = False) -> "Store":
+        """`location` is a `postgresql://` URL, or a SQLite file as a path or a `sqlite:///` URL.
+
+        A file that was copied to PostgreSQL is refused, or with `or_read_only` refuses only writes.
+        """
+        database = await _connect(location, or_read_only)
         try:
             await migrate(database)
+            if is_postgres(location):
+                from mendflow.store.postgres import birthmark
+
+                await birthmark.check(database)
         except BaseException:
             await database.close()
             raise

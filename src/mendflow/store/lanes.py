@@ -11,6 +11,7 @@ EXEMPT = 1  # the project's concurrency
 BEGUN = 2  # its workflow's concurrency
 NEW = 3  # pauses and `sequential`
 UNASKED = 4  # the cost cap, as the engine started it and there was no caller to refuse
+HELD = 5  # a person's leave, as the store was restored; such a run is in no lane
 
 QUEUED = "queued"  # the counter of runs in that status
 

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mendflow.errors import Refused
 from mendflow.store.database import StoreError
 
 
@@ -12,14 +11,15 @@ def _mark(store: Path) -> Path:
     return store.with_name(f"{store.name}-moved")
 
 
-def refuse_if_moved(store: Path) -> None:
-    """Raises `Refused` if the store bears the mark."""
-    if (mark := _mark(store)).exists():
-        raise Refused(
-            f"The store {store} was copied to {mark.read_text()}; set MENDFLOW_STORE to that."
-            f" To go on here instead, make sure that nothing uses the copy, and delete {mark}",
-            code="FAILED_PRECONDITION",
-        )
+def notice_of_move(store: Path) -> str | None:
+    """What to tell whoever opens the store, if it bears the mark."""
+    if not (mark := _mark(store)).exists():
+        return None
+    return (
+        f"The store {store} was copied to {mark.read_text()}; set MENDFLOW_STORE to that."
+        f" To go on here instead, stop all that uses the copy and delete {mark};"
+        " if the copy has run anything, then also run `mendflow restored`"
+    )
 
 
 @contextlib.contextmanager

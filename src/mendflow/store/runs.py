@@ -165,12 +165,13 @@ def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float)
 
 def let_begin(db: Db, id: str, now: float) -> None:
     """Makes due a new run that was stored without a time."""
-    db.execute("UPDATE runs SET wake_at = coalesce(wake_at, ?) WHERE id = ? AND status = 'queued'", (now, id))
+    condition = f"id = ? AND status = 'queued' AND stage != {lanes.HELD}"
+    db.execute(f"UPDATE runs SET wake_at = coalesce(wake_at, ?) WHERE {condition}", (now, id))
 
 
 def let_pass(db: Db, id: str) -> None:
     """Lets a new run pass the gates that a redrive passes."""
-    db.execute(f"UPDATE runs SET stage = {lanes.BEGUN} WHERE id = ? AND stage >= {lanes.NEW}", (id,))
+    db.execute(f"UPDATE runs SET stage = {lanes.BEGUN} WHERE id = ? AND stage IN {lanes.NEW, lanes.UNASKED}", (id,))
 
 
 def end(db: Db, run: RunRow) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 from mendflow.errors import Refused
 from mendflow.steady_clock import SteadyClock
+from mendflow.store import backup_files, restores
 from mendflow.store.database import Db, StoreError
 from mendflow.store.locks import FileLock
 
@@ -94,6 +95,7 @@ class Sqlite:
         self.path = path
         self.name = str(path.absolute()) if path else "memory"
         self.shared = path is not None
+        self.read_only_because: str | None = None
         self._writing, self._write_lock = writing, write_lock
         self._thread = ThreadPoolExecutor(1, "mendflow-commit")
         self._slow_in_a_row = 0
@@ -122,8 +124,11 @@ class Sqlite:
                 # SQLite before 3.51.3 can corrupt its log when two connections write or checkpoint at once.
                 unless_opened.callback((lock := FileLock(_beside(path, "lock"))).close)
                 is_new = not path.exists() or not path.stat().st_size
-                if is_new and not await lock.acquire(_BUSY_SECONDS):
+                is_backup = not is_new and backup_files.is_unopened(path)
+                if (is_new or is_backup) and not await lock.acquire(_BUSY_SECONDS):
                     raise TimeoutError(_LOCKED)
+                if is_backup:
+                    backup_files.adopt(path)
                 connection = await asyncio.to_thread(_connect_for_writing, path)
                 lock.release()
                 unless_opened.pop_all()
@@ -142,6 +147,8 @@ class Sqlite:
 
     async def transact(self, work: Callable[[Db], T]) -> T:
         """Statements run on the event loop: in a thread, each would have to win the interpreter lock back."""
+        if self.read_only_because is not None:
+            raise StoreError(self.read_only_because)
         lock, raw = self._write_lock, self._writing.raw
         deadline = time.monotonic() + (patience := self._patience())
         if lock is not None and not await lock.acquire(patience):
@@ -220,8 +227,12 @@ class Sqlite:
     async def backup(self, target: Path) -> None:
         def copy(db: Db) -> None:
             assert isinstance(db, _Connection)
-            with contextlib.closing(sqlite3.connect(unfinished)) as into:
-                db.raw.backup(into)
+            with contextlib.closing((into := _Connection(unfinished)).raw):
+                db.raw.backup(into.raw)
+                into.execute("BEGIN")
+                restores.mark(into)  # in the file itself, so that it does not matter how it is put back
+                into.execute(backup_files.LABEL)
+                into.execute("COMMIT")
 
         if not self.shared:
             raise Refused("A store in memory keeps no definitions, so a copy of it could not go on")

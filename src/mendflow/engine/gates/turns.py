@@ -9,9 +9,9 @@ from mendflow.dispatch.contract import Survey
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.gates import rates
 from mendflow.engine.gates.arrival import is_gated
-from mendflow.store import counters, flags, incidents, lanes, runs
+from mendflow.store import counters, flags, holds, incidents, lanes, runs
 from mendflow.store.database import Db
-from mendflow.store.lanes import BEGUN, NEW, UNASKED, URGENT, Due
+from mendflow.store.lanes import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.runs import RunRow
 
 _PLENTY = 2**31
@@ -48,12 +48,16 @@ class Turns:
     def closed_because(self, id: str, stage: int) -> str | None:
         """What holds a lane back until a person acts."""
         workflow = self._core.catalog.current(id)
+        if stage == HELD:
+            return "the store was restored; `mendflow incidents` says how to let its work go on"
         if stage == UNASKED and rates.is_spent(self._db, self._project, self._limits.monthly_cost, self._now):
             return "this month's cost has reached limits.monthly_cost"
         if stage >= NEW and flags.paused(id) in self._flags:
             return f"{id} is paused; `mendflow unpause {id}` lets it go on"
         if stage >= NEW and workflow and workflow.sequential and incidents.has_parked(self._db, self._project, id):
             return f"{id} is sequential, and has parked work; `mendflow incidents` lists it"
+        if stage >= NEW and workflow and workflow.sequential and holds.runs(self._db, self._project, 1, id):
+            return f"{id} is sequential, and has runs that are held after a restore; `mendflow incidents` says more"
         return None
 
     def _whole_room(self, id: str, stage: int) -> int:

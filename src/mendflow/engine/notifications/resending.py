@@ -5,6 +5,7 @@ from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine import incidents, starting
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.notifications import events
+from mendflow.engine.restoring import refusals as restored
 from mendflow.errors import Failed, Failure, Refused
 from mendflow.store import incidents as incident_rows
 from mendflow.store import notices, outbox
@@ -53,7 +54,8 @@ async def open_ones(core: Core, group: str | None, workflow: str | None, since: 
     """The ids of the open incidents of given-up messages that match a bulk redrive's selection."""
 
     def read(db: Db) -> list[str]:
-        found = (incident_rows.get(db, id) for id in notices.incidents_of_lost(db, core.project))
+        held = restored.reasons(db, core.project)
+        found = (incident_rows.get(db, id) for id in notices.incidents_of_lost(db, core.project) if id not in held)
         return [
             each.id
             for each in found
@@ -88,6 +90,8 @@ async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> 
 
     dry_run = given.pop("dry_run", False)
     try:
+        if (await core.store.read(lambda db: core.run(db, run))).workflow != _WORKFLOW:  # which a person started
+            await core.store.read(lambda db: restored.unless_free(db, core.project, id))
         if dry_run or given:
             return await preview(core, id, bool(given))
     except Refused as refusal:

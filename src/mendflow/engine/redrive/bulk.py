@@ -12,6 +12,7 @@ from mendflow import views
 from mendflow.engine import doubt_lists, incidents, viewing
 from mendflow.engine.core import Core
 from mendflow.engine.redrive import history, requests, rollback, verifying
+from mendflow.engine.restoring import refusals as restored
 from mendflow.errors import Refused
 from mendflow.interpreter.records import Doubt
 from mendflow.store import incidents as incident_rows
@@ -106,7 +107,7 @@ async def dismiss(
             working.release()
         return await _shown(core, incident.id)
 
-    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress)
+    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress, runs_steps=False)
 
 
 class _Pace(NamedTuple):
@@ -116,12 +117,21 @@ class _Pace(NamedTuple):
 
 
 async def _for_each(
-    core: Core, selection: Selection, act: Callable[[IncidentRow], Awaitable[T]], pace: _Pace, on_progress: Progress
+    core: Core,
+    selection: Selection,
+    act: Callable[[IncidentRow], Awaitable[T]],
+    pace: _Pace,
+    on_progress: Progress,
+    *,
+    runs_steps: bool = True,
 ) -> list[T | views.Skipped]:
     group, workflow, since = selection
     found = await core.store.read(
         lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow), heavy=True
     )
+    held = await core.store.read(lambda db: restored.reasons(db, core.project), heavy=True) if runs_steps else {}
+    skipped = [views.Skipped(each.id, held[each.id]) for each in found if each.id in held]
+    found = [each for each in found if each.id not in held]
     done = 0
 
     async def one(incident: IncidentRow) -> T | views.Skipped:
@@ -147,7 +157,7 @@ async def _for_each(
                 await asyncio.sleep(max(0, next_at - loop.time()))
                 next_at = max(next_at, loop.time() - 1 / pace.rate) + 1 / pace.rate
             tasks.append(asyncio.create_task(one(incident)))
-        return await asyncio.gather(*tasks)
+        return [*await asyncio.gather(*tasks), *skipped]
     finally:
         for task in tasks:
             task.cancel()

@@ -23,6 +23,7 @@ from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
+from mendflow.engine.restoring import refusals as restored
 from mendflow.engine.rows import new_run, stored_form
 from mendflow.errors import Failed, Failure, Refused
 from mendflow.interpreter.records import Doubt, Edited, Edits, Entries, Spot
@@ -267,6 +268,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
     try:
         caller, row = await core.store.read(read)
         if row is None:
+            await core.store.read(lambda db: restored.unless_free(db, core.project, id))
             ready = await prepare(core, id, msgspec.convert(given, Options), reload=True, dry_run=dry_run)
             if dry_run:
                 return ready.preview
@@ -285,6 +287,7 @@ async def dismiss(core: Core, id: str, actor: str) -> None:
 
     def give_up(tx: Tx) -> None:
         pausing.refuse_to_dismiss(tx.db, incident := incidents.free(core, tx.db, id))
+        restored.to_dismiss(tx.db, core.project, id)
         incidents.close(tx, incident, "dismissed", family)
         tx.audit(actor, "dismiss", id)
 

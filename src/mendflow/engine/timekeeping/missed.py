@@ -12,6 +12,7 @@ from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine import incidents, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.redrive import bulk, requests
+from mendflow.engine.restoring import refusals as restored
 from mendflow.engine.timekeeping import schedules, slots
 from mendflow.engine.timekeeping.schedules import Schedule
 from mendflow.errors import Failed, Failure, Refused
@@ -87,6 +88,7 @@ async def redrive(
 async def _carry_out(
     core: Core, id: str, options: requests.Options, actor: str, *, dry_run: bool, caller: RunRow | None = None
 ) -> views.Run | views.Preview:
+    await core.store.read(lambda db: restored.unless_free(db, core.project, id))
     if dry_run:
         return await preview(core, id, options)
     run = await redrive(core, id, options, actor, wait=caller is None, caller=caller)

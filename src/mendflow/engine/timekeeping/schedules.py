@@ -16,7 +16,7 @@ from mendflow.engine.rows import new_run
 from mendflow.engine.timekeeping import slots, unfired
 from mendflow.engine.viewing import moment
 from mendflow.steady_clock import EARLIEST
-from mendflow.store import counters, flags, lanes, retention, runs, schedules
+from mendflow.store import counters, flags, holds, lanes, retention, runs, schedules
 from mendflow.store.database import Db
 from mendflow.store.runs import RunRow
 from mendflow.store.schedules import ScheduleRow, Slot
@@ -76,9 +76,9 @@ def forget(tx: Tx, ids: Iterable[str]) -> None:
 
 def next_due(core: Core, db: Db) -> float:
     rows = schedules.every(db, core.project)
-    now = core.now()
+    now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
     times = (
-        0 if id not in rows or _is_ahead(schedule, rows[id], now) else rows[id].next_at
+        0 if id not in rows or id in restored or _is_ahead(schedule, rows[id], now) else rows[id].next_at
         for id, schedule in active(core).items()
     )
     return min(times, default=math.inf)
@@ -86,14 +86,16 @@ def next_due(core: Core, db: Db) -> float:
 
 def fire(tx: Tx) -> None:
     project = tx.core.project
-    rows = schedules.every(tx.db, project)
+    rows, restored = schedules.every(tx.db, project), holds.of_kind(tx.db, project, "schedule")
     for id, schedule in active(tx.core).items():
         if id not in rows:
             schedules.save(tx.db, ScheduleRow(project, id, next(slots.after(schedule.trigger, tx.now), math.inf)))
         elif _is_ahead(schedule, rows[id], tx.now):
             _set_back(tx, schedule, rows[id])
         if id in rows and rows[id].next_at <= tx.now:
-            _catch_up(tx, schedule, rows[id])
+            _catch_up(tx, schedule, rows[id], restored=id in restored)
+        if id in restored:  # the slots from now on are new work
+            holds.release(tx.db, project, "schedule", id)
 
 
 def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
@@ -123,14 +125,16 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     schedules.save(tx.db, row)
 
 
-def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
+def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -> None:
+    """The slots that a `restored` store finds due may have fired since its backup, so they are held."""
     trigger, workflow = schedule.trigger, schedule.workflow.id
     times, oldest = schedule.since(row.next_at), tx.now - max(trigger.catchup, _LEAST_CATCHUP)
-    waits = trigger.overlap == "skip" and schedules.first_open(tx.db, row.project, row.id) is not None
+    waits = schedules.first_open(tx.db, row.project, row.id) if trigger.overlap == "skip" else None
     # Under `skip` no slots pile up, so those that a closed gate keeps out would be dropped with nobody told.
     held = None
     if waits or (trigger.overlap == "skip" and flags.paused(workflow) in tx.flags):
-        held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.UNASKED)
+        is_behind_hold = waits is not None and tx.core.run(tx.db, waits.run).stage == lanes.HELD
+        held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.HELD if is_behind_hold else lanes.UNASKED)
     gap, due = unfired.Gap(), []
     while (at := next(times, math.inf)) <= tx.now:
         if at >= oldest and held is None:
@@ -141,14 +145,18 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     on_time = not gap.count and len(due) == 1 and tx.now - due[0] < _ON_TIME
     if gap.count:
         row.missed += gap.count
-        unfired.record(tx, row.id, workflow, trigger, gap, held.partition(";")[0] if held else unfired.NO_SERVER)
+        why = unfired.RESTORED if restored else held.partition(";")[0] if held else unfired.NO_SERVER
+        incident = unfired.record(tx, row.id, workflow, trigger, gap, why)
+        if restored:
+            holds.hold(tx.db, row.project, "incident", incident)
     if on_time and waits:
         row.skipped += 1
         tx.count("schedule_skipped", workflow)
     else:
-        for at in due:
-            start(tx, schedule, at, trigger.expect_within)
-            row.last_at = at
+        started = [start(tx, schedule, at, trigger.expect_within) for at in due]
+        row.last_at = due[-1] if due else row.last_at
+        for run in started if restored else ():
+            holds.hold_runs(tx.db, row.project, run.id)
     schedules.save(tx.db, row)
 
 

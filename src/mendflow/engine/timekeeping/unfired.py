@@ -12,6 +12,7 @@ from mendflow.store import incidents as incident_rows
 from mendflow.values import Json, iso
 
 NO_SERVER = "no server ran"
+RESTORED = "the store was restored, though they may have run since its backup"
 _MOST_LISTED = 1000
 
 
@@ -30,8 +31,8 @@ class Gap:
             self.listed.append(iso(at))
 
 
-def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: Gap, why: str) -> None:
-    """Slots that follow those of an open incident, for the same reason, are added to it, and nobody is told again."""
+def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: Gap, why: str) -> str:
+    """Gives the incident's id. Slots that follow an open incident's, for the same reason, join it with nobody told."""
     tx.count("schedule_missed_catchup_window", workflow, gap.count)
     times = {"cron": trigger.cron, "every": trigger.every, "timezone": trigger.timezone, "overlap": trigger.overlap}
     alarm = f"missed {schedule}"
@@ -41,12 +42,12 @@ def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: 
         if detail["why"] == why and next(slots.after(trigger, detail["last"]), None) == gap.first:
             gap.first, gap.count = detail["first"], details["count"] + gap.count
             gap.listed = (details["slots"] + gap.listed)[:_MOST_LISTED]
-            incidents.open_one(tx, _trouble(workflow, times, gap, why), None, kept=earlier)
-            return
+            return incidents.open_one(tx, _trouble(workflow, times, gap, why), None, kept=earlier).id
     bare = _trouble(workflow, times, gap, why)
     trouble = error_workflows.about(tx.core, "missed", workflow, bare.error)
     trouble.detail = bare.detail
-    incident_rows.set_alarm(tx.db, tx.core.project, alarm, incidents.open_one(tx, trouble, None).id)
+    incident_rows.set_alarm(tx.db, tx.core.project, alarm, id := incidents.open_one(tx, trouble, None).id)
+    return id
 
 
 def forget_future(tx: Tx, workflow: str) -> int:

@@ -61,3 +61,31 @@ CREATE TABLE leases (
 
 -- Runs that wait for something other than a time, by which a process knows that their family has not ended.
 CREATE INDEX runs_resting_in_family ON runs (family) WHERE ended_at IS NULL AND owner IS NULL AND wake_at IS NULL;
+
+-- The projects of a restored store whose work is not held yet.
+CREATE TABLE restores (project TEXT PRIMARY KEY);
+
+-- What a restored store holds until a person lets it go on: incidents and schedules, runs, and outbox messages.
+CREATE TABLE holds (
+    project TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    id TEXT NOT NULL,
+    PRIMARY KEY (project, kind, id)
+) WITHOUT ROWID;
+
+CREATE TABLE held_runs (
+    run TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    stage INTEGER NOT NULL,
+    wake_at REAL,
+    wakes INTEGER NOT NULL
+);
+CREATE INDEX held_runs_by_workflow ON held_runs (project, workflow, run);
+
+CREATE TABLE held_letters (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    body BLOB NOT NULL
+);

@@ -1,0 +1,22 @@
+from mendflow.cli.session import Session, command
+from mendflow.errors import Refused
+
+
+@command
+async def restored(session: Session) -> None:
+    """Say that the store has gone back in time, so that its open work is held.
+
+    It is needed after a restore that cannot be noticed: of a disk's snapshot, of a plain copy of the file, or of
+    PostgreSQL to a point in time. Run it before you start Mendflow. It covers every project in the store.
+    """
+    from mendflow.engine.assembly import declare_restore
+
+    if session.url:
+        raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")
+    session.require_project()
+    await declare_restore(session.project.resolve(), session.user)
+    async with session.engine() as engine:
+        stuck = await engine.incidents(kind="stuck")
+    incident = next((each for each in stuck if each.error.type == "RestoredError"), None)
+    said = f"Incident {incident.id}: {incident.error.message}." if incident else "There is no open work to hold."
+    session.reply({"incident": incident}, lambda screen: screen.say(said))

@@ -1,0 +1,1 @@
+"""A restored store does not know what happened after its backup, so its work waits for a person."""
