@@ -94,6 +94,15 @@ async def test_text_is_read_in_its_charset(fetch, content, media, expected):
     assert await fetch(content, media) == expected
 
 
+async def test_the_log_says_why_a_body_is_not_what_its_type_says(project, fetch):
+    assert await fetch(b'{"total": NaN}', "application/json") == '{"total": NaN}'
+    assert "not valid JSON" in project.context.logs[0]["message"]
+    await fetch(b"M\xfcller", "text/csv")
+    assert "`charset`" in project.context.logs[0]["message"]
+    await fetch(b"M\xfcller", "application/octet-stream")
+    assert not project.context.logs
+
+
 async def test_a_parameter_names_the_charset(project, service, fetch):
     assert await fetch("Müller".encode("cp850"), "text/csv; charset=utf-8", charset="cp850") == "Müller"
     assert await fetch(b"\xef\xbb\xbf1", "text/csv", charset="binary") == to_file(b"\xef\xbb\xbf1", None, "text/csv")

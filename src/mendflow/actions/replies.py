@@ -42,6 +42,7 @@ class Reply:
     content: bytes
     charset: str | None = None
     after_effect: bool = False  # an earlier request of this exchange was carried out, and redirected here
+    mislabel: str | None = None  # once the body is read: why it is not what its type says
 
     def public(self, charset: str | None = None) -> dict[str, Json]:
         """The reply as a step's output. `charset` replaces the one that it declares; `binary` asks for a file."""
@@ -61,8 +62,10 @@ class Reply:
         if media.is_json(kind):
             with suppress(ValueError, RecursionError):
                 return decode(text)
-            with suppress(ValueError, RecursionError):
+            try:
                 return decode(media.well_formed(text.encode()))
+            except (ValueError, RecursionError) as error:
+                self.mislabel = f"The reply is {kind} but not valid JSON, so its body is text: {error}"
         return text
 
     def _text(self, kind: str, charset: str | None) -> str | None:
@@ -71,10 +74,13 @@ class Reply:
         if is_file or charset == BINARY or self.headers.get("content-encoding", "").lower() in _UNREAD_CODINGS:
             return None
         # Some servers add a charset to every reply, and any bytes at all are valid in some charsets.
-        declared = self.charset if is_charset(self.charset) and (media.is_text(kind) or media.is_json(kind)) else None
+        is_text = media.is_text(kind) or media.is_json(kind)
+        declared = self.charset if is_text and is_charset(self.charset) else None
         try:
             return media.text_of(self.content, charset or declared or media.own_charset(self.content))
-        except (ValueError, LookupError):
+        except (ValueError, LookupError) as error:
+            if charset or is_text:
+                self.mislabel = f"The reply is not valid text, so its body is a file; name its `charset`: {error}"
             return None
 
     def error(self, why: str | None = None, *, type: str | None = None, retry_after: float | None = None) -> Failed:

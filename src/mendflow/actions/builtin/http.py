@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote, urlencode
 
 from msgspec import UNSET
 
-from mendflow.actions import forms
+from mendflow.actions import forms, logs
 from mendflow.actions.failures import unfit, without
 from mendflow.actions.headers import checked_headers
 from mendflow.actions.oauth import Grant, Token, basic
@@ -87,6 +87,8 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
         sent = [part for part in _credentials(params, headers) if len(part) >= _SHORTEST_CREDENTIAL]
         raise without([*sent, *(token.value for token in tokens)], error) from None
     output = reply.public(params.charset)
+    if reply.mislabel:
+        logs.keep(context, "warning", reply.mislabel)
     for token in tokens:
         output = token.masker.without_secrets(output)
     return output

@@ -89,7 +89,7 @@ def _content(it: Component, body: Source) -> tuple[dict[str, Json], Json]:
     if kind in ("JSON", "FORM_URL_ENCODED"):
         return {"json" if kind == "JSON" else "form": {} if content is None else content}, None
     if kind != "RAW":
-        raise Unconvertible(f"`http` cannot send a body of the type {kind}")
+        raise Unconvertible(f"a body of the type {kind} is not converted; write it under `body` or `multipart`")
     return {"body": content.as_text() if isinstance(content, Code) else content}, body.get("bodyContentMimeType")
 
 

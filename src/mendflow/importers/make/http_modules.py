@@ -82,7 +82,7 @@ def _content(it: Module) -> tuple[dict[str, Json], Json]:
     kind, media = it.mapper.text("bodyType"), it.mapper.text("contentType")
     if "multipart" in kind + media or it.mapper.text("inputMethod") == "dataStructure":
         if (structure := it.value("dataStructureBodyContent")) is None:
-            raise Unconvertible("`http` cannot send a multipart body")
+            raise Unconvertible("a multipart body is not converted; write it under `multipart` of `http`")
         it.settings.get("bodyDataStructure"), it.mapper.get("bodyDataStructure")
         return {"json": structure}, None
     if form := it.pairs("formFields", "urlEncodedBodyContent"):
