@@ -8,6 +8,7 @@ import pytest
 from operations.support import step, virtual
 
 from mendflow import Refused, StepError
+from mendflow.definition.project import load_project
 from mendflow.errors import Unavailable
 
 FAILING = f"steps: [{step('a')}]"
@@ -218,3 +219,13 @@ async def test_a_test_goes_to_each_channel_once_and_reports_each_answer(local, i
         assert await engine.incidents() == []
         with pytest.raises(Refused, match="no channel"):
             await engine.operations.test_notifications()
+
+
+@pytest.mark.parametrize(("kinds", "unheard"), [("", ["first", "main"]), (", kinds: all", ["first"])])
+def test_check_warns_of_each_break_that_no_error_workflow_would_hear_of(local, kinds, unheard):
+    parks = step("a", more="on_error: break")
+    local.write(
+        main=f"steps: [{parks}]", first=handler("{watch: all}", parks), second=handler(f"{{watch: all{kinds}}}")
+    )
+    warnings = [each for each in load_project(local.folder).warnings if "unheard-break" in each.message]
+    assert sorted(each.file for each in warnings) == [f"workflows/{id}.yaml" for id in unheard]

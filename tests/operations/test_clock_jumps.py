@@ -129,6 +129,21 @@ async def test_queues_rates_breakers_throttles_and_alerts_go_on_after_a_wrong_da
         assert (engine.core.now() < START + 600, len(heard)) == (True, told + 1)
 
 
+@virtual
+async def test_a_retry_does_not_wait_for_the_wrong_date(lab, machine):
+    lab.write(main=f"steps: [{step('a', more='retry: {attempts: 2, delay: 1m}')}]")
+    lab.broken = {"a"}
+    async with lab.engine() as engine:
+        await engine.operations.keep_time()
+        machine.wrong = DAY
+        await asyncio.sleep(30)
+        await engine.start("main")
+        await machine.be_wrong(DAY, 5)
+        lab.broken = set()
+        await asyncio.sleep(120)
+        assert await statuses(engine, "main") == ["completed"]
+
+
 async def test_each_kind_of_store_moves_its_times_back(shop):
     shop.write(main="steps: [{set: 1}]")
     async with shop.engine(background=False) as engine:

@@ -10,6 +10,7 @@ from mendflow.interpreter.host import Gate
 from mendflow.interpreter.records import Started
 from mendflow.interpreter.strands import Leave
 from mendflow.interpreter.walk import Walk
+from mendflow.steady_clock import LEAST_STEP_BACK
 
 
 async def wait_until_ready(
@@ -19,7 +20,7 @@ async def wait_until_ready(
     if started.crashes:
         if expendable and (halt := frame.halted()):
             return halt
-    elif started.until is not None and (halt := await walk.strands.wait(frame, started.until)):
+    elif _backs_off(walk, frame, started) and (halt := await walk.strands.wait(frame, started.until)):
         return halt
     latest = retry.deadline(frame.step, started)
     if latest is not None and walk.host.now() >= latest:
@@ -54,6 +55,12 @@ async def take_connection(walk: Walk, frame: Frame, started: Started, queue: asy
     except BaseException:
         _give_up(taking, queue)
         raise
+
+
+def _backs_off(walk: Walk, frame: Frame, started: Started) -> bool:
+    """A failure that lies in the future was recorded under a clock that was ahead, and so was its backoff."""
+    last = frame.page.get(f"{frame.key}:{started.failures}")
+    return started.until is not None and (last is None or last.at < walk.host.now() + LEAST_STEP_BACK)
 
 
 def _give_up(taking: asyncio.Future[Any], queue: asyncio.Semaphore) -> None:

@@ -82,5 +82,7 @@ def _handled(survey: Survey, kind: str) -> Iterator[str]:
     for id, workflow in survey.workflows.items():
         assigned = survey.settings.error_workflow if workflow.error_workflow == "inherit" else workflow.error_workflow
         handlers = chain(of_everything, watchers[id], listening & {assigned})
-        if assigned != "disabled" and any(handler != id for handler in handlers):
+        # The run of an error workflow starts no other.
+        only_handles = workflow.error_trigger is not None and len(workflow.source["document"]["triggers"]) == 1
+        if assigned != "disabled" and not only_handles and any(handler != id for handler in handlers):
             yield id

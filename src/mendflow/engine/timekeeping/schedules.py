@@ -15,7 +15,7 @@ from mendflow.engine.gates.turns import Turns
 from mendflow.engine.rows import new_run
 from mendflow.engine.timekeeping import slots, unfired
 from mendflow.engine.viewing import moment
-from mendflow.steady_clock import EARLIEST
+from mendflow.steady_clock import EARLIEST, LEAST_STEP_BACK
 from mendflow.store import counters, flags, holds, lanes, retention, runs, schedules
 from mendflow.store.database import Db
 from mendflow.store.runs import RunRow
@@ -24,7 +24,6 @@ from mendflow.values import iso
 
 _ON_TIME = 5  # seconds; a slot that is found later is being caught up with
 _LEAST_CATCHUP = 1
-_LEAST_STEP = 30  # of a clock that is set back; a schedule waits a smaller one out
 _SHOWN_AHEAD = 3
 
 
@@ -100,7 +99,9 @@ def fire(tx: Tx) -> None:
 
 def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
     """Whether slots that are still to come count as dealt with, as after a clock was set back."""
-    return now > EARLIEST and _first_after(schedule.trigger, (now // _LEAST_STEP + 2) * _LEAST_STEP) < row.next_at
+    return (
+        now > EARLIEST and _first_after(schedule.trigger, (now // LEAST_STEP_BACK + 2) * LEAST_STEP_BACK) < row.next_at
+    )
 
 
 @lru_cache(maxsize=4096)
