@@ -23,8 +23,10 @@ import { RedriveDialog } from "./RedriveDialog";
 
 export type Incident = Schemas["Incident"];
 
-export const isRedrivable = ({ kind, error }: Incident) =>
-  kind === "stuck" ? error.type === "NotificationError" && error.message.includes("given up") : kind !== "overdue";
+export const isRedrivable = ({ kind, error, run }: Incident) => {
+  if (kind !== "stuck") return kind !== "overdue";
+  return error.type === "NotificationError" ? error.message.includes("given up") : Boolean(run);
+};
 
 export const placeOf = ({ id, run, path }: Incident) =>
   run ? withQuery(links.run(run), { step: path }) : links.incident(id);
@@ -112,7 +114,7 @@ export function IncidentActions({ incident, compact }: { incident: Incident; com
   const [open, setOpen] = useState<{ Dialog: typeof DismissDialog; incident: Incident }>();
   const show = (Dialog: typeof DismissDialog) => () => setOpen({ Dialog, incident });
   const offered = useCan("operator") && !incident.closed_at && !incident.busy_with;
-  const hasSteps = isRedrivable(incident) && incident.run;
+  const hasSteps = isRedrivable(incident) && incident.kind !== "stuck" && incident.run;
   const more = [
     ...(hasSteps
       ? [
