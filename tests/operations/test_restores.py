@@ -237,3 +237,21 @@ async def test_the_log_that_a_crash_left_is_not_replayed_into_the_backup(shop, b
         assert (await the_hold(engine)).error.details["runs"] == [run.id]
         assert (await beside.show(run.id)).status == "waiting"
     assert log.with_name("store.db-wal-before-restore").read_bytes() == left_by_a_crash
+
+
+@on_sqlite
+async def test_cancelling_a_held_run_reaches_its_held_child_and_a_filtered_channel_is_told(shop, backup, inbox):
+    channel = f"{{notifications: [{{events: [GROUP_OPENED], workflows: [main], webhook: {{url: '{inbox.url}'}}}}]}}"
+    undone = step("reserve", more=f"undo: [{step('release')}]")
+    shop.write(channel, main=f"{{on_failure: stop, steps: [{undone}, {{call: child}}]}}", child=WAITS)
+    async with shop.engine() as engine:
+        run = await engine.start("main")
+        await engine.idle()
+        await backup.make(engine)
+    backup.restore()
+    async with shop.engine() as engine:
+        await engine.cancel(run.id)
+        assert (await engine.wait(run.id)).status == "cancelled"
+        await engine.idle()
+        assert (shop.calls, await statuses(engine, "child")) == (["release"], ["cancelled"])
+        assert [b"RestoredError" in body for *_, body in inbox] == [True]

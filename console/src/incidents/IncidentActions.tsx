@@ -25,6 +25,7 @@ export type Incident = Schemas["Incident"];
 
 export const isRedrivable = ({ kind, error, run }: Incident) => {
   if (kind !== "stuck") return kind !== "overdue";
+  if (error.type === "RestoredError") return true;
   return error.type === "NotificationError" ? error.message.includes("given up") : Boolean(run);
 };
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mendflow.client import Client
-from mendflow.definition.project import SETTINGS_FILE, load_project
+from mendflow.definition.project import load_project
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.errors import Refused
 from mendflow.views import Reply, Run
 

@@ -15,7 +15,7 @@ from mendflow.definition.compile import compile_workflow, fingerprint, workflow_
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
 from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
-from mendflow.definition.settings import Channel, Settings, compile_settings
+from mendflow.definition.settings import SETTINGS_FILE, Channel, Settings, compile_settings
 from mendflow.definition.tree import Action, Workflow, descend
 from mendflow.errors import Finding
 from mendflow.values import Json, encode
@@ -23,7 +23,6 @@ from mendflow.values import Json, encode
 InspectAction: TypeAlias = Callable[[Action | Channel], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)
 
-SETTINGS_FILE = "mendflow.yaml"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 

@@ -11,6 +11,7 @@ from mendflow.definition.tree import Template
 from mendflow.definition.units import duration, percentage, rate, size
 from mendflow.values import Json
 
+SETTINGS_FILE = "mendflow.yaml"
 CHANNELS = ("email", "slack", "telegram", "webhook")
 
 
@@ -57,7 +58,8 @@ class Notification:
     workflows: frozenset[str] | None = None  # None: all of them
 
     def covers(self, workflow: str) -> bool:
-        return self.workflows is None or workflow in self.workflows
+        """An incident of the whole project is filed under the settings file, and concerns every workflow."""
+        return self.workflows is None or workflow in self.workflows or workflow == SETTINGS_FILE
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)

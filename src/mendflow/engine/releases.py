@@ -6,7 +6,8 @@ stored, so an older server can run beside a newer one.
 
 from typing import NamedTuple
 
-from mendflow.definition.project import SETTINGS_FILE, Project
+from mendflow.definition.project import Project
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.dispatch.contract import News
 from mendflow.engine import alarms, error_workflows
 from mendflow.engine.core import Core, Tx

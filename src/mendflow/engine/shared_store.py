@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from mendflow.definition.documents import read_document
-from mendflow.definition.project import SETTINGS_FILE, Project
+from mendflow.definition.project import Project
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.errors import Refused
 from mendflow.store import MEMORY, is_postgres
 

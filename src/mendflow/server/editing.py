@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from mendflow import wire
-from mendflow.definition.project import SETTINGS_FILE, Loading, read_folder
+from mendflow.definition.project import Loading, read_folder
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.errors import Finding, Refused
 from mendflow.server.projects import Projects, Served
 from mendflow.values import encode

@@ -9,7 +9,7 @@ from strawberry.schema.exceptions import CannotGetOperationTypeError
 from strawberry.types import ExecutionContext
 
 from mendflow import wire
-from mendflow.definition.project import SETTINGS_FILE
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.tree import Workflow
 from mendflow.errors import Refused
 from mendflow.server import problems

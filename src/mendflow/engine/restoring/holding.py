@@ -1,6 +1,6 @@
 """Holds all that a restored project could repeat, under one incident."""
 
-from mendflow.definition.project import SETTINGS_FILE
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine import alarms, alerts, error_workflows, incidents
 from mendflow.engine.core import Tx
 from mendflow.engine.restoring.refusals import ALARM
@@ -42,7 +42,7 @@ def hold(tx: Tx) -> str | None:
     message = (
         f"The store was restored{when}, and does not know what has happened since. Work that may have been done"
         f" already is held ({held}). Terminate the runs and dismiss the incidents that must not go on; then"
-        " redrive this incident to let the rest go on. New work runs meanwhile"
+        " give this incident to `mendflow redrive`, and a server or `mendflow drain` carries the rest on"
     )
     details = {"held": counts, "runs": holds.runs(db, project, _MOST_LISTED)}
     error = Failure("RestoredError", message, "server", details=details)

@@ -1,7 +1,7 @@
 """Projects and their definitions: reading, checking, saving and deploying."""
 
 from mendflow import wire
-from mendflow.definition.project import SETTINGS_FILE
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.errors import Refused
 from mendflow.server.access import RANKS
 from mendflow.server.call import Call
