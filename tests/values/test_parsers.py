@@ -92,6 +92,12 @@ def test_a_unit_gives_a_number_or_says_what_to_write(chance, read):
             assert "; write " in str(error) or "longest duration" in str(error), text
 
 
+@pytest.mark.parametrize("name", ["__init__/py", "Europe", "../x", "tzdata.zi", ""])
+def test_a_file_beside_the_time_zones_is_not_one(name):
+    with pytest.raises(ValueError, match="is not a time zone"):
+        units.time_zone(name)
+
+
 def test_a_damaged_workflow_loads_or_has_findings(chance):
     def places(value):
         for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():

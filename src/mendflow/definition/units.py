@@ -65,7 +65,7 @@ def time_zone(name: object) -> tzinfo:
 
     try:
         return ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, TypeError, OSError):
         example = nearest(str(name), sorted(available_timezones())) or "Europe/Berlin"
         raise _refusal(name, "a time zone", f"a name such as `{example}`") from None
 
