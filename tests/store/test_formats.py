@@ -123,6 +123,18 @@ async def test_stored_records_are_found(tmp_path, dump, monkeypatch):
         assert await found() == ["ada"]
 
 
+async def test_the_open_incident_of_a_development_run_moves_to_a_group_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
+    restore(tmp_path, FORMATS / "3.sql")
+    with contextlib.closing(sqlite3.connect(tmp_path / ".mendflow/store.db")) as db, db:
+        db.execute("UPDATE runs SET is_dev = 1 WHERE id = (SELECT min(id) FROM runs WHERE workflow = 'fails')")
+    async with Engine(tmp_path) as engine:
+        stored = [each.group for each in await engine.incidents(workflow="fails")]
+        new = [(await engine.run("fails", {"key": f"{dev}"}, dev=dev)).incidents[0].group for dev in (True, False)]
+    assert stored == new
+    assert stored[0] != stored[1]
+
+
 async def add_present_format(folder):
     write_project(folder)
     async with Engine(folder) as engine:

@@ -116,7 +116,7 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     if row.last_at is not None and row.last_at > tx.now:
         row.last_at = None
     for slot in schedules.open_slots(tx.db, row.project, row.id):
-        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage >= lanes.NEW:  # it will fire in time
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == lanes.UNASKED:  # it fires in time
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
             counters.add(tx.db, row.project, lanes.QUEUED, -1)
