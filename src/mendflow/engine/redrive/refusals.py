@@ -23,8 +23,8 @@ def needs_output(path: str, reader: str) -> Refused:
 def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
     if doubts:
         raise refusal(
-            f"Nobody knows whether {past.names_of(doubts)} took effect, and no `verify` has found out. Look it up, then "
-            "say so for each with `mendflow settle`, or for all with --assume applied or --assume not-applied"
+            f"Nobody knows whether {past.names_of(doubts)} took effect, and no `verify` has found out. Look it up, "
+            "then say so for each with `mendflow settle`, or for all with --assume applied or --assume not-applied"
         )
 
 
