@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from mendflow.actions.connections import queue_for
 from mendflow.definition.origins import written_origins
 from mendflow.errors import Failed
 
@@ -61,8 +62,12 @@ async def test_a_wrong_query_is_a_data_error(sql):
         assert (failure.type, failure.retryable, failure.outcome_unknown) == ("DataError", False, False)
 
 
-async def test_hundreds_of_steps_share_a_database(sql):
-    await asyncio.gather(*(sql(INSERT, {"id": n, "name": "x"}) for n in range(150)))
+async def test_hundreds_of_steps_share_a_database(sql, url):
+    async def insert(n):
+        async with queue_for("sql", {"url": url}):
+            await sql(INSERT, {"id": n, "name": "x"})
+
+    await asyncio.gather(*map(insert, range(150)))
     assert (await sql("SELECT count(*) AS n FROM t"))["rows"] == [{"n": 150}]
 
 

@@ -47,7 +47,7 @@ def test_a_bulk_redrive_exits_as_the_worst_did_and_names_what_it_skipped(cli):
     cli.incident()
     cli.write("fix", "")
     assert cli.json("redrive", "--since", "2999-01-01") == []
-    assert "and of 1 like it would" in cli("redrive", "--workflow", "main", "--dry-run").stdout
+    assert "and of 1 like it would" in cli("redrive", "--workflow", "main", "--dry-run", exits=3).stdout
     done = cli("redrive", "--all", "--rate", "100/s", "--json", exits=1)
     assert [run["status"] for run in json.loads(done.stdout)] == ["failed", "completed"]
     assert done.stderr.startswith(f"Skipped {doubtful}: ")

@@ -44,7 +44,7 @@ def test_ids_come_from_actions_and_workflows_or_are_numbered():
         ("http", {}, 1, 60, True),
         ("http", {"method": "put"}, 1, 60, True),
         ("http", {"method": "POST"}, 1, 60, False),
-        ("slack", {}, 10, 3600, True),
+        ("slack", {}, 10, 3600, False),
         ("datastore", {}, 1, 3600, True),
         ("shell", {}, 1, 3600, False),
     ],

@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 from support.lab import Lab
+from support.postgres import postgres_server, postgres_url  # noqa: F401
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ HOLD = {"id": "hold", "action": "log", "with": {"message": "held"}, "undo": [{"i
 
 @pytest.fixture
 async def service():
-    """Gives the answers in `script` in turn, and then the last one again. `lost` hangs up; an event holds back a 200."""
+    """Gives the answers in `script` in turn, then the last again. `lost` hangs up; an event holds back a 200."""
 
     async def answer(request):
         server.keys.append(request.headers.get("Idempotency-Key"))

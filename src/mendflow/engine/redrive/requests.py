@@ -95,6 +95,8 @@ async def prepare(
     else:
         refuse_if_unsettled(past, risky)
 
+    if options.input is not UNSET:
+        await history.add_finished_items(core, past)
     row = _new_run(core, past, workflow, id)
     edits = await _edits(core, past, options, given)
     entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
