@@ -19,6 +19,13 @@ def _ring(bell: asyncio.Future[None]) -> None:
         bell.set_result(None)
 
 
+def _task_around(job: Coroutine[Any, Any, Any], strand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """A task that is cancelled before it starts never awaits its job, which must then be closed."""
+    task = asyncio.create_task(strand)
+    task.add_done_callback(lambda _: job.close())
+    return task
+
+
 class Strands:
     def __init__(self, host: Host) -> None:
         self.leaving = False  # no new step or attempt starts
@@ -123,7 +130,7 @@ class Strands:
                     self.leave_if_idle()
 
         self._busy += unfinished - 1
-        results = await asyncio.gather(*map(strand, jobs))
+        results = await asyncio.gather(*(_task_around(job, strand(job)) for job in jobs))
         if left:
             raise Leave
         return results
