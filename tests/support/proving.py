@@ -9,6 +9,7 @@ from support.lab import Crashed, Lab
 from mendflow.store.database import StoreError
 
 FULL = os.environ.get("MENDFLOW_PROOFS") == "full"
+WENT_ON = ("resume", "ignore", "commit", "catch", "continue")  # the directives that end a doubt without an answer
 
 
 def unknown(error):

@@ -4,12 +4,14 @@ import msgspec
 
 from mendflow.engine import error_workflows, incidents, nexus, stuck
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.doubt_lists import place_of
 from mendflow.engine.error_workflows import AtHand
 from mendflow.engine.gates import pausing
 from mendflow.engine.incidents import Trouble
 from mendflow.engine.notifications import events
 from mendflow.engine.recorder import Recorder
-from mendflow.interpreter.records import Outcome
+from mendflow.engine.redrive import history
+from mendflow.interpreter.records import Doubt, Outcome, Park
 from mendflow.store import incidents as incident_rows
 from mendflow.store import runs
 from mendflow.store.packing import is_confidential
@@ -19,6 +21,10 @@ from mendflow.store.runs import RunRow
 async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, at_hand: AtHand | None) -> Tx:
     rolled_back = row.ended_at is not None
     troubles = [] if row.awaited or rolled_back else _troubles(row, outcome)
+    doubts = outcome.doubts
+    if doubts and outcome.parks:
+        await recorder.commit()
+        doubts = await _share_doubts(core, row, troubles, doubts)
     await error_workflows.prepare(core, row, troubles, recorder.commit, at_hand)
     ended = msgspec.structs.replace(row, asked=None)
     if not rolled_back:
@@ -38,7 +44,7 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
             stuck.resolve(tx, row)
         redriven = incident_rows.get(tx.db, row.incident) if row.incident else None
         if rolled_back and redriven is not None:
-            incidents.after_rollback(tx, redriven, outcome, row.family)
+            incidents.after_rollback(tx, redriven, outcome.undo_error, doubts, row.family)
         elif redriven is not None and outcome.status == "terminated":
             incidents.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
         elif troubles or redriven is not None:
@@ -55,6 +61,21 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
     for listener in core.on_end:
         listener(ended)
     return committed
+
+
+async def _share_doubts(core: Core, row: RunRow, troubles: list[Trouble], doubts: list[Doubt]) -> list[Doubt]:
+    """Parked work also answers for the doubts that arose in it after it was parked, as in a `finalize` or an `undo`.
+
+    Gives those of the incident that the run was rolled back for, if it was.
+    """
+    parked = [trouble for trouble in troubles if isinstance(trouble.detail, Park)]
+    if {*map(place_of, doubts)} - {place_of(doubt) for trouble in parked for doubt in trouble.doubts}:
+        for trouble in parked:
+            trouble.doubts = (await history.recall(core, trouble.detail.run, trouble.detail)).doubts
+    if row.ended_at is None or (id := row.incident) is None:
+        return doubts
+    park = await core.store.read(lambda db: incidents.park_of(core, db, incidents.get(core, db, id)))
+    return (await history.recall(core, row.id, park)).doubts
 
 
 def _count(tx: Tx, row: RunRow, troubles: list[Trouble]) -> None:

@@ -10,7 +10,7 @@ from mendflow.engine.notifications import events, watching
 from mendflow.engine.viewing import masked
 from mendflow.errors import Failure, Refused
 from mendflow.interpreter import retry
-from mendflow.interpreter.records import Doubt, Outcome, Park
+from mendflow.interpreter.records import Doubt, Park
 from mendflow.store import incidents, runs, timers
 from mendflow.store.database import Db
 from mendflow.store.incidents import IncidentRow
@@ -167,14 +167,11 @@ def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
             save(tx, incident)
 
 
-def after_rollback(tx: Tx, row: IncidentRow, outcome: Outcome, family: str) -> None:
-    if outcome.undo_error is None:
+def after_rollback(tx: Tx, row: IncidentRow, undo_error: Failure | None, doubts: list[Doubt], family: str) -> None:
+    if undo_error is None:
         return close(tx, row, "rolled_back", family)
     row.busy, row.state = None, "open"
-    row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, outcome.undo_error)))
-    own = park_of(tx.core, tx.db, row)
-    others = {doubt_lists.place_of(doubt) for park in outcome.parks if own and park != own for doubt in park.doubts}
-    doubts = [doubt for doubt in outcome.doubts if doubt_lists.place_of(doubt) not in others]
+    row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, undo_error)))
     row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
     save(tx, row)
     return None

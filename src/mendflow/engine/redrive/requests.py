@@ -250,7 +250,8 @@ async def _give_up(core: Core, timer: Timer) -> None:
     troubles = []
     if park is not None:
         park.redrive = None
-        troubles.append(incidents.Trouble("incomplete", incident.workflow, incident.run, park.error, park.doubts, park))
+        doubts = (await history.recall(core, row.id, park)).doubts
+        troubles.append(incidents.Trouble("incomplete", incident.workflow, incident.run, park.error, doubts, park))
         await error_workflows.prepare(core, row, troubles, None)
 
     def reopen(tx: Tx) -> None:

@@ -74,7 +74,8 @@ async def _answers(core: Core, past: Past, options: Options) -> Given:
 async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Changes:
     """The changes that mark each undo that is owed. One that failed goes on from the step that it failed at.
 
-    One that is itself in doubt stays failed. A rollback that a person asked for is refused if it could not be done.
+    One that is itself in doubt stays failed, unless it is safe to repeat. A rollback that a person asked for is
+    refused if it could not be done.
     """
     request = new_id()
     current = await reopening.definition(core, past.workflow, asked.original)
@@ -82,7 +83,11 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
         past.change(changes)
-    unsure = [step for step, _ in past.doubted() if "!undo" in step.key]
+    unsure = [
+        step
+        for step, record in past.doubted()
+        if "!undo" in step.key and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
+    ]
     for spot, owed in past.entries.items():
         if isinstance(owed, Owed) and owed.state in ("owed", "failed") and past.answers_for(spot):
             step = Spot(spot.scope, spot.key.removesuffix(":owed"))

@@ -1,0 +1,27 @@
+"""Doubts that arise while a run cleans up, in a `finalize` or an `undo`."""
+
+from support.lab import UNKNOWN
+from support.on_call import OnCall
+from support.service import post
+
+
+def test_parked_work_lists_a_doubt_of_its_finalize(make):
+    step = "{action: x:pay, on_error: break, finalize: [x:tidy]}"
+    lab = make(f"[{{for_each: [1, 2], steps: [{step}]}}]", {"pay": "Boom", "tidy[1]": UNKNOWN})
+    assert [incident.in_doubt for incident in lab.run().incidents] == [[], ["tidy[1]"]]
+
+
+def test_a_failed_rollback_of_parked_work_lists_only_its_own_doubts(make):
+    steps = "[{action: x:hold, undo: [x:free]}, {action: x:pay, on_error: break}]"
+    lab = make(f"[{{for_each: [1, 2], steps: {steps}}}]", {"pay": "Boom", "free": UNKNOWN})
+    assert [lab.rollback(incident).in_doubt for incident in lab.run().incidents] == [["free[0]"], ["free[1]"]]
+
+
+def test_a_rollback_repeats_an_idempotent_undo_whose_outcome_is_unknown(tmp_path):
+    moods = iter(["well", "applies, then hangs up"])
+    hold = post("hold", {"where": "here"}, undo=[post("undo_hold", {"where": "here"}, idempotent=True)])
+    main = {"on_failure": "rollback", "steps": [hold, {"fail": "no"}]}
+    lab = OnCall(tmp_path, lambda *_: next(moods, "well"), main=main)
+    assert lab.run().error.type == "InconsistencyError"
+    assert lab.rollback().resolution == "rolled_back"
+    assert (lab.service.seen["replay"], lab.service.standing(), lab.service.wrongs) == (1, [], [])
