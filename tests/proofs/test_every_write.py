@@ -1,16 +1,21 @@
-"""A crash or a failed write, before and after each write, changes no outcome unless the run says that it is unknown."""
+"""A crash or a failed write, before and after each write, changes no outcome.
+
+Where it leaves an action in doubt, a true answer and a redrive lead to the same effects.
+"""
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from support.lab import do
-from support.proving import FULL, Witness, unknown
+from support.proving import FULL, WENT_ON, Witness, unknown
 
+from mendflow import StepError
 from mendflow.store.database import StoreError
 
-pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")  # by a process that died
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::pytest.PytestUnraisableExceptionWarning")
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ERROR_TRIGGER = re.compile(r"\berror:")  # such a workflow runs when another fails
@@ -39,8 +44,11 @@ class Steady(Witness):
     """An action does the same however often it is called, so that two lives of a run can be compared."""
 
     failing = ()
+    unheard = ()  # the paths of the actions that fail as one does that a crash cuts off
 
     def behaviour(self, name, call):
+        if call.label in self.unheard:
+            return do(StepError("No reply came", type="CrashError", outcome_unknown=True))
         return do("Boom" if name in self.failing else None, REPLY)
 
     def outcome(self, runs):
@@ -55,34 +63,64 @@ class Steady(Witness):
         steps = sorted((step.path, step.status) for run in runs for step in run.steps)
         return sorted(map(str, ends)), outputs, steps, sorted({call.label for call in self.log if call.finished})
 
+    def answer_truthfully(self):
+        """Settles each action in doubt, and lets its run go on: with its rollback, if it was in one."""
+        while incident := next((each for each in self.incidents() if each.in_doubt), None):
+            for doubt in incident.doubts:
+                happened = any(call.finished for call in self.log if call.key == doubt.idempotency_key)
+                answer = {"assume": "applied", "output": REPLY} if happened else {"assume": "not-applied"}
+                self.ask("settle", incident.id, doubt.path, **answer)
+            is_undoing = any(step.role == "undo" for step in self.ask("show", incident.run).steps)
+            self.ask("rollback" if is_undoing else "redrive", incident.id)
+            self.drain(30)
+
+    def effects(self):
+        """Those of steps and their undo. Handlers and `finalize` run once more for each failure."""
+        runs = [run for run in self.all_runs() if not run.error_handler_for]
+        own = {(run.id, step.path) for run in runs for step in run.steps if step.role in ("step", "undo")}
+        return Counter(call.label for call in self.log if call.finished and (call.run, call.label) in own)
+
 
 def sweep(make, workflow, faults, stride=1):
     """`faults` gives those of one life, from the number of a write."""
 
-    def life(faults):
+    def life(faults, unheard=()):
         lab = make()
-        lab.faults = faults
+        lab.faults, lab.unheard = faults, unheard
         for _ in range(2):  # a caller who heard nothing asks again
             lab.through_faults(lambda: lab.ask("start", workflow, INPUT, key="once"))
             if runs := lab.all_runs():
                 break
+        lab.writes_until_end, lab.met_its_faults, lab.faults = lab.writes, not lab.faults, {}
+        lab.assert_nothing_repeated(runs)
+        lab.answer_truthfully()
+        effects = lab.effects()
         shutil.rmtree(lab.folder)
-        return lab, runs
+        return lab, runs, effects
 
-    calm, runs = life({})
-    expected, lives = calm.outcome(runs), 0
-    for number in range(1, calm.writes + 1, stride):
+    calm, runs, calm_effects = life({})
+    expected, lives = calm.outcome(runs), Counter()
+    for number in range(1, calm.writes_until_end + 1, stride):
         for planned in faults(number):
-            lab, runs = life(dict(planned))
-            lives += not lab.faults
+            lab, runs, effects = life(dict(planned))
             assert runs and all(run.ended_at for run in runs), planned
-            lab.assert_nothing_repeated(runs)
-            failed = [step for run in runs for step in run.steps if unknown(step.error)]
-            assert not {step.id for step in failed if step.child is None} & lab.idempotent, planned
+            failed = [step for run in runs for step in run.steps if unknown(step.error) and step.child is None]
+            assert {step.id for step in failed} & lab.idempotent <= set(lab.failing), planned
             in_doubt = any(incident.in_doubt for run in runs for incident in run.incidents)
-            assert failed or in_doubt or lab.outcome(runs) == expected, planned
-    print(lives, "lives met their faults")
-    assert lives
+            if not in_doubt and {step.id for step in failed} <= lab.idempotent:
+                kind = "the same outcome"
+                assert lab.outcome(runs) == expected, planned
+            elif any(error.directive in WENT_ON and unknown(error) for run in runs for error in run.errors):
+                kind = "went on from an unknown outcome"
+                paths = {step.path for step in failed}
+                reference = life({}, paths)[2]
+                assert {path for path in effects | reference if effects[path] != reference[path]} <= paths, planned
+            else:
+                kind = "the same effects after a doubt"
+                assert effects == calm_effects, planned
+            lives[kind] += lab.met_its_faults
+    print("Lives that met their faults:", dict(lives))
+    assert lives.total()
     return calm
 
 

@@ -1,6 +1,6 @@
-"""Seeded random workflows keep the promises through faults, crashes, cancels and redrives."""
+"""Seeded random workflows keep the promises at a service that misbehaves, through crashes and all that people do."""
 
-import contextlib
+import asyncio
 import logging
 import os
 import random
@@ -8,93 +8,133 @@ import shutil
 from collections import Counter
 
 import pytest
-from support.lab import UNKNOWN, do
+from support.on_call import OnCall
 from support.programs import Programs
-from support.proving import FULL, Witness
-
-from mendflow import Refused
+from support.proving import FULL, WENT_ON, unknown
+from support.service import MOODS
 
 PROGRAMS = int(os.environ.get("MENDFLOW_PROGRAMS", 10_000 if FULL else 60))
 BATCH = 20
 HANDLER = "{triggers: [{error: {watch: all}}], steps: [{set: 1}]}"
+ROUNDS = 3
 
 
-class Unreliable(Witness):
-    def behaviour(self, name, call):
-        error = self.random.choice([None] * 12 + ["Boom"] * 3 + [UNKNOWN.error])
-        call.lost = error is UNKNOWN.error
-        return do(error, returns=call.key, takes=self.random.choice([0, 0, 0.1, 0.3]))
+class Game(OnCall):
+    """One random program, from its start until nothing of it is open."""
+
+    def __init__(self, folder, seed):
+        self.dice = dice = random.Random(seed)
+        self.programs = Programs(dice)
+        self.workflows = {"main": self.programs.workflow(), **self.programs.children}
+        moods = ["well", "unhurried"] * dice.choice([4, 12]) + [*MOODS]
+        super().__init__(folder, lambda *_: dice.choice(moods), **self.workflows, one=HANDLER, two=HANDLER)
+
+    def play(self):
+        run = self.within(queue)
+        self.unsteadily(lambda engine: self.begin(engine, run))
+        for _ in range(ROUNDS):
+            runs, incidents = self.check()
+            if all(each.closed_at for each in incidents):
+                return self.check_the_end(runs, incidents)
+            if self.dice.random() < 0.4:
+                self.programs.add_verify()
+                self.put(**self.workflows)
+            self.unsteadily(self.respond)
+        self.close_all(self.dice.choice(["redrive", "rollback"]) if self.programs.is_saga else "rollback")
+        return self.check_the_end(*self.check())
 
     def unsteadily(self, command):
-        for _ in range(self.random.randint(0, 2)):
-            self.faults[self.random.choice(["before", "after"]), self.writes + self.random.randint(1, 12)] = "crash"
-        self.through_faults(command)
+        for _ in range(self.dice.randint(0, 2)):
+            self.faults[self.dice.choice(["before", "after"]), self.writes + self.dice.randint(1, 16)] = "crash"
+        self.act(command)
         self.faults.clear()
 
+    # What people do
 
-def play(folder, seed):
-    dice = random.Random(seed)
-    programs = Programs(dice)
-    lab = Unreliable(folder, programs.workflow(), **programs.children, one=HANDLER, two=HANDLER)
-    lab.random = dice
+    async def begin(self, engine, run):
+        if self.dice.random() < 0.15:
+            with engine.core.dispatcher.following_everything():
+                await self.interrupt(engine, run, "cancel")
 
-    async def queue(engine):
-        run = await engine.start("main", {"where": "top"}, detach=True)
-        await engine.signal(run.id, "go")
-        return run
+    async def interrupt(self, engine, run, verb):
+        await asyncio.sleep(self.dice.choice([0, 0.05, 0.15, 0.4, 1, 3]))
+        await getattr(engine, verb)(run.id)
+        self.service.seen[verb] += 1
 
-    run = lab.within(queue)
-    if dice.random() < 0.15:
-        lab.drain()
-        with contextlib.suppress(Refused):  # it may have ended
-            lab.cancel(run)
-    lab.unsteadily(lab.drain)
-    for _ in range(2):
-        check(lab)
-        if not lab.incidents():
-            return lab
-        lab.unsteadily(lambda: lab.ask("redrive_all"))
-    check(lab)
-    return lab
+    async def respond(self, engine):
+        dice, incidents = self.dice, await engine.incidents()
+        verb = dice.choice(
+            ["redrive"] * 4 + ["redrive_all"] * 2 + ["rollback", "rollback_all", "terminate", "terminate", "cancel"]
+        )
+        incidents = incidents if verb.endswith("_all") else [dice.choice(incidents)]
+        doubts = [doubt for each in incidents for doubt in each.doubts if doubt.answer is None]
+        truths = [self.truth(doubt) for doubt in doubts]
+        options, manner = {}, dice.choice(["settle", "assume", "leave it to verify"])
+        if manner == "assume" and len({truth["assume"] for truth in truths}) == 1:
+            with_output = len(truths) == 1 and not verb.endswith("_all") and dice.random() < 0.5
+            options = truths[0] if with_output else {"assume": truths[0]["assume"]}
+            self.assumed |= {doubt.path.rpartition("/")[2]: doubt for doubt in doubts}
+            self.service.seen["assumed"] += 1
+        elif manner != "leave it to verify":
+            for incident in incidents:
+                await self.settle(engine, incident)
+        if verb.endswith("_all"):
+            await getattr(engine, verb)(**options)
+        elif verb in ("redrive", "rollback"):
+            await getattr(engine, verb)(incidents[0].id, **options)
+        else:
+            await self.interrupt(engine, await engine.redrive(incidents[0].id, wait=False, **options), verb)
+
+    # What must hold
+
+    def check(self):
+        assert not self.service.wrongs
+        runs, incidents = self.all_runs(), self.incidents(all=True)
+        assert all(run.ended_at for run in runs), "every run ends"
+        assert not [each for each in incidents if each.kind == "stuck" or each.busy_with]
+        redriven = {run.redrive_of for run in runs}
+        for run in runs:
+            told = run.status == "failed" and run.parent is None
+            assert [handler.workflow for handler in run.handlers] == ["one", "two"] * told
+            if run.id not in redriven and run.parent is None:
+                kinds = [each.kind for each in run.incidents]
+                assert kinds == ["failed"] if told or run.status == "terminated" else set(kinds) <= {"incomplete"}
+                assert run.status != "warning" or kinds or redriven != {None}, "parked work has an incident"
+        for doubt in (doubt for each in incidents if not each.closed_at for doubt in each.doubts if doubt.answer):
+            assert doubt.answer == self.truth(doubt)["assume"], f"{doubt.path} has a false answer"
+        return runs, incidents
+
+    def check_the_end(self, runs, incidents):
+        """No incident is open, so the effects are all there or all undone. Parked work is undone apart."""
+        ends = [run.status for run in runs if run.workflow == "main"]
+        given_up = "cancelled" in ends or any(each.state == "dismissed" for each in incidents)
+        standing = self.service.standing()
+        if given_up and "warning" not in ends:
+            # A workflow that goes on from an unknown outcome has chosen not to find out.
+            errors = [error for run in runs for error in run.errors]
+            if not any(error.directive in WENT_ON and unknown(error) for error in errors):
+                assert not [each.path for each in standing if each.has_undo], "all is undone"
+                self.service.seen["all undone"] += 1
+        elif not given_up and self.programs.is_saga:
+            assert Counter(each.path for each in standing) == self.programs.effects(self.workflows["main"]["steps"])
+            self.service.seen["all there"] += 1
 
 
-def check(lab):
-    runs, incidents = lab.all_runs(), lab.incidents(all=True)
-    assert all(run.ended_at for run in runs), "every run ends"
-    assert not [each for each in incidents if each.kind == "stuck" or each.busy_with]
-    redriven = {run.redrive_of for run in runs}
-    for run in runs:
-        told = run.status == "failed" and run.parent is None
-        assert [handler.workflow for handler in run.handlers] == ["one", "two"] * told
-        if run.id not in redriven and run.parent is None:
-            kinds = [each.kind for each in run.incidents]
-            assert kinds == ["failed"] if told else set(kinds) <= {"incomplete"}
-            assert run.status != "warning" or kinds or redriven != {None}, "parked work has an incident"
-    lab.assert_nothing_repeated(runs)
-
-    spent, done, undone = set(), {}, Counter()
-    for call in lab.log:
-        risky = call.label.partition("[")[0] not in lab.idempotent
-        assert not (risky and call.key in spent), f"{call.label} was repeated with an unknown outcome"
-        if call.finished or call.lost:
-            spent.add(call.key)
-        if "of" in call.args:
-            assert call.args["of"] in spent, f"{call.label} came before its step"
-            assert not undone[call.args["of"]], f"{call.label} ran twice"
-            undone[call.args["of"]] += call.finished
-        elif "where" in call.args and risky:
-            occurrence = (call.label, call.args["where"])
-            assert occurrence not in done or undone[done[occurrence]], f"{call.label} was finished and ran again"
-            if call.finished:
-                done[occurrence] = call.key
+async def queue(engine):
+    run = await engine.start("main", {"where": "top"}, detach=True)
+    await engine.signal(run.id, "go")
+    return run
 
 
 @pytest.mark.parametrize("first", range(0, PROGRAMS, BATCH))
 def test_random_workflows_keep_the_promises(tmp_path, caplog, first):
-    crashes = 0
+    seen = Counter()
     for seed in range(first, first + BATCH):
         print("seed", seed)
-        crashes += play(tmp_path / str(seed), seed).crashes
+        game = Game(tmp_path / str(seed), seed)
+        game.play()
         assert not [record.message for record in caplog.records if record.levelno >= logging.ERROR]
-        shutil.rmtree(tmp_path / str(seed))
-    assert crashes
+        seen += game.service.seen + Counter(crashes=game.crashes)
+        shutil.rmtree(game.folder)
+    print(dict(seen))
+    assert seen["crashes"] and seen["settled"] and seen["all there"] + seen["all undone"]

@@ -1,9 +1,16 @@
-"""Random workflows. In `where`, an action says which occurrence of it this is; an undo says `of` which call it is."""
+"""Random workflows. In `where`, an action says which occurrence of it this is; an undo names its effect.
+
+A saga goes on from no error and skips no step, so it has the same effects however it gets to its end.
+"""
 
 import itertools
+from collections import Counter
+
+from support import service
 
 KINDS = ["action"] * 6 + ["set", "fail", "exit", "sleep", "call"]
 HOLDERS = ["if", "group", "try", "router", "for_each", "parallel", "repeat", "wait_for"]
+NOT_IN_A_SAGA = ("fail", "exit", "try", "wait_for")
 
 
 class Programs:
@@ -11,6 +18,8 @@ class Programs:
         self.random = random
         self.numbers = itertools.count()
         self.children = {}
+        self.is_saga = self.chance(0.5)
+        self.unverified = []  # the actions that get their `verify` only after a failure
 
     def chance(self, share):
         return self.random.random() < share
@@ -25,9 +34,8 @@ class Programs:
     def trimmings(self, depth, aside=False):
         found = {}
         if self.chance(0.3):
-            then = self.random.choice(
-                ["resume", "ignore"] + ([] if aside else ["break"] * 3 + ["commit", "rollback", "stop"])
-            )
+            going_on = ["resume", "ignore"] if aside else [] if self.is_saga else ["resume", "ignore", "commit"]
+            then = self.random.choice(going_on + ([] if aside else ["break"] * 3 + ["rollback", "stop"]))
             found["on_error"] = {"then": then}
             if depth >= 0 and self.chance(0.5):
                 found["on_error"]["steps"] = self.steps(-1, aside=True)
@@ -39,7 +47,7 @@ class Programs:
 
     def step(self, depth, aside=False, loop=False, once=True):
         kind = self.random.choice(KINDS + HOLDERS * (depth > 0))
-        if kind == "call" and (aside or not once or depth <= 0):
+        if (kind == "call" and (aside or not once or depth <= 0)) or (self.is_saga and kind in NOT_IN_A_SAGA):
             kind = "action"
         id = f"s{next(self.numbers)}"
 
@@ -69,20 +77,54 @@ class Programs:
             "repeat": lambda: {"repeat": inner(loop=True), "until": "index >= 1"},
             "wait_for": lambda: {"wait_for": "go", "timeout": 1.5, "steps": inner(once=False)},
         }[kind]()
-        return {"id": id, "continue_on_error": self.chance(0.05)} | step | self.trimmings(depth, aside)
+        step |= {"id": id, "continue_on_error": not self.is_saga and self.chance(0.05)}
+        step |= self.trimmings(depth, aside)
+        return step
 
     def action(self, id, aside, once):
-        step = {
-            "action": "x:work",
-            "idempotent": self.chance(0.5),
-            "retry": {"attempts": self.random.randint(1, 2), "delay": 0.1},
-        }
-        if once and not aside:
-            step["with"] = {"where": "{{ input.where }}"}
-        if not aside and self.chance(0.5):
-            step["undo"] = [{"id": f"undo_{id}", "action": "x:undo", "with": {"of": f"{{{{ {id} }}}}"}}]
+        body = {"where": "{{ input.where }}"} if once and not aside else {}
+        if aside or self.chance(0.3):
+            return self.request(id, body)
+        step = self.request(id, body | {"has_undo": True})
+        step["undo"] = [
+            self.request(f"undo_{id}", body if body and self.chance(0.5) else {"of": f"{{{{ {id}.body.id }}}}"})
+        ]
         return step
+
+    def request(self, id, body):
+        retry = {"attempts": self.random.randint(1, 3), "delay": self.random.choice([0.1, 0.6])}
+        step = service.post(id, body, idempotent=self.chance(0.4), retry=retry)
+        if self.chance(0.4):
+            step["verify"] = service.verify(id, service.AFTER if self.chance(0.9) else None)
+        elif self.chance(0.5):
+            self.unverified.append(step)
+        return step
+
+    def add_verify(self):
+        """Changes the workflows that were given out."""
+        for step in self.unverified:
+            step["verify"] = service.verify(step["id"])
 
     def call(self, id, depth):
         self.children[f"child_{id}"] = self.workflow(depth - 1)
         return {"call": f"child_{id}", "with": {"where": "{{ uuid() }}"}, "retry": self.random.randint(1, 2)}
+
+    def effects(self, steps, indexes=""):
+        """The paths of the effects that a saga has once it is complete, read from its text alone."""
+        found = Counter()
+        for step in steps:
+            if "action" in step:
+                found[step["id"] + indexes] += 1
+            elif "call" in step:
+                found += self.effects(self.children[step["call"]]["steps"])
+            elif "for_each" in step or "repeat" in step:
+                for index in range(2):
+                    found += self.effects(step.get("repeat") or step["steps"], f"{indexes}[{index}]")
+            elif "if" in step:
+                found += self.effects(step["then" if step["if"] == "true" else "else"], indexes)
+            else:
+                routes = [
+                    inner for route in step.get("router", ()) if route["when"] == "true" for inner in route["steps"]
+                ]
+                found += self.effects(step.get("group") or step.get("parallel") or routes, indexes)
+        return found
