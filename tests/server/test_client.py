@@ -9,7 +9,7 @@ from mendflow import Client, Engine, Refused
 from mendflow.client.operations import Operations
 from mendflow.engine import operations
 
-LOCAL_ONLY = {"exec", "acting_as", "deployed", "keep_time", "link", "response", "metrics"}
+LOCAL_ONLY = {"exec", "without_input", "acting_as", "deployed", "keep_time", "link", "response", "metrics"}
 
 
 @pytest.fixture

@@ -30,7 +30,6 @@ async def test_a_body_as_an_editor_saves_it_is_the_same_input(site, body):
         ("POST", "/api/v1/projects/nope/workflows/pay/runs", b"{}", (404, "NOT_FOUND")),
         ("POST", START.format("echo"), b"{", (400, "INVALID_ARGUMENT")),
         ("POST", START.format("echo"), b'"\xff"', (400, "INVALID_ARGUMENT")),
-        ("POST", START.format("echo"), b'"\\ud800"', (400, "INVALID_ARGUMENT")),
         ("POST", START.format("echo"), b"[" * 100_000, (400, "INVALID_ARGUMENT")),
         ("POST", START.format("echo"), b"[" * 300 + b"]" * 300, (422, "INVALID_INPUT")),
         ("POST", START.format("typed"), b"[]", (422, "INVALID_INPUT")),
@@ -210,3 +209,8 @@ async def test_the_description_names_every_schema_that_it_refers_to(site):
     named = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert named == set(description["components"]["schemas"])
     assert [name for name in named if not name.isalpha()] == []
+
+
+async def test_half_an_emoji_in_an_input_is_the_replacement_character(site):
+    answer = await site.post(START.format("echo") + "?wait=true", data=b'"a\\ud83d"')
+    assert answer.json["input"] == "a\ufffd"

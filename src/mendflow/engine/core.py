@@ -205,7 +205,7 @@ class Tx(msgspec.Struct):
         self.news.due = True
 
     def audit(self, actor: str, action: str, subject: str, details: Json = None) -> None:
-        incident = incidents.get(self.db, subject) if action in ("redrive", "rollback") else None
+        incident = incidents.get(self.db, subject) if action in ("redrive", "rollback", "settle") else None
         if incident is not None and self.core.is_confidential(incident.run, incident.workflow):
             details = {name: value for name, value in details.items() if name not in ("options", "output")}
         masked = encode(self.core.vault.mask(details))
