@@ -1,4 +1,4 @@
-"""Places three orders with a flaky shop, then mends the one that failed. It works on a copy of this project."""
+"""Places four orders with a flaky shop, and mends the one that failed. It works on a copy of this project."""
 
 import json
 import os
@@ -36,6 +36,10 @@ def tour(shop: Shop) -> None:
     mendflow("redrive", incident["id"])
     mendflow("incidents")
     print(f"\nThe shop holds for A3: {held(shop, 'A3')}")
+
+    heading("6. A charge's answer is lost. Its `verify` finds that it happened, so it is not made twice.")
+    order("A4", card="slow")
+    print(f"\nThe shop holds for A4: {held(shop, 'A4')}")
 
 
 def order(id: str, *, exits: int = 0, **details: str) -> None:

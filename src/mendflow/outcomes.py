@@ -64,6 +64,11 @@ def status_leaves_unknown(status: int) -> bool:
     return status >= 500 and status not in _LEFT_ALONE
 
 
+def type_leaves_unknown(name: str) -> bool:
+    """Whether an exception whose class has this name usually says that a request may have taken effect."""
+    return any(each.partition(".")[2] == name for each in _CUT_OFF)
+
+
 def exception_leaves_unknown(error: BaseException) -> bool:
     """Whether this exception, or one that led to it, says that a request may have taken effect."""
     waiting, seen = [error], {id(error)}

@@ -30,7 +30,7 @@ def test_check_finds_nothing(copy, folder):
     assert checked.errors + checked.warnings == []
 
 
-def test_the_demo_shows_a_retry_a_route_a_rollback_an_alert_and_a_redrive():
+def test_the_demo_shows_a_retry_a_route_a_rollback_an_alert_a_redrive_and_a_verify():
     demo = subprocess.Popen(
         [sys.executable, ROOT / "examples/shop/demo.py"], stdout=subprocess.PIPE, text=True, start_new_session=True
     )
@@ -46,7 +46,9 @@ def test_the_demo_shows_a_retry_a_route_a_rollback_an_alert_and_a_redrive():
         "The shop holds for A3: nothing",
         "REPEAT  reserve, charge",
         "No incidents.",
-        r"The shop holds for A3: hold-\d+, charge-\d+, shipment-\d+\n$",
+        r"The shop holds for A3: hold-\d+, charge-\d+, shipment-\d+\n",
+        "verify: ✓ look_up",
+        r"The shop holds for A4: hold-\d+, charge-\d+, shipment-\d+\n$",
     ]
     assert re.search(".*".join(in_order), shown, re.DOTALL), shown
     assert [pid for pid in psutil.pids() if _session_of(pid) == demo.pid] == []

@@ -11,7 +11,9 @@ MISTAKES = Path(__file__).parents[2] / "examples/mistakes"
 
 
 def found(result):
-    return {(each.kind, each.workflow, each.step) for each in result.findings if each.kind != "last-resort"}
+    """Without the cautions that almost every workflow gets, which have tests of their own."""
+    usual = ("last-resort", "in-doubt")
+    return {(each.kind, each.workflow, each.step) for each in result.findings if each.kind not in usual}
 
 
 def outcome(result, step, fault):
@@ -30,6 +32,8 @@ def test_the_five_planted_mistakes_pass_check_and_test_but_not_the_drill():
         ("broken-handler", "shipping", "by_hand"),
         ("unheard", "receipt", None),
     }
+    in_doubt = {each.step for each in result.findings if each.kind == "in-doubt"}
+    assert in_doubt == {"reserve", "charge", "ship", "send_receipt"}
 
 
 def test_a_sound_workflow_passes_and_each_undo_gets_a_second_fault(folder):

@@ -15,6 +15,7 @@ from mendflow.definition.tree import Backoff
 ROOT = Path(__file__).parents[2]
 GET = {"action": "http", "with": {"url": "https://example.com"}}
 HOOKED = {"triggers": [{"webhook": {"path": "a"}}], "steps": ["a:one"]}
+POST = {"action": "http", "with": {"method": "post", "url": "https://example.com"}}
 IGNORES = {"action": "a:one", "on_error": "ignore"}
 
 
@@ -37,6 +38,7 @@ CASES = {
             handling({}, {"errors": ["A"]}),
             handling({"errors": ["A", "B"]}, {"errors": "B", "when": "error"}),
             handling({"errors": "CommandError"}, step=GET),
+            handling({"errors": "NotFound"}, step=POST | {"verify": ["a:find"]}),
             handling({"errors": "ConnectionError"}, step={"group": [{"set": 1}]}),
             {"steps": [{"fail": "no"}], "on_error": {"errors": "CancelledError", "then": "stop"}},
         ],
@@ -62,15 +64,35 @@ CASES = {
             HOOKED | {"error_workflow": "disabled"},
         ],
     ),
+    "server-error-not-retried": (
+        [
+            [POST | {"retry": 3}],
+            [POST | {"retry": {"errors": ["ServiceError"]}}],
+            {
+                "defaults": {"retry": 3},
+                "steps": [{"action": "a:one", "finalize": [POST | {"with": {"method": "PATCH"}}]}],
+            },
+        ],
+        [
+            [POST],
+            [GET | {"retry": 3}],
+            *([POST | {"retry": 3, "idempotent": said}] for said in (True, False)),
+            [POST | {"retry": 3, "verify": ["a:find"]}],
+            [POST | {"retry": {"errors": ["RateLimitError"]}}],
+            [POST | {"retry": 3, "with": {"method": "{{ input.method }}"}}],
+            [{"action": "a:one", "verify": {"steps": [POST | {"retry": 3, "timeout": 5}, {"set": 1}]}}],
+        ],
+    ),
     "timeout-not-retried": (
         [
             [{"action": "a:one", "retry": 3, "timeout": "5s"}],
-            {"defaults": {"retry": 3}, "steps": [{"action": "http", "with": {"method": "POST"}, "timeout": 5}]},
+            {"defaults": {"retry": 3}, "steps": [{"action": "shell", "timeout": 5}]},
         ],
         [
             [{"action": "a:one", "retry": 3, "timeout": "5s", "idempotent": False}],
             [{"action": "a:one", "retry": 3, "timeout": {"total": "5m"}}],
             [GET | {"retry": 3, "timeout": 5}],
+            [{"action": "a:one", "retry": 3, "timeout": "5s", "verify": ["a:find"]}],
         ],
     ),
     "retries-exceed-timeout": (

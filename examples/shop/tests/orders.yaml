@@ -18,6 +18,14 @@ tests:
     expect:
       calls: {charge: 2, ship: 1}
 
+  - name: a charge whose answer is lost is found, and not made twice
+    mocks:
+      charge: {status: 504}
+      look_up: {status: 200, body: {charge: {id: C1}}}
+    expect:
+      calls: {charge: 1, ship: 1}
+      in_doubt: []
+
   - name: a declined card releases the stock and alerts
     mocks:
       charge: {status: 402}

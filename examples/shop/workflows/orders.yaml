@@ -39,8 +39,15 @@ steps:
       method: POST
       url: "{{ vars.api }}/charges"
       json: {order: "{{ input.id }}", amount: "{{ price }}", card: "{{ input.card | default('good') }}"}
-    idempotent: true  # the service honours the Idempotency-Key header
     retry: {attempts: 5, delay: 300ms}
+    verify:  # if the answer is lost, ask the bank what happened
+      after: 1s  # this bank is on loopback; give a real one longer
+      steps:
+        - id: look_up
+          action: http
+          with: {url: "{{ vars.api }}/charges", query: {order: "{{ input.id }}"}}
+        - id: found
+          set: "{{ {'body': look_up.body.charge} if look_up.body.charge else null }}"
     undo:
       - id: refund
         action: http
@@ -49,6 +56,7 @@ steps:
   - id: ship
     action: http
     with: {method: POST, url: "{{ vars.api }}/shipments", json: {order: "{{ input.id }}"}}
+    idempotent: true  # the carrier honours the Idempotency-Key header
     retry: {attempts: 2, delay: 300ms}
 
 output: {paid: "{{ price }}", shipment: "{{ ship.body.id }}"}

@@ -158,7 +158,7 @@ def _if_rule(step: Json, at: Pointer, report: Report) -> None:
 
 _FINALIZE = Key(STEP_LIST, "Steps that run at the end, however it ends; they see `error`.")
 _UNDO = Key(STEP_LIST, "Steps that take this one back in a rollback; they see its output.")
-_VERIFY_STEPS = ListOf(_Step(), "a list of steps, each after a `-`", filled=True)
+_VERIFY_STEPS = ListOf(STEP_LIST.item, "a list of steps, each after a `-`", filled=True)
 _VERIFY_KEYS = {
     "steps": Key(_VERIFY_STEPS, "The last one gives the action's output if it happened, and null if not.", True),
     "after": Key(DURATION, "The wait for a request that may still be on its way. Default: 10s."),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import parse_qsl
 
 Reply = tuple[int, dict[str, Any]]
 
@@ -27,6 +28,9 @@ class Shop:
             return 200, {}
         if kind == "coupons":
             return (200, {"percent": 10}) if rest == ["TEN"] else (404, {"error": "no such coupon"})
+        if kind == "charges" and method == "GET":
+            found = [id for id, order in self.standing.items() if id.startswith("charge") and order == body["order"]]
+            return 200, {"charge": {"id": found[0]} if found else None}
         if kind == "charges" and body["card"] == "busy" and self._tries[key] < 3:
             return 503, {"error": "the bank is busy"}
         if kind == "stock":
@@ -42,6 +46,8 @@ class Shop:
         if key not in self._made:
             self._made[key] = f"{kind.removesuffix('s')}-{len(self._made) + 1}"
             self.standing[self._made[key]] = body["order"]
+        if kind == "charges" and body["card"] == "slow":
+            return 504, {"error": "the bank did not answer"}  # though it has charged the card
         return 201, {"id": self._made[key]}
 
 
@@ -53,7 +59,9 @@ def serving() -> Iterator[Shop]:
     class Handler(BaseHTTPRequestHandler):
         def respond(self) -> None:
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-            status, reply = shop.answer(self.command, self.path, self.headers.get("Idempotency-Key", ""), body)
+            path, _, query = self.path.partition("?")
+            key = self.headers.get("Idempotency-Key", "")
+            status, reply = shop.answer(self.command, path, key, body | dict(parse_qsl(query)))
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()

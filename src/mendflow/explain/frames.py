@@ -76,6 +76,8 @@ class Layout:
         self._places.update((frame, (row, place)) for place, frame in enumerate(frames))
 
     def _asides(self, frame: Frame, owner: tree.Step | tree.Workflow) -> None:
+        if isinstance(owner, tree.Action) and owner.verify:
+            self._enter(frame.aside("cleanup", "verify", frame.names), owner.verify.steps)
         for handler in owner.on_error:
             self._enter(frame.aside("handler", "handler", frame.names), handler.steps)
         self._enter(frame.aside("cleanup", "finalize", frame.names), owner.finalize)

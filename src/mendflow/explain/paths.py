@@ -16,11 +16,12 @@ from mendflow.engine.error_workflows import handlers_of
 from mendflow.errors import Failed, Failure
 from mendflow.explain.frames import Layout, role_of
 from mendflow.explain.loading import Origin, load
-from mendflow.explain.samples import KINDS, as_raised_by, sample
+from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
 from mendflow.explain.views import ErrorPath, Explanation, StepPaths, Taker
 from mendflow.interpreter import ladder, retry
 from mendflow.interpreter.attempts import MOST_CRASHES
 from mendflow.interpreter.frames import Frame
+from mendflow.interpreter.verification import DEFAULT_AFTER
 
 
 def explain(project: Origin, workflow_id: str) -> Explanation:
@@ -81,8 +82,7 @@ class _Explainer:
     def step(self, frame: Frame, line: int | None) -> StepPaths:
         step = frame.step
         paths: list[ErrorPath] = []
-        for label, error in self._errors(frame):
-            attempts, takers = _attempts(step, error), list(self._takers(frame, error))
+        for label, attempts, takers in self._ways(frame):
             if same := next((path for path in paths if (path.attempts, path.takers) == (attempts, takers)), None):
                 same.errors.append(label)
             else:
@@ -101,13 +101,28 @@ class _Explainer:
             paths=paths,
         )
 
+    def _ways(self, frame: Frame) -> Iterator[tuple[str, int, list[Taker]]]:
+        """Each error's attempts and takers. A `verify` completes the step, makes the error plain, or cannot tell."""
+        step, unverified = frame.step, []
+        for label, error in self._errors(frame):
+            attempts, takers = _attempts(step, error), list(self._takers(frame, error))
+            if error.outcome_unknown and isinstance(step, tree.Action) and step.verify:
+                unverified.append((f"unverified {label}", attempts, takers))
+                found = Taker("verify", step.id, "complete", "it happened", [*step.pointer, "verify"])
+                found.runs, found.status = _ids(step.verify.steps), "completed" if role_of(frame) == "step" else None
+                plain = error.but(outcome_unknown=False)
+                attempts, takers = _attempts(step, plain), [found, *self._takers(frame, plain)]
+            yield label, attempts, takers
+        yield from unverified
+
     def _errors(self, frame: Frame) -> Iterator[tuple[str, Failure]]:
         step = frame.step
         match step:
             case tree.Action():
                 kinds = [kind for kind in KINDS if kind != "timeout" or can_time_out(step)]
+                kinds += [SERVER_ERROR] * doubts_server_error(step)
                 for name in (*kinds, *named_types(self.workflow, frame)):
-                    yield name, as_raised_by(step, sample(name))
+                    yield name, as_raised_by(step, sample_for(step, name))
             case tree.Call() if step.wait:
                 for name in ("transient", "permanent", *named_types(self.workflow, frame)):
                     cause = sample(name)
@@ -213,6 +228,11 @@ def is_idempotent(step: tree.Step) -> bool:
     return isinstance(step, tree.Action) and step.idempotent(step.params.source)
 
 
+def doubts_server_error(step: tree.Action) -> bool:
+    """Whether it matters to this step that a 5xx may have taken effect."""
+    return step.action == "http" and bool(step.undo or step.verify or not is_idempotent(step))
+
+
 def can_time_out(step: tree.Effect) -> bool:
     return bool(step.timeout.attempt or step.timeout.heartbeat or step.timeout.total)
 
@@ -243,7 +263,13 @@ def _longest(project: Project, step: tree.Step, children: dict[str, float]) -> f
                     children[child.id] = math.inf  # if it calls itself
                     children[child.id] = sum(_longest(project, each, children) for each in child.steps)
                 attempt = min(attempt, children[child.id], child.timeout or math.inf)
-            return min(policy.attempts * attempt + total_wait(policy) * (1 + policy.jitter), timeout.total or math.inf)
+            verifying = 0.0
+            if isinstance(step, tree.Action) and (verify := step.verify):
+                verifying = DEFAULT_AFTER if verify.after is None else verify.after
+                verifying += sum(_longest(project, each, children) for each in verify.steps)
+            attempts = policy.attempts * attempt + total_wait(policy) * (1 + policy.jitter)
+            rounds = 1 if is_idempotent(step) else policy.attempts
+            return min(attempts + rounds * verifying, (timeout.total or math.inf) + verifying)
         case tree.ForEach() | tree.Repeat():
             return math.inf
         case tree.Sleep():

@@ -3,8 +3,18 @@
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
 from mendflow.errors import Failure
+from mendflow.outcomes import status_leaves_unknown, type_leaves_unknown
 
 KINDS = {"transient": "ConnectionError", "permanent": "DataError", "timeout": "TimeoutError", "crash": "CrashError"}
+SERVER_ERROR = "5xx"  # a kind of fault that only `http` has
+_STATUSES = {
+    "ConnectionError": 503,
+    "DataError": 400,
+    "DuplicateDataError": 409,
+    "InvalidAccessTokenError": 401,
+    "RateLimitError": 429,
+    "ServiceError": 500,
+}
 
 
 def sample(name: str, message: str | None = None) -> Failure:
@@ -18,7 +28,17 @@ def sample(name: str, message: str | None = None) -> Failure:
         return Failure(type, message, "server", outcome_unknown=True)
     is_own = type in error_types.OWN - {"StepError"}
     retryable = type in error_types.RETRYABLE or not is_own
-    return Failure(type, message, retryable=retryable, bases=error_types.ancestors(type), from_code=not is_own)
+    error = Failure(type, message, retryable=retryable, bases=error_types.ancestors(type), from_code=not is_own)
+    return error.but(outcome_unknown=type_leaves_unknown(type))
+
+
+def sample_for(step: tree.Action, name: str) -> Failure:
+    """An `http` step's error has the reply in it, which handlers read, and whose status may leave a doubt."""
+    error = sample("ServiceError" if name == SERVER_ERROR else name)
+    if step.action != "http" or (status := _STATUSES.get(error.type)) is None:
+        return error
+    reply = {"status": status, "headers": {}, "body": None}
+    return error.but(details=reply, outcome_unknown=status_leaves_unknown(status))
 
 
 def as_raised_by(step: tree.Action, error: Failure) -> Failure:

@@ -10,12 +10,14 @@ from mendflow.views import View
 class Taker(View):
     """One rung of the ladder that takes an error, and what follows."""
 
-    by: Literal["handler", "continue_on_error", "catch", "on_failure", "handler_route", "undo", "finalize", "message"]
+    by: Literal[
+        "handler", "continue_on_error", "catch", "on_failure", "handler_route", "verify", "undo", "finalize", "message"
+    ]
     owner: str | None  # the step that it is written on; null for the workflow
-    directive: str  # also `continue`, `catch`, and `escape` out of a route, `undo`, `finalize` or `wait_for`
+    directive: str  # also `continue`, `catch`, `complete` by a `verify`, and `escape` out of an aside or `wait_for`
     when: str | None = None  # it takes the error only if this holds; otherwise the next taker is asked
     pointer: list[str | int] | None = None  # a handler's place in the document
-    runs: list[str] = field(default_factory=list)  # the handler's route, or the `catch`
+    runs: list[str] = field(default_factory=list)  # the handler's route, the `catch`, or the `verify`
     scope: Literal["item", "branch", "route", "step", "handler", "cleanup", "workflow"] | None = None  # what ends
     skips: list[str] = field(default_factory=list)
     undoes: list[str] = field(default_factory=list)  # latest first, as far as they ran
@@ -36,7 +38,7 @@ class StepPaths(View):
     id: str
     kind: str
     action: str | None  # or the workflow that it calls
-    role: Literal["step", "handler", "undo", "finalize", "message"]
+    role: Literal["step", "verify", "handler", "undo", "finalize", "message"]
     parent: str | None  # the step that holds it, or that it runs for
     line: int | None
     attempts: int

@@ -6,6 +6,7 @@ from mendflow.explain.views import Taker
 
 _ESCAPES = {
     "handler_route": "it takes the place of the error that was being handled, and climbs on",
+    "verify": "nothing is known, so the error of {owner} climbs on, unverified",
     "undo": "the other undo steps still run; the run fails with InconsistencyError",
     "finalize": "it is recorded behind an earlier error; with none, it counts as {owner}'s own",
     "message": "the message is rejected, and {owner} keeps waiting",
@@ -27,6 +28,8 @@ def who(taker: Taker) -> str:
     if taker.by == "continue_on_error":
         return f"continue_on_error of {owner}"
     route = f" runs {some(taker.runs)}" if taker.runs else ""
+    if taker.by == "verify":
+        return f"verify of {owner}{route} → the step is completed"
     return f"catch of {owner}{route}" if taker.by == "catch" else f"on_error of {owner}{route} → {taker.directive}"
 
 

@@ -1,4 +1,4 @@
-"""Which handlers, `catch` lists, undo steps and error workflows were reached."""
+"""Which handlers, `catch` lists, `verify` lists, undo steps and error workflows were reached."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -12,7 +12,7 @@ from mendflow.views import View
 
 class Spot(View):
     workflow: str
-    kind: Literal["handler", "catch", "undo", "error_workflow"]
+    kind: Literal["handler", "catch", "verify", "undo", "error_workflow"]
     step: str | None
     what: str
     file: str
@@ -30,8 +30,10 @@ class Coverage:
             pointer = taking.handler.pointer if taking.handler else (*taking.owner.pointer, "catch")  # type: ignore[union-attr]
             self._reached.add((taking.workflow, pointer))
         for run in played.runs:
-            for id in {step.because_of for step in run.steps or () if step.role == "undo" and step.because_of}:
-                self._reached.add((run.workflow, (*self._stage.step(run.workflow, id).pointer, "undo")))
+            for step in run.steps or ():
+                if step.role in ("verify", "undo") and step.because_of:
+                    owner = self._stage.step(run.workflow, step.because_of)
+                    self._reached.add((run.workflow, (*owner.pointer, step.role)))
         self._reached.update(
             (id, ("triggers",))
             for id in (played.run.workflow, *(run.workflow for run in started_handlers(played.runs)))
@@ -56,5 +58,7 @@ class Coverage:
                 yield spot(handler.pointer, "handler", step, what)
             if isinstance(step, tree.Try):
                 yield spot((*step.pointer, "catch"), "catch", step, f"catch of {step.id}")
+            if isinstance(step, tree.Action) and step.verify:
+                yield spot((*step.pointer, "verify"), "verify", step, f"verify of {step.id}")
             if isinstance(step, tree.Effect) and step.undo:
                 yield spot((*step.pointer, "undo"), "undo", step, f"undo of {step.id}")

@@ -1,4 +1,4 @@
-"""Every kind of fault at every action, and a second fault in each handler and undo that this reaches."""
+"""Every kind of fault at every action, and a second fault in each handler, verify and undo that this reaches."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,31 +11,23 @@ from mendflow.definition import tree
 from mendflow.definition.inputs import input_mistakes
 from mendflow.errors import Refused
 from mendflow.explain.loading import Origin, load
-from mendflow.explain.paths import can_time_out, named_types
-from mendflow.explain.samples import sample
+from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
+from mendflow.explain.samples import SERVER_ERROR, sample_for
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.mocks import Call, Fault
-from mendflow.testing.reading import files_of, read_cases
+from mendflow.testing.reading import files_of, names_of, read_cases
 from mendflow.testing.running import run_case
 from mendflow.testing.stage import Performance, Stage
 from mendflow.testing.verdicts import SERIOUS, Flaw, Judge, Kind, Verdict
 from mendflow.values import Json
 
 _MOST_FAILURES = 200  # an outage ends for a step that retries more often than this
-_STATUSES = {
-    "ConnectionError": 503,
-    "DataError": 400,
-    "DuplicateDataError": 409,
-    "InvalidAccessTokenError": 401,
-    "RateLimitError": 429,
-    "ServiceError": 500,
-}
 
 
 class Row(views.View):
     step: str  # its path; that of another workflow has that one's id in front
-    fault: str  # transient, outage, permanent, timeout, crash, or a type that a handler names
+    fault: str  # its kind, or a type that a handler names; then `:applied` or `:not-applied` if `verify` answers
     after: str | None  # for a second fault: the first, as `STEP FAULT`
     outcome: Verdict
 
@@ -75,7 +67,7 @@ def drill(
     """Starts from `case`, or `input`, or the passing tests with `test` in their names, or else from made-up data."""
     loaded = load(project, workflow_id)
     loaded.workflow(workflow_id)
-    driller = _Driller(Stage(loaded), workflow_id, on_progress)
+    driller = _Driller(Stage(loaded, faults_answer=True), workflow_id, on_progress)
     if case is not None:
         driller.sweep(driller.without_errors(case))
     elif input is not UNSET or not driller.sweep_tests(test):
@@ -108,7 +100,8 @@ class _Driller:
         """The smoothest first; the others only add the actions that it does not reach."""
         project = self.stage.loaded.project
         cases = [case for case in read_cases(project, files_of(project)) if case.workflow == self.workflow.id]
-        results = [(case, run_case(self.stage, case)[0]) for case in cases if matching.lower() in case.name.lower()]
+        stage = Stage(self.stage.loaded)  # on which each `verify` is as written
+        results = [(case, run_case(stage, case)[0]) for case in cases if matching.lower() in case.name.lower()]
         passing = sorted(
             (pair for pair in results if pair[1].passed),
             key=lambda pair: (pair[1].run.status != "completed", len(pair[1].run.errors), pair[1].virtual_seconds),
@@ -160,20 +153,38 @@ class _Driller:
                 self.second_faults(ground, row, fault, after)
 
     def faults_at(self, ground: _Ground, call: Call) -> Iterator[tuple[str, Fault, Performance]]:
-        def tried(name: str, reply: Reply, times: float) -> tuple[str, Fault, Performance]:
+        def tried(name: str, reply: Reply, times: float) -> Iterator[tuple[str, Fault, Performance]]:
             fault = Fault(call.name, reply, times)
-            return name, fault, self.play(ground.case, fault)
+            if call.step.verify and (reply.error is None or reply.error.outcome_unknown):
+                yield from self.both_answers(ground, call, name, fault)
+            else:
+                yield name, fault, self.play(ground.case, fault)
 
-        yield (blip := tried("transient", _failing("transient", call), 1))
+        yield (blip := next(tried("transient", _failing("transient", call), 1)))
         if sum(each.name == call.name for each in blip[2].calls) > 1:  # else an outage is no different
-            yield tried("outage", _failing("transient", call), _MOST_FAILURES)
-        yield tried("permanent", _failing("permanent", call), math.inf)
+            yield from tried("outage", _failing("transient", call), _MOST_FAILURES)
+        yield from tried("permanent", _failing("permanent", call), math.inf)
         if can_time_out(call.step):
-            yield tried("timeout", Reply(takes=math.inf), 1)
-        yield tried("crash", _failing("crash", call), 1)
+            yield from tried("timeout", Reply(takes=math.inf), 1)
+        for kind in ("crash", *[SERVER_ERROR] * doubts_server_error(call.step)):
+            yield from tried(kind, _failing(kind, call), 1)
         layout = self.stage.layout(call.workflow)
         for type in named_types(layout.workflow, layout.frames[call.step.id]):
-            yield tried(type, _failing(type, call), _MOST_FAILURES)
+            yield from tried(type, _failing(type, call), _MOST_FAILURES)
+
+    def both_answers(
+        self, ground: _Ground, call: Call, name: str, fault: Fault
+    ) -> Iterator[tuple[str, Fault, Performance]]:
+        """A fault that leaves the outcome unknown, after which `verify` finds that it happened, or that it did not."""
+        if is_idempotent(call.step):  # it comes to its `verify` only when its retries are spent
+            fault = replace(fault, times=_MOST_FAILURES)
+        applied = replace(fault, answer=_that_it_happened(ground, call))
+        played = self.play(ground.case, applied)
+        if not any(incident.in_doubt for incident in played.incidents):  # else the `verify` broke before its answer
+            [each for each in played.calls if each.name == call.name][-1].finished = True
+        yield f"{name}:applied", applied, played
+        not_applied = replace(fault, answer=lambda found: None)
+        yield f"{name}:not-applied", not_applied, self.play(ground.case, not_applied)
 
     def second_faults(self, ground: _Ground, row: Row, first: Fault, played: Performance) -> None:
         """Once for each action that only a fault reaches."""
@@ -225,8 +236,17 @@ class _Driller:
 
 
 def _failing(name: str, call: Call) -> Reply:
-    """An `http` step's error has the reply in it, which handlers read."""
-    error = sample(name)
-    if call.step.action == "http" and error.type in _STATUSES:
-        error = error.but(details={"status": _STATUSES[error.type], "headers": {}, "body": None})
-    return Reply(error=error)
+    return Reply(error=sample_for(call.step, name))
+
+
+def _that_it_happened(ground: _Ground, call: Call) -> Callable[[Json], Json]:
+    """What `verify` found if a test mocks it, so that a wrong shape shows. Otherwise the action's usual output."""
+    assert call.step.verify is not None
+    case, run = ground.case, next(run for run in ground.played.runs if run.id == call.run)
+    usual = next((step.output for step in run.steps or () if step.path == call.path), None)
+    is_mocked = all(
+        any(case.mocks.get(name) for name in names_of(case.workflow, call.workflow, step, step.id))
+        for step in tree.descend(call.step.verify.steps)
+        if isinstance(step, tree.Action)
+    )
+    return lambda found: (is_mocked and found) or usual or True

@@ -26,7 +26,7 @@ class Mismatch(View):
 def mismatches(case: Case, played: Performance) -> Iterator[Mismatch]:
     for key, expected in {"status": "failed" if "error" in case.expect else "completed", **case.expect}.items():
         actual = _ACTUAL[key](played, expected)
-        if key == "handlers" or key == "told":
+        if key in ("handlers", "told", "in_doubt"):
             expected, actual = sorted(expected), sorted(actual)
         if not _same(expected, actual):
             line = case.lines.get((key,)) or case.lines.get(())
@@ -97,6 +97,7 @@ _ACTUAL: dict[str, Callable[[Performance, Json], Json]] = {
     "calls": _calls,
     "with": _params,
     "undone": lambda played, _: undone(played),
+    "in_doubt": lambda played, _: [path for each in played.incidents if each.state == "open" for path in each.in_doubt],
     "handlers": lambda played, _: [run.workflow for run in started_handlers(played.runs)],
     "told": lambda played, _: played.told,
     "incidents": _incidents,

@@ -76,6 +76,7 @@ _EXPECT = Record(
         "calls": Key(Either(_NAMES, MapOf(_COUNT)), "Every call in order, or how often some actions were called."),
         "with": Key(MapOf(MapOf(ANY)), "Some parameters of an action's last call."),
         "undone": Key(_NAMES, "The steps that were undone, latest first."),
+        "in_doubt": Key(_NAMES, "The actions that open incidents list as in doubt."),
         "handlers": Key(_NAMES, "The error workflows that were started."),
         "told": Key(_NAMES, "The error workflows, notifications and messenger steps that told someone."),
         "incidents": Key(Either(_COUNT, ListOf(MapOf(ANY))), "How many incidents there were, or some of their fields."),

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mendflow.actions.builtin.http import is_still_at_work
 from mendflow.attempt import Context
+from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
-from mendflow.errors import Failed
+from mendflow.errors import Failed, Failure
 from mendflow.explain.samples import as_raised_by
 from mendflow.interpreter.host import Performer
 from mendflow.testing.cases import Case, Reply
@@ -53,6 +55,7 @@ class Fault:
     at: str  # a name of the action
     reply: Reply
     times: float = math.inf
+    answer: Callable[[Json], Json] | None = None  # of the action's `verify`, given what its own steps found
 
 
 class Mocks:
@@ -102,8 +105,8 @@ class Mocks:
         call.faulty = reply.error is not None or reply.takes == math.inf
         await _take(reply.takes, step, context)
         if reply.error is not None:
-            if _is_accepted(step, params, reply.error.details):
-                return reply.error.details
+            if step.action == "http":
+                return _accepted(reply.error, params, context)
             raise Failed(as_raised_by(step, reply.error))
         if not reply.as_usual:
             call.mocked = True
@@ -139,8 +142,14 @@ async def _take(seconds: float, step: Action, context: Context) -> None:
         seconds -= nap
 
 
-def _is_accepted(step: Action, params: Json, details: Json) -> bool:
-    if step.action != "http" or not isinstance(params, dict) or not isinstance(details, dict):
-        return False
-    accepted = params.get("accept") or []
-    return details.get("status") in (accepted if isinstance(accepted, list) else [accepted])
+def _accepted(error: Failure, params: Json, context: Context) -> Json:
+    """The reply in the error, if `http` would take it. Otherwise it raises what `http` would."""
+    status = error.details.get("status") if isinstance(error.details, dict) else None
+    if isinstance(status, int) and isinstance(params, dict):
+        accepted = params.get("accept") or []
+        accepted = accepted if isinstance(accepted, list) else [accepted]
+        if sends_key("http", params) and is_still_at_work(status, accepted, context):
+            raise Failed(error.but(retryable=True))
+        if status in accepted:
+            return error.details
+    raise Failed(error)

@@ -41,7 +41,7 @@ class Report(views.View):
     passed: int
     failed: int
     tests: list[Result]
-    error_paths: int  # handlers, `catch` lists, undo steps and error workflows
+    error_paths: int  # handlers, `catch` and `verify` lists, undo steps and error workflows
     unreached: list[Spot]
 
 

@@ -84,6 +84,23 @@ class _Witness:
         return holds
 
 
+@dataclass(slots=True)
+class _LastWord:
+    """The value of a step that is added to each `verify`, through which a fault decides the answer."""
+
+    last: str  # the id of the step before it
+    faults: list[Fault]
+    source: Json = None
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset({self.last})
+
+    def render(self, names: Mapping[str, Any]) -> Json:
+        found = names[self.last]
+        return next((fault.answer(found) for fault in self.faults if fault.answer), found)
+
+
 class _Frank:
     """The engine's parts, for views that hide nothing of a confidential run: its data is the test's own."""
 
@@ -100,7 +117,8 @@ class _Frank:
 class Stage:
     """Has a copy of the project in which nothing starts by itself and no notification is sent."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, *, faults_answer: bool = False) -> None:
+        """With `faults_answer`, each `verify` runs its steps and then gives the `answer` of a fault."""
         self.loaded = loaded
         self.project = copy = Project.restore(loaded.project.source)
         self.layout = cache(lambda id: Layout(copy.workflows[id]))
@@ -108,7 +126,10 @@ class Stage:
         self._secrets = {name.decode(): f"stand-in-{name.decode()}" for name in _SECRET.findall(encode(copy.source))}
         self._takings: list[Taking] = []
         self._owners: dict[tree.Action, str] = {}
+        self._faults: list[Fault] = []
         for workflow in copy.workflows.values():
+            if faults_answer:
+                self._give_last_word(workflow)
             workflow.schedules, workflow.expect_success_every = (), None
             self._watch(workflow.id, None, workflow.on_error)
             for way in ways(workflow).values():
@@ -118,6 +139,12 @@ class Stage:
                     step.isolate, self._owners[step] = False, workflow.id
                 elif isinstance(step, tree.Try):
                     step.catch_when = _Witness(step.catch_when, Taking(workflow.id, step, None, ""), self._takings)
+
+    def _give_last_word(self, workflow: tree.Workflow) -> None:
+        for step in list(tree.descend(workflow.steps, *workflow.asides(), asides=True)):
+            if isinstance(step, tree.Action) and (verify := step.verify):
+                word = cast(tree.Template, _LastWord(verify.steps[-1].id, self._faults))
+                verify.steps += (tree.Set(id=f"answer of {step.id}", value=word, pointer=verify.pointer),)
 
     def _watch(self, workflow: str, owner: tree.Step | None, handlers: tuple[tree.Handler, ...]) -> None:
         for handler in handlers:
@@ -140,6 +167,7 @@ class Stage:
         self, case: Case, faults: tuple[Fault, ...], assumed: Mapping[tuple[str, str], Json], verify: Verify | None
     ) -> Performance:
         self._takings.clear()
+        self._faults[:] = faults
         core = await assembly.assemble(self._sealed, MEMORY, background=True, now=clock.now)
         try:
             core.vault = Vault(None, environ={})  # real secrets stay out, even if they are set

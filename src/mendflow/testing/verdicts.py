@@ -13,7 +13,9 @@ from mendflow.testing.expectations import undone
 from mendflow.testing.mocks import Call
 from mendflow.testing.stage import MESSENGERS, Performance, Stage, Taking, started_handlers
 
-Kind = Literal["unheard", "broken-handler", "dropped", "not-undone", "repeated", "never-ends", "last-resort"]
+Kind = Literal[
+    "unheard", "broken-handler", "in-doubt", "dropped", "not-undone", "repeated", "never-ends", "last-resort"
+]
 SERIOUS: tuple[Kind, ...] = ("unheard", "broken-handler")
 
 _HANDLED = ("resume", "ignore", "catch", "continue")
@@ -66,6 +68,8 @@ class Judge:
         verdict.flaws += broken
         if still_open and not played.told and not any(self._is_error_workflow(each.workflow) for each in broken):
             verdict.flaws.append(self._unheard(played, still_open[0], hit))
+        if hit.name in in_doubt and not hit.step.verify:
+            verdict.flaws.append(self._needs_person(hit))
         verdict.flaws += self._dropped(played)
         verdict.flaws += self._repeated(played)
         if not in_doubt and not self._is_aside(hit.workflow, hit.step.id):
@@ -90,7 +94,8 @@ class Judge:
         return [taking for taking in played.takings if taking not in self._usual.takings]
 
     def _handled_by(self, played: Performance, hit: Call) -> list[str]:
-        found = []
+        steps = (step for run in played.runs for step in run.steps or ())
+        found = ["verify"] * any(step.role == "verify" and step.because_of == hit.step.id for step in steps)
         calls = [call for call in played.calls if call.name == hit.name]
         if tries := sum(call.run == calls[0].run and call.key == calls[0].key for call in calls[1:]):
             found.append("retry" if tries == 1 else f"{tries:,} retries")
@@ -136,6 +141,11 @@ class Judge:
         elif self._stage.project.workflows[incident.workflow].error_trigger is None:  # else it can have none
             remedy = f"give it or the project an `error_workflow`, or {remedy}"
         return Flaw("unheard", incident.workflow, None, f"{incident.workflow} fails, and nobody is told", remedy)
+
+    def _needs_person(self, hit: Call) -> Flaw:
+        message = f"if the answer of {self._name(hit.workflow, hit.step.id)} is lost, a person must say what happened"
+        other = "a `retry`" if hit.step.idempotent(hit.params) else "`idempotent: true` if repeating it is safe"
+        return Flaw("in-doubt", hit.workflow, hit.step.id, message, f"give it a `verify`, or {other}")
 
     def _broken(self, played: Performance) -> Iterator[Flaw]:
         """Errors that no fault put there."""

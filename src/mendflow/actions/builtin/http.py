@@ -1,7 +1,7 @@
 """Makes an HTTP request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Annotated
 from urllib.parse import quote, unquote, urlencode
 
@@ -78,8 +78,7 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
         reply = await send()
         if reply.status == 401 and grant is not None and not reply.after_effect:
             reply = await send()
-        at_work = reply.status == 409 and context.outcome_unknown and method in _KEYED
-        if at_work and not (context.is_last and reply.status in accepted):
+        if method in _KEYED and is_still_at_work(reply.status, accepted, context):
             raise Failed(reply.error("the first request may still be at work").failure.but(retryable=True))
         if not (200 <= reply.status < 300 or reply.status == 304 or reply.status in accepted):
             raise reply.error()
@@ -92,6 +91,11 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
     for token in tokens:
         output = token.masker.without_secrets(output)
     return output
+
+
+def is_still_at_work(status: int, accepted: Container[int], context: Context) -> bool:
+    """Whether this reply to a POST or PATCH says that an earlier attempt, of unknown outcome, has not ended."""
+    return status == 409 and context.outcome_unknown and not (context.is_last and status in accepted)
 
 
 def _method(params: Parameters) -> str:

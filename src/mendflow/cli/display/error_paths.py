@@ -177,7 +177,7 @@ def _alike(rows: "list[Row]") -> "Iterator[tuple[list[str], Row]]":
         same = [each for each in rows if each.outcome == row.outcome]
         if same[0] is row:
             faults = ["any"] if len(same) == len(rows) else [each.fault for each in same]
-            yield textwrap.wrap(", ".join(faults), _FAULTS, break_long_words=False), row
+            yield textwrap.wrap(", ".join(faults), _FAULTS, break_long_words=False, break_on_hyphens=False), row
 
 
 def _outcome(row: "Row", numbers: "dict[tuple[Kind, str, str | None], tuple[int, Finding]]") -> list[Line]:

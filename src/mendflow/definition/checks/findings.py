@@ -13,6 +13,7 @@ WarningName = Literal[
     "loop-without-list",
     "misspelt-error",
     "retries-exceed-timeout",
+    "server-error-not-retried",
     "timeout-not-retried",
     "undo-never-runs",
     "unheard-break",

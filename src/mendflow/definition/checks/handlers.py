@@ -52,7 +52,7 @@ def _check_list(
 ) -> None:
     taken: set[str] = set()
     takes_all = False
-    raised = set(map(error_types.raised_by, tree.descend(over, asides=True))) if handlers else set()
+    raised = set(map(error_types.raised_by, _reaching_handlers(over))) if handlers else set()
     for handler in handlers:
         at = (*handler.pointer, "errors")
         if takes_all or (handler.errors and handler.errors <= taken):
@@ -68,6 +68,13 @@ def _check_list(
         if handler.when is None:
             takes_all |= handler.errors is None
             taken |= handler.errors or set()
+
+
+def _reaching_handlers(over: tree.Steps) -> set[tree.Step]:
+    """The steps whose errors may climb out of these. Those of a `verify` never do: its action stays in doubt."""
+    steps = set(tree.descend(over, asides=True))
+    verifying = (step.verify.steps for step in steps if isinstance(step, tree.Action) and step.verify)
+    return steps.difference(tree.descend(*verifying, asides=True))
 
 
 def _can_arise(handler: tree.Handler, raised: set[frozenset[str] | None]) -> bool:

@@ -1,12 +1,17 @@
-"""Warnings about retries that a timeout defeats."""
+"""Warnings about retries that a timeout or an unknown outcome defeats."""
 
 import math
 
 from mendflow.definition import tree
+from mendflow.definition.builtins import sends_key
+from mendflow.definition.checks.error_types import ANCESTORS
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.checks.handlers import written
 from mendflow.definition.checks.references import Survey
 from mendflow.definition.compile import is_computed
+
+_REMEDY = "set `idempotent: true` if repeating it is safe, add a `verify` that finds out, or set `idempotent: false`"
+_OF_A_5XX = ("ServiceError", "ConnectionError")
 
 
 def total_wait(policy: tree.Backoff) -> float:
@@ -19,7 +24,8 @@ def total_wait(policy: tree.Backoff) -> float:
     return policy.delay * growth + (waits - growing) * policy.max_delay
 
 
-def defeated_by_timeouts(survey: Survey) -> None:
+def defeated(survey: Survey) -> None:
+    """A step that has a `verify`, or says `idempotent` itself, has decided what becomes of an unknown outcome."""
     for id, workflow in survey.workflows.items():
         defaults = {**survey.settings.defaults, **written(workflow, ()).get("defaults", {})}
         for step in survey.steps[id]:
@@ -28,10 +34,13 @@ def defeated_by_timeouts(survey: Survey) -> None:
                 given = defaults | own
                 if "retry" in given:
                     _too_many_waits(survey.findings[id], workflow, step)
+                if not isinstance(step, tree.Action) or step.verify or "idempotent" in own:
+                    continue
+                _server_error_not_retried(survey.findings[id], step)
                 timeout = given.get("timeout", {})
                 limits_attempts = not isinstance(timeout, dict) or "attempt" in timeout or "heartbeat" in timeout
                 chosen = "retry" in given and limits_attempts and ("retry" in own or "timeout" in own)
-                if chosen and "idempotent" not in own and isinstance(step, tree.Action):
+                if chosen:
                     _timeout_not_retried(survey.findings[id], step)
 
 
@@ -47,12 +56,24 @@ def _too_many_waits(findings: Findings, workflow: tree.Workflow, step: tree.Effe
     return None
 
 
+def _server_error_not_retried(findings: Findings, step: tree.Action) -> None:
+    params, listed = step.params.source, step.retry.errors
+    matched = ({type, *ANCESTORS} for type in _OF_A_5XX)
+    is_meant = any((listed is None or types & listed) and not types & step.retry.excepted for types in matched)
+    if is_meant and sends_key(step.action, params) and not step.idempotent(params):
+        message = (
+            f"`{step.id}` has a `retry`, but a {params['method'].upper()} that gets a 500, 502 or 504 may have taken "
+            f"effect and is not retried; {_REMEDY}"
+        )
+        findings.warn("server-error-not-retried", (*step.pointer, "retry"), message)
+
+
 def _timeout_not_retried(findings: Findings, step: tree.Action) -> None:
     params = step.params.source
     depends = step.action == "http" and is_computed(params.get("method") if isinstance(params, dict) else params)
     if (step.timeout.attempt or step.timeout.heartbeat) and not depends and not step.idempotent(params):
         message = (
             f"`{step.id}` has a `retry` and a `timeout`, but an attempt that times out may have taken effect and is "
-            "not retried; set `idempotent: true` if repeating it is safe, or `idempotent: false` if it is not"
+            f"not retried; {_REMEDY}"
         )
         findings.warn("timeout-not-retried", (*step.pointer, "timeout"), message)

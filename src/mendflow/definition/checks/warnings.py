@@ -104,5 +104,5 @@ OF_THE_PROJECT: tuple[Callable[[Survey], None], ...] = (
     audience.unheard_failures,
     handlers.never_matching,
     handlers.calls_instead_of_redrives,
-    retries.defeated_by_timeouts,
+    retries.defeated,
 )

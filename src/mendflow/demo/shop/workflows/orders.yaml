@@ -32,6 +32,7 @@ steps:
   - id: ship
     name: Book the shipment
     action: http
+    idempotent: true
     retry: {attempts: 3, delay: 50ms}
     with:
       method: POST
