@@ -35,6 +35,7 @@ const ELSEWHERE = [
   "router",
   "parallel",
   "repeat",
+  "verify",
   "undo",
   "finalize",
   "on_error",
@@ -166,7 +167,7 @@ function OnFailure({ target, asides, root }: { target: Target; asides: Lane[]; r
   const { draft } = useDraft();
   const kind = target.type === "step" && target.step.kind;
   const additions = commandsFor(draft, target, use(BeginContext)).filter(({ label }) =>
-    /^Add (undo|finalize)/.test(label),
+    /^Add (verify|undo|finalize)/.test(label),
   );
   const only = ON_FAILURE.filter((key) => key !== "timeout" || kind !== "wait_for");
   return (
@@ -180,7 +181,7 @@ function OnFailure({ target, asides, root }: { target: Target; asides: Lane[]; r
           first={["on_failure", "continue_on_error", "retry"]}
         />
       </section>
-      <Section title="Handlers, undo and finalize">
+      <Section title="Handlers, verify, undo and finalize">
         {!asides.length && <p className="muted">None yet.</p>}
         {asides.map(({ pointer, role, label, directive, steps }) => (
           <p key={String(pointer)}>
@@ -220,12 +221,14 @@ function LaneSettings({ lane, owner, root }: { lane: Lane; owner?: Step; root: S
     );
   }
   if (role !== "handler") {
+    const after = role === "verify" && choicesOf(keys.verify ?? {}, root).map?.properties?.after;
     const condition = { then: "if", else: "if", catch: "catch_when" }[role as string];
     return (
       <>
         <p className="muted">
           <Sentence text={keys[role]?.description ?? ""} /> Add steps to it in the graph.
         </p>
+        {after && <Value at={[...at, "after"]} schema={after} root={root} />}
         {owner && condition && (
           <Fields at={owner.pointer} schema={ownerSchema} root={root} only={[condition]} first={[condition]} />
         )}

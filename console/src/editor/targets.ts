@@ -7,6 +7,7 @@ import {
   FlaskConical,
   Move,
   Plus,
+  SearchCheck,
   ShieldPlus,
   Trash2,
   Undo2,
@@ -76,12 +77,16 @@ export function commandsFor(draft: Draft, target: Target, begin: (task: Task) =>
     const index = fallback < 0 ? undefined : fallback;
     return draft.change({ op: "insert", into: [...pointer, "router"], index, value: { steps: [] } }, (at) => at);
   }
+  // A `verify` is a list of steps, or a map that holds one.
+  const verifySteps = step?.asides.find(({ role }) => role === "verify")?.steps_pointer ?? [...pointer, "verify"];
   const inList = typeof pointer.at(-1) === "number";
   return [
     target.type !== "lane" && item("Add error handler", ShieldPlus, () => begin({ type: "add handler", target })),
     step?.kind === "router" && item("Add route", Plus, addRoute),
     step?.kind === "parallel" && adding("Add branch", Plus, "parallel"),
     step?.kind === "wait_for" && adding("Add step for the message", Plus, "steps"),
+    step?.kind === "action" &&
+      item("Add verify step", SearchCheck, () => begin({ type: "add step", into: verifySteps })),
     (step?.kind === "action" || step?.kind === "call") && adding("Add undo step", Undo2, "undo"),
     target.type !== "lane" && adding("Add finalize step", FlagTriangleRight, "finalize"),
     step?.kind === "action" &&

@@ -1,5 +1,5 @@
 // Places a workflow: steps run down a spine, a step's lanes stand side by side in its frame, and what runs
-// because of a step (handlers, undo, finalize) stands to its right. An edit moves only what lies after it.
+// because of a step (verify, handlers, undo, finalize) stands to its right. An edit moves only what lies after it.
 
 import type { Schemas } from "../api/client";
 import type { Tone } from "../ui";
@@ -55,6 +55,7 @@ const BUTTON = 22;
 export const LANE_TONES: Partial<Record<Lane["role"], Tone>> = {
   handler: "warn",
   catch: "warn",
+  verify: "busy",
   undo: "undo",
   finalize: "plain",
 };

@@ -92,7 +92,12 @@ export const STEP_ICONS: Record<string, LucideIcon> = {
   telegram: MessageSquare,
 };
 
-const ASIDE_TITLES: Partial<Record<Lane["role"], string>> = { handler: "On error", undo: "Undo", finalize: "Finalize" };
+const ASIDE_TITLES: Partial<Record<Lane["role"], string>> = {
+  handler: "On error",
+  verify: "Verify",
+  undo: "Undo",
+  finalize: "Finalize",
+};
 
 function Pressable({
   target,

@@ -4,22 +4,11 @@ import { Ellipsis, Pencil, RotateCw, Undo2, X } from "lucide-react";
 import { useState } from "react";
 import { Link } from "react-router";
 import { http, type Schemas } from "../api/client";
-import { readJson } from "../api/json";
 import { links, withQuery } from "../api/links";
 import { useCan } from "../api/session";
-import {
-  Ago,
-  Button,
-  CodeField,
-  Confirm,
-  MenuButton,
-  Radios,
-  StatusBadge,
-  type StatusName,
-  toast,
-  toneOf,
-} from "../ui";
+import { Ago, Button, Confirm, MenuButton, StatusBadge, type StatusName, toast, toneOf } from "../ui";
 import { RedriveDialog } from "./RedriveDialog";
+import { RollbackDialog } from "./RollbackDialog";
 
 export type Incident = Schemas["Incident"];
 
@@ -41,56 +30,6 @@ export const IncidentState = ({ incident }: { incident: Incident }) => <StatusBa
 interface DialogProps {
   incident: Incident;
   onClose: () => void;
-}
-
-function RollbackDialog({ incident: { id, in_doubt }, onClose }: DialogProps) {
-  const [assume, setAssume] = useState<"applied" | "not-applied">();
-  const [text, setText] = useState("");
-  const output = assume === "applied" && text.trim() ? readJson(text) : {};
-  const tell = ({ closed_at, error }: Incident) =>
-    closed_at
-      ? toast("Rolled back and dismissed")
-      : toast(`The rollback failed, so the incident stays open: ${error.message}`, "bad");
-  return (
-    <Confirm
-      title="Roll this run back?"
-      verb="Roll back"
-      danger
-      ready={!output.error && Boolean(assume || !in_doubt.length)}
-      onClose={onClose}
-      onDone={tell}
-      request={() =>
-        http.POST("/api/v1/incidents/{id}/rollback", {
-          params: { path: { id } },
-          body: { assume, output: output.value },
-        })
-      }
-    >
-      <p>
-        The undo steps that are still owed run, latest first. Then the incident is dismissed, and cannot be redriven.
-      </p>
-      {in_doubt.length > 0 && (
-        <Radios
-          label={`Did ${in_doubt.join(", ")} take effect?`}
-          value={assume}
-          onChange={setAssume}
-          options={[
-            { value: "applied", label: "It happened", hint: "It counts as finished, so its undo runs too." },
-            { value: "not-applied", label: "It did not happen", hint: "Only the steps before it are undone." },
-          ]}
-        />
-      )}
-      {assume === "applied" && (
-        <CodeField
-          label="Its output"
-          hint="As JSON. Needed only if its undo reads it."
-          value={text}
-          onChange={setText}
-          error={output.error}
-        />
-      )}
-    </Confirm>
-  );
 }
 
 function DismissDialog({ incident: { id }, onClose }: DialogProps) {
@@ -143,6 +82,29 @@ export function IncidentActions({ incident, compact }: { incident: Incident; com
   );
 }
 
+const MOST_KEYS = 5;
+
+/** By these a person can look the actions up at the service. */
+function IdempotencyKeys({ incident: { doubts, error, path } }: { incident: Incident }) {
+  const actions = doubts.length ? doubts : [{ path, idempotency_key: error.idempotency_key }];
+  const lines = actions.flatMap((each, at) =>
+    each.idempotency_key ? (
+      <p key={at} className="muted">
+        Idempotency key of <code>{each.path}</code>: <code>{each.idempotency_key}</code>
+      </p>
+    ) : (
+      []
+    ),
+  );
+  if (lines.length <= MOST_KEYS) return lines;
+  return (
+    <details>
+      <summary>{lines.length.toLocaleString()} idempotency keys</summary>
+      {lines}
+    </details>
+  );
+}
+
 /** What went wrong, how it stands, and what can be done about it. */
 export function IncidentBar({ incident, project }: { incident: Incident; project: string }) {
   const { error, path, closed_at, retry_at, busy_with, in_doubt } = incident;
@@ -183,6 +145,7 @@ export function IncidentBar({ incident, project }: { incident: Incident; project
           )}
           <Link to={links.group(project, incident.group)}>Others with this cause</Link>
         </p>
+        <IdempotencyKeys incident={incident} />
       </div>
       <IncidentActions incident={incident} />
     </section>

@@ -1,6 +1,10 @@
 import type { Schemas } from "../api/client";
-import { StatusIcon } from "../ui";
+import { Notice, StatusIcon } from "../ui";
 
+const DOUBTS = [
+  ["in_doubt", "in doubt", "In doubt", "a person must say whether it happened"],
+  ["to_verify", "waiting", "Verified first", "kept if it happened, and run if not"],
+] as const;
 const PARTS = [
   ["repeated", "warning", "Repeated", "ran before, or may have"],
   ["run", "queued", "Run", "failed, or never started"],
@@ -14,9 +18,11 @@ function tally(paths: string[]) {
 }
 
 /** What one or many redrives would do. */
-export function Plan({ previews }: { previews: Schemas["Preview"][] }) {
-  return PARTS.map(([part, status, title, meaning]) => {
-    const steps = tally(previews.flatMap((preview) => preview[part]));
+export function Plan({ previews, doubtsOnly }: { previews: Schemas["Preview"][]; doubtsOnly?: boolean }) {
+  const doubts = DOUBTS.filter(([part]) => previews.some((preview) => preview[part]?.length));
+  const notes = [...new Set(previews.flatMap((preview) => preview.notes ?? []))];
+  const lists = [...doubts, ...(doubtsOnly ? [] : PARTS)].map(([part, status, title, meaning]) => {
+    const steps = tally(previews.flatMap((preview) => preview[part] ?? []));
     return (
       <div
         key={part}
@@ -40,4 +46,14 @@ export function Plan({ previews }: { previews: Schemas["Preview"][] }) {
       </div>
     );
   });
+  return (
+    <>
+      {notes.map((note) => (
+        <Notice key={note} tone="warn">
+          {note}
+        </Notice>
+      ))}
+      {lists}
+    </>
+  );
 }

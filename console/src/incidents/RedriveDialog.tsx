@@ -1,8 +1,8 @@
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useEffect, useMemo, useState } from "react";
+import { useQuery } from "@tanstack/react-query";
+import { useMemo, useState } from "react";
 import { useNavigate } from "react-router";
-import { data, http, type Schemas } from "../api/client";
-import { isMap, mergePatch, OMITTED, parseJson, prettyJson, readJson, SMALL_VALUES } from "../api/json";
+import { http, type Schemas } from "../api/client";
+import { isMap, mergePatch, OMITTED, prettyJson, readJson, SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
 import { readRunWith, useWholeRun } from "../run/progress";
 import { filledIn, READ_UNASKED } from "../run/Value";
@@ -21,11 +21,11 @@ import {
   toast,
 } from "../ui";
 import { Plan } from "./Plan";
+import { usePreview, useUnanswered } from "./previews";
 
 type Incident = Schemas["Incident"];
 
 const MASK = "***";
-const TYPING_MS = 300;
 
 /** What there is to edit. The failed action may lie in a child run, or in that one's. */
 async function recall({ run: id, path }: Incident) {
@@ -77,29 +77,6 @@ function useEdit(before: unknown) {
   return { patch, field: { value: text, onChange: setText, error, rows: 11 } };
 }
 
-function usePreview(id: string, body: Schemas["Redrive"] | undefined) {
-  const wanted = JSON.stringify(body);
-  const [asked, setAsked] = useState(wanted);
-  useEffect(() => {
-    const timer = setTimeout(() => setAsked(wanted), TYPING_MS);
-    return () => clearTimeout(timer);
-  }, [wanted]);
-  const query = useQuery({
-    queryKey: ["preview", id, asked],
-    queryFn: () =>
-      data(
-        http.POST("/api/v1/incidents/{id}/preview", {
-          params: { path: { id } },
-          body: parseJson(asked) as Schemas["Redrive"],
-        }),
-      ),
-    enabled: Boolean(asked),
-    placeholderData: keepPreviousData,
-    gcTime: 0,
-  });
-  return { ...query, current: Boolean(wanted) && asked === wanted && query.isSuccess && !query.isPlaceholderData };
-}
-
 interface Props {
   incident: Incident;
   supply?: boolean;
@@ -109,10 +86,12 @@ interface Props {
 function Form({ incident, supply, onClose, past }: Props & { past: Awaited<ReturnType<typeof recall>> }) {
   const { id, in_doubt: doubts } = incident;
   const navigate = useNavigate();
-  // About an action in doubt, nothing is chosen beforehand.
-  const [way, setWay] = useState<"again" | "supply" | undefined>(
-    supply ? "supply" : doubts.length ? undefined : "again",
-  );
+  const unanswered = useUnanswered(incident);
+  const needsNoAnswer = Boolean(unanswered && !unanswered.in_doubt?.length);
+  const hasVerify = Boolean(unanswered?.to_verify?.length);
+  const [chosen, setWay] = useState<"unanswered" | "again" | "supply" | undefined>(supply ? "supply" : undefined);
+  // About an action in doubt, no answer is chosen beforehand.
+  const way = chosen ?? (!doubts.length ? "again" : needsNoAnswer ? "unanswered" : undefined);
   const [tab, setTab] = useState<"input" | "parameters" | "options">("input");
   const [outputText, setOutputText] = useState("{}");
   const [step, setStep] = useState(doubts[0]);
@@ -127,6 +106,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
     ...(supplied
       ? { output: output.value, step: doubts.length > 1 ? step : undefined }
       : { input: input.patch, with: parameters.patch, from: from || undefined }),
+    assume: doubts.length > Number(supplied) && way !== "unanswered" ? "not-applied" : undefined,
     original: original || undefined,
   };
   const mistake = supplied ? output.error : (input.field.error ?? parameters.field.error);
@@ -149,7 +129,10 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
       ready={preview.current}
       onClose={onClose}
       request={() =>
-        http.POST("/api/v1/incidents/{id}/redrive", { params: { path: { id }, query: SMALL_VALUES }, body })
+        http.POST("/api/v1/incidents/{id}/redrive", {
+          params: { path: { id }, query: SMALL_VALUES },
+          body: { ...body, preview: preview.data?.id },
+        })
       }
       onDone={(run) => {
         toast("The redrive has started");
@@ -164,6 +147,14 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
               value={way}
               onChange={setWay}
               options={[
+                ...(needsNoAnswer
+                  ? [
+                      {
+                        value: "unanswered" as const,
+                        label: hasVerify ? "Let verify find out" : "Repeat it, as it is idempotent",
+                      },
+                    ]
+                  : []),
                 { value: "again", label: doubts.length ? "It did not happen: run it again" : "Run it again" },
                 {
                   value: "supply",
@@ -172,7 +163,12 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
               ]}
             />
             {supplied && doubts.length > 1 && (
-              <SelectField label="Which action" hint="The others run again." value={step} onChange={setStep}>
+              <SelectField
+                label="Which action"
+                hint={`The others run again${hasVerify ? ", unless their verify finds that they happened" : ""}.`}
+                value={step}
+                onChange={setStep}
+              >
                 {doubts.map((path) => (
                   <option key={path}>{path}</option>
                 ))}
@@ -189,7 +185,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
               />
             )}
             {supplied && versionChoice}
-            {way === "again" && (
+            {way && !supplied && (
               <>
                 <Tabs
                   label="What to change"
@@ -235,7 +231,10 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
         <section className="preview stack" aria-label="Preview" aria-live="polite" aria-busy={preview.isFetching}>
           <h2>What will happen</h2>
           {!way ? (
-            <p className="muted">Look at the service's own records, then say what happened.</p>
+            <>
+              <p className="muted">Look at the service's own records, then say what happened.</p>
+              {unanswered && <Plan previews={[unanswered]} doubtsOnly />}
+            </>
           ) : mistake ? (
             <p className="muted">
               The preview follows once the {supplied ? "output is" : input.field.error ? "input is" : "parameters are"}{" "}

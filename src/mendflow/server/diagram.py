@@ -18,7 +18,7 @@ UNLIMITED_ATTEMPTS = 10**9  # or more
 class Lane(View):
     """A list of steps that a step, or the workflow, holds."""
 
-    role: Literal["steps", "then", "else", "try", "catch", "route", "branch", "handler", "undo", "finalize"]
+    role: Literal["steps", "then", "else", "try", "catch", "route", "branch", "verify", "handler", "undo", "finalize"]
     label: str  # its condition or filter
     pointer: Pointer  # of the route, handler or branch; for other roles, of the list
     steps_pointer: Pointer | None  # of the list, which may not be written yet; a branch is one step and has none
@@ -38,7 +38,7 @@ class DiagramStep(View):
     continue_on_error: bool
     pointer: Pointer
     lanes: list[Lane]  # its own work
-    asides: list[Lane]  # handlers, undo and finalize
+    asides: list[Lane]  # verify, handlers, undo and finalize
 
 
 class DiagramTrigger(View):
@@ -94,6 +94,9 @@ class _Drawing:
         ]
 
     def asides(self, owner: tree.Step | tree.Workflow, at: Pointer) -> Iterator[Lane]:
+        if isinstance(owner, tree.Action) and (verify := owner.verify):
+            after = "" if verify.after is None else f"after {self._line(self._written((*at, 'verify'))['after'])}"
+            yield Lane("verify", after, (*at, "verify"), verify.pointer, self.steps(verify.steps))
         for handler in owner.on_error:
             filters = [", ".join(sorted(handler.errors or ())), self._condition(handler.when)]
             label, route = " ".join(filter(None, filters)), self.steps(handler.steps)

@@ -18,7 +18,7 @@ from mendflow.values import Json
 
 # These go with their last part: `retry: {}` would still retry, and `watch: []` would watch everything.
 _NEVER_EMPTY = ("with", "retry", "timeout", "redrive", "throttle", "defaults", "auth", "on_error", "triggers")
-_NEVER_EMPTY_LISTS = ("errors", "except", "kinds", "watch")
+_NEVER_EMPTY_LISTS = ("errors", "except", "kinds", "watch", "verify")
 _DATA = frozenset({"with", "set", "output", "input", "details", "for_each"})  # below these, keys are the user's own
 
 NEW_STEPS: dict[str, Json] = {
@@ -141,6 +141,9 @@ class _Edit:
     def set(self, at: Pointer, new: Json) -> None:
         """A short form on the way is spelt out, unless it can still say all."""
         value, long = self.value, spelt_out(self.value)
+        if _is_in_verify(at, "after") and isinstance(steps := value_at(value, at[:-1]), list):
+            self.splicer.nest(at[:-1], "steps")
+            value = self.value = with_value(value, at[:-1], {"steps": steps})
         for depth in range(1, len(at)):
             above = at[:depth]
             if isinstance(spelt := value_at(long, above), dict) and not isinstance(value_at(value, above), dict):
@@ -156,7 +159,8 @@ class _Edit:
         parts = value_at(spelt_out(self.value), above)
         if not (key in parts if isinstance(parts, dict) else isinstance(parts, list) and key in range(len(parts))):
             return
-        if not isinstance(holder, dict | list) or (len(holder) == 1 and _goes_when_empty(above)):
+        is_last = isinstance(holder, dict | list) and len(holder) == 1 and _goes_when_empty(above)
+        if not isinstance(holder, dict | list) or is_last or _is_in_verify(at, "steps"):
             self.remove(above)
             return
         self.splicer.remove(at)
@@ -189,7 +193,13 @@ class _Edit:
         return _shifted(to, at, -1)
 
 
+def _is_in_verify(at: Pointer, key: str) -> bool:
+    return at[-2:] == ("verify", key) and _DATA.isdisjoint(at)
+
+
 def _goes_when_empty(at: Pointer) -> bool:
+    if _is_in_verify(at, "steps"):
+        return True
     return bool(at) and at[-1] in (*_NEVER_EMPTY, *_NEVER_EMPTY_LISTS) and _DATA.isdisjoint(at[:-1])
 
 

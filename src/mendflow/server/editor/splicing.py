@@ -8,7 +8,7 @@ from mendflow.server.editor.spelling import Spelling, indented
 from mendflow.values import Json, encode
 
 # A new key is written before these, or among them in this order.
-_LATE = "triggers group try router parallel repeat steps then else catch output undo on_error finalize"
+_LATE = "triggers group try router parallel repeat steps then else catch output verify undo on_error finalize"
 _RANKS = {key: rank for rank, key in enumerate(_LATE.split(), 1)}
 _COMMA = re.compile(r"(?:\s|#.*)*+,")
 
@@ -95,6 +95,17 @@ class Splicer:
         else:
             first, *rest = self.text[span.parts[0].lead : span.end].split("\n")
             self._splice(span.parts[0].lead, span.end, "\n".join([f"- {first}", *indented(rest, 2)]))
+
+    def nest(self, at: Pointer, key: str) -> None:
+        """Makes a key's list the one value of a map."""
+        span = self._find(at)
+        if span.parts is None:
+            raise LookupError(at)
+        if span.flow:
+            self._splice(span.start, span.end, f"{{{self._spelling.inline(key)}: {self.text[span.start : span.end]}}}")
+        else:
+            top, head = self._top(span.parts[0]), f"{' ' * self._column(span.lead)}{key}:"
+            self._splice(top, span.end, "\n".join(indented([head, *self.text[top : span.end].split("\n")], 2)))
 
     def _replace(self, span: Span, value: Json) -> None:
         if _in_brackets(span) or (span.flow and (span.parts or self._spelling.is_json)):
