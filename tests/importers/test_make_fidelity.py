@@ -1,10 +1,12 @@
 """What a scenario does in Make, its import does here, or it has a placeholder."""
 
 import json
+import re
 
 import pytest
 import yaml
 
+from .test_bytechef import flow, task
 from .test_make import each, module, only, put, request, router, scenario, values
 
 
@@ -111,9 +113,9 @@ async def test_a_webhooks_query_is_part_of_its_bundle(bench):
     assert values(bench, 2) == ["query!"]
 
 
-async def test_a_url_takes_a_value_as_it_is_and_a_replys_headers_are_a_list(bench, service):
+async def test_a_url_takes_a_query_from_a_variable_and_a_replys_headers_are_a_list(bench, service):
     kind = '{{first(map(2.headers; "value"; "name"; "content-type"))}}'
-    await bench.run(scenario(request(2, service.url + "/{{1.rest}}"), put(3, kind)), {"rest": "200?a=1%262&b=é f"})
+    await bench.run(scenario(put(4, "200?a=1%262&b=é f"), request(2, service.url + "/{{4.v}}"), put(3, kind)))
     assert (service.seen[0]["query"], values(bench, 3)) == (
         {"a": "1&2", "b": "é f"},
         ["application/json; charset=utf-8"],
@@ -194,6 +196,58 @@ async def test_a_file_and_a_text_are_attached(bench, letters):
     await bench.run(scenario(module(2, "email:ActionSendEmail", mail)), {"file": {"base64": "AP8="}, "name": "Ada"})
     attached = [(each.get_filename(), each.get_payload(decode=True)) for each in letters[0].iter_attachments()]
     assert attached == [("a.bin", b"\x00\xff"), ("Ada.txt", b"Hi Ada")]
+
+
+def parts_of(body):
+    return re.findall(r'(?s) name="(\w+)"(?:; filename="(.*?)")?.*?\r\n\r\n(.*?)\r\n', body)
+
+
+@pytest.mark.parametrize(
+    ("mapper", "key", "name", "kind"),
+    [
+        ({"bodyType": "multipart_form_data"}, "formDataFields", "key", "fieldType"),
+        ({"contentType": "multipart"}, "multipartBodyContent", "name", "multipartFieldType"),
+    ],
+)
+async def test_a_multipart_body_has_texts_and_files(bench, service, mapper, key, name, kind):
+    parts = [{name: "n", kind: "text", "value": "{{1.n}}"}]
+    parts.append({name: "doc", kind: "file", "data": "{{1.file}}", "fileName": "a.txt"})
+    send = request(2, f"{service.url}/200", method="post", **mapper, **{key: parts})
+    await bench.run(scenario(send), {"n": 7, "file": {"base64": "aGk="}})
+    assert parts_of(service.seen[0]["body"]) == [("n", "", "7"), ("doc", "a.txt", "hi")]
+
+
+async def test_a_file_is_sent_as_the_whole_body(bench, service):
+    bodies = enumerate(("{{1.file}}", "{{1.n}}", "{{1.absent}}"), 2)
+    sends = (request(id, f"{service.url}/200", method="put", data=data) for id, data in bodies)
+    await bench.run(scenario(*sends), {"n": 7, "file": {"base64": "aGk="}})
+    assert [each["body"] for each in service.seen] == ["hi", "7", ""]
+
+
+async def test_bytechef_sends_files(bench, service):
+    bodies = {"FORM_DATA": {"n": 7, "doc": "${file}"}, "BINARY": "${file}"}
+    sends = (
+        task("send", "httpClient/v1/post", uri=f"{service.url}/200", body={"bodyContentType": kind, "bodyContent": it})
+        for kind, it in bodies.items()
+    )
+    await bench.run(flow(*sends, inputs=["file"]), {"file": {"base64": "aGk=", "filename": "a.txt"}})
+    form, whole = (each["body"] for each in service.seen)
+    assert (parts_of(form), whole) == ([("n", "", "7"), ("doc", "a.txt", "hi")], "hi")
+
+
+def test_a_reply_that_is_read_as_text_is_reported(bench):
+    bench.bring(scenario(request(2, "https://example.com", parseResponse=False), put(3, "{{2.data}}")))
+    assert "the reply of `m2` is decoded" in bench.notes("differs")
+
+
+async def test_a_download_that_is_only_sent_on_keeps_its_bytes(bench, service):
+    download = module(2, "http:ActionGetFile", {"url": f"{service.url}/200"})
+    parts = [{"key": "doc", "fieldType": "file", "data": "{{2.data}}", "fileName": "a.json"}]
+    form = request(3, f"{service.url}/200", method="post", bodyType="multipart_form_data", formDataFields=parts)
+    await bench.run(scenario(download, form, request(4, f"{service.url}/200", method="put", data="{{2.data}}")))
+    served = json.dumps(service.seen[0])
+    assert (parts_of(service.seen[1]["body"]), service.seen[2]["body"]) == ([("doc", "a.json", served)], served)
+    assert "is decoded" not in bench.notes("differs")
 
 
 URL = "https://example.com/"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from mendflow.definition.expressions.runtime import as_text
@@ -47,6 +47,7 @@ class Code:
     constant: Json = VARIES
     may_be_missing: bool = False
     opposite: "Code | None" = None  # a tidier way to say `not` this
+    origin: tuple[object, ...] = field(default=(), repr=False, compare=False)  # its operator or filter, then operands
 
     def __post_init__(self) -> None:
         if len(self.text) > MOST_LENGTH - 100:
@@ -68,7 +69,7 @@ class Code:
 
     def pipe(self, name: str, *arguments: object, **keywords: object) -> "Code":
         text = f"{self.within(FILTER)} | {name}{_arguments(arguments, keywords)}"
-        return Code(text, FILTER, _RESULTS.get(name))
+        return Code(text, FILTER, _RESULTS.get(name), origin=(name, self, *arguments, *keywords.values()))
 
     def passes(self, test: str, *arguments: object) -> "Code":
         return Code(f"{self.within(FILTER)} is {test}{_arguments(arguments, {})}", COMPARISON, "bool")
@@ -78,7 +79,8 @@ class Code:
         left = self.within(binding + (binding == COMPARISON))
         right = code(other).within(binding + 1)
         opposite = Code(f"{left} {_OPPOSITES[symbol]} {right}", binding, "bool") if symbol in _OPPOSITES else None
-        return Code(f"{left} {symbol} {right}", binding, _KINDS.get(binding, "number"), opposite=opposite)
+        kind, origin = _KINDS.get(binding, "number"), (symbol, self, code(other))
+        return Code(f"{left} {symbol} {right}", binding, kind, opposite=opposite, origin=origin)
 
     def negated(self) -> "Code":
         opposite = self.opposite or Code(f"not {self.within(FILTER)}", NOT, "bool")
@@ -87,7 +89,14 @@ class Code:
     def choose(self, yes: object, no: object) -> "Code":
         first, second = code(yes), code(no)
         text = f"{first.within(SUM)} if {self.within(OR)} else {second.text}"
-        return Code(text, CHOICE, first.kind if first.kind == second.kind else None)
+        return Code(text, CHOICE, first.kind if first.kind == second.kind else None, origin=("if", self, first, second))
+
+    def unguarded(self) -> "Code":
+        """The value before it was made into text, or into empty text where it is missing."""
+        match self.origin:
+            case ("if_empty" | "string", Code() as subject):
+                return subject.unguarded()
+        return self
 
     def as_text(self) -> "Code":
         if self.constant is not VARIES:

@@ -11,8 +11,9 @@ from mendflow.definition.checks.names import RESERVED
 from mendflow.definition.expressions.syntax import LITERALS
 from mendflow.definition.placeholders import PREFIX
 from mendflow.definition.spelling import listed
-from mendflow.importers.code import VARIES, Code, Key, Text, code, pieces, text_of
+from mendflow.importers.code import Code, Key, code, text_of
 from mendflow.importers.credentials import Credentials, masked
+from mendflow.importers.replies import Unparsed
 from mendflow.importers.report import Note, Part
 from mendflow.importers.source import Source
 from mendflow.values import Json
@@ -80,6 +81,8 @@ class Draft:
         self.preamble: list[Step] = []  # to go before all other steps
         self.settings: dict[str, str] = {}  # the `vars` that it reads, and what each is
         self.escaped: set[str] = set()  # the steps whose output may be text that is already escaped for JSON
+        self.assigned: dict[str, tuple[Json, int]] = {}  # by the expression that reads it, with its depth in loops
+        self.replies: dict[str, Unparsed] = {}  # by the expression that reads the body
         self.source = ""  # what is being converted
         self._notes: dict[str, tuple[Note, dict[str, None]]] = {}
         self._ids = dict.fromkeys((*RESERVED, *LITERALS, *_KEYWORDS), 1)
@@ -158,23 +161,25 @@ class Draft:
             workflow = found
         return {"call": workflow, "with": input}
 
-    def as_it_is(self, value: Json) -> Json:
-        """The other systems put values into a URL or a message as they are, where Mendflow would escape them."""
+    def assign(self, variable: Code, value: Json) -> None:
+        """Keeps what a `set` step gives, for a URL or a message that reads it."""
         if isinstance(value, dict):
-            return {key: self.as_it_is(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self.as_it_is, value))
-        if isinstance(value, str | Text):
-            return text_of(part if isinstance(part, str) else self.as_it_is(part) for part in pieces(value))
-        if not isinstance(value, Code) or value.constant is not VARIES:
-            return value
-        if not value.text.startswith("secrets.") and not value.text.endswith("| urlencode"):
-            self.differs("as before, values go into a URL or a message unescaped; remove `| safe` from outside data")
-        return value.pipe("safe").of_kind(value.kind)
+            for key, item in value.items():
+                self.assign(variable.at(key), item)
+        elif not isinstance(value, list):
+            self.assigned[variable.text] = (value, len(self.loops))
 
-    def url(self, value: Json) -> Json:
-        """A value that is the whole URL is never escaped."""
-        return self.as_it_is(value) if isinstance(value, str | Text) and len(list(pieces(value))) > 1 else value
+    def uploaded(self, data: Code) -> None:
+        """Records that a value is sent on as a file."""
+        if reply := self.replies.get(data.text):
+            reply.uploads += 1
+
+    def settle_replies(self) -> None:
+        """To be called once every read of a reply is known."""
+        for reply in self.replies.values():
+            if difference := reply.settle():
+                with self.converting(reply.source):
+                    self.differs(difference)
 
     def execution(self) -> Code:
         """Names this run. A redrive has a run id of its own, but keeps what `uuid()` gave."""

@@ -77,6 +77,7 @@ def _convert(document: Document, file: str, id: str, callable: Collection[str]) 
     source = Source(credentials.take_out(document), file, document)
     try:
         workflow, draft = format.convert(source, lambda: Draft(id, credentials, callable))
+        draft.settle_replies()
         text = to_yaml(workflow, draft, f"Imported from {format.title}.")
     except Unconvertible as reason:
         raise Refused(Finding(f"a value in it cannot be converted: {reason}", file)) from None

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from mendflow.importers import escaping
 from mendflow.importers.bytechef import formulas
 from mendflow.importers.code import Code, Unconvertible, code, text_of
 from mendflow.importers.draft import Draft, Reader, Step, accepted, filled, reader, seconds
+from mendflow.importers.replies import Unparsed
 from mendflow.importers.source import Source
 from mendflow.values import Json
 
@@ -54,8 +56,10 @@ def _http(it: Component) -> Step:
     if media and isinstance(headers, dict) and "content-type" not in map(str.lower, headers):
         headers["Content-Type"] = media
     if (reply := given.text("responseType", "responseFormat").upper()) in ("XML", "BINARY") or given.get("proxy"):
-        raise Unconvertible("`http` has no proxy, and gives neither parsed XML nor a stored file")
+        raise Unconvertible("`http` has no proxy parameter, and gives neither parsed XML nor a stored file")
     body = it.output.at("body").as_text() if reply == "TEXT" else it.output.at("body")
+    if reply == "TEXT":
+        it.draft.replies[body.text] = Unparsed(it.draft.source, it.output.text, {}, reads=1)
     full = reader(it.output, {"statusCode": it.output.at("status"), "body": body})
     it.read = full if given.flag("fullResponse") else reader(body)
     given.get("responseContentType", "timeout")
@@ -68,7 +72,7 @@ def _http(it: Component) -> Step:
         )
     parameters = {
         "method": None if it.operation == "get" else it.operation.upper(),
-        "url": it.draft.url(_needed(it, "uri")),
+        "url": escaping.url(_needed(it, "uri"), it.draft),
         "query": it.value("queryParameters"),
         "headers": headers,
         "accept": accepted(redirects=not follows, errors=given.flag("ignoreResponseCode")),
@@ -88,8 +92,13 @@ def _content(it: Component, body: Source) -> tuple[dict[str, Json], Json]:
         return {}, None
     if kind in ("JSON", "FORM_URL_ENCODED"):
         return {"json" if kind == "JSON" else "form": {} if content is None else content}, None
+    if kind in ("FORM_DATA", "BINARY"):
+        it.draft.differs("a file in its body must be a file value, with `base64`, not a ByteChef file entry")
+        if kind == "BINARY":
+            return {"body": content}, body.get("bodyContentMimeType")
+        return {"multipart": {} if content is None else content}, None
     if kind != "RAW":
-        raise Unconvertible(f"a body of the type {kind} is not converted; write it under `body` or `multipart`")
+        raise Unconvertible(f"a body of the type {kind} is not converted; write it under `body`")
     return {"body": content.as_text() if isinstance(content, Code) else content}, body.get("bodyContentMimeType")
 
 
@@ -124,7 +133,7 @@ def _email(it: Component) -> Step:
 def _slack(it: Component) -> Step:
     if it.parameters.get("post_at"):
         raise Unconvertible("`slack` cannot schedule a message")
-    fields = {"channel": _needed(it, "channel"), "text": it.draft.as_it_is(it.value("text"))}
+    fields = {"channel": _needed(it, "channel"), "text": escaping.markup(it.value("text"), it.draft)}
     return it.message("slack", {"token": it.token("SLACK_TOKEN", "Slack"), **fields})
 
 

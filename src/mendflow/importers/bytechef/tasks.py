@@ -96,6 +96,8 @@ class Tasks:
         if kind == components.RESPONSE and (self.draft.loops or self._in_finalize):
             raise Unconvertible("a step inside a loop or `finalize` cannot give the workflow's `output`")
         step |= components.CONVERTERS[kind](it)
+        if "set" in step:
+            self.draft.assign(it.output, step["set"])
         self.draft.names[name] = it.read or reader(it.output)
         if kind == components.RESPONSE:
             self.responses.append(step["id"])

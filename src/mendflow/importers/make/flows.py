@@ -121,6 +121,8 @@ class Flows:
         _track_escaping(steps, it)
         own = next(step for step in steps if step["id"] == it.id)
         own |= {"name": _label(source), "on_error": self.handlers.convert(it)}
+        if "set" in own and not own["on_error"]:  # a handler could give another value
+            draft.assign(Code(it.id), own["set"])
         draft.account(source, f"the step `{it.id}`" + ", a placeholder" * ("placeholder:" in own.get("action", "")))
         source.get("id", "version", "metadata", "filter")
         if it.gives_many:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from mendflow.importers import escaping
 from mendflow.importers.code import Code, Key, Text, Unconvertible
 from mendflow.importers.draft import Reader, Step, accepted, filled, reader
+from mendflow.importers.make import mappings
 from mendflow.importers.make.json_text import as_json
-from mendflow.importers.make.modules import Module
+from mendflow.importers.make.modules import Module, file_of
+from mendflow.importers.replies import Unparsed
 from mendflow.values import Json
 
 MODULES = re.compile(r"http:(ActionSendData(BasicAuth|APIKeyAuth|OAuth)?|MakeA?Request|ActionGetFile)")
@@ -17,7 +20,7 @@ def convert(it: Module) -> Step:
     """The `http` step for a request."""
     mapper, settings = it.mapper, it.settings
     if mapper.flag("useMtls") or mapper.get("ca") or settings.get("tlsType") or settings.get("proxyKeychain"):
-        raise Unconvertible("`http` has no proxy and no certificates of its own")
+        raise Unconvertible("its proxy or certificates are not converted; see `tls` and the proxy settings of `http`")
     if not mapper.flag("rejectUnauthorized", True):
         raise Unconvertible("`http` always verifies the server's certificate")
     headers = it.pairs("headers")
@@ -31,7 +34,7 @@ def convert(it: Module) -> Step:
     follows &= mapper.flag("followAllRedirects", True) or method in ("get", "GET", "head", "HEAD")
     parameters = {
         "method": None if method in ("get", "GET") else method.upper() if isinstance(method, str) else method,
-        "url": it.draft.url(it.text("url")),
+        "url": escaping.url(it.text("url"), it.draft),
         "query": it.pairs("qs", "queryParameters"),
         "headers": headers,
         "auth": _auth(it),
@@ -42,15 +45,17 @@ def convert(it: Module) -> Step:
     limits = {"timeout": f"{timeout}s"} if (timeout := mapper.whole("timeout")) else {}
     mapper.get(*_TRANSPORT), settings.get(*_TRANSPORT)
     it.rename({"data": "body", "statusCode": "status"})
-    is_parsed = mapper.flag("parseResponse")
-    it.bundle = lambda output: _reply(it, output, is_parsed)
-    return {"action": "http", "with": filled(parameters) | content} | limits
+    given = filled(parameters) | content
+    unparsed = None if mapper.flag("parseResponse") else Unparsed(it.draft.source, it.id, given)
+    it.bundle = lambda output: _reply(it, output, unparsed)
+    return {"action": "http", "with": given} | limits
 
 
-def _reply(it: Module, output: Code, is_parsed: bool) -> Reader:
+def _reply(it: Module, output: Code, unparsed: Unparsed | None) -> Reader:
     body, headers = output.at("body"), output.at("headers")
-    if not is_parsed:  # a file stays one
+    if unparsed:  # a file stays one
         body = body.at("base64").passes("defined").choose(body, body.pipe("if_empty").as_text())
+        it.draft.replies[body.text] = unparsed
     if "ActionSendData" in it.name or it.name.endswith("GetFile"):  # these give a list of names and values
         headers = headers.pipe("if_empty", {}).pipe("items").pipe("map", "zip", ["name", "value"])
         headers = headers.pipe("map", "map", "reverse").pipe("map", "from_items")
@@ -59,6 +64,8 @@ def _reply(it: Module, output: Code, is_parsed: bool) -> Reader:
     def read(keys: Sequence[Key]) -> Code:
         if keys and keys[0] in ("fileName", "fileSize", "cookieHeaders"):
             return it.draft.stand_in(str(keys[0]), {"reply": output}, f"a reply has no `{keys[0]}` here")
+        if keys and keys[0] == "data" and unparsed:
+            unparsed.reads += 1
         return fields(keys)
 
     return read
@@ -80,9 +87,10 @@ def _auth(it: Module) -> Json:
 
 def _content(it: Module) -> tuple[dict[str, Json], Json]:
     kind, media = it.mapper.text("bodyType"), it.mapper.text("contentType")
-    if "multipart" in kind + media or it.mapper.text("inputMethod") == "dataStructure":
-        if (structure := it.value("dataStructureBodyContent")) is None:
-            raise Unconvertible("a multipart body is not converted; write it under `multipart` of `http`")
+    if "multipart" in kind or media == "multipart":
+        return {"multipart": _parts(it)}, None
+    if it.mapper.text("inputMethod") == "dataStructure":
+        structure = it.needed("dataStructureBodyContent")
         it.settings.get("bodyDataStructure"), it.mapper.get("bodyDataStructure")
         return {"json": structure}, None
     if form := it.pairs("formFields", "urlEncodedBodyContent"):
@@ -98,4 +106,26 @@ def _content(it: Module) -> tuple[dict[str, Json], Json]:
     escaped = it.draft.escaped.intersection(re.findall(r"\w+", repr(body) if isinstance(body, Text) else ""))
     if content_type == "application/json" and not escaped and (value := as_json(body)) is not None:
         return {"json": value}, None
+    if isinstance(body, Text) and content_type == "application/x-www-form-urlencoded":
+        return {"body": escaping.form(body, it.draft)}, content_type
+    match body:
+        case Text((Code() as lone,)) if (whole := lone.unguarded()).kind is None:  # it may be a file
+            it.draft.uploaded(whole)
+            return {"body": whole.at("base64").passes("defined").choose(whole, lone)}, content_type
     return {"body": body}, content_type
+
+
+def _parts(it: Module) -> dict[str, list[Json]]:
+    parts: dict[str, list[Json]] = {}
+    key = "formDataFields" if "formDataFields" in it.mapper.value else "multipartBodyContent"
+    if isinstance(it.mapper.get(key), str):
+        raise Unconvertible("the parts of its body are computed")
+    for part in it.mapper.children(key):
+        if "{{" in (name := part.text("key", "name")):
+            raise Unconvertible("the name of a part of its body is computed")
+        is_file = part.text("fieldType", "multipartFieldType") == "file" or "data" in part.value
+        value = file_of(it, part) if is_file else mappings.as_text(part.get("value", default=""), it.draft)
+        if rest := part.rest():
+            raise Unconvertible(f"a part of a body has no `{next(iter(rest))}` here")
+        parts.setdefault(name, []).append(value)
+    return parts

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from mendflow.importers import escaping
 from mendflow.importers.code import Code, Text, Unconvertible, code
 from mendflow.importers.draft import Draft, Reader, Step, filled, reader, seconds
 from mendflow.importers.make import functions, mappings
@@ -73,7 +74,7 @@ class Module:
 def file_of(it: Module, entry: Source) -> Json:
     """An attachment or an upload. Make takes bytes or text as its data."""
     data, name = code(mappings.convert(entry.get("data"), it.draft)), entry.get("fileName", "filename", default="")
-    entry.get("key", "fieldType")
+    it.draft.uploaded(data)
     if rest := entry.rest():
         raise Unconvertible(f"a file has no `{next(iter(rest))}` here")
     return {
@@ -151,8 +152,8 @@ def _slack(it: Module) -> Step:
     parameters = {
         "token": it.connection("SLACK_TOKEN", "a bot token for its Slack connection"),
         "channel": it.needed("channel"),
-        "text": it.draft.as_it_is(it.text("text")),
-        "blocks": it.draft.as_it_is(parsed.get("blocks") if isinstance(parsed, dict) else parsed),
+        "text": escaping.markup(it.text("text"), it.draft),
+        "blocks": escaping.markup(parsed.get("blocks") if isinstance(parsed, dict) else parsed, it.draft, "blocks"),
         **{key: it.text(key) for key in ("thread_ts", "username", "icon_emoji", "icon_url")},
         **{key: it.value(key) for key in ("mrkdwn", "reply_broadcast", "unfurl_links", "unfurl_media")},
     }
@@ -168,7 +169,7 @@ def _telegram(it: Module) -> Step:
     parameters = {
         "token": it.connection("TELEGRAM_TOKEN", "the bot token of its Telegram connection"),
         "chat_id": it.needed("chatId"),
-        "text": it.draft.as_it_is(it.text("text")) if mode else it.text("text"),
+        "text": escaping.markup(it.text("text"), it.draft, is_html=mode == "HTML") if mode else it.text("text"),
         "parse_mode": mode,
         "disable_notification": it.value("disableNotification") or None,
         "link_preview_options": (it.mapper.flag("disableWebPagePreview") and {"is_disabled": True}) or None,
