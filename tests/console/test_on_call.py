@@ -77,7 +77,7 @@ def test_an_action_in_doubt_is_not_redriven_until_someone_says_what_happened(sit
     press(page, "Settle…")
     expect(page.get_by_role("button", name="Redrive", exact=True)).to_be_disabled()
     page.get_by_label("It did not happen").check()
-    expect(page.get_by_role("group", name="Repeated").get_by_role("listitem")).to_have_text(["charge"])
+    expect(page.get_by_role("group", name="Run", exact=True).get_by_role("listitem")).to_have_text(["charge", "ship"])
     page.get_by_label("It happened").check()
     page.get_by_role("textbox", name="Output").fill('{"id": "from the bank"}')
     press(page, "Redrive")

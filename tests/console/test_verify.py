@@ -31,7 +31,11 @@ PAIR = """
 
 @pytest.fixture(scope="module")
 def site(serve):
-    workflows = {"verified": VERIFIED, "pair": PAIR, "edited": "steps:\n  - steps:charge\n"}
+    workflows = {
+        "verified": VERIFIED,
+        "pair": PAIR,
+        "edited": "steps:\n  - action: steps:charge\n    with: {order: a}\n",
+    }
     return serve(FILES | {"bank.py": STEPS} | {f"workflows/{id}.yaml": text for id, text in workflows.items()})
 
 

@@ -83,6 +83,25 @@ async def test_pills_are_the_names_in_scope_with_the_fields_of_a_recent_run(site
     assert await pills(site, ROUTED, "steps", 0, "name") == set()
 
 
+@pytest.mark.parametrize(("verify", "inside"), [("[{set: 1}]", ()), ("{after: 1m, steps: [{set: 1}]}", ("steps",))])
+async def test_a_verify_has_a_lane_fates_and_pills_in_both_its_forms(site, verify, inside):
+    text = f"steps:\n- {{id: first, set: 1}}\n- {{id: note, action: log, with: {{message: hi}}, verify: {verify}}}\n"
+    sketch, at = await ask(site, text=text), ["steps", 1, "verify"]
+    (lane,) = sketch["diagram"]["steps"][1]["asides"]
+    assert (lane["role"], lane["pointer"], lane["steps_pointer"]) == ("verify", at, [*at, *inside])
+    assert at in [fate["takers"][0]["pointer"] for fate in sketch["fates"]["note"]]
+    offered = await pills(site, text, *at, *inside, 0, "set")
+    assert {"{{ error.idempotency_key }}", "{{ first }}"} <= offered
+    assert "{{ note }}" not in offered
+
+
+@pytest.mark.parametrize(
+    "verify", ["[]", "{}", "5", "{steps: []}", "{after: soon, steps: [log]}", "{steps: 5}", "[http]"]
+)
+async def test_a_half_written_verify_gives_findings(site, verify):
+    assert (await ask(site, text=f"steps: [{{action: log, with: {{message: hi}}, verify: {verify}}}]"))["findings"]
+
+
 async def test_an_error_workflow_has_a_pill_for_every_field_that_it_really_gets(serve):
     site = await serve({"mendflow.yaml": "name: shop\nerror_workflow: alert\n"})
     text = "triggers: [{id: failure, error: {}}]\nsteps: [{set: 1}]\n"

@@ -2,7 +2,9 @@ import itertools
 
 import pytest
 from definition.support import project
+from jsonschema import Draft202012Validator
 
+from mendflow.definition.schema import json_schema
 from mendflow.explain import explain
 from mendflow.explain.loading import load
 from mendflow.explain.mermaid import diagram
@@ -44,6 +46,12 @@ def test_each_answer_of_verify_goes_where_explain_says(form, idempotent):
             assert [call.name for call in played.calls].count("charge") == path.attempts
             assert (played.run.status, undone(played)) == (taker.status, taker.undoes)
             assert bool(played.incidents[0].in_doubt) == taker.in_doubt
+
+
+def test_the_schema_has_both_forms():
+    schema = Draft202012Validator(json_schema())
+    written = (*FORMS.values(), {"after": "1m"}, {"steps": ["a:find"], "aftr": 1}, [{"sett": 1}])
+    assert [schema.is_valid({"steps": [POST | {"verify": each}]}) for each in written] == [True] * 2 + [False] * 3
 
 
 def test_explain_has_the_steps_and_the_time_of_a_verify():
