@@ -58,12 +58,13 @@ async def service():
             "auth": request.headers.get("Authorization"),
         }
         site.seen.append(seen)
+        site.types.append(request.headers.get("Content-Type"))
         site.targets.append(request.raw_path)
         return web.json_response(seen, status=int(request.match_info["status"]), headers={"Location": "/200"})
 
     app = web.Application()
     app.router.add_route("*", "/{status}{rest:.*}", answer)
-    site = type("Service", (), {"seen": [], "targets": []})
+    site = type("Service", (), {"seen": [], "targets": [], "types": []})
     runner = web.AppRunner(app)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()

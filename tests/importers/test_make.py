@@ -259,6 +259,7 @@ def test_settings_and_messengers_are_kept(bench):
         {"url": "https://example.com/a?api_key=hunter22hunter22&b=1"},
         {"url": "https://me:hunter22hunter22@example.com/"},
         {"url": "https://hooks.slack.com/services/T1/B2/hunter22hunter22"},
+        {"url": "https://maker.ifttt.com/trigger/a_b/with/key/hunter22hunter22"},
         {"headers": [{"name": "X-Api-Key", "value": "hunter22hunter22"}]},
         {"authUser": "me", "authPass": "hunter22hunter22"},
         {"contentType": "application/json", "data": '{"client_secret": "hunter22hunter22", "a": "{{1.a}}"}'},

@@ -132,6 +132,7 @@ async def test_text_that_the_scenario_escaped_is_not_escaped_again(bench, servic
     send = request(4, f"{service.url}/200", method="post", contentType="application/json", data='{"a": "{{3.v}}"}')
     await bench.run(scenario(put(2, '{{replace(1.a; newline; "\\n")}}'), put(3, "{{2.v}}"), send), {"a": "x\ny"})
     assert json.loads(service.seen[0]["body"]) == {"a": "x\ny"}
+    assert "its JSON `body` takes values unescaped" in bench.notes("differs")
 
 
 async def test_mapped_markup_reaches_slack(bench, service, monkeypatch):
@@ -196,6 +197,12 @@ async def test_a_file_and_a_text_are_attached(bench, letters):
     await bench.run(scenario(module(2, "email:ActionSendEmail", mail)), {"file": {"base64": "AP8="}, "name": "Ada"})
     attached = [(each.get_filename(), each.get_payload(decode=True)) for each in letters[0].iter_attachments()]
     assert attached == [("a.bin", b"\x00\xff"), ("Ada.txt", b"Hi Ada")]
+
+
+async def test_a_post_without_a_body_has_only_the_type_that_it_was_given(bench, service):
+    send = {"url": f"{service.url}/200", "method": "post", "contentType": "application/json"}
+    await bench.run(scenario(request(2, **send), request(3, **send, bodyType="raw")))
+    assert service.types == [None, "application/json"]
 
 
 def parts_of(body):

@@ -174,6 +174,7 @@ def _session(unguarded: bool) -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=30),
         headers={"User-Agent": "mendflow", "Accept-Encoding": "gzip, deflate"},
+        skip_auto_headers=["Content-Type"],  # aiohttp would give a POST without a body a type, which servers refuse
         auto_decompress=False,  # aiohttp takes a gzip stream that is cut off for a whole one
         max_line_size=65_536,
         max_field_size=65_536,

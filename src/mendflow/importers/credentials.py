@@ -22,6 +22,7 @@ _IN_TEXT = re.compile(
     | (?<!page)(?<!page_)(?:{_WORDS})\\?["']\s*:\s*\\?["'](?:Bearer\ )?+(?P<field>[^"'\\{{}}]{{4,}}+)(?=\\?["'])
     | \bBearer\ (?P<bearer>[\w.~+/=-]{{16,}}+)
     | (?:hooks\.slack\.com/(?:services|triggers|workflows)|discord(?:app)?\.com/api/webhooks
+        |maker\.ifttt\.com/trigger/[\w-]{{1,100}}+(?:/json)?/with/key
         |hooks\.zapier\.com/hooks|hook\.(?:\w{{1,10}}\.)?(?:make|integromat)\.com)/(?P<hook>[\w/-]{{12,}}+)
     | (?-i:(?:(?<![\w-])|(?<=/bot))(?P<token>
         xox[a-z]-[\w-]{{10,}}+ | (?:sk|pk|rk)[-_](?=[\w-]{{0,60}}\d)[\w-]{{20,}}+ | gh[pousr]_\w{{30,}}+

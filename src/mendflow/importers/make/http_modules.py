@@ -102,7 +102,7 @@ def _content(it: Module) -> tuple[dict[str, Json], Json]:
         media, media
     )
     if not (body := it.text(*keys)):
-        return {}, None
+        return {}, content_type if kind == "raw" else None
     escaped = it.draft.escaped.intersection(re.findall(r"\w+", repr(body) if isinstance(body, Text) else ""))
     if content_type == "application/json" and not escaped and (value := as_json(body)) is not None:
         return {"json": value}, None
@@ -112,6 +112,11 @@ def _content(it: Module) -> tuple[dict[str, Json], Json]:
         case Text((Code() as lone,)) if (whole := lone.unguarded()).kind is None:  # it may be a file
             it.draft.uploaded(whole)
             return {"body": whole.at("base64").passes("defined").choose(whole, lone)}, content_type
+        case Text() if content_type == "application/json":
+            it.draft.differs(
+                "its JSON `body` takes values unescaped, so data can add fields; if they come from outside, "
+                "write the body as a map under `json`"
+            )
     return {"body": body}, content_type
 
 
