@@ -1,4 +1,5 @@
 import pytest
+import yaml
 from console.shop import FILES, choose, effects, expect_status, press
 from console.test_editor import button, card, field, save
 from playwright.sync_api import expect
@@ -6,7 +7,7 @@ from playwright.sync_api import expect
 STEPS = """
     from pathlib import Path
 
-    def find(order):
+    def find(order=""):
         if not (Path(__file__).parent / f"{order} can be found").exists():
             raise ValueError("The bank is closed")
         return {"id": "found"}
@@ -114,6 +115,8 @@ def test_a_verify_is_added_given_a_wait_and_deleted_in_the_editor(site, browser)
     page.locator('[data-pointer="steps/0/verify"]').click()
     field(page, "after").fill("30s")
     expect(page.locator('[data-pointer="steps/0/verify"]')).to_contain_text("after 30s")
+    save(page)
+    assert yaml.safe_load(file.read_text())["steps"][0]["verify"]["after"] == "30s"
     add("steps:note")
     command("find", "Delete")
     expect(card(page, "find")).to_have_count(0)

@@ -50,7 +50,9 @@ export function progressOf(run: Run): Progress {
   const open = run.incidents.filter((incident) => !incident.closed_at && incident.run === run.id);
   const doubts = new Set(open.flatMap((incident) => incident.in_doubt));
   const handled = new Set(
-    run.errors.filter(({ directive }) => !["late", "finalize", "verify"].includes(directive)).map(({ path }) => path),
+    run.errors
+      .filter(({ directive }) => !["late", "finalize", "verify"].includes(directive ?? ""))
+      .map(({ path }) => path),
   );
   const began = Date.parse(run.started_at);
   const seen = new Map<string, number>();
