@@ -13,6 +13,7 @@ class Context:
 
     __slots__ = (
         "_identity",
+        "_secrets",
         "attempt",
         "cancelled",
         "in_thread",
@@ -42,6 +43,7 @@ class Context:
         self.logs: list[dict[str, Json]] = []  # {at, level, message} each
         self.on_heartbeat: Callable[[Json], None] | None = None
         self._identity = identity
+        self._secrets: list[str] = []  # what its `SecretStr` arguments hold
 
     @property
     def idempotency_key(self) -> str:

@@ -1,7 +1,7 @@
 """What can go wrong: in a step (`StepError`, `Failure`) or in a request (`Refused`)."""
 
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Literal, Self
@@ -91,6 +91,11 @@ class Failure(msgspec.Struct, omit_defaults=True):
 
     def but(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
+
+    def masked(self, mask: Callable[[Json], Json]) -> Self:
+        """This failure and its causes, with `mask` applied to all that may hold the user's data."""
+        cause = self.cause and self.cause.masked(mask)
+        return self.but(message=mask(self.message), details=mask(self.details), stack=mask(self.stack), cause=cause)
 
     def after(self, first: "Failure") -> Self:
         """This failure with `first` as its cause, and its own causes kept behind that."""

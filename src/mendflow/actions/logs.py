@@ -6,6 +6,7 @@ import traceback
 from functools import cache
 from weakref import WeakSet
 
+from mendflow.actions import given_secrets
 from mendflow.attempt import Context, current
 from mendflow.secrets import Vault
 from mendflow.values import iso
@@ -46,7 +47,7 @@ def _wrap_loggers() -> None:
         context = current.get(None)
         if context is None:
             return call_handlers(self, record)
-        text = _masked(record)
+        text = _masked(record, context)
         if record.levelno >= logging.INFO:
             keep(context, record.levelname.lower(), text)
         if is_enabled(self, record.levelno) and self.hasHandlers():
@@ -63,7 +64,7 @@ def _has_no_level(logger: logging.Logger) -> bool:
     return logger.parent is None or (not logger.level and _has_no_level(logger.parent))
 
 
-def _masked(record: logging.LogRecord) -> str:
+def _masked(record: logging.LogRecord, context: Context) -> str:
     try:
         text = record.getMessage()
     except Exception as error:  # as with any handler, a mistake in a log call does not fail the caller
@@ -72,4 +73,4 @@ def _masked(record: logging.LogRecord) -> str:
         text += "\n" + "".join(traceback.format_exception(record.exc_info[1])).rstrip()
     for vault in list(_vaults):
         text = vault.mask_text(text)
-    return text
+    return masker.hide_secrets(text) if (masker := given_secrets.masker(context)) else text

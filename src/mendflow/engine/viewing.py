@@ -47,14 +47,7 @@ def run_url(core: Core, id: str) -> str | None:
 
 def masked(core: Core, failure: Failure) -> Failure:
     masker = core.vault.for_showing()
-    return _masked(masker.mask, failure) if masker.sensitive(encode(failure)) else failure
-
-
-def _masked(mask: Callable[[Json], Json], failure: Failure) -> Failure:
-    cause = failure.cause and _masked(mask, failure.cause)
-    return failure.but(
-        message=mask(failure.message), details=mask(failure.details), stack=mask(failure.stack), cause=cause
-    )
+    return failure.masked(masker.mask) if masker.sensitive(encode(failure)) else failure
 
 
 def failure(core: Core, db: Db, packed: bytes | None, run: str | None = None, workflow: str = "") -> Failure | None:

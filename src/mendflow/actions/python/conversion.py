@@ -18,6 +18,7 @@ from uuid import UUID
 
 import msgspec
 
+from mendflow.actions import given_secrets
 from mendflow.actions.python import annotations
 from mendflow.actions.python.annotations import class_of, field_types, is_typed_dict, item_types
 from mendflow.files import file_bytes, is_file
@@ -116,7 +117,9 @@ class Converter:
         if issubclass(cls, BYTES):
             return _made(cls, _made(file_bytes, value))
         if is_secret(cls):
-            return self._secret(value)
+            secret = self._secret(value)
+            given_secrets.note(secret.get_secret_value())
+            return secret
         if issubclass(cls, Enum) and (members := [each for each in cls if json_form(each) == value]):
             return members[0]
         if self._fields is not None:

@@ -8,6 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from mendflow.actions import given_secrets
 from mendflow.actions.failures import suggestion
 from mendflow.actions.python.arguments import Signature
 from mendflow.actions.python.exits import contain_exits
@@ -26,6 +27,14 @@ class Function:
         self.names = self.signature.names
 
     async def perform(self, params: Json, context: Context) -> object:
+        try:
+            return await self._result(params, context)
+        except Failed as error:
+            if (masker := given_secrets.masker(context)) is None:
+                raise
+            raise Failed(error.failure.masked(masker.without_secrets)) from None
+
+    async def _result(self, params: Json, context: Context) -> object:
         arguments = self.signature.bind(params)
         if not self._is_async:
             context.in_thread = True
