@@ -104,3 +104,10 @@ async def test_a_functions_secret_is_masked(start):
     site = await start([{"set": {"password": {"$secret": "pw"}}, "id": "a"}, {"set": ["{{ a }}", "is {{ a }}"]}])
     whole, text = await answer(site)
     assert whole == {"password": {"$secret": "***"}} and "pw" not in text
+
+
+async def test_an_updates_reply_is_an_answer(start):
+    site = await start([{"wait_for": "order", "steps": [echo("{{ message }}")]}])
+    run = await site.client.start("main", {})
+    reply = await site.client.update(run.id, "order", ORDER | {"note": "a canary-long b"})
+    assert reply.output == ORDER | {"note": "a *** b"}

@@ -3,7 +3,7 @@
 import msgspec
 
 from mendflow import views
-from mendflow.engine import confidential, viewing
+from mendflow.engine import answers, confidential, viewing
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.rows import stored_form
 from mendflow.errors import Failure, Refused
@@ -46,20 +46,26 @@ async def update(core: Core, id: str, name: str, body: Json, actor: str) -> view
     message, row = await send(core, id, name, body, actor)
     core.dispatcher.follow(row.family)
 
-    def answered(db: Db) -> tuple[Json, Failure | None] | None:
-        reply, holder = messages.reply(db, message)
-        if reply is not None:
-            return msgspec.convert(core.unpacker(db).unpack(reply), tuple[Json, Failure | None])
-        run = core.run(db, holder)
-        if run.ended_at is None:
-            return None
-        return None, Failure("WorkflowError", f"The run ended as {run.status} before it answered")
+    def answered(db: Db) -> tuple[RunRow, bytes | None] | None:
+        reply, run = messages.reply(db, message)
+        holder = core.run(db, run)
+        return None if reply is None and holder.ended_at is None else (holder, reply)
 
-    output, cause = await core.watchers.until((message, row.id), answered)
+    holder, reply = await core.watchers.until((message, row.id), answered)
+
+    def read(db: Db) -> tuple[Json, Failure | None]:
+        if reply is None:
+            return None, Failure("WorkflowError", f"The run ended as {holder.status} before it answered")
+        (output, cause), held = answers.unpack(core, db, reply)
+        if cause is None:
+            return answers.masked(core, db, holder, output, held), None
+        return None, msgspec.convert(cause, Failure).masked(core.vault.for_showing(held or ()).mask)
+
+    output, cause = await answers.reading(core, holder.id, read)
     if core.is_confidential(row.id, row.workflow):
         output, cause = None, cause and confidential.failure(cause)
     if cause is None:
-        return views.Reply(output=core.vault.mask(output))
+        return views.Reply(output=output)
     await core.transact(lambda tx: messages.withdraw(tx.db, message))  # or a redrive would still get it
     error = Failure("WorkflowUpdateFailedError", f"The update {name!r} was rejected: {cause.message}", cause=cause)
     return views.Reply(error=viewing.error(viewing.masked(core, error)))
