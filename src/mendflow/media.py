@@ -36,9 +36,12 @@ def own_charset(data: bytes) -> str:
 
 def text_of(data: bytes, charset: str) -> str:
     """Raises `ValueError` if the bytes are not text in that charset, and `LookupError` if it is none."""
-    if codecs.lookup(charset).name == "iso8859-1":
+    codec = codecs.lookup(charset).name
+    if data.startswith(codecs.BOM_UTF8):
+        charset = "utf-8"  # as in a browser, the mark outranks the label
+    elif codec == "iso8859-1":
         charset = "cp1252"  # on the web the one label means the other, which has € and curly quotes for control codes
-    text = data.removeprefix(codecs.BOM_UTF8).decode(charset).removeprefix("\ufeff")
+    text = data.decode(charset).removeprefix("\ufeff")
     if "\0" in text[:2]:  # as UTF-16 has, when it is read as UTF-8
         raise ValueError("no text starts with a NUL")
     return text

@@ -36,7 +36,6 @@ async def test_a_given_header_replaces_the_implied_one_in_any_case(project, serv
     ("content", "media", "expected"),
     [
         (b"\xef\xbb\xbf[123456789012345678901234567890]", "application/problem+json", [123456789012345678901234567890]),
-        (b"{oops", "application/json", "{oops"),
         (b"007", "text/plain", "007"),
         (b"Z\xfcrich", "text/plain; charset=latin-1", "Zürich"),
         (b"plain", "text/plain; charset=nonsense", "plain"),

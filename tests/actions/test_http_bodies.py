@@ -79,6 +79,7 @@ async def test_what_is_not_text_is_a_file(fetch, content, media):
     [
         ("€ “5”".encode("cp1252"), "text/plain; charset=ISO-8859-1", "€ “5”"),
         ("\ufeffMüller".encode("utf-16-le"), 'text/csv; charset="UTF-16LE"', "Müller"),
+        ("\ufeffMüller".encode(), "text/csv; charset=ISO-8859-1", "Müller"),
         ("Müller".encode(), "application/octet-stream", "Müller"),
         ("Müller".encode(), "text/plain; charset=hex", "Müller"),
         ('["Müller"]'.encode("latin-1"), "application/json; charset=latin-1", ["Müller"]),
@@ -94,8 +95,23 @@ async def test_text_is_read_in_its_charset(fetch, content, media, expected):
     assert await fetch(content, media) == expected
 
 
-async def test_the_log_says_why_a_body_is_not_what_its_type_says(project, fetch):
-    assert await fetch(b'{"total": NaN}', "application/json") == '{"total": NaN}'
+@pytest.mark.parametrize("content", ['{"rows": [1, 2,', '{"total": NaN}', "<html>Sign in</html>", "[1e400]"])
+async def test_a_success_whose_json_is_broken_is_an_error(project, service, fetch, content):
+    url = service.on("/", {"body": content.encode(), "headers": {"Content-Type": "application/json"}})
+    failure = await project.failure("http", {"url": url})
+    assert (failure.type, failure.retryable, failure.outcome_unknown) == ("ServiceError", True, True)
+    assert "not valid JSON" in failure.message and failure.details["body"] == content
+    file = await fetch(content.encode(), "application/json", charset="binary")
+    assert file == to_file(content.encode(), None, "application/json")
+
+
+async def test_blank_json_is_an_empty_reply(fetch):
+    assert await fetch(b" \n", "application/json") is None
+
+
+async def test_the_log_says_why_a_body_is_not_what_its_type_says(project, service, fetch):
+    url = service.on("/", {"status": 404, "body": b"Not found", "headers": {"Content-Type": "application/json"}})
+    assert (await project.start("http", {"url": url, "accept": [404]}))["body"] == "Not found"
     assert "not valid JSON" in project.context.logs[0]["message"]
     await fetch(b"M\xfcller", "text/csv")
     assert "`charset`" in project.context.logs[0]["message"]

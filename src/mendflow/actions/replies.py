@@ -44,6 +44,14 @@ class Reply:
     after_effect: bool = False  # an earlier request of this exchange was carried out, and redirected here
     mislabel: str | None = None  # once the body is read: why it is not what its type says
 
+    def output(self, charset: str | None) -> dict[str, Json]:
+        """Like `public`, but a success whose JSON is broken is an error, as later steps would misread its text."""
+        output = self.public(charset)
+        if self.mislabel and isinstance(output["body"], str) and 200 <= self.status < 300:
+            why = f"{self.mislabel}. To take the reply as it is, set `charset: binary`"
+            raise Failed(self.error(why, type="ServiceError").failure.but(outcome_unknown=True))
+        return output
+
     def public(self, charset: str | None = None) -> dict[str, Json]:
         """The reply as a step's output. `charset` replaces the one that it declares; `binary` asks for a file."""
         return {"status": self.status, "headers": self.headers, "body": self._body(charset)}
@@ -62,10 +70,12 @@ class Reply:
         if media.is_json(kind):
             with suppress(ValueError, RecursionError):
                 return decode(text)
+            if not text.strip():  # as some frameworks write an empty reply
+                return None
             try:
                 return decode(media.well_formed(text.encode()))
             except (ValueError, RecursionError) as error:
-                self.mislabel = f"The reply is {kind} but not valid JSON, so its body is text: {error}"
+                self.mislabel = f"The reply is {kind} but not valid JSON: {error}"
         return text
 
     def _text(self, kind: str, charset: str | None) -> str | None:

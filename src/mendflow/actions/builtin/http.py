@@ -82,10 +82,10 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
             raise Failed(reply.error("the first request may still be at work").failure.but(retryable=True))
         if not (200 <= reply.status < 300 or reply.status == 304 or reply.status in accepted):
             raise reply.error()
+        output = reply.output(params.charset)
     except Failed as error:
         sent = [part for part in _credentials(params, headers) if len(part) >= _SHORTEST_CREDENTIAL]
         raise without([*sent, *(token.value for token in tokens)], error) from None
-    output = reply.public(params.charset)
     if reply.mislabel:
         logs.keep(context, "warning", reply.mislabel)
     for token in tokens:
