@@ -10,6 +10,7 @@ from mendflow.actions.processes import Child, ending
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
 from mendflow.attempt import Context
+from mendflow.files import file_bytes, is_file, to_file
 from mendflow.secrets.ambient import PREFIX, credentials
 from mendflow.secrets.vault import OWN_CREDENTIALS
 from mendflow.values import Json
@@ -21,7 +22,7 @@ USED_AS_TEXT = ("command",)
 
 class Parameters(Fields):
     command: Annotated[list[str | int | float | bool], about("The program, then its arguments.")]
-    stdin: Annotated[Json, about("The program's input; anything but text is written as JSON.")] = None
+    stdin: Annotated[Json, about("The program's input; anything but text or a file is written as JSON.")] = None
     env: Annotated[dict[str, Json] | None, about("More environment variables; null removes one.")] = None
     cwd: Annotated[str, about("The working folder, from the project's.")] = "."
 
@@ -46,6 +47,8 @@ async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
     if len(stdout) + len(stderr) > limit:
         raise too_large(f"the output of {program}", len(stdout) + len(stderr), limit)
     streams = {"stdout": stdout.decode(errors="replace"), "stderr": stderr.decode(errors="replace")}
+    if code == 0 and streams["stdout"].encode() != stdout:  # later steps work with it, so no byte may be replaced
+        return streams | {"stdout": to_file(stdout), "code": code}
     return outcome(str(program), code, streams, toolkit)
 
 
@@ -68,7 +71,7 @@ def _start(params: Parameters, toolkit: Toolkit) -> Child:
     try:
         return Child(
             [as_text(argument) for argument in params.command],
-            b"" if params.stdin is None else as_text(params.stdin).encode(),
+            _input(params.stdin),
             env={name: as_text(value) for name, value in given.items() if value is not None},
             cwd=toolkit.folder / params.cwd,
             stdout=subprocess.PIPE,
@@ -79,6 +82,15 @@ def _start(params: Parameters, toolkit: Toolkit) -> Child:
         raise unfit(f"{params.command[0]} cannot be given these arguments or variables: {error}") from None
     except OSError as error:
         raise not_started(str(params.command[0]), error) from None
+
+
+def _input(stdin: Json) -> bytes:
+    if not is_file(stdin):
+        return b"" if stdin is None else as_text(stdin).encode()
+    try:
+        return file_bytes(stdin)
+    except ValueError as error:
+        raise unfit(f"`stdin`: {error}") from None
 
 
 def not_started(program: str, error: OSError) -> Exception:
