@@ -70,3 +70,10 @@ def test_a_copy_keeps_the_digits():
 )
 def test_an_expression_passes_it_on_whole(source, written):
     assert encode(render("{{ " + source + " }}", n=decode(LONG))).decode() == written
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("floor", "-12345678901234567891"), ("ceil", "-12345678901234567890"), ("abs", LONG)]
+)
+def test_a_filter_that_calculates_nothing_keeps_the_digits(name, expected):
+    assert str(render(f"{{{{ input | {name} }}}}", input=decode(f"-{LONG}"))) == expected

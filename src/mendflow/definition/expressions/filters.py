@@ -23,7 +23,7 @@ from mendflow.definition.expressions.runtime import (
 )
 from mendflow.definition.expressions.syntax import Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
-from mendflow.values import Json, encode, encode_sorted, read_number
+from mendflow.values import Json, LongNumber, encode, encode_sorted, read_number
 
 _ABSENT: Any = object()
 _NO_WALK = frozenset({"length", "count", "first", "last", "safe", "default", "d", "if_empty"})
@@ -256,12 +256,22 @@ def _without(value: Json, *unwanted: Json) -> Json:
     return [item for item in expect(value, "a list") if _hashable(item) not in known]
 
 
+def _as_written(value: Json) -> Decimal:
+    return Decimal(repr(expect(value, "a number")))
+
+
+def _abs(value: Json) -> Json:
+    if isinstance(value, LongNumber):
+        return LongNumber(value.text.removeprefix("-"))
+    return abs(expect(value, "a number"))
+
+
 def _round(value: Json, precision: int = 0, method: str = "common") -> Json:
     """Rounds the number as it is written, so 2.675 gives 2.68 and 2.5 gives 3."""
     modes = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
     if method not in modes or abs(precision) > 300:
         raise ValueError("it takes a precision of at most 300, and the method `common`, `ceil` or `floor`")
-    number = Decimal(repr(expect(value, "a number")))
+    number = _as_written(value)
     rounded = number.quantize(Decimal(1).scaleb(-precision), modes[method], Context(prec=2000))
     return int(rounded) if isinstance(value, int) else read_number(f"{rounded:f}")
 
@@ -351,10 +361,10 @@ FILTERS = _table(
         "int": _int,
         "float": lambda value, default=_ABSENT: _number(value, default, float),
         "bool": _bool,
-        "abs": lambda value: abs(expect(value, "a number")),
+        "abs": _abs,
         "round": _round,
-        "ceil": lambda value: math.ceil(expect(value, "a number")),
-        "floor": lambda value: math.floor(expect(value, "a number")),
+        "ceil": lambda value: math.ceil(_as_written(value)),
+        "floor": lambda value: math.floor(_as_written(value)),
         "html_to_text": markup.html_to_text,
         **text.FILTERS,
         **dates.FILTERS,
