@@ -29,3 +29,8 @@ def test_a_bulk_command_that_skipped_anything_exits_with_3(cli):
     cli.incident()
     assert [each["resolution"] for each in cli.json("dismiss", "--workflow", "main")] == ["dismissed"]
     assert cli.calls == ["first", "back", "first"]
+
+
+def test_a_rollback_that_a_doubt_held_back_is_not_shown_as_done(cli):
+    cli.workflow(TWO.replace("stop", "rollback"))
+    assert ("failed, not rolled back" in cli("run", "main", exits=1).stdout, cli.calls) == (True, ["first"])

@@ -104,7 +104,7 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
         return
     if incident.in_doubt:
         yield line(f"In doubt: {', '.join(incident.in_doubt[:20])}", "bold yellow")
-        yield line("  It may have taken effect, so nothing was undone. Find out, then choose.")
+        yield line("  It may have taken effect, so nothing more is run or undone. Find out, then choose.")
         keyed = [each for each in incident.doubts if each.answer is None and each.idempotency_key][:20]
         yield from (*table([f"  {each.path}", f"idempotency key {each.idempotency_key}"] for each in keyed), line())
     parked = f" for the work parked at {incident.path}" if incident.kind == "incomplete" else ""

@@ -140,11 +140,18 @@ class _Steps:
             node.notes.append(line(f"child run {step.child}", "dim"))
         return node
 
+    def _is_held_back(self) -> bool:
+        """Whether an action in doubt kept the run's rollback from starting."""
+        run = self._run
+        return any(each.doubts for each in run.incidents or ()) and all(each.role != "undo" for each in run.steps or ())
+
     def _state(self, step: Step) -> Line:
         words: list[str] = [] if step.status == "completed" else [step.status]
         if step.waits_until is not None:
             words = [f"{'next attempt in' if step.attempts else 'waiting, at most'} {between(None, step.waits_until)}"]
-        if step.directive in _DIRECTIVES:
+        if step.directive == "rollback" and self._is_held_back():
+            words.append("not rolled back")
+        elif step.directive in _DIRECTIVES:
             words.append(settled(step.directive))
         if step.status == "completed" and len(step.attempts) > 1:
             words.append(f"succeeded on attempt {len(step.attempts)}")

@@ -5,15 +5,16 @@ from collections import defaultdict
 from typing import Any
 
 from mendflow.definition.layout import ASIDE, loops_on, ways
-from mendflow.definition.tree import WaitFor
+from mendflow.definition.tree import Effect, WaitFor
 from mendflow.engine.redrive.history import Past, indexes, scope_text
-from mendflow.interpreter.records import Entries, Spot, Taken
+from mendflow.interpreter.records import HANDLED, Entries, Spot, Taken
 
 Slots = dict[str, Any]  # one step's records, by what follows the colon in their keys
 
 WORKFLOW = Spot("", "")
 
 _ASIDE = re.compile(r"!\w+")
+_HANDLER = re.compile(r"!error\d+(?=/)")
 
 
 def failures(past: Past) -> list[Spot]:
@@ -36,16 +37,34 @@ def was_undone(slots: Slots) -> bool:
     return "owed" in slots and slots["owed"].state == "undone" and is_finished(slots)
 
 
+def _broken_off_handlers(past: Past) -> set[Spot]:
+    """The handlers' routes that a failed action or a terminate ended, for failures that the redrive tries again."""
+    found, known = set(), ways(past.workflow)
+    for spot in past.entries:
+        for mark in _HANDLER.finditer(spot.key):
+            route, failed = Spot(spot.scope, spot.key[: mark.end()]), Spot(spot.scope, spot.key[: mark.start()])
+            if past.at(failed, "end") is None:
+                continue  # the record lies in a loop of the route
+            halt, decision = past.at(route, "halt"), past.at(failed, "decision")
+            is_parked = past.park.spot == failed if past.park else past.at(failed, "parked") is not None
+            if decision is not None and decision.directive in HANDLED and not is_parked:
+                continue
+            way = known.get(halt.origin.step) if halt and halt.error and halt.origin else None
+            if decision is None or (way and isinstance(way[-1][0], Effect)):
+                found.add(route)
+    return found
+
+
 class Occurrences:
     """The steps of an aside share the fate of the step that it ran for.
 
-    Two kinds of aside go on instead, and their steps count like any other: the `finalize` that the run failed in,
-    and the steps for a message that was not rejected.
+    Three kinds of aside go on instead, and their steps count like any other: the `finalize` that the run failed in,
+    a handler that was broken off, and the steps for a message that was not rejected.
     """
 
     def __init__(self, past: Past) -> None:
         self._ways = ways(past.workflow)
-        self._going_on = set(failures(past)[:-1]) | {
+        self._going_on = {*failures(past)[:-1], *_broken_off_handlers(past)} | {
             Spot(spot.scope, f"{spot.key.removesuffix(':taken')}!message{record.id}")
             for spot, record in past.entries.items()
             if isinstance(record, Taken) and spot.key.endswith(":taken")

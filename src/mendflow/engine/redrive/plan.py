@@ -18,7 +18,7 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts, reads_the_same, same
 from mendflow.engine.redrive.occurrences import WORKFLOW, Occurrences, Slots, failed_step, is_finished, was_undone
 from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
-from mendflow.engine.redrive.refusals import refusal, refuse_if_unsafe
+from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
 from mendflow.interpreter.keys import with_run_id
 from mendflow.interpreter.records import (
     HANDLED,
@@ -87,12 +87,14 @@ class _Planner:
         self.result = Plan()
 
     def make(self) -> Plan:
-        refuse_if_unsafe(self.past, self.sorted.steps, self.workflow)
+        refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.is_anew)
         self._refuse_idle_edits()
         for spot, slots in self.sorted.steps.items():
             if spot.step in self.new:
                 self._keep(spot, _of_kind(slots, Drawn) | _of_kind(slots, Focus))
                 self._carry_over(spot, slots, self.old[spot.step][-1][0], self.new[spot.step])
+            elif is_replaced(spot, self.past, self.workflow) and (is_finished(slots) or self.past.child_of(spot)):
+                self.result.repeated.append(spot.path)
         for owner, records in self.sorted.asides.items():
             if owner.step in self.new and owner not in self.redone and self._is_inside(owner):
                 for spot, record in records.items():
@@ -103,6 +105,7 @@ class _Planner:
         if self._halt_stands(WORKFLOW):
             self._keep(WORKFLOW, {"halt": self.own["halt"]})
         self._sum_up()
+        self._list_asides_called_anew()
         self._note_idle_edits()
         return self.result
 
@@ -267,6 +270,11 @@ class _Planner:
                 carry.edited = True
                 if carry.edits is not None:
                     carry.edits.edited_input = True
+        if carry.edited and carry.unknown_since is not None:
+            self.result.notes.append(
+                f"{spot.path} may have taken effect. With other parameters it gets a new idempotency key, "
+                "so the service cannot tell that it is a repeat"
+            )
         if carry.child is None:
             ran = finished or "doubt" in slots or carry.unknown_since or (started and started.child is not None)
             (self.result.repeated if ran else self.result.run).append(spot.path)
@@ -369,6 +377,26 @@ class _Planner:
         if self.workflow is self.past.workflow:
             return spot
         return Spot(spot.scope, _ID_IN_KEY.sub(lambda id: self.new[id[0]].id if id[0] in self.new else id[0], spot.key))
+
+    def _list_asides_called_anew(self) -> None:
+        """A `finalize` that is entered again repeats its actions. A handler does so if its step fails again."""
+        is_whole, handlers = self.scope is None or self.scope.step is None, []
+        for owner, records in self.sorted.asides.items():
+            if not (is_whole if owner == WORKFLOW else self._is_inside(owner)):
+                continue
+            for spot, record in records.items():
+                step = Spot(spot.scope, spot.key.removesuffix(":end"))
+                if not isinstance(record, Ended) or record.status != "completed":
+                    continue
+                if not isinstance(self.new.get(step.step), Effect) or self._renamed(spot) in self.result.entries:
+                    continue
+                if spot.key.startswith(f"{owner.key}!finalize"):
+                    self.result.repeated.append(step.path)
+                elif spot.key.startswith(f"{owner.key}!error"):
+                    handlers.append(step.path)
+        if handlers:
+            named = ", ".join(dict.fromkeys(path.partition("[")[0] for path in handlers))
+            self.result.notes.append(f"A step that fails again calls its handler anew, which repeats {named}")
 
     def _sum_up(self) -> None:
         result, records = self.result, list(self.result.entries.values())

@@ -1,5 +1,7 @@
 """When a redrive could repeat something behind the user's back, it is refused."""
 
+from collections.abc import Callable
+
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import Effect, ForEach, Repeat, Step, WaitFor, Workflow
 from mendflow.engine.redrive.history import Past
@@ -28,18 +30,32 @@ def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
         )
 
 
-def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow) -> None:
+def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow, is_anew: Callable[[Spot], bool]) -> None:
+    """`is_anew` tells the steps that `--from` asks to run again."""
     for spot, slots in steps.items():
         if "owed" in slots and slots["owed"].state == "failed" and past.answers_for(spot):
             raise refusal(f"The undo of {spot.path} failed and is still owed; `mendflow rollback` tries it again")
     for id in dict.fromkeys(spot.step for spot, slots in steps.items() if is_finished(slots) and not was_undone(slots)):
         _refuse_if_lost(id, past.workflow, workflow)
+    for spot, slots in steps.items():
+        if is_finished(slots) and not was_undone(slots) and is_replaced(spot, past, workflow) and not is_anew(spot):
+            raise refusal(
+                f"{spot.path} is finished, but now calls something else, so its work might be done twice. "
+                f"Change it back or use --original to keep it, or run it anew with --from {spot.step}"
+            )
     for step, _ in past.doubted():
         if "doubt" in steps.get(step, ()) and step.step not in counterparts(past.workflow, workflow):
             raise refusal(
                 f"Nobody knows whether {step.path} took effect, and the current definition has no such action, so it "
                 "might be done again under another key. Settle it first, or use --original"
             )
+
+
+def is_replaced(spot: Spot, past: Past, workflow: Workflow) -> bool:
+    """Whether an action or call still has its id in the current definition, but calls something else there."""
+    found = (ways(each).get(spot.step) for each in (past.workflow, workflow))
+    is_matched = spot.step in counterparts(past.workflow, workflow)
+    return not is_matched and all(way and isinstance(way[-1][0], Effect) for way in found)
 
 
 def _refuse_if_lost(id: str, old: Workflow, new: Workflow) -> None:
