@@ -58,6 +58,8 @@ async def assemble(
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY), or_read_only=not background)
     try:
         await key_guard.install(opened, vault, shared=shared, background=background)
+        if name and isinstance(origin, Path) and location != MEMORY:
+            name = await shared_store.keep_name(origin, name, opened)
         core = Core(name, opened, vault, now or opened.database.now, Watchers(opened))
         core.actions = Actions(folder, ActionServices(core))
         core.performer = core.actions.resolve
@@ -82,7 +84,7 @@ def _filed_under(origin: Path | Project, location: str | None, vault: Vault) -> 
     if isinstance(origin, Project):
         return origin.name
     checked = catalog.load(origin, vault)
-    return checked.name if location == MEMORY else shared_store.required_name(origin, checked.project)
+    return checked.name if location == MEMORY else shared_store.name_to_open(origin, checked.project)
 
 
 def _temporal_address(given: str | None, location: str | None) -> str | None:
@@ -138,7 +140,8 @@ async def _bare_store(folder: Path) -> tuple[Store, str]:
     """The project's store without an engine, and the name that it files the project under."""
     state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")
     name = _filed_under(folder, location, Vault(state))
-    return await Store.open(location or str(state / STORE_FILE)), name
+    store = await Store.open(location or str(state / STORE_FILE))
+    return store, name and await shared_store.keep_name(folder, name, store)
 
 
 async def declare_restore(folder: Path, actor: str) -> None:

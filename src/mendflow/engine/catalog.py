@@ -14,6 +14,7 @@ from mendflow.definition.project import Checked, InspectAction, Project, load_pr
 from mendflow.definition.settings import Settings
 from mendflow.definition.spelling import nearest
 from mendflow.definition.tree import Workflow
+from mendflow.engine import shared_store
 from mendflow.engine.upkeep.secrets import StoredSecrets
 from mendflow.errors import Finding, Refused, Unavailable
 from mendflow.secrets import Vault
@@ -270,7 +271,11 @@ class Catalog:
 
     def _load(self, inspect: InspectAction | None) -> Checked:
         if isinstance(self._origin, Path):
-            return load(self._origin, self._vault, inspect, self.memory)
+            checked = load(self._origin, self._vault, inspect, self.memory)
+            is_filed = self._key and self._store.database.shared
+            if is_filed and checked.partial and checked.partial.settings.name != self._key:
+                return Checked(None, [shared_store.name_changed(self._key), *checked.errors], name=self._key)
+            return checked
         project = self.project or self._origin
         return Checked(project, [], name=self._origin.name, partial=project)
 

@@ -50,6 +50,7 @@ class Core:
     on_mail: list[Callable[[], None]] = field(default_factory=list)  # told when this process has added to the outbox
     server_url: str | None = None  # where this process serves the project, if it does
     late_results: set[asyncio.Task[None]] = field(default_factory=set)  # waits for threads that outlived their timeout
+    left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     flags: tuple[int, frozenset[str]] = (-1, frozenset())  # the batch that read them last, and what it saw

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mendflow.definition.project import Project
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.dispatch.contract import News
-from mendflow.engine import alarms, error_workflows
+from mendflow.engine import alarms, error_workflows, renaming
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.timekeeping import absence, schedules
 from mendflow.errors import Failure
@@ -65,6 +65,7 @@ class Serving:
                     alarms.clear(tx, name)
             runs.hasten_faulty(tx.db, core.project, tx.now)  # the change may be what they wait for
 
+        core.left_to_peers.clear()
         await core.transact(record)
         await catalog.catch_up()
         self._version, self._broken = version or self._version, set(broken)
@@ -118,6 +119,8 @@ async def report(core: Core, *, serving: bool = False) -> None:
 def _release(tx: Tx, actor: str, action: str) -> None:
     catalog = tx.core.catalog
     assert catalog.project is not None
+    if tx.core.project and definitions.project_version(tx.db, tx.core.project) is None:
+        renaming.report_predecessors(tx)
     catalog.save(tx.db, deployed=action == "deploy")
     schedules.forget(tx, schedule_rows.every(tx.db, tx.core.project))
     absence.forget_others(tx)

@@ -1,13 +1,18 @@
 """What a store that outlives the project's folder needs: a name and a key that do not come from that folder."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from mendflow.definition.documents import read_document
 from mendflow.definition.project import Project
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.errors import Refused
-from mendflow.store import MEMORY, is_postgres
+from mendflow.errors import Finding, Refused
+from mendflow.store import MEMORY, Store, clocks, is_postgres
+
+_NAME_FILE = ".mendflow/name"  # the name under which this folder last opened a shared store
+_NAME_LINE = re.compile(rb"""^(?:\xef\xbb\xbf)?["']?name["']? *:.*""", re.MULTILINE)
 
 
 def is_shared(location: str | None, folder: Path | None) -> bool:
@@ -46,12 +51,53 @@ def required_name(folder: Path, project: Project | None) -> str:
     )
 
 
+def name_to_open(folder: Path, project: Project | None) -> str:
+    """Like `required_name`, but settings that no longer give a name do not keep a folder from its stored runs."""
+    try:
+        return required_name(folder, project)
+    except Refused:
+        if name := _last_name(folder):
+            return name
+        raise
+
+
+async def keep_name(folder: Path, name: str, store: Store) -> str:
+    """The name that the folder has had, if the store has data under it. Otherwise `name`, which is remembered."""
+    last = _last_name(folder)
+    if last == name:
+        return name
+    if last and await store.read(lambda db: clocks.latest(db, last) > 0):
+        return last
+    with suppress(OSError):  # a folder that cannot be written is not edited either
+        (folder / _NAME_FILE).write_text(name, "utf-8")
+    return name
+
+
+def name_changed(name: str) -> Finding:
+    """The error of settings that no longer give the name under which the store has the project."""
+    message = (
+        f"the store has this project's runs, incidents and secrets under the name `{name}`, and another name would"
+        f" leave them behind; write `name: {name}`. To begin a new, empty project from this folder, stop its"
+        f" processes and delete {_NAME_FILE}"
+    )
+    return Finding(message, SETTINGS_FILE, 1)
+
+
+def _last_name(folder: Path) -> str | None:
+    with suppress(OSError):
+        return (folder / _NAME_FILE).read_text("utf-8", "replace").strip()
+    return None
+
+
 def _name_despite_errors(folder: Path) -> str | None:
     try:
-        document, errors = read_document((folder / SETTINGS_FILE).read_bytes(), SETTINGS_FILE)
+        text = (folder / SETTINGS_FILE).read_bytes()
     except OSError:
         return None
-    if document is None:
+    document, errors = read_document(text, SETTINGS_FILE)
+    if document is None and len(lines := _NAME_LINE.findall(text)) == 1:  # the mistake is most often on another line
+        document, _ = read_document(lines[0], SETTINGS_FILE)
+    name = document.value.get("name") if document and isinstance(document.value, dict) else None
+    if errors and not isinstance(name, str):
         raise Refused(*errors, code="INVALID_DEFINITION")
-    name = document.value.get("name") if isinstance(document.value, dict) else None
     return name if isinstance(name, str) else None

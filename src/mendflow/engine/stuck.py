@@ -20,6 +20,10 @@ _LATER_PAUSE = 30
 async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
     row.faults += 1
     troubles = []
+    if isinstance(fault, Unavailable) and core.project and core.catalog.keeps_last_good and core.store.database.shared:
+        # A server of another release may have the code, but this one would be the first to claim the run again.
+        core.left_to_peers.add(row.id)
+        asyncio.get_running_loop().call_later(2 * _LATER_PAUSE, core.left_to_peers.discard, row.id)
     if row.faults < TRIES:
         await asyncio.sleep(_FIRST_PAUSE * row.faults)
     elif row.faults == TRIES:

@@ -33,6 +33,11 @@ def give_to_run(db: Db, run: str, version: str) -> None:
     db.execute("UPDATE runs SET version = ? WHERE id = ?", (version, run))
 
 
+def released(db: Db) -> list[str]:
+    """The named projects that have a release."""
+    return sorted(name for (name,) in db.rows("SELECT project FROM projects") if name)
+
+
 def deployed(db: Db) -> list[str]:
     return sorted(name for (name,) in db.rows("SELECT project FROM projects WHERE deployed = 1") if name)
 

@@ -15,6 +15,7 @@ from mendflow.store.lanes import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.runs import RunRow
 
 _PLENTY = 2**31
+_PEERS_HEAD_START = 2  # seconds for which a due run that this process could not advance is left to others
 
 
 class Turns:
@@ -75,6 +76,8 @@ class Turns:
 
     def let_in(self, run: Due) -> bool:
         if run.stage != URGENT:
+            if run.id in self._core.left_to_peers and self._now < run.wake_at + _PEERS_HEAD_START:
+                return False
             if not self.room(run.workflow, run.stage) or not (self.free or run.slot in self.slots):
                 return False
             if self.in_strict_order(run.workflow, run.stage):

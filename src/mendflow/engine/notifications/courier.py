@@ -9,6 +9,7 @@ from functools import partial
 from mendflow.engine import alarms, error_workflows, nexus
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.notifications import events, watching
+from mendflow.engine.notifications.messages import UNDELIVERED
 from mendflow.engine.viewing import masked
 from mendflow.errors import Failure
 from mendflow.store import notices, outbox, owners
@@ -20,7 +21,6 @@ from mendflow.values import Json, decode, new_id
 
 log = logging.getLogger("mendflow.notifications")
 
-UNDELIVERED = "NotificationError"
 _TIMEOUT = 30
 _LEASE = 4 * _TIMEOUT  # matters only if a carrier hangs; the death of one is noticed at once
 _LONGEST_PAUSE = 300

@@ -6,7 +6,7 @@ from mendflow.definition.settings import Notification
 from mendflow.definition.tree import Template
 from mendflow.engine import grouping, viewing
 from mendflow.engine.core import Tx
-from mendflow.engine.notifications.messages import Message, compose
+from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
 from mendflow.errors import Failure
 from mendflow.store import counters, incidents, notices
 from mendflow.store.incidents import IncidentRow
@@ -72,7 +72,8 @@ def counter_of(group: str) -> str:
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
     """Tells each channel that does not know of the group yet. `handled` says whether an error workflow hears of it."""
     settings, db, project, group = tx.core.catalog.settings, tx.db, incident.project, incident.grp
-    unheard = incident.kind in _UNHEARD and not handled
+    # The outage that lost a message may well fail the error workflow too, and only a letter is tried until it ends.
+    unheard = incident.kind in _UNHEARD and (not handled or error.type == UNDELIVERED)
     instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []
     if not (instead or _groups_matter(tx, incident)):
         return

@@ -9,6 +9,7 @@ from mendflow.engine.viewing import run_url
 from mendflow.errors import Failure
 from mendflow.values import iso
 
+UNDELIVERED = "NotificationError"  # the type of an incident about messages that a channel did not take
 _LONGEST_CAUSE = 1000
 
 

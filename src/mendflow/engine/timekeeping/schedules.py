@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mendflow import reports
 from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
-from mendflow.engine import alarms
+from mendflow.engine import alarms, stuck
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.gates.turns import Turns
 from mendflow.engine.rows import new_run
@@ -134,8 +134,11 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -
     # Under `skip` no slots pile up, so those that a closed gate keeps out would be dropped with nobody told.
     held = None
     if waits or (trigger.overlap == "skip" and flags.paused(workflow) in tx.flags):
-        is_behind_hold = waits is not None and tx.core.run(tx.db, waits.run).stage == lanes.HELD
+        ahead = tx.core.run(tx.db, waits.run) if waits else None
+        is_behind_hold = ahead is not None and ahead.stage == lanes.HELD
         held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.HELD if is_behind_hold else lanes.UNASKED)
+        if held is None and ahead is not None and ahead.faults >= stuck.TRIES:
+            held = "an earlier slot's run is stuck"
     gap, due = unfired.Gap(), []
     while (at := next(times, math.inf)) <= tx.now:
         if at >= oldest and held is None:

@@ -1,0 +1,33 @@
+"""Notices a project that was renamed in a new folder, where nothing but its workflows tells it from a new project."""
+
+from mendflow.definition.settings import SETTINGS_FILE
+from mendflow.engine import alarms, error_workflows
+from mendflow.engine.core import Tx
+from mendflow.errors import Failure
+from mendflow.store import definitions, incidents, paging, runs, schedules
+from mendflow.store.database import Db
+
+
+def report_predecessors(tx: Tx) -> None:
+    """For a project's first release. Opens an incident for each project that it may have left with open work."""
+    core, db = tx.core, tx.db
+    own = set(core.catalog.project.workflows if core.catalog.project else ())
+    for other in definitions.released(db):
+        theirs = set(paging.workflows(db, "runs", other))
+        if 2 * len(theirs & own) > len(theirs) and _has_open_work(db, other):
+            message = (
+                f"The new project {core.project} has the workflows of {other}, which has open runs, open incidents or"
+                f" schedules in this store. If it was renamed, write `name: {other}` again: those, its secrets and its"
+                " datastore stay under that name. If it is a separate project, dismiss this incident"
+            )
+            error = Failure("ProjectRenamedError", message, "server")
+            alarms.sound(tx, f"renamed {other}", error_workflows.about(core, "stuck", SETTINGS_FILE, error))
+
+
+def _has_open_work(db: Db, project: str) -> bool:
+    statuses = (status for status in runs.STATUSES if status not in runs.ENDINGS)
+    return bool(
+        schedules.every(db, project)
+        or any(runs.newest(db, project, status=status, limit=1) for status in statuses)
+        or incidents.oldest(db, project, limit=1)
+    )
