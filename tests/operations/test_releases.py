@@ -102,8 +102,10 @@ async def test_an_older_server_leaves_the_schedules_and_expectations_of_a_newer_
 async def test_a_schedule_that_only_a_stopped_release_has_is_reported_until_a_person_lets_it_go(folder):
     old, new = folder("old", main=MAIN % 1), folder("new", tick=TICK)
     for place in (old, new):
-        async with serving(place) as engine:
-            await make_late(engine, 600)
+        async with serving(place):
+            pass
+    async with old.engine() as engine:  # it keeps no time, so it cannot catch up meanwhile
+        await make_late(engine, 600)
     async with serving(old) as engine:
         (incident,) = await engine.incidents()
         assert (incident.kind, incident.workflow, incident.error.type) == ("stuck", "tick", "UnfiredScheduleError")
