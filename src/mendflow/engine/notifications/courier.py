@@ -164,16 +164,15 @@ class Courier:
         body = self._body(letter)
         about = body.get("message") or {"workflow": body["incident"]["workflow"]}
         group = events.announced_group(about)
-        # Word of lost letters is tried again after any error, as it may be the only way for anybody to learn of them.
+        # Word of lost letters is tried for as long as it holds, as it may be the only way to learn of them.
         is_complaint = about.get("type") == UNDELIVERED
         insists = is_complaint and group is not None
-        if letter.channel.startswith(watching.CHANNEL) or (
-            (error.retryable or insists) and tx.now - letter.created_at < _GIVE_UP_AFTER
-        ):
+        has_hope = error.retryable and tx.now - letter.created_at < _GIVE_UP_AFTER
+        if has_hope or insists or letter.channel.startswith(watching.CHANNEL):
             pause = max(min(2 ** min(letter.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
             again = Letter(letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1)
             outbox.update(tx.db, again)
-            needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not error.retryable)
+            needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
             if needs_no_order and not letter.channel.endswith(ASIDE):
                 move_letter(tx.db, letter.id, letter.channel + ASIDE)
             tx.count("notifications", "retried")
