@@ -53,7 +53,7 @@ class Operator:
         if not self.servers:
             await self._start(self._any_folder())
         for id in sorted(self.paused):
-            if any(id in folder.workflows for folder in self.servers):
+            if any(id in server.engine.core.catalog.project.workflows for server in self.servers.values()):
                 await self._set_paused(id, False)
         self.ended_at = self.site.now()
         self._note("rest")

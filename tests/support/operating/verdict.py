@@ -10,6 +10,8 @@ from support.operating.site import START, Loop, Site
 from mendflow.store import schedules
 from mendflow.values import iso
 
+_LONGEST_RUN = 120
+
 
 def run_sequence(seed, store, path, name, patch):
     """Gives a count of the fates. Fails, with the operator's diary, if anything was lost or stands still untold."""
@@ -78,7 +80,11 @@ class _Left:
             return "run under an incident"
         if run.status == "waiting" and not run.faults and (run.wake_at or 0) > self.now:
             return "run asleep"
-        return self._of_what_it_waits_for(run)
+        return "run in a moving queue" if self._queue_moves(run) else self._of_what_it_waits_for(run)
+
+    def _queue_moves(self, run):
+        earlier = (other for other in self.runs.values() if other.workflow == run.workflow and other.id < run.id)
+        return any(0 <= self.now - (other.ended_at or 0) < _LONGEST_RUN for other in earlier)
 
     def _of_what_it_waits_for(self, run):
         unended = [other for other in self.runs.values() if other.ended_at is None]
