@@ -77,3 +77,21 @@ def test_a_preview_warns_that_a_patch_changes_the_key_of_an_unknown_outcome(make
     lab = make("[{action: x:pay, idempotent: true, with: {sum: 1}}]", {"pay": UNKNOWN})
     lab.run()
     assert (lab.preview().notes, "new idempotency key" in lab.preview(patch={"sum": 2}).notes[0]) == ([], True)
+
+
+def test_a_handler_that_a_terminate_cut_off_goes_on(make):
+    lab = make("[x:first]", {"first": "Boom"})
+    (incident,) = lab.run().incidents
+    lab.put(main="[{action: x:first, on_error: {steps: [x:pay, {wait_for: go}], then: resume}}]")
+    lab.terminate(lab.ask("redrive", incident.id, wait=False))
+    lab.ask("redrive", incident.id, wait=False)
+    assert (lab.calls, len(lab.of("pay"))) == (["first"], 1)
+
+
+def test_a_handler_goes_on_in_a_child_and_in_its_own_loop(make):
+    route = "{steps: [{for_each: [1, 2], steps: [x:pay]}], then: resume}"
+    lab = make(
+        "[{call: child}]", {"first": "Boom", "pay[1]": UNKNOWN}, child=f"[{{action: x:first, on_error: {route}}}]"
+    )
+    lab.run()
+    assert (lab.redrive(assume="applied").status, lab.calls) == ("completed", ["first"])
