@@ -89,7 +89,7 @@ class Game(OnCall):
 
     def check(self):
         assert not self.service.wrongs
-        runs, incidents = self.all_runs(), self.incidents(all=True)
+        runs, incidents = self.within(everything)
         assert all(run.ended_at for run in runs), "every run ends"
         assert not [each for each in incidents if each.kind == "stuck" or each.busy_with]
         redriven = {run.redrive_of for run in runs}
@@ -124,6 +124,10 @@ async def queue(engine):
     run = await engine.start("main", {"where": "top"}, detach=True)
     await engine.signal(run.id, "go")
     return run
+
+
+async def everything(engine):
+    return [await engine.show(run.id) for run in await engine.runs()], await engine.incidents(all=True)
 
 
 @pytest.mark.parametrize("first", range(0, PROGRAMS, BATCH))
