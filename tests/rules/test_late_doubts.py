@@ -25,3 +25,16 @@ def test_a_rollback_repeats_an_idempotent_undo_whose_outcome_is_unknown(tmp_path
     assert lab.run().error.type == "InconsistencyError"
     assert lab.rollback().resolution == "rolled_back"
     assert (lab.service.seen["replay"], lab.service.standing(), lab.service.wrongs) == (1, [], [])
+
+
+def test_a_redrive_that_never_reached_a_repeat_still_knows_what_its_rounds_saw(make):
+    def steps(before, undo):
+        return f"[{before}{{id: loop, repeat: [{{action: x:hold, undo: [{undo}]}}], until: index == 1}}, x:end]"
+
+    lab = make(steps("", "x:free"), {"end": "Boom", "first": "Boom"})
+    lab.run()
+    lab.put(main=steps("x:first, ", "x:free"))
+    lab.redrive()
+    lab.put(main=steps("x:first, ", "{action: x:free, with: {after: '{{ previous }}'}}"))
+    assert lab.rollback().resolution == "rolled_back"
+    assert [lab.args(f"free[{index}]") for index in range(2)] == [{"after": None}, {"after": "hold[0]"}]

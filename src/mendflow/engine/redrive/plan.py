@@ -321,7 +321,8 @@ class _Planner:
     def _carry_container(self, spot: Spot, slots: Slots, old: Step, new: Step) -> None:
         ended = slots.get("end")
         handled = ended is not None and ended.error is not None and self.stands(spot)
-        kept = {slot: slots[slot] for slot in ("", "taken", *(("end", "decision") if handled else ())) if slot in slots}
+        wanted = ("", "taken", "previous", *(("end", "decision") if handled else ()))
+        kept = {slot: slots[slot] for slot in wanted if slot in slots}
         kept |= _choices(slots, old, new, with_errors=handled)
         for slot, halt in _of_kind(slots, Halt).items():
             if self._halt_stands(Spot(spot.scope, f"{spot.key}:{slot}".removesuffix(":halt"))):
