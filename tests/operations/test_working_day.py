@@ -2,11 +2,12 @@
 
 import asyncio
 
+import pytest
 from operations.support import step, virtual
 from operations.test_being_told import FAILING, Heard, channel, handler
 from operations.test_releases import folder, serving  # noqa: F401
 
-from mendflow.errors import Unavailable
+from mendflow.errors import Refused, Unavailable
 
 # ruff: noqa: F811
 
@@ -50,3 +51,23 @@ async def test_a_channel_learns_what_it_missed_if_its_outage_failed_the_error_wo
         heard.gone, lab.broken = False, set()
         await asyncio.sleep(600)
         assert heard.of("event", "type") == [("JOB_FAILED", "NotificationError")]
+
+
+@virtual
+async def test_the_redrive_of_a_renamed_workflow_says_how_to_go_on(lab):
+    lab.write(main=f"{{triggers: [{{schedule: {{every: 1m}}}}], {FAILING}}}")
+    async with lab.engine() as engine:
+        lab.broken = {"a"}
+        await engine.run("main")
+        await engine.operations.pause("main")
+        await engine.operations.keep_time()
+        await asyncio.sleep(70)
+        (lab.folder / "workflows/main.yaml").rename(lab.folder / "workflows/other.yaml")
+        await engine.reload()
+        lab.broken = set()
+        failed, missed = await engine.incidents()
+        with pytest.raises(Refused, match="Put its file back"):
+            await engine.redrive(missed.id)
+        with pytest.raises(Refused, match="Add --original"):
+            await engine.redrive(failed.id)
+        assert (await engine.redrive(failed.id, original=True)).status == "completed"

@@ -181,6 +181,15 @@ class Catalog:
             raise Refused(f"The workflow {id!r} has errors; `mendflow check` lists them", code="INVALID_DEFINITION")
         return workflow
 
+    async def for_redrive(self, id: str, if_gone: str) -> Workflow:
+        """Like `workflow`, for one that has had work. `if_gone` says what to do if its file is no longer there."""
+        try:
+            return await self.workflow(id)
+        except Refused as refusal:
+            if refusal.code != "NOT_FOUND":
+                raise
+            raise Refused(f"The workflow {id!r} was renamed or deleted. {if_gone}", code="NOT_FOUND") from None
+
     def _refusal(self, id: str, *, or_last_good: bool) -> list[Finding]:
         if self.checked.partial is None:
             return [] if or_last_good and self.project else self.checked.errors

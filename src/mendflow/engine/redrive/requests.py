@@ -144,7 +144,7 @@ async def refresh(core: Core) -> None:
 async def _definition(core: Core, past: Past, original: bool) -> Workflow:
     if original or past.workflow.source.get("fileless"):
         return past.workflow
-    return await core.catalog.workflow(past.row.workflow)
+    return await core.catalog.for_redrive(past.row.workflow, "Add --original to use the definition that the run had")
 
 
 class _Planning(NamedTuple):

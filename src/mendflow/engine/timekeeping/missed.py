@@ -37,7 +37,8 @@ async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Sched
         lambda db: (row := incidents.free(core, db, id), core.unpacker(db).unpack(row.detail))
     )
     await requests.refresh(core)
-    schedule = Schedule(await core.catalog.workflow(incident.workflow), ScheduleTrigger(**detail["trigger"]))
+    workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
+    schedule = Schedule(workflow, ScheduleTrigger(**detail["trigger"]))
     return schedule, itertools.takewhile(lambda at: at <= detail["last"], schedule.since(detail["first"]))
 
 
