@@ -66,7 +66,8 @@ async def keep_name(folder: Path, name: str, store: Store) -> str:
     last = _last_name(folder)
     if last == name:
         return name
-    if last and await store.read(lambda db: clocks.latest(db, last) > 0):
+    has_data = await store.read(lambda db: bool(last and clocks.latest(db, last)))
+    if last and has_data:
         return last
     with suppress(OSError):  # a folder that cannot be written is not edited either
         (folder / _NAME_FILE).write_text(name, "utf-8")
