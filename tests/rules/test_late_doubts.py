@@ -38,3 +38,15 @@ def test_a_redrive_that_never_reached_a_repeat_still_knows_what_its_rounds_saw(m
     lab.put(main=steps("x:first, ", "{action: x:free, with: {after: '{{ previous }}'}}"))
     assert lab.rollback().resolution == "rolled_back"
     assert [lab.args(f"free[{index}]") for index in range(2)] == [{"after": None}, {"after": "hold[0]"}]
+
+
+def test_parked_work_waits_for_a_doubt_that_its_child_parked_until_that_is_rolled_back(make):
+    child = "[{action: x:pay, on_error: break, undo: [x:refund]}]"
+    lab = make(
+        "[{call: child}, {action: x:ship, on_error: break}]", {"pay": UNKNOWN, "ship": ["Boom", "ok"]}, child=child
+    )
+    lab.run()
+    inner, outer = lab.incidents()
+    assert (inner.in_doubt, outer.in_doubt) == (["pay"], ["pay"])
+    lab.rollback(inner, assume="applied")
+    assert (lab.redrive(outer).status, lab.calls) == ("completed", ["ship"])

@@ -50,9 +50,14 @@ def paths(doubts: Sequence[Doubt]) -> list[str]:
 
 
 def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
-    """Those that are stored. One that was used belongs to an earlier attempt."""
+    """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
     found = {place_of(doubt): ledger.record(core, db, doubt.run, answer_spot(doubt.spot)) for doubt in doubts}
-    return {place: answer for place, answer in found.items() if answer is not None and answer.state != "used"}
+    return {
+        (run, spot): answer
+        for (run, spot), answer in found.items()
+        if answer is not None
+        and (answer.state != "used" or ledger.record(core, db, run, Spot(spot.scope, f"{spot.key}:doubt")) is None)
+    }
 
 
 def encoded(core: Core, db: Db, doubts: Sequence[Doubt]) -> str:

@@ -64,12 +64,13 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
 
 
 async def _share_doubts(core: Core, row: RunRow, troubles: list[Trouble], doubts: list[Doubt]) -> list[Doubt]:
-    """Parked work also answers for the doubts that arose in it after it was parked, as in a `finalize` or an `undo`.
+    """Parked work also answers for the doubts of its children, and those that arose later, as in a `finalize`.
 
     Gives those of the incident that the run was rolled back for, if it was.
     """
     parked = [trouble for trouble in troubles if isinstance(trouble.detail, Park)]
-    if {*map(place_of, doubts)} - {place_of(doubt) for trouble in parked for doubt in trouble.doubts}:
+    listed = {place_of(doubt) for trouble in parked for doubt in trouble.doubts}
+    if any(place_of(doubt) not in listed or doubt.run != row.id for doubt in doubts):
         for trouble in parked:
             trouble.doubts = (await history.recall(core, trouble.detail.run, trouble.detail)).doubts
     if row.ended_at is None or (id := row.incident) is None:
