@@ -21,8 +21,8 @@ from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from workloads import STEP, customers, each, failed_runs, rows
 
-from mendflow.store import incidents
-from mendflow.values import new_id
+from mendflow.base.values import new_id
+from mendflow.store.queries import incidents
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/console"))
 from support import CHROMIUM_FLAGS, Browser, Site

@@ -17,7 +17,8 @@ import psutil
 from engine import expect
 
 import mendflow
-from mendflow import Engine, views
+from mendflow import Engine
+from mendflow.api import views
 
 TOKEN = "the-benchmark's-own-token"
 # A child's `ru_maxrss` starts at its parent's, so the command reports its own peak as it ends.

@@ -14,14 +14,15 @@ from functools import partial
 from pathlib import Path
 
 from mendflow import Engine
-from mendflow.engine import record_index
-from mendflow.engine.gates import turns
-from mendflow.errors import Failure
-from mendflow.store import incidents, lanes, runs, tables
-from mendflow.store.incidents import IncidentRow
+from mendflow.base.errors import Failure
+from mendflow.base.values import encode
+from mendflow.engine.datastore import indexes as record_index
+from mendflow.engine.limits import claims as turns
 from mendflow.store.packing import seal
-from mendflow.store.runs import RunRow
-from mendflow.values import encode
+from mendflow.store.queries import incidents, runs, tables
+from mendflow.store.queries import queues as lanes
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 WORKFLOWS = 20
 GROUPS = 100

@@ -189,8 +189,8 @@ async def datastore(bench, n):
 
 
 async def customers(bench, n):
-    from mendflow.store import tables
-    from mendflow.values import encode
+    from mendflow.base.values import encode
+    from mendflow.store.queries import tables
 
     async with bench.stored() as engine:
 
@@ -204,7 +204,7 @@ async def customers(bench, n):
 
 async def searched_customers(bench, n):
     """A table's first `find` by a field scans it, and starts an index."""
-    from mendflow.engine import record_index
+    from mendflow.engine.datastore import indexes as record_index
 
     await customers(bench, n)
     find = {"action": "find", "table": "customers", "where": {"email": "c{{ item }}@example.com"}}

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mendflow.attempt import context
+    from mendflow.api.reports import Exhausted
+    from mendflow.api.views import Incident, Run
+    from mendflow.base.context import context
+    from mendflow.base.errors import Refused, StepError
     from mendflow.client import Client
     from mendflow.engine import Engine
-    from mendflow.errors import Refused, StepError
-    from mendflow.reports import Exhausted
-    from mendflow.views import Incident, Run
 
 __all__ = ["Client", "Engine", "Exhausted", "Incident", "Refused", "Run", "StepError", "context"]
 
@@ -17,12 +17,12 @@ __all__ = ["Client", "Engine", "Exhausted", "Incident", "Refused", "Run", "StepE
 _HOMES = {
     "Client": "client",
     "Engine": "engine",
-    "Exhausted": "reports",
-    "Incident": "views",
-    "Refused": "errors",
-    "Run": "views",
-    "StepError": "errors",
-    "context": "attempt",
+    "Exhausted": "api.reports",
+    "Incident": "api.views",
+    "Refused": "base.errors",
+    "Run": "api.views",
+    "StepError": "base.errors",
+    "context": "base.context",
 }
 
 

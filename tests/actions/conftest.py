@@ -8,11 +8,11 @@ import pytest
 from aiohttp import web
 from support.postgres import postgres_server, postgres_url  # noqa: F401
 
-from mendflow import attempt
 from mendflow.actions import Actions
-from mendflow.errors import Failed
+from mendflow.base import context as attempt
+from mendflow.base.errors import Failed
+from mendflow.base.values import decode, encode
 from mendflow.secrets import Vault
-from mendflow.values import decode, encode
 
 
 class Project:

@@ -1,6 +1,6 @@
 import pytest
 
-from mendflow.engine.checking import check_project
+from mendflow.engine.definitions.checking import check_project
 from mendflow.secrets import Vault
 
 

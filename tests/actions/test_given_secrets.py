@@ -2,7 +2,7 @@
 
 import pytest
 
-from mendflow.values import encode
+from mendflow.base.values import encode
 
 SOURCE = """
     import dataclasses

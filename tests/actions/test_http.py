@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from mendflow.actions.origins import Origin, is_public, origins_in_secrets
-from mendflow.values import encode
+from mendflow.base.values import encode
 
 
 async def test_a_request_carries_its_query_headers_and_body(project, service):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mendflow.compression import TooLarge, decompress
-from mendflow.files import to_file
+from mendflow.base.compression import TooLarge, decompress
+from mendflow.base.files import to_file
 
 ROWS = "".join(f"{number},{number**7}\n" for number in range(1000)).encode()
 BYTES = bytes(range(256)) + b"\r\n--\r\n"

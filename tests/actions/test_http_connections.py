@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from mendflow.actions import proxies
-from mendflow.values import encode
+from mendflow.base.values import encode
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from support.mail import Mailbox
 
 from mendflow.actions import smtp
-from mendflow.files import to_file
-from mendflow.values import decode, encode
+from mendflow.base.files import to_file
+from mendflow.base.values import decode, encode
 
 
 async def test_slack_posts_through_a_webhook(project, service):

@@ -10,7 +10,7 @@ import pytest
 from support.postgres import KEY
 
 import mendflow
-from mendflow.errors import Failed
+from mendflow.base.errors import Failed
 from mendflow.store.database import StoreError
 
 

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 from mendflow import StepError
-from mendflow.errors import Failure
+from mendflow.base.errors import Failure
 
 SHORT, LONG = 0.05, 30
 

@@ -7,14 +7,14 @@ import sys
 import psutil
 import pytest
 
-from mendflow.errors import Failed, Unavailable
-from mendflow.values import encode
+from mendflow.base.errors import Failed, Unavailable
+from mendflow.base.values import encode
 
 # An engine in miniature: runs one action, and then what follows.
 OWNER = """
 import asyncio, json, pathlib, sys, types
 from mendflow.actions import Actions
-from mendflow.attempt import Context
+from mendflow.base.context import Context
 from mendflow.secrets import Vault
 actions = Actions(pathlib.Path.cwd(), types.SimpleNamespace(vault=Vault(None), payload_limit=10**6))
 name, isolate, params, seconds = json.loads(sys.argv[1])

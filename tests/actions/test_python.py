@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
 
 both_ways = pytest.mark.parametrize("isolate", [False, True])
 

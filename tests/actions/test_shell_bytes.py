@@ -2,7 +2,7 @@
 
 import pytest
 
-from mendflow.files import to_file
+from mendflow.base.files import to_file
 
 
 @pytest.mark.parametrize("given", [to_file("Müller".encode("latin-1")), to_file(bytes(range(256))), "Müller \ufffd"])

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from mendflow.actions.connections import queue_for
+from mendflow.base.errors import Failed
 from mendflow.definition.origins import written_origins
-from mendflow.errors import Failed
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

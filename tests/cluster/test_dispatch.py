@@ -7,8 +7,8 @@ import socket
 import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 
+from mendflow.base.errors import Refused
 from mendflow.dispatch.temporal import dispatcher, outbox, workflow
-from mendflow.errors import Refused
 
 
 async def until(check):

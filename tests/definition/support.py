@@ -6,9 +6,9 @@ from textwrap import dedent
 
 import pytest
 
+from mendflow.base.errors import Failed
 from mendflow.definition.expressions.template import Style, Value
 from mendflow.definition.project import load_texts
-from mendflow.errors import Failed
 
 
 def check(main=None, settings=None, inspect_action=None, **others):

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 from definition.support import failure, only_error, render, workflow
 
-from mendflow.engine.timekeeping import slots
+from mendflow.engine.scheduling import slots
 
 MOMENT = "2027-01-02T15:04:05.060+01:00"
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from mendflow.base.errors import Failed
+from mendflow.base.values import decode, encode
 from mendflow.definition.expressions.filters import FILTERS, TESTS
-from mendflow.errors import Failed
-from mendflow.values import decode, encode
 
 ORDER = {
     "id": 7,

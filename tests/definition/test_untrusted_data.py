@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.telegram import read_markdown
 
+from mendflow.base.values import encode
 from mendflow.definition.inputs import input_mistakes, schema_mistakes
 from mendflow.definition.project import load_texts
-from mendflow.values import encode
 
 
 def workflow(**document):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import mendflow
-from mendflow.engine.checking import check_project
+from mendflow.engine.definitions.checking import check_project
 from mendflow.secrets import Vault
 
 ROOT = Path(__file__).parents[2]

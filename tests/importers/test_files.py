@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mendflow
+from mendflow.base.errors import Refused
 from mendflow.definition.project import load_project
-from mendflow.errors import Refused
 from mendflow.importers import import_file
 
 SMALL = {"tasks": [{"name": "a", "type": "var/v1/set", "parameters": {"value": 1}}]}

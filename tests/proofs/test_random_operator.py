@@ -44,7 +44,7 @@ async def _nothing_async(*args, **options):
 @pytest.mark.parametrize(
     ("target", "broken", "seed", "silence"),
     [
-        ("mendflow.engine.timekeeping.unfired.record", _nothing, 0, "slot of"),
+        ("mendflow.engine.scheduling.unfired.record", _nothing, 0, "slot of"),
         ("mendflow.engine.notifications.events.after_joining", _nothing, 0, "missed incident"),
         ("mendflow.dispatch.local.LocalDispatcher._orphan", _nothing_async, 0, "run of sync .* is running"),
     ],

@@ -1,7 +1,7 @@
 import gc
 
 from mendflow import Engine
-from mendflow.engine import collector
+from mendflow.engine.maintenance import garbage_collector as collector
 from mendflow.interpreter.frames import Frame
 
 

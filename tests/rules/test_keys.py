@@ -30,12 +30,20 @@ def test_a_step_that_was_undone_and_gives_another_output_is_no_persons_change(ma
 @pytest.mark.parametrize("name", ["main", "child"])
 @pytest.mark.parametrize(
     ("options", "keys"),
-    [({}, 1), ({"input": {"other": 2}}, 1), ({"patch": {"n": 1}}, 1), ({"input": {"n": 2}}, 2), ({"patch": {"n": 2}}, 2)],
+    [
+        ({}, 1),
+        ({"input": {"other": 2}}, 1),
+        ({"patch": {"n": 1}}, 1),
+        ({"input": {"n": 2}}, 2),
+        ({"patch": {"n": 2}}, 2),
+    ],
 )
 def test_it_changes_when_a_person_changes_the_parameters(make, name, options, keys):
     flows = {"main": "[{call: child, with: '{{ input }}'}]", name: f"[{PAY}]"}
     lab = make(script={"pay": ONCE}, project={"vars": {"api": "a"}}, **flows)
-    assert lab.run(input={"n": 1}).incidents[0].error.idempotency_key == (lab.of("pay")[0].key if name == "main" else None)
+    assert lab.run(input={"n": 1}).incidents[0].error.idempotency_key == (
+        lab.of("pay")[0].key if name == "main" else None
+    )
     assert (lab.redrive(**options).status, lab.keys("pay")) == ("completed", keys)
 
 

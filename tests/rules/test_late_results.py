@@ -8,7 +8,7 @@ import types
 import pytest
 
 from mendflow import Engine, Refused
-from mendflow.engine import late_results
+from mendflow.engine.runs import late_results
 
 BOOK = "{action: desk:book, timeout: 50ms, undo: [{action: desk:unbook, with: {id: '{{ book.id }}'}}]%s}"
 
@@ -101,7 +101,9 @@ async def test_its_verify_and_its_undo_wait_for_it(tmp_path, desk, monkeypatch, 
     ("method", "options", "says"),
     [("redrive", {"assume": "not-applied"}, "done twice"), ("rollback", {"output": {"id": 1}}, "its undo had run")],
 )
-async def test_a_result_that_contradicts_an_answer_opens_an_incident(tmp_path, desk, monkeypatch, method, options, says):
+async def test_a_result_that_contradicts_an_answer_opens_an_incident(
+    tmp_path, desk, monkeypatch, method, options, says
+):
     monkeypatch.setattr(late_results, "THREAD_PATIENCE", 0)
     async with engine_for(tmp_path, f"steps: [{BOOK % ''}]") as engine:
         run = await engine.run("main")

@@ -24,7 +24,11 @@ def test_it_sees_what_its_step_saw_though_nothing_stored_that_for_it(make, old, 
 
 @pytest.mark.parametrize(
     ("current", "options"),
-    [("[x:hold]", {}), ("[{id: hold, action: x:other, undo: [x:new]}]", {}), ("[{action: x:hold, undo: [x:new]}]", {"original": True})],
+    [
+        ("[x:hold]", {}),
+        ("[{id: hold, action: x:other, undo: [x:new]}]", {}),
+        ("[{action: x:hold, undo: [x:new]}]", {"original": True}),
+    ],
 )
 def test_otherwise_the_runs_own_is_used(make, current, options):
     lab = make("[{action: x:hold, undo: [x:own]}, {fail: no}]")

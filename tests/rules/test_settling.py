@@ -32,7 +32,9 @@ def test_each_action_gets_its_own_answer(make, method, calls):
 
 
 def test_actions_of_the_same_path_in_several_children_are_told_apart(make):
-    lab = make("[{for_each: [1, 2], concurrency: 2, steps: [{call: child}]}]", {"pay": SLOW["pay"][0]}, child=f"[{PAY}]")
+    lab = make(
+        "[{for_each: [1, 2], concurrency: 2, steps: [{call: child}]}]", {"pay": SLOW["pay"][0]}, child=f"[{PAY}]"
+    )
     assert lab.run().incidents[0].in_doubt == ["child[0]/pay", "child[1]/pay"]
     with pytest.raises(Refused, match=r"say which: child\[0\]/pay"):
         settle(lab, "pay")

@@ -16,7 +16,8 @@ def pay(more="", verify=f"[{FIND}]"):
 
 def test_what_happened_is_completed_with_the_found_output_and_owes_its_undo(make):
     lab = make(
-        f"{{on_failure: rollback, steps: [{pay(f', undo: [{REFUND}]')}, {{fail: no}}]}}", {"pay": UNKNOWN, "find": FOUND}
+        f"{{on_failure: rollback, steps: [{pay(f', undo: [{REFUND}]')}, {{fail: no}}]}}",
+        {"pay": UNKNOWN, "find": FOUND},
     )
     run = lab.run()
     assert (lab.calls, lab.args("refund"), run.incidents[0].in_doubt) == (["pay", "find", "refund"], {"id": "ch_1"}, [])

@@ -3,8 +3,8 @@
 import pytest
 
 import mendflow
+from mendflow.base.values import encode
 from mendflow.secrets import Vault
-from mendflow.values import encode
 
 ENVIRONMENT = {
     "PGPASSWORD": "canary",

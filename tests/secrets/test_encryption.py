@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
 from mendflow.secrets import Vault
 
 RACER = """

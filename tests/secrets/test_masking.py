@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from yarl import URL
 
+from mendflow.base.values import encode
 from mendflow.secrets import Vault
-from mendflow.values import encode
 
 
 def vault_of(*secrets):

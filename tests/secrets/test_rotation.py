@@ -7,8 +7,8 @@ import pytest
 from support.lab import FATAL, Lab, do
 
 from mendflow import StepError
+from mendflow.base.values import encode
 from mendflow.store import packing
-from mendflow.values import encode
 
 OLD, NEW = "canary-old-value", "canary-new-value"
 ECHO = {"id": "echo", "action": "x:echo", "with": {"token": "{{ secrets.TOKEN }}"}}

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.server import forms
 from mendflow.server.bodies import parse
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mendflow.base.errors import Refused
 from mendflow.definition.documents import read_document
-from mendflow.errors import Refused
 from mendflow.server.editor.changes import AddStep, InsertItem, MoveItem, SetValue, changed
 from mendflow.server.editor.merging import merged
 from mendflow.server.editor.spans import spans_of

@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 from msgspec import Raw
 
-from mendflow.engine import unread
-from mendflow.values import encode
+from mendflow.base.values import encode
+from mendflow.engine.runs import unread_input as unread
 
 JSON = {"content-type": "application/json"}
 HOOK = "triggers: [{id: order, webhook: {path: in, %s}}]\n"

@@ -10,7 +10,7 @@ import pytest
 from mendflow import Refused
 from mendflow.server import protocol
 from mendflow.server.process import serving
-from mendflow.store import sqlite
+from mendflow.store.backends import sqlite
 
 REQUEST = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
 UPLOAD = b"POST /hooks/shop/in HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from mendflow.base.errors import Refused
 from mendflow.definition.tree import PlainHmac
-from mendflow.errors import Refused
 from mendflow.server.signatures import Delivery, verify
 
 SLACK = (

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from mendflow.errors import Refused
-from mendflow.store import Store, runs, tables
-from mendflow.store.runs import KeyTaken, LostFence, RunRow
+from mendflow.base.errors import Refused
+from mendflow.store import Store
+from mendflow.store.queries import runs, tables
+from mendflow.store.queries.runs import KeyTaken, LostFence, RunRow
 from mendflow.store.writer import Write
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from mendflow import Engine
+from mendflow.base.errors import Refused, Unavailable
 from mendflow.engine.assembly import copy_store
-from mendflow.errors import Refused, Unavailable
 
 WORKFLOWS = {
     "waits": [{"id": "big", "set": "{{ input.text }}"}, {"wait_for": "go"}, {"set": "{{ big | length }}"}],

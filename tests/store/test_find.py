@@ -7,12 +7,13 @@ import pytest
 from support.postgres import KEY
 
 from mendflow import Engine
-from mendflow.attempt import Context
-from mendflow.engine import datastore, record_index
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Unavailable
+from mendflow.base.values import encode, new_id
 from mendflow.engine.assembly import copy_store
-from mendflow.errors import Failed, Unavailable
-from mendflow.store import tables
-from mendflow.values import encode, new_id
+from mendflow.engine.datastore import indexes as record_index
+from mendflow.engine.datastore import tables as datastore
+from mendflow.store.queries import tables
 
 SECRET = "hunter2-value"
 PLAIN, CONFIDENTIAL = "run1", "runx"

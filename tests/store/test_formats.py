@@ -15,10 +15,10 @@ import pytest
 
 import mendflow.store
 from mendflow import Engine
-from mendflow.engine import record_index
+from mendflow.base.values import encode
+from mendflow.engine.datastore import indexes as record_index
 from mendflow.secrets import Vault
-from mendflow.store import tables
-from mendflow.values import encode
+from mendflow.store.queries import tables
 
 FORMATS = Path(__file__).with_name("formats")
 PRESENT = len(list(Path(mendflow.store.__file__).with_name("migrations").glob("*.sql")))

@@ -8,11 +8,12 @@ import sys
 import pytest
 
 from mendflow import Engine
-from mendflow.engine import key_guard
+from mendflow.base.errors import Refused, Unavailable
 from mendflow.engine.assembly import copy_store
-from mendflow.errors import Refused, Unavailable
+from mendflow.engine.maintenance import key_guard
 from mendflow.secrets import Vault
-from mendflow.store import keys, migrate, secrets, tables
+from mendflow.store import migrate
+from mendflow.store.queries import keys, secrets, tables
 
 COOKIE = {"headers": {"Set-Cookie": "session=0123456789abcdef"}}
 

@@ -6,9 +6,10 @@ import sqlite3
 
 import pytest
 
-from mendflow.store import Store, sqlite
+from mendflow.store import Store
+from mendflow.store.backends import sqlite
+from mendflow.store.backends.locks import FileLock
 from mendflow.store.database import StoreError
-from mendflow.store.locks import FileLock
 from mendflow.store.writer import Write
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.json import Decoder
 
-from mendflow.interpreter.records import Attempt, Ended
+from mendflow.journal.records import Attempt, Ended
 from mendflow.secrets import Vault
 from mendflow.store.packing import Packer, Unpacker, WaryUnpacker, confidential_id, is_in_clear
 

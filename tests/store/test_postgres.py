@@ -10,11 +10,12 @@ import traceback
 import psycopg
 import pytest
 
-from mendflow.errors import Refused
-from mendflow.store import Store, tables
+from mendflow.base.errors import Refused
+from mendflow.base.values import new_id
+from mendflow.store import Store
 from mendflow.store.database import StoreError
+from mendflow.store.queries import tables
 from mendflow.store.writer import Write
-from mendflow.values import new_id
 
 
 class Wire:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from mendflow import Engine
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@
 import asyncio
 
 import pytest
-from operations.support import Shop, statuses, step, until
+from engine.support import Shop, statuses, step, until
 
-from mendflow.store import runs
-from mendflow.store.postgres import Postgres
+from mendflow.store.backends.postgres import Postgres
+from mendflow.store.queries import runs
 
 RESET = (
     "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from mendflow.base.errors import Refused
 from mendflow.definition.project import load_project
-from mendflow.errors import Refused
 from mendflow.testing.drill import drill
 from mendflow.testing.running import run_tests
 

@@ -4,7 +4,7 @@ import random
 import pytest
 from definition.support import project
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.explain import explain
 from mendflow.explain.loading import load
 from mendflow.explain.mermaid import diagram

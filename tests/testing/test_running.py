@@ -3,7 +3,7 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.testing import stage
 from mendflow.testing.junit import junit
 from mendflow.testing.running import run_tests

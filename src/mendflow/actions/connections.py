@@ -4,7 +4,7 @@ import asyncio
 import resource
 from weakref import WeakValueDictionary
 
-from mendflow.values import Json
+from mendflow.base.values import Json
 
 _TO_ONE_POSTGRES = 10  # the server's default allows 100 in all
 _TO_ONE_SQLITE = 1

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
-from mendflow.errors import Failed, Failure
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.secrets import Masker
-from mendflow.values import Json
 
 
 def failed(

@@ -9,8 +9,8 @@ import msgspec
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import as_text
 from mendflow.actions.uploads import File
-from mendflow.files import is_file
-from mendflow.values import Json
+from mendflow.base.files import is_file
+from mendflow.base.values import Json
 
 _QUOTED = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\\": "%5C"})
 

@@ -5,7 +5,7 @@ The vault does not learn them: each run may make its own, and it would have to s
 
 from functools import lru_cache
 
-from mendflow.attempt import Context, current
+from mendflow.base.context import Context, current
 from mendflow.secrets import Masker
 
 

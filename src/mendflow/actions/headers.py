@@ -4,7 +4,7 @@ import re
 
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import as_text
-from mendflow.values import Json
+from mendflow.base.values import Json
 
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

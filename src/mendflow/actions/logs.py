@@ -7,9 +7,9 @@ from functools import cache
 from weakref import WeakSet
 
 from mendflow.actions import given_secrets
-from mendflow.attempt import Context, current
+from mendflow.base.context import Context, current
+from mendflow.base.values import iso
 from mendflow.secrets import Vault
-from mendflow.values import iso
 
 MOST_LINES = 1_000
 _LONGEST_LINE = 4_000

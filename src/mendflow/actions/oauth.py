@@ -15,10 +15,10 @@ from mendflow.actions.failures import failed, without
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.services import Services
 from mendflow.actions.tls import Tls
-from mendflow.attempt import Context
-from mendflow.errors import Failed
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode
 from mendflow.secrets import Masker
-from mendflow.values import Json, encode
 
 if TYPE_CHECKING:
     from mendflow.actions.outbound import Outbound

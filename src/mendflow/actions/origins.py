@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mendflow.actions.failures import failed
+from mendflow.base.errors import Failed
 from mendflow.definition.origins import PORTS, origin, written_origins
-from mendflow.errors import Failed
 
 # IPv6 forms that lead to the IPv4 address in their last four bytes: mapped, compatible, translated and NAT64.
 _WRAPPERS = tuple(map(ipaddress.IPv6Network, ("::ffff:0:0/96", "::/96", "::ffff:0:0:0/96", "64:ff9b::/96")))

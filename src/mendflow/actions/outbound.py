@@ -12,16 +12,16 @@ from urllib.parse import quote, urljoin, urlsplit
 import aiohttp
 from yarl import URL
 
-from mendflow import compression
 from mendflow.actions.failures import failed, too_large, unfit
 from mendflow.actions.origins import Origin, blocked, is_public
 from mendflow.actions.proxies import Proxies, check_public
 from mendflow.actions.replies import REDIRECTS, Reply
 from mendflow.actions.services import Services
 from mendflow.actions.tls import Tls, ssl_context
-from mendflow.attempt import Context
-from mendflow.errors import Failed
-from mendflow.outcomes import failed_to_connect
+from mendflow.base import compression
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.outcomes import failed_to_connect
 
 _MOST_REDIRECTS = 10
 _MOST_CODINGS = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from mendflow.actions.failures import suggestion, unfit
-from mendflow.values import Json, encode
+from mendflow.base.values import Json, encode
 
 
 class Fields(msgspec.Struct, forbid_unknown_fields=True):

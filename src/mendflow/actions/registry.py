@@ -9,11 +9,11 @@ from mendflow.actions.parameters import Names
 from mendflow.actions.python import Function, Functions
 from mendflow.actions.services import Performer, Services
 from mendflow.actions.toolkit import Toolkit
+from mendflow.base.errors import Unavailable
+from mendflow.base.values import Json
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
 from mendflow.definition.settings import Channel
 from mendflow.definition.tree import Action
-from mendflow.errors import Unavailable
-from mendflow.values import Json
 
 EXEC = "mendflow exec"  # not a name that a file may give an action
 _WEBHOOK = Names("webhook", frozenset(("url", "secret", "headers")), frozenset(("url",)))

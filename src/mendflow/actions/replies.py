@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 
-from mendflow import media
 from mendflow.actions.failures import failed
-from mendflow.errors import Failed
-from mendflow.files import to_file
-from mendflow.outcomes import status_leaves_unknown
-from mendflow.values import Json, decode
+from mendflow.base import media
+from mendflow.base.errors import Failed
+from mendflow.base.files import to_file
+from mendflow.base.outcomes import status_leaves_unknown
+from mendflow.base.values import Json, decode
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 BINARY = "binary"

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from mendflow.attempt import Context
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 from mendflow.secrets import Vault
-from mendflow.values import Json
 
 Performer = Callable[[Json, Context], Awaitable[object]]
 

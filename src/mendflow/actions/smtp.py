@@ -15,9 +15,9 @@ from mendflow.actions.failures import failed, unfit, without
 from mendflow.actions.origins import Origin, public_address
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.errors import Failed
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json
 
 _CONNECT_SECONDS = 30
 _REPLY_SECONDS = 300  # what RFC 5321 asks a client to wait

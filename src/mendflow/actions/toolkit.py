@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mendflow.actions.failures import failed
 from mendflow.actions.origins import Origin, origins_in_secrets
 from mendflow.actions.services import Services
-from mendflow.attempt import Context
+from mendflow.base.context import Context
 
 if TYPE_CHECKING:
     from mendflow.actions.databases.postgres import Postgres

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields, about
-from mendflow.files import file_bytes
+from mendflow.base.files import file_bytes
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?: *;[ -~]*)?", re.ASCII)
 

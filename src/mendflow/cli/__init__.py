@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import click
 
+from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.cli.session import Session, shared_options
-from mendflow.errors import Finding, Refused, Unavailable
 
 # Each command, and the file in `commands/` that has a function of its name. Only the one that is called is imported.
 COMMANDS = {

@@ -11,7 +11,7 @@ from typing import Any
 import click
 from msgspec import UNSET
 
-from mendflow.values import DEEPEST, Json, read_number
+from mendflow.base.values import DEEPEST, Json, read_number
 
 
 class Kind(click.ParamType):  # type: ignore[type-arg]

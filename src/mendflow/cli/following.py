@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from mendflow.api.views import Run
+from mendflow.base.values import encode
 from mendflow.cli.display.tree import Family
 from mendflow.cli.session import FAILED, Session
-from mendflow.values import encode
-from mendflow.views import Run
 
 if TYPE_CHECKING:
     from mendflow.engine import Engine

@@ -2,10 +2,10 @@
 
 import asyncio
 
+from mendflow.base.values import Json
 from mendflow.cli.session import Session
 from mendflow.definition.project import Project
 from mendflow.testing.recording import recorded_test
-from mendflow.values import Json
 
 
 def recorded(session: Session, project: Project, run: str) -> dict[str, Json]:

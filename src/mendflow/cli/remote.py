@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from mendflow.api.views import Reply, Run
+from mendflow.base.errors import Refused
 from mendflow.client import Client
 from mendflow.definition.project import load_project
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.errors import Refused
-from mendflow.views import Reply, Run
 
 _LOOK_AGAIN = 0.05
 _HELD_BACK = 2  # a run that has queued for this many seconds waits at a gate

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from mendflow.api.views import Incident, Skipped
 from mendflow.cli.arguments import MOMENT, NAME
 from mendflow.cli.session import FAILED, Session
-from mendflow.views import Incident, Skipped
 
 LEFT_SOME = 3  # the exit status of a bulk command that skipped an incident
 ASSUMPTION = click.Choice(["applied", "not-applied"])

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import msgspec
 
+from mendflow.base.errors import Finding, Refused
 from mendflow.cli.display.text import printable, spell
 from mendflow.cli.streams import Streams
-from mendflow.errors import Finding, Refused
 
 if TYPE_CHECKING:
     from mendflow.cli.display.screen import Screen

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
+from mendflow.base.values import encode
 from mendflow.cli.display.text import printable
-from mendflow.values import encode
 
 if TYPE_CHECKING:
     from mendflow.secrets import Vault

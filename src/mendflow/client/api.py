@@ -9,12 +9,12 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec import UNSET
 
-from mendflow import reports, views, wire
+from mendflow.api import reports, views, wire
+from mendflow.base.errors import Failure, Refused
+from mendflow.base.values import Json, to_builtins
 from mendflow.client.connection import PATIENCE, Connection, Request, moment, path
 from mendflow.client.operations import Operations
 from mendflow.client.unopened import usable_unopened
-from mendflow.errors import Failure, Refused
-from mendflow.values import Json, to_builtins
 
 _PROGRESS_SECONDS = 0.25
 
@@ -56,7 +56,7 @@ class Client:
         await self.connection.close()
 
     def __enter__(self) -> Any:
-        from mendflow.blocking import Blocking
+        from mendflow.api.blocking import Blocking
 
         self._blocking = Blocking(self)
         return self._blocking

@@ -14,11 +14,11 @@ import msgspec
 import yarl
 from msgspec import UNSET
 
-from mendflow.errors import Refused
-from mendflow.json_forms import to_json
-from mendflow.reports import Exhausted
-from mendflow.values import Json, decoder, encode_exactly
-from mendflow.wire import Problem
+from mendflow.api.reports import Exhausted
+from mendflow.api.wire import Problem
+from mendflow.base.errors import Refused
+from mendflow.base.json_forms import to_json
+from mendflow.base.values import Json, decoder, encode_exactly
 
 T = TypeVar("T")
 

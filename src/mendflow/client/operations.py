@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 import msgspec
 
-from mendflow import reports, wire
+from mendflow.api import reports, wire
+from mendflow.base.errors import Refused
 from mendflow.client.connection import Connection, Request, path
 from mendflow.client.unopened import usable_unopened
-from mendflow.errors import Refused
 
 _DATA = b"data: "
 

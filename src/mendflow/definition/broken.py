@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from mendflow.base.errors import Finding
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.compile import compile_workflow, is_computed, workflow_source
 from mendflow.definition.settings import Settings
-from mendflow.errors import Finding
-from mendflow.values import Json
 
 _STAND_IN = "stand_in"
 _KEPT_IN_A_STAND_IN = ("name", "triggers", "enabled", "confidential", "sequential", "concurrency", "error_workflow")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.template import Escape
-from mendflow.values import Json
 
 
 def always(_: Json) -> bool:
@@ -137,9 +137,7 @@ def _slack(pointer: Pointer, _: Json) -> Escape | None:
     if pointer[:1] not in (("blocks",), ("attachments",)):
         return _SLACK if pointer == ("text",) else None
     key = pointer[-1]
-    is_field = key == "value" and pointer[-3:-2] == (
-        "fields",
-    )  # a button's value is never shown
+    is_field = key == "value" and pointer[-3:-2] == ("fields",)  # a button's value is never shown
     return _slack_part if is_field or isinstance(key, int) or key in _SLACK_TEXTS + _SLACK_PARTS else None
 
 

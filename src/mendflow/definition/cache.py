@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mendflow.base.values import decoder, encode
 from mendflow.definition.compile import fingerprint
 from mendflow.definition.documents import Document
-from mendflow.values import decoder, encode
 
 
 class Entry(msgspec.Struct):

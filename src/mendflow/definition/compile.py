@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS, FUNCTION, Traits, always, never
 from mendflow.definition.cron import cron
@@ -16,8 +18,6 @@ from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.origins import written_origins
 from mendflow.definition.settings import Settings, converted
 from mendflow.definition.units import duration, percentage
-from mendflow.errors import Failed, Failure
-from mendflow.values import Json, encode
 
 STEP_KINDS = (
     "action",

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from mendflow.base.errors import Finding
+from mendflow.base.values import Json, read_number
 from mendflow.definition.spelling import quoted
-from mendflow.errors import Finding
-from mendflow.values import Json, read_number
 
 Pointer: TypeAlias = tuple[str | int, ...]  # keys and indexes, from the top of a document
 

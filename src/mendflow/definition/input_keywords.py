@@ -8,8 +8,8 @@ from typing import Any
 from jsonschema import FormatChecker, ValidationError
 from jsonschema.validators import extend
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.text import compiled_pattern
-from mendflow.values import Json
 
 
 @cache

@@ -5,10 +5,10 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
 from mendflow.definition.spelling import kind_of, quoted
 from mendflow.definition.tree import Workflow
-from mendflow.values import Json
 
 _MOST_MISTAKES = 20
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from mendflow.base.values import Json
 from mendflow.definition.compile import INCIDENT_KINDS, STEP_KINDS, is_computed
 from mendflow.definition.cron import cron
 from mendflow.definition.documents import Pointer
@@ -11,7 +12,6 @@ from mendflow.definition.settings import CHANNELS
 from mendflow.definition.shapes import INVALID, Choice, Either, Key, ListOf, MapOf, Record, Report, Scalar, Shape
 from mendflow.definition.spelling import listed, nearest, quoted, suggest
 from mendflow.definition.units import duration, percentage, rate, size, time_zone
-from mendflow.values import Json
 
 DIRECTIVES = ("resume", "ignore", "break", "commit", "rollback", "stop")
 EVENTS = ("JOB_FAILED", "JOB_WARNING", "JOB_COMPLETED", "JOB_CANCELLED", "GROUP_OPENED", "GROUP_RESOLVED")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.template import texts
-from mendflow.values import Json
 
 PORTS = {"http": 80, "https": 443, "smtp": 587, "smtps": 465, "postgres": 5432, "postgresql": 5432}
 # A host or port that an expression completes is not written out.

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias, TypeVar
 
+from mendflow.base.errors import Finding
+from mendflow.base.values import Json, encode
 from mendflow.definition.broken import with_callers
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
@@ -17,8 +19,6 @@ from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Settings, compile_settings
 from mendflow.definition.tree import Action, Workflow, descend
-from mendflow.errors import Finding
-from mendflow.values import Json, encode
 
 InspectAction: TypeAlias = Callable[[Action | Channel], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)

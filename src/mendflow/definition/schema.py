@@ -1,8 +1,8 @@
 """The file formats as JSON Schema, for editors."""
 
+from mendflow.base.values import Json
 from mendflow.definition.model import ACTION, SETTINGS, STEPS, WORKFLOW
 from mendflow.definition.shapes import Record
-from mendflow.values import Json
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 

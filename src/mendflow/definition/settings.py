@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mendflow.base.values import Json
 from mendflow.definition.builtins import BUILTINS, FUNCTION
 from mendflow.definition.expressions.template import Style, Value
 from mendflow.definition.origins import origin
 from mendflow.definition.tree import Template
 from mendflow.definition.units import duration, percentage, rate, size
-from mendflow.values import Json
 
 SETTINGS_FILE = "mendflow.yaml"
 CHANNELS = ("email", "slack", "telegram", "webhook")

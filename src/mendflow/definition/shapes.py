@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from mendflow.base.values import Json, LongNumber
 from mendflow.definition.documents import Pointer
 from mendflow.definition.spelling import kind_of, listed, nearest, quoted, suggest
-from mendflow.values import Json, LongNumber
 
 Report: TypeAlias = Callable[[Pointer, str], None]
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from mendflow.values import Json, LongNumber
+from mendflow.base.values import Json, LongNumber
 
 _MOST_COMPARED = 2000
 

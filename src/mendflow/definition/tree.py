@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
-from mendflow.values import Json
 
 Directive = Literal["resume", "ignore", "break", "commit", "rollback", "stop"]
 Steps = tuple["Step", ...]

@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, align_ids
 from mendflow.demo.service import Shop, serving
 from mendflow.engine import Engine
-from mendflow.errors import Refused
-from mendflow.values import Json, align_ids
 
 _SECONDS_BETWEEN_ORDERS = 3
 _OUTAGE = {3: 2, 2: 9, 1: 5}  # hours ago: the orders that met the carrier's outage

@@ -8,8 +8,8 @@ from typing import ClassVar, Protocol
 import msgspec
 
 from mendflow.store.database import Db
-from mendflow.store.runs import Poked, RunRow
-from mendflow.store.timers import Timer
+from mendflow.store.queries.runs import Poked, RunRow
+from mendflow.store.queries.timers import Timer
 
 
 class News(msgspec.Struct):

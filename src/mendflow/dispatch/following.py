@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from mendflow.store import Store, families
+from mendflow.store import Store
+from mendflow.store.queries import root_runs as families
 
 _FAMILIES_A_SECOND = 1000  # that are looked up to see whether they have ended
 

@@ -5,13 +5,14 @@ import contextlib
 import logging
 from collections import Counter
 
+from mendflow.base.values import new_id
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.following import Following
-from mendflow.store import Store, owners, runs, timers
+from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
-from mendflow.store.runs import RunRow
-from mendflow.store.timers import Timer
-from mendflow.values import new_id
+from mendflow.store.queries import owners, runs, timers
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.queries.timers import Timer
 
 log = logging.getLogger("mendflow.dispatch")
 

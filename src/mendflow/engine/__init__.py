@@ -1,5 +1,5 @@
 """Runs, error workflows, incidents and redrive, behind one `Engine`."""
 
-from mendflow.engine.api import Engine
+from mendflow.engine.engine import Engine
 
 __all__ = ["Engine"]

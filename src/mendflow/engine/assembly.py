@@ -8,18 +8,21 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from mendflow.actions import Actions
+from mendflow.base.errors import Refused
 from mendflow.definition.project import Project
 from mendflow.dispatch.contract import Dispatcher
 from mendflow.dispatch.local import LocalDispatcher
-from mendflow.engine import catalog, key_guard, late_results, shared_store
-from mendflow.engine.catalog import Catalog
 from mendflow.engine.core import Core
+from mendflow.engine.definitions import catalog
+from mendflow.engine.definitions.catalog import Catalog
+from mendflow.engine.maintenance import key_guard, shared_store
+from mendflow.engine.runs import late_results
 from mendflow.engine.services import ActionServices, Worker
-from mendflow.engine.watchers import Watchers
-from mendflow.errors import Refused
+from mendflow.engine.waiters import Watchers
 from mendflow.secrets import Vault
-from mendflow.store import MEMORY, Store, audit, is_postgres, keys, restores, runs, secrets
+from mendflow.store import MEMORY, Store, is_postgres
 from mendflow.store.database import Db
+from mendflow.store.queries import audit, keys, restores, runs, secrets
 
 STATE = ".mendflow"
 STORE_FILE = "store.db"
@@ -67,7 +70,7 @@ async def assemble(
         core.dispatcher = _dispatcher(core, address, background)
         await core.catalog.open()
         if await opened.read(lambda db: restores.is_marked(db, name)):
-            from mendflow.engine.restoring import holding
+            from mendflow.engine.maintenance.restoring import holding
 
             await core.transact(holding.hold)
         await core.dispatcher.start()

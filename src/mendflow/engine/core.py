@@ -10,21 +10,22 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.definition.tree import Action
 from mendflow.dispatch.contract import Dispatcher, News
-from mendflow.engine.catalog import Catalog
-from mendflow.engine.gates import arrival
-from mendflow.engine.observing.meter import Meter
-from mendflow.engine.watchers import Watchers
-from mendflow.errors import Refused
+from mendflow.engine.definitions.catalog import Catalog
+from mendflow.engine.limits import arrival
+from mendflow.engine.observability.meter import Meter
+from mendflow.engine.waiters import Watchers
 from mendflow.interpreter.host import Performer
 from mendflow.secrets import Vault
-from mendflow.store import Store, alerts, audit, changes, clocks, flags, incidents, outbox, runs, timers
+from mendflow.store import Store
 from mendflow.store.database import Db
-from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
-from mendflow.store.runs import RunRow
-from mendflow.values import Json, decode, encode, new_id
+from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, runs, timers
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
     from mendflow.actions import Actions

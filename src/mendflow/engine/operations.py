@@ -5,17 +5,18 @@ from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mendflow import reports
-from mendflow.engine import datastore, responses
-from mendflow.engine.duties import Duties
-from mendflow.engine.gates import hosts, pausing
-from mendflow.engine.observing import overview
-from mendflow.store import flags, tables
+from mendflow.api import reports
+from mendflow.engine.background import Duties
+from mendflow.engine.datastore import tables as datastore
+from mendflow.engine.limits import hosts, pausing
+from mendflow.engine.observability import overview
+from mendflow.engine.runs import responses
+from mendflow.store.queries import flags, tables
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
 
-    from mendflow.engine.api import Engine
+    from mendflow.engine.engine import Engine
 
 
 class Operations:
@@ -39,7 +40,7 @@ class Operations:
         return await self._core.store.read(lambda db: overview.workflows(self._core, db), heavy=True)
 
     async def schedules(self) -> list[reports.Schedule]:
-        from mendflow.engine.timekeeping import schedules
+        from mendflow.engine.scheduling import schedules
 
         return await self._core.store.read(lambda db: schedules.report(self._core, db))
 
@@ -54,7 +55,7 @@ class Operations:
         return await self._set_paused(workflow, False)
 
     async def _set_paused(self, id: str, paused: bool) -> reports.Workflow:
-        from mendflow.engine import releases
+        from mendflow.engine.definitions import releases
 
         core = self._core
         raised = await core.store.read(lambda db: flags.raised(db, core.project, core.now()))
@@ -84,13 +85,13 @@ class Operations:
 
     async def backup(self, path: str | os.PathLike[str]) -> reports.Backup:
         """Copies the whole store, as of one moment, to a new file."""
-        from mendflow.engine.upkeep import backup
+        from mendflow.engine.maintenance import backup
 
         return await backup.copy(self._core, Path(path), self._actor)
 
     async def prune(self) -> reports.Pruned:
         """Removes what is older than `limits.retention` and no longer needed."""
-        from mendflow.engine.upkeep import retention
+        from mendflow.engine.maintenance import retention
 
         return await retention.prune(self._core)
 
@@ -98,7 +99,7 @@ class Operations:
         return await self._duties.pulse.health()
 
     async def doctor(self) -> list[reports.Diagnosis]:
-        from mendflow.engine.observing import doctor
+        from mendflow.engine.observability import doctor
 
         return await doctor.examine(self._core, await self.health())
 
@@ -118,6 +119,6 @@ class Operations:
 
     async def metrics(self) -> "Collector":
         """The figures of this moment, for this engine and those linked to it. Call it for each scrape."""
-        from mendflow.engine.observing import prometheus
+        from mendflow.engine.observability import prometheus
 
         return await prometheus.snapshot([self._core, *self._duties.others])

@@ -1,11 +1,12 @@
 """Notices a project that was renamed in a new folder, where nothing but its workflows tells it from a new project."""
 
+from mendflow.base.errors import Failure
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.engine import alarms, error_workflows
 from mendflow.engine.core import Tx
-from mendflow.errors import Failure
-from mendflow.store import definitions, incidents, paging, runs, schedules
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
 from mendflow.store.database import Db
+from mendflow.store.queries import definitions, incidents, paging, runs, schedules
 
 
 def report_predecessors(tx: Tx) -> None:

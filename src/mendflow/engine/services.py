@@ -3,20 +3,24 @@
 from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 
-from mendflow.attempt import Context
+from mendflow.api.reports import Response
+from mendflow.base.context import Context
+from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
-from mendflow.engine import alerts, datastore, incidents, responses
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.gates import hosts, turns
-from mendflow.engine.live import LiveRun
+from mendflow.engine.datastore import tables as datastore
+from mendflow.engine.incidents import alerts
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.limits import claims as turns
+from mendflow.engine.limits import hosts
 from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import requests
-from mendflow.reports import Response
-from mendflow.store import secrets
+from mendflow.engine.runs import responses
+from mendflow.engine.runs.live import LiveRun
 from mendflow.store.database import Db
-from mendflow.store.runs import RunRow
-from mendflow.store.timers import Timer
-from mendflow.values import Json, decode, encode
+from mendflow.store.queries import secrets
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.queries.timers import Timer
 
 _REMEMBERED = "remembered "  # no secret's name has a space
 
@@ -45,7 +49,7 @@ class ActionServices:
         await responses.give(self._core, context.run_id, Response(status, headers, body))
 
     async def redrive(self, context: Context, incident: str, options: dict[str, Json]) -> Json:
-        from mendflow.engine.timekeeping import missed
+        from mendflow.engine.scheduling import missed
 
         if await missed.is_one(self._core, incident):
             return await missed.from_action(self._core, context, incident, options)
@@ -59,7 +63,7 @@ class ActionServices:
         return await calls.expect(self._core, context, endpoint)
 
     def leased(self, name: str) -> AbstractAsyncContextManager[None]:
-        from mendflow.engine.leases import leased
+        from mendflow.engine.maintenance.leases import leased
 
         return leased(self._core, name)
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
+from mendflow.base.errors import Refused
 from mendflow.definition.documents import Pointer
 from mendflow.definition.project import Checked, Project, load_project
 from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.tree import Workflow
-from mendflow.errors import Refused
 
 
 class Loaded:

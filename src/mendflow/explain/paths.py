@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from mendflow.base.errors import Failed, Failure
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
 from mendflow.definition.checks.audience import notified
 from mendflow.definition.checks.retries import total_wait
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
-from mendflow.engine.error_workflows import handlers_of
-from mendflow.errors import Failed, Failure
+from mendflow.engine.incidents.error_workflows import handlers_of
 from mendflow.explain.frames import Layout, role_of
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for

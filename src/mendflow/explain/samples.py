@@ -1,9 +1,9 @@
 """A typical error of each kind and type."""
 
+from mendflow.base.errors import Failure
+from mendflow.base.outcomes import status_leaves_unknown, type_leaves_unknown
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
-from mendflow.errors import Failure
-from mendflow.outcomes import status_leaves_unknown, type_leaves_unknown
 
 KINDS = {"transient": "ConnectionError", "permanent": "DataError", "timeout": "TimeoutError", "crash": "CrashError"}
 SERVER_ERROR = "5xx"  # a kind of fault that only `http` has

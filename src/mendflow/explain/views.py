@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from mendflow.views import View
+from mendflow.api.views import View
 
 
 class Taker(View):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.expressions.syntax import MOST_LENGTH
-from mendflow.values import Json
 
 # How tightly each form binds, as in Jinja.
 CHOICE, OR, AND, NOT, COMPARISON, SUM, JOIN, PRODUCT, POWER, FILTER, ATOM = range(11)

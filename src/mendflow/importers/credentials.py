@@ -2,10 +2,10 @@
 
 import re
 
+from mendflow.base.values import Json
 from mendflow.definition.documents import Document, Pointer
 from mendflow.importers.code import SECRET, secret_mark
 from mendflow.importers.report import Secret
-from mendflow.values import Json
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|pwd|authpass|secret|token|authorization|cookie|credentials?"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
 from mendflow.definition.expressions.syntax import LITERALS
 from mendflow.definition.placeholders import PREFIX
@@ -16,7 +17,6 @@ from mendflow.importers.credentials import Credentials, masked
 from mendflow.importers.replies import Unparsed
 from mendflow.importers.report import Note, Part
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 Step: TypeAlias = dict[str, Any]
 Reader: TypeAlias = Callable[[Sequence[Key]], Code]  # gives a field of what the file knows by some name

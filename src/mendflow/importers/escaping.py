@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from mendflow.base.values import Json
 from mendflow.importers.code import VARIES, Code, Text, code, pieces, text_of
 from mendflow.importers.draft import Draft
-from mendflow.values import Json
 
 _SETTING = re.compile(r"(?:vars|secrets)(?:\.\w+|\['[^'\\]*'\])+")
 _MOST_VISITS = 200  # variables that repeat each other would otherwise multiply without end

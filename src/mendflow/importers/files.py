@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from mendflow.base.errors import Finding, Refused
 from mendflow.definition.documents import MOST_BYTES, Document, read_document
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
 from mendflow.definition.project import load_texts
 from mendflow.definition.spelling import quoted
-from mendflow.errors import Finding, Refused
 from mendflow.importers import formats
 from mendflow.importers.code import Unconvertible
 from mendflow.importers.credentials import Credentials

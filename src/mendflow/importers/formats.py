@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mendflow.base.values import Json
 from mendflow.definition.compile import STEP_KINDS
 from mendflow.definition.spelling import kind_of
 from mendflow.importers import bytechef, make
 from mendflow.importers.draft import Draft, Step
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 READABLE = "`mendflow import` reads ByteChef workflows and Make or Workfront Fusion blueprints"
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from mendflow.errors import Finding
+from mendflow.base.errors import Finding
 
 
 class Part(msgspec.Struct):

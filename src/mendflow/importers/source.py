@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Self
 
+from mendflow.base.errors import Finding, Refused
+from mendflow.base.values import Json
 from mendflow.definition.documents import Document, Pointer
 from mendflow.definition.spelling import kind_of
-from mendflow.errors import Finding, Refused
-from mendflow.values import Json
 
 
 def is_blank(value: Json) -> bool:

@@ -8,12 +8,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
+from mendflow.base.values import Json, LongNumber
 from mendflow.definition.compile import STEP_KINDS
 from mendflow.definition.expressions.syntax import STRING
 from mendflow.importers.code import VARIES, Code, Text, pieces
 from mendflow.importers.credentials import masked
 from mendflow.importers.draft import Draft, Step
-from mendflow.values import Json, LongNumber
 
 _ORDER = (
     *("id", "name", "errors", "when", "fallback", *STEP_KINDS, "as", "concurrency", "max", "with", "wait", "timeout"),

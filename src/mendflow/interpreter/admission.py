@@ -3,14 +3,14 @@
 import asyncio
 from typing import Any
 
-from mendflow.errors import Failed
+from mendflow.base.errors import Failed
+from mendflow.base.steady_clock import LEAST_STEP_BACK
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import Gate
-from mendflow.interpreter.records import Started
-from mendflow.interpreter.strands import Leave
+from mendflow.interpreter.tasks import Leave
 from mendflow.interpreter.walk import Walk
-from mendflow.steady_clock import LEAST_STEP_BACK
+from mendflow.journal.records import Started
 
 
 async def wait_until_ready(

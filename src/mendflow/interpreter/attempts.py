@@ -1,16 +1,16 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
-from mendflow.attempt import Context, Pending, uuid_of
+from mendflow.base.context import Context, Pending, uuid_of
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json, decode, new_id
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
-from mendflow.interpreter.flight import fly
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.records import Answer, Doubt, Ended, Started
-from mendflow.interpreter.strands import Leave
+from mendflow.interpreter.runner import fly
+from mendflow.interpreter.tasks import Leave
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json, decode, new_id
+from mendflow.journal.records import Answer, Doubt, Ended, Started
 
 MOST_CRASHES = 3
 

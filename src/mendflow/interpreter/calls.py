@@ -1,12 +1,12 @@
 """`call`: a child run is the attempt, and a retry goes on where the last child stopped."""
 
+from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Call
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter import cleanup, doubts, effects, retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.host import ChildRequest
-from mendflow.interpreter.records import Carry, Ended, Outcome, Parked, Started
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Carry, Ended, Outcome, Parked, Started
 
 
 async def call(walk: Walk, frame: Frame, step: Call) -> Result:

@@ -1,13 +1,13 @@
 """`undo` and `finalize`. A step that can be undone leaves an `Owed` record, so a rollback needs no replay."""
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 from mendflow.definition.layout import data_read
 from mendflow.definition.tree import Steps
-from mendflow.errors import Failure
 from mendflow.interpreter import ladder
 from mendflow.interpreter.frames import Frame, Names
-from mendflow.interpreter.records import Decision, Ended, Outcome, Owed
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json
+from mendflow.journal.records import Decision, Ended, Outcome, Owed
 
 
 def is_aside(frame: Frame) -> bool:

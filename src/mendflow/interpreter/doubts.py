@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from mendflow.definition.layout import data_read
 from mendflow.interpreter.frames import Frame
-from mendflow.interpreter.records import Doubt, Doubted
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Doubt, Doubted
 
 KEY_LIFE = 24 * 3600  # how long a service is trusted to keep an idempotency key
 THREAD_PATIENCE = 300  # how long a thread that outlived its timeout is waited for

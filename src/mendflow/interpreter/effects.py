@@ -1,12 +1,12 @@
 """What actions and calls share: their parameters, and what a redrive hands down to them."""
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, merge_patch
 from mendflow.definition.tree import Action, Effect
-from mendflow.errors import Failure
 from mendflow.interpreter import cleanup, keys
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.records import Carry, Ended, Started
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json, merge_patch
+from mendflow.journal.records import Carry, Ended, Started
 
 
 def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, shown: bool = False) -> Json:

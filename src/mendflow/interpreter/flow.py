@@ -1,11 +1,11 @@
 """The kinds of step that compute, choose or hold others, apart from loops."""
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.tree import Exit, Fail, Group, If, Parallel, Router, Set, Step, Steps, Try
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
-from mendflow.interpreter.records import Started
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json
+from mendflow.journal.records import Started
 
 # Per target: the frames that it ends, by preference, and those that it never reaches out of.
 _EXITS: dict[str, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import msgspec
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 from mendflow.definition.tree import Step
-from mendflow.errors import Failure
-from mendflow.interpreter.journal import Page
-from mendflow.interpreter.records import Scope, Spot
-from mendflow.values import Json
+from mendflow.journal.records import Scope, Spot
+from mendflow.journal.scopes import Page
 
 Role = Literal[
     "workflow",

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from mendflow.attempt import Context
+from mendflow.base.context import Context
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 from mendflow.definition.tree import Action
-from mendflow.errors import Failure
-from mendflow.interpreter.journal import R
-from mendflow.interpreter.records import Edits, Outcome, Record, Spot, Taken
-from mendflow.values import Json
+from mendflow.journal.records import Edits, Outcome, Record, Spot, Taken
+from mendflow.journal.scopes import R
 
 Performer = Callable[[Json, Context], Awaitable[object]]
 

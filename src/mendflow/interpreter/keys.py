@@ -1,7 +1,7 @@
 """An action's idempotency key, which outlives attempts, crashes and redrives."""
 
-from mendflow.interpreter.records import Carry, Started
-from mendflow.values import Json, decode, encode
+from mendflow.base.values import Json, decode, encode
+from mendflow.journal.records import Carry, Started
 
 
 def seed(run_id: str, scope: str, key: str, started: Started) -> str:

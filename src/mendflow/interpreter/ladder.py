@@ -11,12 +11,12 @@ from typing import Literal
 
 import msgspec
 
+from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Handler, Workflow
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter import doubts
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
-from mendflow.interpreter.records import HANDLED, Decision, Park, Parked
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import HANDLED, Decision, Park, Parked
 
 _ASIDES = ("handler", "cleanup", "message")
 

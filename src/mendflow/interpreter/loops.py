@@ -1,13 +1,13 @@
 """`for_each` and `repeat`. A cursor says which items are still open, so a replay never reads the finished ones."""
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.tree import ForEach, Repeat
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter.flow import enter
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
-from mendflow.interpreter.journal import Page
-from mendflow.interpreter.records import Cursor, Item
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json
+from mendflow.journal.records import Cursor, Item
+from mendflow.journal.scopes import Page
 
 _JSON_TYPES = {dict: "a map", str: "text", bool: "a boolean", int: "a number", float: "a number"}
 

@@ -1,12 +1,12 @@
 """An attempt whose work goes on elsewhere. It waits durably, like `wait_for`, and a crash does not cut it off."""
 
-from mendflow.attempt import Context
-from mendflow.errors import Failed, Failure
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.records import Started
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json
+from mendflow.journal.records import Started
 
 
 async def see_through(

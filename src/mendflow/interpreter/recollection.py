@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mendflow.base.errors import Failed
 from mendflow.definition.layout import loops_on, ways
 from mendflow.definition.tree import ForEach, Set, Step, Workflow
-from mendflow.errors import Failed
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.loops import item_names
-from mendflow.interpreter.records import Ended, Spot
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Ended, Spot
 
 Pages = Sequence[Mapping[str, Any]]  # of each scope from the workflow's inward
 

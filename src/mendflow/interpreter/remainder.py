@@ -2,14 +2,14 @@
 
 import re
 
+from mendflow.base.errors import Failed
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import ForEach, Parallel, Repeat, Set, Step, Steps, Try, WaitFor
-from mendflow.errors import Failed
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.loops import item_names
-from mendflow.interpreter.records import Scope
 from mendflow.interpreter.waits import message_frame
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Scope
 
 
 async def reach(walk: Walk, scope: Scope) -> tuple[Frame, Steps]:

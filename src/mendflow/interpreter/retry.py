@@ -4,12 +4,12 @@ import random
 
 from msgspec.structs import replace
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.tree import Backoff, Effect, Retry
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter.frames import Frame, Names
-from mendflow.interpreter.records import Attempt, Started
 from mendflow.interpreter.walk import Walk
-from mendflow.values import Json
+from mendflow.journal.records import Attempt, Started
 
 _TIMEOUTS = {
     "attempt": ("start_to_close", "The attempt took longer than {:g}s"),

@@ -4,17 +4,17 @@ import asyncio
 from copy import copy
 from typing import Literal
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter import cleanup, doubts, recollection, remainder, undo, verification
 from mendflow.interpreter.frames import Unwind
 from mendflow.interpreter.host import Host
-from mendflow.interpreter.journal import Page
-from mendflow.interpreter.records import Outcome, Owed, Parked, Reopened, Scope, Spot, Started
 from mendflow.interpreter.steps import sequence
 from mendflow.interpreter.walk import FAILING, Walk
-from mendflow.values import Json
+from mendflow.journal.records import Outcome, Owed, Parked, Reopened, Scope, Spot, Started
+from mendflow.journal.scopes import Page
 
 _STOPS = {
     "cancel": Failure("CancelledError", "The run was cancelled", "cancelled"),

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mendflow.base.errors import Failed
 from mendflow.definition.tree import Effect, Step, Steps, descend
-from mendflow.errors import Failed
 from mendflow.interpreter import attempts, calls, cleanup, effects, flow, ladder, loops, waits
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.records import Ended
-from mendflow.interpreter.strands import Leave
+from mendflow.interpreter.tasks import Leave
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Ended
 
 _KINDS: dict[str, Callable[[Walk, Frame, Any], Awaitable[Result]]] = {
     "action": attempts.action,

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from mendflow.attempt import uuid_of
+from mendflow.base.context import uuid_of
+from mendflow.base.errors import Failed, Failure
 from mendflow.definition.layout import data_read, same_effect, ways
 from mendflow.definition.tree import Effect, Workflow
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter import cleanup, doubts, keys, recollection
 from mendflow.interpreter.frames import Frame, Names
-from mendflow.interpreter.records import Owed, Spot
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Owed, Spot
 
 _MOST_LISTED = 20
 

@@ -1,11 +1,11 @@
 """`verify`: steps that find out whether an attempt with an unknown outcome took effect."""
 
+from mendflow.base.errors import Failure
 from mendflow.definition.tree import Action, Steps, last_steps
-from mendflow.errors import Failure
 from mendflow.interpreter import doubts, ladder
 from mendflow.interpreter.frames import Frame, Names, Unwind
-from mendflow.interpreter.records import Answer, Attempt, Decision, Doubt
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Answer, Attempt, Decision, Doubt
 
 DEFAULT_AFTER = 10
 

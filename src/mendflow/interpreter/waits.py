@@ -1,12 +1,12 @@
 """`sleep` and `wait_for`."""
 
+from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Sleep, Template, WaitFor
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter.flow import enter, visibly
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import MESSAGES
-from mendflow.interpreter.records import Started, Taken
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.records import Started, Taken
 
 
 def _begin(walk: Walk, frame: Frame, seconds: Template | None) -> Started:

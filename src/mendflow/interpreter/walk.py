@@ -4,15 +4,15 @@ import itertools
 import os
 from collections.abc import Awaitable, Callable
 
-from mendflow.attempt import uuid_of
+from mendflow.base.context import uuid_of
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json, encode_exactly, iso
 from mendflow.definition.tree import Steps, Template, Workflow
-from mendflow.errors import Failed, Failure
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import Host
-from mendflow.interpreter.journal import Page
-from mendflow.interpreter.records import Choice, Drawn, Halt, Tally
-from mendflow.interpreter.strands import Strands
-from mendflow.values import Json, encode_exactly, iso
+from mendflow.interpreter.tasks import Strands
+from mendflow.journal.records import Choice, Drawn, Halt, Tally
+from mendflow.journal.scopes import Page
 
 FAILING = ("stop", "rollback", "cancel", "abandon")  # the directives that keep a run from completing
 

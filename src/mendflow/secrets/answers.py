@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from mendflow.base.values import Json, encode
 from mendflow.secrets.masking import Masker
 from mendflow.secrets.words import is_short
-from mendflow.values import Json, encode
 
 _MARK = "$secret"  # the key under which a function's `SecretStr` is passed on
 

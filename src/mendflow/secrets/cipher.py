@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
 
 _NONCE = 12
 _REMEDY = "set MENDFLOW_KEY to the key that it was written with, or restore .mendflow/key from a backup"

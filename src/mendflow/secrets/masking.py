@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
+from mendflow.base.values import Json, decode, encode
 from mendflow.secrets.credentials import (
     AUTH_FIELDS,
     HINTS,
@@ -14,7 +15,6 @@ from mendflow.secrets.credentials import (
 )
 from mendflow.secrets.spellings import inside_base64, spellings
 from mendflow.secrets.words import is_short, stands_alone
-from mendflow.values import Json, decode, encode
 
 _AT = ord("@")
 _WINDOW = 1 << 18  # searched at a time, as the search lists every match

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
+from mendflow.base.values import Json
 from mendflow.secrets.ambient import PREFIX, telltales
 from mendflow.secrets.cipher import ANOTHER_KEY, Cipher, new_key, stored_key
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.secrets.masking import Masker
-from mendflow.values import Json
 
 OWN_CREDENTIALS = ("MENDFLOW_KEY", "MENDFLOW_TOKEN")
 

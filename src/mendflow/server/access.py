@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, cast, get_args
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Refused
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.viewing import moment
-from mendflow.errors import Refused
-from mendflow.store import tokens
+from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.tokens import TokenRow
+from mendflow.store.queries import tokens
+from mendflow.store.queries.tokens import TokenRow
 
 RANKS = {role: rank for rank, role in enumerate(get_args(wire.Role))}
 SESSION_SECONDS = 14 * 86_400

@@ -6,7 +6,8 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
+from mendflow.base.values import encode
 from mendflow.server import console, guard, problems
 from mendflow.server.call import Call, Gone
 from mendflow.server.editor import routes as editor
@@ -14,7 +15,6 @@ from mendflow.server.logs import log
 from mendflow.server.routes import definitions, hooks, incidents, nexus, operations, rehearsals, runs, sessions, status
 from mendflow.server.routing import Route
 from mendflow.server.state import Server
-from mendflow.values import encode
 
 # The first route that matches is taken, so one that matches any path, as the console's does, goes last.
 ROUTERS = (

@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from mendflow import compression, media
-from mendflow.errors import Refused
-from mendflow.files import to_file
+from mendflow.base import compression, media
+from mendflow.base.errors import Refused
+from mendflow.base.files import to_file
+from mendflow.base.values import Json, encode
 from mendflow.server import forms
 from mendflow.server.call import parse_json
-from mendflow.values import Json, encode
 
 _FORM = "application/x-www-form-urlencoded"
 _LARGE = 1_000_000

@@ -10,11 +10,11 @@ import msgspec
 from starlette.requests import cookie_parser
 from starlette.types import Receive, Scope
 
+from mendflow.base.errors import Refused
+from mendflow.base.media import well_formed
+from mendflow.base.values import DEEPEST, Json, decode
 from mendflow.engine import Engine
-from mendflow.errors import Refused
-from mendflow.media import well_formed
 from mendflow.server.access import Caller
-from mendflow.values import DEEPEST, Json, decode
 
 if TYPE_CHECKING:
     from mendflow.server.state import Server

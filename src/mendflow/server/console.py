@@ -5,7 +5,7 @@ from pathlib import Path
 
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.server.call import Call
 from mendflow.server.diagram import Diagram, diagram
 from mendflow.server.routing import Router

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from mendflow.api.views import View
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.secrets import Vault
-from mendflow.values import Json
-from mendflow.views import View
 
 _LONGEST_TEXT = 200
 

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Finding, Refused
+from mendflow.base.values import encode
 from mendflow.definition.project import Loading, read_folder
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.errors import Finding, Refused
 from mendflow.server.projects import Projects, Served
-from mendflow.values import encode
 
 _BOM = "\ufeff"
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
-from mendflow.errors import Refused
-from mendflow.files import to_file
-from mendflow.media import is_binary
-from mendflow.values import Json
+from mendflow.base.errors import Refused
+from mendflow.base.files import to_file
+from mendflow.base.media import is_binary
+from mendflow.base.values import Json
 
 _MOST_FIELDS = 10_000
 _LONGEST_HEAD = 16_384

@@ -8,16 +8,16 @@ from strawberry.extensions import MaxAliasesLimiter, MaxTokensLimiter, QueryDept
 from strawberry.schema.exceptions import CannotGetOperationTypeError
 from strawberry.types import ExecutionContext
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.tree import Workflow
-from mendflow.errors import Refused
 from mendflow.server import problems
 from mendflow.server.call import Call
 from mendflow.server.editing import Definitions
 from mendflow.server.editor.changes import with_key
 from mendflow.server.projects import Served
-from mendflow.values import Json
 
 MOST_DEPTH = 10
 MOST_TOKENS = 1000

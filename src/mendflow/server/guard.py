@@ -4,7 +4,7 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.server.access import Caller
 from mendflow.server.call import Call
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TextIO
 
-from mendflow.values import encode, iso
+from mendflow.base.values import encode, iso
 
 log = logging.getLogger("mendflow.server")
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
+from mendflow.api.wire import Problem
+from mendflow.base.values import Json, decode, encode
 from mendflow.server import problems
 from mendflow.server.routing import JSON, Route
-from mendflow.values import Json, decode, encode
-from mendflow.wire import Problem
 
 _QUALIFIED = re.compile(rb'(?<=["/])mendflow(?:__|\.)([\w.]+[_.][A-Z]\w*)(?=")')
 

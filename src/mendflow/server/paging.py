@@ -5,9 +5,9 @@ from typing import Annotated, Protocol, TypeVar
 
 from msgspec import Meta
 
+from mendflow.api.wire import Name
 from mendflow.engine import Engine
 from mendflow.server.call import Call
-from mendflow.wire import Name
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Cursor = Annotated[Name | None, Meta(description="The `next` of the page before.")]

@@ -6,12 +6,12 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
-from mendflow.errors import Finding, Refused, Unavailable
-from mendflow.reports import Exhausted
+from mendflow.api.reports import Exhausted
+from mendflow.api.wire import Problem
+from mendflow.base.errors import Finding, Refused, Unavailable
+from mendflow.base.values import encode
 from mendflow.server.logs import log
 from mendflow.store.database import StoreError
-from mendflow.values import encode
-from mendflow.wire import Problem
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES = {

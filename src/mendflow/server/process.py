@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvicorn
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
 from mendflow.server.access import Access
 from mendflow.server.app import App
 from mendflow.server.projects import Projects

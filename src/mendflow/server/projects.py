@@ -6,17 +6,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Finding, Refused
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.project import Checked, Project, load_texts
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
 from mendflow.engine import Engine, assembly
-from mendflow.errors import Finding, Refused
-from mendflow.server import watching
+from mendflow.server import file_changes as watching
 from mendflow.server.logs import log
-from mendflow.store import definitions, incidents, runs
 from mendflow.store.database import Db, StoreError
+from mendflow.store.queries import definitions, incidents, runs
 
 _ACTOR = "server"
 _DEPLOYS_SECONDS = 2

@@ -16,10 +16,10 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.routing import compile_path
 
-from mendflow import wire
-from mendflow.errors import Refused
+from mendflow.api import wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import decoder
 from mendflow.server.call import Call, parse_json
-from mendflow.values import decoder
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 

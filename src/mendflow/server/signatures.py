@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from mendflow.base.errors import Refused
 from mendflow.definition.tree import PlainHmac
-from mendflow.errors import Refused
 from mendflow.server import forms
 
 TOLERANCE = 300  # seconds between a signed time and ours, as in the senders' own libraries

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from mendflow import wire
+from mendflow.api import wire
 from mendflow.server.access import Access
 from mendflow.server.projects import Projects
-from mendflow.server.vigil import Vigil
+from mendflow.server.request_watchdog import Vigil
 
 
 @dataclass(eq=False)

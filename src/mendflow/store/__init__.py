@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from mendflow.errors import Refused
+from mendflow.base.errors import Refused
+from mendflow.store.backends.moved import notice_of_move
+from mendflow.store.backends.sqlite import Sqlite
 from mendflow.store.database import Database, Db
 from mendflow.store.migrate import migrate
-from mendflow.store.moved import notice_of_move
-from mendflow.store.sqlite import Sqlite
 from mendflow.store.writer import Writer
 
 log = logging.getLogger("mendflow.store")
@@ -28,7 +28,7 @@ def is_postgres(location: str) -> bool:
 async def _connect(location: str, or_read_only: bool) -> Database:
     if is_postgres(location):
         try:
-            from mendflow.store.postgres import Postgres
+            from mendflow.store.backends.postgres import Postgres
         except ImportError as error:
             raise Refused(f"A PostgreSQL store needs `pip install 'mendflow[postgres]'` ({error})") from None
         return await Postgres.open(location)
@@ -71,7 +71,7 @@ class Store:
         try:
             await migrate(database)
             if is_postgres(location):
-                from mendflow.store.postgres import birthmark
+                from mendflow.store.backends.postgres import birthmark
 
                 await birthmark.check(database)
         except BaseException:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mendflow.errors import Refused
-from mendflow.store import Store, keys
+from mendflow.base.errors import Refused
+from mendflow.store import Store
+from mendflow.store.backends.moved import moving
 from mendflow.store.database import Db
-from mendflow.store.moved import moving
+from mendflow.store.queries import keys
 
 _BYTES_AT_ONCE = 2**23
 _ROWS_AT_ONCE = 2048

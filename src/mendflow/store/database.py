@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
 
 T = TypeVar("T")
 

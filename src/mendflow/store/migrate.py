@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from mendflow.errors import Refused
-from mendflow.store import keys
+from mendflow.base.errors import Refused
 from mendflow.store.database import Database, Db
+from mendflow.store.queries import keys
 
 _FILES = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 
 import msgspec
 
+from mendflow.base.values import Json, decode, encode
 from mendflow.store.database import Db
-from mendflow.values import Json, decode, encode
 
 _LARGE = 4096
 _WIDEST_SPLIT = 32

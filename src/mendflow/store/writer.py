@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from mendflow.store import journal
 from mendflow.store.database import Database, Db, StoreError
-from mendflow.store.runs import LostFence
+from mendflow.store.queries import journal
+from mendflow.store.queries.runs import LostFence
 
 T = TypeVar("T")
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.compile import is_computed
 from mendflow.definition.expressions.template import Condition, Value
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
 from mendflow.testing.cases import Message
-from mendflow.values import Json
 
 _KEY = r"""\.([^\W\d]\w*)|\.(\d{1,2})\b|\[(-?\d{1,2})\]|\['([^']*)'\]|\["([^"]*)"\]"""
 _PATH = rf"([^\W\d]\w*(?:-\w+)*)((?:{_KEY})*)"

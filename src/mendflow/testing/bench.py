@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.values import Json
 from mendflow.explain.loading import Origin, load
 from mendflow.testing.drill import Drill, drill
 from mendflow.testing.expectations import undone
@@ -12,7 +13,6 @@ from mendflow.testing.reading import case_of
 from mendflow.testing.running import run_case
 from mendflow.testing.signatures import Signatures
 from mendflow.testing.stage import Stage
-from mendflow.values import Json
 
 
 @dataclass(slots=True)

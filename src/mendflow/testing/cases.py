@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
-from mendflow.errors import Failure
-from mendflow.values import Json
 
 
 @dataclass(slots=True, frozen=True)

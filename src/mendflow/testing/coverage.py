@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from mendflow.api.views import View
 from mendflow.definition import tree
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.testing.stage import Performance, Stage, started_handlers
-from mendflow.views import View
 
 
 class Spot(View):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from msgspec import UNSET
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.inputs import input_mistakes
-from mendflow.errors import Refused
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
 from mendflow.explain.samples import SERVER_ERROR, sample_for
@@ -20,7 +21,6 @@ from mendflow.testing.reading import files_of, names_of, read_cases
 from mendflow.testing.running import run_case
 from mendflow.testing.stage import Performance, Stage
 from mendflow.testing.verdicts import SERIOUS, Flaw, Judge, Kind, Verdict
-from mendflow.values import Json
 
 _MOST_FAILURES = 200  # an outage ends for a step that retries more often than this
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
+from mendflow.api.views import Run, View
+from mendflow.base.values import Json, encode, encode_sorted
 from mendflow.testing.cases import Case
 from mendflow.testing.stage import Performance, started_handlers
-from mendflow.values import Json, encode, encode_sorted
-from mendflow.views import Run, View
 
 _MOST_LINES = 60
 _SHORT = 70

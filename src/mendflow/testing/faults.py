@@ -1,9 +1,9 @@
 """An error that someone asks to have injected, written `STEP` or `STEP=TYPE`."""
 
+from mendflow.base.errors import Failure, Refused
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
 from mendflow.definition.spelling import quoted, suggest
-from mendflow.errors import Failure, Refused
 from mendflow.explain.samples import sample
 
 

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from typing import get_args
 
+from mendflow.api.views import Status
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
 from mendflow.definition.model import ANY, DURATION, FLAG, NAME, TEXT
 from mendflow.definition.shapes import Choice, Either, Key, ListOf, MapOf, Record, Report, Scalar
-from mendflow.values import Json
-from mendflow.views import Status
 
 
 def moment(text: str) -> float:

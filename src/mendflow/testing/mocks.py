@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mendflow.actions.builtin.http import is_still_at_work
-from mendflow.attempt import Context
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
-from mendflow.errors import Failed, Failure
 from mendflow.explain.samples import as_raised_by
 from mendflow.interpreter.host import Performer
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.reading import names_of
-from mendflow.values import Json
 
 # These reach nothing but the engine's own store, which is in memory.
 _HARMLESS = ("datastore", "log", "redrive", "respond")

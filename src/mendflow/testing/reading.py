@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mendflow.actions.replies import Reply as HttpReply
+from mendflow.base.errors import Finding, Refused
+from mendflow.base.values import Json, decode, encode_exactly
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import MOST_BYTES, Pointer, read_document
@@ -16,11 +18,9 @@ from mendflow.definition.project import Project
 from mendflow.definition.shapes import INVALID, Shape
 from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.units import duration
-from mendflow.errors import Finding, Refused
 from mendflow.explain.samples import sample
 from mendflow.testing import format
 from mendflow.testing.cases import Case, Message, Reply
-from mendflow.values import Json, decode, encode_exactly
 
 FOLDER = "tests"
 

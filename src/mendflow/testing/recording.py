@@ -4,14 +4,14 @@ import io
 from pathlib import Path
 from typing import Protocol
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, LongNumber, iso
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
-from mendflow.errors import Refused
 from mendflow.explain.samples import sample
 from mendflow.testing.reading import FOLDER
-from mendflow.values import Json, LongNumber, iso
 
 
 class Shows(Protocol):

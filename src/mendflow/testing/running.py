@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from mendflow import views
-from mendflow.errors import Refused
+from mendflow.api import views
+from mendflow.base.errors import Refused
 from mendflow.explain.loading import Origin, load
 from mendflow.testing.cases import Case
 from mendflow.testing.coverage import Coverage, Spot

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from mendflow.actions.builtin import BUILT_INS, built_in
 from mendflow.actions.python import Function, Functions
+from mendflow.base.errors import Unavailable
+from mendflow.base.values import Json
 from mendflow.definition.tree import Action
-from mendflow.errors import Unavailable
-from mendflow.values import Json
 
 
 class Signatures:

@@ -8,28 +8,32 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, cast
 
-from mendflow import views
 from mendflow.actions import Actions
-from mendflow.attempt import Context
+from mendflow.api import views
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Refused
+from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
-from mendflow.engine import alerts, assembly, control, starting, viewing
+from mendflow.engine import assembly
 from mendflow.engine.core import Core
-from mendflow.engine.incidents import REDRIVE_TIMER
-from mendflow.engine.live import LiveRun
+from mendflow.engine.incidents import alerts
+from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
+from mendflow.engine.runs import control, starting
+from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.services import ActionServices
-from mendflow.errors import Failed, Refused
+from mendflow.engine.views import viewer as viewing
 from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Loaded
 from mendflow.explain.paths import channels
 from mendflow.secrets import Vault
-from mendflow.store import MEMORY, incidents, runs, timers
+from mendflow.store import MEMORY
 from mendflow.store.database import Db
+from mendflow.store.queries import incidents, runs, timers
 from mendflow.testing import clock
 from mendflow.testing.cases import Case, Message
 from mendflow.testing.mocks import Call, Fault, Mocks, Verify
-from mendflow.values import Json, encode
 
 MOST_YEARS = 10
 MOST_EVENTS = 100_000  # calls and runs

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import UNSET
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.values import Json
 from mendflow.explain.loading import Origin, load
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Reply
@@ -12,7 +13,6 @@ from mendflow.testing.faults import injected
 from mendflow.testing.mocks import Fault
 from mendflow.testing.reading import case_of
 from mendflow.testing.stage import Stage
-from mendflow.values import Json
 
 
 def try_out(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from mendflow import views
+from mendflow.api import views
 from mendflow.definition import tree
 from mendflow.explain.paths import writes
 from mendflow.explain.wording import some

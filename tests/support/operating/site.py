@@ -7,15 +7,16 @@ import math
 import weakref
 
 from mendflow import Engine, StepError
+from mendflow.base.steady_clock import SteadyClock
 from mendflow.dispatch import local
-from mendflow.engine import duties
+from mendflow.engine import background as duties
 from mendflow.engine.notifications import channels
-from mendflow.engine.timekeeping import keeper
+from mendflow.engine.scheduling import keeper
 from mendflow.engine.watchdog import rounds
-from mendflow.steady_clock import SteadyClock
-from mendflow.store import owners, sqlite
+from mendflow.store.backends import sqlite
+from mendflow.store.backends.postgres.database import Postgres
 from mendflow.store.database import StoreError
-from mendflow.store.postgres.database import Postgres
+from mendflow.store.queries import owners
 from mendflow.testing import clock
 
 START = 1_893_456_000  # the start of 2030

@@ -7,8 +7,8 @@ from collections import Counter
 from support.operating.operator import Operator
 from support.operating.site import START, Loop, Site
 
-from mendflow.store import schedules
-from mendflow.values import iso
+from mendflow.base.values import iso
+from mendflow.store.queries import schedules
 
 _LONGEST_RUN = 120
 

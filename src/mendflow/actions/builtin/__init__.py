@@ -10,8 +10,8 @@ from mendflow.actions.origins import Origin
 from mendflow.actions.parameters import Names
 from mendflow.actions.services import Performer
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json, LongNumber
+from mendflow.base.context import Context
+from mendflow.base.values import Json, LongNumber
 
 BUILT_INS = ("datastore", "email", "http", "log", "nexus", "redrive", "respond", "shell", "slack", "sql", "telegram")
 

@@ -7,8 +7,8 @@ from msgspec import UNSET
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 
 _LONGEST_NAME = 500  # what an index entry can hold in any script
 # For each operation: the parameters that it needs, and those that it also takes.

@@ -15,8 +15,8 @@ from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 
 _KEPT = 16_000  # characters from the end of each stream
 _WINDOW = 16 * _KEPT  # bytes; the margin lets a secret be masked whole before the cut

@@ -16,10 +16,10 @@ from mendflow.actions.replies import BINARY, REDIRECTS, Reply, is_charset
 from mendflow.actions.tls import Tls
 from mendflow.actions.toolkit import Toolkit
 from mendflow.actions.uploads import File
-from mendflow.attempt import Context
-from mendflow.errors import Failed
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode
 from mendflow.secrets import is_credential_header
-from mendflow.values import Json, encode
 
 _LOGIN = re.compile(r"\s*https?://([^/?#:]*)(?::([^/?#]*))?@", re.IGNORECASE)
 _DOT_SEGMENT = re.compile(r"[^?#]*?/(?:\.|%2e){1,2}(?:[/?#]|$)", re.IGNORECASE)

@@ -6,8 +6,8 @@ from mendflow.actions import logs
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields, about, as_text
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 

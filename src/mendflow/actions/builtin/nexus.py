@@ -11,9 +11,9 @@ from mendflow.actions.nexus import failures, protocol
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.replies import Reply
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context, Pending
-from mendflow.errors import Failed, Failure
-from mendflow.values import Json, encode
+from mendflow.base.context import Context, Pending
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json, encode
 
 
 class Parameters(Fields):

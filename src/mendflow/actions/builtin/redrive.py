@@ -6,8 +6,8 @@ from msgspec import UNSET, UnsetType, field
 
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json, to_builtins
+from mendflow.base.context import Context
+from mendflow.base.values import Json, to_builtins
 
 
 class Parameters(Fields):

@@ -7,8 +7,8 @@ from msgspec import Meta
 from mendflow.actions.headers import checked_headers
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 
 
 class Parameters(Fields):

@@ -9,11 +9,11 @@ from mendflow.actions.parameters import Fields, about, as_text
 from mendflow.actions.processes import Child, ending
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.files import file_bytes, is_file, to_file
+from mendflow.base.context import Context
+from mendflow.base.files import file_bytes, is_file, to_file
+from mendflow.base.values import Json
 from mendflow.secrets.ambient import PREFIX, credentials
 from mendflow.secrets.vault import OWN_CREDENTIALS
-from mendflow.values import Json
 
 _KEPT_IN_ERRORS = 64_000  # characters from the end of each stream
 

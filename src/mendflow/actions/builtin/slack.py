@@ -9,9 +9,9 @@ from mendflow.actions.headers import checked_headers
 from mendflow.actions.parameters import Fields, about, as_text
 from mendflow.actions.replies import Reply
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.errors import Failed
-from mendflow.values import Json, encode, to_builtins
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode, to_builtins
 
 _API = "https://slack.com/api"
 _LONGEST_TEXT = 40_000

@@ -5,8 +5,8 @@ from typing import Annotated
 from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields, about
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.values import Json
 
 
 class Parameters(Fields):

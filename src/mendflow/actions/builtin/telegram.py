@@ -10,9 +10,9 @@ from mendflow.actions.failures import without
 from mendflow.actions.parameters import Fields, about, as_text
 from mendflow.actions.replies import Reply, seconds_to_wait
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.errors import Failed
-from mendflow.values import Json, encode, to_builtins
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode, to_builtins
 
 _API = "https://api.telegram.org"
 _LONGEST_TEXT = 4096  # UTF-16 units, once the markup is taken out

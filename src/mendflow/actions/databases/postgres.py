@@ -18,9 +18,9 @@ from mendflow.actions.failures import failed, unfit
 from mendflow.actions.origins import Origin, blocked, public_address
 from mendflow.actions.parameters import as_text
 from mendflow.actions.toolkit import Toolkit
-from mendflow.attempt import Context
-from mendflow.errors import Failed
-from mendflow.values import Json, LongNumber
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, LongNumber
 
 Connection = psycopg.AsyncConnection[Any]
 

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from mendflow.actions.failures import too_large, unfit
-from mendflow.errors import Failed
-from mendflow.values import Json, encode
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode
 
 
 class Rows:

@@ -10,8 +10,8 @@ from mendflow.actions.databases.rows import Rows, left_open
 from mendflow.actions.failures import failed, unfit
 from mendflow.actions.parameters import as_text
 from mendflow.actions.threads import in_thread
-from mendflow.errors import Failed
-from mendflow.values import Json
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json
 
 _PATIENCE = 30  # seconds to wait for another program's lock
 _DUPLICATE = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_ROWID)

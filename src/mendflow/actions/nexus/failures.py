@@ -7,8 +7,8 @@ from typing import cast
 from mendflow.actions.failures import failed
 from mendflow.actions.nexus.protocol import JSON, STATE, Ending, State
 from mendflow.actions.replies import Reply
-from mendflow.errors import Failure
-from mendflow.values import Json
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 
 STATUSES = {
     "BAD_REQUEST": 400,

@@ -7,8 +7,8 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from mendflow.actions.failures import unfit
-from mendflow.errors import Failure
-from mendflow.values import Json
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
 
 REQUEST_ID = "nexus-request-id"
 STATE = "nexus-operation-state"

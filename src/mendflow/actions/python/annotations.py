@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 
-from mendflow.json_forms import is_model
+from mendflow.base.json_forms import is_model
 
 PLAIN = (str, int, float, bool, dict, list, NoneType, Any)
 

@@ -14,10 +14,10 @@ from mendflow.actions.parameters import Names
 from mendflow.actions.python.annotations import PLAIN, resolved
 from mendflow.actions.python.conversion import Converter
 from mendflow.actions.python.results import Result
-from mendflow.errors import Failed
-from mendflow.files import File
-from mendflow.json_forms import Unfit
-from mendflow.values import Json
+from mendflow.base.errors import Failed
+from mendflow.base.files import File
+from mendflow.base.json_forms import Unfit
+from mendflow.base.values import Json
 
 _UNKNOWN = inspect.Signature([Parameter("any", Parameter.VAR_KEYWORD)])
 

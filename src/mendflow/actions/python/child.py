@@ -12,10 +12,10 @@ from mendflow.actions import logs
 from mendflow.actions.failures import failed, too_large
 from mendflow.actions.python.functions import Functions
 from mendflow.actions.python.isolation import Request
-from mendflow.attempt import Context, current
-from mendflow.errors import Failure, Unavailable
+from mendflow.base.context import Context, current
+from mendflow.base.errors import Failure, Unavailable
+from mendflow.base.values import Json, decoder, encode, encode_exactly
 from mendflow.secrets import Vault
-from mendflow.values import Json, decoder, encode, encode_exactly
 
 
 class _Owner:

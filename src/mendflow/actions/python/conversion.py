@@ -21,9 +21,9 @@ import msgspec
 from mendflow.actions import given_secrets
 from mendflow.actions.python import annotations
 from mendflow.actions.python.annotations import class_of, field_types, is_typed_dict, item_types
-from mendflow.files import file_bytes, is_file
-from mendflow.json_forms import BYTES, SECRET, SEQUENCES, Unfit, is_model, is_secret, json_form, under
-from mendflow.values import Json, LongNumber
+from mendflow.base.files import file_bytes, is_file
+from mendflow.base.json_forms import BYTES, SECRET, SEQUENCES, Unfit, is_model, is_secret, json_form, under
+from mendflow.base.values import Json, LongNumber
 
 _MOST_PROBLEMS = 5
 _STANDARD_MODULES = ("builtins", "collections")

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from mendflow import attempt
-from mendflow.errors import Failed, Failure
+from mendflow.base import context as attempt
+from mendflow.base.errors import Failed, Failure
 
 
 class _TaskFactory:

@@ -19,7 +19,7 @@ from typing import IO
 
 from mendflow.actions.processes import GRACE, Group
 from mendflow.actions.threads import in_thread
-from mendflow.errors import Unavailable
+from mendflow.base.errors import Unavailable
 
 _STDERR = 2
 _LIMITS = [number for name, number in vars(resource).items() if name.startswith("RLIMIT_")]

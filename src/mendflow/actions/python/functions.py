@@ -14,9 +14,9 @@ from mendflow.actions.python.arguments import Signature
 from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.modules import Modules
 from mendflow.actions.threads import in_thread
-from mendflow.attempt import Context
-from mendflow.errors import Failed, Failure, Unavailable
-from mendflow.values import Json
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.values import Json
 
 
 class Function:

@@ -10,9 +10,9 @@ from mendflow.actions import logs
 from mendflow.actions.processes import ending
 from mendflow.actions.python.forks import Forks
 from mendflow.actions.services import Performer, Services
-from mendflow.attempt import Context
-from mendflow.errors import Failed, Failure, Unavailable
-from mendflow.values import Json, decode, encode
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.values import Json, decode, encode
 
 
 class Request(msgspec.Struct):

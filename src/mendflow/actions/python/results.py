@@ -11,8 +11,8 @@ from typing import Any, get_args
 from mendflow.actions.failures import failed
 from mendflow.actions.python import annotations
 from mendflow.actions.python.conversion import Converter
-from mendflow.json_forms import SEQUENCES, Unfit, fields_of, is_json, json_form, to_json, under
-from mendflow.values import DEEPEST, Json
+from mendflow.base.json_forms import SEQUENCES, Unfit, fields_of, is_json, json_form, to_json, under
+from mendflow.base.values import DEEPEST, Json
 
 _ORDERED = (list, tuple, deque)
 

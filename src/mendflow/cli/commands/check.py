@@ -7,7 +7,7 @@ async def check(session: Session) -> int:
 
     This imports the Python modules that the workflows call, and runs no step.
     """
-    from mendflow.engine.checking import check_project
+    from mendflow.engine.definitions.checking import check_project
     from mendflow.secrets import Vault
 
     session.capture(vault := Vault(None))

@@ -1,8 +1,8 @@
 import os
 from pathlib import Path
 
+from mendflow.base.errors import Refused
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 
 @command
@@ -13,8 +13,8 @@ async def deploy(session: Session) -> None:
     install them where it runs.
     """
     from mendflow.engine import Engine
-    from mendflow.engine.checking import check_project
-    from mendflow.engine.shared_store import required_name
+    from mendflow.engine.definitions.checking import check_project
+    from mendflow.engine.maintenance.shared_store import required_name
     from mendflow.secrets import Vault
 
     if not (session.url or os.environ.get("MENDFLOW_STORE")):

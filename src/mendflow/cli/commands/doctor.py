@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from mendflow.api.reports import Diagnosis
+from mendflow.base.errors import Refused, Unavailable
 from mendflow.cli.display.lines import Line, indented, marked
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.errors import Refused, Unavailable
-from mendflow.reports import Diagnosis
 
 _LOOKS = {"ok": "completed", "warning": "warning", "error": "failed"}
 

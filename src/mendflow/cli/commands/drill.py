@@ -2,10 +2,10 @@ import contextlib
 
 import click
 
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.errors import Refused
-from mendflow.values import Json
 
 
 @command

@@ -1,9 +1,9 @@
 import click
 
+from mendflow.api.views import Run
 from mendflow.cli.arguments import NAME
 from mendflow.cli.following import leave, report, settle
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.views import Run
 
 _SIGNALLED = 128  # a shell adds the number of the signal that killed a command
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 _STARTER = Path(__file__).parents[1] / "starter"
 

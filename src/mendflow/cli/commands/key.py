@@ -1,7 +1,7 @@
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 
 @command

@@ -1,8 +1,8 @@
 import click
 
+from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.values import Json
 
 
 @command

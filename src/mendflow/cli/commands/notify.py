@@ -1,8 +1,8 @@
 import click
 
+from mendflow.api.reports import Delivery
 from mendflow.cli.display.lines import Line, marked
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.reports import Delivery
 
 
 @command

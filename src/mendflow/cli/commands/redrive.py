@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
+from mendflow.api.views import Preview, Run, Skipped
 from mendflow.cli.arguments import JSON, NAME, RATE, given
 from mendflow.cli.following import exit_status, follow
 from mendflow.cli.selecting import ASSUMPTION, LEFT_SOME, note_skipped, one_or_many, take_selection
 from mendflow.cli.session import Session, command
-from mendflow.views import Preview, Run, Skipped
 
 if TYPE_CHECKING:
     from mendflow.engine import Engine

@@ -1,5 +1,5 @@
+from mendflow.base.errors import Refused
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 
 @command

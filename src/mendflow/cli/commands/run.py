@@ -2,10 +2,10 @@ import os
 
 import click
 
+from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.following import follow
 from mendflow.cli.session import Session, command
-from mendflow.values import Json
 
 
 @command

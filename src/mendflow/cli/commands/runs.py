@@ -2,10 +2,10 @@ import contextlib
 
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.following import report
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 _SCREENFUL = 50
 

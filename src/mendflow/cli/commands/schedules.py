@@ -1,7 +1,7 @@
+from mendflow.api.reports import Schedule
 from mendflow.cli.display.lines import line, table
 from mendflow.cli.display.text import local, span
 from mendflow.cli.session import Session, command
-from mendflow.reports import Schedule
 
 _HEADS = ("workflow", "schedule", "next (local time)", "last", "missed", "skipped")
 

@@ -1,8 +1,8 @@
 import click
 import msgspec
 
+from mendflow.base.values import encode
 from mendflow.cli.session import Session, command
-from mendflow.values import encode
 
 
 @command

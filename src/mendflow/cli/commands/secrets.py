@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.session import Session, command
-from mendflow.errors import Refused
 
 _MOST_READ = 1_000_000
 

@@ -2,10 +2,10 @@ from typing import Literal
 
 import click
 
+from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.selecting import ASSUMPTION
 from mendflow.cli.session import Session, command
-from mendflow.values import Json
 
 
 @command

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.session import FAILED, Session, command
-from mendflow.errors import Refused
 
 
 @command

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 
 import click
 
-from mendflow import wire
+from mendflow.api import wire
 from mendflow.cli.arguments import NAME
 from mendflow.cli.display.lines import line, table
 from mendflow.cli.session import Session, command

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from mendflow.api.views import Group, Incident, Preview, Run
+from mendflow.base.errors import Finding
 from mendflow.cli.display.lines import Line, Rows, line, status, table
 from mendflow.cli.display.text import between, cause, count, local, one_line
-from mendflow.errors import Finding
-from mendflow.views import Group, Incident, Preview, Run
 
 _MOST_PATHS = 8
 

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Callable, Iterator
 
+from mendflow.api.views import Error, Incident, Run
 from mendflow.cli.display.lines import Line, indented, line, table
 from mendflow.cli.display.text import between, brief, cause, count
 from mendflow.cli.display.tree import Family, settled
-from mendflow.views import Error, Incident, Run
 
 Spell = Callable[[str], str]  # makes a whole command of its words
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from mendflow.api.views import Group, Incident, Preview, Reply, Run, Skipped
+from mendflow.base.errors import Finding
+from mendflow.base.values import encode
 from mendflow.cli.display import lists
 from mendflow.cli.display.lines import Line, line, marked
 from mendflow.cli.display.outcome import failure, outcome, recovery
 from mendflow.cli.display.text import count, printable, spell
 from mendflow.cli.display.tree import Family, run_tree
 from mendflow.cli.streams import Streams
-from mendflow.errors import Finding
-from mendflow.values import encode
-from mendflow.views import Group, Incident, Preview, Reply, Run, Skipped
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mendflow.values import Json, encode
+from mendflow.base.values import Json, encode
 
 if TYPE_CHECKING:
-    from mendflow.views import Error, Group
+    from mendflow.api.views import Error, Group
 
 # Control characters, which a terminal would obey, and those that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

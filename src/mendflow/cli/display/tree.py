@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from mendflow.api.views import Place, Run, Step
 from mendflow.cli.display.lines import Line, Node, colour, line, marked
 from mendflow.cli.display.text import between, brief, cause, count, one_line
-from mendflow.views import Place, Run, Step
 
 if TYPE_CHECKING:
     from mendflow.engine import Engine

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mendflow.base.errors import Finding
 from mendflow.definition.documents import Document, Pointer
-from mendflow.errors import Finding
 
 WarningName = Literal[
     "call-instead-of-redrive",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TypeGuard
 
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
 from mendflow.definition.checks.findings import Findings
@@ -13,7 +14,6 @@ from mendflow.definition.compile import is_computed
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ASIDE, Way, ways
 from mendflow.definition.spelling import listed, nearest, quoted
-from mendflow.values import Json
 
 _FAILED_WORKFLOW = re.compile(r"\b(failed_workflow_(id|name)|(projectW|w)orkflowId)\b")
 _FAILED_INPUT = re.compile(r"\w\.input\b")

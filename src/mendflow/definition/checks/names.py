@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import Pointer
@@ -10,7 +11,6 @@ from mendflow.definition.expressions.syntax import Malformed
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.settings import Settings
 from mendflow.definition.spelling import quoted, suggest
-from mendflow.values import Json
 
 _EVERYWHERE = ("input", "vars", "run", "now", "uuid")
 _ONLY = {

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import get_args
 
+from mendflow.base.errors import Finding
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks import audience, handlers, retries
 from mendflow.definition.checks.findings import Findings, WarningName
@@ -11,8 +13,6 @@ from mendflow.definition.compile import is_computed
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.template import texts
 from mendflow.definition.spelling import quoted, suggest
-from mendflow.errors import Finding
-from mendflow.values import Json
 
 
 def _undo_without_on_failure(workflow: tree.Workflow, findings: Findings) -> None:

@@ -3,9 +3,9 @@
 import re
 from datetime import datetime
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.runtime import expect
 from mendflow.definition.spelling import quoted
-from mendflow.values import Json
 
 _FIELDS = {
     letters: directive

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.date_formats import read_date, write_date
 from mendflow.definition.expressions.runtime import expect
 from mendflow.definition.spelling import kind_of, quoted
 from mendflow.definition.units import duration, time_zone
-from mendflow.values import Json
 
 
 def _moment(value: Json, tz: str | None = None, pattern: str | None = None) -> datetime:

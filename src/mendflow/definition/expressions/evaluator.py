@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 
+from mendflow.base.values import Json, encode
 from mendflow.definition.expressions.filters import COMPARISONS, FILTERS, TESTS, Function
 from mendflow.definition.expressions.runtime import (
     MOST_BITS,
@@ -25,7 +26,6 @@ from mendflow.definition.expressions.runtime import (
 )
 from mendflow.definition.expressions.syntax import LITERALS, STRING, Expression, Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
-from mendflow.values import Json, encode
 
 Code: TypeAlias = Callable[[Names, Budget], Json]
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from mendflow.base.values import Json, LongNumber, encode, encode_sorted, read_number
 from mendflow.definition.expressions import dates, markup, text
 from mendflow.definition.expressions.runtime import (
     CALL_COST,
@@ -23,7 +24,6 @@ from mendflow.definition.expressions.runtime import (
 )
 from mendflow.definition.expressions.syntax import Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
-from mendflow.values import Json, LongNumber, encode, encode_sorted, read_number
 
 _ABSENT: Any = object()
 _NO_WALK = frozenset({"length", "count", "first", "last", "safe", "default", "d", "if_empty"})

@@ -3,8 +3,8 @@
 import html
 import re
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.runtime import CALL_COST, Budget, as_text
-from mendflow.values import Json
 
 _PIECE = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|head)\b.*?(?:</\1\s*>|\Z)|<[!?][^<>]*+>"

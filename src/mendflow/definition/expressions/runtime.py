@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from mendflow.base.json_forms import SECRET
+from mendflow.base.values import Json, encode
 from mendflow.definition.spelling import kind_of, quoted, suggest
-from mendflow.json_forms import SECRET
-from mendflow.values import Json, encode
 
 Names: TypeAlias = Mapping[str, Any]
 Render: TypeAlias = Callable[[Names], Json]

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
+from mendflow.base.values import Json
 from mendflow.definition.expressions.runtime import Names, Render, field, lookup
 from mendflow.definition.spelling import quoted
-from mendflow.values import Json
 
 LITERALS = {"true": True, "false": False, "none": None, "null": None, "True": True, "False": False, "None": None}
 STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""

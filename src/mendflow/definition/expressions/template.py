@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import Missing, Names, Render, as_text, fits
 from mendflow.definition.expressions.syntax import Expression, Malformed, parse, split
 from mendflow.definition.spelling import quoted
-from mendflow.errors import Failed, Failure
-from mendflow.values import Json
 
 # Joins the pieces of a text, each with whether it is data that must be escaped.
 Escape: TypeAlias = Callable[[list[tuple[str, bool]]], str]

@@ -13,9 +13,9 @@ from urllib.parse import quote, unquote, urlencode
 import msgspec
 from jinja2.filters import do_filesizeformat, do_title
 
+from mendflow.base.values import Json, decode, encode
 from mendflow.definition.expressions.runtime import CALL_COST, Budget, as_text, expect, fits, joined
 from mendflow.definition.spelling import kind_of, quoted
-from mendflow.values import Json, decode, encode
 
 
 def _replace(value: Json, old: Json, new: Json, count: int = -1) -> str:

@@ -10,9 +10,9 @@ from cryptography import x509
 from temporalio.client import Client
 from temporalio.service import RPCError, TLSConfig
 
+from mendflow.api.reports import Diagnosis
+from mendflow.base.values import new_id
 from mendflow.dispatch.temporal import client as clients
-from mendflow.reports import Diagnosis
-from mendflow.values import new_id
 
 _MOST_SKEW = 5
 _RENEW_WITHIN = timedelta(days=14)

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from mendflow.api.reports import Diagnosis
+from mendflow.base.errors import Unavailable
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.local import POLL_SECONDS, LocalDispatcher
 from mendflow.dispatch.temporal import outbox
 from mendflow.dispatch.temporal.messages import Offer, Rest, Station
-from mendflow.errors import Unavailable
-from mendflow.reports import Diagnosis
-from mendflow.store import Store, runs, timers
+from mendflow.store import Store
+from mendflow.store.backends.postgres import Postgres
 from mendflow.store.database import Db, StoreError
-from mendflow.store.postgres import Postgres
-from mendflow.store.runs import RunRow
+from mendflow.store.queries import runs, timers
+from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
     from mendflow.dispatch.temporal.link import Link

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from mendflow.base.values import encode
 from mendflow.store.database import Db
-from mendflow.values import encode
 
 SHORTEST_LEASE, LONGEST_LEASE = 10.0, 120.0
 _AMONG = "= ANY(string_to_array(?, ' '))"

@@ -15,14 +15,15 @@ from mendflow.actions.builtin.nexus import Parameters, operation_error, outcome_
 from mendflow.actions.failures import failed
 from mendflow.actions.nexus import protocol
 from mendflow.actions.nexus.protocol import Ending
-from mendflow.attempt import Context
+from mendflow.base.context import Context
+from mendflow.base.errors import Failure, Refused
+from mendflow.base.values import Json
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.nexus import letters, signing
-from mendflow.errors import Failure, Refused
-from mendflow.store import nexus, tables
+from mendflow.engine.nexus import outgoing as letters
+from mendflow.engine.nexus import signing
 from mendflow.store.database import Db
-from mendflow.store.runs import RunRow
-from mendflow.values import Json
+from mendflow.store.queries import nexus, tables
+from mendflow.store.queries.runs import RunRow
 
 _UNHEARD = (
     "It is asynchronous, and its result cannot reach us, so it was asked to cancel. Set `public_url` in mendflow.yaml "

@@ -9,16 +9,19 @@ from mendflow.actions.headers import checked_headers
 from mendflow.actions.nexus import failures, protocol
 from mendflow.actions.nexus.protocol import Ending
 from mendflow.actions.origins import Origin, public_address
-from mendflow.attempt import Context
-from mendflow.engine import answers, control, viewing
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Refused, Unavailable
+from mendflow.base.values import Json, encode, iso
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.nexus import letters, signing
-from mendflow.errors import Failed, Refused, Unavailable
-from mendflow.store import nexus, tables
+from mendflow.engine.nexus import outgoing as letters
+from mendflow.engine.nexus import signing
+from mendflow.engine.runs import caller_answers as answers
+from mendflow.engine.runs import control
+from mendflow.engine.views import viewer as viewing
 from mendflow.store.database import Db
 from mendflow.store.packing import seal
-from mendflow.store.runs import RunRow
-from mendflow.values import Json, encode, iso
+from mendflow.store.queries import nexus, tables
+from mendflow.store.queries.runs import RunRow
 
 _MOST_CALLBACKS = 20
 

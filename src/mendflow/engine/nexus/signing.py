@@ -4,7 +4,7 @@ import hmac
 import os
 
 from mendflow.engine.core import Core, Tx
-from mendflow.store import secrets
+from mendflow.store.queries import secrets
 
 _NAME = "remembered nexus key"
 

@@ -7,16 +7,16 @@ import msgspec
 
 from mendflow.actions.failures import unfit
 from mendflow.actions.headers import checked_headers
-from mendflow.attempt import Context
+from mendflow.base.context import Context
+from mendflow.base.values import Json, encode
 from mendflow.definition.builtins import BUILTINS
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Template
 from mendflow.engine.core import Core
 from mendflow.engine.notifications import events
 from mendflow.engine.notifications.messages import Message
-from mendflow.store import counters
-from mendflow.store.outbox import ASIDE, Letter
-from mendflow.values import Json, encode
+from mendflow.store.queries import counters
+from mendflow.store.queries.outbox import ASIDE, Letter
 
 
 class Webhook(msgspec.Struct, forbid_unknown_fields=True):

@@ -2,16 +2,17 @@
 
 import hashlib
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, encode
 from mendflow.definition.settings import Notification
 from mendflow.definition.tree import Template
-from mendflow.engine import grouping, viewing
 from mendflow.engine.core import Tx
+from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
-from mendflow.errors import Failure
-from mendflow.store import counters, incidents, notices
-from mendflow.store.incidents import IncidentRow
-from mendflow.store.runs import RunRow
-from mendflow.values import Json, encode
+from mendflow.engine.views import viewer as viewing
+from mendflow.store.queries import counters, incidents, notices
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 _OF_A_RUN = {
     "failed": ("JOB_FAILED", "a run failed"),

@@ -4,10 +4,10 @@ import shlex
 
 import msgspec
 
+from mendflow.base.errors import Failure
+from mendflow.base.values import iso
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.viewing import run_url
-from mendflow.errors import Failure
-from mendflow.values import iso
+from mendflow.engine.views.viewer import run_url
 
 UNDELIVERED = "NotificationError"  # the type of an incident about messages that a channel did not take
 _LONGEST_CAUSE = 1000

@@ -1,17 +1,18 @@
 """The redrive of an incident that says that notifications were given up: it puts them back into the outbox."""
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow, workflow_source
-from mendflow.engine import incidents, starting
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.notifications import events
-from mendflow.engine.restoring import refusals as restored
-from mendflow.errors import Failed, Failure, Refused
-from mendflow.store import incidents as incident_rows
-from mendflow.store import notices, outbox
+from mendflow.engine.runs import starting
 from mendflow.store.database import Db
-from mendflow.store.outbox import ASIDE
-from mendflow.values import Json
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries import notices, outbox
+from mendflow.store.queries.outbox import ASIDE
 
 _AT_ONCE = 500
 _MOST_LISTED = 1000

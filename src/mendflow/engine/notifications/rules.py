@@ -3,8 +3,8 @@
 from mendflow.definition.settings import Rule
 from mendflow.engine.core import Tx
 from mendflow.engine.notifications import events
-from mendflow.store import counters
-from mendflow.store.runs import RunRow
+from mendflow.store.queries import counters
+from mendflow.store.queries.runs import RunRow
 
 _PERIODS = 60  # of a sliding window
 

@@ -4,14 +4,14 @@ import asyncio
 
 import msgspec
 
+from mendflow.api.reports import Delivery
+from mendflow.base.errors import Refused
+from mendflow.base.values import iso, new_id
 from mendflow.engine.core import Core
 from mendflow.engine.notifications import channels, events
-from mendflow.engine.notifications.courier import attempt
 from mendflow.engine.notifications.messages import Message
-from mendflow.errors import Refused
-from mendflow.reports import Delivery
-from mendflow.store.outbox import Letter
-from mendflow.values import iso, new_id
+from mendflow.engine.notifications.relay import attempt
+from mendflow.store.queries.outbox import Letter
 
 
 async def send_to_all(core: Core, actor: str) -> list[Delivery]:

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from mendflow.definition.layout import ways
-from mendflow.engine.doubt_lists import answer_spot, place_of
+from mendflow.engine.incidents.doubt_lists import answer_spot, place_of
 from mendflow.engine.redrive.history import Changes, Past
-from mendflow.interpreter.records import Answer, Ended, Owed, Spot
+from mendflow.journal.records import Answer, Ended, Owed, Spot
 
 
 def apply(past: Past) -> tuple[Changes, set[Spot]]:

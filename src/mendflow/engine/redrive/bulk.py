@@ -8,17 +8,19 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import UNSET
 
-from mendflow import views
-from mendflow.engine import doubt_lists, incidents, viewing
+from mendflow.api import views
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core
+from mendflow.engine.incidents import doubt_lists
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import history, requests, rollback, verifying
-from mendflow.engine.restoring import refusals as restored
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Doubt
-from mendflow.store import incidents as incident_rows
-from mendflow.store.incidents import IncidentRow
+from mendflow.engine.views import viewer as viewing
+from mendflow.journal.records import Doubt
 from mendflow.store.packing import Known
-from mendflow.values import Json, new_id
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries.incidents import IncidentRow
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None] | None

@@ -5,13 +5,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mendflow.base.errors import Failure, Refused
+from mendflow.base.values import Json
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import ForEach, Workflow
-from mendflow.engine import doubt_lists, incidents, ledger
 from mendflow.engine.core import Core
-from mendflow.engine.doubt_lists import Place, place_of
-from mendflow.errors import Failure, Refused
-from mendflow.interpreter.records import (
+from mendflow.engine.incidents import doubt_lists
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.doubt_lists import Place, place_of
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.records import (
     Answer,
     Cursor,
     Doubt,
@@ -25,12 +28,11 @@ from mendflow.interpreter.records import (
     Scope,
     Spot,
 )
-from mendflow.store import journal, runs
 from mendflow.store.database import Db
-from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known
-from mendflow.store.runs import RunRow
-from mendflow.values import Json
+from mendflow.store.queries import journal, runs
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 Changes = dict[Spot, Record | None]  # None deletes
 

@@ -2,11 +2,11 @@
 
 import re
 
+from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
 from mendflow.engine.redrive.reach import readers_of
-from mendflow.interpreter.records import Entries, Spot
-from mendflow.values import Json, encode
+from mendflow.journal.records import Entries, Spot
 
 
 def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:

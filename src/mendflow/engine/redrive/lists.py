@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import ForEach, Group, If, Set, Steps, Template, Try
 from mendflow.engine.redrive.history import Past, outputs_scope
 from mendflow.engine.redrive.reach import readers_of
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.errors import Failed
 from mendflow.interpreter import recollection
 from mendflow.interpreter.frames import Names
-from mendflow.interpreter.records import Drawn, Owed, Spot, Started
 from mendflow.interpreter.walk import functions_of
-from mendflow.values import Json
+from mendflow.journal.records import Drawn, Owed, Spot, Started
 
 Pages = Mapping[str, dict[str, Any]]  # by scope
 

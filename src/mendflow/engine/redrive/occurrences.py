@@ -7,7 +7,7 @@ from typing import Any
 from mendflow.definition.layout import ASIDE, loops_on, ways
 from mendflow.definition.tree import Effect, WaitFor
 from mendflow.engine.redrive.history import Past, indexes, scope_text
-from mendflow.interpreter.records import HANDLED, Entries, Spot, Taken
+from mendflow.journal.records import HANDLED, Entries, Spot, Taken
 
 Slots = dict[str, Any]  # one step's records, by what follows the colon in their keys
 

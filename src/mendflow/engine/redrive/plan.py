@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.base.values import Json, merge_patch
 from mendflow.definition.layout import loops_on, ways, work_of
 from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow, descend
 from mendflow.engine.redrive import answers, idle_edits, lists
@@ -20,7 +21,7 @@ from mendflow.engine.redrive.occurrences import WORKFLOW, Occurrences, Slots, fa
 from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
 from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
 from mendflow.interpreter.keys import with_run_id
-from mendflow.interpreter.records import (
+from mendflow.journal.records import (
     HANDLED,
     Carry,
     Choice,
@@ -42,7 +43,6 @@ from mendflow.interpreter.records import (
     Started,
     Tally,
 )
-from mendflow.values import Json, merge_patch
 
 _ID_IN_KEY = re.compile(r"(?:^|(?<=/))[\w-]+")
 _VISIBLE = ("", "end", "taken", "previous", "try:halt")  # the records that give later steps their names

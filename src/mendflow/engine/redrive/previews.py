@@ -2,7 +2,8 @@
 
 import hashlib
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.values import encode
 from mendflow.definition.compile import is_computed
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Call, Workflow
@@ -10,9 +11,8 @@ from mendflow.engine.core import Core
 from mendflow.engine.redrive import verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.interpreter.records import Doubt
-from mendflow.store.incidents import IncidentRow
-from mendflow.values import encode
+from mendflow.journal.records import Doubt
+from mendflow.store.queries.incidents import IncidentRow
 
 
 def begin(core: Core, incident: IncidentRow, workflow: Workflow, rests_on: str | None) -> views.Preview:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from mendflow.base.errors import Refused
 from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
 from mendflow.engine.redrive.history import Past, indexes, lies_in, scope_text
 from mendflow.engine.redrive.matching import counterparts
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Cursor, Entries, Scope, Spot
+from mendflow.journal.records import Cursor, Entries, Scope, Spot
 
 
 def starting_at(past: Past, path: str | None, failed: Spot | None, scope: Scope | None) -> Callable[[Spot], bool]:

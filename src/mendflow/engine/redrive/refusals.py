@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+from mendflow.base.errors import Refused
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import Effect, ForEach, Repeat, Step, WaitFor, Workflow
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.occurrences import Slots, is_finished, was_undone
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Doubt, Spot
+from mendflow.journal.records import Doubt, Spot
 
 
 def refusal(reason: str) -> Refused:

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
+from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
-from mendflow.engine import ledger
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.redrive.history import Changes
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Item, Reopened, Spot, Started
-from mendflow.store import runs
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.records import Item, Reopened, Spot, Started
+from mendflow.store.queries import runs
 
 
 def request(id: str, asked: Reopened) -> Changes:

@@ -8,14 +8,18 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from mendflow import views
-from mendflow.attempt import Context
+from mendflow.api import views
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine import error_workflows, incidents, ledger, stuck, viewing
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.gates import pausing
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.limits import pausing
+from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import history, previews, settling, stuck_runs, verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
@@ -23,18 +27,18 @@ from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
-from mendflow.engine.restoring import refusals as restored
-from mendflow.engine.rows import new_run, stored_form
-from mendflow.errors import Failed, Failure, Refused
-from mendflow.interpreter.records import Doubt, Edited, Edits, Entries, Spot
-from mendflow.store import incidents as incident_rows
-from mendflow.store import journal, messages, runs, timers
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import stuck
+from mendflow.engine.runs.rows import new_run, stored_form
+from mendflow.engine.views import viewer as viewing
+from mendflow.journal.records import Doubt, Edited, Edits, Entries, Spot
 from mendflow.store.database import Db
-from mendflow.store.incidents import IncidentRow
 from mendflow.store.packing import Known
-from mendflow.store.runs import RunRow
-from mendflow.store.timers import Timer
-from mendflow.values import Json, merge_patch, new_id
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries import journal, messages, runs, timers
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.queries.timers import Timer
 
 
 class Options(msgspec.Struct, kw_only=True, omit_defaults=True, rename={"patch": "with", "start_from": "from"}):

@@ -4,20 +4,21 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
-from mendflow.engine import incidents, ledger
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import lifecycle as incidents
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
 from mendflow.engine.redrive.history import Changes, Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
-from mendflow.engine.rows import stored_form
-from mendflow.errors import Refused, Unavailable
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs.rows import stored_form
 from mendflow.interpreter import undo
-from mendflow.interpreter.records import Ended, Outcome, Owed, Reopened, Spot, Started, Tally
-from mendflow.store import journal, runs
-from mendflow.values import Json, new_id
+from mendflow.journal.records import Ended, Outcome, Owed, Reopened, Spot, Started, Tally
+from mendflow.store.queries import journal, runs
 
 
 class Options(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -6,17 +6,20 @@ from typing import Literal
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mendflow.engine import doubt_lists, incidents, late_results, ledger
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.doubt_lists import Place, answer_spot, place_of
+from mendflow.engine.incidents import doubt_lists
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.doubt_lists import Place, answer_spot, place_of
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.engine.rows import stored_form
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Answer, Doubt, Spot, Started
-from mendflow.store.incidents import IncidentRow
-from mendflow.values import Json
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import late_results
+from mendflow.engine.runs.rows import stored_form
+from mendflow.journal.records import Answer, Doubt, Spot, Started
+from mendflow.store.queries.incidents import IncidentRow
 
 Assumption = Literal["applied", "not-applied"]
 Given = dict[Place, Answer]  # answers that a request brings, and that are not stored yet

@@ -6,16 +6,16 @@ stored, there is still an open incident to redrive.
 
 import asyncio
 
-from mendflow.engine import incidents
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import lifecycle as incidents
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.store import incidents as incident_rows
-from mendflow.store import runs
 from mendflow.store.database import Db
-from mendflow.store.incidents import IncidentRow
-from mendflow.store.runs import RunRow
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries import runs
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 _TRIES_WHILE_HELD = 20
 _PAUSE = 0.1

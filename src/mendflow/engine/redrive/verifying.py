@@ -6,22 +6,23 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import same_effect
 from mendflow.definition.tree import Action
-from mendflow.engine import incidents, stuck
 from mendflow.engine.core import Core
-from mendflow.engine.doubt_lists import place_of
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive import history, reopening, settling
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.redrive.settling import Assumption, Given
-from mendflow.errors import Refused
-from mendflow.interpreter.records import Doubt, Reopened, Spot
+from mendflow.engine.runs import stuck
+from mendflow.journal.records import Doubt, Reopened, Spot
 from mendflow.store.database import Db
-from mendflow.store.incidents import IncidentRow
-from mendflow.store.runs import RunRow
-from mendflow.values import Json, new_id
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
 
 
 async def verify_first(

@@ -1,11 +1,12 @@
 """Compares the waiting work with what the last round saw. That is in the store, so all processes share one count."""
 
-from mendflow.engine import alarms, error_workflows
+from mendflow.base.errors import Failure
 from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
 from mendflow.engine.watchdog import waiting
 from mendflow.engine.watchdog.waiting import Stall
-from mendflow.errors import Failure
-from mendflow.store import incidents, stalls
+from mendflow.store.queries import incidents, stalls
 
 EVERY = 15
 _AFTER_DISMISSAL = 3600  # until work that still stands is reported again

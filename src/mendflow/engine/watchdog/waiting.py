@@ -4,19 +4,20 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mendflow.base.values import decode, encode
 from mendflow.definition.compile import fingerprint
 from mendflow.engine.core import Core
-from mendflow.engine.gates import pausing
-from mendflow.engine.gates.turns import Turns
-from mendflow.engine.incidents import REDRIVE_TIMER
-from mendflow.engine.notifications import watching
-from mendflow.engine.timekeeping.schedules import active as active_schedules
-from mendflow.store import flags, incidents, lanes, outbox, runs, schedules, stalls, timers
+from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
+from mendflow.engine.limits import pausing
+from mendflow.engine.limits.claims import Turns
+from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.scheduling.schedules import active as active_schedules
 from mendflow.store.database import Db
-from mendflow.store.lanes import Due, Lane
 from mendflow.store.packing import unseal
-from mendflow.store.runs import RunRow
-from mendflow.values import decode, encode
+from mendflow.store.queries import flags, incidents, outbox, runs, schedules, stalls, timers
+from mendflow.store.queries import queues as lanes
+from mendflow.store.queries.queues import Due, Lane
+from mendflow.store.queries.runs import RunRow
 
 PATIENCE = 300
 PATIENCE_BEHIND_WORK = 3600  # behind a run that is in a step, or that a timer will wake

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.bytechef import formulas
 from mendflow.importers.code import Code, Unconvertible, code, text_of
 from mendflow.importers.draft import Draft, Reader, Step, accepted, filled, reader, seconds
 from mendflow.importers.replies import Unparsed
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 
 @dataclass(slots=True)

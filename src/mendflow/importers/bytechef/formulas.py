@@ -2,6 +2,7 @@
 
 import re
 
+from mendflow.base.values import Json
 from mendflow.importers.code import (
     FILTER,
     POWER,
@@ -17,7 +18,6 @@ from mendflow.importers.code import (
 from mendflow.importers.credentials import is_credential
 from mendflow.importers.draft import Draft
 from mendflow.importers.parsing import Functions, Parser, checked_pattern, strftime, strptime
-from mendflow.values import Json
 
 _PATH = re.compile(r"\$\{([^{}]*)\}")
 _NUMBER = r"[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][-+]?[0-9]{1,2})?"

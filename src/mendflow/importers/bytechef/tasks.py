@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
+from mendflow.base.values import Json
 from mendflow.definition.units import duration
 from mendflow.importers.bytechef import components, conditions, formulas
 from mendflow.importers.code import Code, Key, Unconvertible, code, first_set
 from mendflow.importers.draft import Draft, Loop, Reader, Step, filled, reader
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 _AT_ONCE = 16
 _MOST_ROUNDS = 1_000_000

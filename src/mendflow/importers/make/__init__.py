@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, first_set
 from mendflow.importers.draft import Draft, Reader, Step, filled, reader, slug
 from mendflow.importers.make.flows import Flows
 from mendflow.importers.make.handlers import every_module, route_of, title
 from mendflow.importers.make.variables import Variables
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 _WRAPPERS = ("response", "blueprint")  # as Make's API gives a blueprint
 _WEBHOOK = "gateway:CustomWebHook"

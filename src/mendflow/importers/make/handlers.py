@@ -8,12 +8,12 @@ a `group` around the failed step and the rest of its flow has a handler for that
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, code
 from mendflow.importers.draft import Step, filled
 from mendflow.importers.make import bundles, filters, mappings
 from mendflow.importers.make.modules import Module
 from mendflow.importers.source import Source
-from mendflow.values import Json
 
 if TYPE_CHECKING:
     from mendflow.importers.make.flows import Flows

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Key, Text, Unconvertible
 from mendflow.importers.draft import Reader, Step, accepted, filled, reader
@@ -10,7 +11,6 @@ from mendflow.importers.make import mappings
 from mendflow.importers.make.json_text import as_json
 from mendflow.importers.make.modules import Module, file_of
 from mendflow.importers.replies import Unparsed
-from mendflow.values import Json
 
 MODULES = re.compile(r"http:(ActionSendData(BasicAuth|APIKeyAuth|OAuth)?|MakeA?Request|ActionGetFile)")
 _TRANSPORT = ("gzip", "useNewZLibDeCompress", "requestCompressedContent", "serializeUrl", "useQuerystring")

@@ -3,8 +3,8 @@
 import json
 import re
 
+from mendflow.base.values import Json
 from mendflow.importers.code import Code, Text, text_of
-from mendflow.values import Json
 
 _HOLE = "\ud802"  # stands for a mapping while a body is read as JSON; no file can hold it
 _STRING_OR_BARE_VALUE = re.compile(rf'"(?:[^"\\]|\\.)*+"?|:\s*+{_HOLE}(\d+){_HOLE}(?=\s*+[,}}])', re.DOTALL)

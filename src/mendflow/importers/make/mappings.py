@@ -2,12 +2,12 @@
 
 import re
 
+from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, Text, code, text_of
 from mendflow.importers.credentials import is_credential
 from mendflow.importers.draft import Draft
 from mendflow.importers.make import functions
 from mendflow.importers.parsing import Parser
-from mendflow.values import Json
 
 _STRING = r'"(?:[^"]|"")*+"'
 _INSIDE = re.compile(rf"(?:{_STRING}|`[^`]*+`|[^}}{{\"`])*+(?=\}}\}})")

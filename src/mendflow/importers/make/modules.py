@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Text, Unconvertible, code
 from mendflow.importers.draft import Draft, Reader, Step, filled, reader, seconds
 from mendflow.importers.make import functions, mappings
 from mendflow.importers.make.json_text import as_json
 from mendflow.importers.source import Source, is_blank
-from mendflow.values import Json
 
 
 @dataclass(slots=True)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Iterator
 
+from mendflow.base.values import Json
 from mendflow.importers.code import SECRET, Code, Unconvertible, code, first_set, text_of
 from mendflow.importers.draft import Draft, Step, reader
 from mendflow.importers.make.modules import Module
-from mendflow.values import Json
 
 MODULES = re.compile(r"util:(Set|Get)Variable(2|s)?")
 

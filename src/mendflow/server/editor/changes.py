@@ -7,14 +7,14 @@ from typing import Annotated, Literal, TypeAlias
 import yaml
 from msgspec import UNSET, Meta
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
 from mendflow.definition.documents import MOST_LEVELS, Pointer, read_document
-from mendflow.errors import Refused
 from mendflow.server.editor.spelling import Spelling
 from mendflow.server.editor.splicing import Splicer
 from mendflow.server.editor.values import spelt_out, value_at, with_value
-from mendflow.values import Json
 
 # These go with their last part: `retry: {}` would still retry, and `watch: []` would watch everything.
 _NEVER_EMPTY = ("with", "retry", "timeout", "redrive", "throttle", "defaults", "auth", "on_error", "triggers")

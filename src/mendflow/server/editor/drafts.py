@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
-from mendflow import views, wire
+from mendflow.api import views, wire
+from mendflow.base.errors import Finding, Refused
+from mendflow.base.values import Json
 from mendflow.definition import model, tree
 from mendflow.definition.compile import STEP_KINDS, compile_workflow, workflow_source
 from mendflow.definition.documents import Pointer, read_document
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Checked, Loading, Project
-from mendflow.errors import Finding, Refused
 from mendflow.explain import explain, wording
 from mendflow.explain.views import ErrorPath, Taker
 from mendflow.server.diagram import UNLIMITED_ATTEMPTS, Diagram, DiagramStep, Lane, diagram
 from mendflow.server.editing import Definitions
 from mendflow.server.editor.spans import spans_of
 from mendflow.server.editor.values import spelt_out, value_at
-from mendflow.values import Json
 
 
 class PartLines(views.View):

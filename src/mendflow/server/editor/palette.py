@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 
-from mendflow import views
+from mendflow.api import views
 from mendflow.definition import model, tree
 from mendflow.definition.checks import error_types
 from mendflow.server.editor.changes import NEW_STEPS

@@ -6,18 +6,18 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from mendflow import views
+from mendflow.api import views
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.checks.names import RESERVED, names_at
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.layout import ways
-from mendflow.engine import payload
-from mendflow.errors import Failed
+from mendflow.engine.incidents import payload
 from mendflow.explain.samples import sample
 from mendflow.server.editor.drafts import Draft
 from mendflow.server.editor.values import value_at, with_value
-from mendflow.values import Json, encode
 
 _RECENT_RUNS = 3
 _LAST_STEPS = 500

@@ -4,11 +4,12 @@ import asyncio
 
 from msgspec import UNSET
 
-from mendflow import views, wire
+from mendflow.api import views, wire
+from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
-from mendflow.errors import Refused, Unavailable
 from mendflow.server.access import RANKS
 from mendflow.server.call import Call
 from mendflow.server.editing import Definitions
@@ -20,7 +21,6 @@ from mendflow.server.editor.pills import Pills, pills
 from mendflow.server.routing import Router
 from mendflow.testing.drill import Drill, drill
 from mendflow.testing.trial import try_out
-from mendflow.values import Json
 
 router = Router("editor")
 

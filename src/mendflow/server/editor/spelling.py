@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from mendflow.values import Json, LongNumber
+from mendflow.base.values import Json, LongNumber
 
 _BARE = re.compile(r"(?!(?:true|false|null)\Z|0[xo])(?:[^\W\d]|\d+ ?[a-df-z])[^\n#{}\[\]]*(?<![:\s])", re.IGNORECASE)
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")

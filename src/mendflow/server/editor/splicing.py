@@ -2,10 +2,10 @@
 
 import re
 
+from mendflow.base.values import Json, encode
 from mendflow.definition.documents import Pointer
 from mendflow.server.editor.spans import Span, spans_of
 from mendflow.server.editor.spelling import Spelling, indented
-from mendflow.values import Json, encode
 
 # A new key is written before these, or among them in this order.
 _LATE = "triggers group try router parallel repeat steps then else catch output verify undo on_error finalize"

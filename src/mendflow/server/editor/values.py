@@ -1,9 +1,9 @@
 """A document as plain values: reaching into it, and spelling its short forms out."""
 
+from mendflow.base.values import Json
 from mendflow.definition import model
 from mendflow.definition.documents import Pointer
 from mendflow.definition.shapes import Either, ListOf, Record, Shape
-from mendflow.values import Json
 
 # `retry: 3` is short for `retry: {attempts: 3}`.
 _SHORT_FOR = {

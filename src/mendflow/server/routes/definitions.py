@@ -1,13 +1,13 @@
 """Projects and their definitions: reading, checking, saving and deploying."""
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.errors import Refused
 from mendflow.server.access import RANKS
 from mendflow.server.call import Call
 from mendflow.server.editing import Definitions
 from mendflow.server.routing import Router
-from mendflow.values import Json
 
 router = Router("definitions")
 

@@ -7,16 +7,16 @@ import uuid
 from msgspec import Raw
 from starlette.responses import Response
 
-from mendflow import reports, wire
+from mendflow.api import reports, wire
+from mendflow.base.errors import Failed, Refused
+from mendflow.base.values import Json, encode, iso
 from mendflow.definition.tree import WebhookTrigger, Workflow
-from mendflow.errors import Failed, Refused
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.server import bodies, forms, problems, signatures
 from mendflow.server.call import Call, parse_json
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
-from mendflow.values import Json, encode, iso
 
 router = Router("webhooks")
 

@@ -7,18 +7,18 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.api.views import Incident, Preview, Run, Skipped, View
+from mendflow.api.wire import Moment, Name
+from mendflow.base.errors import Refused
+from mendflow.base.values import new_id
 from mendflow.engine import Engine
-from mendflow.engine.viewing import moment
-from mendflow.errors import Refused
+from mendflow.engine.views.viewer import moment
 from mendflow.server import paging, problems
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
 from mendflow.server.routes.runs import Largest, Wait
 from mendflow.server.routing import JSON, Router
-from mendflow.values import new_id
-from mendflow.views import Incident, Preview, Run, Skipped, View
-from mendflow.wire import Moment, Name
 
 router = Router("incidents")
 

@@ -14,16 +14,16 @@ from mendflow.actions.failures import too_large
 from mendflow.actions.nexus import failures, protocol
 from mendflow.actions.nexus.protocol import Ending
 from mendflow.actions.replies import Reply
+from mendflow.api.wire import Problem
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.tree import NexusTrigger, Workflow
 from mendflow.engine.nexus import KEY, calls, offers
-from mendflow.errors import Refused
 from mendflow.server import bodies, problems
 from mendflow.server.call import Call
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
-from mendflow.values import Json, encode, new_id
-from mendflow.wire import Problem
 
 router = Router("nexus")
 

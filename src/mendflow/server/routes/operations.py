@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 from starlette.responses import Response, StreamingResponse
 
-from mendflow import reports, wire
+from mendflow.api import reports, wire
+from mendflow.api.wire import Name
 from mendflow.server import paging
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit
 from mendflow.server.routing import Router
-from mendflow.wire import Name
 
 router = Router("operations")
 

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from pathlib import Path
 
-from mendflow import wire
+from mendflow.api import wire
 from mendflow.definition.project import Project
 from mendflow.explain import explain
 from mendflow.explain.views import Explanation

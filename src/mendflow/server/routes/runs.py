@@ -4,17 +4,17 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw
 
-from mendflow import wire
+from mendflow.api import wire
+from mendflow.api.views import Reply, Run, Status, Step
+from mendflow.api.wire import Moment, Name
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
-from mendflow.errors import Refused
 from mendflow.server import paging
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
 from mendflow.server.routing import JSON, Router
 from mendflow.testing.faults import injected
-from mendflow.values import Json, encode
-from mendflow.views import Reply, Run, Status, Step
-from mendflow.wire import Moment, Name
 
 router = Router("runs")
 

@@ -2,12 +2,12 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from mendflow import wire
-from mendflow.errors import Refused
+from mendflow.api import wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import encode
 from mendflow.server.access import SESSION_SECONDS, Caller
 from mendflow.server.call import Call
 from mendflow.server.routing import JSON, Router
-from mendflow.values import encode
 
 router = Router("access")
 

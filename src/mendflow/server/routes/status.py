@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
-from mendflow import reports, wire
+from mendflow.api import reports, wire
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
-from mendflow.errors import Refused
 from mendflow.server import guard
 from mendflow.server.call import Call
 from mendflow.server.paging import ProjectFilter
 from mendflow.server.routing import Router
-from mendflow.values import Json, encode
 
 router = Router("server")
 

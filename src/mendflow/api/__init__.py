@@ -1,0 +1,1 @@
+"""What programs ask of Mendflow and get back, the same through `Engine`, `Client` and HTTP."""

@@ -1,0 +1,114 @@
+"""What the engine tells those who operate it: of schedules, gates, stored data and its own health."""
+
+from datetime import datetime
+from typing import Literal
+
+from mendflow.api.views import Group, Status, View
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json
+
+Cause = Literal["RPS_LIMIT", "CONCURRENT_LIMIT", "COST_CAP", "SYSTEM_OVERLOADED", "CIRCUIT_BREAKER_OPEN"]
+
+
+class Exhausted(Refused):
+    """A start that a limit refused. It may be tried again after `retry_after` seconds."""
+
+    def __init__(self, message: str, cause: Cause, retry_after: float) -> None:
+        super().__init__(message, code="RESOURCE_EXHAUSTED")
+        self.cause = cause
+        self.retry_after = retry_after
+
+
+class GroupWithTrend(Group):
+    trend: list[int]  # new incidents in each of the last 24 hours, oldest first
+
+
+class Workflow(View):
+    id: str
+    name: str
+    triggers: list[str]  # their kinds
+    enabled: bool
+    paused: bool
+    open_incidents: int
+    last_run: str | None
+    last_status: Status | None
+
+
+class Schedule(View):
+    workflow: str
+    cron: str | None
+    every: float | None
+    timezone: str
+    overlap: str
+    enabled: bool
+    next: list[datetime]
+    last_at: datetime | None  # the latest slot that started a run
+    missed: int
+    skipped: int
+
+
+class Breaker(View):
+    host: str
+    state: Literal["closed", "open"]
+    failures: int  # in a row
+    opened_at: datetime | None
+    probe_at: datetime | None
+
+
+class Table(View):
+    name: str
+    count: int
+
+
+class Record(View):
+    key: str
+    data: Json
+
+
+class Response(View):
+    """What a `respond` step says to a waiting webhook."""
+
+    status: int
+    headers: dict[str, str]
+    body: Json
+
+
+class Event(View):
+    """A run or an incident has a new status. `sync` comes first, and after events were dropped: read lists anew."""
+
+    type: Literal["run", "incident", "sync"]
+    project: str
+    id: str | None = None
+    workflow: str | None = None
+    status: str | None = None
+
+
+class Health(View):
+    ok: bool
+    reasons: list[str]
+
+
+class Diagnosis(View):
+    check: str
+    level: Literal["ok", "warning", "error"]
+    message: str
+    remedy: str | None = None
+
+
+class Delivery(View):
+    """How a channel answered a test message."""
+
+    entry: int  # its place under `notifications`, from 1
+    channel: str  # email, slack, telegram or webhook
+    ok: bool
+    answer: str
+
+
+class Backup(View):
+    path: str
+    bytes: int
+
+
+class Pruned(View):
+    runs: int
+    incidents: int

@@ -1,0 +1,195 @@
+"""What the engine shows of runs and incidents, in Python and as JSON. Secrets are masked."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from mendflow.base.errors import Kind
+from mendflow.base.values import Json, to_builtins
+
+Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
+Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
+
+
+class View(msgspec.Struct, gc=False):
+    """Fields read as attributes, or by key as in the JSON."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__struct_fields__:
+            raise KeyError(name)
+        return getattr(self, name)
+
+    def to_json(self) -> dict[str, Json]:
+        fields: dict[str, Json] = to_builtins(self)
+        return fields
+
+
+class Error(View):
+    type: str
+    kind: Kind
+    message: str
+    retryable: bool
+    details: Json
+    stack: str | None
+    step: str | None
+    path: str | None
+    attempts: int
+    outcome_unknown: bool
+    cause: "Error | None"
+    idempotency_key: str | None  # of the action that failed
+    directive: str | UnsetType = UNSET  # in a run's `errors`: how it went on
+
+
+class LogLine(View):
+    at: Json
+    level: str
+    message: Json
+
+
+class Attempt(View):
+    started_at: datetime
+    ended_at: datetime | None
+    error: Error | None
+    logs: list[LogLine]
+
+
+class Step(View):
+    id: str
+    path: str
+    status: Literal["running", "waiting", "completed", "failed", "skipped", "cancelled", "undone"]
+    output: Json
+    error: Error | None
+    attempts: list[Attempt]
+    input: Json  # an action's or call's parameters
+    started_at: datetime
+    ended_at: datetime | None
+    directive: str | None  # how its error was settled
+    waits_until: datetime | None
+    child: str | None  # a call's run
+    role: Literal["step", "handler", "undo", "finalize", "message", "verify"]
+    because_of: str | None  # unless the role is `step`: the id of the step that it ran for; null for the workflow
+
+
+class Pending(View):
+    """A step that is between attempts or in a later one, or whose Nexus operation has started and not ended."""
+
+    path: str
+    state: Literal["Scheduled", "BackingOff", "Started", "CancelRequested"]
+    attempt: int  # the one under way, or the next
+    next_attempt_schedule_time: datetime | None
+    last_attempt_failure: Error | None
+    operation_token: str | None
+
+
+class Place(View):
+    """Where a step lies in its workflow."""
+
+    id: str
+    kind: str
+    parent: str | None  # the step that holds it
+    aside: bool  # it stands directly in a handler, an `undo` or a `finalize`
+    has_undo: bool
+
+
+class Doubt(View):
+    """An action of which nobody knew whether it took effect, and the answer once there is one."""
+
+    path: str
+    run: str | None  # that it lies in, which may be a child of the incident's
+    idempotency_key: str | None
+    answer: Literal["applied", "not-applied"] | None
+    answered_by: Literal["person", "verify", "attempt"] | None
+
+
+class Incident(View):
+    id: str
+    kind: Literal["failed", "incomplete", "missed", "overdue", "stuck"]
+    state: Literal["open", "retrying", "resolved", "dismissed"]
+    group: str
+    workflow: str
+    run: str | None
+    step: str | None
+    path: str | None
+    error: Error
+    in_doubt: list[str]  # the paths of the doubts that have no answer
+    doubts: list[Doubt]
+    created_at: datetime
+    retry_at: datetime | None  # of the next automatic redrive
+    closed_at: datetime | None
+    resolution: Resolution | None  # what closed it
+    busy_with: str | None  # the run that is redriving it or rolling it back
+
+
+class Group(View):
+    group: str
+    count: int
+    kind: str
+    workflow: str
+    step: str | None
+    type: str
+    message: str
+    first_at: datetime
+    last_at: datetime
+    latest: str  # an incident's id
+
+
+class Run(View):
+    id: str
+    project: str
+    workflow: str
+    version: str
+    status: Status
+    input: Json
+    output: Json
+    error: Error | None
+    errors: list[Error]
+    incidents: list[Incident]
+    parent: str | None
+    error_handler_for: str | None
+    redrive_of: str | None
+    is_dev: bool
+    started_at: datetime
+    ended_at: datetime | None
+    # Lists of runs leave these out.
+    steps: list[Step] | UnsetType = UNSET
+    pending: list[Pending] | UnsetType = UNSET
+    handlers: "list[Run] | UnsetType" = UNSET
+    redrives: list[str] | UnsetType = UNSET
+    edits: Json = UNSET  # the options of the redrive that made it
+
+
+class Preview(View):
+    """What a redrive would do, by path."""
+
+    incident: str
+    workflow: str
+    kept: list[str]  # finished, and not run again
+    run: list[str]  # failed or never started
+    repeated: list[str]  # ran before, or may have
+    id: str | None = None  # a redrive that names it is refused once the incident or the definition has changed
+    to_verify: list[str] = []  # in doubt, and their `verify` runs first
+    in_doubt: list[str] = []  # a person must settle these first
+    notes: list[str] = []  # on edits that change nothing that will run
+
+
+class Skipped(View):
+    incident: str
+    reason: str
+
+
+class Reply(View):
+    """To an update."""
+
+    output: Json = UNSET
+    error: Error | UnsetType = UNSET
+
+
+class AuditEntry(View):
+    id: str
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    details: Json

@@ -1,0 +1,78 @@
+"""What an action can learn about the attempt that it is running in."""
+
+import hashlib
+import uuid
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from mendflow.base.values import Json, decode, encode
+
+
+class Context:
+    """One attempt of one step. Safe to use from the action's own thread."""
+
+    __slots__ = (
+        "_identity",
+        "_secrets",
+        "attempt",
+        "cancelled",
+        "in_thread",
+        "is_last",
+        "last_heartbeat",
+        "logs",
+        "on_heartbeat",
+        "outcome_unknown",
+        "path",
+        "run_id",
+        "starting_up",
+        "time_left",
+    )
+
+    time_left: tuple[float | None, float | None]  # for the attempt and in total; set only if the action may pend
+
+    def __init__(self, run_id: str, path: str, attempt: int, identity: str, last_heartbeat: Json = None) -> None:
+        self.run_id = run_id
+        self.path = path
+        self.attempt = attempt
+        self.last_heartbeat = last_heartbeat
+        self.cancelled = False  # the attempt was given up
+        self.outcome_unknown = False  # an earlier attempt may have taken effect
+        self.is_last = True  # `retry` allows no further attempt
+        self.in_thread = False  # it is in a thread, which nothing can stop
+        self.starting_up = False  # its process is not ready yet, and its timeouts have not begun
+        self.logs: list[dict[str, Json]] = []  # {at, level, message} each
+        self.on_heartbeat: Callable[[Json], None] | None = None
+        self._identity = identity
+        self._secrets: list[str] = []  # what its `SecretStr` arguments hold
+
+    @property
+    def idempotency_key(self) -> str:
+        return uuid_of(self._identity)
+
+    def heartbeat(self, details: Json = None) -> None:
+        """Says that the action is alive. The next attempt reads `details` as `last_heartbeat`."""
+        if self.on_heartbeat is not None:
+            self.on_heartbeat(decode(encode(details)))
+
+
+def uuid_of(seed: str) -> str:
+    """A UUID that looks random, and is always the same for this seed."""
+    return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
+
+
+class Pending(Exception):
+    """An action raises it to say that its work goes on elsewhere, under this token. The outcome comes later."""
+
+    def __init__(self, token: str) -> None:
+        self.token = token
+
+
+current: ContextVar[Context] = ContextVar("mendflow_attempt")
+
+
+def context() -> Context:
+    """The attempt that the calling action runs in."""
+    try:
+        return current.get()
+    except LookupError:
+        raise RuntimeError("mendflow.context() works only inside an action that a workflow is running") from None

@@ -1,0 +1,206 @@
+"""The JSON form of a Python value: bytes become a file, and a secret gets a mark that keeps it hidden."""
+
+import dataclasses
+from base64 import b64encode
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from mendflow.base.files import to_file
+from mendflow.base.values import Json, LongNumber
+
+SECRET = "$secret"
+BYTES = (bytes, bytearray, memoryview)
+SEQUENCES = (list, tuple, set, frozenset, deque)
+
+_SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
+_TEXT = frozenset({str})
+_WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal, UUID)
+
+Watcher = Callable[[Any, Json], None]
+
+
+class Unfit(ValueError):
+    """A value, or the part of it at `path`, cannot be converted."""
+
+    def __init__(self, reason: str, *path: object) -> None:
+        super().__init__(reason)
+        self.reason, self.path = reason, path
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.path))}: {self.reason}" if self.path else self.reason
+
+
+def under(key: object, work: Callable[..., Any], *arguments: Any) -> Any:
+    """Works on one part of a value, and adds its key to the path of what does not fit."""
+    try:
+        return work(*arguments)
+    except Unfit as unfit:
+        unfit.path = (key, *unfit.path)
+        raise
+
+
+def is_json(value: Any) -> bool:
+    """Whether the value is its own JSON form."""
+    if type(value) is dict and _TEXT.issuperset(map(type, value)):
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) in _SCALARS
+    return _SCALARS.issuperset(map(type, value)) or all(map(is_json, value))
+
+
+def is_model(kind: type) -> bool:
+    """Whether it is a pydantic model. This asks without importing pydantic, which is slow."""
+    return hasattr(kind, "__pydantic_computed_fields__") and hasattr(kind, "model_dump")
+
+
+def is_secret(kind: type) -> bool:
+    """Whether it is one of pydantic's secret types."""
+    return hasattr(kind, "get_secret_value")
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a model, dataclass or struct; None for any other value."""
+    kind = type(value)
+    if is_model(kind):
+        return {name: vars(value)[name] for name in kind.model_fields if name in vars(value)} | (
+            value.model_extra or {}
+        )
+    if dataclasses.is_dataclass(kind):
+        return {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if hasattr(value, field.name)
+        }
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else None
+
+
+def to_json(value: Any, watcher: Watcher | None = None) -> Json:
+    """Like `json_form`, but makes no copy of what is JSON already."""
+    return value if is_json(value) else json_form(value, watcher)
+
+
+def json_form(value: Any, watcher: Watcher | None = None) -> Json:
+    """Raises `Unfit` where there is none. `watcher` is shown each outermost object with fields, and its form."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Enum):
+        return json_form(value.value)
+    if isinstance(value, Mapping):
+        return _map(value, watcher)
+    if isinstance(value, SEQUENCES):
+        return [under(index, json_form, part, watcher) for index, part in enumerate(value)]
+    if isinstance(value, BYTES):
+        return to_file(value)
+    if isinstance(value, _WRITTEN_AS_TEXT):
+        return _text(value)
+    if isinstance(value, str):
+        return str.__str__(value)  # the subclass's own `__str__` may say something else
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    if is_secret(type(value)):
+        return _secret(value.get_secret_value())
+    form = _record(value)
+    if watcher is not None:
+        watcher(value, form)
+    return form
+
+
+def _map(value: Mapping[Any, Any], watcher: Watcher | None) -> dict[str, Json]:
+    form: dict[str, Json] = {}
+    for key, part in value.items():
+        if type(name := json_form(key)) not in (str, int, float):
+            raise Unfit(f"a key of type {type(key).__name__} has no JSON form")
+        if (name := str(name)) in form:
+            raise Unfit("two keys are the same as text", name)
+        form[name] = under(name, json_form, part, watcher)
+    return form
+
+
+def _text(value: Any) -> Json:
+    if isinstance(value, datetime | time) and (offset := value.utcoffset()) and offset % timedelta(minutes=1):
+        raise Unfit("its offset from UTC is not a whole number of minutes")
+    if isinstance(value, Decimal) and not value.is_finite():
+        raise Unfit("NaN and infinity have no JSON form")
+    if type(value) in _WRITTEN_AS_TEXT:
+        return msgspec.to_builtins(value)
+    if isinstance(value, date | time):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, timedelta):
+        return msgspec.to_builtins(timedelta(value.days, value.seconds, value.microseconds))
+    return str(Decimal(value) if isinstance(value, Decimal) else UUID(int=value.int))
+
+
+def _secret(content: object) -> Json:
+    if isinstance(content, str):
+        return {SECRET: content}
+    if isinstance(content, bytes):
+        return {SECRET: b64encode(content).decode(), "encoding": "base64"}
+    raise Unfit("a secret must be text or bytes")
+
+
+def _record(value: Any) -> Json:
+    kind = type(value)
+    if is_model(kind):
+        return _model(value)
+    if dataclasses.is_dataclass(kind):
+        return json_form(fields_of(value))
+    if hasattr(value, "model_dump"):
+        return json_form(value.model_dump(mode="json"))
+    if isinstance(value, msgspec.Struct) or hasattr(kind, "__attrs_attrs__"):
+        return json_form(msgspec.to_builtins(value, builtin_types=(*BYTES, LongNumber), enc_hook=json_form))
+    if value is msgspec.UNSET or kind is msgspec.Raw:
+        return value
+    raise Unfit(f"a value of type {kind.__name__} has no JSON form")
+
+
+def _model(model: Any) -> Json:
+    """pydantic writes a model, except for the fields in which it would damage bytes, a secret or a long number."""
+    kind = type(model)
+    declared = kind.model_fields | kind.model_computed_fields
+    parts = (fields_of(model) or {}) | {name: getattr(model, name) for name in kind.model_computed_fields}
+    ours = {
+        name: under(name, json_form, part)
+        for name, part in parts.items()
+        if type(part) not in (str, int)
+        and not getattr(declared.get(name), "exclude", False)
+        and _is_delicate(part, not _has_serializer(kind, name))
+    }
+    if kind.__pydantic_root_model__ and ours:
+        return ours["root"]
+    try:
+        form = model.model_dump(mode="json", fallback=json_form, **({"exclude": set(ours)} if ours else {}))
+    except ValueError as error:
+        for name, part in parts.items():  # to name the field
+            under(name, json_form, part)
+        raise Unfit(str(error)) from None
+    if kind.model_config.get("serialize_by_alias"):
+        aliases = {name: getattr(field, "serialization_alias", field.alias) for name, field in declared.items()}
+        ours = {aliases.get(name) or name: part for name, part in ours.items()}
+    return form | ours if ours and isinstance(form, dict) else form
+
+
+def _has_serializer(kind: Any, name: str) -> bool:
+    marks = getattr(kind.model_fields.get(name), "metadata", ())
+    return any(type(mark).__name__ in ("PlainSerializer", "WrapSerializer", "EncodedBytes") for mark in marks) or any(
+        {name, "*"} & set(serializer.info.fields)
+        for serializer in kind.__pydantic_decorators__.field_serializers.values()
+    )
+
+
+def _is_delicate(value: Any, with_bytes: bool) -> bool:
+    if type(value) in _SCALARS:
+        return type(value) is LongNumber
+    if isinstance(value, BYTES):
+        return with_bytes
+    if is_secret(type(value)):
+        return True
+    if isinstance(value, SEQUENCES):
+        parts: Iterable[Any] = value
+    else:
+        parts = (value if isinstance(value, Mapping) else fields_of(value) or {}).values()
+    return any(_is_delicate(part, with_bytes) for part in parts)

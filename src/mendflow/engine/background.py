@@ -1,0 +1,126 @@
+"""What an open engine does beside advancing runs."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+
+from mendflow.engine.core import Core
+from mendflow.engine.notifications.relay import Courier
+from mendflow.engine.observability.feed import Feed
+from mendflow.engine.observability.health import Pulse
+from mendflow.store.database import StoreError
+from mendflow.store.queries import stalls
+
+log = logging.getLogger("mendflow.engine")
+
+_LOOK_EVERY = 1  # at what other processes stored: secrets, deploys and letters
+_REVIEW_EVERY = 5
+_PRUNE_EVERY = 600
+_ANSWER_EVERY = 60
+_PAUSE_AFTER_FAULT = 2
+_LAST_LETTERS = 5
+_TRACE_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
+
+class Duties:
+    def __init__(self, core: Core, *, background: bool) -> None:
+        self.core = core
+        self.others: list[Core] = []
+        self.courier = Courier(core)
+        self.feed = Feed(core)
+        self.pulse = Pulse(core)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._stop_tracing: Callable[[], None] | None = None
+        core.on_mail.append(self.courier.wake)
+        if any(map(os.environ.get, _TRACE_SETTINGS)):
+            from mendflow.engine.observability import traces
+
+            self._stop_tracing = traces.begin(core)
+        if background and core.store.database.shared:
+            self._repeat("Catching up with other processes", self._catch_up, 0)
+        if core.store.database.shared:
+            self._repeat("Answering the watchdog", self._answer_watchdog, _ANSWER_EVERY)
+
+    async def keep_time(self, actor: str) -> None:
+        from mendflow.engine.definitions.releases import Serving
+        from mendflow.engine.maintenance import retention
+        from mendflow.engine.scheduling import keeper
+        from mendflow.engine.watchdog import rounds
+
+        async def tick() -> float:
+            pause = await keeper.tick(self.core)
+            self.pulse.time_kept()
+            return pause
+
+        async def watch() -> float:
+            await rounds.check(self.core, keeps_time=True)
+            return rounds.EVERY
+
+        async def prune() -> float:
+            await retention.prune(self.core)
+            return min(_PRUNE_EVERY, max(self.core.catalog.settings.limits.retention / 10, 1))
+
+        async def review() -> float:
+            await serving.review()
+            return _REVIEW_EVERY
+
+        if "Reviewing releases" not in self._tasks:
+            serving = Serving(self.core, actor)
+            self.core.catalog.on_check.append(serving.after_check)
+            await serving.after_check()
+            self._repeat("Reviewing releases", review, _REVIEW_EVERY)
+        self.core.time_steps()
+        self._repeat("Keeping time", tick, await tick())
+        self._repeat("Retention", prune, 1)
+        self._repeat("The watchdog", watch, rounds.EVERY)
+
+    def link(self, others: list[Core]) -> None:
+        self.others = self.courier.others = others
+        self.courier.wake()
+
+    async def idle(self) -> None:
+        await self.core.dispatcher.idle()
+        while await self.courier.idle():  # a letter that fails may start a handler
+            await self.core.dispatcher.idle()
+
+    async def close(self, grace: float) -> None:
+        """Letters that are due get a few seconds. What is left stays stored for the next engine."""
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await self.feed.close()
+        await self.courier.close(min(grace, _LAST_LETTERS))
+
+    async def flush_traces(self) -> None:
+        if self._stop_tracing is not None:
+            await asyncio.to_thread(self._stop_tracing)
+
+    async def _catch_up(self) -> float:
+        await self.core.catalog.catch_up()
+        self.courier.wake()
+        return _LOOK_EVERY
+
+    async def _answer_watchdog(self) -> float:
+        """Shows that this process is not suspended, if a watchdog has begun to wonder about the runs that it holds."""
+        core, name = self.core, stalls.of_owner(self.core.dispatcher.owner)
+        if name in await core.store.read(lambda db: stalls.every(db, core.project)):
+            await core.store.write(lambda db: stalls.put(db, core.project, name, "answered", core.now()))
+        return _ANSWER_EVERY
+
+    def _repeat(self, name: str, work: Callable[[], Awaitable[float]], first_pause: float) -> None:
+        """`work` gives the seconds until it is due again."""
+
+        async def loop() -> None:
+            pause, failing = first_pause, False
+            while True:
+                await asyncio.sleep(pause)
+                try:
+                    pause, failing = await work(), False
+                except Exception as error:
+                    if not failing and not isinstance(error, StoreError):  # the writer reports those
+                        log.exception("%s failed, and will be tried again", name)
+                    pause, failing = _PAUSE_AFTER_FAULT, True
+
+        if name not in self._tasks:
+            self._tasks[name] = asyncio.create_task(loop())

@@ -1,0 +1,1 @@
+"""The tables behind the `datastore` action, and their indexes."""

@@ -1,0 +1,135 @@
+"""The `datastore` action's tables. A write and its receipt are one transaction, so an attempt can be repeated."""
+
+from collections.abc import Iterable
+
+from mendflow.api import reports
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import Json, decode, encode, new_id
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.datastore import indexes as record_index
+from mendflow.store.database import Db
+from mendflow.store.packing import opened, unseal
+from mendflow.store.queries import tables
+
+
+async def perform(
+    core: Core, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
+) -> Json:
+    if operation == "find":
+        return await find(core, context.run_id, table, where or {})
+    if operation == "get":
+        return _record(core, str(key), await core.store.read(lambda db: tables.get(db, core.project, table, str(key))))
+    receipt = context.idempotency_key
+
+    def write(tx: Tx) -> Json:
+        if done := tables.receipt(tx.db, receipt):
+            return tx.unpack(done)["result"]
+        name = key or new_id()
+        place = _Place(tx, table, name)
+        before = place.record
+        after = _changed(operation, table, name, before, data)
+        place.put(context.run_id, after)
+        change = {"table": table, "key": name, "before": before, "after": after, "result": after or before}
+        tables.add_receipt(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
+        return change["result"]
+
+    return await core.transact(write)
+
+
+async def revert(core: Core, run: str, receipt: str) -> None:
+    def take_back(tx: Tx) -> None:
+        if tables.receipt(tx.db, f"{receipt} reverted") or not (done := tables.receipt(tx.db, receipt)):
+            return
+        change = tx.unpack(done)
+        table, key = change["table"], change["key"]
+        place = _Place(tx, table, key)
+        if place.record != change["after"]:
+            message = f"The record {key!r} of table {table!r} has changed since it was written, and was left as it is"
+            raise Failed(Failure("DataError", message, details={"table": table, "key": key}))
+        place.put(run, change["before"])
+        tables.add_receipt(tx.db, f"{receipt} reverted", run, b"null")
+
+    await core.transact(take_back)
+
+
+async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list[Json]:
+    fields = sorted(where)
+
+    def search(db: Db) -> tuple[list[Json], bool]:
+        present = record_index.indexes(core, db, table) if where else []
+        usable = [index for index in present if index.is_filled and set(index.fields).issubset(where)]
+        no_room = sum(index.is_filled for index in present) == record_index.MOST_FOR_A_TABLE
+        if best := max(usable, key=lambda index: len(index.fields), default=None):
+            return _matching(core, sorted(best.candidates(db, where)), where), best.fields == fields or no_room
+        clues = [_clue(*pair) for pair in where.items() if pair[1] is not None]
+        return _matching(core, tables.scan(db, core.project, table, clues), where), not where or no_room
+
+    found, well_served = await core.store.read(search, heavy=True)
+    if not well_served:
+        await record_index.provide(core, run, table, fields)
+    return found
+
+
+def _matching(core: Core, candidates: Iterable[tuple[str, bytes]], where: dict[str, Json]) -> list[Json]:
+    found = []
+    for key, packed in candidates:
+        data = decode(unseal(core.vault, packed))
+        if not where or (isinstance(data, dict) and all(_same(data.get(name), value) for name, value in where.items())):
+            found.append({"key": key, "data": data})
+    return found
+
+
+def _clue(name: str, wanted: Json) -> str:
+    """Text that the JSON of every record with this value holds. A number has several forms: 2, 2.0, -0.0 and 1e16."""
+    if type(wanted) is float and wanted.is_integer():
+        wanted = int(wanted)
+    has_one_form = type(wanted) in (str, bool) or (type(wanted) is int and 0 < abs(wanted) < 10**15)
+    return f"{encode(name).decode()}:{encode(wanted).decode() if has_one_form else ''}"
+
+
+def page(core: Core, db: Db, table: str, after: str | None, limit: int) -> list[reports.Record]:
+    """For people: masked, and without the data that confidential runs wrote."""
+
+    def shown(packed: bytes) -> Json:
+        data, held = opened(core.vault, packed)
+        return core.vault.for_showing(held).mask(decode(data))
+
+    return [
+        reports.Record(key, None if packed[:1] == b"#" else shown(packed))
+        for key, packed in tables.page(db, core.project, table, after or "", limit)
+    ]
+
+
+def _same(stored: Json, wanted: Json) -> bool:
+    return bool(stored == wanted) and isinstance(stored, bool) == isinstance(wanted, bool)
+
+
+def _changed(operation: str, table: str, key: str, before: Json, data: Json) -> Json:
+    if operation == "insert" and before is not None:
+        message = f"The table {table!r} already has a record with the key {key!r}"
+        raise Failed(Failure("DuplicateDataError", message, details={"table": table, "key": key}))
+    if operation == "delete" or (operation == "update" and before is None):
+        return None
+    merges = operation == "update" and isinstance(data, dict) and isinstance(before["data"], dict)
+    return {"key": key, "data": before["data"] | data if merges else data}
+
+
+def _record(core: Core, key: str, packed: bytes | None) -> Json:
+    return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}
+
+
+class _Place:
+    """One key of a table, about to be written."""
+
+    def __init__(self, tx: Tx, table: str, key: str) -> None:
+        self._tx, self._table, self._key = tx, table, key
+        self._packed, self._indexes = tables.get_with_indexes(tx.db, tx.core.project, table, key)
+        self.record = _record(tx.core, key, self._packed)
+
+    def put(self, run: str, record: Json) -> None:
+        tx = self._tx
+        packed = record and tx.seal(record["data"], run)
+        for row in self._indexes:
+            record_index.Index(tx.core, self._table, row).change(tx.db, self._key, self._packed, packed)
+        tables.put(tx.db, tx.core.project, self._table, self._key, packed)

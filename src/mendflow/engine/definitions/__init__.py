@@ -1,0 +1,1 @@
+"""A project's definitions in an open engine: checking them, their versions, and its releases."""

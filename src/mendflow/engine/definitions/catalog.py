@@ -1,0 +1,301 @@
+"""The project's definitions: the current ones, the last good ones, and every version that a run started with."""
+
+import asyncio
+import dataclasses
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from mendflow.base.errors import Finding, Refused, Unavailable
+from mendflow.base.values import decode, encode
+from mendflow.definition import broken
+from mendflow.definition.cache import Memory
+from mendflow.definition.compile import compile_workflow
+from mendflow.definition.project import Checked, InspectAction, Project, load_project
+from mendflow.definition.settings import Settings
+from mendflow.definition.spelling import nearest
+from mendflow.definition.tree import Workflow
+from mendflow.engine.maintenance import shared_store
+from mendflow.engine.maintenance.secrets import StoredSecrets
+from mendflow.secrets import Vault
+from mendflow.store import Store
+from mendflow.store.database import Db
+from mendflow.store.packing import seal, unseal
+from mendflow.store.queries import definitions
+
+log = logging.getLogger("mendflow.engine")
+
+
+def load(folder: Path, vault: Vault, inspect: InspectAction | None = None, memory: Memory | None = None) -> Checked:
+    return load_project(folder, inspect, lambda document: not vault.sensitive(document), memory)
+
+
+def as_stored(name: str, home: Path) -> Project:
+    """Stands for whichever version was deployed last under that name."""
+    return Project.restore({"name": name, "settings": {}, "workflows": {}, "files": {}, "as_stored": True}, home)
+
+
+class Catalog:
+    """It stores nothing by itself: a version is stored with its first run, and a release by `releases`."""
+
+    def __init__(self, origin: Path | Project, key: str, store: Store, vault: Vault, inspect: InspectAction) -> None:
+        self.folder = origin if isinstance(origin, Path) else origin.folder
+        self.project: Project | None = None  # what this process works with
+        self.newest: Project | None = None  # the store's newest release, if that is another
+        self.checked = Checked(None, [])  # the files, when they were last read
+        self.settings = Settings()
+        self.on_change: list[Callable[[], None]] = []
+        self.on_check: list[Callable[[], Awaitable[None]]] = []  # told of each `reload`
+        self.keeps_last_good = False  # of whatever has errors, for new work too
+        self.reads_folder = isinstance(origin, Path)
+        self.stored: set[str] = set()  # the versions of workflows that are known to be in the store
+        self.secrets = StoredSecrets(key, store, vault)
+        self.memory = Memory()  # shared with checks of texts that are not saved yet
+        self._origin = origin
+        self._key = key
+        self._store = store
+        self._vault = vault
+        self._inspect = inspect
+        self._is_inspected = False  # whether a check has looked at the Python too
+        self._good: dict[str, Workflow] = {}  # each workflow's last version that passed such a check
+        self._kept: set[str] = set()  # the workflows for which that version is in use
+        self._inspecting = asyncio.Lock()
+        self.changing = asyncio.Lock()
+        self._versions: dict[str, Workflow] = {}
+
+    @property
+    def name(self) -> str:
+        return self.project.name if self.project else self._key or (self.folder.name if self.folder else "")
+
+    @property
+    def releases(self) -> list[Project]:
+        """This process's version, then the newest release: work in the store may have come from either."""
+        return [project for project in (self.project, self.newest) if project is not None]
+
+    async def open(self) -> None:
+        """Stored runs go on whatever state the files are in, so this imports no Python and refuses nothing."""
+        await self.secrets.load()
+        if isinstance(self._origin, Project) and self._origin.source.get("as_stored"):
+            if (project := await self._released()) is None:
+                raise Refused(f"No project named {self._key!r} was deployed to this store", code="NOT_FOUND")
+            return self._use(project)
+        self.checked = checked = self._load(None)
+        if checked.partial is not None:
+            self._use(self._usable(checked, await self._last_released() if checked.broken else {}))
+        elif (project := await self._released()) is not None:
+            self._use(project)
+            log.warning("The project has errors (see `mendflow check`); stored runs go on with its last good version")
+        return await self._follow() if self.reads_folder else None
+
+    async def catch_up(self) -> None:
+        """With the secrets and the releases that other processes have stored."""
+        await self.secrets.load()
+        await self._follow()
+
+    async def _follow(self) -> None:
+        if not (self._key and self._store.database.shared):
+            return
+        async with self.changing:
+            stored = await self._store.read(lambda db: definitions.project_version(db, self._key))
+            if stored is None or (self.project and self.project.version == stored):
+                self.newest = None
+            elif not self.reads_folder:
+                self._use(await self._released())
+            elif self.newest is None or self.newest.version != stored:
+                with suppress(Unavailable):  # with another key; commands that only read must still work
+                    self.newest = await self._released()
+
+    async def _released(self) -> Project | None:
+        source = await self._store.read(lambda db: definitions.project_source(db, self._key))
+        if not source:
+            return None
+        project = Project.restore(decode(unseal(self._vault, source)), self.folder)
+        self._remember(project)
+        return project
+
+    async def _last_released(self) -> dict[str, Workflow]:
+        with suppress(Unavailable):
+            if project := await self._released():
+                return {id: each for id, each in project.workflows.items() if not broken.is_stand_in(each)}
+        return {}
+
+    async def reload(self) -> Checked:
+        """Checks the files, with the Python that they call. Each workflow that passes becomes the current version."""
+        await self.catch_up()
+        checked = self._load(self._inspect)
+        if checked.partial is not None:
+            if checked.broken and not self._is_inspected:
+                self._good = await self._last_released() | self._edited_since_opening(checked.partial)
+            self._use(project := self._usable(checked, self._good))
+            self._good = {id: each for id, each in self._good.items() if id in project.workflows}
+            self._good |= {id: each for id, each in checked.partial.workflows.items() if id not in checked.blocked}
+            self._is_inspected = True
+        self.checked = checked
+        for listener in self.on_check:
+            await listener()
+        return checked
+
+    def _edited_since_opening(self, now: Project) -> dict[str, Workflow]:
+        """Their Python was not checked, but they are more recent than what the store has."""
+        opened = self.checked.partial.workflows if self.checked.partial else {}
+        versions = {each.version for each in now.workflows.values()}
+        return {
+            id: each for id, each in opened.items() if each.version not in versions and id not in self.checked.blocked
+        }
+
+    def _usable(self, checked: Checked, good: dict[str, Workflow]) -> Project:
+        """The project with each broken workflow replaced, by its last good version or else by a stand-in."""
+        project = checked.partial
+        assert project is not None
+        wanted = list(checked.blocked) if self.keeps_last_good else []
+        changed = broken.last_good_versions(wanted, good, project.workflows, project.settings)
+        self._kept = set(changed)
+        if not checked.broken:
+            return project
+        assigned = {project.settings.error_workflow, *(each.error_workflow for each in project.workflows.values())}
+        for id in sorted(checked.broken.keys() - self._kept):
+            versions = [each for each in (project.workflows.get(id), good.get(id)) if each is not None]
+            changed[id] = broken.stand_in(id, versions, project.settings, is_assigned=id in assigned)
+        return project.replacing(changed)
+
+    def deploy(self, project: Project) -> None:
+        if self.reads_folder:
+            raise Refused(f"{self.name} is read from a folder; change the files there", code="FAILED_PRECONDITION")
+        if project.name != self.name:
+            raise Refused(f"This is the project {self.name!r}, and the version is of {project.name!r}")
+        self._use(dataclasses.replace(project, folder=self.folder))
+
+    async def inspect(self) -> None:
+        """Checks the files with their Python, unless that has been done."""
+        async with self._inspecting:
+            if not self._is_inspected and self.reads_folder and self.checked.partial is not None:
+                await self.reload()
+
+    async def workflow(self, id: str, *, or_last_good: bool = False) -> Workflow:
+        """For new work, which is refused if the workflow has errors, or calls one that has."""
+        if not (or_last_good and self.project) and (not self._is_inspected or self._refusal(id, or_last_good=False)):
+            await self.reload()
+        if reasons := self._refusal(id, or_last_good=or_last_good):
+            raise Refused(*reasons, code="INVALID_DEFINITION")
+        if broken.is_stand_in(workflow := self.known(id)):
+            raise Refused(f"The workflow {id!r} has errors; `mendflow check` lists them", code="INVALID_DEFINITION")
+        return workflow
+
+    async def for_redrive(self, id: str, if_gone: str) -> Workflow:
+        """Like `workflow`, for one that has had work. `if_gone` says what to do if its file is no longer there."""
+        try:
+            return await self.workflow(id)
+        except Refused as refusal:
+            if refusal.code != "NOT_FOUND":
+                raise
+            raise Refused(f"The workflow {id!r} was renamed or deleted. {if_gone}", code="NOT_FOUND") from None
+
+    def _refusal(self, id: str, *, or_last_good: bool) -> list[Finding]:
+        if self.checked.partial is None:
+            return [] if or_last_good and self.project else self.checked.errors
+        return [] if or_last_good and id in self._kept else self.checked.blocked.get(id, [])
+
+    async def mended(self, id: str) -> Workflow:
+        """For work that is already accepted. Raises `Unavailable`, so that it waits, while the workflow has errors."""
+        if (workflow := self.current(id)) is None or not broken.is_stand_in(workflow):
+            return workflow or self.known(id)
+        if not self.keeps_last_good:  # nobody else is watching the files
+            await self.reload()
+        if broken.is_stand_in(workflow := self.current(id) or self.known(id)):
+            errors = "".join(f": {error}" for error in self.checked.broken.get(id, [])[:1])
+            raise Unavailable(f"the workflow {id} has errors{errors}")
+        return workflow
+
+    def holder(self, id: str) -> Project | None:
+        """The release that has this workflow; this process's own if both have it, or neither."""
+        if self.newest and id in self.newest.workflows and not (self.project and id in self.project.workflows):
+            return self.newest
+        return self.project
+
+    def current(self, id: str) -> Workflow | None:
+        return project.workflows.get(id) if (project := self.holder(id)) else None
+
+    def keeps(self, id: str) -> bool:
+        """Whether the workflow's last good version is in use, and not what its file holds."""
+        return id in self._kept
+
+    def is_newest(self, db: Db) -> bool:
+        """Whether this process works with the store's newest release."""
+        return self.project is not None and definitions.project_version(db, self._key) == self.project.version
+
+    def is_gone(self, version: str) -> bool:
+        """Whether nothing is left of the project that this version of a workflow was a file of."""
+        known = self._versions.get(version)
+        return not (self.project and self.project.workflows) and not (known and known.source.get("fileless"))
+
+    def is_enabled(self, workflow: Workflow) -> bool:
+        is_blocked = workflow.id in self.checked.blocked and workflow.id not in self._kept
+        return workflow.enabled and not is_blocked and not broken.is_stand_in(workflow)
+
+    def refuse_if_broken(self) -> None:
+        if self.checked.partial is None and self.checked.errors:
+            raise Refused(*self.checked.errors, code="INVALID_DEFINITION")
+
+    def known(self, id: str) -> Workflow:
+        workflows = self.project.workflows if self.project else {}
+        if id not in workflows:
+            stem = Path(id).stem if id.endswith((".yaml", ".yml", ".json")) else id  # people give the file
+            near = nearest(stem, workflows)
+            hint = f"did you mean {near!r}?" if near else f"it would be the file workflows/{stem}.yaml"
+            if not workflows:
+                hint += ", and this project has none at all: is it the right folder?"
+            raise Refused(f"There is no workflow {id!r}; {hint}", code="NOT_FOUND")
+        return workflows[id]
+
+    async def version(self, version: str) -> Workflow:
+        if version not in self._versions:
+            self._compiled(version, await self._store.read(lambda db: definitions.source(db, version)))
+        return self._versions[version]
+
+    def version_in(self, db: Db, version: str) -> Workflow:
+        """Like `version`, for code that is already reading the store."""
+        return self._versions.get(version) or self._compiled(version, definitions.source(db, version))
+
+    def _compiled(self, version: str, source: bytes) -> Workflow:
+        return self._versions.setdefault(version, compile_workflow(decode(unseal(self._vault, source))))
+
+    def add(self, workflow: Workflow) -> None:
+        """Makes known a workflow that has no file."""
+        self._versions[workflow.version] = workflow
+
+    def store(self, db: Db, version: str) -> None:
+        """Stores a workflow's version, in the transaction of a run that has it."""
+        if not self._store.database.shared:  # a store in memory ends with this catalog, which holds every version
+            return
+        definitions.add(db, version, seal(self._vault, encode(self._versions[version].source)))
+        # Nobody follows the releases in a project's own store, which may never see a server.
+        if not self._key and self._is_inspected and not self.checked.errors and not self.is_newest(db):
+            self.save(db, deployed=False)
+
+    def save(self, db: Db, *, deployed: bool) -> None:
+        """Stores the project as the newest release, which is also its last good version."""
+        assert self.project is not None
+        source = seal(self._vault, encode(self.project.source))
+        definitions.save_project(db, self._key, self.project.version, source, deployed=deployed)
+
+    def _load(self, inspect: InspectAction | None) -> Checked:
+        if isinstance(self._origin, Path):
+            checked = load(self._origin, self._vault, inspect, self.memory)
+            is_filed = self._key and self._store.database.shared
+            if is_filed and checked.partial and checked.partial.settings.name != self._key:
+                return Checked(None, [shared_store.name_changed(self._key), *checked.errors], name=self._key)
+            return checked
+        project = self.project or self._origin
+        return Checked(project, [], name=self._origin.name, partial=project)
+
+    def _use(self, project: Project | None) -> None:
+        if project is None or (self.project is not None and self.project.version == project.version):
+            return
+        self.project, self.settings = project, project.settings
+        self._remember(project)
+        for listener in self.on_change:
+            listener()
+
+    def _remember(self, project: Project) -> None:
+        self._versions.update((workflow.version, workflow) for workflow in project.workflows.values())

@@ -1,0 +1,19 @@
+"""Checking a project's files and the Python that they call. It needs no store, and makes none."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import cast
+
+from mendflow.actions import Actions
+from mendflow.actions.services import Services
+from mendflow.definition.project import Checked
+from mendflow.engine.definitions import catalog
+from mendflow.secrets import Vault
+
+
+def check_project(folder: Path, vault: Vault) -> Checked:
+    actions = Actions(folder, cast(Services, SimpleNamespace(vault=vault)))  # nothing is performed
+    try:
+        return catalog.load(folder, vault, actions.mistakes)
+    finally:
+        actions.reload()

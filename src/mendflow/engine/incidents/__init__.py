@@ -1,0 +1,1 @@
+"""Incidents, their groups, and the error workflows that hear of them."""

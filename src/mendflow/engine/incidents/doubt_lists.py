@@ -1,0 +1,96 @@
+"""The list of its actions in doubt that an incident's row holds, so that lists of incidents read no journal."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import msgspec
+
+from mendflow.api import views
+from mendflow.engine.core import Core
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.records import Answer, Doubt, Spot
+from mendflow.store.database import Db
+
+Place = tuple[str, Spot]  # of an action: its run, and its spot there
+Answers = Mapping[Place, Answer]
+
+
+class _Entry(msgspec.Struct, omit_defaults=True):
+    path: str
+    run: str
+    spot: Spot
+    key: str | None
+    since: float = 0  # it is in doubt only from then on, when its key has expired
+    answer: Literal["applied", "not-applied"] | None = None
+    by: Literal["person", "verify", "attempt"] | None = None
+    answers: int = 0  # so that the row changes with each, also if only the output does
+
+
+_decode = msgspec.json.Decoder(list[_Entry | str]).decode  # format 3 stored only paths
+
+
+def place_of(doubt: Doubt) -> Place:
+    return doubt.run, doubt.spot
+
+
+def answer_spot(action: Spot) -> Spot:
+    return Spot(action.scope, f"{action.key}:answer")
+
+
+def paths(doubts: Sequence[Doubt]) -> list[str]:
+    """A different name for each: its path, with the calls that lead to it and then a number where that is needed."""
+    names = [doubt.spot.path for doubt in doubts]
+    counts, seen = Counter(names), Counter[str]()
+    names = [doubt.via * (counts[name] > 1) + name for doubt, name in zip(doubts, names, strict=True)]
+    for at, name in enumerate(names):
+        seen[name] += 1
+        names[at] += f"#{seen[name]}" * (seen[name] > 1)
+    return names
+
+
+def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
+    """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
+    found = {place_of(doubt): ledger.record(core, db, doubt.run, answer_spot(doubt.spot)) for doubt in doubts}
+    return {
+        (run, spot): answer
+        for (run, spot), answer in found.items()
+        if answer is not None
+        and (answer.state != "used" or ledger.record(core, db, run, Spot(spot.scope, f"{spot.key}:doubt")) is None)
+    }
+
+
+def encoded(core: Core, db: Db, doubts: Sequence[Doubt]) -> str:
+    """The list to store, with the answers that there are already."""
+    if not doubts:
+        return "[]"
+    entries = []
+    for doubt, path in zip(doubts, paths(doubts), strict=True):
+        since = 0 if doubt.stands(0) else doubt.key_expires or 0
+        entries.append(_Entry(path, doubt.run, doubt.spot, doubt.error.idempotency_key, since))
+    return answered(msgspec.json.encode(entries).decode(), answers_to(core, db, doubts))
+
+
+def answered(stored: str, answers: Answers) -> str:
+    """The stored list with these answers in it."""
+    entries = _decode(stored)
+    for entry in entries:
+        if isinstance(entry, _Entry) and (answer := answers.get((entry.run, entry.spot))):
+            entry.answer, entry.by = "applied" if answer.applied else "not-applied", answer.by
+            entry.answers += 1
+    return msgspec.json.encode(entries).decode()
+
+
+def is_current(stored: str) -> bool:
+    """Whether it has the form that answers can be entered in."""
+    return not any(isinstance(entry, str) for entry in _decode(stored))
+
+
+def shown(stored: str, now: float) -> list[views.Doubt]:
+    return [
+        views.Doubt(entry, None, None, None, None)
+        if isinstance(entry, str)
+        else views.Doubt(entry.path, entry.run, entry.key, entry.answer, entry.by)
+        for entry in _decode(stored)
+        if isinstance(entry, str) or entry.since <= now
+    ]

@@ -1,0 +1,169 @@
+"""Who is told of an incident, and what they are given."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import cache
+
+import msgspec
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.definition.project import Project
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.incidents import payload
+from mendflow.engine.incidents.lifecycle import Trouble, shown
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.records import Ended, Entries, Park, Record, Spot
+from mendflow.store.database import Db
+from mendflow.store.queries import journal
+from mendflow.store.queries.runs import RunRow
+
+log = logging.getLogger("mendflow.engine")
+
+_MOST_STEPS_READ = 16_000
+
+
+class AtHand(msgspec.Struct):
+    """A run whose whole journal is in memory, so that nothing has to be read for its handlers."""
+
+    input: Json
+    page: Mapping[str, Record]
+
+
+def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> list[Workflow]:
+    """The assigned handler and the watchers, each once. `setting` is the workflow's `error_workflow`."""
+    if setting == "disabled":
+        return []
+    assigned = project.settings.error_workflow if setting == "inherit" else setting
+
+    def is_among(watched: Collection[str]) -> bool:
+        names = {workflow, f"{project.name}/{workflow}", f"{project.name}/*", f"*/{workflow}", "*/*"}
+        return watched == "all" or not names.isdisjoint(watched)
+
+    return [
+        handler
+        for handler in project.error_workflows
+        if (trigger := handler.error_trigger) is not None
+        and handler.id != workflow
+        and kind in trigger.kinds
+        and (handler.id == assigned or (trigger.watch and is_among(trigger.watch)))
+    ]
+
+
+async def prepare(
+    core: Core,
+    row: RunRow,
+    troubles: list[Trouble],
+    commit: Callable[[], Awaitable[object]] | None,
+    at_hand: AtHand | None = None,
+) -> None:
+    """Fills in each trouble's handlers and their input. `commit` brings the run's journal up to date."""
+    for trouble in troubles:
+        trouble.is_dev = bool(row.is_dev)
+    if not troubles or row.error_handler_for is not None:
+        return
+    if core.catalog.is_gone(row.version):
+        _say_gone(core.catalog.name)
+    if core.catalog.project and core.catalog.project.error_workflows:
+        await core.catalog.inspect()  # a handler with a mistake in its Python must wait for the mended version
+    if (project := core.catalog.holder(row.workflow)) is None:
+        return
+    setting = await _setting(core, project, row)
+    for trouble in troubles:
+        handlers = handlers_of(project, row.workflow, setting, trouble.kind)
+        if (
+            trouble.workflow != row.workflow
+            and setting != "disabled"
+            and (child := project.workflows.get(trouble.workflow))
+        ):
+            handlers += handlers_of(project, child.id, child.error_workflow, trouble.kind)
+        trouble.handlers = list(dict.fromkeys(handlers))
+        trouble.watched = bool(project.settings.watchers) and setting != "disabled"
+    if told := [trouble for trouble in troubles if trouble.handlers or trouble.watched]:
+        if commit is not None and at_hand is None:
+            await commit()
+        by_run: dict[str, list[Trouble]] = defaultdict(list)
+        for trouble in told:
+            by_run[str(trouble.run)].append(trouble)
+        for run, its_troubles in by_run.items():
+            await _describe(core, row, run, its_troubles, at_hand if run == row.id else None)
+
+
+@cache
+def _say_gone(project: str) -> None:
+    log.error("The project %s is gone, so its failed runs open incidents but start no error workflow", project)
+
+
+def why_none(core: Core, row: RunRow) -> str:
+    """Why a failed run started no error workflow, as the metrics name it."""
+    if row.awaited:
+        return "skipped_subflow_child"
+    if row.error_handler_for is not None:
+        return "skipped_recursion"
+    return "skipped_unsupported" if core.catalog.is_gone(row.version) else "skipped_no_config"
+
+
+def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> Trouble:
+    """Trouble that is no step's doing, so that no journal is read for it."""
+    trouble = Trouble(kind, workflow, run, error)
+    if (project := core.catalog.holder(workflow)) is not None:
+        # The project's error workflow also hears of a workflow that is gone.
+        current = core.catalog.current(workflow) or Workflow(
+            id=workflow, version="", source={}, name=workflow, steps=()
+        )
+        trouble.handlers = handlers_of(project, workflow, current.error_workflow, kind)
+        trouble.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
+        trouble.payload = payload.of_error(
+            core, payload.of_workflow(core, current, run), current, shown(core, trouble), None
+        )
+    return trouble
+
+
+async def _setting(core: Core, project: Project, row: RunRow) -> str:
+    """The current setting, as only that is known to name a handler that exists."""
+    current = project.workflows.get(row.workflow)
+    if current is not None:
+        return current.error_workflow
+    setting = (await core.catalog.version(row.version)).error_workflow
+    return setting if setting == "disabled" or setting in project.workflows else "inherit"
+
+
+async def _describe(core: Core, ending: RunRow, run: str, troubles: list[Trouble], at_hand: AtHand | None) -> None:
+    row = await core.store.read(lambda db: core.run(db, run)) if run != ending.id else ending
+    workflow = await core.catalog.version(row.version)
+    spots = [_last_data_at(trouble) for trouble in troubles]
+
+    def read(db: Db) -> tuple[Json, payload.Recent]:
+        recent = _recent(core, db, run, workflow)
+        older = {spot: ledger.record(core, db, run, spot) for spot in spots if spot not in recent}
+        return core.unpacker(db).unpack(row.input), recent | {spot: each for spot, each in older.items() if each}
+
+    if at_hand is None:
+        input, recent = await core.store.read(read)
+    else:
+        input, recent = at_hand.input, {("", key): record for key, record in at_hand.page.items()}
+    hidden = core.is_confidential(run, row.workflow)
+    common = payload.of_run(core, row, workflow, None if hidden else input, {} if hidden else recent)
+    for trouble, spot in zip(troubles, spots, strict=True):
+        data = None if hidden else recent[spot].value if spot in recent else input
+        trouble.payload = payload.of_error(core, common, workflow, shown(core, trouble), data)
+
+
+def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
+    """Enough records for a full log. Not every step gives a line, and those outside loops come whatever their age."""
+    steps = payload.MOST_LOGS
+    while True:
+        found = ledger.entries(core.unpacker(db), journal.latest(db, run, steps))
+        ended = [spot for spot, record in found.items() if isinstance(record, Ended)]
+        if len(ended) < steps or steps >= _MOST_STEPS_READ:
+            return found
+        if len(payload.logs(workflow, {spot: found[spot] for spot in ended if spot.scope})) == payload.MOST_LOGS:
+            return found
+        steps *= 4
+
+
+def _last_data_at(trouble: Trouble) -> Spot:
+    park = trouble.detail
+    return Spot(park.spot.scope, f"{park.spot.key}:parked") if isinstance(park, Park) else Spot("", ":halt")

@@ -1,0 +1,179 @@
+"""An incident's life: opened, kept by a redrive that fails there again, and closed."""
+
+import msgspec
+
+from mendflow.api.views import Resolution
+from mendflow.base.errors import Failure, Refused
+from mendflow.base.values import Json, new_id
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import alerts, doubt_lists
+from mendflow.engine.incidents.grouping import group_of
+from mendflow.engine.notifications import events
+from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.views import confidential
+from mendflow.engine.views.viewer import masked
+from mendflow.interpreter import retry
+from mendflow.journal.records import Doubt, Park
+from mendflow.store.database import Db
+from mendflow.store.queries import incidents, runs, timers
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
+
+REDRIVE_TIMER = "redrive"
+
+
+class Trouble(msgspec.Struct):
+    """An incident to be, and who is to be told of it."""
+
+    kind: str
+    workflow: str
+    run: str | None
+    error: Failure
+    doubts: list[Doubt] = []
+    detail: Json = None  # of an `incomplete`: its Park
+    shown: Failure | None = None
+    handlers: list[Workflow] = []
+    watched: bool = False  # other projects are to hear of it
+    payload: dict[str, Json] = {}
+    is_dev: bool = False
+
+
+def get(core: Core, db: Db, id: str) -> IncidentRow:
+    row = incidents.get(db, id) if id.isalnum() else None
+    if row is None or row.project != core.project:
+        raise Refused(f"There is no incident {id!r}; `mendflow incidents` lists them", code="NOT_FOUND")
+    return row
+
+
+def free(core: Core, db: Db, id: str) -> IncidentRow:
+    """The incident, if a person may act on it now."""
+    row = get(core, db, id)
+    if row.closed_at is not None:
+        raise Refused(f"Incident {id} is already {row.state}", code="FAILED_PRECONDITION")
+    if row.busy is not None:
+        doing = "rolled back" if row.busy == row.run else f"redriven by run {row.busy}"
+        raise Refused(f"Incident {id} is being {doing}", code="FAILED_PRECONDITION")
+    return row
+
+
+def changed(id: str) -> Refused:
+    return Refused(f"Incident {id} has just changed; look at it again", code="FAILED_PRECONDITION")
+
+
+def park_of(core: Core, db: Db, row: IncidentRow) -> Park | None:
+    return msgspec.convert(core.unpacker(db).unpack(row.detail), Park) if row.kind == "incomplete" else None
+
+
+def open_one(
+    tx: Tx, trouble: Trouble, family: str | None, top: str | None = None, kept: IncidentRow | None = None
+) -> IncidentRow:
+    error = shown(tx.core, trouble)
+    row = IncidentRow(
+        id=kept.id if kept else new_id(),
+        project=tx.core.project,
+        kind=trouble.kind,
+        state="open",
+        grp=group_of(trouble.workflow, error, is_dev=trouble.is_dev),
+        workflow=trouble.workflow,
+        run=trouble.run,
+        top=None if top == trouble.run else top,
+        step=error.step,
+        path=error.path,
+        error=tx.seal(error),
+        in_doubt=doubt_lists.encoded(tx.core, tx.db, trouble.doubts),
+        detail=None if trouble.detail is None else tx.seal(trouble.detail, trouble.run),
+        created_at=kept.created_at if kept else tx.now,
+        redrives=kept.redrives if kept else 0,
+    )
+    policy = trouble.detail.redrive if isinstance(trouble.detail, Park) else None
+    is_safe = all(doubt.is_repeatable(tx.now) for doubt in trouble.doubts)
+    if policy is not None and row.redrives < policy.attempts and is_safe:
+        row.state = "retrying"
+        row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), trouble.error.retry_after or 0)
+        tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
+    save(tx, row)
+    if kept is None or kept.grp != row.grp:
+        events.after_joining(tx, row, error, handled=bool(trouble.handlers))
+        if kept is not None:
+            events.after_leaving(tx, kept)
+    if row.state == "open":
+        for handler in trouble.handlers:
+            alerts.tell(tx, handler, row, trouble.payload, family)
+        if trouble.watched:
+            watching.post(tx, row, trouble.payload)
+    return row
+
+
+def shown(core: Core, trouble: Trouble) -> Failure:
+    """Its error, as anybody may see it."""
+    if trouble.shown is None:
+        hidden = trouble.kind in ("failed", "incomplete") and core.is_confidential(trouble.run, trouble.workflow)
+        trouble.shown = confidential.failure(trouble.error) if hidden else masked(core, trouble.error)
+    return trouble.shown
+
+
+def save(tx: Tx, row: IncidentRow) -> None:
+    """Stores it, and tells whoever watches."""
+    incidents.save(tx.db, row)
+    tx.incidents.append(row)
+    tx.changed.append(row.id)
+    tx.announce("incident", row.id, row.workflow, row.state)
+
+
+def close(tx: Tx, row: IncidentRow, resolution: Resolution, family: str | None) -> None:
+    row.state = "resolved" if resolution in ("redriven", "recovered") else "dismissed"
+    row.resolution, row.closed_at, row.busy = resolution, tx.now, None
+    stop_retrying(tx, row)
+    save(tx, row)
+    tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
+    alerts.after_closing(tx, row, family)
+    events.after_leaving(tx, row)
+    watching.post(tx, row, None)
+
+
+def stop_retrying(tx: Tx, row: IncidentRow) -> None:
+    if row.retry_at is not None:
+        timers.cancel(tx.db, row.project, REDRIVE_TIMER, row.id)
+        row.retry_at = None
+
+
+def after_run(tx: Tx, run: RunRow, troubles: list[Trouble], redriven: IncidentRow | None) -> None:
+    for trouble in troubles:
+        again = redriven is not None and (redriven.workflow, redriven.path) == (trouble.workflow, trouble.error.path)
+        open_one(tx, trouble, run.family, run.id, redriven if again else None)
+        redriven = None if again else redriven
+    if redriven is not None:
+        close(tx, redriven, "cancelled" if run.status == "cancelled" else "redriven", run.family)
+
+
+def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Doubt]) -> None:
+    """It is open again, with that run as its own. That run knows its parked scope, if it had one."""
+    row.kind, row.state, row.busy, row.run, row.top, row.detail = "failed", "open", None, run, None, None
+    row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
+    save(tx, row)
+    tx.news.due = True  # a sequential workflow may have waited for its parked work
+
+
+def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
+    """Shows answers that no request brought, on the open incidents of that run and of the runs that called it."""
+    above = [run]
+    while (row := runs.get(tx.db, above[-1])) is not None and row.awaited and row.parent is not None:
+        above.append(row.parent)
+    for id in above:
+        above += runs.redrives_of(tx.db, id)
+    for incident in {each.id: each for id in above for each in incidents.of_run(tx.db, id)}.values():
+        listed = incident.in_doubt if incident.closed_at else doubt_lists.answered(incident.in_doubt, answers)
+        if listed != incident.in_doubt:
+            incident.in_doubt = listed
+            save(tx, incident)
+
+
+def after_rollback(tx: Tx, row: IncidentRow, undo_error: Failure | None, doubts: list[Doubt], family: str) -> None:
+    if undo_error is None:
+        return close(tx, row, "rolled_back", family)
+    row.busy, row.state = None, "open"
+    row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, undo_error)))
+    row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
+    save(tx, row)
+    return None

@@ -1,0 +1,93 @@
+"""An error workflow's input. It has ByteChef's fields and Floogos's beside our own, so their templates work."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, iso
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.views.viewer import run_url
+from mendflow.journal.records import Ended, Record, Started
+from mendflow.store.queries.runs import RunRow
+
+MOST_LOGS = 1000
+
+Recent = Mapping[Any, Record]  # by scope and key
+
+
+def of_workflow(core: Core, workflow: Workflow, run: str | None = None, *, is_dev: bool = False) -> dict[str, Json]:
+    return {
+        "execution": {"jobId": run, "url": run and run_url(core, run), "autoRecoveryAttempts": 0},
+        "workflow": {
+            "projectId": core.catalog.name,
+            "projectWorkflowId": workflow.id,
+            "workflowId": workflow.id,
+            "label": workflow.name,
+        },
+        "environment": "development" if is_dev else "production",
+        "failed_workflow_id": workflow.id,
+        "failed_workflow_name": workflow.name,
+        "workflow_instance_id": run,
+        "is_production": not is_dev,
+        "is_dev": is_dev,
+        "execution_logs": [],
+        "input": None,
+    }
+
+
+def of_run(core: Core, row: RunRow, workflow: Workflow, input: Json, recent: Recent) -> dict[str, Json]:
+    about = of_workflow(core, workflow, row.id, is_dev=bool(row.is_dev))
+    about["execution"]["autoRecoveryAttempts"] = row.recoveries
+    return about | {"execution_logs": core.vault.mask(logs(workflow, recent)), "input": core.vault.mask(input)}
+
+
+def of_error(
+    core: Core, about: dict[str, Json], workflow: Workflow, error: Failure, last_data: Json
+) -> dict[str, Json]:
+    """`error` is masked already."""
+    stack = next((link.stack for link in error.chain() if link.stack), None)
+    execution = {"error": {"message": error.message, "stackTrace": stack}, "lastTaskExecuted": error.step}
+    return about | {
+        "execution": about["execution"] | execution,
+        "error_message": error.message,
+        "error_type": "code_error" if error.from_code else "module_error",
+        "error_stack": stack,
+        "failed_node": _label(workflow, error.step),
+        "timestamp": iso(core.now()),
+        "last_data": core.vault.mask(last_data),
+        "error": error.public(),
+    }
+
+
+def without_data(payload: dict[str, Json]) -> dict[str, Json]:
+    def bare(error: Json) -> Json:
+        return error and {name: value for name, value in error.items() if name != "details"} | {
+            "cause": bare(error["cause"])
+        }
+
+    kept = {name: value for name, value in payload.items() if name not in ("last_data", "input")}
+    return kept | {"error": bare(payload["error"])}
+
+
+def _label(workflow: Workflow, id: str | None) -> str | None:
+    way = ways(workflow).get(id or "")
+    return (way[-1][0].name if way else None) or id
+
+
+def logs(workflow: Workflow, entries: Recent) -> list[dict[str, Json]]:
+    """A line for each step that did work of its own, or failed by itself."""
+    lines, found = [], ways(workflow)
+    endings = sorted([(each.seq, spot, each) for spot, each in entries.items() if type(each) is Ended])
+    for _, (scope, key), ended in endings:
+        key = key.removesuffix(":end")
+        way = found.get(id := key.rpartition("/")[2])
+        step = way[-1][0] if way else None
+        if ended.status in ("skipped", "cancelled") or (ended.error is None and (step is None or step.bodies())):
+            continue
+        started = entries.get((scope, key))
+        took = round((ended.at - started.at) * 1000) if type(started) is Started else 0
+        line = {"node": (step and step.name) or id, "status": "error" if ended.error else "ok", "duration_ms": took}
+        lines.append(line | {"error": ended.error.message} if ended.error else line)
+    return lines[-MOST_LOGS:]

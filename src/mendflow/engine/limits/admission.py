@@ -1,0 +1,61 @@
+"""Whether a start that somebody asks for is accepted."""
+
+from mendflow.api.reports import Exhausted
+from mendflow.definition.settings import Settings
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.limits import arrival, hosts, rates
+from mendflow.engine.limits import claims as turns
+from mendflow.store.queries import breakers, counters
+from mendflow.store.queries import queues as lanes
+
+LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
+
+
+def is_free(settings: Settings, workflow: Workflow) -> bool:
+    """Whether a run may begin while it is being stored, as nothing but a pause can stand in its way."""
+    return not (arrival.is_gated(settings.limits, workflow) or (settings.hosts and hosts.guarding(settings, workflow)))
+
+
+def overload(core: Core) -> Exhausted | None:
+    oldest = next(iter(core.accepting.values()), None)
+    if oldest is None or core.now() - oldest < LONGEST_ACCEPTANCE:
+        return None
+    message = f"Starts have waited more than {LONGEST_ACCEPTANCE}s for the store; try again shortly"
+    return Exhausted(message, "SYSTEM_OVERLOADED", LONGEST_ACCEPTANCE)
+
+
+def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:
+    """Returns its refusal, as raising it would make the writer repeat the whole batch."""
+    db, project, limits = tx.db, tx.core.project, tx.core.catalog.settings.limits
+    if rates.is_spent(db, project, limits.monthly_cost, tx.now):
+        message = f"This month's attempts have cost all that limits.monthly_cost allows ({limits.monthly_cost:g})"
+        return Exhausted(message, "COST_CAP", rates.next_month(tx.now) - tx.now)
+    if refusal := _full(tx, workflow, detached):
+        return refusal
+    if limits.start_rate:
+        if (wait := rates.next_start(db, project, limits.start_rate, tx.now) - tx.now) > 0:
+            message = f"Runs are being started faster than limits.start_rate allows ({limits.start_rate:g}/s)"
+            return Exhausted(message, "RPS_LIMIT", wait)
+        rates.use_start(db, project, limits.start_rate, tx.now)
+    return None
+
+
+def _full(tx: Tx, workflow: Workflow, detached: bool) -> Exhausted | None:
+    db, project, settings = tx.db, tx.core.project, tx.core.catalog.settings
+    most = settings.limits.queued
+    queued = int(counters.get(db, project, lanes.QUEUED) or 0)
+    for host in hosts.guarding(settings, workflow):
+        breaker = breakers.get(db, project, host)
+        if breaker is not None and breaker.opened_at is not None:
+            if queued + lanes.waiting(db, project, workflow.id, most) < most:
+                break
+            message = f"The circuit breaker of {host} is open, and limits.queued allows no more waiting runs ({most:,})"
+            return Exhausted(message, "CIRCUIT_BREAKER_OPEN", max(breaker.probe_at - tx.now, 1))
+    if queued < most:
+        return None
+    gates = turns.Turns(tx.core, db, tx.now)
+    about_to_start = 0 if detached else min(gates.room(workflow.id, lanes.NEW), gates.free)
+    if queued < most + about_to_start:
+        return None
+    return Exhausted(f"As many runs are queued as limits.queued allows ({most:,})", "CONCURRENT_LIMIT", 1)

@@ -1,0 +1,153 @@
+"""Which due runs may start. It is decided from rows alone, so it holds however many processes share the store."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cached_property
+
+from mendflow.definition.tree import Workflow
+from mendflow.dispatch.contract import Survey
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.limits import rates
+from mendflow.engine.limits.arrival import is_gated
+from mendflow.store.database import Db
+from mendflow.store.queries import counters, flags, holds, incidents, runs
+from mendflow.store.queries import queues as lanes
+from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
+from mendflow.store.queries.runs import RunRow
+
+_PLENTY = 2**31
+_PEERS_HEAD_START = 2  # seconds for which a due run that this process could not advance is left to others
+
+
+class Turns:
+    """The gates at one moment. Each run that is let in leaves less room for the next."""
+
+    def __init__(self, core: Core, db: Db, now: float) -> None:
+        self._core, self._db, self._now = core, db, now
+        self._project = core.project
+        self._limits = core.catalog.settings.limits
+        self._let_in: Counter[str] = Counter()
+        self._rooms: dict[tuple[str, int], int] = {}
+
+    @cached_property
+    def slots(self) -> set[str]:
+        return lanes.taken_slots(self._db, self._project)
+
+    @cached_property
+    def _flags(self) -> frozenset[str]:
+        return flags.raised(self._db, self._project, self._now)
+
+    @property
+    def free(self) -> int:
+        return max(self._limits.concurrency - len(self.slots), 0)
+
+    def room(self, workflow: str, stage: int) -> int:
+        """How many more runs the workflow's own gates let in."""
+        if (workflow, stage) not in self._rooms:
+            self._rooms[workflow, stage] = self._whole_room(workflow, stage)
+        return max(self._rooms[workflow, stage] - self._let_in[workflow], 0)
+
+    def closed_because(self, id: str, stage: int) -> str | None:
+        """What holds a lane back until a person acts."""
+        workflow = self._core.catalog.current(id)
+        if stage == HELD:
+            return "the store was restored; `mendflow incidents` says how to let its work go on"
+        if stage == UNASKED and rates.is_spent(self._db, self._project, self._limits.monthly_cost, self._now):
+            return "this month's cost has reached limits.monthly_cost"
+        if stage >= NEW and flags.paused(id) in self._flags:
+            return f"{id} is paused; `mendflow unpause {id}` lets it go on"
+        if stage >= NEW and workflow and workflow.sequential and incidents.has_parked(self._db, self._project, id):
+            return f"{id} is sequential, and has parked work; `mendflow incidents` lists it"
+        if stage >= NEW and workflow and workflow.sequential and holds.runs(self._db, self._project, 1, id):
+            return f"{id} is sequential, and has runs that are held after a restore; `mendflow incidents` says more"
+        return None
+
+    def _whole_room(self, id: str, stage: int) -> int:
+        if self.closed_because(id, stage):
+            return 0
+        workflow = self._core.catalog.current(id)
+        if stage < BEGUN or workflow is None or not (most := 1 if workflow.sequential else workflow.concurrency):
+            return _PLENTY
+        if stage >= NEW and workflow.sequential and lanes.family_under_way(self._db, self._project, id):
+            return 0
+        return most - lanes.running(self._db, self._project, id)
+
+    def in_strict_order(self, id: str, stage: int) -> bool:
+        return stage >= NEW and (workflow := self._core.catalog.current(id)) is not None and workflow.sequential
+
+    def let_in(self, run: Due) -> bool:
+        if run.stage != URGENT:
+            if run.id in self._core.left_to_peers and self._now < run.wake_at + _PEERS_HEAD_START:
+                return False
+            if not self.room(run.workflow, run.stage) or not (self.free or run.slot in self.slots):
+                return False
+            if self.in_strict_order(run.workflow, run.stage):
+                first = lanes.first_in_line(self._db, self._project, run.workflow, self._now)
+                if first is None or first.id != run.id:
+                    return False
+        self.slots.add(run.slot)
+        self._let_in[run.workflow] += 1
+        return True
+
+
+def survey(core: Core, db: Db, families: Collection[str] | None, most: int) -> Survey:
+    """Up to `most` runs that need a slot, and those that need none. Work under way comes before new work."""
+    now, project = core.now(), core.project
+    every = lanes.every(db, project, families)
+    found = Survey(next_at=min((lane.first_at for lane in every if lane.first_at > now), default=None))
+    turns = Turns(core, db, now)
+    due = [lane for lane in every if lane.first_at <= now]
+    for lane in sorted(due, key=lambda lane: (lane.stage != URGENT, lane.stage >= NEW, lane.first_at)):
+        if families is not None and turns.in_strict_order(lane.workflow, lane.stage):
+            first = lanes.first_in_line(db, project, lane.workflow, now)
+            ahead = {lanes.family_under_way(db, project, lane.workflow), first and first.family}
+            found.ahead |= {family for family in ahead if family and family not in families}
+        room = turns.room(lane.workflow, lane.stage)
+        slots = Survey.BATCH if lane.stage == URGENT else min(turns.free, most - len(found.due))
+        wanted = min(room, slots)
+        ready = lanes.due(db, project, families, lane, now, wanted) if wanted > 0 else []
+        found.due += [run.id for run in ready if turns.let_in(run)]
+        found.backlog |= room > 0 and len(ready) >= slots
+    found.held_back = bool(due)
+    if found.backlog:
+        chosen = set(found.due)
+        found.due += [
+            run.id
+            for run in lanes.due_in_taken_slots(db, project, now)
+            if run.id not in chosen and (families is None or run.family in families) and turns.let_in(run)
+        ][: Survey.BATCH]
+    return found
+
+
+def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
+    """Those of these runs that are due and that their gates let in."""
+    core, turns = tx.core, Turns(tx.core, tx.db, tx.now)
+    due = sorted(lanes.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
+    chosen = [run for run in due if turns.let_in(run)]
+    queued = [run for run in chosen if run.status == "queued"]
+    if queued:
+        counters.add(tx.db, core.project, lanes.QUEUED, -len(queued))
+    for run in queued:
+        core.meter.queue_wait.observe(tx.now - run.wake_at)
+    rows = runs.claim(tx.db, [run.id for run in chosen], owner)
+    for row in rows:
+        tx.announce("run", row.id, row.workflow, row.status)
+    return rows
+
+
+def next_due(core: Core, db: Db, most_faults: int) -> float | None:
+    """When the next run that is neither stuck nor held back is due."""
+    turns = Turns(core, db, core.now())
+    passable = [lane for lane in lanes.every(db, core.project, None) if turns.room(lane.workflow, lane.stage)]
+    times = (lanes.next_sound(db, core.project, lane, most_faults) for lane in passable)
+    return min((time for time in times if time is not None), default=None)
+
+
+def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
+    if not is_gated(tx.core.catalog.settings.limits, workflow):
+        return flags.paused(workflow.id) in tx.flags
+    turns = Turns(tx.core, tx.db, tx.now)
+    postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
+    # The run whose failure this is has given its slot up, but others that queue come first.
+    queued = counters.get(tx.db, row.project, lanes.QUEUED) or 0
+    return postponed or not turns.room(workflow.id, row.stage) or turns.free < queued

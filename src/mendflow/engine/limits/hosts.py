@@ -1,0 +1,191 @@
+"""What stands before an attempt: the rate and the circuit breaker of the host that it calls, and the cost count."""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+
+from mendflow.api import reports
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.definition.settings import Host, Settings
+from mendflow.definition.tree import Action, Effect, Workflow, descend
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.limits import rates
+from mendflow.engine.views.viewer import moment
+from mendflow.store.database import Db
+from mendflow.store.queries import breakers, counters, timers
+from mendflow.store.queries.breakers import BreakerRow
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.queries.timers import Timer
+
+BREAKER_TIMER = "breaker"
+FAILURES_TO_OPEN = 5
+PROBE_EVERY = 60
+OVERDUE_AFTER = 300
+_LONGEST_NAME = 300
+_NEAR = 0.5  # a turn this near is given out, since the run stays in memory until then
+_ENDPOINT = "nexus "  # begins the name of a Nexus endpoint's breaker
+_SCHEMES = (("https", 443), ("http", 80))
+
+
+def _entry(settings: Settings, address: str) -> str | None:
+    """The closest key of `hosts` for `host` or `host:port`."""
+    host, _, port = address.rpartition(":")
+    if port.isdigit():
+        names = [*(f"{scheme}://{address}" for scheme, _ in _SCHEMES), address, host]
+    else:
+        names = [f"{prefix}{address}:{port}" for scheme, port in _SCHEMES for prefix in (f"{scheme}://", "")]
+    return next((name for name in (*names, address) if name in settings.hosts), None)
+
+
+def guarding(settings: Settings, workflow: Workflow) -> list[str]:
+    """The hosts with a breaker that a workflow may call."""
+    return [name for name, host in settings.hosts.items() if host.breaker] if _calls_out(workflow) else []
+
+
+@lru_cache(maxsize=1024)
+def _calls_out(workflow: Workflow) -> bool:
+    steps = descend(workflow.steps)
+    return any(isinstance(step, Action) and step.action in ("http", "slack", "telegram") for step in steps)
+
+
+@lru_cache(maxsize=1024)
+def _cleanup_steps(workflow: Workflow) -> frozenset[str]:
+    steps = list(descend(workflow.steps, *workflow.asides(), asides=True))
+    lists = [step.finalize for step in steps] + [step.undo for step in steps if isinstance(step, Effect)]
+    return frozenset(step.id for step in descend(workflow.finalize, *lists, asides=True))
+
+
+def _of_endpoint(core: Core, step: Action, params: Json) -> str:
+    """Every Nexus endpoint has a breaker, also where several share a host."""
+    endpoint = params.get("endpoint") if step.action == "nexus" and isinstance(params, dict) else None
+    if not isinstance(endpoint, str) or not endpoint.isprintable() or not core.actions.destination(step, params):
+        return ""
+    from mendflow.actions.nexus.protocol import without_login
+
+    shown = core.vault.mask_text(whole := without_login(endpoint))[:_LONGEST_NAME]
+    return _ENDPOINT + (whole if shown == whole else f"{shown} {hashlib.sha256(whole.encode()).hexdigest()[:8]}")
+
+
+class AttemptGate:
+    def __init__(
+        self,
+        core: Core,
+        row: RunRow,
+        workflow: Workflow,
+        stage: Callable[[Callable[[Tx], object]], None],
+        step: Action,
+        params: Json,
+    ) -> None:
+        settings = core.catalog.settings
+        address = core.actions.destination(step, params) if settings.hosts else None
+        self._name = (address and _entry(settings, address)) or ""
+        self._host = settings.hosts.get(self._name) or Host()
+        self._cost = 0 if settings.limits.monthly_cost is None else step.cost
+        self._breaker = self._name if self._host.breaker else _of_endpoint(core, step, params)
+        self._heeds_breaker = self._breaker and step.id not in _cleanup_steps(workflow)
+        self._core, self._row, self._stage = core, row, stage
+        self._turn: float | None = None
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._cost or self._host.rate or self._breaker)
+
+    async def admit(self) -> float | None:
+        core = self._core
+        if self._turn is None:
+            if self._heeds_breaker and (again := await self._wait_for_breaker()) is not None:
+                return again
+            if self._host.rate:
+                at, granted = await core.transact(self._take_turn)
+                if not granted:
+                    return at
+                self._turn = at
+        if self._turn is not None and self._turn > core.now():
+            return self._turn
+        self._turn = None
+        if self._cost:
+            self._stage(lambda tx: rates.spend(tx.db, core.project, self._cost, tx.now))
+        return None
+
+    def report(self, error: Failure | None) -> None:
+        if self._breaker:
+            self._stage(self._count_failure if error is not None and error.retryable else self._close)
+
+    async def _wait_for_breaker(self) -> float | None:
+        core = self._core
+        breaker = await core.store.read(lambda db: breakers.get(db, core.project, self._breaker))
+        if breaker is None or breaker.opened_at is None:
+            return None
+        return _ask_again(breaker, now) if (now := core.now()) < breaker.probe_at else await core.transact(self._probe)
+
+    def _probe(self, tx: Tx) -> float | None:
+        breaker = breakers.get(tx.db, tx.core.project, self._breaker)
+        if breaker is None or breaker.opened_at is None:
+            return None
+        if tx.now < breaker.probe_at:
+            return _ask_again(breaker, tx.now)
+        breaker.probe_at, breaker.probing_since = tx.now + PROBE_EVERY, tx.now
+        breakers.save(tx.db, breaker)
+        return None
+
+    def _take_turn(self, tx: Tx) -> tuple[float, bool]:
+        """A turn, or else a place in the line for one. Places are a turn apart, so that not all ask again at once."""
+        db, project, gap = tx.db, tx.core.project, 1 / float(self._host.rate or 1)
+        given, line, own = f"rate {self._name}", f"line {self._name}", f"place {self._name} {self._row.id}"
+        turn = max(tx.now, counters.get(db, project, given) or 0)
+        if turn <= tx.now + _NEAR:
+            counters.put(db, project, given, turn + gap)
+            counters.drop(db, project, own)
+            return turn, True
+        place = counters.get(db, project, own) or 0
+        if place <= tx.now:
+            place = max(turn - _NEAR / 2, counters.get(db, project, line) or 0)
+            counters.put(db, project, line, place + gap)
+            counters.put(db, project, own, place)
+        return place, False
+
+    def _count_failure(self, tx: Tx) -> None:
+        breaker = breakers.get(tx.db, tx.core.project, self._breaker) or BreakerRow(tx.core.project, self._breaker)
+        breaker.failures += 1
+        breaker.workflow, breaker.probing_since = self._row.workflow, None
+        if breaker.opened_at is None and breaker.failures >= FAILURES_TO_OPEN:
+            breaker.opened_at, breaker.probe_at = tx.now, tx.now + PROBE_EVERY
+            tx.set_timer(BREAKER_TIMER, self._breaker, tx.now + OVERDUE_AFTER)
+        breakers.save(tx.db, breaker)
+
+    def _close(self, tx: Tx) -> None:
+        if breakers.get(tx.db, tx.core.project, self._breaker) is not None:
+            breakers.forget(tx.db, tx.core.project, self._breaker)
+            timers.cancel(tx.db, tx.core.project, BREAKER_TIMER, self._breaker)
+            alarms.clear(tx, f"breaker {self._breaker}", self._row.family)
+
+
+def _ask_again(breaker: BreakerRow, now: float) -> float:
+    """While a probe is out, ever more seldom; so those who wait go on soon after it has succeeded."""
+    if breaker.probing_since is None:
+        return breaker.probe_at
+    return min(now + max(now - breaker.probing_since, _NEAR), breaker.probe_at)
+
+
+def still_open(tx: Tx, timer: Timer) -> None:
+    breaker = breakers.get(tx.db, timer.project, timer.subject)
+    if timers.take(tx.db, timer) and breaker is not None and breaker.opened_at is not None:
+        message = f"The circuit breaker of {breaker.host} has been open for {OVERDUE_AFTER // 60} minutes; calls wait"
+        error = Failure("CircuitOpenError", message, "server", details={"host": breaker.host})
+        alarms.sound(tx, f"breaker {breaker.host}", error_workflows.about(tx.core, "overdue", breaker.workflow, error))
+
+
+def report(core: Core, db: Db) -> list[reports.Breaker]:
+    rows = breakers.every(db, core.project)
+    guarded = [name for name, host in core.catalog.settings.hosts.items() if host.breaker]
+    guarded += [name for name in rows if name.startswith(_ENDPOINT)]  # one has a row only while it fails
+    return [_view(rows.get(name) or BreakerRow(core.project, name)) for name in guarded]
+
+
+def _view(row: BreakerRow) -> reports.Breaker:
+    if row.opened_at is None:
+        return reports.Breaker(row.host, "closed", row.failures, None, None)
+    return reports.Breaker(row.host, "open", row.failures, moment(row.opened_at), moment(row.probe_at))

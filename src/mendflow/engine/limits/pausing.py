@@ -1,0 +1,81 @@
+"""A paused workflow's new runs queue. Those that have begun, their children and redrives go on."""
+
+import logging
+
+from mendflow.base.errors import Failure, Refused
+from mendflow.engine.core import Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
+from mendflow.store.database import Db
+from mendflow.store.queries import audit, counters, flags, incidents
+from mendflow.store.queries.incidents import IncidentRow
+
+log = logging.getLogger("mendflow.engine")
+
+_AUTOMATIC = "pause_after_failures"  # the actor in the audit log
+
+
+class Paused(Exception):
+    """A run was about to begin at once, and must queue instead."""
+
+
+def refuse_if_paused(tx: Tx, workflow: str) -> None:
+    if tx.flags and flags.paused(workflow) in tx.flags:
+        raise Paused
+
+
+def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
+    if paused:
+        flags.put(tx.db, tx.core.project, flags.paused(workflow))
+    else:
+        flags.drop(tx.db, tx.core.project, flags.paused(workflow))
+        counters.drop(tx.db, tx.core.project, f"strikes {workflow}")
+        alarms.clear(tx, _alarm(workflow))
+        tx.news.due = True
+    tx.audit(actor, "pause" if paused else "unpause", workflow)
+
+
+def after_run(tx: Tx, workflow: str, most: int, family: str, *, failed: bool) -> None:
+    """For `pause_after_failures`, whose pause has an incident for as long as it lasts."""
+    project, name = tx.core.project, f"strikes {workflow}"
+    if not failed:
+        return counters.drop(tx.db, project, name)
+    strikes = (counters.get(tx.db, project, name) or 0) + 1
+    counters.put(tx.db, project, name, strikes)
+    if strikes >= most and flags.paused(workflow) not in flags.raised(tx.db, project, tx.now):
+        set_paused(tx, workflow, True, _AUTOMATIC)
+        log.warning("%s is paused after %d failures in a row; `mendflow unpause` lets it go on", workflow, strikes)
+        message = f"{workflow} is paused after {strikes:.0f} failures in a row, and none of its new runs starts."
+        message += f" Mend the cause, then run `mendflow unpause {workflow}`"
+        trouble = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
+        alarms.sound(tx, _alarm(workflow), trouble, family)
+    return None
+
+
+def is_unannounced(db: Db, project: str, workflow: str) -> bool:
+    """Whether a paused workflow has neither a person nor an incident to answer for that."""
+    return _is_automatic(db, project, workflow) and incidents.of_alarm(db, project, _alarm(workflow)) is None
+
+
+def refuse_to_dismiss(db: Db, incident: IncidentRow) -> None:
+    """The incident of a pause is the only sign of it, until a person makes the pause their own."""
+    workflow = incident.workflow
+    if (
+        incident.kind == "stuck"
+        and incident == incidents.of_alarm(db, incident.project, _alarm(workflow))
+        and _is_automatic(db, incident.project, workflow)
+    ):
+        raise Refused(
+            f"{workflow} is still paused, and `mendflow unpause {workflow}` resolves this incident."
+            f" To keep it paused, run `mendflow pause {workflow}`, and then dismiss",
+            code="FAILED_PRECONDITION",
+        )
+
+
+def _is_automatic(db: Db, project: str, workflow: str) -> bool:
+    entries = audit.newest(db, project, subject=workflow, before=None, limit=20)
+    return next((actor for _, _, actor, action, *_ in entries if action == "pause"), None) == _AUTOMATIC
+
+
+def _alarm(workflow: str) -> str:
+    return f"paused {workflow}"

@@ -1,0 +1,17 @@
+"""A copy of a live store."""
+
+from pathlib import Path
+
+from mendflow.api import reports
+from mendflow.base.errors import Refused
+from mendflow.engine.core import Core
+
+
+async def copy(core: Core, path: Path, actor: str) -> reports.Backup:
+    path = path.absolute()
+    try:
+        await core.store.database.backup(path)
+    except OSError as error:
+        raise Refused(f"{path} cannot be written: {error.strerror}") from None
+    await core.transact(lambda tx: tx.audit(actor, "backup", str(path)))
+    return reports.Backup(str(path), path.stat().st_size)

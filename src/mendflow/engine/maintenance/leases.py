@@ -1,0 +1,34 @@
+"""Lets one process at a time, of all that share a store, do something."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from mendflow.base.values import new_id
+from mendflow.engine.core import Core
+from mendflow.store.queries import leases
+
+_PAUSE = 0.05
+
+
+@asynccontextmanager
+async def leased(core: Core, name: str) -> AsyncIterator[None]:
+    """Waits until the last holder has let go or died. Letting go writes nothing, so an outage cannot prevent it."""
+    database, holder = core.store.database, new_id()
+    if not database.shared:
+        yield
+        return
+    await database.hold(holder)
+    try:
+        while not await _take(core, name, holder):
+            await asyncio.sleep(_PAUSE)
+        yield
+    finally:
+        await database.let_go(holder)
+
+
+async def _take(core: Core, name: str, holder: str) -> bool:
+    seen = await core.store.read(lambda db: leases.holder(db, core.project, name))
+    if seen is not None and await core.store.database.is_held(seen):
+        return False
+    return await core.transact(lambda tx: leases.take(tx.db, core.project, name, holder, seen))

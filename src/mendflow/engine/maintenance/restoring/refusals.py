@@ -1,0 +1,39 @@
+"""What may not be done to incidents while a restored store is held."""
+
+from mendflow.base.errors import Refused
+from mendflow.store.database import Db
+from mendflow.store.queries import holds, incidents
+
+ALARM = "restored"
+
+
+def is_the_hold(db: Db, project: str, id: str) -> bool:
+    """Whether this is the incident under which the project's work is held."""
+    return (incident := incidents.of_alarm(db, project, ALARM)) is not None and incident.id == id
+
+
+def reasons(db: Db, project: str) -> dict[str, str]:
+    """The incidents that only a person who names one may redrive or roll back, each with the reason."""
+    if (hold := incidents.of_alarm(db, project, ALARM)) is None:
+        return {}
+    why = (
+        "The store was restored, so this incident's work may have been done already."
+        f" Act on it by its id, or release all that is held with `mendflow redrive {hold.id}`"
+    )
+    own = f"Only a person releases a restored store, with `mendflow redrive {hold.id}`"
+    return dict.fromkeys(holds.of_kind(db, project, "incident"), why) | {hold.id: own}
+
+
+def unless_free(db: Db, project: str, id: str) -> None:
+    """For a `redrive` action or a bulk command, as there no person has named the incident."""
+    if is_the_hold(db, project, id) or holds.is_held(db, project, "incident", id):
+        raise Refused(reasons(db, project)[id], code="FAILED_PRECONDITION")
+
+
+def to_dismiss(db: Db, project: str, id: str) -> None:
+    """The incident is the only sign of the held work."""
+    if is_the_hold(db, project, id):
+        raise Refused(
+            f"Work is held under this incident. Terminate the runs that must not go on, then `mendflow redrive {id}`",
+            code="FAILED_PRECONDITION",
+        )

@@ -1,0 +1,73 @@
+"""Removes ended runs and closed incidents that are older than `limits.retention`, in small transactions."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+from mendflow.api import reports
+from mendflow.engine.core import Core
+from mendflow.engine.notifications import other_projects as watching
+from mendflow.store.database import Db
+from mendflow.store.queries import changes, counters, outbox, paging, retention, runs
+
+_AT_ONCE = 50
+_BREATHER = 0.005  # for other work, and other processes that want to write
+
+
+async def prune(core: Core) -> reports.Pruned:
+    if core.catalog.project is None:  # nobody knows how long it wants its runs kept
+        return reports.Pruned(0, 0)
+    project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
+    removed = 0
+    workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
+    for workflow, status, is_dev in itertools.product(workflows, runs.ENDINGS, (0, 1)):
+        older = partial(retention.ended_before, project=project, workflow=workflow, status=status, is_dev=is_dev)
+        past = (0.0, "")
+        while found := await core.store.read(partial(older, past=past, before=cutoff, limit=_AT_ONCE)):
+            past = found[-1]
+            removed += await core.store.write(partial(_remove_unneeded, [id for _, id in found], cutoff))
+            await asyncio.sleep(_BREATHER)
+    closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
+    for letter in await core.store.read(lambda db: outbox.heads(db, project)):
+        if letter.channel.startswith(watching.CHANNEL):  # to a project that was never served with this one
+            stale = partial(retention.remove_letters, project=project, channel=letter.channel, before=cutoff)
+            await _until_none_left(core, partial(stale, limit=_AT_ONCE))
+    await core.store.write(partial(_remove_leftovers, project, core.now()))
+    return reports.Pruned(removed, closed)
+
+
+async def _until_none_left(core: Core, remove: Callable[[Db], int]) -> int:
+    total = 0
+    while count := await core.store.write(remove):
+        total += count
+        await asyncio.sleep(_BREATHER)
+    return total
+
+
+def _remove_unneeded(ids: list[str], cutoff: float, db: Db) -> int:
+    unneeded = [id for id in ids if not _is_needed(db, id, cutoff)]
+    for id in unneeded:
+        retention.remove_run(db, id)
+    return len(unneeded)
+
+
+def _is_needed(db: Db, id: str, cutoff: float) -> bool:
+    """A run stays while it, its parent or a redrive of either is open, recent, or has such an incident."""
+    linked = [id]
+    for each in linked:
+        if (row := runs.get(db, each)) is None:
+            continue
+        if row.is_open or (row.ended_at or 0) >= cutoff or retention.has_incident_since(db, each, cutoff):
+            return True
+        # Past the first, only parents that waited count, or a workflow that restarts itself would keep all its past.
+        above = [row.parent] if row.parent and (row.awaited or each == id) else []
+        linked += [other for other in (*above, *runs.redrives_of(db, each)) if other not in linked]
+    return False
+
+
+def _remove_leftovers(project: str, now: float, db: Db) -> None:
+    counters.drop_below(db, project, "place", now - 86_400)
+    counters.drop_below(db, project, watching.RECEIPTS, now - 365 * 86_400)
+    retention.remove_stale_alarms(db, project)
+    changes.trim(db, now - 3600)

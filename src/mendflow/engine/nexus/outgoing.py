@@ -1,0 +1,48 @@
+"""The requests that we owe, callbacks and cancels, as letters in the outbox."""
+
+import logging
+import random
+
+from mendflow.actions.headers import checked_headers
+from mendflow.actions.nexus import failures
+from mendflow.actions.origins import Origin
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, encode, new_id
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.nexus import CHANNEL
+from mendflow.store.packing import seal
+from mendflow.store.queries import outbox
+from mendflow.store.queries.outbox import Letter
+from mendflow.store.queries.runs import RunRow
+
+log = logging.getLogger("mendflow.nexus")
+
+_AT_ONCE = 4  # to one origin
+
+
+def post(tx: Tx, row: RunRow, what: str, url: str, headers: dict[str, Json], content: str | None = None) -> None:
+    """Always encrypted: the URL and the headers are what the other side knows us by."""
+    about = {"workflow": row.workflow, "run": row.id, "request": what}
+    body = encode({"message": about, "url": url, "headers": headers, "content": content})
+    channel = f"{CHANNEL}{tx.core.vault.mask_text(str(Origin.of(url)))} {random.randrange(_AT_ONCE)}"
+    outbox.add(tx.db, Letter(new_id(), tx.core.project, channel, seal(tx.core.vault, body, True), tx.now, tx.now))
+    tx.has_mail = True
+
+
+async def send(core: Core, letter: Letter, body: Json) -> None:
+    """Raises `Failed`."""
+    about, url, content = body["message"], body["url"], body["content"]
+    reply = await core.actions.toolkit.outbound.send(
+        Context(about["run"], "nexus", letter.attempts + 1, letter.id),
+        "POST",
+        url,
+        checked_headers(body["headers"]),
+        content and content.encode(),
+        follow=(),
+        shown=f"the {about['request']} of run {about['run']} to {Origin.of(url)}",
+    )
+    if failures.is_gone(reply):
+        log.info("The %s of run %s came too late: the other side is done with it", about["request"], about["run"])
+    elif reply.status >= 300:
+        raise Failed(failures.handler_error(reply))

@@ -1,0 +1,43 @@
+"""Error workflows that watch another project. Its incidents come as letters, and each is acted on once."""
+
+import msgspec
+
+from mendflow.base.values import Json
+from mendflow.engine.core import Tx
+from mendflow.engine.incidents import alerts
+from mendflow.store.queries import counters
+from mendflow.store.queries.incidents import IncidentRow
+
+CHANNEL = "project "  # then the watching project's name
+RECEIPTS = "heard"  # the kind of counter
+
+
+def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None:
+    """Without a payload, the incident has closed."""
+    catalog = tx.core.catalog
+    for name in dict.fromkeys(catalog.settings.watchers):
+        if name != catalog.name:
+            bare = msgspec.structs.replace(incident, error=b"", detail=None)
+            tx.post(CHANNEL + name, {"from": catalog.name, "incident": bare, "payload": payload})
+
+
+def receive(tx: Tx, letter: str, body: Json) -> None:
+    """In the watching project's transaction."""
+    core, receipt = tx.core, f"{RECEIPTS} {letter}"
+    if counters.get(tx.db, core.project, receipt) is not None:
+        return None
+    counters.put(tx.db, core.project, receipt, tx.now)
+    incident = msgspec.convert(body["incident"], IncidentRow)
+    origin, workflow = body["from"], incident.workflow
+    incident.project, incident.workflow = core.project, f"{origin}/{workflow}"
+    if body["payload"] is None:
+        return alerts.after_closing(tx, incident, None)
+    names = {incident.workflow, f"{origin}/*", f"*/{workflow}", "*/*"}
+    for handler in core.catalog.project.workflows.values() if core.catalog.project else ():
+        trigger = handler.error_trigger
+        hears = (
+            trigger and trigger.watch != "all" and incident.kind in trigger.kinds and names & {*(trigger.watch or ())}
+        )
+        if hears and handler.enabled:
+            alerts.tell(tx, handler, incident, body["payload"], None)
+    return None

@@ -1,0 +1,211 @@
+"""Delivers the outbox: each channel's letters in order, each at least once, and none lost without an incident."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable
+from functools import partial
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, decode, new_id
+from mendflow.engine import nexus
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.notifications import events
+from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.notifications.messages import UNDELIVERED
+from mendflow.engine.views.viewer import masked
+from mendflow.store.database import Db, StoreError
+from mendflow.store.packing import unseal
+from mendflow.store.queries import notices, outbox, owners
+from mendflow.store.queries.nexus import move_letter
+from mendflow.store.queries.outbox import ASIDE, Letter
+
+log = logging.getLogger("mendflow.notifications")
+
+_TIMEOUT = 30
+_LEASE = 4 * _TIMEOUT  # matters only if a carrier hangs; the death of one is noticed at once
+_LONGEST_PAUSE = 300
+_ATTEMPTS_UNTIL_INCIDENT = 10
+_GIVE_UP_AFTER = 86_400
+
+
+class Courier:
+    def __init__(self, core: Core) -> None:
+        self.others: list[Core] = []
+        self._core = core
+        self._id: str | None = None
+        self._rounds: dict[str, asyncio.Task[None]] = {}  # by channel
+        self._looking: asyncio.Task[None] | None = None
+        self._look_again = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._tried = 0
+        self._closed = False
+
+    def wake(self) -> None:
+        self._look_again = True
+        if not self._closed and (self._looking is None or self._looking.done()):
+            self._looking = asyncio.create_task(self._look())
+
+    async def idle(self) -> bool:
+        """Until no letter is on its way. Says whether any was."""
+        tried = self._tried
+        while busy := [task for task in (self._looking, *self._rounds.values()) if task and not task.done()]:
+            await asyncio.wait(busy)
+        return self._tried != tried
+
+    def next_due(self, db: Db) -> float | None:
+        letters = outbox.heads(db, self._core.project)
+        return min((each.due for each in letters if each.carrier is None and self._can_carry(each)), default=None)
+
+    async def close(self, grace: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                await self.idle()
+        self._closed = True
+        for pending in (self._timer, self._looking, *self._rounds.values()):
+            if pending is not None:
+                pending.cancel()
+        await self.idle()
+        if self._id is not None:
+            await self._core.store.database.let_go(self._id)
+
+    async def send(self, letter: Letter) -> None:
+        body = self._body(letter)
+        if watcher := self._watcher(letter):
+            await watcher.transact(lambda tx: watching.receive(tx, letter.id, body))
+        elif letter.channel.startswith(nexus.CHANNEL):
+            from mendflow.engine.nexus import outgoing as letters
+
+            await letters.send(self._core, letter, body)
+        else:
+            from mendflow.engine.notifications import channels
+
+            await channels.send(self._core, letter, body)
+
+    def _body(self, letter: Letter) -> Json:
+        return decode(unseal(self._core.vault, letter.body))
+
+    def _watcher(self, letter: Letter) -> Core | None:
+        return next((other for other in self.others if watching.CHANNEL + other.catalog.name == letter.channel), None)
+
+    def _can_carry(self, letter: Letter) -> bool:
+        return not letter.channel.startswith(watching.CHANNEL) or self._watcher(letter) is not None
+
+    async def _look(self) -> None:
+        core = self._core
+        while self._look_again:
+            self._look_again, later = False, []
+            try:
+                for letter in await core.store.read(lambda db: outbox.heads(db, core.project)):
+                    if letter.channel in self._rounds or not self._can_carry(letter):
+                        continue
+                    if letter.due <= core.now() or await self._is_abandoned(letter):
+                        await self._begin_round(letter)
+                    else:
+                        later.append(letter.due - core.now())
+            except StoreError:
+                later.append(1)
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_later(min(later), self.wake) if later else None
+
+    async def _is_abandoned(self, letter: Letter) -> bool:
+        if letter.carrier is None or letter.carrier == self._id:
+            return letter.carrier is not None
+        return await owners.is_gone(self._core.store.database, letter.carrier)
+
+    async def _begin_round(self, letter: Letter) -> None:
+        if self._id is None:
+            await self._core.store.database.hold(id := new_id())
+            self._id = id
+        self._rounds[letter.channel] = asyncio.create_task(self._round(letter))
+
+    async def _round(self, seen: Letter) -> None:
+        core = self._core
+        try:
+            letter = await core.transact(lambda tx: self._take(tx, seen.channel, seen))
+            while letter is not None:
+                letter = await core.transact(partial(self._settle, letter, await self._attempt(letter)))
+        except Exception as error:
+            log.error("The outbox cannot be worked on, and will be tried again: %s", error)
+            self._timer = asyncio.get_running_loop().call_later(5, self.wake)
+        else:
+            self.wake()
+        finally:
+            del self._rounds[seen.channel]
+
+    def _take(self, tx: Tx, channel: str, takeable: Letter | None = None) -> Letter | None:
+        letter = outbox.head(tx.db, tx.core.project, channel)
+        while letter and channel.endswith(ASIDE) and events.is_outdated(tx, self._body(letter)["message"]):
+            outbox.remove(tx.db, letter.id)
+            letter = outbox.head(tx.db, tx.core.project, channel)
+        if letter is None or (letter.due > tx.now and letter != takeable) or not self._can_carry(letter):
+            return None
+        letter.carrier, letter.due = self._id, tx.now + _LEASE
+        outbox.update(tx.db, letter)
+        return letter
+
+    async def _attempt(self, letter: Letter) -> Failure | None:
+        self._tried += 1
+        if (error := await attempt(self._core, self.send(letter))) is not None:
+            log.warning("A notification by %s failed: %s", letter.channel.partition(" ")[0], error.message)
+        return error
+
+    def _settle(self, letter: Letter, error: Failure | None, tx: Tx) -> Letter | None:
+        """Gives the channel's next letter, if that is due."""
+        if error is None:
+            outbox.remove(tx.db, letter.id)
+            tx.count("notifications", "sent")
+            alarms.clear(tx, f"late {letter.channel.removesuffix(ASIDE)}")
+        else:
+            self._after_failure(tx, letter, error)
+        return self._take(tx, letter.channel)
+
+    def _after_failure(self, tx: Tx, letter: Letter, error: Failure) -> None:
+        body = self._body(letter)
+        about = body.get("message") or {"workflow": body["incident"]["workflow"]}
+        group = events.announced_group(about)
+        # Word of lost letters is tried for as long as it holds, as it may be the only way to learn of them.
+        is_complaint = about.get("type") == UNDELIVERED
+        insists = is_complaint and group is not None
+        has_hope = error.retryable and tx.now - letter.created_at < _GIVE_UP_AFTER
+        if has_hope or insists or letter.channel.startswith(watching.CHANNEL):
+            pause = max(min(2 ** min(letter.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
+            again = Letter(letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1)
+            outbox.update(tx.db, again)
+            needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
+            if needs_no_order and not letter.channel.endswith(ASIDE):
+                move_letter(tx.db, letter.id, letter.channel + ASIDE)
+            tx.count("notifications", "retried")
+            if again.attempts == _ATTEMPTS_UNTIL_INCIDENT and not is_complaint:
+                _complain(tx, "late", letter, about, error, "are held up, and are still being tried")
+            return
+        outbox.remove(tx.db, letter.id)
+        tx.count("notifications", "lost")
+        if group is not None:
+            notices.withdraw(tx.db, letter.project, group, letter.channel.removesuffix(ASIDE))
+        if not is_complaint:  # or a broken channel would complain of its own complaints
+            what = "were given up; mend the cause, then redrive this incident to send them again"
+            incident = _complain(tx, "lost", letter, about, error, what)
+            notices.keep_lost(tx.db, incident, group or letter.id, letter)
+
+
+async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
+    """Awaits one delivery, for a limited time. Gives its error, with secrets masked."""
+    try:
+        async with asyncio.timeout(_TIMEOUT):
+            await sending
+    except TimeoutError:
+        return Failure("TimeoutError", f"No answer came within {_TIMEOUT}s", retryable=True)
+    except Exception as raised:
+        return masked(core, Failure.of(raised))
+    return None
+
+
+def _complain(tx: Tx, alarm: str, letter: Letter, about: Json, cause: Failure, what: str) -> str:
+    message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
+    error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
+    trouble = error_workflows.about(tx.core, "stuck", about["workflow"], error)
+    return alarms.sound(tx, f"{alarm} {letter.channel.removesuffix(ASIDE)}", trouble)

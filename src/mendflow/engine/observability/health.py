@@ -1,0 +1,49 @@
+"""Whether the store, the timers and the dispatcher are doing their work."""
+
+import asyncio
+import math
+
+from mendflow.api.reports import Health
+from mendflow.engine.core import Core
+from mendflow.store.database import StoreError
+from mendflow.store.queries import counters, timers
+
+STALLED_AFTER = 15
+_STORE_TIMEOUT = 3
+_PROBE_EVERY = 1  # anybody may ask, and must not be able to keep the disk busy
+
+
+class Pulse:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._time_kept_at: float | None = None
+        self._probe: asyncio.Task[list[str]] | None = None
+        self._probed_at = -math.inf
+        self._opened_at = core.now()
+
+    def time_kept(self) -> None:
+        self._time_kept_at = asyncio.get_running_loop().time()
+
+    async def health(self) -> Health:
+        now = asyncio.get_running_loop().time()
+        if self._probe is None or (self._probe.done() and now - self._probed_at >= _PROBE_EVERY):
+            self._probe, self._probed_at = asyncio.create_task(self._try_store()), now
+        try:
+            reasons = [*await asyncio.wait_for(asyncio.shield(self._probe), _STORE_TIMEOUT)]
+        except TimeoutError:
+            reasons = [f"The store has not answered for {_STORE_TIMEOUT}s"]
+        if self._time_kept_at is not None and (quiet := now - self._time_kept_at) > STALLED_AFTER:
+            reasons.append(f"Schedules have not been looked at for {quiet:.0f}s")
+        if trouble := self._core.dispatcher.trouble():
+            reasons.append(trouble)
+        return Health(not reasons, reasons)
+
+    async def _try_store(self) -> list[str]:
+        core = self._core
+        try:
+            await core.store.write(lambda db: counters.put(db, core.project, "probed", core.now()))
+            pending = await core.store.read(lambda db: timers.earliest(db, core.project, 1))
+        except StoreError as error:
+            return [str(error)]
+        late = core.now() - max(pending[0].due, self._opened_at) if pending and self._time_kept_at is not None else 0
+        return [f"A {pending[0].kind} timer is {late:.0f}s late"] if late > STALLED_AFTER else []

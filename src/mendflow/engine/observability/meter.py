@@ -1,0 +1,39 @@
+"""This process's counts, as plain numbers. They take the form of metrics only when somebody asks."""
+
+import time
+from bisect import bisect_left
+from collections import Counter
+
+from mendflow.base.context import Context
+from mendflow.base.values import Json
+from mendflow.interpreter.host import Performer
+
+BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800)
+
+
+class Histogram:
+    def __init__(self) -> None:
+        self.counts = [0] * (len(BOUNDS) + 1)
+        self.sum = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(BOUNDS, seconds)] += 1
+        self.sum += seconds
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[str, str]] = Counter()  # by metric, and the value of its one label
+        self.queue_wait = Histogram()
+        self.step_time = Histogram()
+        self.times_steps = False
+
+    def timed(self, performer: Performer) -> Performer:
+        async def perform(params: Json, context: Context) -> object:
+            began = time.perf_counter()
+            try:
+                return await performer(params, context)
+            finally:
+                self.step_time.observe(time.perf_counter() - began)
+
+        return perform

@@ -1,0 +1,83 @@
+"""The meters of some engines, and what their stores hold now, as Prometheus metrics."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from mendflow.api.reports import Cause
+from mendflow.engine.core import Core
+from mendflow.engine.observability.meter import BOUNDS, Histogram
+from mendflow.store.database import Db
+from mendflow.store.queries import breakers, counters, flags, incidents, outbox, runs
+from mendflow.store.queries import queues as lanes
+
+_SKIPS = ("skipped_recursion", "skipped_subflow_child", "skipped_no_config", "skipped_unsupported")
+# Each metric's label, the values of it that are shown even at zero, and its help.
+_COUNTERS = {
+    "error_workflow_dispatch": ("outcome", ("dispatched", "deferred", "throttled", *_SKIPS), "What came of failures."),
+    "resource_exhausted": ("cause", get_args(Cause), "Starts that a limit refused."),
+    "schedule_missed_catchup_window": ("workflow", (), "Slots that were too old to catch up with."),
+    "schedule_skipped": ("workflow", (), "Slots that were skipped, as the last one's run was open."),
+    "runs_ended": ("status", runs.ENDINGS, "Runs that ended."),
+    "notifications": ("outcome", ("sent", "retried", "lost"), "Attempts to deliver a notification."),
+}
+_GAUGES = {
+    "open_incidents": ("kind", "Incidents that are open or retrying."),
+    "queued_runs": ("project", "Runs that wait for their turn."),
+    "paused_workflows": ("project", "Workflows that are paused."),
+    "open_breakers": ("project", "Circuit breakers that are open."),
+    "pending_notifications": ("project", "Notifications that are not delivered yet."),
+}
+
+
+class Snapshot(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+async def snapshot(cores: list[Core]) -> Snapshot:
+    values = Counter({(name, value): 0 for name, (_, shown, _) in _COUNTERS.items() for value in shown})
+    for core in cores:
+        core.time_steps()
+        values.update(core.meter.counts)
+        values.update(await core.store.read(partial(_stored, core), heavy=True))
+    families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+    for name, (label, _, help) in _COUNTERS.items():
+        families[name] = CounterMetricFamily(f"mendflow_{name}", help, labels=[label])
+    for name, (label, help) in _GAUGES.items():
+        families[name] = GaugeMetricFamily(f"mendflow_{name}", help, labels=[label])
+    for (name, value), number in sorted(values.items()):
+        families[name].add_metric([value], number)
+    waits = _histogram("queue_wait", "From being due to starting.", [core.meter.queue_wait for core in cores])
+    steps = _histogram("step_duration", "Attempts of actions.", [core.meter.step_time for core in cores])
+    return Snapshot([*families.values(), waits, steps])
+
+
+def _stored(core: Core, db: Db) -> dict[tuple[str, str], int]:
+    project, name = core.project, core.catalog.name
+    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
+    found = {("open_incidents", kind): 0 for kind in incidents.KINDS}
+    found |= {("schedule_missed_catchup_window", each.id): 0 for each in workflows if each.schedules}
+    for _, kind, count in incidents.open_counts(db, project):
+        found["open_incidents", kind] += count
+    raised = flags.raised(db, project, core.now())
+    return found | {
+        ("queued_runs", name): int(counters.get(db, project, lanes.QUEUED) or 0),
+        ("paused_workflows", name): sum(flags.paused(each.id) in raised for each in workflows),
+        ("open_breakers", name): sum(each.opened_at is not None for each in breakers.every(db, project).values()),
+        ("pending_notifications", name): outbox.count(db, project),
+    }
+
+
+def _histogram(name: str, help: str, parts: list[Histogram]) -> Metric:
+    counts = accumulate(map(sum, zip(*(part.counts for part in parts), strict=True)))
+    buckets = list(zip([*map(str, map(float, BOUNDS)), "+Inf"], counts, strict=True))
+    return HistogramMetricFamily(f"mendflow_{name}_seconds", help, buckets, sum(part.sum for part in parts))

@@ -1,0 +1,94 @@
+"""OpenTelemetry: a span for each run and each attempt. Ids come from run ids, so a trace outlives any process."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mendflow.base.context import Context
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, new_id
+from mendflow.definition.tree import Action
+from mendflow.engine.core import Core
+from mendflow.interpreter.host import Performer
+from mendflow.store.queries.runs import RunRow
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import SpanContext
+
+log = logging.getLogger("mendflow.engine")
+
+
+def begin(core: Core) -> Callable[[], None] | None:
+    """Gives the function that sends what is left."""
+    try:
+        return _Tracer(core).shutdown
+    except ImportError:
+        log.warning("An OpenTelemetry endpoint is set, but traces need `pip install 'mendflow[otel]'`")
+        return None
+
+
+def _number(text: str, size: int) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:size])
+
+
+def _context(family: str, id: str) -> "SpanContext":
+    from opentelemetry.trace import SpanContext, TraceFlags
+
+    return SpanContext(_number(family, 16), _number(id, 8), False, TraceFlags(TraceFlags.SAMPLED))
+
+
+class _Tracer:
+    """Spans carry names, ids and error types, and never a run's data."""
+
+    def __init__(self, core: Core) -> None:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        self._core = core
+        self._resource = Resource.create({"service.name": "mendflow"}).merge(OTELResourceDetector().detect())
+        self._processor = BatchSpanProcessor(OTLPSpanExporter())
+        self.shutdown: Callable[[], None] = self._processor.shutdown
+        resolve = core.performer
+        core.performer = lambda step: self._traced(step, resolve(step))
+        core.on_end.append(self._run_ended)
+
+    def _traced(self, step: Action, performer: Performer) -> Performer:
+        async def perform(params: Json, context: Context) -> object:
+            run, began, problem = self._core.dispatcher.holding(context.run_id), self._core.now(), None
+            try:
+                return await performer(params, context)
+            except BaseException as error:
+                problem = Failure.of(error).type
+                raise
+            finally:
+                if run is not None:
+                    facts = {"action": step.action, "path": context.path, "attempt": context.attempt}
+                    self._span(step.id, run.row, new_id(), run.row.id, began, problem, facts)
+
+        return perform
+
+    def _run_ended(self, row: RunRow) -> None:
+        problem = row.status if row.status == "failed" else None
+        above = row.parent or (None if row.family == row.id or row.redrive_of else row.error_handler_for)
+        self._span(row.workflow, row, row.id, above, row.started_at, problem, {"status": row.status})
+
+    def _span(
+        self, name: str, row: RunRow, id: str, above: str | None, began: float, problem: str | None, facts: Json
+    ) -> None:
+        from opentelemetry.sdk.trace import ReadableSpan
+        from opentelemetry.trace import Status, StatusCode
+
+        facts = facts | {"project": self._core.catalog.name, "workflow": row.workflow, "run": row.id}
+        span = ReadableSpan(
+            name,
+            _context(row.family, id),
+            _context(row.family, above) if above else None,
+            self._resource,
+            {f"mendflow.{name}": value for name, value in facts.items()},
+            status=Status(StatusCode.ERROR, problem) if problem else Status(),
+            start_time=int(began * 1e9),
+            end_time=int(self._core.now() * 1e9),
+        )
+        self._processor.on_end(span)

@@ -1,0 +1,131 @@
+"""What whoever started a run gets back: its output, or a `respond` step's body.
+
+It is data to them, so it is masked less than a view is: only for a secret, and for a credential header that an `http`
+step got. A short secret counts only if the run read it. The journal tells both, so no step pays for this.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from mendflow.base.values import Json, encode
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import Action, Call, Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.records import Ended, Spot, Started
+from mendflow.secrets import is_credential_header
+from mendflow.secrets.ambient import FOREIGN
+from mendflow.secrets.answers import AnswerMasker
+from mendflow.secrets.words import is_short
+from mendflow.store.database import Db
+from mendflow.store.packing import Held, WaryUnpacker, is_in_clear
+from mendflow.store.queries import journal, runs
+from mendflow.store.queries.runs import RunRow
+
+T = TypeVar("T")
+
+# In a step's parameters as JSON. The name is empty where an expression computes it.
+_READ = re.compile(r"""\bsecrets\s*(?:\.\s*(\w+)|\[\s*\\?["'](\w+)\\?["']\s*\]|\[)""")
+
+
+@dataclass(slots=True)
+class _Met:
+    """By a run and its children."""
+
+    names: set[str] = field(default_factory=set)  # of the secrets that their steps read
+    headers: set[tuple[str, str]] = field(default_factory=set)  # the credentials in their replies
+
+
+async def output(core: Core, run: str, largest: int | None = None) -> Json:
+    """A run's output, as its answer. A confidential run answers only with `respond`."""
+
+    def read(db: Db) -> Json:
+        row = core.run(db, run)
+        if row.output is None or core.is_confidential(row.id, row.workflow):
+            return None
+        return masked(core, db, row, *unpack(core, db, row.output, largest))
+
+    return await reading(core, run, read)
+
+
+async def reading(core: Core, run: str, read: Callable[[Db], T]) -> T:
+    """A read that may go through the run's journal, which is kept off the event loop if that is long."""
+    short = await core.store.read(lambda db: None if journal.is_long(db, run) else (read(db),))
+    return short[0] if short else await core.store.read(read, heavy=True)
+
+
+def unpack(core: Core, db: Db, packed: bytes | None, largest: int | None = None) -> tuple[Json, Held | None]:
+    """A stored value as it is, and the secrets in it; None if not even a view would hide anything."""
+    unpacker = _unpacker(core, db, largest)
+    value = unpacker.unpack(packed)
+    return value, None if unpacker.all_clear else core.vault.held(encode(value)) | unpacker.held
+
+
+def masked(core: Core, db: Db, row: RunRow, value: Json, held: Held | None) -> Json:
+    """That run's answer, from a value that holds these secrets."""
+    is_clear = held is None
+    held = {each: names for each, names in (held or {}).items() if names != [FOREIGN]}
+    only_if_read = {secret for secret, names in held.items() if names and is_short(secret)}
+    met = _met(core, db, row.id, with_names=bool(only_if_read))
+    secrets = [each for each in held if each not in only_if_read or not met.names.isdisjoint(["", *held[each]])]
+    return value if is_clear and not met.headers else AnswerMasker(secrets, met.headers).mask(value)
+
+
+def has_calls(workflow: Workflow) -> bool:
+    """Whether its output may hold what only a child's journal knows to be a credential."""
+    return _steps(workflow).has_calls
+
+
+def _met(core: Core, db: Db, top: str, *, with_names: bool) -> _Met:
+    met, family = _Met(), [top]
+    for run in family:
+        if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
+            continue
+        steps = _steps(core.catalog.version_in(db, row.version))
+        if steps.has_calls or (with_names and steps.names):
+            for spot, record in ledger.each(_unpacker(core, db, 0), journal.of_kinds(db, run, ["started"])):
+                met.names.update(steps.names.get(spot.step, ()))
+                if type(record) is Started and record.child:
+                    family.append(record.child)
+        for stored in list(journal.of_kinds(db, run, ["ended"])) if steps.requests else ():
+            if not is_in_clear(stored[2]) and Spot(*stored[:2]).step in steps.requests:
+                headers = _headers(core, db, stored)
+                met.headers.update((name, str(headers[name])) for name in filter(is_credential_header, headers))
+    return met
+
+
+class _Steps(NamedTuple):
+    names: dict[str, list[str]]  # of the secrets that each reads, by its id
+    requests: set[str]  # the ids of those that are `http`
+    has_calls: bool
+
+
+@lru_cache(maxsize=1024)
+def _steps(workflow: Workflow) -> _Steps:
+    steps = [way[-1][0] for way in ways(workflow).values()]
+    actions = [step for step in steps if isinstance(step, Action)]
+    return _Steps(
+        {
+            step.id: [*map("".join, _READ.findall(encode(step.params.source).decode()))]
+            for step in actions
+            if step.shown_params is not None
+        },
+        {step.id for step in actions if step.action == "http"},
+        any(isinstance(step, Call) for step in steps),
+    )
+
+
+def _headers(core: Core, db: Db, stored: object, largest: int | None = 0) -> dict[str, Json]:
+    """A reply is the step's output, or its error's details. A large body is left unread if it lies apart."""
+    ((_, ended),) = ledger.each(_unpacker(core, db, largest), [stored])
+    reply = ended.error.details if type(ended) is Ended and ended.error else ended.value
+    if not (isinstance(reply, dict) and isinstance(headers := reply.get("headers", {}), dict)):
+        return {}
+    return _headers(core, db, stored, None) if largest == 0 and "$omitted" in reply | headers else headers
+
+
+def _unpacker(core: Core, db: Db, largest: int | None) -> WaryUnpacker:
+    return WaryUnpacker(core.vault, db, core.vault.sensitive, largest, spared=type(None))

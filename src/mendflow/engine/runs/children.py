@@ -1,0 +1,98 @@
+"""Child runs, as their parent starts, asks and hears of them."""
+
+from collections.abc import Callable
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json
+from mendflow.definition.inputs import input_mistakes
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents.doubt_lists import place_of
+from mendflow.engine.redrive import history, rollback, settling
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.plan import plan
+from mendflow.engine.redrive.refusals import refuse_if_unsettled
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs.rows import new_run
+from mendflow.engine.views import confidential
+from mendflow.interpreter.host import ChildRequest
+from mendflow.journal.records import Edits, Entries, Outcome, Reopened
+from mendflow.store.database import Db
+from mendflow.store.packing import is_confidential
+from mendflow.store.queries import messages, runs
+from mendflow.store.queries.runs import RunRow
+
+DEEPEST = 32
+
+
+async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[str, Callable[[Tx], None]]:
+    """The child's id, and the work that stores it."""
+    if parent.depth >= DEEPEST:
+        raise Failed(Failure("LimitExceededError", f"Calls nest at most {DEEPEST} deep", details={"max": DEEPEST}))
+    past = await history.recall(core, request.continues) if request.continues else None
+    if past is not None and past.row.workflow != request.workflow:
+        past = None
+    edits = request.edits or Edits()
+    try:
+        workflow = past.workflow if past and edits.original else await core.catalog.mended(str(request.workflow))
+        if mistakes := input_mistakes(workflow, request.input):
+            raise Refused(*(f"{workflow.id}: {mistake}" for mistake in mistakes))
+        row = new_run(
+            core,
+            workflow,
+            family=parent.family,
+            slot=parent.slot if request.awaited else None,
+            is_dev=parent.is_dev,
+            parent=parent.id,
+            redrive_of=past.row.id if past else None,
+            awaited=int(request.awaited),
+            depth=parent.depth + 1,
+            error_handler_for=parent.error_handler_for,
+        )
+        seed = _continued(core, past, workflow, row.id, edits, request.input) if past else {}
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+    if past is not None:
+        row.fence = past.row.fence
+
+    def insert(tx: Tx) -> None:
+        row.input = tx.pack(row.id, request.input)
+        tx.insert(row)
+        if past is not None:
+            ledger.write(tx, row.id, seed)
+            messages.hand_on(tx.db, past.row.id, row.id)
+
+    return row.id, insert
+
+
+def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, input: Json) -> Entries:
+    """The journal of a child that goes on from an earlier one."""
+    if edits.target is not None:  # a redrive of format 3 has its answers in its edits
+        settling.give(past, {place_of(edits.target): settling.answer(edits.target, True, edits.output)})
+        edits = replace(edits, output=UNSET)
+    if edits.by_person:
+        settling.give(past, {place_of(doubt): settling.answer(doubt, False) for doubt in past.unsettled(core.now())})
+    refuse_if_unsettled(past, [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())])
+    return plan(past, workflow, run, edits, input).entries
+
+
+async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:
+    """The work that asks a child to stop or to roll back. `reopened` is the rollback that its parent is in."""
+    if request != "rollback":
+        return lambda tx: tx.poke(child, ask=request)
+    try:
+        changes = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {})
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+    return lambda tx: rollback.ask_child(tx, child, changes)
+
+
+def outcome(core: Core, db: Db, child: str) -> Outcome | None:
+    row = runs.get(db, child)
+    if row is None or row.is_open:
+        return None
+    found = ledger.outcome(core, db, child)
+    return confidential.outcome(found) if is_confidential(child) and not is_confidential(row.parent) else found

@@ -1,0 +1,127 @@
+"""A run's end. Its outcome, its incidents, their error workflows and its notifications are one transaction."""
+
+import msgspec
+
+from mendflow.engine import nexus
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.doubt_lists import place_of
+from mendflow.engine.incidents.error_workflows import AtHand
+from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.limits import pausing
+from mendflow.engine.notifications import events
+from mendflow.engine.redrive import history
+from mendflow.engine.runs import stuck
+from mendflow.engine.runs.recorder import Recorder
+from mendflow.journal.records import Doubt, Outcome, Park
+from mendflow.store.packing import is_confidential
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries import runs
+from mendflow.store.queries.runs import RunRow
+
+
+async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, at_hand: AtHand | None) -> Tx:
+    rolled_back = row.ended_at is not None
+    troubles = [] if row.awaited or rolled_back else _troubles(row, outcome)
+    doubts = outcome.doubts
+    if doubts and outcome.parks:
+        await recorder.commit()
+        doubts = await _share_doubts(core, row, troubles, doubts)
+    await error_workflows.prepare(core, row, troubles, recorder.commit, at_hand)
+    ended = msgspec.structs.replace(row, asked=None)
+    if not rolled_back:
+        ended.status, ended.ended_at = outcome.status, core.now()
+        ended.output = None if outcome.value is None else recorder.packer.pack(outcome.value)
+        ended.error = None if outcome.error is None else recorder.packer.pack(outcome.error)
+    if row.awaited or outcome.status != "completed":  # a parent, a redrive or a rollback will ask for it
+        recorder.journal.pending["", ":outcome"] = outcome
+
+    def end(tx: Tx) -> None:
+        runs.end(tx.db, ended)
+        tx.frees_slot = row.slot == row.id
+        tx.changed.append(row.id)
+        if row.awaited and row.parent is not None:
+            tx.poke(row.parent, topic=row.id)
+        if row.faults:
+            stuck.resolve(tx, row)
+        redriven = incident_rows.get(tx.db, row.incident) if row.incident else None
+        if rolled_back and redriven is not None:
+            incidents.after_rollback(tx, redriven, outcome.undo_error, doubts, row.family)
+        elif redriven is not None and outcome.status == "terminated":
+            incidents.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
+        elif troubles or redriven is not None:
+            incidents.after_run(tx, ended, troubles, redriven)
+        if not rolled_back:
+            _count(tx, ended, troubles)
+            _consequences(tx, ended)
+            _call_back(tx, ended)
+
+    recorder.stage(end)
+    committed: Tx = (await recorder.commit())[0]
+    row.status, row.ended_at, row.output, row.error = ended.status, ended.ended_at, ended.output, ended.error
+    row.owner = None
+    for listener in core.on_end:
+        listener(ended)
+    return committed
+
+
+async def _share_doubts(core: Core, row: RunRow, troubles: list[Trouble], doubts: list[Doubt]) -> list[Doubt]:
+    """Parked work also answers for the doubts of its children, and those that arose later, as in a `finalize`.
+
+    Gives those of the incident that the run was rolled back for, if it was.
+    """
+    parked = [trouble for trouble in troubles if isinstance(trouble.detail, Park)]
+    listed = {place_of(doubt) for trouble in parked for doubt in trouble.doubts}
+    if any(place_of(doubt) not in listed or doubt.run != row.id for doubt in doubts):
+        for trouble in parked:
+            trouble.doubts = (await history.recall(core, trouble.detail.run, trouble.detail)).doubts
+    if row.ended_at is None or (id := row.incident) is None:
+        return doubts
+    park = await core.store.read(lambda db: incidents.park_of(core, db, incidents.get(core, db, id)))
+    return (await history.recall(core, row.id, park)).doubts
+
+
+def _count(tx: Tx, row: RunRow, troubles: list[Trouble]) -> None:
+    tx.announce("run", row.id, row.workflow, row.status)
+    tx.count("runs_ended", row.status)
+    if row.status == "failed" and not any(trouble.handlers for trouble in troubles):
+        tx.count("error_workflow_dispatch", error_workflows.why_none(tx.core, row))
+
+
+def _consequences(tx: Tx, row: RunRow) -> None:
+    """For what the project watches over several runs. A development run counts for none of it."""
+    workflow, succeeded = tx.core.catalog.current(row.workflow), row.status in ("completed", "warning")
+    is_slot = row.key is not None and row.key.startswith(runs.SLOT_KEY)
+    if is_slot or (row.redrive_of is not None and workflow is not None and workflow.schedules):
+        from mendflow.engine.scheduling import schedules
+
+        schedules.after_run(tx, row, succeeded=succeeded)
+    if workflow is not None and not row.is_dev:
+        if workflow.expect_success_every and succeeded:
+            from mendflow.engine.scheduling import absence
+
+            absence.after_success(tx, workflow.id, row.family)
+        if workflow.pause_after_failures and (succeeded or row.status == "failed"):
+            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.family, failed=not succeeded)
+    if tx.core.catalog.settings.notifications and not row.awaited:
+        from mendflow.engine.notifications import rules
+
+        events.after_run(tx, row)
+        if not row.is_dev:
+            rules.after_run(tx, row)
+
+
+def _call_back(tx: Tx, row: RunRow) -> None:
+    """If it may be a Nexus operation, or the redrive of one. A confidential run's key does not tell."""
+    if row.redrive_of or (row.key and (row.key.startswith(nexus.KEY) or is_confidential(row.id))):
+        from mendflow.engine.nexus import offers
+
+        offers.after_run(tx, row)
+
+
+def _troubles(row: RunRow, outcome: Outcome) -> list[Trouble]:
+    if outcome.status == "failed" and outcome.error is not None:
+        return [Trouble("failed", row.workflow, row.id, outcome.error, outcome.doubts)]
+    parks = outcome.parks if outcome.status == "warning" else []
+    return [Trouble("incomplete", park.workflow, park.run, park.error, park.doubts, park) for park in parks]

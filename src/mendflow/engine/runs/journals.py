@@ -1,0 +1,55 @@
+"""Journal records on their way to and from the store."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from mendflow.base.values import decoder
+from mendflow.engine.core import Core, Tx
+from mendflow.journal.records import AnyRecord, Entries, Outcome, Record, Spot
+from mendflow.store.database import Db
+from mendflow.store.packing import Packer, Unpacker
+from mendflow.store.queries import journal
+
+_decode_record = decoder(AnyRecord).decode
+
+
+@cache
+def kind_of(kind: type[Record]) -> str:
+    return kind.__name__.lower()
+
+
+def packed(packer: Packer, run: str, changes: Mapping[Any, Record | None]) -> journal.Changes:
+    """None deletes a record."""
+    rows, gone = [], []
+    for (scope, key), record in changes.items():
+        if record is None:
+            gone.append((run, scope, key))
+        else:
+            rows.append((run, scope, key, record.seq, kind_of(type(record)), packer.pack_record(record)))
+    return rows, gone, packer.take_blobs()
+
+
+def write(tx: Tx, run: str, changes: Mapping[Spot, Record | None]) -> None:
+    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes)])
+
+
+def each(unpacker: Unpacker, rows: Iterable[Any]) -> Iterator[tuple[Spot, Record]]:
+    return ((Spot(scope, key), unpacker.unpack_record(data, _decode_record)) for scope, key, data in rows)
+
+
+def entries(unpacker: Unpacker, rows: Iterable[Any]) -> Entries:
+    return dict(each(unpacker, rows))
+
+
+def page(unpacker: Unpacker, db: Db, run: str, scope: str) -> dict[str, Record]:
+    return {key: unpacker.unpack_record(data, _decode_record) for _, key, data in journal.page(db, run, scope)}
+
+
+def record(core: Core, db: Db, run: str, spot: Spot) -> Any:
+    return entries(core.unpacker(db), journal.one(db, run, *spot)).get(spot)
+
+
+def outcome(core: Core, db: Db, run: str) -> Outcome:
+    found: Outcome = record(core, db, run, Spot("", ":outcome"))
+    return found

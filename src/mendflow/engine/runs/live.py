@@ -1,0 +1,329 @@
+"""A run while this process advances it: the interpreter's host, on the real store."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from mendflow.actions.connections import queue_for
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.values import Json
+from mendflow.definition.broken import is_stand_in
+from mendflow.definition.layout import has_loops
+from mendflow.definition.tree import Action, Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.datastore import tables as datastore
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.doubt_lists import answer_spot
+from mendflow.engine.incidents.error_workflows import AtHand
+from mendflow.engine.limits.hosts import AttemptGate
+from mendflow.engine.runs import children, ending, late_results, stuck, termination
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs.recorder import Recorder
+from mendflow.engine.runs.unread_input import reads_input
+from mendflow.engine.views import confidential
+from mendflow.engine.views.viewer import JustEnded, run_url
+from mendflow.interpreter.host import MESSAGES, ChildRequest, Gate, PendingWork, Performer
+from mendflow.interpreter.run import Interpreter
+from mendflow.interpreter.tasks import Leave
+from mendflow.journal.records import Answer, Outcome, Record, Reopened, Spot, Taken
+from mendflow.journal.scopes import Page, R
+from mendflow.store.database import Db, StoreError
+from mendflow.store.packing import Known, is_confidential, lies_apart
+from mendflow.store.queries import journal, messages, runs
+from mendflow.store.queries.runs import LostFence, Poked, RunRow
+
+log = logging.getLogger("mendflow.engine")
+
+_LINGER = 1  # a shorter wait is spent in memory
+_CHILD_START = 0.25  # how long a parent gives this process to take its new child
+
+
+class LiveRun:
+    def __init__(self, core: Core, row: RunRow) -> None:
+        self.core = core
+        self.row = row
+        self.workflow: Workflow
+        self.given: dict[str, Json] | None = None  # `input`, and `request` after a webhook
+        self.recorder = Recorder(core, row)
+        self.commit, self.stage = self.recorder.commit, self.recorder.stage
+        self.page = Page(self.recorder.journal, "")
+        self.ended: JustEnded | None = None
+        self.now = core.now
+        self.secrets = core.vault
+        self.payload_limit = core.catalog.settings.limits.payload
+        self._interpreter: Interpreter | None = None
+        self._leaving = False
+        self._taking: set[str] = set()
+        self._child_started_at = float("-inf")
+        self._second_look: asyncio.TimerHandle | None = None
+
+    # For the dispatcher
+
+    async def advance(self) -> None:
+        try:
+            try:
+                outcome = await self._interpret()
+            except Leave:
+                if self._interpreter is not None and self._interpreter.strands.fault is not None:
+                    raise self._interpreter.strands.fault from None
+                if self.row.asked != "terminate":
+                    return await self._release()
+                await self.commit()
+                if await self.core.store.read(lambda db: termination.living_children(db, self.row.id)):
+                    self.stage(lambda tx: termination.pass_on(tx, self.row))
+                    await self.commit()
+                    return None
+                outcome = await termination.conclude(self.core, self.row, self.page)
+            at_hand = AtHand(self.given["input"], self.page) if self.given and not has_loops(self.workflow) else None
+            transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
+            if at_hand is not None:
+                self.ended = JustEnded(at_hand.input, outcome, self.page, transaction, self.recorder.packer.all_clear)
+        except LostFence:
+            pass
+        except Exception as fault:
+            await self._after_fault(fault)
+        finally:
+            if self._second_look is not None:
+                self._second_look.cancel()
+            self._interpreter = None
+
+    def poke(self, news: Poked) -> None:
+        row, interpreter = self.row, self._interpreter
+        if news.wakes <= row.wakes:
+            return
+        if interpreter is not None and interpreter.strands.leaving and news.asked != "terminate":
+            return  # not counted as seen, so the release makes the run due again
+        topic = news.topic if news.wakes == row.wakes + 1 else None
+        row.wakes, row.asked = news.wakes, news.asked
+        if interpreter is not None:
+            self._obey(interpreter)
+            interpreter.strands.wake(topic)
+
+    def leave(self, *, abandon: bool = False) -> None:
+        self._leaving = True
+        if self._interpreter is not None:
+            self._interpreter.strands.leave(abandon=abandon)
+
+    async def _interpret(self) -> Outcome:
+        core, row = self.core, self.row
+        if row.asked == "terminate":
+            raise Leave
+        if core.catalog.secrets.locked is not None:
+            raise Unavailable(core.catalog.secrets.locked)
+        if self.given is None:
+            if is_confidential(row.id):
+                confidential.withhold_logs()
+            self.workflow = await core.catalog.version(row.version)
+            if is_stand_in(self.workflow) and row.asked is None:
+                self.workflow = await stuck.take_mended(core, row)
+            self.given = await self._recall()
+        self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.page)
+        self._obey(interpreter)
+        if self._leaving:
+            interpreter.strands.leave()
+        try:
+            return await (self._reopen(interpreter) if row.asked == "rollback" else interpreter.run())
+        finally:
+            row.errors = interpreter.errors
+
+    async def _reopen(self, interpreter: Interpreter) -> Outcome:
+        request = self.page.get(":reopened") or Reopened()
+        current = await self.core.catalog.version(request.version or self.row.version)
+        outcome = await interpreter.reopen(request, current)
+        if request.verify:
+            answers = dict(await self.find(Answer))
+            found = {(self.row.id, spot): answers.get(answer_spot(spot)) for spot in request.verify}
+            given = {place: answer for place, answer in found.items() if answer and answer.state == "given"}
+            self.stage(lambda tx: incidents.enter_answers(tx, self.row.id, given))
+        return outcome
+
+    async def _recall(self) -> dict[str, Json]:
+        core, row = self.core, self.row
+        is_new = row.fence == 1  # this is its first claim, and it redrives no run
+        if is_new and row.request is None and not lies_apart(row.input):
+            return {"input": await core.unpack(row.input), "request": None}
+
+        is_large_body = row.request is not None and row.ended_at is None and lies_apart(row.input)
+        decoder = msgspec.Raw if is_large_body and not reads_input(self.workflow) else None
+
+        def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
+            unpacker = core.sharing_unpacker(db)
+            given = {"input": unpacker.unpack(row.input, decoder), "request": unpacker.unpack(row.request)}
+            return given, {} if is_new else ledger.page(unpacker, db, row.id, ""), unpacker.known
+
+        given, page, known = await core.store.read(read)
+        self.page.update(page)
+        self.recorder.packer.known.update(known)
+        return given
+
+    def _obey(self, interpreter: Interpreter) -> None:
+        match self.row.asked:
+            case "cancel" | "abandon" as request:
+                interpreter.stop(request)
+            case "terminate":
+                interpreter.strands.leave(abandon=True)
+
+    async def _release(self) -> None:
+        assert self._interpreter is not None
+        times = (self._interpreter.strands.wake_at, self._interpreter.deadline)
+        wake_at = min((time for time in times if time is not None), default=None)
+        status = "queued" if wake_at == 0 else "waiting"
+        mended, self.row.faults = self.row.faults, 0
+
+        def release(tx: Tx) -> None:
+            runs.release(tx.db, self.row, status, wake_at, tx.now)
+            tx.news.due = True
+            if self.row.ended_at is None:
+                tx.announce("run", self.row.id, self.row.workflow, status)
+            if mended:
+                stuck.resolve(tx, self.row)
+
+        self.stage(release)
+        await self.commit()
+
+    async def _after_fault(self, fault: Exception) -> None:
+        if self.recorder.refusal is not None:
+            return
+        if not isinstance(fault, Unavailable):
+            shown = None if is_confidential(self.row.id) else fault
+            log.error("The engine failed in run %s, which stays open", self.row.id, exc_info=shown)
+        try:
+            await self.commit()  # what finished before the fault must not be forgotten
+        except Exception as error:
+            log.debug("The last records of run %s were not stored: %r", self.row.id, error)
+        try:
+            await stuck.try_later(self.core, self.row, fault)
+        except Exception as error:
+            log.error("Run %s could not be released, and will be recovered: %r", self.row.id, error)
+
+    # For the interpreter
+
+    @property
+    def facts(self) -> dict[str, Json]:
+        row = self.row
+        return {"id": row.id, "workflow": row.workflow, "url": run_url(self.core, row.id), "is_dev": bool(row.is_dev)}
+
+    async def load(self, scope: str) -> dict[str, Record]:
+        core = self.core
+        return await core.store.read(lambda db: ledger.page(core.sharing_unpacker(db), db, self.row.id, scope))
+
+    async def stored(self, spot: Spot) -> Record | None:
+        found: Record | None = await self.core.store.read(lambda db: ledger.record(self.core, db, self.row.id, spot))
+        return found
+
+    async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
+        await self.commit()
+        kinds = [ledger.kind_of(kind)]
+        found = await self.core.store.read(
+            lambda db: ledger.entries(self.core.unpacker(db), journal.of_kinds(db, self.row.id, kinds))
+        )
+        return sorted(
+            ((spot, each) for spot, each in found.items() if isinstance(each, kind)), key=lambda pair: pair[1].seq
+        )
+
+    def may_leave(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
+        loop, soon = asyncio.get_running_loop(), self.now() + _LINGER
+        starting = loop.time() - self._child_started_at < _CHILD_START
+        for until, topic in waits:
+            near = until is not None and until < soon
+            if near or (topic not in (None, MESSAGES) and (starting or self.core.dispatcher.holding(str(topic)))):
+                if self._second_look is None and not near:
+                    self._second_look = loop.call_later(_CHILD_START, self._look_again)
+                return False
+        return True
+
+    def _look_again(self) -> None:
+        self._second_look = None
+        if self._interpreter is not None:
+            self._interpreter.strands.leave_if_idle()
+
+    def performer(self, step: Action) -> Performer:
+        if self.row.ended_at is not None and (request := self.page.get(":reopened")) and request.by_person:
+            return partial(self._perform_or_fail, step)
+        injected = self.workflow.source.get("fail")
+        if injected is None or injected["step"] != step.id or self.row.redrive_of is not None:
+            return self.core.performer(step)
+
+        async def failing(*_: object) -> None:
+            raise Failed(msgspec.convert(injected, Failure))
+
+        return failing
+
+    async def _perform_or_fail(self, step: Action, params: Json, context: Context) -> object:
+        """A person waits for this, and can do nothing else with the incident meanwhile. So it must not get stuck."""
+        try:
+            return await self.core.performer(step)(params, context)
+        except StoreError:
+            raise
+        except Unavailable as error:
+            raise Failed(Failure("UnavailableError", str(error), "server")) from None
+
+    def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+        return queue_for(step.action, params)
+
+    def outlive(self, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
+        late_results.follow(self.core, self.row, self.recorder, spot, key, attempt)
+
+    async def has_thread(self, key: str) -> bool:
+        await self.commit()
+        return await late_results.is_awaited(self.core, key)
+
+    def gate(self, step: Action, params: Json) -> Gate | None:
+        settings = self.core.catalog.settings
+        if not settings.hosts and settings.limits.monthly_cost is None and step.action != "nexus":
+            return None
+        gate = AttemptGate(self.core, self.row, self.workflow, self.stage, step, params)
+        return gate if gate.is_needed else None
+
+    def pending(self, params: Json, context: Context, token: str) -> PendingWork:
+        from mendflow.engine.nexus.calls import Operation
+
+        return Operation(self.core, self.row, self.stage, params, context, token)
+
+    async def quarantine(self) -> Callable[[], None]:
+        await self.core.quarantine.acquire()
+        return self.core.quarantine.release
+
+    def revert(self, receipt: str) -> Awaitable[None]:
+        return datastore.revert(self.core, self.row.id, receipt)
+
+    async def start_child(self, request: ChildRequest) -> str:
+        id, insert = await children.prepare(self.core, self.row, request)
+        self._child_started_at = asyncio.get_running_loop().time()
+        self.stage(insert)
+        return id
+
+    async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
+        self._child_started_at = asyncio.get_running_loop().time()
+        self.stage(await children.asking(self.core, child, request, self.page.get(":reopened")))
+
+    def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
+        return self.core.store.read(lambda db: children.outcome(self.core, db, child))
+
+    async def take_message(self, name: str, before: float | None) -> Taken | None:
+        def oldest(db: Db) -> Taken | None:
+            found = messages.oldest(db, self.row.id, name, before)
+            return found and Taken(id=found[0], value=self.core.unpacker(db).unpack(found[1]))
+
+        while True:
+            message = await self.core.store.read(oldest)
+            if message is None:
+                return None
+            if message.id not in self._taking:
+                break
+            await self.commit()  # another branch came first
+        self._taking.add(id := message.id)
+        self.stage(lambda tx: messages.take(tx.db, id))
+        return message
+
+    def answer(self, message: str, output: Json, error: Failure | None) -> None:
+        def reply(tx: Tx) -> None:
+            messages.answer(tx.db, message, tx.pack(self.row.id, [output, error]))
+            tx.changed.append(message)
+
+        self.stage(reply)

@@ -1,0 +1,75 @@
+"""Hands one run's records to the writer. All that the run gathered since its last commit is one piece of work."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.runs import journals as ledger
+from mendflow.journal.scopes import Journal
+from mendflow.store.database import Db
+from mendflow.store.packing import Packer
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.writer import Write
+
+
+class Recorder:
+    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "journal", "packer")
+
+    def __init__(self, core: Core, row: RunRow) -> None:
+        self.journal = Journal(row.fence << 32)  # so that the records of later claims sort later
+        self.packer = Packer(core.vault, row.id, {})
+        self._core = core
+        self._row = row
+        self._staged: list[Callable[[Tx], object]] = []
+        self._next: asyncio.Future[Any] | None = None  # the commit that is still gathering
+        self._last: asyncio.Future[Any] | None = None
+        self._accepting: asyncio.Future[Any] | None = None
+
+    @property
+    def refusal(self) -> BaseException | None:
+        """Why a new run was not stored."""
+        return self._accepting.exception() if self._accepting is not None and self._accepting.done() else None
+
+    def accept(self) -> asyncio.Future[Any]:
+        """Stores a new run, with whatever it records before the writer's next batch."""
+        self.stage(lambda tx: tx.insert(self._row))
+        self._accepting = self._next = self._core.store.writer.submit_late(self._prepare, persistent=False)
+        return self._accepting
+
+    def stage(self, work: Callable[[Tx], object]) -> None:
+        """Adds work to the transaction of the next commit."""
+        self._staged.append(work)
+
+    def commit(self) -> asyncio.Future[Any]:
+        if self._next is not None:
+            return self._next
+        if self.journal.pending or self._staged:
+            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True)
+            return self._next
+        if self._last is not None and (not self._last.done() or self._last.exception()):
+            return self._last
+        return asyncio.ensure_future(asyncio.sleep(0))
+
+    def _prepare(self) -> Write:
+        core, earlier, done = self._core, self._last, self._next
+        assert done is not None
+        self._last, self._next = done, None
+        if earlier is not None and earlier.done() and (error := earlier.exception()):
+            raise error  # the journal must have no gap
+        pending, self.journal.pending = self.journal.pending, {}
+        records = ledger.packed(self.packer, self._row.id, pending)
+        fence = None if done is self._accepting else (self._row.id, self._row.fence)
+        if not self._staged:
+            return Write(None, records, fence)
+        staged, self._staged = self._staged, []
+
+        def write(db: Db) -> tuple[Tx, None]:
+            tx = Tx(core, db, core.now(), self.packer.known)
+            for work in staged:
+                work(tx)
+            tx.finish()
+            return tx, None
+
+        done.add_done_callback(core.publish)
+        return Write(write, records, fence)

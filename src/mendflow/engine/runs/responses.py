@@ -1,0 +1,38 @@
+"""What a `respond` step says. It is stored, as the waiting request may be in another process, or come again."""
+
+import msgspec
+
+from mendflow.api.reports import Response
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.runs import caller_answers as answers
+from mendflow.engine.runs import stuck
+from mendflow.store.database import Db
+from mendflow.store.queries import tables
+from mendflow.store.queries.runs import RunRow
+
+
+async def give(core: Core, run: str, response: Response) -> None:
+    def store(tx: Tx) -> None:
+        row = core.run(tx.db, run)
+        while row.awaited and row.parent is not None:
+            row = core.run(tx.db, row.parent)
+        if not tables.receipt(tx.db, f"{row.id} response"):
+            tables.add_receipt(tx.db, f"{row.id} response", row.id, tx.pack(row.id, response))
+            tx.changed.append(row.id)
+
+    await core.transact(store)
+
+
+async def of(core: Core, run: str) -> Response | None:
+    def look(db: Db) -> tuple[RunRow, bytes | None] | None:
+        row = core.run(db, run)
+        given = tables.receipt(db, f"{run} response")
+        return (row, given) if given or row.ended_at is not None or row.faults >= stuck.TRIES else None
+
+    row, given = await core.watchers.until((run,), look)
+
+    def read(db: Db) -> Response:
+        fields, held = answers.unpack(core, db, given)
+        return msgspec.convert(fields | {"body": answers.masked(core, db, row, fields["body"], held)}, Response)
+
+    return None if given is None else await answers.reading(core, run, read)

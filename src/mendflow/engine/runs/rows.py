@@ -1,0 +1,49 @@
+"""What every new run is made of, whoever starts it."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from mendflow.base.errors import Refused
+from mendflow.base.json_forms import to_json
+from mendflow.base.values import Json, decode, encode_exactly, new_id
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.runs import unread_input as unread
+from mendflow.store.packing import confidential_id, is_confidential
+from mendflow.store.queries.runs import RunRow
+
+
+def new_run(
+    core: Core, workflow: Workflow, *, family: str | None = None, slot: str | None = None, **more: Any
+) -> RunRow:
+    """Queued, and still without its input."""
+    id, now = new_id(), core.now()
+    if workflow.confidential or is_confidential(more.get("parent")) or is_confidential(more.get("redrive_of")):
+        id = confidential_id(id)
+    return RunRow(
+        id,
+        core.project,
+        workflow.id,
+        workflow.version,
+        "queued",
+        family or id,
+        slot or id,
+        now,
+        b"",
+        wake_at=now,
+        **more,
+    )
+
+
+def stored_form(core: Core, value: object, what: str) -> Json:
+    """A private copy of a caller's value, as it would come back from the store. `Raw` JSON stays so."""
+    try:
+        data = unread.normalized(value) if type(value) is Raw else encode_exactly(to_json(value))
+    except (TypeError, ValueError, RecursionError, OverflowError) as error:
+        raise Refused(f"The {what} cannot be stored as JSON: {error}", code="INVALID_INPUT") from None
+    if len(data) > (limit := core.catalog.settings.limits.payload):
+        raise Refused(
+            f"The {what} has {len(data):,} bytes, and limits.payload allows {limit:,}", code="PAYLOAD_TOO_LARGE"
+        )
+    return Raw(data) if type(value) is Raw else decode(data)

@@ -1,0 +1,127 @@
+"""Accepting new runs."""
+
+import asyncio
+import hashlib
+import logging
+
+from msgspec import Raw
+
+from mendflow.api.reports import Exhausted
+from mendflow.base.errors import Refused
+from mendflow.base.values import Json, decode
+from mendflow.definition.inputs import input_mistakes
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.limits import admission, pausing
+from mendflow.engine.limits.claims import Turns
+from mendflow.engine.runs.live import LiveRun
+from mendflow.engine.runs.rows import new_run, stored_form
+from mendflow.engine.runs.unread_input import reads_input
+from mendflow.store.queries import flags, runs
+from mendflow.store.queries import queues as lanes
+from mendflow.store.queries.runs import KeyTaken, RunRow
+
+log = logging.getLogger("mendflow.engine")
+
+_LONGEST_KEY = 500
+
+
+async def start(
+    core: Core,
+    workflow: Workflow,
+    input: Json,
+    *,
+    key: str | None = None,
+    dev: bool = False,
+    detach: bool = False,
+    request: Json = None,
+    linger: bool = False,
+) -> tuple[RunRow, LiveRun | None]:
+    """Returns once the run is on disk; with `linger`, once this process has ended or released it."""
+    input = stored_form(core, input, "input")
+    if type(input) is Raw and reads_input(workflow):
+        input = decode(bytes(input))
+    if mistakes := input_mistakes(workflow, input):
+        raise Refused(*mistakes, code="INVALID_INPUT")
+    if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
+        raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
+    if refusal := admission.overload(core):
+        raise _counted(core, refusal)
+    given = {"input": input, "request": request}
+    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev))
+    if not detach and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
+        try:
+            return row, await _begin(core, workflow, row, given, linger)
+        except (KeyTaken, pausing.Paused):
+            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev)
+    core.accepting[row.id] = row.started_at
+    try:
+        stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, key, detach))
+    finally:
+        del core.accepting[row.id]
+    if isinstance(stored, Exhausted):
+        raise _counted(core, stored)
+    if not detach:
+        core.dispatcher.follow(stored.family)
+    return stored, None
+
+
+def _stored_key(workflow: Workflow, key: str | None) -> str | None:
+    """A key is often a part of the input."""
+    return hashlib.sha256(key.encode()).hexdigest() if key and workflow.confidential else key
+
+
+def _counted(core: Core, refusal: Exhausted) -> Exhausted:
+    core.meter.counts["resource_exhausted", refusal.cause] += 1
+    return refusal
+
+
+async def _may_begin_at_once(core: Core, workflow: Workflow) -> bool:
+    if admission.is_free(core.catalog.settings, workflow):
+        return not workflow.confidential and flags.paused(workflow.id) not in core.flags[1]
+    if not workflow.source.get("fileless"):
+        return False
+    # A command has its caller's streams, so it runs here and now, or not at all.
+    if refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=False)):
+        raise _counted(core, refusal)
+    return True
+
+
+async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, Json], linger: bool) -> LiveRun:
+    live = LiveRun(core, row)
+    live.workflow, live.given = workflow, given
+    row.input = live.recorder.packer.pack(given["input"])
+    row.request = None if given["request"] is None else live.recorder.packer.pack(given["request"])
+    live.stage(lambda tx: pausing.refuse_if_paused(tx, row.workflow))
+    task = core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
+    accepted = live.recorder.accept()
+    core.accepting[row.id] = row.started_at
+    accepted.add_done_callback(lambda _: core.accepting.pop(row.id))
+    await asyncio.shield(task if linger else accepted)
+    await accepted
+    core.meter.queue_wait.counts[0] += 1
+    return live
+
+
+def _queue(
+    tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], key: str | None, detached: bool
+) -> RunRow | Exhausted:
+    """A repeated key gives the first run, whatever the limits say by now."""
+    for each in filter(None, {row.key, key}):
+        if first := runs.by_key(tx.db, row.project, row.workflow, each):
+            return first
+    if refusal := admission.admit(tx, workflow, detached=detached):
+        return refusal
+    row.input = tx.pack(row.id, given["input"])
+    row.request = None if given["request"] is None else tx.pack(row.id, given["request"])
+    tx.insert(row)
+    return row
+
+
+async def warn_if_held(core: Core, id: str) -> None:
+    """For a caller who is about to wait."""
+    row = await core.store.read(lambda db: core.run(db, id))
+    if row.stage >= lanes.NEW:
+        why = await core.store.read(lambda db: Turns(core, db, core.now()).closed_because(row.workflow, row.stage))
+        if why is not None:
+            log.warning("Run %s is queued, as %s", row.id, why)

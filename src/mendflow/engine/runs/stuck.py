@@ -1,0 +1,71 @@
+"""Runs that the engine cannot advance through no fault of their own. They stay open, and go on once it is mended."""
+
+import asyncio
+
+from mendflow.base.errors import Failure, Unavailable
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.views import confidential
+from mendflow.store.packing import is_confidential
+from mendflow.store.queries import definitions, runs
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries.runs import RunRow
+
+TRIES = 3
+_FIRST_PAUSE = 0.2
+_LATER_PAUSE = 30
+
+
+async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
+    row.faults += 1
+    troubles = []
+    if isinstance(fault, Unavailable) and core.project and core.catalog.keeps_last_good and core.store.database.shared:
+        # A server of another release may have the code, but this one would be the first to claim the run again.
+        core.left_to_peers.add(row.id)
+        asyncio.get_running_loop().call_later(2 * _LATER_PAUSE, core.left_to_peers.discard, row.id)
+    if row.faults < TRIES:
+        await asyncio.sleep(_FIRST_PAUSE * row.faults)
+    elif row.faults == TRIES:
+        text = confidential.WITHHELD if is_confidential(row.id) else fault
+        why = str(fault) if isinstance(fault, Unavailable) else f"{type(fault).__name__}: {text}"
+        error = Failure("StuckError", f"The run cannot go on here, and will once this is mended: {why}", "server")
+        troubles.append(Trouble("stuck", row.workflow, row.id, error))
+        try:
+            await error_workflows.prepare(core, row, troubles, None)
+        except Exception:  # what stops the run may stop this too; the incident must open all the same
+            troubles[0].handlers, troubles[0].watched = [], False
+
+    def release(tx: Tx) -> None:
+        if not runs.release(tx.db, row, "waiting", tx.now + (0 if row.faults < TRIES else _LATER_PAUSE), tx.now):
+            return  # another process has it by now
+        tx.news.due = True
+        tx.changed.append(row.id)
+        for trouble in troubles:
+            incidents.open_one(tx, trouble, row.family)
+
+    await core.transact(release)
+
+
+async def take_mended(core: Core, row: RunRow) -> Workflow:
+    """Moves a run that has a stand-in to the mended workflow. Raises `Unavailable` until there is one."""
+    if core.catalog.current(row.workflow) is None:
+        raise Unavailable(f"the workflow {row.workflow} is gone; put its file back, or cancel the run")
+    await core.catalog.inspect()
+    workflow = await core.catalog.mended(row.workflow)
+
+    def change(tx: Tx) -> None:
+        tx.store_version(workflow.version)
+        definitions.give_to_run(tx.db, row.id, workflow.version)
+
+    await core.transact(change)
+    row.version = workflow.version
+    return workflow
+
+
+def resolve(tx: Tx, row: RunRow) -> None:
+    for incident in incident_rows.of_run(tx.db, row.id):
+        if incident.kind == "stuck" and incident.closed_at is None:
+            incidents.close(tx, incident, "recovered", row.family)

@@ -1,0 +1,106 @@
+"""What a terminated run leaves behind. Each attempt that was cut off is recorded with an unknown outcome."""
+
+from msgspec.structs import replace
+
+from mendflow.base.context import uuid_of
+from mendflow.base.errors import Failure
+from mendflow.definition.builtins import sends_key
+from mendflow.definition.layout import ASIDE, ways
+from mendflow.definition.tree import Action, Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.runs import children
+from mendflow.engine.runs import journals as ledger
+from mendflow.interpreter import keys
+from mendflow.interpreter.doubts import KEY_LIFE
+from mendflow.journal.records import Attempt, Doubt, Doubted, Ended, Entries, Outcome, Owed, Spot, Started
+from mendflow.journal.scopes import Page
+from mendflow.store.database import Db
+from mendflow.store.queries import journal, runs
+from mendflow.store.queries.runs import RunRow
+
+TERMINATED = Failure("TerminatedError", "The run was terminated", "terminated")
+
+
+def living_children(db: Db, run: str) -> list[str]:
+    """They end first, so that their parent knows what they leave in doubt."""
+    return [child.id for child in runs.open_children(db, run) if child.ended_at is None]
+
+
+def pass_on(tx: Tx, row: RunRow) -> None:
+    """Terminates the run's children, and releases it until one of them has ended."""
+    living = living_children(tx.db, row.id)
+    for child in living:
+        tx.poke(child, ask="terminate")
+    runs.release(tx.db, row, "waiting", None if living else tx.now, tx.now)
+    tx.news.due = True
+
+
+async def conclude(core: Core, row: RunRow, root: Page) -> Outcome:
+    """Puts the records of what was cut off into the run's journal, which must be committed up to here."""
+
+    def read(db: Db) -> Entries:
+        return ledger.entries(core.unpacker(db), journal.of_kinds(db, row.id, ["started", "ended", "doubted", "owed"]))
+
+    entries = await core.store.read(read, heavy=await core.store.read(lambda db: journal.is_long(db, row.id)))
+    workflow, made = await core.catalog.version(row.version), dict[Spot, Started]()
+    changes: Entries = {}
+    for spot, started in entries.items():
+        if isinstance(started, Started) and Spot(spot.scope, f"{spot.key}:end") not in entries:
+            if started.child is not None:
+                changes |= await _left_by_child(core, workflow, spot, started.child)
+            elif started.since is not None or started.unknown_since is not None:
+                changes |= _cut_off(core, row, workflow, spot, made.setdefault(spot, started))
+    changes |= _unfinished_undos(entries)
+    for spot, record in changes.items():
+        (Page(root.journal, spot.scope) if spot.scope else root).put(spot.key, record)
+    doubted = [record for record in (entries | changes).values() if isinstance(record, Doubted)]
+    doubts = [doubt for record in sorted(doubted, key=lambda record: record.seq) for doubt in record.doubts]
+    origin = next(iter(made)) if len(made) == 1 and "!" not in next(iter(made)).key else None
+    return Outcome(status="terminated", error=TERMINATED, doubts=doubts, origin=origin)
+
+
+def _cut_off(core: Core, row: RunRow, workflow: Workflow, spot: Spot, started: Started) -> Entries:
+    step, now = ways(workflow)[spot.step][-1][0], core.now()
+    assert isinstance(step, Action)
+    key = uuid_of(keys.seed(row.id, *spot, started))
+    message = "The run was terminated while an attempt may have taken effect"
+    error = TERMINATED.but(message=message, step=step.id, path=spot.path, outcome_unknown=True, idempotency_key=key)
+    since = started.unknown_since or started.since or now
+    after = replace(started, since=None, unknown_since=since, verifying=None)
+    changes: Entries = {spot: after}
+    if started.since is not None:
+        after.failures += 1
+        changes[spot._replace(key=f"{spot.key}:{after.failures}")] = Attempt(since=started.since, at=now, error=error)
+    changes[spot._replace(key=f"{spot.key}:end")] = Ended(at=now, status="failed", error=error)
+    expires = since + KEY_LIFE if sends_key(step.action, started.value) else None
+    doubt = Doubt(row.id, spot, step.idempotent(started.value), error, "", bool(step.undo), expires)
+    if doubt.matters:
+        changes[spot._replace(key=f"{spot.key}:doubt")] = Doubted(doubts=[doubt])
+    return changes
+
+
+async def _left_by_child(core: Core, workflow: Workflow, call: Spot, child: str) -> Entries:
+    outcome = await core.store.read(lambda db: children.outcome(core, db, child))
+    changes: Entries = {}
+    if outcome is not None and outcome.doubts:
+        doubts = [replace(doubt, via=f"{call.path}/{doubt.via}") for doubt in outcome.doubts]
+        changes[call._replace(key=f"{call.key}:doubt")] = Doubted(doubts=doubts)
+    way = ways(workflow)[call.step]
+    if outcome is not None and way[0][0] in workflow.steps and all(body != ASIDE for _, body in way):
+        changes[call._replace(key=f"{call.key}:owed")] = Owed(child=child)
+    return changes
+
+
+def _unfinished_undos(entries: Entries) -> Entries:
+    """A step that is half undone can be neither kept nor run again, so its undo counts as failed."""
+    begun = [spot for spot in entries if "!undo/" in spot.key]
+    return {
+        spot: replace(owed, state="failed", error=TERMINATED)
+        for spot, owed in entries.items()
+        if isinstance(owed, Owed) and owed.state in ("owed", "asked")
+        if owed.state == "asked"
+        or any(
+            each.scope.startswith(spot.scope) and each.key.startswith(spot.key.removesuffix(":owed") + "!undo/")
+            for each in begun
+        )
+    }

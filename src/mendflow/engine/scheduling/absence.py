@@ -1,0 +1,68 @@
+"""Incidents for a success that did not come: `expect_within` of a slot, and `expect_success_every` of a workflow."""
+
+import math
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import iso
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.incidents import error_workflows
+from mendflow.store.database import Db
+from mendflow.store.queries import counters, incidents, schedules
+
+_SINCE = "success"  # the kind of counter that holds when a workflow last succeeded, or was first watched
+_AT_ONCE = 200
+
+
+def _watched(core: Core) -> dict[str, float]:
+    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
+    return {w.id: w.expect_success_every for w in workflows if w.expect_success_every and core.catalog.is_enabled(w)}
+
+
+def _deadline(core: Core, db: Db, workflow: str, since: float, period: float) -> float:
+    """An incident that a person dismissed opens again after another period."""
+    incident = incidents.of_alarm(db, core.project, f"absence {workflow}")
+    return (since if incident is None else incident.closed_at or math.inf) + period
+
+
+def next_due(core: Core, db: Db) -> float:
+    watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
+    if watched.keys() - since.keys():
+        return 0
+    deadlines = [_deadline(core, db, id, since[id], period) for id, period in watched.items()]
+    return min([*deadlines, *(slot.expect_by or 0 for slot in schedules.expected(db, core.project, 1)), math.inf])
+
+
+def forget_others(tx: Tx) -> None:
+    """Stops watching the workflows of which a new release expects no success."""
+    core = tx.core
+    kept = {*_watched(core), *core.catalog.checked.blocked}
+    for id in counters.of_kind(tx.db, core.project, _SINCE).keys() - kept:
+        counters.drop(tx.db, core.project, f"{_SINCE} {id}")
+        alarms.clear(tx, f"absence {id}")
+
+
+def check(tx: Tx) -> None:
+    core, db = tx.core, tx.db
+    watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
+    for id, period in watched.items():
+        if id not in since:
+            counters.put(db, core.project, f"{_SINCE} {id}", tx.now)
+        elif _deadline(core, db, id, since[id], period) <= tx.now:
+            message = f"No run has succeeded since {iso(since[id])}, and one is expected every {period:g}s"
+            _overdue(tx, f"absence {id}", id, message, {"since": iso(since[id])})
+    for slot in schedules.expected(db, core.project, _AT_ONCE):
+        if slot.expect_by is not None and slot.expect_by <= tx.now:
+            schedules.save_slot(db, slot._replace(expect_by=None))
+            message = f"The run for {iso(slot.at)} has not succeeded within {slot.expect_by - slot.at:g}s"
+            _overdue(tx, f"slot {slot.run}", slot.workflow, message, {"scheduled_at": iso(slot.at)}, slot.run)
+
+
+def _overdue(tx: Tx, alarm: str, workflow: str, message: str, details: dict[str, str], run: str | None = None) -> None:
+    error = Failure("OverdueError", message, "server", details=details)
+    alarms.sound(tx, alarm, error_workflows.about(tx.core, "overdue", workflow, error, run))
+
+
+def after_success(tx: Tx, workflow: str, family: str) -> None:
+    counters.put(tx.db, tx.core.project, f"{_SINCE} {workflow}", tx.now)
+    alarms.clear(tx, f"absence {workflow}", family)

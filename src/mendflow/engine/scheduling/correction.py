@@ -1,0 +1,25 @@
+"""Mends the times that were stored while the clock was ahead, once it has been set back."""
+
+import logging
+
+from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
+from mendflow.engine.core import Core, Tx
+from mendflow.store.queries import clocks
+
+log = logging.getLogger("mendflow.engine")
+
+
+async def correct(core: Core) -> None:
+    """Without it, queued runs, throttles, rates, breakers and notifications would all wait for the wrong date."""
+    latest = await core.store.read(lambda db: clocks.latest(db, core.project))
+    if EARLIEST < core.now() < latest - LEAST_STEP_BACK and (step := await core.transact(_set_back)):
+        log.warning("The clock has gone back by %.0fs; the times that were stored meanwhile are moved with it", step)
+
+
+def _set_back(tx: Tx) -> float:
+    step = clocks.latest(tx.db, tx.core.project) - tx.now
+    if step <= LEAST_STEP_BACK:
+        return 0
+    clocks.set_back(tx.db, tx.core.project, tx.now, step)
+    tx.news.due = tx.has_mail = True
+    return step

@@ -1,0 +1,20 @@
+"""One look at the clock. Any number of processes may take it, as each decision is made again in its transaction."""
+
+from mendflow.engine.core import Core
+from mendflow.engine.scheduling import absence, correction, schedules
+
+_LONGEST_PAUSE = 1  # definitions change, and other processes write
+_SHORTEST_PAUSE = 0.001
+
+
+async def tick(core: Core) -> float:
+    """Does what is due, and gives the seconds until the next look."""
+    if core.catalog.project is None:
+        return _LONGEST_PAUSE
+    await correction.correct(core)
+    firing, checking = await core.store.read(lambda db: (schedules.next_due(core, db), absence.next_due(core, db)))
+    if firing <= core.now():
+        await core.transact(schedules.fire)
+    if checking <= core.now():
+        await core.transact(absence.check)
+    return max(min(min(firing, checking) - core.now(), _LONGEST_PAUSE), _SHORTEST_PAUSE)

@@ -1,0 +1,123 @@
+"""The redrive of a `missed` incident runs the slots that it lists."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import msgspec
+
+from mendflow.api import views
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json, iso, new_id
+from mendflow.definition.tree import ScheduleTrigger
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.maintenance.restoring import refusals as restored
+from mendflow.engine.redrive import bulk, requests
+from mendflow.engine.scheduling import schedules, slots
+from mendflow.engine.scheduling.schedules import Schedule
+from mendflow.engine.views import viewer as viewing
+from mendflow.store.queries import flags, runs
+from mendflow.store.queries import incidents as incident_rows
+from mendflow.store.queries import schedules as schedule_rows
+from mendflow.store.queries.runs import RunRow
+
+_AT_ONCE = 500
+
+
+async def is_one(core: Core, id: str) -> bool:
+    found = await core.store.read(lambda db: incident_rows.get(db, id)) if id.isalnum() else None
+    return found is not None and found.kind == "missed"
+
+
+async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Schedule, Iterator[float]]:
+    if options != requests.Options():
+        raise Refused("Missed slots have no run yet, so their redrive takes no options")
+    incident, detail = await core.store.read(
+        lambda db: (row := incidents.free(core, db, id), core.unpacker(db).unpack(row.detail))
+    )
+    await requests.refresh(core)
+    workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
+    schedule = Schedule(workflow, ScheduleTrigger(**detail["trigger"]))
+    return schedule, itertools.takewhile(lambda at: at <= detail["last"], schedule.since(detail["first"]))
+
+
+async def preview(core: Core, id: str, options: requests.Options) -> views.Preview:
+    schedule, times = await _recall(core, id, options)
+    return views.Preview(id, schedule.workflow.id, [], [iso(at) for at in times], [])
+
+
+async def redrive(
+    core: Core, id: str, options: requests.Options, actor: str, *, wait: bool, caller: RunRow | None = None
+) -> str:
+    """Gives the last run. One that is cut short can be asked for again, as no slot gets a second run.
+
+    `caller` is the run whose `redrive` action asks. Its slots wait for a pause to end, and a person's pass it.
+    """
+    schedule, times = await _recall(core, id, options)
+    family = new_id()
+    started: list[str] = []
+    reached = 0.0
+
+    def start(some: list[float], tx: Tx) -> list[str]:
+        incidents.free(core, tx.db, id)
+        handles = caller.error_handler_for if caller else None
+        ids = [schedules.start(tx, schedule, at, None, family, handles).id for at in some]
+        for run in ids if caller is None and flags.paused(schedule.workflow.id) in tx.flags else ():
+            runs.let_pass(tx.db, run)
+        return ids
+
+    def resolve(tx: Tx) -> str:
+        incident = incidents.free(core, tx.db, id)
+        last = tx.unpack(incident.detail)["last"]  # a pause may have added slots meanwhile
+        added = start(list(itertools.takewhile(lambda at: at <= last, slots.after(schedule.trigger, reached))), tx)
+        incidents.close(tx, incident, "redriven", family)
+        tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started) + len(added)})
+        ahead = schedule_rows.first_open(tx.db, core.project, schedule.id)
+        return core.run(tx.db, ahead.run).family if ahead else family
+
+    while some := list(itertools.islice(times, _AT_ONCE)):
+        started += await core.transact(partial(start, some))
+        reached = some[-1]
+    core.dispatcher.follow(await core.transact(resolve))
+    core.dispatcher.follow(family)
+    for run in started if wait else ():
+        await requests.ending_of(core, run, or_stuck=True)
+    return started[-1]
+
+
+async def _carry_out(
+    core: Core, id: str, options: requests.Options, actor: str, *, dry_run: bool, caller: RunRow | None = None
+) -> views.Run | views.Preview:
+    await core.store.read(lambda db: restored.unless_free(db, core.project, id))
+    if dry_run:
+        return await preview(core, id, options)
+    run = await redrive(core, id, options, actor, wait=caller is None, caller=caller)
+    return await core.store.read(lambda db: viewing.Viewer(core, db).listed(core.run(db, run)))
+
+
+async def redrive_all(
+    core: Core, selection: bulk.Selection, options: requests.Options, actor: str, dry_run: bool
+) -> dict[str, views.Run | views.Preview | views.Skipped]:
+    group, workflow, since = selection
+    found = await core.store.read(
+        lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow, kind="missed")
+    )
+    results: dict[str, views.Run | views.Preview | views.Skipped] = {}
+    for incident in found:
+        try:
+            results[incident.id] = await _carry_out(core, incident.id, options, actor, dry_run=dry_run)
+        except Refused as refusal:
+            results[incident.id] = views.Skipped(incident.id, str(refusal))
+    return results
+
+
+async def from_action(core: Core, context: Context, id: str, given: dict[str, Json]) -> Json:
+    """It does not wait, as the runs may need the slot that the caller has."""
+    dry_run, options = given.pop("dry_run", False), msgspec.convert(given, requests.Options)
+    try:
+        caller = await core.store.read(lambda db: core.run(db, context.run_id))
+        return await _carry_out(core, id, options, f"run {caller.id}", dry_run=dry_run, caller=caller)
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None

@@ -1,0 +1,227 @@
+"""Firing schedules. A slot's run and the schedule's progress are one transaction, so each slot fires once."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from mendflow.api import reports
+from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
+from mendflow.base.values import iso
+from mendflow.definition.project import Project
+from mendflow.definition.tree import ScheduleTrigger, Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import conditions as alarms
+from mendflow.engine.limits.claims import Turns
+from mendflow.engine.runs import stuck
+from mendflow.engine.runs.rows import new_run
+from mendflow.engine.scheduling import slots, unfired
+from mendflow.engine.views.viewer import moment
+from mendflow.store.database import Db
+from mendflow.store.queries import counters, flags, holds, retention, runs, schedules
+from mendflow.store.queries import queues as lanes
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.queries.schedules import ScheduleRow, Slot
+
+_ON_TIME = 5  # seconds; a slot that is found later is being caught up with
+_LEAST_CATCHUP = 1
+_SHOWN_AHEAD = 3
+
+
+class Schedule(NamedTuple):
+    workflow: Workflow
+    trigger: ScheduleTrigger
+
+    @property
+    def id(self) -> str:
+        """Other times make another schedule, which has missed nothing."""
+        return f"{self.workflow.id} {self.trigger.every or self.trigger.cron} {self.trigger.timezone}"
+
+    def since(self, first: float) -> Iterator[float]:
+        return itertools.chain([first], slots.after(self.trigger, first))
+
+
+def of_project(project: Project | None) -> dict[str, Schedule]:
+    """The schedules that a version of the project has, enabled or not."""
+    workflows = project.workflows.values() if project else ()
+    every = (Schedule(workflow, trigger) for workflow in workflows for trigger in workflow.schedules)
+    return {schedule.id: schedule for schedule in every}
+
+
+def written(core: Core) -> dict[str, Schedule]:
+    return of_project(core.catalog.project)
+
+
+def active(core: Core) -> dict[str, Schedule]:
+    """The schedules that this process fires. The store may have more, which other releases fire."""
+    return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
+
+
+def late(core: Core, db: Db, seconds: float) -> set[str]:
+    """The stored schedules that have been due for that long."""
+    return {id for id, row in schedules.every(db, core.project).items() if row.next_at < core.now() - seconds}
+
+
+def others(core: Core, ids: Iterable[str]) -> list[str]:
+    """Those that this release does not have. A broken workflow keeps its own, so that its missed slots are counted."""
+    own, blocked = active(core), core.catalog.checked.blocked
+    return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
+
+
+def forget(tx: Tx, ids: Iterable[str]) -> None:
+    """Removes those of the stored schedules that this release does not have. Only the newest release may."""
+    for id in others(tx.core, ids):
+        schedules.forget(tx.db, tx.core.project, id)
+
+
+def next_due(core: Core, db: Db) -> float:
+    rows = schedules.every(db, core.project)
+    now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
+    times = (
+        0 if id not in rows or id in restored or _is_ahead(schedule, rows[id], now) else rows[id].next_at
+        for id, schedule in active(core).items()
+    )
+    return min(times, default=math.inf)
+
+
+def fire(tx: Tx) -> None:
+    project = tx.core.project
+    rows, restored = schedules.every(tx.db, project), holds.of_kind(tx.db, project, "schedule")
+    for id, schedule in active(tx.core).items():
+        if id not in rows:
+            schedules.save(tx.db, ScheduleRow(project, id, next(slots.after(schedule.trigger, tx.now), math.inf)))
+        elif _is_ahead(schedule, rows[id], tx.now):
+            _set_back(tx, schedule, rows[id])
+        if id in rows and rows[id].next_at <= tx.now:
+            _catch_up(tx, schedule, rows[id], restored=id in restored)
+        if id in restored:  # the slots from now on are new work
+            holds.release(tx.db, project, "schedule", id)
+
+
+def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
+    """Whether slots that are still to come count as dealt with, as after a clock was set back."""
+    return (
+        now > EARLIEST and _first_after(schedule.trigger, (now // LEAST_STEP_BACK + 2) * LEAST_STEP_BACK) < row.next_at
+    )
+
+
+@lru_cache(maxsize=4096)
+def _first_after(trigger: ScheduleTrigger, moment: float) -> float:
+    return next(slots.after(trigger, moment), math.inf)
+
+
+def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
+    """Goes on from the present after the clock was ahead. A slot that has run early gets no second run."""
+    row.next_at = _first_after(schedule.trigger, tx.now)
+    row.missed = max(row.missed - unfired.forget_future(tx, schedule.workflow.id), 0)
+    if row.last_at is not None and row.last_at > tx.now:
+        row.last_at = None
+    for slot in schedules.open_slots(tx.db, row.project, row.id):
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == lanes.UNASKED:  # it fires in time
+            schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
+            retention.remove_run(tx.db, run.id)
+            counters.add(tx.db, row.project, lanes.QUEUED, -1)
+    if following := schedules.first_open(tx.db, row.project, row.id):
+        runs.let_begin(tx.db, following.run, tx.now)
+        tx.news.due = True
+    schedules.save(tx.db, row)
+
+
+def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -> None:
+    """The slots that a `restored` store finds due may have fired since its backup, so they are held."""
+    trigger, workflow = schedule.trigger, schedule.workflow.id
+    times, oldest = schedule.since(row.next_at), tx.now - max(trigger.catchup, _LEAST_CATCHUP)
+    waits = schedules.first_open(tx.db, row.project, row.id) if trigger.overlap == "skip" else None
+    # Under `skip` no slots pile up, so those that a closed gate keeps out would be dropped with nobody told.
+    held = None
+    if waits or (trigger.overlap == "skip" and flags.paused(workflow) in tx.flags):
+        ahead = tx.core.run(tx.db, waits.run) if waits else None
+        is_behind_hold = ahead is not None and ahead.stage == lanes.HELD
+        held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.HELD if is_behind_hold else lanes.UNASKED)
+        if held is None and ahead is not None and ahead.faults >= stuck.TRIES:
+            held = "an earlier slot's run is stuck"
+    gap, due = unfired.Gap(), []
+    while (at := next(times, math.inf)) <= tx.now:
+        if at >= oldest and held is None:
+            due.append(at)
+        else:
+            gap.add(at)
+    row.next_at = at
+    on_time = not gap.count and len(due) == 1 and tx.now - due[0] < _ON_TIME
+    if gap.count:
+        row.missed += gap.count
+        why = unfired.RESTORED if restored else held.partition(";")[0] if held else unfired.NO_SERVER
+        incident = unfired.record(tx, row.id, workflow, trigger, gap, why)
+        if restored:
+            holds.hold(tx.db, row.project, "incident", incident)
+    if on_time and waits:
+        row.skipped += 1
+        tx.count("schedule_skipped", workflow)
+    else:
+        started = [start(tx, schedule, at, trigger.expect_within) for at in due]
+        row.last_at = due[-1] if due else row.last_at
+        for run in started if restored else ():
+            holds.hold_runs(tx.db, row.project, run.id)
+    schedules.save(tx.db, row)
+
+
+def start(
+    tx: Tx,
+    schedule: Schedule,
+    at: float,
+    expect_within: float | None,
+    family: str | None = None,
+    error_handler_for: str | None = None,
+) -> RunRow:
+    """The slot's run. Unless runs may overlap, it is not due until those before it have ended."""
+    project, workflow, key = tx.core.project, schedule.workflow, f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
+    if earlier := runs.by_key(tx.db, project, workflow.id, key):
+        return earlier
+    row = new_run(tx.core, workflow, family=family, key=key, stage=lanes.UNASKED, error_handler_for=error_handler_for)
+    if schedule.trigger.overlap != "allow" and schedules.first_open(tx.db, project, schedule.id):
+        row.wake_at = None
+    row.input = tx.pack(row.id, {"scheduled_at": iso(at)})
+    tx.insert(row)
+    schedules.save_slot(
+        tx.db, Slot(row.id, project, schedule.id, workflow.id, at, 1, expect_within and at + expect_within)
+    )
+    return row
+
+
+def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
+    """Of a slot's run, or of a redrive that may go back to one."""
+    origin: RunRow | None = row
+    while origin is not None and origin.redrive_of is not None:
+        origin = runs.get(tx.db, origin.redrive_of)
+    if origin is None:
+        return
+    if succeeded:
+        alarms.clear(tx, f"slot {origin.id}", row.family)
+    if (slot := schedules.slot_of(tx.db, origin.id)) is not None:
+        schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None if succeeded else slot.expect_by))
+        if following := schedules.first_open(tx.db, slot.project, slot.schedule):
+            runs.let_begin(tx.db, following.run, tx.now)
+            tx.news.due = True
+
+
+def report(core: Core, db: Db) -> list[reports.Schedule]:
+    rows, found = schedules.every(db, core.project), []
+    for id, (workflow, trigger) in written(core).items():
+        row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)
+        ahead = itertools.islice(slots.after(trigger, core.now()), _SHOWN_AHEAD * enabled)
+        found.append(
+            reports.Schedule(
+                workflow=workflow.id,
+                cron=trigger.cron,
+                every=trigger.every,
+                timezone=trigger.timezone,
+                overlap=trigger.overlap,
+                enabled=enabled,
+                next=[moment(at) for at in ahead],
+                last_at=None if row.last_at is None else moment(row.last_at),
+                missed=row.missed,
+                skipped=row.skipped,
+            )
+        )
+    return found

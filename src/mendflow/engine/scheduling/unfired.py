@@ -1,0 +1,79 @@
+"""Records the slots that a schedule did not fire as a `missed` incident, whose redrive runs them."""
+
+import itertools
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, iso
+from mendflow.definition.tree import ScheduleTrigger
+from mendflow.engine.core import Tx
+from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.scheduling import slots
+from mendflow.store.queries import incidents as incident_rows
+
+NO_SERVER = "no server ran"
+RESTORED = "the store was restored, though they may have run since its backup"
+_MOST_LISTED = 1000
+
+
+class Gap:
+    """Slots in a row. It takes the same room however many they are."""
+
+    def __init__(self) -> None:
+        self.count, self.first, self.last = 0, 0.0, 0.0
+        self.listed: list[str] = []
+
+    def add(self, at: float) -> None:
+        """Appends the next slot."""
+        self.first, self.last = self.first if self.count else at, at
+        self.count += 1
+        if self.count <= _MOST_LISTED:
+            self.listed.append(iso(at))
+
+
+def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: Gap, why: str) -> str:
+    """Gives the incident's id. Slots that follow an open incident's, for the same reason, join it with nobody told."""
+    tx.count("schedule_missed_catchup_window", workflow, gap.count)
+    times = {"cron": trigger.cron, "every": trigger.every, "timezone": trigger.timezone, "overlap": trigger.overlap}
+    alarm = f"missed {schedule}"
+    earlier = incident_rows.of_alarm(tx.db, tx.core.project, alarm)
+    if earlier is not None and earlier.closed_at is None:
+        detail, details = tx.unpack(earlier.detail), tx.unpack(earlier.error)["details"]
+        if detail["why"] == why and next(slots.after(trigger, detail["last"]), None) == gap.first:
+            gap.first, gap.count = detail["first"], details["count"] + gap.count
+            gap.listed = (details["slots"] + gap.listed)[:_MOST_LISTED]
+            return incidents.open_one(tx, _trouble(workflow, times, gap, why), None, kept=earlier).id
+    bare = _trouble(workflow, times, gap, why)
+    trouble = error_workflows.about(tx.core, "missed", workflow, bare.error)
+    trouble.detail = bare.detail
+    incident_rows.set_alarm(tx.db, tx.core.project, alarm, id := incidents.open_one(tx, trouble, None).id)
+    return id
+
+
+def forget_future(tx: Tx, workflow: str) -> int:
+    """Takes back the slots that only a clock that was ahead had missed, and gives their number."""
+    taken = 0
+    for incident in incident_rows.oldest(tx.db, tx.core.project, workflow=workflow, kind="missed"):
+        detail, gap = tx.unpack(incident.detail), Gap()
+        if detail["last"] <= tx.now:
+            continue
+        times = itertools.chain([detail["first"]], slots.after(ScheduleTrigger(**detail["trigger"]), detail["first"]))
+        for at in itertools.takewhile(lambda at: at <= tx.now, times):
+            gap.add(at)
+        taken += tx.unpack(incident.error)["details"]["count"] - gap.count
+        if gap.count:
+            incidents.open_one(
+                tx, _trouble(workflow, detail["trigger"], gap, detail.get("why", NO_SERVER)), None, kept=incident
+            )
+        else:
+            incidents.close(tx, incident, "recovered", None)
+    return taken
+
+
+def _trouble(workflow: str, times: Json, gap: Gap, why: str) -> Trouble:
+    message = f"Slots of the schedule were missed, as {why}: {gap.count} from {iso(gap.first)} to {iso(gap.last)}"
+    error = Failure("MissedScheduleError", message, "server", details={"count": gap.count, "slots": gap.listed})
+    return Trouble(
+        "missed", workflow, None, error, detail={"trigger": times, "first": gap.first, "last": gap.last, "why": why}
+    )

@@ -1,0 +1,1 @@
+"""Turns rows and journals into the views that people and programs see."""

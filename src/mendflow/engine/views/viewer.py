@@ -1,0 +1,250 @@
+"""Turns rows and journals into what people and programs see."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+
+import msgspec
+
+from mendflow.api import reports, views
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json, decoder, encode
+from mendflow.definition.layout import ASIDE, ways
+from mendflow.definition.tree import Effect, Workflow
+from mendflow.engine.core import Core, Tx
+from mendflow.engine.incidents import doubt_lists
+from mendflow.engine.runs import journals as ledger
+from mendflow.engine.views import confidential
+from mendflow.engine.views.steps import Page, add_steps
+from mendflow.engine.views.steps import error as error
+from mendflow.engine.views.steps import moment as moment
+from mendflow.journal.records import HANDLED, Attempt, Decision, Outcome, Record
+from mendflow.secrets import Masker
+from mendflow.store.database import Db
+from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
+from mendflow.store.queries import incidents, journal, runs
+from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.runs import RunRow
+
+_decode_failure = decoder(Failure).decode
+_SHOWN_KINDS = ("started", "attempt", "ended", "decision", "owed", "edited")
+_TREND_HOURS = 24
+_STEPS_PER_LOOK = 1000
+
+
+class JustEnded(msgspec.Struct):
+    """A run that this process saw from its start to its end, and whose whole journal is this page."""
+
+    input: Json
+    outcome: Outcome
+    page: Page
+    transaction: Tx
+    all_clear: bool
+
+
+def run_url(core: Core, id: str) -> str | None:
+    base = core.catalog.settings.public_url
+    return base and f"{base.rstrip('/')}/runs/{id}"
+
+
+def masked(core: Core, failure: Failure) -> Failure:
+    masker = core.vault.for_showing()
+    return failure.masked(masker.mask) if masker.sensitive(encode(failure)) else failure
+
+
+def failure(core: Core, db: Db, packed: bytes | None, run: str | None = None, workflow: str = "") -> Failure | None:
+    """A stored error, as anybody may see it."""
+    found: Failure | None = core.unpacker(db).unpack(packed, _decode_failure)
+    return found and (confidential.failure(found) if core.is_confidential(run, workflow) else masked(core, found))
+
+
+def incident(core: Core, row: IncidentRow) -> views.Incident:
+    cause = masked(core, _decode_failure(unseal(core.vault, row.error)))
+    hidden = row.kind in ("failed", "incomplete") and core.is_confidential(row.run, row.workflow)
+    doubts = doubt_lists.shown(row.in_doubt, core.now())
+    return views.Incident(
+        id=row.id,
+        kind=row.kind,  # type: ignore[arg-type]
+        state=row.state,  # type: ignore[arg-type]
+        group=row.grp,
+        workflow=row.workflow,
+        run=row.run,
+        step=row.step,
+        path=row.path,
+        error=error(confidential.failure(cause) if hidden else cause),
+        in_doubt=[each.path for each in doubts if each.answer is None],
+        doubts=doubts,
+        created_at=moment(row.created_at),
+        retry_at=moment(row.retry_at) if row.retry_at else None,
+        closed_at=moment(row.closed_at) if row.closed_at else None,
+        resolution=row.resolution,  # type: ignore[arg-type]
+        busy_with=row.busy,
+    )
+
+
+def group(core: Core, db: Db, count: int, first_at: float, row: IncidentRow) -> views.Group:
+    latest = incident(core, row)
+    cause = latest.error
+    return views.Group(
+        row.grp,
+        count,
+        row.kind,
+        row.workflow,
+        row.step,
+        cause.type,
+        cause.message,
+        moment(first_at),
+        latest.created_at,
+        row.id,
+    )
+
+
+def with_trend(core: Core, db: Db, group: views.Group, *, closed_too: bool) -> reports.GroupWithTrend:
+    since, trend = core.now() - _TREND_HOURS * 3600, [0] * _TREND_HOURS
+    for at in incidents.times_since(db, core.project, group.group, since, closed_too=closed_too):
+        trend[min(int(at - since) // 3600, _TREND_HOURS - 1)] += 1
+    return reports.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
+
+
+class Viewer:
+    """Shows runs within one read. A large value that many of their steps or inputs hold is read only once.
+
+    Viewers that are given the same `inputs` also share the large inputs that they have shown.
+    """
+
+    def __init__(self, core: Core, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None) -> None:
+        self._core, self._db = core, db
+        sensitive = core.vault.for_showing().sensitive
+        self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)  # whose value is its logs
+        self._large_inputs = {} if inputs is None else inputs
+
+    def listed(self, row: RunRow) -> views.Run:
+        """Without steps and handlers."""
+        return self._with_input(self._stored(row, row.errors > 0), row.input)
+
+    def whole(self, row: RunRow, last_steps: int | None = None) -> views.Run:
+        uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
+        run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._pages(row.id, last_steps))
+        self._with_input(run, row.input)
+        run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
+        run.redrives = runs.redrives_of(self._db, row.id)
+        return run
+
+    def _stored(self, row: RunRow, any_errors: bool) -> views.Run:
+        core, db, unpack = self._core, self._db, self._unpacker.unpack
+        decisions = ledger.entries(self._unpacker, journal.of_kinds(db, row.id, ["decision"]) if any_errors else ())
+        run = _run(core, row, None, unpack(row.output), unpack(row.error, _decode_failure), decisions.values())
+        run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
+        return run
+
+    def _pages(self, run: str, last_steps: int | None) -> Iterator[tuple[str, Page]]:
+        db = self._db
+        rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
+        for scope, records in groupby(ledger.each(self._unpacker, rows), lambda pair: pair[0].scope):
+            yield scope, {spot.key: record for spot, record in records}
+
+    def _masker(self) -> Masker | None:
+        """None while nothing that was read holds anything to hide."""
+        return None if self._unpacker.all_clear else self._core.vault.for_showing(self._unpacker.held)
+
+    def _with_input(self, run: views.Run, packed: bytes) -> views.Run:
+        _hide_secrets(self._core, run, self._masker())
+        if self._core.is_confidential(run.id, run.workflow):
+            return run
+        if (input := self._large_inputs.get(packed)) is None:
+            input = self._unpacker.unpack(packed)
+            input = masker.mask(input) if (masker := self._masker()) else input
+            if lies_apart(packed):
+                self._large_inputs[packed] = input
+        run.input = input
+        return run
+
+
+def outline(workflow: Workflow) -> list[views.Place]:
+    places, main = [], set(map(id, workflow.steps))
+    for *above, (step, _) in ways(workflow).values():
+        parent, body = above[-1] if above else (None, None if id(step) in main else ASIDE)
+        has_undo = isinstance(step, Effect) and bool(step.undo)
+        places.append(views.Place(step.id, step.kind, parent.id if parent else None, body == ASIDE, has_undo))
+    return places
+
+
+def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
+    """As the transaction of its end left it, without a query. What was just stored in clear holds no secret."""
+    outcome, page, tx = ended.outcome, ended.page, ended.transaction
+    run = _run(core, row, ended.input, outcome.value, outcome.error, page.values() if row.errors else ())
+    _from_memory(core, run, page, ended.all_clear)
+    if tx.incidents:
+        run.incidents = [incident(core, each) for each in tx.incidents if row.id in (each.run, each.top)]
+        run.handlers = [just_accepted(core, *each) for each in tx.handlers if each[0].error_handler_for == row.id]
+        run.handlers.sort(key=attrgetter("workflow"))
+    return run
+
+
+def just_accepted(core: Core, row: RunRow, input: Json) -> views.Run:
+    """Before its first step."""
+    return _from_memory(core, _run(core, row, input, None, None, ()), {}, is_in_clear(row.input))
+
+
+def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:
+    run.handlers, run.redrives = [], []
+    add_steps(run, [("", page)])
+    return _hide_secrets(core, run, None if all_clear else core.vault.for_showing())
+
+
+def _run(
+    core: Core, row: RunRow, input: Json, output: Json, failure: Failure | None, records: Iterable[Record]
+) -> views.Run:
+    handled = [record for record in records if type(record) is Decision and record.directive in HANDLED]
+    handled.sort(key=lambda decision: decision.seq)
+    return views.Run(
+        id=row.id,
+        project=core.catalog.name,
+        workflow=row.workflow,
+        version=row.version,
+        status=row.status,  # type: ignore[arg-type]
+        input=input,
+        output=output,
+        error=error(failure) if failure else None,
+        errors=[msgspec.structs.replace(error(each.error), directive=each.directive) for each in handled],
+        incidents=[],
+        parent=row.parent,
+        error_handler_for=row.error_handler_for,
+        redrive_of=row.redrive_of,
+        is_dev=bool(row.is_dev),
+        started_at=moment(row.started_at),
+        ended_at=None if row.ended_at is None else moment(row.ended_at),
+    )
+
+
+def _hide_secrets(core: Core, run: views.Run, masker: Masker | None) -> views.Run:
+    """Only the user's data is masked, so that a short secret cannot garble an id or a status."""
+    if core.is_confidential(run.id, run.workflow):
+        confidential.hide(run)
+    if masker is None:
+        return run
+    steps = run.steps or []
+    parts: list[object] = [
+        steps[at : at + _STEPS_PER_LOOK] for at in range(_STEPS_PER_LOOK, len(steps), _STEPS_PER_LOOK)
+    ]
+    if parts:
+        run.steps = steps[:_STEPS_PER_LOOK]
+    for part in (run, *parts):
+        if masker.sensitive(encode(part)):
+            _hide(masker.mask, part)
+    if parts:
+        run.steps = steps
+    return run
+
+
+def _hide(mask: Callable[[Json], Json], view: object) -> None:
+    if isinstance(view, list):
+        for each in view:
+            _hide(mask, each)
+    elif isinstance(view, views.View):
+        for name in view.__struct_fields__:
+            value = getattr(view, name)
+            if name not in ("input", "output", "message", "details", "stack", "edits"):
+                _hide(mask, value)
+            elif value is not msgspec.UNSET:
+                setattr(view, name, mask(value))

@@ -1,0 +1,1 @@
+"""A run's journal: the addresses of its records, the records, and their stored form."""

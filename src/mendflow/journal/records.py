@@ -1,0 +1,305 @@
+"""What a run's journal holds. These shapes are the stored format: add fields, never rename one.
+
+A record's address is a scope and a key. The scope is the indexes of the loops around the step (`[3][0]`).
+The key is the step's id, then `:slot` for each record but its `Started`. Steps that run because of another one
+are keyed under it: `charge!undo/refund`. The workflow's own key is empty.
+"""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.definition.tree import Backoff
+
+
+class Spot(NamedTuple):
+    scope: str
+    key: str
+
+    @property
+    def step(self) -> str:
+        return self.key.rpartition("/")[2].partition(":")[0].partition("!")[0]
+
+    @property
+    def path(self) -> str:
+        return self.step + self.scope
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """What an `ignore` or a `break` skips: a step, one part of it (an item, branch or route), or the workflow."""
+
+    step: str | None = None
+    part: int | None = None
+    indexes: str = ""
+
+    @property
+    def retried(self) -> str:
+        """The key of the `Focus` that says that a redrive tries this scope's parked work again."""
+        return f"{self.step}:retried{self.part}"
+
+
+class Doubt(msgspec.Struct):
+    """An action of which nobody knows whether it took effect."""
+
+    run: str
+    spot: Spot
+    idempotent: bool
+    error: Failure
+    via: str = ""  # the paths of the calls that lead to its run, each with a `/` after it
+    undoable: bool = True
+    key_expires: float | None = None  # from then on, the service may have forgotten its idempotency key
+
+    def is_repeatable(self, now: float) -> bool:
+        return self.idempotent and (self.key_expires is None or now < self.key_expires)
+
+    @property
+    def matters(self) -> bool:
+        """Whether it is in doubt now, or will be."""
+        return self.undoable or not self.idempotent or self.key_expires is not None
+
+    def stands(self, now: float) -> bool:
+        """Whether it is in doubt. One that is safe to repeat and has no `undo` is not, until its key expires."""
+        return self.undoable or not self.is_repeatable(now)
+
+
+class Park(msgspec.Struct):
+    """Work that a `break` skipped."""
+
+    run: str
+    workflow: str
+    spot: Spot
+    scope: Scope
+    at: float
+    error: Failure
+    doubts: list[Doubt]
+    redrive: Backoff | None
+
+
+class Edits(msgspec.Struct, omit_defaults=True):
+    """What a redrive asks of one run. Edits that belong to a child travel on its call's `Carry`."""
+
+    patch: Json = msgspec.UNSET
+    patch_depth: int = 0  # how many calls down the failed action lies
+    output: Json = msgspec.UNSET
+    target: Doubt | None = None  # format 3 only: the action in doubt that `output` is for
+    start_from: str | None = None
+    original: bool = False
+    by_person: bool = False  # format 3 only: its other actions in doubt did not happen
+    new_input: bool = False  # the input comes from steps that were undone and have run again
+    edited_input: bool = False  # a person changed the input
+
+
+class Record(msgspec.Struct, tag_field="is", tag=str.lower, omit_defaults=True, kw_only=True, gc=False):
+    seq: int = 0  # the order of writing
+    value: Json = None  # the user's data, which the store keeps apart when it is large
+
+
+class Started(Record, kw_only=True):
+    """The step was entered. `value`: its parameters without secrets, its list, or what else it began with."""
+
+    at: float
+    until: float | None = None  # the end of its wait or backoff
+    salt: str | None = None  # the run that its idempotency key comes from, if not this one
+    since: float | None = None  # when the attempt in flight began
+    used: int = 0  # attempts that count against `retry`
+    failures: int = 0  # `Attempt` records
+    crashes: int = 0  # in a row
+    heartbeat: Json = None
+    pending: str | None = None  # the token of the work that the attempt in flight left going on elsewhere
+    called_off: bool = False  # that work was asked to stop
+    child: str | None = None
+    unknown_since: float | None = None  # an attempt may have taken effect then, and nothing has shown otherwise
+    verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
+    reopened: bool = False  # a rollback tries it again, perhaps with other parameters
+
+
+class Attempt(Record, kw_only=True):
+    """An attempt that failed, at `:1`, `:2`, ... `value`: its logs."""
+
+    since: float
+    at: float
+    error: Failure
+
+
+class Ended(Record, kw_only=True):
+    """`value`: the output."""
+
+    at: float
+    status: Literal["completed", "failed", "skipped", "cancelled"] = "completed"
+    error: Failure | None = None
+    by: Spot | None = None  # it did not end by itself: the run was unwinding to there
+    began: bool = True  # false if its `when` did not let it
+    logs: list[Json] | None = None
+
+
+class Choice(Record, kw_only=True):
+    """`value`: whether a condition held."""
+
+    error: Failure | None = None
+
+
+class Drawn(Record, kw_only=True):
+    """What `now()` and `uuid()` gave."""
+
+    at: float
+    seed: str
+
+
+class Cursor(Record, kw_only=True):
+    """How far a loop has come, so that waking reads only the items that are still open."""
+
+    next: int = 0
+    open: list[int] = msgspec.field(default_factory=list)
+    dropped: int = 0  # items ignored or parked
+    reach: int = 0  # items below this one have records from the run that this one redrives
+
+
+class Item(Record, kw_only=True):
+    """`value`: a finished item's output (in the loop's own page), or a round's `previous` (in the round's).
+
+    At `:rollback`: the id of the latest rollback that a person or a parent asked for.
+    """
+
+
+class Taken(Record, kw_only=True):
+    """The message that a `wait_for` is handling or has accepted. `value`: its body."""
+
+    id: str
+
+
+class Decision(Record, kw_only=True):
+    """How the ladder settled a failure. `value`: the output of a `resume`."""
+
+    directive: str
+    error: Failure
+    owner: str | None = None  # the step whose handler or `catch` took it
+    by: Spot | None = None  # for `late`: the halt that came first
+    inherited: bool = False
+
+
+class Halt(Record, kw_only=True):
+    """Nothing new starts inside this frame. `value`: the last data on the way to the failure."""
+
+    directive: str
+    error: Failure | None = None
+    origin: Spot | None = None
+    inherited: bool = False
+
+
+class Doubted(Record, kw_only=True):
+    """`value`: what the step saw, for its `undo` if a person says that it happened."""
+
+    doubts: list[Doubt]
+
+
+class Answer(Record, kw_only=True):
+    """Whether an action with an unknown outcome took effect. `value`: its output, if it did."""
+
+    doubt: Doubt
+    applied: bool
+    by: Literal["person", "verify", "attempt"]
+    blank: bool = False  # no output was given
+    # given: nothing has acted on it yet; revised: it replaces one that was used
+    state: Literal["given", "used", "revised"] = "given"
+
+
+class Reopened(Record, kw_only=True):
+    """At `:reopened`: what the latest request asks of a run that has ended."""
+
+    version: str | None = None  # of the definition to take each `undo` and `verify` from, if not the run's own
+    verify: list[Spot] = msgspec.field(default_factory=list)  # the actions to verify; with none, it is a rollback
+    by_person: bool = False
+    original: bool = True  # its children too are undone by their own definitions
+
+
+class Parked(Record, kw_only=True):
+    parks: list[Park]
+
+
+class Owed(Record, kw_only=True):
+    """A finished step that a rollback would undo. `value`: the names that its `undo` reads, as it saw them."""
+
+    # due: a person or a parent asked for it; elsewhere: another incident answers for it
+    state: Literal["owed", "due", "asked", "undone", "failed", "elsewhere"] = "owed"
+    child: str | None = None
+    receipt: str | None = None  # of a datastore write
+    request: str | None = None  # the rollback that it was last due in; none for the run's own
+    error: Failure | None = None
+
+
+class Carry(Record, kw_only=True):
+    """What a step inherits from the run that this one redrives. `value`: the parameters that it had."""
+
+    salt: str | None = None
+    patches: list[Json] = msgspec.field(default_factory=list)
+    # It is finished, but a step that it reads from runs again.
+    recheck: bool = msgspec.field(default=False, name="verify")
+    edited: bool = False  # a person changed something that its parameters come from
+    runs: list[str] = msgspec.field(default_factory=list)  # earlier runs, whose ids `value` has this run's in place of
+    unknown_since: float | None = None  # as in `Started`
+    was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
+    child: str | None = None
+    edits: Edits | None = None
+
+
+class Tally(Record, kw_only=True):
+    """Which kinds of record the run has at all, so that most runs end without a search."""
+
+    errors: int = 0
+    doubts: bool = False
+    parks: bool = False
+    owes: bool = False
+
+
+class Focus(Record, kw_only=True):
+    """At `:focus`: this run is the rest of a parked scope. Elsewhere see `Scope.retried`."""
+
+    scope: Scope
+
+
+class Edited(Record, kw_only=True):
+    """`value`: the options of the redrive that made this run."""
+
+
+class Outcome(Record, kw_only=True):
+    """How the run ends: first as decided, before undo and finalize; then for good. `value`: its output."""
+
+    status: Literal["completed", "warning", "failed", "cancelled", "terminated"]
+    error: Failure | None = None
+    origin: Spot | None = None
+    undo: bool = False
+    doubts: list[Doubt] = msgspec.field(default_factory=list)
+    parks: list[Park] = msgspec.field(default_factory=list)
+    owes: bool = False
+    undo_error: Failure | None = None
+
+
+AnyRecord = (
+    Started
+    | Attempt
+    | Ended
+    | Choice
+    | Drawn
+    | Cursor
+    | Item
+    | Taken
+    | Decision
+    | Halt
+    | Doubted
+    | Answer
+    | Reopened
+    | Parked
+    | Owed
+    | Carry
+    | Tally
+    | Focus
+    | Edited
+    | Outcome
+)
+
+Entries = dict[Spot, Record]
+
+# The directives of errors that the run went on from; the others are `stop`, `rollback` and `escape`.
+HANDLED = frozenset({"resume", "ignore", "break", "commit", "catch", "continue", "late", "finalize", "verify"})

@@ -1,0 +1,264 @@
+"""Transactions, reads, owners and the clock on PostgreSQL.
+
+As on SQLite, one transaction writes at a time, across all processes. So work may read before it writes, no two
+transactions can deadlock, and a fence that was checked holds until the commit. Batching makes up for the waiting.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self, TypeVar
+
+import psycopg
+
+from mendflow.base.errors import Refused
+from mendflow.base.steady_clock import SteadyClock, elapsed
+from mendflow.base.values import align_ids, new_id
+from mendflow.definition.units import duration
+from mendflow.store.backends.postgres.connection import Address, Connection
+from mendflow.store.backends.postgres.presence import CHANNEL, OWNER_KEY, Presence
+from mendflow.store.database import Db, StoreError
+
+T = TypeVar("T")
+
+_READERS = 4
+_OLDEST_SERVER = 140000  # for idle_session_timeout
+_WRITE_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'mend')}, 1) IS NULL"
+_TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA"}
+# Every query has an index. A plan made while a table was empty must still use it once the table is large.
+_PLANNING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+_OWN_TABLES = (
+    # Each writer's latest commit, for when its answer is lost.
+    "CREATE TABLE IF NOT EXISTS commits (writer TEXT PRIMARY KEY, number BIGINT, at timestamptz DEFAULT now())",
+    # Who has handed which due run to Temporal. Losing a row only costs a second signal.
+    'CREATE UNLOGGED TABLE IF NOT EXISTS offers (run TEXT COLLATE "C" PRIMARY KEY, due float8, until float8)',
+    "CREATE INDEX IF NOT EXISTS offers_by_end ON offers (until)",
+)
+_MARK = "INSERT INTO commits VALUES (?, ?) ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = now()"
+# The server's own timeout misses a process that stopped halfway through sending a batch.
+_END_STALLED_WRITERS = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND usename = user"
+    " AND application_name = 'mendflow writer' AND wait_event IN ('ClientRead', 'ClientWrite')"
+    " AND xact_start IS NOT NULL AND state_change < clock_timestamp() - make_interval(secs => ?)"
+)
+
+
+def _lease() -> float:
+    try:
+        seconds = duration(os.environ.get("MENDFLOW_LEASE") or 30)
+    except ValueError as error:
+        raise Refused(f"MENDFLOW_LEASE: {error}") from None
+    if not 1 <= seconds <= 600:
+        raise Refused("MENDFLOW_LEASE must lie between 1s and 10m")
+    return seconds
+
+
+class Postgres:
+    shared = True
+    reprieve = 3.0
+
+    def __init__(self, url: str) -> None:
+        self.lease = _lease()  # how long an owner may be silent before its runs are taken over
+        self.on_notice: list[Callable[[str], object]] = []  # called in another thread
+        self._address = Address(url)
+        self.name = self._address.name
+        self._id = new_id()
+        self._commits = 0
+        self._clock = SteadyClock()
+        self._writing: Connection | None = None
+        self._readers: list[Connection] = []
+        self._owners: dict[str, Presence] = {}
+        self._write_thread = ThreadPoolExecutor(1, "mendflow-commit")
+        self._read_threads = ThreadPoolExecutor(_READERS, "mendflow-read")
+        self._heavy_reads = asyncio.Semaphore(_READERS // 2)  # so that lists never hold up runs
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        database = cls(url)
+        try:
+            if not await database.read(database._inspect, False):
+                await database._in(database._write_thread, database._create_own_tables)
+        except BaseException:
+            await database.close()
+            raise
+        return database
+
+    def now(self) -> float:
+        return elapsed() + (self._clock.offset or 0)
+
+    def translate(self, ddl: str) -> str:
+        return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
+
+    async def transact(self, work: Callable[[Db], T]) -> T:
+        return await self._in(self._write_thread, lambda: self._transact(work))
+
+    async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
+        async with self._heavy_reads if heavy else contextlib.nullcontext():
+            return await self._session(query, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    async def aside(self, work: Callable[[Db], T]) -> T:
+        """For hints between processes, which need neither the write lock nor the disk."""
+        return await self._session(work, "BEGIN ISOLATION LEVEL READ COMMITTED")
+
+    async def announce(self, text: str) -> None:
+        await self.aside(lambda db: db.execute("SELECT pg_notify(?, ?)", (CHANNEL, text)))
+
+    async def backup(self, target: Path) -> None:
+        raise Refused(
+            "The store is in PostgreSQL, which has its own tool for this. It is safe while Mendflow runs:"
+            f' pg_dump --format=custom --file={target} "$MENDFLOW_STORE"',
+            code="FAILED_PRECONDITION",
+        )
+
+    async def hold(self, owner: str) -> None:
+        connect = functools.partial(self._connect, "owner", idle_session_timeout=f"{self.lease * 1000:.0f}")
+        every = min(self.lease / 6, self.reprieve / 3)  # a reset that only the server saw is noticed at the next beat
+        self._owners[owner] = await asyncio.to_thread(Presence, owner, connect, every, self._beat, self._hear)
+
+    async def let_go(self, owner: str) -> None:
+        if presence := self._owners.pop(owner, None):
+            await asyncio.to_thread(presence.close)
+
+    async def is_held(self, owner: str) -> bool:
+        query = f"SELECT pg_try_advisory_xact_lock_shared({OWNER_KEY})"
+        free = await self.read(lambda db: db.row(query, (owner,))[0], False)
+        return not free or any(presence.unsure for presence in self._owners.values())
+
+    async def close(self) -> None:
+        for owner in list(self._owners):
+            await self.let_go(owner)
+        await self._in(self._write_thread, self._disconnect)
+        self._write_thread.shutdown()
+
+    def _in(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> asyncio.Future[T]:
+        try:
+            return asyncio.get_running_loop().run_in_executor(threads, call)
+        except RuntimeError:
+            raise StoreError("The store is closed") from None
+
+    def _connect(self, role: str, **settings: str) -> Connection:
+        return Connection(self._address, f"mendflow {role}", _PLANNING | settings)
+
+    def _inspect(self, db: Db) -> bool:
+        """Whether its own tables exist."""
+        version, encoding, ready = db.row(
+            "SELECT current_setting('server_version_num')::int, current_setting('server_encoding'),"
+            " to_regclass('commits') IS NOT NULL"
+        )
+        if version < _OLDEST_SERVER or encoding not in ("UTF8", "SQL_ASCII"):
+            raise Refused(
+                f"The store needs PostgreSQL 14 or later and a UTF8 database; this is {version // 10000}, in {encoding}"
+            )
+        self._set_clock(db)
+        return bool(ready)
+
+    def _create_own_tables(self) -> None:
+        db = self._begin()
+        try:
+            for statement in (*_OWN_TABLES, "COMMIT"):
+                db.execute(statement)
+            db.flush()
+        except psycopg.Error as error:
+            raise self._address.outage(error) from None
+
+    def _set_clock(self, db: Db) -> None:
+        """Moves it only as far as it is surely wrong."""
+        before = elapsed()
+        (theirs,) = db.row("SELECT extract(epoch FROM clock_timestamp())::float8")
+        self._clock.follow(min(max(self._clock.offset or 0, theirs - elapsed()), theirs - before), before)
+        align_ids(self.now())
+
+    def _beat(self, db: Db) -> None:
+        self._set_clock(db)
+        db.rows(_END_STALLED_WRITERS, (self.lease / 2,))
+
+    def _hear(self, text: str) -> None:
+        for listener in self.on_notice:
+            listener(text)
+
+    def _session(self, work: Callable[[Db], T], begin: str) -> asyncio.Future[T]:
+        def attempt(db: Connection) -> T:
+            try:
+                db.execute(begin)
+                result = work(db)
+                db.rows("COMMIT")
+                return result
+            finally:
+                with contextlib.suppress(StoreError):
+                    db.roll_back()
+                if not db.closed:
+                    self._readers.append(db)
+
+        def on_any_connection() -> T:
+            while True:
+                try:
+                    db = self._readers.pop()
+                except IndexError:
+                    return attempt(self._connect("reader", synchronous_commit="off", **self._patience(1)))
+                with contextlib.suppress(StoreError):  # the server may have restarted since it was last used
+                    return attempt(db)
+
+        return self._in(self._read_threads, on_any_connection)
+
+    def _patience(self, leases: float) -> dict[str, str]:
+        return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
+
+    def _begin(self) -> Connection:
+        """Returns once it has the write lock."""
+
+        def lock(db: Connection) -> Connection:
+            db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            db.rows(_WRITE_LOCK)
+            return db
+
+        if self._writing is not None:
+            with contextlib.suppress(StoreError):
+                return lock(self._writing)
+        self._writing = db = self._connect("writer", lock_timeout="0", statement_timeout="0", **self._patience(0.5))
+        db.execute(
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        db.flush()  # a rollback must not take the settings back
+        return lock(db)
+
+    def _transact(self, work: Callable[[Db], T], *, merges: bool = True) -> T:
+        db = self._begin()
+        db.merges = merges
+        self._commits = number = self._commits + 1
+        try:
+            result = work(db)
+            db.execute(_MARK, (self._id, number))
+            try:
+                db.rows("COMMIT")
+            except StoreError as error:
+                landed = functools.partial(self._in, self._write_thread, lambda: self._landed(number))
+                raise StoreError(str(error), fate_unknown=True, landed=landed) from None
+            return result
+        except Exception as error:
+            if not merges or not isinstance(error.__cause__ or error, psycopg.errors.CardinalityViolation):
+                raise
+        finally:
+            with contextlib.suppress(StoreError):
+                db.roll_back()
+        return self._transact(work, merges=False)  # one statement cannot write the same row twice
+
+    def _landed(self, number: int) -> bool:
+        """The lost transaction had the write lock, so it is over once this one has it."""
+        db = self._begin()
+        found = db.row("SELECT number FROM commits WHERE writer = ?", (self._id,))
+        db.roll_back()
+        return bool(found == (number,))
+
+    def _disconnect(self) -> None:
+        self._read_threads.shutdown()
+        if self._writing is not None:
+            with contextlib.suppress(StoreError, psycopg.Error):
+                self._writing.rows("DELETE FROM commits WHERE writer = ? OR at < now() - interval '30d'", (self._id,))
+            self._writing.close()
+        for db in self._readers:
+            db.close()

@@ -1,0 +1,105 @@
+"""An owner's sign of life: an advisory lock, on a connection that the server ends once it is silent for a lease."""
+
+import contextlib
+import logging
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+import psycopg
+
+from mendflow.store.backends.postgres.connection import Connection
+from mendflow.store.database import StoreError
+
+log = logging.getLogger("mendflow.store")
+
+CHANNEL = "mendflow"
+OWNER_KEY = "hashtextextended(?, 0)"
+_RECONNECT_SECONDS = 0.2
+_REPRIEVE_SECONDS = 5
+
+_present: set["Presence"] = set()
+
+
+class Presence:
+    """It has its own thread, so a step that blocks the event loop costs no lease."""
+
+    def __init__(
+        self,
+        owner: str,
+        connect: Callable[[], Connection],
+        every: float,
+        beat: Callable[[Connection], None],
+        hear: Callable[[str], None],
+    ) -> None:
+        self._owner, self._connect, self._every, self._beat, self._hear = owner, connect, every, beat, hear
+        self._unsure_until = 0.0
+        self._connection = self._lock()
+        self._stop, self._stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._keep, name="mendflow-presence", daemon=True)
+        self._thread.start()
+        _present.add(self)
+
+    @property
+    def unsure(self) -> bool:
+        """What cut this owner off may have cut off the others, who need a moment to take their locks again."""
+        return time.monotonic() < self._unsure_until
+
+    def close(self) -> None:
+        _present.discard(self)
+        self._stop.send(b".")
+        self._thread.join()
+        with contextlib.suppress(StoreError):  # closing frees it too, but only a moment later
+            self._connection.rows("SELECT pg_advisory_unlock_all() IS NULL")
+        for each in (self._connection, self._stop, self._stopped):
+            each.close()
+
+    def _lock(self) -> Connection:
+        connection = self._connect()
+        connection.execute(f"SELECT pg_advisory_lock({OWNER_KEY})", (self._owner,))
+        connection.rows(f"LISTEN {CHANNEL}")
+        return connection
+
+    def _keep(self) -> None:
+        while True:
+            try:
+                return self._attend()
+            except (StoreError, psycopg.Error):
+                log.warning("The connection to PostgreSQL was lost. Until it is back, others may take over these runs.")
+            self._unsure_until = float("inf")
+            self._connection.close()
+            while self._connection.closed:
+                if self._stopped_within(_RECONNECT_SECONDS):
+                    return None
+                with contextlib.suppress(StoreError, psycopg.Error):
+                    self._connection = self._lock()
+            self._unsure_until = time.monotonic() + _REPRIEVE_SECONDS
+
+    def _attend(self) -> None:
+        raw, due = self._connection.raw, time.monotonic() + self._every
+        while not self._stopped_within(max(due - time.monotonic(), 0), raw.socket):
+            raw.consume_input()
+            if time.monotonic() >= due:
+                self._beat(self._connection)
+                due = time.monotonic() + self._every
+            while notice := raw.notifies():
+                self._hear(notice.extra.decode(errors="replace"))
+
+    def _stopped_within(self, seconds: float, *unless_readable: int) -> bool:
+        poll = select.poll()
+        for descriptor in (self._stopped.fileno(), *unless_readable):
+            poll.register(descriptor, select.POLLIN)
+        return self._stopped.fileno() in dict(poll.poll(seconds * 1000))
+
+
+def _forget_in_child() -> None:
+    """A step that forks must not keep its dead owner looking alive."""
+    while _present:
+        with contextlib.suppress(psycopg.Error, OSError):
+            os.close(_present.pop()._connection.raw.socket)
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,0 +1,287 @@
+"""SQLite in WAL mode with `synchronous=FULL`."""
+
+import asyncio
+import contextlib
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from mendflow.base.errors import Refused
+from mendflow.base.steady_clock import SteadyClock
+from mendflow.store.backends import backup_files
+from mendflow.store.backends.locks import FileLock
+from mendflow.store.database import Db, StoreError
+from mendflow.store.queries import restores
+
+T = TypeVar("T")
+
+# A hop to a thread costs as much as a commit on a fast disk, so commits stay on the event loop while they are quick.
+_QUICK_COMMIT = 0.003
+_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
+# After small commits the log wraps long before that many pages, because a sync is slower while a file grows.
+_COMMITS_TO_A_CHECKPOINT = 200
+_OLDEST = (3, 36)  # 3.35 brought RETURNING, and 3.36 the copies in memory that tests start from
+_BUSY_SECONDS = 30
+_LOCK_SECONDS = 2.5  # so that a caller has its refusal within 3
+_LOOK_AGAIN = 0.02
+_LOCKED = "another process holds its write lock"
+_FAULTS = (sqlite3.OperationalError, OSError)
+
+# These change nothing, but spare `sqlite3` a slow search for a way to adapt each such value.
+sqlite3.adapters.setdefault((type(None), sqlite3.PrepareProtocol), {}.get)
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes.__bytes__)
+
+
+class _Connection:
+    def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"Mendflow needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or newer, and this Python has SQLite"
+                f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
+            )
+        self.raw = sqlite3.connect(
+            path or ":memory:",
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self.raw.execute(sql, params)
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.raw.executemany(sql, rows)
+
+    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self.raw.execute(sql, params).fetchall()
+
+    def stream(self, sql: str, params: Sequence[Any] = ()) -> Iterable[Any]:
+        return self.raw.execute(sql, params)
+
+    def row(self, sql: str, params: Sequence[Any] = ()) -> Any:
+        rows = self.raw.execute(sql, params).fetchall()
+        return rows[0] if rows else None
+
+    def flush(self) -> None:
+        pass
+
+    def is_outage(self, error: Exception) -> bool:
+        return isinstance(error, _FAULTS) and getattr(error, "sqlite_errorname", None) != "SQLITE_ERROR"
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}-{suffix}")
+
+
+def _connect_for_writing(path: Path) -> _Connection:
+    if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
+        path.touch(0o600)
+    connection = _Connection(path)
+    for pragma in (*_PRAGMAS, "busy_timeout=0"):  # SQLite's own wait for a lock would stop the event loop
+        connection.rows(f"PRAGMA {pragma}")
+    return connection
+
+
+class Sqlite:
+    """Made by `open` or `in_memory`."""
+
+    reprieve = 0.0
+
+    def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
+        self.path = path
+        self.name = str(path.absolute()) if path else "memory"
+        self.shared = path is not None
+        self.read_only_because: str | None = None
+        self._writing, self._write_lock = writing, write_lock
+        self._thread = ThreadPoolExecutor(1, "mendflow-commit")
+        self._slow_in_a_row = 0
+        self._commits = 0
+        self._clock = SteadyClock()
+        self._locked_out_at = -math.inf
+        self._owners: dict[str, FileLock] = {}
+        self._readers: list[_Connection] = []
+        if path is not None:
+            self._owners_folder = _beside(path, "owners")
+
+    @classmethod
+    def in_memory(cls, image: bytes | None) -> Self:
+        """A private store, which begins as a copy of `image`."""
+        connection = _Connection(None)
+        if image is not None:
+            connection.raw.deserialize(image)
+        return cls(None, connection, None)
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        """Only making the file needs the write lock, so a store can be read whoever holds that."""
+        try:
+            with contextlib.ExitStack() as unless_opened:
+                _beside(path, "owners").mkdir(0o700, parents=True, exist_ok=True)
+                # SQLite before 3.51.3 can corrupt its log when two connections write or checkpoint at once.
+                unless_opened.callback((lock := FileLock(_beside(path, "lock"))).close)
+                is_new = not path.exists() or not path.stat().st_size
+                is_backup = not is_new and backup_files.is_unopened(path)
+                if (is_new or is_backup) and not await lock.acquire(_BUSY_SECONDS):
+                    raise TimeoutError(_LOCKED)
+                if is_backup:
+                    backup_files.adopt(path)
+                connection = await asyncio.to_thread(_connect_for_writing, path)
+                lock.release()
+                unless_opened.pop_all()
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise StoreError(f"The store {path} cannot be opened: {error}") from error
+        return cls(path, connection, lock)
+
+    def image(self) -> bytes:
+        return self._writing.raw.serialize()
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def translate(self, ddl: str) -> str:
+        return ddl
+
+    async def transact(self, work: Callable[[Db], T]) -> T:
+        """Statements run on the event loop: in a thread, each would have to win the interpreter lock back."""
+        if self.read_only_because is not None:
+            raise StoreError(self.read_only_because)
+        lock, raw = self._write_lock, self._writing.raw
+        deadline = time.monotonic() + (patience := self._patience())
+        if lock is not None and not await lock.acquire(patience):
+            raise self._locked_out()
+        committing = False
+        try:
+            while not self._begin():  # a program that knows nothing of the file lock is writing
+                if time.monotonic() >= deadline:
+                    raise self._locked_out()
+                await asyncio.sleep(_LOOK_AGAIN)
+            self._locked_out_at = -math.inf
+            result = work(self._writing)
+            committing = True
+            if self._slow_in_a_row < 2 or lock is None:  # a single slow one was a checkpoint
+                self._commit()
+            else:
+                await asyncio.wrap_future(self._thread.submit(self._commit))
+        except _FAULTS as error:
+            if not self._writing.is_outage(error):
+                raise
+            full = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
+            raise StoreError(f"The store cannot be written: {error}", fate_unknown=committing and not full) from error
+        finally:
+            if raw.in_transaction:
+                raw.rollback()
+            if lock is not None:
+                lock.release()
+        return result
+
+    def _begin(self) -> bool:
+        try:
+            self._writing.raw.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            return False
+        return True
+
+    def _patience(self) -> float:
+        """Work that queued behind a wait in vain has waited already."""
+        return _LOOK_AGAIN if time.monotonic() - self._locked_out_at < 1 else _LOCK_SECONDS
+
+    def _locked_out(self) -> StoreError:
+        self._locked_out_at = time.monotonic()
+        return StoreError(f"The store cannot be written: {_LOCKED}")
+
+    def _commit(self) -> None:
+        began = time.perf_counter()
+        self._writing.raw.execute("COMMIT")
+        self._slow_in_a_row = self._slow_in_a_row + 1 if time.perf_counter() - began > _QUICK_COMMIT else 0
+        self._commits += 1
+        if self._commits % _COMMITS_TO_A_CHECKPOINT == 0:
+            with contextlib.suppress(sqlite3.Error):  # the commit stands, and the log keeps what could not be moved
+                self._writing.rows("PRAGMA wal_checkpoint")
+
+    async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
+        return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
+
+    def _read(self, query: Callable[[Db], T]) -> T:
+        try:
+            if not self.shared:
+                return query(self._writing)
+            try:
+                connection = self._readers.pop()
+            except IndexError:
+                connection = _Connection(self.path)
+            try:
+                connection.raw.execute("BEGIN")
+                return query(connection)
+            finally:
+                connection.raw.rollback()
+                self._readers.append(connection)
+        except _FAULTS as error:
+            raise StoreError(f"The store cannot be read: {error}") from error
+
+    async def backup(self, target: Path) -> None:
+        def copy(db: Db) -> None:
+            assert isinstance(db, _Connection)
+            with contextlib.closing((into := _Connection(unfinished)).raw):
+                db.raw.backup(into.raw)
+                into.execute("BEGIN")
+                restores.mark(into)  # in the file itself, so that it does not matter how it is put back
+                into.execute(backup_files.LABEL)
+                into.execute("COMMIT")
+
+        if not self.shared:
+            raise Refused("A store in memory keeps no definitions, so a copy of it could not go on")
+        if target.exists():
+            raise Refused(f"{target} exists already; name a new file", code="ALREADY_EXISTS")
+        unfinished = target.with_name(f"{target.name}.partial")
+        try:
+            unfinished.touch(0o600, exist_ok=False)
+        except OSError as error:
+            culprit = unfinished if isinstance(error, FileExistsError) else target
+            raise Refused(f"{culprit} cannot be written: {error.strerror}") from None
+        try:
+            await self.read(copy, True)
+            unfinished.rename(target)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    async def hold(self, owner: str) -> None:
+        if not self.shared:
+            return
+        for file in self._owners_folder.glob("[!.]*"):
+            await self.is_held(file.name)
+        unseen = self._owners_folder / f".{owner}"  # others may look only once it is locked
+        self._owners[owner] = lock = FileLock(unseen)
+        lock.try_acquire()
+        unseen.rename(self._owners_folder / owner)
+
+    async def let_go(self, owner: str) -> None:
+        if lock := self._owners.pop(owner, None):
+            (self._owners_folder / owner).unlink(missing_ok=True)
+            lock.close()
+
+    async def is_held(self, owner: str) -> bool:
+        file = self._owners_folder / owner
+        lock = FileLock(file)
+        try:
+            if free := lock.try_acquire(shared=True):
+                file.unlink(missing_ok=True)
+            return not free
+        finally:
+            lock.close()
+
+    async def close(self) -> None:
+        self._thread.shutdown()
+        if self._write_lock is not None:
+            # The last connection to close checkpoints. If another process keeps the lock, this is not the last.
+            await self._write_lock.acquire(self._patience())
+        for connection in (*self._readers, self._writing):
+            connection.raw.close()
+        if self._write_lock is not None:
+            self._write_lock.close()

@@ -1,5 +1,0 @@
-"""PostgreSQL as the store. It takes the same queries and migrations as SQLite."""
-
-from mendflow.store.postgres.database import Postgres
-
-__all__ = ["Postgres"]

@@ -1,0 +1,1 @@
+"""The SQL, one file for each subject. Both kinds of database run the same queries."""

@@ -1,0 +1,235 @@
+"""Queries on runs. A run with an `owner` is being advanced; one with a `wake_at` is due then; others wait or ended."""
+
+from collections.abc import Collection, Sequence
+from itertools import product
+
+import msgspec
+
+from mendflow.store.database import Db, where
+from mendflow.store.queries import counters, paging
+from mendflow.store.queries import queues as lanes
+
+ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
+STATUSES = ("queued", "running", "waiting", *ENDINGS)
+SLOT_KEY = "\t"  # begins the key of a scheduled run, and no caller's
+
+
+class RunRow(msgspec.Struct):
+    id: str
+    project: str
+    workflow: str
+    version: str
+    status: str
+    family: str  # the run that a person or a trigger started, and that all this came of
+    slot: str  # the run whose place under the concurrency limit it uses
+    started_at: float
+    input: bytes
+    request: bytes | None = None  # what its trigger knew beside the input
+    key: str | None = None
+    is_dev: int = 0
+    parent: str | None = None
+    awaited: int = 0
+    depth: int = 0
+    error_handler_for: str | None = None
+    redrive_of: str | None = None
+    incident: str | None = None  # that it redrives or is rolled back for
+    owner: str | None = None
+    fence: int = 0  # raised by every claim
+    wake_at: float | None = None
+    wakes: int = 0  # raised by every message, request and child's end
+    asked: str | None = None  # cancel, abandon, terminate or rollback
+    recoveries: int = 0
+    faults: int = 0  # tries in a row that the engine itself could not carry out
+    errors: int = 0
+    output: bytes | None = None
+    error: bytes | None = None
+    ended_at: float | None = None
+    stage: int = lanes.BEGUN
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None or self.asked == "rollback"
+
+
+class Poked(msgspec.Struct):
+    """News for whoever holds a run."""
+
+    run: str
+    wakes: int
+    asked: str | None
+    topic: str | None = None
+
+
+class KeyTaken(Exception):
+    pass
+
+
+class LostFence(Exception):
+    """Another owner has claimed the run."""
+
+
+_COLUMNS = ", ".join(RunRow.__struct_fields__)
+_SELECT = f"SELECT {_COLUMNS} FROM runs"
+_INSERT = f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})"
+
+
+def insert(db: Db, run: RunRow) -> None:
+    if run.key is None:
+        db.execute(_INSERT, msgspec.structs.astuple(run))
+    elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
+        raise KeyTaken
+    if run.status == "queued":
+        counters.add(db, run.project, lanes.QUEUED, 1)
+
+
+def _select(db: Db, condition: str, *params: object) -> list[RunRow]:
+    return [RunRow(*row) for row in db.rows(f"{_SELECT} WHERE {condition}", params)]
+
+
+def get(db: Db, id: str) -> RunRow | None:
+    return next(iter(_select(db, "id = ?", id)), None)
+
+
+def by_key(db: Db, project: str, workflow: str, key: str) -> RunRow | None:
+    return next(iter(_select(db, "project = ? AND workflow = ? AND key = ?", project, workflow, key)), None)
+
+
+def handlers_of(db: Db, id: str) -> list[RunRow]:
+    started = _select(db, "error_handler_for = ?", id)
+    return sorted((run for run in started if not (run.parent or run.redrive_of)), key=lambda run: run.workflow)
+
+
+def open_children(db: Db, id: str) -> list[RunRow]:
+    return [run for run in _select(db, "parent = ?", id) if run.awaited and run.is_open]
+
+
+def redrives_of(db: Db, id: str) -> list[str]:
+    return sorted(found for (found,) in db.rows("SELECT id FROM runs WHERE redrive_of = ?", (id,)))
+
+
+def newest(
+    db: Db,
+    project: str,
+    *,
+    workflow: str | None = None,
+    status: str | None = None,
+    is_dev: bool | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    before: str | None = None,
+    limit: int | None = None,
+) -> list[RunRow]:
+    choices = product(
+        [workflow] if workflow else paging.workflows(db, "runs", project),
+        [status] if status else STATUSES,
+        (0, 1) if is_dev is None else [int(is_dev)],
+    )
+    filters = ({"project": project, "workflow": name, "status": state, "is_dev": dev} for name, state, dev in choices)
+    ids = paging.ids(
+        db, "runs", "started_at", filters, newest_first=True, past=before, since=since, until=until, limit=limit
+    )
+    return [run for id in ids for run in _select(db, "id = ?", id)]
+
+
+def next_due(db: Db, project: str, families: Collection[str] | None) -> float | None:
+    """Whether or not a gate holds it back."""
+    return min((lane.first_at for lane in lanes.every(db, project, families)), default=None)
+
+
+def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
+    """Of runs that were found to be due in this transaction. Keeps their order."""
+    if not ids:
+        return []
+    rows = db.rows(
+        "UPDATE runs SET owner = ?, fence = fence + 1, wake_at = NULL,"
+        f" stage = CASE WHEN stage > {lanes.BEGUN} THEN {lanes.BEGUN} ELSE stage END,"
+        " status = CASE WHEN ended_at IS NULL THEN 'running' ELSE status END"
+        f" WHERE id IN ({', '.join('?' * len(ids))}) RETURNING {_COLUMNS}",
+        (owner, *ids),
+    )
+    claimed = {row[0]: RunRow(*row) for row in rows}
+    return [claimed[id] for id in ids]
+
+
+def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float) -> bool:
+    """Gives the run up until `wake_at`, or until now if it was poked since `run.wakes`. False if it was not held."""
+    found = db.row(
+        "UPDATE runs SET owner = NULL, faults = ?, errors = ?, wake_at = CASE WHEN wakes = ? THEN ? ELSE ? END,"
+        " status = CASE WHEN ended_at IS NULL THEN ? ELSE status END"
+        " WHERE id = ? AND fence = ? AND coalesce(owner, '') != '' RETURNING status",
+        (run.faults, run.errors, run.wakes, wake_at, now, status, run.id, run.fence),
+    )
+    if found and found[0] == "queued":
+        counters.add(db, run.project, lanes.QUEUED, 1)
+    return bool(found)
+
+
+def let_begin(db: Db, id: str, now: float) -> None:
+    """Makes due a new run that was stored without a time."""
+    condition = f"id = ? AND status = 'queued' AND stage != {lanes.HELD}"
+    db.execute(f"UPDATE runs SET wake_at = coalesce(wake_at, ?) WHERE {condition}", (now, id))
+
+
+def let_pass(db: Db, id: str) -> None:
+    """Lets a new run pass the gates that a redrive passes."""
+    db.execute(f"UPDATE runs SET stage = {lanes.BEGUN} WHERE id = ? AND stage IN {lanes.NEW, lanes.UNASKED}", (id,))
+
+
+def end(db: Db, run: RunRow) -> None:
+    db.execute(
+        "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
+        " owner = NULL, asked = NULL, faults = 0 WHERE id = ?",
+        (run.status, run.output, run.error, run.errors, run.ended_at, run.id),
+    )
+
+
+def poke(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Poked | None:
+    """None if the run has ended. Only `terminate` replaces an earlier request. No message lets a run begin early."""
+    stage, keeps_its_time = (lanes.URGENT, "") if ask else ("stage", f"stage >= {lanes.NEW} OR ")
+    found = db.row(
+        f"UPDATE runs SET wakes = wakes + 1, stage = {stage},"
+        f" wake_at = CASE WHEN owner IS NOT NULL THEN NULL WHEN {keeps_its_time}wake_at < ? THEN wake_at ELSE ? END,"
+        f" asked = {'?' if ask == 'terminate' else 'coalesce(asked, ?)'}"
+        f" WHERE id = ? AND (ended_at IS NULL{'' if ask else ' OR asked IS NOT NULL'}) RETURNING wakes, asked",
+        (now, now, ask, id),
+    )
+    return Poked(id, found[0], found[1], topic) if found else None
+
+
+def reopen(db: Db, id: str, incident: str | None, now: float) -> bool:
+    """For a rollback of a run that has ended. False if one is under way."""
+    changes = f"asked = 'rollback', stage = {lanes.URGENT}, incident = ?, wake_at = ?"
+    return bool(db.row(f"UPDATE runs SET {changes} WHERE id = ? AND asked IS NULL RETURNING 1", (incident, now, id)))
+
+
+def set_incident(db: Db, id: str, incident: str) -> None:
+    """Makes the run's end count for that incident, as a redrive's does."""
+    db.execute("UPDATE runs SET incident = ? WHERE id = ?", (incident, id))
+
+
+def hand_over(db: Db, child: str, parent: RunRow) -> None:
+    query = "UPDATE runs SET parent = ?, family = ?, slot = ? WHERE id = ?"
+    db.execute(query, (parent.id, parent.family, parent.slot, child))
+
+
+def held(db: Db, owner: str) -> list[Poked]:
+    return [Poked(*row) for row in db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))]
+
+
+def owners(db: Db, project: str) -> list[str]:
+    held = db.rows("SELECT DISTINCT owner, project FROM runs WHERE owner IS NOT NULL")
+    return [owner for owner, its_project in held if its_project == project]
+
+
+def orphan(db: Db, owner: str, now: float, id: str | None = None) -> None:
+    """Makes due the runs of an owner that is dead, or one that it has lost track of."""
+    condition, params = where(owner=owner, id=id)
+    db.execute(
+        f"UPDATE runs SET owner = NULL, wake_at = ?, recoveries = recoveries + 1 WHERE {condition}", (now, *params)
+    )
+
+
+def hasten_faulty(db: Db, project: str, now: float) -> None:
+    for id, its_project in db.rows("SELECT id, project FROM runs WHERE faults > 0"):
+        if its_project == project:
+            db.execute("UPDATE runs SET wake_at = ? WHERE id = ? AND wake_at > ?", (now, id, now))

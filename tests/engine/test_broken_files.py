@@ -1,0 +1,146 @@
+"""A mistake in one file holds up as little as it can, and somebody is told."""
+
+import contextlib
+
+import pytest
+from engine.support import statuses, until
+
+from mendflow import Refused
+from mendflow.explain import explain
+
+ALERT = "{triggers: [{error: {%s}}], steps: [{set: 'told of {{ input.error_message }}'}]}"
+MISTAKES = [
+    "steps: [{sett: 1}]",
+    "steps: [",
+    "",
+    "{triggers: [{error: {}}], steps: ['nowhere:function']}",
+    "{triggerz: [], steps: [{set: 1}]}",
+]
+
+
+@contextlib.asynccontextmanager
+async def serving(shop):
+    async with shop.engine() as engine:
+        await engine.reload()
+        await engine.operations.keep_time()
+        yield engine
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+async def test_a_mistake_refuses_only_its_workflow_and_those_that_call_it(local, mistake):
+    local.write(fine="steps: [{set: 1}]", bad=mistake, caller="steps: [{call: bad}]", far="steps: [{call: caller}]")
+    async with local.engine(background=False) as engine:
+        assert (await engine.run("fine")).output == 1
+        for workflow in ("bad", "caller", "far"):
+            with pytest.raises(Refused) as refusal:
+                await engine.run(workflow)
+            assert (refusal.value.code, refusal.value.errors[-1].file) == ("INVALID_DEFINITION", "workflows/bad.yaml")
+        assert await engine.incidents() == []
+
+
+def test_a_workflow_is_explained_unless_it_or_an_error_workflow_has_errors(local):
+    local.write(fine="steps: [{set: 1}]", bad="steps: [{sett: 1}]")
+    assert len(explain(local.folder, "fine").steps) == 1
+    with pytest.raises(Refused, match="sett"):
+        explain(local.folder, "bad")
+    local.write("error_workflow: bad")
+    with pytest.raises(Refused, match="sett"):
+        explain(local.folder, "fine")
+
+
+async def test_a_server_keeps_the_last_good_version_also_over_a_restart_and_tells_once(shop):
+    shop.write(main="steps: [{set: 1}]", caller="steps: [{call: main}]", alert=ALERT % "watch: all, kinds: [stuck]")
+    async with serving(shop) as engine:
+        shop.write(main="steps: [{sett: 2}]", added="steps: [{set: 3}]")
+        await engine.reload()
+        assert [(await engine.run(id)).output for id in ("main", "caller", "added")] == [1, 1, 3]
+    shop.write(main="steps: ['nowhere:function']")
+    async with serving(shop) as engine:
+        assert (await engine.run("caller")).output == 1
+        (incident,) = await engine.incidents()
+        assert (incident.kind, incident.workflow) == ("stuck", "main")
+        assert "last good version stays in use: workflows/main.yaml:1" in incident.error.message
+        assert len(await engine.runs(workflow="alert")) == 1
+        shop.write(main="steps: [{set: 4}]")
+        await engine.reload()
+        assert ((await engine.run("caller")).output, await engine.incidents()) == (4, [])
+
+
+async def test_a_last_good_version_keeps_the_workflow_that_it_calls_through_a_rename(local):
+    child = "{triggers: [{schedule: {every: 1h}}], steps: [{set: 1}]}"
+    local.write(main="steps: [{call: child}]", child=child)
+    async with serving(local) as engine:
+        (local.folder / "workflows/child.yaml").rename(local.folder / "workflows/renamed.yaml")
+        await engine.reload()
+        assert (await engine.run("main")).output == 1
+        assert [each.workflow for each in await engine.operations.schedules() if each.enabled] == ["renamed"]
+
+
+async def test_a_mistake_in_the_settings_keeps_the_whole_last_good_version_and_is_told(local):
+    local.write("error_workflow: alert", main="steps: [{set: 1}]", alert=ALERT % "kinds: [stuck]")
+    async with serving(local) as engine:
+        local.write("error_workflo: alert", main="steps: [{set: 2}]")
+        await engine.reload()
+        assert (await engine.run("main")).output == 1
+        assert ["mendflow.yaml:1" in each.error.message for each in await engine.incidents()] == [True]
+        assert len(await engine.runs(workflow="alert")) == 1
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+async def test_a_broken_error_workflow_blocks_nobody_and_its_runs_wait_until_it_is_mended(local, mistake):
+    local.write("error_workflow: alert", main="steps: [{fail: boom}]", alert=mistake)
+    async with local.engine(background=False) as engine:
+        (handler,) = (await engine.run("main")).handlers
+        assert (await engine.wait(handler.id)).status == "waiting"
+        assert [each.kind for each in await engine.incidents()] == ["failed", "stuck"]
+    local.write("error_workflow: alert", alert=ALERT % "")
+    async with local.engine(background=False) as engine:
+        await engine.drain()
+        assert (await engine.show(handler.id)).output == "told of boom"
+        assert [each.kind for each in await engine.incidents()] == ["failed"]
+
+
+async def test_a_server_runs_a_waiting_handler_and_a_waiting_call_as_soon_as_they_are_mended(shop):
+    watcher = "{triggers: [{error: {watch: [main]}}], steps: [{sett: 1}]}"
+    shop.write(main="steps: [{fail: boom}]", alert=watcher, child="steps: [", parent="steps: [{call: '{{ input }}'}]")
+    async with serving(shop) as engine:
+        (handler,) = (await engine.run("main")).handlers
+        parent = await engine.start("parent", "child")
+        assert [(await engine.wait(run.id)).status for run in (handler, parent)] == ["waiting"] * 2
+        shop.write(alert=ALERT % "watch: [main], kinds: [failed]", child="steps: [{set: 1}]")
+        await engine.reload()
+
+        async def ended():
+            return [await statuses(engine, id) for id in ("alert", "parent")] == [["completed"]] * 2
+
+        await until(ended)
+        assert [each.kind for each in await engine.incidents()] == ["failed"]
+
+
+async def test_a_watcher_that_cannot_be_read_is_known_by_its_last_good_trigger_and_its_run_can_be_cancelled(local):
+    local.write(main="steps: [{fail: boom}]", alert=ALERT % "watch: all")
+    async with local.engine(background=False) as engine:
+        await engine.run("main")
+    local.write(alert="steps: [")
+    async with local.engine(background=False) as engine:
+        (handler,) = (await engine.run("main")).handlers
+        await engine.cancel(handler.id)
+        await engine.idle()
+        assert (await engine.show(handler.id)).status == "cancelled"
+
+
+@pytest.mark.parametrize("edit", ["import nowhere", "def price(:", "def cost(): return 2", "def price(till): return 2"])
+async def test_a_module_that_is_spoilt_keeps_its_last_good_code_and_is_told(local, edit):
+    local.write(main="steps: ['till:price']", alert=ALERT % "watch: all, kinds: [stuck]")
+    module = local.folder / "till.py"
+    module.write_text("def price(): return 1")
+    async with serving(local) as engine:
+        for text in (edit, f"{edit} "):
+            module.write_text(text)
+            await engine.reload()
+            assert (await engine.run("main")).output == 1
+        assert [(each.kind, "till" in each.error.message) for each in await engine.incidents()] == [("stuck", True)]
+        assert len(await engine.runs(workflow="alert")) == 1
+        module.write_text("def price(): return 3")
+        await engine.reload()
+        assert ((await engine.run("main")).output, await engine.incidents()) == (3, [])
