@@ -13,6 +13,8 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Backoff
 
+_STORED_NAMES = {"address": "spot"}
+
 
 class Spot(NamedTuple):
     scope: str
@@ -40,7 +42,7 @@ class Scope(msgspec.Struct, frozen=True):
         return f"{self.step}:retried{self.part}"
 
 
-class Doubt(msgspec.Struct):
+class Doubt(msgspec.Struct, rename=_STORED_NAMES):
     """An action of which nobody knows whether it took effect."""
 
     run: str
@@ -64,7 +66,7 @@ class Doubt(msgspec.Struct):
         return self.undoable or not self.is_repeatable(now)
 
 
-class Park(msgspec.Struct):
+class Park(msgspec.Struct, rename=_STORED_NAMES):
     """Work that a `break` skipped."""
 
     run: str
@@ -91,12 +93,12 @@ class Edits(msgspec.Struct, omit_defaults=True):
     edited_input: bool = False  # a person changed the input
 
 
-class Record(msgspec.Struct, tag_field="is", tag=str.lower, omit_defaults=True, kw_only=True, gc=False):
+class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):
     seq: int = 0  # the order of writing
     value: Json = None  # the user's data, which the store keeps apart when it is large
 
 
-class Started(Record, kw_only=True):
+class Started(Record, tag="started", kw_only=True):
     """The step was entered. `value`: its parameters without secrets, its list, or what else it began with."""
 
     at: float
@@ -115,7 +117,7 @@ class Started(Record, kw_only=True):
     reopened: bool = False  # a rollback tries it again, perhaps with other parameters
 
 
-class Attempt(Record, kw_only=True):
+class Attempt(Record, tag="attempt", kw_only=True):
     """An attempt that failed, at `:1`, `:2`, ... `value`: its logs."""
 
     since: float
@@ -123,7 +125,7 @@ class Attempt(Record, kw_only=True):
     error: Failure
 
 
-class Ended(Record, kw_only=True):
+class Ended(Record, tag="ended", kw_only=True):
     """`value`: the output."""
 
     at: float
@@ -134,20 +136,20 @@ class Ended(Record, kw_only=True):
     logs: list[Json] | None = None
 
 
-class Choice(Record, kw_only=True):
+class Choice(Record, tag="choice", kw_only=True):
     """`value`: whether a condition held."""
 
     error: Failure | None = None
 
 
-class Drawn(Record, kw_only=True):
+class Drawn(Record, tag="drawn", kw_only=True):
     """What `now()` and `uuid()` gave."""
 
     at: float
     seed: str
 
 
-class Cursor(Record, kw_only=True):
+class Cursor(Record, tag="cursor", kw_only=True):
     """How far a loop has come, so that waking reads only the items that are still open."""
 
     next: int = 0
@@ -156,20 +158,20 @@ class Cursor(Record, kw_only=True):
     reach: int = 0  # items below this one have records from the run that this one redrives
 
 
-class Item(Record, kw_only=True):
+class Item(Record, tag="item", kw_only=True):
     """`value`: a finished item's output (in the loop's own page), or a round's `previous` (in the round's).
 
     At `:rollback`: the id of the latest rollback that a person or a parent asked for.
     """
 
 
-class Taken(Record, kw_only=True):
+class Taken(Record, tag="taken", kw_only=True):
     """The message that a `wait_for` is handling or has accepted. `value`: its body."""
 
     id: str
 
 
-class Decision(Record, kw_only=True):
+class Decision(Record, tag="decision", kw_only=True):
     """How the ladder settled a failure. `value`: the output of a `resume`."""
 
     directive: str
@@ -179,7 +181,7 @@ class Decision(Record, kw_only=True):
     inherited: bool = False
 
 
-class Halt(Record, kw_only=True):
+class Halt(Record, tag="halt", kw_only=True):
     """Nothing new starts inside this frame. `value`: the last data on the way to the failure."""
 
     directive: str
@@ -188,13 +190,13 @@ class Halt(Record, kw_only=True):
     inherited: bool = False
 
 
-class Doubted(Record, kw_only=True):
+class Doubted(Record, tag="doubted", kw_only=True):
     """`value`: what the step saw, for its `undo` if a person says that it happened."""
 
     doubts: list[Doubt]
 
 
-class Answer(Record, kw_only=True):
+class Answer(Record, tag="answer", kw_only=True):
     """Whether an action with an unknown outcome took effect. `value`: its output, if it did."""
 
     doubt: Doubt
@@ -205,7 +207,7 @@ class Answer(Record, kw_only=True):
     state: Literal["given", "used", "revised"] = "given"
 
 
-class Reopened(Record, kw_only=True):
+class Reopened(Record, tag="reopened", kw_only=True):
     """At `:reopened`: what the latest request asks of a run that has ended."""
 
     version: str | None = None  # of the definition to take each `undo` and `verify` from, if not the run's own
@@ -214,11 +216,11 @@ class Reopened(Record, kw_only=True):
     original: bool = True  # its children too are undone by their own definitions
 
 
-class Parked(Record, kw_only=True):
+class Parked(Record, tag="parked", kw_only=True):
     parks: list[Park]
 
 
-class Owed(Record, kw_only=True):
+class Owed(Record, tag="owed", kw_only=True):
     """A finished step that a rollback would undo. `value`: the names that its `undo` reads, as it saw them."""
 
     # due: a person or a parent asked for it; elsewhere: another incident answers for it
@@ -229,7 +231,7 @@ class Owed(Record, kw_only=True):
     error: Failure | None = None
 
 
-class Carry(Record, kw_only=True):
+class Carry(Record, tag="carry", kw_only=True):
     """What a step inherits from the run that this one redrives. `value`: the parameters that it had."""
 
     salt: str | None = None
@@ -244,7 +246,7 @@ class Carry(Record, kw_only=True):
     edits: Edits | None = None
 
 
-class Tally(Record, kw_only=True):
+class Tally(Record, tag="tally", kw_only=True):
     """Which kinds of record the run has at all, so that most runs end without a search."""
 
     errors: int = 0
@@ -253,17 +255,17 @@ class Tally(Record, kw_only=True):
     owes: bool = False
 
 
-class Focus(Record, kw_only=True):
+class Focus(Record, tag="focus", kw_only=True):
     """At `:focus`: this run is the rest of a parked scope. Elsewhere see `Scope.retried`."""
 
     scope: Scope
 
 
-class Edited(Record, kw_only=True):
+class Edited(Record, tag="edited", kw_only=True):
     """`value`: the options of the redrive that made this run."""
 
 
-class Outcome(Record, kw_only=True):
+class Outcome(Record, tag="outcome", kw_only=True):
     """How the run ends: first as decided, before undo and finalize; then for good. `value`: its output."""
 
     status: Literal["completed", "warning", "failed", "cancelled", "terminated"]

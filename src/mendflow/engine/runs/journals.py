@@ -16,7 +16,7 @@ _decode_record = decoder(AnyRecord).decode
 
 @cache
 def kind_of(kind: type[Record]) -> str:
-    return kind.__name__.lower()
+    return str(kind.__struct_config__.tag)
 
 
 def packed(packer: Packer, run: str, changes: Mapping[Any, Record | None]) -> journal.Changes:
