@@ -16,11 +16,10 @@ from pathlib import Path
 from mendflow import Engine
 from mendflow.base.errors import Failure
 from mendflow.base.values import encode
-from mendflow.engine.datastore import indexes as record_index
-from mendflow.engine.limits import claims as turns
+from mendflow.engine.datastore import indexes
+from mendflow.engine.limits import claims
 from mendflow.store.packing import seal
-from mendflow.store.queries import incidents, runs, tables
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import incidents, queues, runs, tables
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
@@ -53,7 +52,7 @@ def add_history(options, version, first, db):
 def add_queue(options, version, first, db):
     for n in range(first, min(first + BATCH, options.n)):
         id, at = run_id(options.n + n), options.now - 1 + n / options.n
-        runs.insert(db, RunRow(id, "", f"w{n % 2}", version, "queued", id, id, at, b"{}", wake_at=at, stage=lanes.NEW))
+        runs.insert(db, RunRow(id, "", f"w{n % 2}", version, "queued", id, id, at, b"{}", wake_at=at, stage=queues.NEW))
 
 
 def add_records(core, sealed, numbers, db):
@@ -99,7 +98,7 @@ def lists(engine, options):
 
 def gates(engine, _):
     async def due():
-        return (await engine.core.store.read(lambda db: turns.survey(engine.core, db, None, 200))).due
+        return (await engine.core.store.read(lambda db: claims.survey(engine.core, db, None, 200))).due
 
     async def run_another():
         return [await engine.run("w2")]
@@ -137,7 +136,7 @@ async def records(options, folder, n):
         began = time.perf_counter()
         figures["first find"] = await each_ms("find", [77])
         meanwhile = [0]
-        while record_index._filling:
+        while indexes._filling:
             meanwhile.append(await each_ms("other", [0]))
             await asyncio.sleep(0.1)
         figures["until indexed"] = round(1000 * (time.perf_counter() - began))

@@ -204,13 +204,13 @@ async def customers(bench, n):
 
 async def searched_customers(bench, n):
     """A table's first `find` by a field scans it, and starts an index."""
-    from mendflow.engine.datastore import indexes as record_index
+    from mendflow.engine.datastore import indexes
 
     await customers(bench, n)
     find = {"action": "find", "table": "customers", "where": {"email": "c{{ item }}@example.com"}}
     bench.write(main=each({"action": "datastore", "with": find})[:1])
     await output(await bench.open(), {"items": [0]})  # `lists.py records` times this, and the filling
-    await asyncio.gather(*record_index._filling.values())
+    await asyncio.gather(*indexes._filling.values())
     await bench.close()
 
 

@@ -55,7 +55,7 @@ class Project:
         return SimpleNamespace(action=action, isolate=isolate, params=SimpleNamespace(source=params))
 
     def start(self, action, params=None, *, isolate=False, last_heartbeat=None):
-        performer = self.actions.resolve(self.step(action, isolate=isolate))
+        executor = self.actions.resolve(self.step(action, isolate=isolate))
         self.context = context = attempt.Context("run-1", "step[0]", 1, "identity", last_heartbeat)
         self.heartbeats = beats = asyncio.Queue()
         loop = asyncio.get_running_loop()
@@ -63,7 +63,7 @@ class Project:
 
         async def perform():
             attempt.current.set(context)
-            return await performer(decode(encode(params)), context)
+            return await executor(decode(encode(params)), context)
 
         return asyncio.create_task(perform())
 

@@ -241,9 +241,9 @@ async def test_nothing_isolated_outlives_a_killed_owner(project, forker_dies_fir
     project.write("shop.py", HANGS)
     with owner(project, "shop:hang", True, {}, 60) as process:
         forker = psutil.Process(await started(project)).parent()
-        family = psutil.Process(process.pid).children(recursive=True)
-        assert forker in family
+        root_run = psutil.Process(process.pid).children(recursive=True)
+        assert forker in root_run
         if forker_dies_first:
             forker.kill()
         process.kill()
-    await until(lambda: all(is_dead(each.pid) for each in family))
+    await until(lambda: all(is_dead(each.pid) for each in root_run))

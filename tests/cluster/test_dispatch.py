@@ -82,7 +82,7 @@ async def test_a_run_of_many_waits_continues_as_new(cluster_of, monkeypatch):
     assert started.workflow_execution_started_event_attributes.continued_execution_run_id
 
 
-async def test_a_poke_from_another_process_is_heard_without_polling(cluster_of, monkeypatch):
+async def test_a_wake_from_another_process_is_heard_without_polling(cluster_of, monkeypatch):
     monkeypatch.setattr(dispatcher, "_CATCH_UP_SECONDS", 3600)
     cluster = cluster_of({"main": [{"action": "steps:held", "with": {"what": "a"}}]})
     async with cluster.engine() as worker, cluster.engine(background=False) as other:

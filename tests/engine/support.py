@@ -58,8 +58,8 @@ class _Scripted(Engine):
 
     async def __aenter__(self):
         await super().__aenter__()
-        real = self.core.performer
-        self.core.performer = lambda step: self.shop.perform if step.action == "http" else real(step)
+        real = self.core.executor
+        self.core.executor = lambda step: self.shop.perform if step.action == "http" else real(step)
         return self
 
 
@@ -92,6 +92,6 @@ async def statuses(engine, workflow):
 
 
 async def metric(engine, name, **labels):
-    families = (await engine.operations.metrics()).collect()
-    samples = (sample for family in families for sample in family.samples)
+    root_runs = (await engine.operations.metrics()).collect()
+    samples = (sample for root_run in root_runs for sample in root_run.samples)
     return next(each.value for each in samples if each.name == f"mendflow_{name}" and each.labels == labels)

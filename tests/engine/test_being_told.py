@@ -28,7 +28,7 @@ class Heard(list):
 
     def __init__(self, engine):
         self.gone = False
-        engine.duties.courier.send = self.send
+        engine.background_services.relay.send = self.send
 
     async def send(self, letter):
         if self.gone:
@@ -52,13 +52,13 @@ async def miss_and_get_stuck(engine):
 
     await engine.operations.keep_time()
     asyncio.get_running_loop()._elapsed += 100 * 60
-    real = engine.core.performer
-    engine.core.performer = lambda step: lacking(step) if step.action == "http" else real(step)
+    real = engine.core.executor
+    engine.core.executor = lambda step: lacking(step) if step.action == "http" else real(step)
     for _ in range(3):
         await engine.start("main")
     await asyncio.sleep(10)
     assert sorted(each.kind for each in await engine.incidents()) == ["missed", "overdue", "stuck", "stuck", "stuck"]
-    engine.core.performer = real
+    engine.core.executor = real
 
 
 @pytest.mark.parametrize(

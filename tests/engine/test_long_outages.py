@@ -18,7 +18,7 @@ async def test_a_channel_that_is_out_for_days_still_learns_that_it_missed_someth
     lab.write(channel("GROUP_OPENED"), main=FAILING)
     lab.broken = {"a"}
     async with lab.engine() as engine:
-        engine.duties.courier.send = refuse
+        engine.background_services.relay.send = refuse
         await engine.run("main")
         for _ in range(3):
             await asyncio.sleep(600)

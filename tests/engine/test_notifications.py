@@ -29,7 +29,7 @@ def listen(engine, down=lambda: False):
             raise StepError("Slack is down", type="ConnectionError")
         heard.append(json.loads(letter.body)["message"])
 
-    engine.duties.courier.send = send
+    engine.background_services.relay.send = send
     return heard
 
 
@@ -161,7 +161,7 @@ async def test_a_letter_whose_carrier_is_killed_goes_out_at_the_next_drain(local
 import asyncio, os, mendflow
 async def main():
     async with mendflow.Engine({str(local.folder)!r}) as engine:
-        engine.duties.courier.send = lambda letter: os.kill(os.getpid(), 9)
+        engine.background_services.relay.send = lambda letter: os.kill(os.getpid(), 9)
         await engine.run("main")
 asyncio.run(main())"""
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", script)
@@ -184,7 +184,7 @@ async def test_a_watcher_in_another_project_hears_once_even_if_the_letter_comes_
         [letter] = await engine.core.store.read(lambda db: outbox.heads(db, engine.core.project))
         await engine.operations.link([engine, watching, unlisted])
         await engine.idle()
-        await engine.duties.courier.send(letter)
+        await engine.background_services.relay.send(letter)
         shop.broken = set()
         await engine.redrive(run.incidents[0].id)
 

@@ -159,7 +159,7 @@ async def test_an_older_process_sends_to_a_channel_that_only_the_newer_release_h
     old = folder("old", channel % (inbox.url, "old"), main=MAIN % 1)
     new = folder("new", channel % (inbox.url, "new"), main="steps: [{fail: no}]")
     async with deployed(new, background=False) as ahead:
-        await ahead.duties.courier.close(0)
+        await ahead.background_services.relay.close(0)
         await ahead.run("main")
     assert not inbox
     async with old.engine(background=False) as behind:

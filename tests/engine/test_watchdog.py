@@ -171,7 +171,7 @@ async def test_runs_of_a_process_that_stops_answering_are_stuck(local, monkeypat
         for answers in (True, True, False, False, True):
             clock.ahead += 400
             if answers:
-                await command.duties._answer_watchdog()
+                await command.background_services._answer_watchdog()
             await rounds.check(server.core, keeps_time=True)
             found.append(len(await reasons(server)))
     assert found == [0, 0, 1, 1, 0]

@@ -18,7 +18,7 @@ def lacking(step):
 
 async def test_a_server_leaves_a_run_whose_code_it_lacks_to_one_that_has_it(folder):
     async with serving(folder("old", main=FAILING)) as old, serving(folder("new", main=FAILING)) as new:
-        old.core.performer = lacking
+        old.core.executor = lacking
         started = [await old.start("main") for _ in range(5)]
         assert [(await new.wait(run.id)).status for run in started] == ["completed"] * 5
         assert await new.incidents(all=True) == []
@@ -29,9 +29,9 @@ async def test_slots_behind_a_stuck_run_are_missed_and_not_skipped(lab):
     lab.write(main=f"{{triggers: [{{schedule: {{every: 1m}}}}], {FAILING}}}")
     async with lab.engine() as engine:
         await engine.operations.keep_time()
-        real, engine.core.performer = engine.core.performer, lacking
+        real, engine.core.executor = engine.core.executor, lacking
         await asyncio.sleep(4 * 60 + 5)
-        engine.core.performer = real
+        engine.core.executor = real
         await asyncio.sleep(40)
         (missed,) = await engine.incidents()
         assert (missed.kind, missed.error.details["count"]) == ("missed", 3)

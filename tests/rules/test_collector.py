@@ -1,12 +1,12 @@
 import gc
 
 from mendflow import Engine
-from mendflow.engine.maintenance import garbage_collector as collector
+from mendflow.engine.maintenance import garbage_collector
 from mendflow.interpreter.frames import Frame
 
 
 async def test_an_open_engine_relaxes_the_default_collector_and_leaves_a_chosen_one_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(collector, "_engines", 0)  # other tests leave engines open, as a crash would
+    monkeypatch.setattr(garbage_collector, "_engines", 0)  # other tests leave engines open, as a crash would
     before = gc.get_threshold()
     try:
         for chosen, while_open in ((700, 50_000), (1234, 1234)):

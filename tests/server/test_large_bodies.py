@@ -6,7 +6,7 @@ import pytest
 from msgspec import Raw
 
 from mendflow.base.values import encode
-from mendflow.engine.runs import unread_input as unread
+from mendflow.engine.runs import unread_input
 
 JSON = {"content-type": "application/json"}
 HOOK = "triggers: [{id: order, webhook: {path: in, %s}}]\n"
@@ -27,15 +27,15 @@ def generated(dice, depth=3):
 def test_json_is_normalized_alike_wherever_a_window_ends(monkeypatch):
     dice = random.Random(1)
     for _ in range(2000):
-        monkeypatch.setattr(unread, "_WINDOW", dice.randrange(20))
+        monkeypatch.setattr(unread_input, "_WINDOW", dice.randrange(20))
         value = generated(dice)
-        assert unread.normalized(Raw(json.dumps(value, indent=1).replace("/", "\\/"))) == encode(value)
+        assert unread_input.normalized(Raw(json.dumps(value, indent=1).replace("/", "\\/"))) == encode(value)
 
 
 @pytest.mark.parametrize("data", [b'["\xff"]', b"[1,]", b"[" * 201 + b"]" * 201, rb'"\ud83d"'])
 def test_what_could_not_be_read_back_is_not_stored(data):
     with pytest.raises(ValueError):
-        unread.normalized(Raw(data))
+        unread_input.normalized(Raw(data))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ async def test_an_unread_body_is_whole_in_its_key_its_run_and_its_error_workflow
 
 @pytest.mark.parametrize(("options", "more"), [("", ""), ("wait: true", ""), ("wait: true", "concurrency: 1")])
 async def test_an_unread_body_of_many_small_values_is_never_decoded(serve, options, more, monkeypatch):
-    monkeypatch.setattr(unread, "_WINDOW", 10_000)
+    monkeypatch.setattr(unread_input, "_WINDOW", 10_000)
     site = await serve({"workflows/big.yaml": HOOK % options + f"steps: [set: 1]\n{more}"})
     body = b'[{"auth":1}' + b",{}" * 400_000 + b"]"
     tracemalloc.start()

@@ -69,7 +69,7 @@ async def test_the_soft_limit_of_open_files_is_raised(serve):
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-async def test_an_order_of_folders_that_would_strand_a_deployed_project_is_refused(serve, project):
+async def test_an_order_of_folders_that_would_task_a_deployed_project_is_refused(serve, project):
     async with serving([former_home := project(name="home")], port=0) as server:
         await server.projects.deploy("billing", {"workflows/main.yaml": "steps: [{set: 1}]"}, "test")
     with pytest.raises(Refused, match="holds the deployed billing"):

@@ -11,7 +11,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.values import encode, new_id
 from mendflow.engine.assembly import copy_store
-from mendflow.engine.datastore import indexes as record_index
+from mendflow.engine.datastore import indexes
 from mendflow.engine.datastore import tables as datastore
 from mendflow.store.queries import tables
 
@@ -48,7 +48,7 @@ async def keys(engine, run=PLAIN, **where):
 
 
 async def filled():
-    await asyncio.gather(*record_index._filling.values())
+    await asyncio.gather(*indexes._filling.values())
 
 
 async def fill_table(engine):
@@ -66,7 +66,7 @@ def matches(data, where):
 @pytest.mark.parametrize("seed", range(3))
 async def test_find_agrees_with_a_plain_filter_through_writes_reverts_and_deletes(engine, seed, monkeypatch):
     for name, few in (("_FIRST_BATCH", 2), ("_RECORDS_AT_ONCE", 1), ("_LISTS", 2), ("MOST_FOR_A_TABLE", 5)):
-        monkeypatch.setattr(record_index, name, few)
+        monkeypatch.setattr(indexes, name, few)
     chance, model, history, hits = random.Random(seed), {}, [], 0
 
     def fields(least):
@@ -121,10 +121,10 @@ async def test_find_reads_only_its_results_once_the_index_is_filled(engine, monk
 async def test_an_index_that_one_engine_began_is_finished_by_the_next(folder, location, monkeypatch):
     async with Engine(folder, store=location) as engine:
         await fill_table(engine)
-        monkeypatch.setattr(record_index, "_RECORDS_AT_ONCE", 1)
+        monkeypatch.setattr(indexes, "_RECORDS_AT_ONCE", 1)
         assert await keys(engine, n=299) == ["299"]
     await filled()
-    monkeypatch.setattr(record_index, "_RECORDS_AT_ONCE", 100)
+    monkeypatch.setattr(indexes, "_RECORDS_AT_ONCE", 100)
     async with Engine(folder, store=location) as engine:
         (row,) = await engine.core.store.read(lambda db: tables.indexes(db, engine.core.project, "t"))
         assert "000" < row.filled_to < "299"

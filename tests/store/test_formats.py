@@ -16,7 +16,7 @@ import pytest
 import mendflow.store
 from mendflow import Engine
 from mendflow.base.values import encode
-from mendflow.engine.datastore import indexes as record_index
+from mendflow.engine.datastore import indexes
 from mendflow.secrets import Vault
 from mendflow.store.queries import tables
 
@@ -116,7 +116,7 @@ async def test_stored_records_are_found(tmp_path, dump, monkeypatch):
             return [record["key"] for record in (await engine.run("finds", {"age": 36})).output]
 
         assert await found() == ["ada", "bob"]
-        await asyncio.gather(*record_index._filling.values())
+        await asyncio.gather(*indexes._filling.values())
         monkeypatch.delattr(tables, "scan")
         assert await found() == ["ada", "bob"]
         await engine.run("adds", {"name": "bob", "age": 37})

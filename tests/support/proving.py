@@ -26,9 +26,9 @@ class Witness(Lab):
         self.crashes = 0
 
     def opened(self, engine):
-        real = engine.core.performer
+        real = engine.core.executor
 
-        def performer(step):
+        def executor(step):
             async def stand_in(params, _):
                 if step.idempotent(params):
                     self.idempotent.add(step.id)
@@ -36,7 +36,7 @@ class Witness(Lab):
 
             return real(step) if step.action in ("datastore", "redrive") else stand_in
 
-        engine.core.performer = performer
+        engine.core.executor = executor
 
     def through_faults(self, command):
         """Gives a command, then drains until one process lives to see the end of all work."""

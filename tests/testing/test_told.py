@@ -18,7 +18,7 @@ class Listening(Lab):
         async def send(letter):
             self.calls.append("email notification")
 
-        engine.duties.courier.send = send
+        engine.background_services.relay.send = send
 
 
 @pytest.mark.parametrize("about", ["main", "child"])

@@ -104,7 +104,7 @@ def test_a_mocked_409_after_an_unknown_outcome_is_retried_and_accepted_only_at_l
 
 def test_coverage_counts_a_verify(folder):
     folder.workflow([POST | {"verify": ["a:find"]}]).tests({"name": "smooth"})
-    assert [(spot.kind, spot.what) for spot in run_tests(folder).unreached] == [("verify", "verify of charge")]
+    assert [(address.kind, address.what) for address in run_tests(folder).unreached] == [("verify", "verify of charge")]
     report = run_tests(folder.tests({"mocks": {"charge": "crash", "find": {"output": 1}}}))
     assert (report.passed, report.error_paths, report.unreached) == (1, 1, [])
 

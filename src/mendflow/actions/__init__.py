@@ -1,6 +1,6 @@
 """What an `action` step calls: a built-in, or a Python function."""
 
 from mendflow.actions.registry import Actions
-from mendflow.actions.services import Performer, Services
+from mendflow.actions.services import Executor, Services
 
-__all__ = ["Actions", "Performer", "Services"]
+__all__ = ["Actions", "Executor", "Services"]

@@ -7,7 +7,7 @@ from mendflow.actions import logs
 from mendflow.actions.builtin import BUILT_INS, BuiltIn, built_in
 from mendflow.actions.parameters import Names
 from mendflow.actions.python import Function, Functions
-from mendflow.actions.services import Performer, Services
+from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
@@ -27,18 +27,18 @@ class Actions:
     def __init__(self, folder: Path | None, services: Services) -> None:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
-        self._performers: dict[tuple[str, bool], Performer] = {}
+        self._executors: dict[tuple[str, bool], Executor] = {}
         self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload
         self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
         self._lost: set[_Usage] = set()  # those of them that are known to fail the check now
         self.toolkit = Toolkit(self._folder, services)
 
-    def resolve(self, step: Action) -> Performer:
+    def resolve(self, step: Action) -> Executor:
         """Raises `Unavailable` if the action cannot be found here."""
         if self._last_good and not step.isolate and (kept := self._kept_for(step)):
             logs.capture(self.toolkit.services.vault)
             return kept.perform
-        return self._performers.get((step.action, step.isolate)) or self.performer(step.action, step.isolate)
+        return self._executors.get((step.action, step.isolate)) or self.executor(step.action, step.isolate)
 
     def _kept_for(self, step: Action) -> Function | None:
         """The last good function, if an edit has left none that fits the step."""
@@ -46,19 +46,19 @@ class Actions:
             self._lost.add(usage)
         return self._last_good.get(usage)
 
-    def performer(self, name: str, isolate: bool = False) -> Performer:
+    def executor(self, name: str, isolate: bool = False) -> Executor:
         found = self._find(name)
         if isinstance(found, BuiltIn):
-            performer = found.performer(self.toolkit)
+            executor = found.executor(self.toolkit)
         elif isolate:
             from mendflow.actions.python.isolation import isolated
 
-            performer = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks)
+            executor = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks)
         else:
             logs.capture(self.toolkit.services.vault)
-            performer = found.perform
-        self._performers[name, isolate] = performer
-        return performer
+            executor = found.perform
+        self._executors[name, isolate] = executor
+        return executor
 
     def destination(self, step: Action, params: Json) -> str | None:
         """The host that the step will call, with the port unless that is the scheme's own."""
@@ -92,7 +92,7 @@ class Actions:
         self._functions.forget()
         self._last_good |= self._passed
         self._passed, self._lost = {}, set()
-        self._performers.clear()
+        self._executors.clear()
 
     def drop_last_good(self) -> None:
         """Until this is called, a step whose function a reload has spoilt is performed with the code from before."""

@@ -8,7 +8,7 @@ from mendflow.base.context import Context
 from mendflow.base.values import Json
 from mendflow.secrets import Vault
 
-Performer = Callable[[Json, Context], Awaitable[object]]
+Executor = Callable[[Json, Context], Awaitable[object]]
 
 
 class Services(Protocol):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mendflow.api.views import Run
 from mendflow.base.values import encode
-from mendflow.cli.display.tree import Family
+from mendflow.cli.display.tree import Relatives
 from mendflow.cli.session import FAILED, Session
 
 if TYPE_CHECKING:
@@ -61,6 +61,6 @@ async def report(session: Session, engine: "Engine", id: str, *, in_full: bool =
         run = await show(engine.omitting_over(0), last_steps=_LATEST_STEPS)
         if b'"$omitted"' in encode(run.output):  # the one value whose start people are shown
             run.output = (await show(engine, last_steps=0)).output
-    family = Family(in_full) if session.json else await Family(in_full).gather(engine, run)
-    session.reply(run, lambda screen: screen.run(run, family))
+    relatives = Relatives(in_full) if session.json else await Relatives(in_full).gather(engine, run)
+    session.reply(run, lambda screen: screen.run(run, relatives))
     return run

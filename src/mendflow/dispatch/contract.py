@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 import msgspec
 
 from mendflow.store.database import Db
-from mendflow.store.queries.runs import Poked, RunRow
+from mendflow.store.queries.runs import RunRow, Wake
 from mendflow.store.queries.timers import Timer
 
 
@@ -16,7 +16,7 @@ class News(msgspec.Struct):
     """What a committed transaction changed for dispatch."""
 
     due: bool = False  # a run or a timer may be due sooner than was known
-    pokes: list[Poked] = []
+    wakes: list[Wake] = []
     adopted: list[RunRow] = []  # stored as this process's own, so they need no claim
 
 
@@ -29,7 +29,7 @@ class Survey(msgspec.Struct):
     next_at: float | None = None  # when more will be due
     backlog: bool = False  # more might start, but for slots
     held_back: bool = False  # more may be due, and able to start once a run ends
-    ahead: set[str] = set()  # families that the given ones wait for
+    ahead: set[str] = set()  # root runs that the given ones wait for
 
 
 class HeldRun(Protocol):
@@ -39,9 +39,9 @@ class HeldRun(Protocol):
     async def advance(self) -> None:
         """Until the run has ended or was released. Never raises."""
 
-    def poke(self, news: Poked) -> None: ...
+    def wake(self, news: Wake) -> None: ...
 
-    def leave(self, *, abandon: bool = False) -> None: ...
+    def suspend(self, *, abandon: bool = False) -> None: ...
 
 
 class Worker(Protocol):
@@ -50,7 +50,7 @@ class Worker(Protocol):
     @property
     def slots(self) -> int: ...
 
-    def survey(self, db: Db, families: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
+    def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
         """Changes nothing. `most` bounds the runs that need a slot of their own."""
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
@@ -67,8 +67,8 @@ class Dispatcher(Protocol):
 
     async def start(self) -> None: ...
 
-    def follow(self, family: str) -> None:
-        """It also advances the runs of this family, until they have all ended."""
+    def follow(self, root_run: str) -> None:
+        """It also advances the runs of this root run, until they have all ended."""
 
     def following_everything(self) -> AbstractContextManager[None]:
         """Inside the block it advances all runs and timers."""

@@ -1,13 +1,13 @@
-"""Which runs a dispatcher advances: all of the project's, or only the families that its caller asked for."""
+"""Which runs a dispatcher advances: all of the project's, or only the root runs that its caller asked for."""
 
 import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
 
 from mendflow.store import Store
-from mendflow.store.queries import root_runs as families
+from mendflow.store.queries import root_runs
 
-_FAMILIES_A_SECOND = 1000  # that are looked up to see whether they have ended
+_ROOT_RUNS_A_SECOND = 1000  # that are looked up to see whether they have ended
 
 
 class Following:
@@ -16,30 +16,30 @@ class Following:
     def __init__(self, *, everything: bool) -> None:
         self._for_good = everything
         self._for_now = 0
-        self._families: set[str] = set()
+        self._root_runs: set[str] = set()
         self._fresh: set[str] = set()  # asked for lately, and perhaps not stored yet
         self._prune_at = 0.0
 
-    def __contains__(self, family: str) -> bool:
-        return self.is_everything or family in self._families
+    def __contains__(self, root_run: str) -> bool:
+        return self.is_everything or root_run in self._root_runs
 
     def __len__(self) -> int:
-        return len(self._families)
+        return len(self._root_runs)
 
     @property
     def is_everything(self) -> bool:
         """Whether it advances every run, and the timers too."""
         return self._for_good or self._for_now > 0
 
-    def families(self) -> set[str] | None:
+    def root_runs(self) -> set[str] | None:
         """A copy that any thread may read. None stands for all."""
-        return None if self.is_everything else set(self._families)
+        return None if self.is_everything else set(self._root_runs)
 
-    def add(self, family: str) -> None:
+    def add(self, root_run: str) -> None:
         """Follows it until all its runs have ended."""
         if not self._for_good:
-            self._families.add(family)
-            self._fresh.add(family)
+            self._root_runs.add(root_run)
+            self._fresh.add(root_run)
 
     @contextlib.contextmanager
     def everything(self) -> Iterator[None]:
@@ -51,11 +51,11 @@ class Following:
             self._for_now -= 1
 
     async def prune(self, store: Store, held: Iterable[str]) -> None:
-        """Now and then, forgets the families that have ended. One that is `held` may not be stored yet."""
+        """Now and then, forgets the root runs that have ended. One that is `held` may not be stored yet."""
         clock = asyncio.get_running_loop().time
-        if not self._families or clock() < self._prune_at:
+        if not self._root_runs or clock() < self._prune_at:
             return
-        asked, self._fresh = list(self._families - self._fresh - set(held)), set()
-        ended = set(asked) - await store.read(lambda db: families.open_among(db, asked))
-        self._families -= ended - self._fresh
-        self._prune_at = clock() + max(1, (len(asked) - len(ended)) / _FAMILIES_A_SECOND)
+        asked, self._fresh = list(self._root_runs - self._fresh - set(held)), set()
+        ended = set(asked) - await store.read(lambda db: root_runs.open_among(db, asked))
+        self._root_runs -= ended - self._fresh
+        self._prune_at = clock() + max(1, (len(asked) - len(ended)) / _ROOT_RUNS_A_SECOND)

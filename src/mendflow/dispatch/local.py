@@ -17,7 +17,7 @@ from mendflow.store.queries.timers import Timer
 log = logging.getLogger("mendflow.dispatch")
 
 POLL_SECONDS = 0.1  # how soon what other processes wrote is noticed
-_FAMILIES_POLLED_A_SECOND = 10_000  # each costs a look-up, so very many are polled less often
+_ROOT_RUNS_POLLED_A_SECOND = 10_000  # each costs a look-up, so very many are polled less often
 _STALLED_AFTER = 15
 _PAUSE_AFTER_FAULT = 5
 _LAST_WRITES_SECONDS = 5
@@ -47,8 +47,8 @@ class LocalDispatcher:
         await self._store.database.hold(self.owner)
         self._serving = asyncio.create_task(self._serve())
 
-    def follow(self, family: str) -> None:
-        self._following.add(family)
+    def follow(self, root_run: str) -> None:
+        self._following.add(root_run)
         self._bell.set()
 
     def following_everything(self) -> contextlib.AbstractContextManager[None]:
@@ -56,7 +56,7 @@ class LocalDispatcher:
         return self._following.everything()
 
     def reserve(self, row: RunRow) -> bool:
-        self._following.add(row.family)
+        self._following.add(row.root_run)
         if self._backlog or self._closing or len(self._slots) >= self._worker.slots:
             self._backlog = True
             return False
@@ -64,12 +64,12 @@ class LocalDispatcher:
         return True
 
     def adopter(self, row: RunRow) -> str | None:
-        is_followed = row.family in self._following
+        is_followed = row.root_run in self._following
         return self.owner if is_followed and not self._closing and (row.awaited or not self._backlog) else None
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
         if self._closing:
-            run.leave()
+            run.suspend()
         self._held[run.row.id] = run
         self._slots[run.row.slot] += 1
         task = asyncio.create_task(self._advance(run))
@@ -82,10 +82,10 @@ class LocalDispatcher:
     def hear(self, news: News) -> None:
         for row in news.adopted:
             self.hold(self._worker.take(row))
-        for poke in news.pokes:
-            if run := self._held.get(poke.run):
-                run.poke(poke)
-        if news.due or news.pokes:
+        for wake in news.wakes:
+            if run := self._held.get(wake.run):
+                run.wake(wake)
+        if news.due or news.wakes:
             self._bell.set()
 
     def trouble(self) -> str | None:
@@ -103,7 +103,7 @@ class LocalDispatcher:
     def wind_down(self) -> None:
         self._closing = True
         for run in list(self._held.values()):
-            run.leave()
+            run.suspend()
 
     async def close(self, grace: float) -> None:
         self._closing = True
@@ -115,7 +115,7 @@ class LocalDispatcher:
             takeover.cancel()
         for abandon, seconds in ((False, grace), (True, _LAST_WRITES_SECONDS)):
             for run in list(self._held.values()):
-                run.leave(abandon=abandon)
+                run.suspend(abandon=abandon)
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=seconds)
         if self._tasks:  # the store is out; whoever comes next recovers these runs
@@ -142,7 +142,7 @@ class LocalDispatcher:
             self._bell.clear()
             self._stuck_since = self._stuck_since or asyncio.get_running_loop().time()
             try:
-                await self._following.prune(self._store, (run.row.family for run in self._held.values()))
+                await self._following.prune(self._store, (run.row.root_run for run in self._held.values()))
                 pause = await self._tick()
                 self._stuck_since = None
             except Exception as error:
@@ -151,7 +151,7 @@ class LocalDispatcher:
                 self._wake_idlers(error)
                 pause = _PAUSE_AFTER_FAULT
             if self._store.database.shared:
-                poll = max(POLL_SECONDS, len(self._following) / _FAMILIES_POLLED_A_SECOND)
+                poll = max(POLL_SECONDS, len(self._following) / _ROOT_RUNS_POLLED_A_SECOND)
                 pause = poll if pause is None else min(pause, poll)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
@@ -167,17 +167,17 @@ class LocalDispatcher:
             self._polled_at = tick
             await self._poll()
         most = min(self._worker.slots - len(self._slots), Survey.BATCH)
-        families = self._following.families()
+        root_runs = self._following.root_runs()
 
         def look(db: Db) -> tuple[Survey, list[Timer]]:
-            pending = timers.earliest(db, self._project, Survey.BATCH) if families is None else []
-            return self._worker.survey(db, families, most), pending
+            pending = timers.earliest(db, self._project, Survey.BATCH) if root_runs is None else []
+            return self._worker.survey(db, root_runs, most), pending
 
         found, pending = await self._store.read(look)
         now = self._worker.now()
         self._backlog, self._held_back = found.backlog, found.held_back
-        for family in found.ahead:
-            self.follow(family)
+        for root_run in found.ahead:
+            self.follow(root_run)
         ringing = [timer for timer in pending if timer.due <= now]
         if found.due or ringing:
             await asyncio.gather(self._claim(found.due, now), *map(self._fire, ringing))
@@ -209,7 +209,7 @@ class LocalDispatcher:
         strays = [news.run for news in mine if news.run not in self._held]
         for news in mine:
             if run := self._held.get(news.run):
-                run.poke(news)
+                run.wake(news)
         if strays:  # claimed or released by a commit whose fate was unknown
             await self._store.write(lambda db: None)  # or adopted by one that had not been heard of yet
             for id in (id for id in strays if id not in self._held):

@@ -18,7 +18,7 @@ from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.maintenance import key_guard, shared_store
 from mendflow.engine.runs import late_results
 from mendflow.engine.services import ActionServices, Worker
-from mendflow.engine.waiters import Watchers
+from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
 from mendflow.store import MEMORY, Store, is_postgres
 from mendflow.store.database import Db
@@ -63,9 +63,9 @@ async def assemble(
         await key_guard.install(opened, vault, shared=shared, background=background)
         if name and isinstance(origin, Path) and location != MEMORY:
             name = await shared_store.keep_name(origin, name, opened)
-        core = Core(name, opened, vault, now or opened.database.now, Watchers(opened))
+        core = Core(name, opened, vault, now or opened.database.now, Waiters(opened))
         core.actions = Actions(folder, ActionServices(core))
-        core.performer = core.actions.resolve
+        core.executor = core.actions.resolve
         core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes)
         core.dispatcher = _dispatcher(core, address, background)
         await core.catalog.open()
@@ -118,7 +118,7 @@ def _dispatcher(core: Core, address: str | None, background: bool) -> Dispatcher
         everything=background,
         address=address,
         slots=int(slots),
-        give_up=core.watchers.close,
+        give_up=core.waiters.close,
     )
 
 
@@ -184,7 +184,7 @@ async def dismantle(core: Core, grace: float) -> None:
         await core.dispatcher.close(await late_results.wait_out(core, grace))
         for waiting in list(core.late_results):
             waiting.cancel()
-        core.watchers.close()
+        core.waiters.close()
         await core.actions.close()
     finally:
         await core.store.close()

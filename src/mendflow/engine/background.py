@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from mendflow.engine.core import Core
-from mendflow.engine.notifications.relay import Courier
+from mendflow.engine.notifications.relay import OutboxRelay
 from mendflow.engine.observability.feed import Feed
 from mendflow.engine.observability.health import Pulse
 from mendflow.store.database import StoreError
@@ -23,16 +23,16 @@ _LAST_LETTERS = 5
 _TRACE_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
-class Duties:
+class BackgroundServices:
     def __init__(self, core: Core, *, background: bool) -> None:
         self.core = core
         self.others: list[Core] = []
-        self.courier = Courier(core)
+        self.relay = OutboxRelay(core)
         self.feed = Feed(core)
         self.pulse = Pulse(core)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stop_tracing: Callable[[], None] | None = None
-        core.on_mail.append(self.courier.wake)
+        core.on_mail.append(self.relay.wake)
         if any(map(os.environ.get, _TRACE_SETTINGS)):
             from mendflow.engine.observability import traces
 
@@ -76,12 +76,12 @@ class Duties:
         self._repeat("The watchdog", watch, rounds.EVERY)
 
     def link(self, others: list[Core]) -> None:
-        self.others = self.courier.others = others
-        self.courier.wake()
+        self.others = self.relay.others = others
+        self.relay.wake()
 
     async def idle(self) -> None:
         await self.core.dispatcher.idle()
-        while await self.courier.idle():  # a letter that fails may start a handler
+        while await self.relay.idle():  # a letter that fails may start a handler
             await self.core.dispatcher.idle()
 
     async def close(self, grace: float) -> None:
@@ -90,7 +90,7 @@ class Duties:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         await self.feed.close()
-        await self.courier.close(min(grace, _LAST_LETTERS))
+        await self.relay.close(min(grace, _LAST_LETTERS))
 
     async def flush_traces(self) -> None:
         if self._stop_tracing is not None:
@@ -98,7 +98,7 @@ class Duties:
 
     async def _catch_up(self) -> float:
         await self.core.catalog.catch_up()
-        self.courier.wake()
+        self.relay.wake()
         return _LOOK_EVERY
 
     async def _answer_watchdog(self) -> float:

@@ -17,8 +17,8 @@ from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import arrival
 from mendflow.engine.observability.meter import Meter
-from mendflow.engine.waiters import Watchers
-from mendflow.interpreter.host import Performer
+from mendflow.engine.waiters import Waiters
+from mendflow.interpreter.host import Executor
 from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db
@@ -41,10 +41,10 @@ class Core:
     store: Store
     vault: Vault
     now: Callable[[], float]
-    watchers: Watchers
+    waiters: Waiters
     catalog: Catalog = field(init=False)
     actions: "Actions" = field(init=False)
-    performer: Callable[[Action], Performer] = field(init=False)
+    executor: Callable[[Action], Executor] = field(init=False)
     dispatcher: Dispatcher = field(init=False)
     quarantine: asyncio.Lock = field(default_factory=asyncio.Lock)
     on_end: list[Callable[[RunRow], None]] = field(default_factory=list)  # told of each run that ends in this process
@@ -82,7 +82,7 @@ class Core:
         self.catalog.stored.update(tx.versions)
         self.dispatcher.hear(tx.news)
         for subject in tx.changed:
-            self.watchers.notify(subject)
+            self.waiters.notify(subject)
         for metric, label, amount in tx.counted:
             self.meter.counts[metric, label] += amount
         for listener in self.on_mail if tx.has_mail else ():
@@ -90,8 +90,8 @@ class Core:
 
     def time_steps(self) -> None:
         if not self.meter.times_steps:
-            self.meter.times_steps, resolve, timed = True, self.performer, lru_cache(1024)(self.meter.timed)
-            self.performer = lambda step: timed(resolve(step))
+            self.meter.times_steps, resolve, timed = True, self.executor, lru_cache(1024)(self.meter.timed)
+            self.executor = lambda step: timed(resolve(step))
 
     def is_confidential(self, run: str | None, workflow: str) -> bool:
         """Also a run from before its workflow was made so, though that is not stored encrypted."""
@@ -193,14 +193,16 @@ class Tx(msgspec.Struct):
         self.counted.append((metric, label, amount))
 
     def post(self, channel: str, body: Json) -> None:
-        outbox.add(self.db, outbox.Letter(new_id(), self.core.project, channel, self.seal(body), self.now, self.now))
+        outbox.add(
+            self.db, outbox.OutboxMessage(new_id(), self.core.project, channel, self.seal(body), self.now, self.now)
+        )
         self.has_mail = True
 
-    def poke(self, run: str, *, ask: str | None = None, topic: str | None = None) -> bool:
+    def wake(self, run: str, *, ask: str | None = None, topic: str | None = None) -> bool:
         """False if the run has ended."""
-        if poked := runs.poke(self.db, run, self.now, ask=ask, topic=topic):
-            self.news.pokes.append(poked)
-        return poked is not None
+        if woken := runs.wake(self.db, run, self.now, ask=ask, topic=topic):
+            self.news.wakes.append(woken)
+        return woken is not None
 
     def set_timer(self, kind: str, subject: str, due: float) -> None:
         timers.put(self.db, timers.Timer(self.core.project, kind, subject, due))

@@ -19,20 +19,18 @@ from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import News
 from mendflow.engine import assembly
-from mendflow.engine.background import Duties
+from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import catalog
-from mendflow.engine.incidents import lifecycle as lives
-from mendflow.engine.limits import claims as turns
-from mendflow.engine.maintenance import garbage_collector as collector
-from mendflow.engine.maintenance import open_files
+from mendflow.engine.incidents import lifecycle
+from mendflow.engine.limits import claims
+from mendflow.engine.maintenance import garbage_collector, open_files
 from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import bulk, requests, rollback, settling
 from mendflow.engine.redrive.requests import Options
 from mendflow.engine.redrive.settling import Assumption
-from mendflow.engine.runs import caller_answers as answers
-from mendflow.engine.runs import commands, control, starting, stuck
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.runs import caller_answers, commands, control, starting, stuck
+from mendflow.engine.views import viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import lies_apart
 from mendflow.store.queries import audit, incidents, journal, runs, timers
@@ -69,7 +67,7 @@ class Engine:
         self._background = background
         self._temporal = temporal
         self._core: Core | None = None
-        self.duties: Duties
+        self.background_services: BackgroundServices
 
     @classmethod
     def deployed(
@@ -99,7 +97,7 @@ class Engine:
         from mendflow.engine.operations import Operations
 
         _ = self.core
-        return Operations(self.duties, self.actor)
+        return Operations(self.background_services, self.actor)
 
     def acting_as(self, actor: str) -> Self:
         """The same open engine, with another name in the audit log."""
@@ -122,8 +120,8 @@ class Engine:
         view._shows_input = False
         return view
 
-    def _viewer(self, db: Db) -> viewing.Viewer:
-        return viewing.Viewer(self.core, db, self._largest)
+    def _viewer(self, db: Db) -> viewer.Viewer:
+        return viewer.Viewer(self.core, db, self._largest)
 
     async def __aenter__(self) -> Self:
         self._core = await assembly.assemble(
@@ -136,19 +134,19 @@ class Engine:
             except BaseException:
                 await assembly.dismantle(self._core, 0)
                 raise
-        self.duties = Duties(self._core, background=self._background)
-        collector.relax()
+        self.background_services = BackgroundServices(self._core, background=self._background)
+        garbage_collector.relax()
         open_files.raise_limit()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        collector.restore()
+        garbage_collector.restore()
         try:
-            await self.duties.close(self.grace)
+            await self.background_services.close(self.grace)
         finally:
             await assembly.dismantle(self.core, self.grace)
             self._core = None
-        await self.duties.flush_traces()
+        await self.background_services.flush_traces()
 
     def __enter__(self) -> Any:
         from mendflow.api.blocking import Blocking
@@ -209,8 +207,8 @@ class Engine:
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
         if live is not None and live.ended is not None and self._largest is None:
-            run = viewing.just_ended(core, row, live.ended)
-            is_plain = live.ended.all_clear and not answers.has_calls(definition)
+            run = viewer.just_ended(core, row, live.ended)
+            is_plain = live.ended.all_clear and not caller_answers.has_calls(definition)
             return run if is_plain else await self._with_answer(run)
         return await self.wait(row.id)
 
@@ -235,7 +233,7 @@ class Engine:
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
         )
         if live is not None and row.ended_at is None and not lies_apart(row.input):
-            return viewing.just_accepted(core, row, await core.unpack(row.input))
+            return viewer.just_accepted(core, row, await core.unpack(row.input))
         return await self._with_answer(await self.show(row.id))
 
     async def exec(
@@ -254,13 +252,13 @@ class Engine:
     async def _with_answer(self, run: views.Run) -> views.Run:
         if run.output is not None:
             run.output = None  # a large one is not held twice
-            run.output = await answers.output(self.core, run.id, self._largest)
+            run.output = await caller_answers.output(self.core, run.id, self._largest)
         return run
 
     async def idle(self) -> None:
         """Until nothing is queued or running here, handlers and notifications included."""
         _ = self.core
-        await self.duties.idle()
+        await self.background_services.idle()
 
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
         """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
@@ -277,7 +275,7 @@ class Engine:
                 on_end(row.id)
 
         def soonest(db: Db) -> float | None:
-            times = [turns.next_due(core, db, stuck.TRIES - 1), self.duties.courier.next_due(db)]
+            times = [claims.next_due(core, db, stuck.TRIES - 1), self.background_services.relay.next_due(db)]
             times += [timer.due for timer in timers.earliest(db, core.project, 1)]
             return min((time for time in times if time is not None), default=None)
 
@@ -287,11 +285,11 @@ class Engine:
             await correction.correct(core)
             await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
             with core.dispatcher.following_everything():
-                self.duties.courier.wake()
+                self.background_services.relay.wake()
                 await self.idle()
                 while (due := await core.store.read(soonest)) is not None and (left := due - core.now()) <= wait:
                     await asyncio.sleep(min(max(left, 0.01), 1) if core.store.database.shared else max(left, 0))
-                    self.duties.courier.wake()
+                    self.background_services.relay.wake()
                     await self.idle()
                 await rounds.check(core, keeps_time=False)
                 await self.idle()
@@ -315,7 +313,7 @@ class Engine:
         """The steps of the definition that the run has, in the order written."""
         core = self.core
         row = await core.store.read(lambda db: core.run(db, run))
-        return viewing.outline(await core.catalog.version(row.version))
+        return viewer.outline(await core.catalog.version(row.version))
 
     async def runs(
         self,
@@ -369,7 +367,7 @@ class Engine:
 
     async def incident(self, incident: str) -> views.Incident:
         core = self.core
-        return await core.store.read(lambda db: viewing.incident(core, lives.get(core, db, incident)))
+        return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, incident)))
 
     async def incidents(
         self,
@@ -401,7 +399,7 @@ class Engine:
                 kind=kind,
                 state=state,
             )
-            return [viewing.incident(core, row) for row in rows]
+            return [viewer.incident(core, row) for row in rows]
 
         return await core.store.read(read, heavy=True)
 
@@ -411,8 +409,8 @@ class Engine:
 
         def read(db: Db) -> list[views.Group]:
             counted = incidents.groups(db, core.project, closed_too=all, limit=limit)
-            found = [viewing.group(core, db, *each) for each in counted]
-            return [viewing.with_trend(core, db, each, closed_too=all) for each in found] if trend else found
+            found = [viewer.group(core, db, *each) for each in counted]
+            return [viewer.with_trend(core, db, each, closed_too=all) for each in found] if trend else found
 
         return await core.store.read(read, heavy=True)
 
@@ -522,7 +520,7 @@ class Engine:
             lambda db: audit.newest(db, core.project, subject=subject, before=before, limit=limit)
         )
         return [
-            views.AuditEntry(id, viewing.moment(at), actor, action, subject, decode(details))
+            views.AuditEntry(id, viewer.moment(at), actor, action, subject, decode(details))
             for id, at, actor, action, subject, details in rows
         ]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mendflow.api import reports
-from mendflow.engine.background import Duties
+from mendflow.engine.background import BackgroundServices
 from mendflow.engine.datastore import tables as datastore
 from mendflow.engine.limits import hosts, pausing
 from mendflow.engine.observability import overview
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 
 class Operations:
-    def __init__(self, duties: Duties, actor: str) -> None:
-        self._duties = duties
-        self._core = duties.core
+    def __init__(self, background_services: BackgroundServices, actor: str) -> None:
+        self._background_services = background_services
+        self._core = background_services.core
         self._actor = actor
 
     async def keep_time(self) -> None:
@@ -30,11 +30,11 @@ class Operations:
 
         That makes it a server of the project: its folder's version becomes the store's newest release.
         """
-        await self._duties.keep_time(self._actor)
+        await self._background_services.keep_time(self._actor)
 
     async def link(self, others: Iterable["Engine"]) -> None:
         """Names the other projects' open engines, whose error workflows may watch this one. Replaces earlier links."""
-        self._duties.link([other.core for other in others if other.core is not self._core])
+        self._background_services.link([other.core for other in others if other.core is not self._core])
 
     async def workflows(self) -> list[reports.Workflow]:
         return await self._core.store.read(lambda db: overview.workflows(self._core, db), heavy=True)
@@ -96,7 +96,7 @@ class Operations:
         return await retention.prune(self._core)
 
     async def health(self) -> reports.Health:
-        return await self._duties.pulse.health()
+        return await self._background_services.pulse.health()
 
     async def doctor(self) -> list[reports.Diagnosis]:
         from mendflow.engine.observability import doctor
@@ -111,7 +111,7 @@ class Operations:
 
     def events(self) -> AsyncGenerator[reports.Event, None]:
         """Changes of runs and incidents, whichever process makes them. Close it, as with `contextlib.aclosing`."""
-        return self._duties.feed.events()
+        return self._background_services.feed.events()
 
     async def response(self, run_id: str) -> reports.Response | None:
         """What the run's first `respond` step says, or said; None once the run has ended, or is stuck, without one."""
@@ -121,4 +121,4 @@ class Operations:
         """The figures of this moment, for this engine and those linked to it. Call it for each scrape."""
         from mendflow.engine.observability import prometheus
 
-        return await prometheus.snapshot([self._core, *self._duties.others])
+        return await prometheus.snapshot([self._core, *self._background_services.others])

@@ -3,8 +3,7 @@
 from mendflow.base.errors import Failure
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.core import Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, incidents, paging, runs, schedules
 
@@ -22,7 +21,7 @@ def report_predecessors(tx: Tx) -> None:
                 " datastore stay under that name. If it is a separate project, dismiss this incident"
             )
             error = Failure("ProjectRenamedError", message, "server")
-            alarms.sound(tx, f"renamed {other}", error_workflows.about(core, "stuck", SETTINGS_FILE, error))
+            conditions.sound(tx, f"renamed {other}", error_workflows.about(core, "stuck", SETTINGS_FILE, error))
 
 
 def _has_open_work(db: Db, project: str) -> bool:

@@ -8,11 +8,9 @@ from mendflow.base.context import Context
 from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.datastore import tables as datastore
-from mendflow.engine.incidents import alerts
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.limits import claims as turns
-from mendflow.engine.limits import hosts
+from mendflow.engine.datastore import tables
+from mendflow.engine.incidents import alerts, lifecycle
+from mendflow.engine.limits import claims, hosts
 from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import requests
 from mendflow.engine.runs import responses
@@ -43,7 +41,7 @@ class ActionServices:
     async def datastore(
         self, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
     ) -> Json:
-        return await datastore.perform(self._core, context, operation, table, key, data, where)
+        return await tables.perform(self._core, context, operation, table, key, data, where)
 
     async def respond(self, context: Context, status: int, headers: dict[str, str], body: Json) -> None:
         await responses.give(self._core, context.run_id, Response(status, headers, body))
@@ -87,11 +85,11 @@ class Worker:
     def slots(self) -> int:
         return self._core.catalog.settings.limits.concurrency
 
-    def survey(self, db: Db, families: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
-        return turns.survey(self._core, db, families, most)
+    def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
+        return claims.survey(self._core, db, root_runs, most)
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
-        return turns.claim(Tx(self._core, db, self.now()), ids, owner)
+        return claims.claim(Tx(self._core, db, self.now()), ids, owner)
 
     def take(self, row: RunRow) -> LiveRun:
         return LiveRun(self._core, row)
@@ -100,7 +98,7 @@ class Worker:
         match timer.kind:
             case alerts.SUMMARY_TIMER:
                 await self._core.transact(lambda tx: alerts.summarise(tx, timer))
-            case incidents.REDRIVE_TIMER:
+            case lifecycle.REDRIVE_TIMER:
                 await requests.automatically(self._core, timer)
             case hosts.BREAKER_TIMER:
                 await self._core.transact(lambda tx: hosts.still_open(tx, timer))

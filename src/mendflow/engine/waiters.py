@@ -16,7 +16,7 @@ _LONGEST_LOOK = 1
 _LOOKS_A_SECOND = 2000  # by all who wait, so that a bulk redrive does not spend its time on asking
 
 
-class Watchers:
+class Waiters:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._bells: dict[str, set[asyncio.Event]] = {}

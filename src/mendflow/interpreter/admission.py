@@ -8,7 +8,7 @@ from mendflow.base.steady_clock import LEAST_STEP_BACK
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import Gate
-from mendflow.interpreter.tasks import Leave
+from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.records import Started
 
@@ -20,17 +20,17 @@ async def wait_until_ready(
     if started.crashes:
         if expendable and (halt := frame.halted()):
             return halt
-    elif _backs_off(walk, frame, started) and (halt := await walk.strands.wait(frame, started.until)):
+    elif _backs_off(walk, frame, started) and (halt := await walk.tasks.wait(frame, started.until)):
         return halt
     latest = retry.deadline(frame.step, started)
     if latest is not None and walk.host.now() >= latest:
         raise Failed(retry.timed_out(frame, started, "total", in_flight=False))
     while gate is not None and (again := await gate.admit()) is not None:
         limit = _limit(walk, frame, started)
-        if halt := await walk.strands.wait(frame, again if limit is None else min(again, limit)):
+        if halt := await walk.tasks.wait(frame, again if limit is None else min(again, limit)):
             return halt
-    if walk.strands.leaving:
-        raise Leave
+    if walk.tasks.suspending:
+        raise Suspend
     return None
 
 
@@ -43,15 +43,15 @@ async def take_connection(walk: Walk, frame: Frame, started: Started, queue: asy
     try:
         await walk.host.commit()  # the last step's result must not wait too
         while True:
-            if walk.strands.leaving:
-                raise Leave
+            if walk.tasks.suspending:
+                raise Suspend
             if halt := frame.halted():
                 _give_up(taking, queue)
                 return halt
             if taking.done():
                 return None
             limit = _limit(walk, frame, started)
-            await walk.strands.watch(taking, limit and limit - walk.host.now())
+            await walk.tasks.watch(taking, limit and limit - walk.host.now())
     except BaseException:
         _give_up(taking, queue)
         raise

@@ -8,7 +8,7 @@ from mendflow.definition.tree import Action
 from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.runner import fly
-from mendflow.interpreter.tasks import Leave
+from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.records import Answer, Doubt, Ended, Started
 
@@ -49,12 +49,12 @@ class _Attempts:
 
     __slots__ = (
         "data",
+        "executor",
         "expendable",
         "frame",
         "idempotent",
         "logs",
         "params",
-        "performer",
         "reverted",
         "seed",
         "started",
@@ -64,7 +64,7 @@ class _Attempts:
 
     def __init__(self, walk: Walk, frame: Frame, step: Action) -> None:
         self.walk, self.frame, self.step = walk, frame, step
-        self.performer = walk.host.performer(step)
+        self.executor = walk.host.executor(step)
         self.logs: list[Json] | None = None
         self.started: Started = self._begin()
         self.seed = keys.seed(walk.run_id, frame.page.scope, frame.key, self.started)
@@ -99,7 +99,7 @@ class _Attempts:
         started.unknown_since = started.unknown_since or started.since
         key = uuid_of(keys.seed(walk.run_id, frame.page.scope, frame.key, started))
         error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
-        doubts.note(walk, frame, [Doubt(walk.run_id, frame.spot, False, error)])
+        doubts.note(walk, frame, [Doubt(walk.run_id, frame.address, False, error)])
         return error
 
     # Attempts
@@ -146,11 +146,11 @@ class _Attempts:
             started.since = host.now()
             frame.page.put(frame.key, started)
             await host.commit()
-            outcome = await fly(walk, frame, started, self.performer, decode(self.data), context, self.expendable)
+            outcome = await fly(walk, frame, started, self.executor, decode(self.data), context, self.expendable)
             if type(outcome) is Unwind:
                 self._note_unknown(_CUT_OFF)
             return outcome
-        except Leave:
+        except Suspend:
             if self.idempotent:  # no crash is held against it
                 self._note_unknown(_CUT_OFF)
                 started.since = None
@@ -210,7 +210,7 @@ class _Attempts:
         step, frame, since = self.step, self.frame, self.started.unknown_since
         expires = since and since + doubts.KEY_LIFE if sends_key(step.action, self.params) else None
         error = error.but(step=step.id, path=frame.path, outcome_unknown=True, idempotency_key=uuid_of(self.seed))
-        return Doubt(self.walk.run_id, frame.spot, self.idempotent, error, "", bool(step.undo), expires)
+        return Doubt(self.walk.run_id, frame.address, self.idempotent, error, "", bool(step.undo), expires)
 
     def _is_repeatable(self) -> bool:
         return self._doubt(_CUT_OFF).is_repeatable(self.walk.host.now())

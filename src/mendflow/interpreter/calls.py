@@ -20,7 +20,7 @@ async def call(walk: Walk, frame: Frame, step: Call) -> Result:
         started = effects.begin(walk, frame, params, carry)
     while True:
         if started.since is None:
-            if started.until is not None and (halt := await walk.strands.wait(frame, started.until)):
+            if started.until is not None and (halt := await walk.tasks.wait(frame, started.until)):
                 return halt
             request = ChildRequest(workflow, started.value, step.wait, started.child)
             if started.child is None and carry is not None:
@@ -57,7 +57,7 @@ async def _await_child(walk: Walk, frame: Frame, started: Started) -> tuple[Outc
         "attempt": step.timeout.attempt and started.since + step.timeout.attempt,
     }
     until, which = min(((limit, which) for which, limit in limits.items() if limit), default=(None, None))
-    found = await walk.strands.wait(frame, until, child, lambda: walk.host.child_outcome(child))
+    found = await walk.tasks.wait(frame, until, child, lambda: walk.host.child_outcome(child))
     if isinstance(found, Outcome):
         late = until is not None and walk.host.now() >= until
         return found, which if late else None

@@ -1,4 +1,4 @@
-"""`undo` and `finalize`. A step that can be undone leaves an `Owed` record, so a rollback needs no replay."""
+"""`undo` and `finalize`. A step that can be undone leaves an `PendingUndo` record, so a rollback needs no replay."""
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
@@ -7,7 +7,7 @@ from mendflow.definition.tree import Steps
 from mendflow.interpreter import ladder
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import Decision, Ended, Outcome, Owed
+from mendflow.journal.records import Decision, Ended, Outcome, PendingUndo
 
 
 def is_aside(frame: Frame) -> bool:
@@ -23,14 +23,14 @@ def is_reverted(frame: Frame, params: Json) -> bool:
 
 
 def owe(walk: Walk, frame: Frame, *, child: str | None = None, receipt: str | None = None) -> None:
-    frame.page.put(f"{frame.key}:owed", Owed(child=child, receipt=receipt))
+    frame.page.put(f"{frame.key}:owed", PendingUndo(child=child, receipt=receipt))
     walk.count().owes = True
 
 
 def owe_undo(walk: Walk, frame: Frame, ended: Ended) -> None:
     """Keeps what the step saw. In a redrive the `undo` may have changed, and read more."""
     key = f"{frame.key}:owed"
-    owed: Owed = frame.page.get(key) or Owed(seq=ended.seq)
+    owed: PendingUndo = frame.page.get(key) or PendingUndo(seq=ended.seq)
     wanted = data_read(frame.step.undo)
     if owed.value is None or not wanted <= owed.value.keys():
         seen = {name: ended.value if name == frame.step.id else frame.names[name] for name in wanted}
@@ -57,6 +57,6 @@ async def finalize(walk: Walk, frame: Frame, steps: Steps, earlier: Failure | No
 
 
 async def child_ending(walk: Walk, child: str) -> Outcome:
-    outcome = await walk.strands.wait(None, None, child, lambda: walk.host.child_outcome(child))
+    outcome = await walk.tasks.wait(None, None, child, lambda: walk.host.child_outcome(child))
     assert isinstance(outcome, Outcome)
     return outcome

@@ -46,7 +46,7 @@ async def standing(walk: Walk) -> list[Doubt]:
 async def outlast_threads(walk: Walk, key: str) -> None:
     """Waits while an attempt with this idempotency key still runs in a thread, in any process."""
     while await walk.host.has_thread(key):
-        await walk.strands.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
+        await walk.tasks.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
 
 
 def _keys(walk: Walk, frame: Frame) -> list[str]:

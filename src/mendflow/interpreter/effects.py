@@ -38,4 +38,4 @@ def recall(walk: Walk, frame: Frame, ended: Ended) -> Result:
         f"Repeat it with --from {step.id}, or keep it with --output"
     )
     error = Failure("InconsistencyError", message, details={"outdated": frame.path}, step=step.id, path=frame.path)
-    return walk.halt(Unwind(walk.root, walk.workflow.on_failure, error, frame.spot), frame.last_data())
+    return walk.halt(Unwind(walk.root, walk.workflow.on_failure, error, frame.address), frame.last_data())

@@ -86,13 +86,13 @@ async def parallel(walk: Walk, frame: Frame, step: Parallel) -> Result:
         return None if type(result) is Unwind and result.target is part else result
 
     enter(walk, frame)
-    results = await walk.strands.together([branch(*pair) for pair in enumerate(step.steps)])
+    results = await walk.tasks.together([branch(*pair) for pair in enumerate(step.steps)])
     return frame.halted() if any(type(result) is Unwind for result in results) else results
 
 
 async def exit_early(walk: Walk, frame: Frame, step: Exit) -> Result:
     enter(walk, frame)
-    unwind = Unwind(_left_by(frame, step), "exit", origin=frame.spot)
+    unwind = Unwind(_left_by(frame, step), "exit", origin=frame.address)
     return unwind if step.target == "route" else walk.halt(unwind)
 
 

@@ -12,7 +12,7 @@ import msgspec
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Step
-from mendflow.journal.records import Scope, Spot
+from mendflow.journal.records import Address, Scope
 from mendflow.journal.scopes import Page
 
 Role = Literal[
@@ -55,7 +55,7 @@ class Unwind:
         target: Frame,
         directive: str,
         error: Failure | None = None,
-        origin: Spot | None = None,
+        origin: Address | None = None,
         inherited: bool = False,  # it was decided in the run that this one redrives
     ) -> None:
         self._target = weakref.ref(target)  # a frame holds its halt, and a cycle would keep the run's data in memory
@@ -139,8 +139,8 @@ class Frame(msgspec.Struct, weakref=True, eq=False):
         )
 
     @property
-    def spot(self) -> Spot:
-        return Spot(self.page.scope, self.key)
+    def address(self) -> Address:
+        return Address(self.page.scope, self.key)
 
     @property
     def path(self) -> str:

@@ -9,10 +9,10 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Action
-from mendflow.journal.records import Edits, Outcome, Record, Spot, Taken
+from mendflow.journal.records import Address, Edits, Outcome, Record, Taken
 from mendflow.journal.scopes import R
 
-Performer = Callable[[Json, Context], Awaitable[object]]
+Executor = Callable[[Json, Context], Awaitable[object]]
 
 MESSAGES = "messages"  # the topic of waits for a message; a wait for a child has the child's id
 
@@ -64,16 +64,16 @@ class Host(Protocol):
 
     async def load(self, scope: str) -> dict[str, Record]: ...
 
-    async def stored(self, spot: Spot) -> Record | None:
+    async def stored(self, address: Address) -> Record | None:
         """A record as the store has it, for one that may be written from outside the run."""
 
-    async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
+    async def find(self, kind: type[R]) -> list[tuple[Address, R]]:
         """Commits, then gives the run's records of one kind, oldest first."""
 
-    def may_leave(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
+    def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         """The run only waits, for these times and topics. Should it leave memory?"""
 
-    def performer(self, step: Action) -> Performer:
+    def executor(self, step: Action) -> Executor:
         """Raises `Unavailable`."""
 
     def gate(self, step: Action, params: Json) -> Gate | None: ...
@@ -81,7 +81,7 @@ class Host(Protocol):
     def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
         """The connections that each attempt of the step needs one of, if they are limited."""
 
-    def outlive(self, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
+    def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:
         """Takes over an attempt that was given up while its thread runs on. `key` is its idempotency key."""
 
     async def has_thread(self, key: str) -> bool:

@@ -67,7 +67,7 @@ async def climb(walk: Walk, failed: Frame, error: Failure, *, own_handlers: bool
         decision, handler = await _search(walk, failed, error, own_handlers)
         halt = failed.halted()
         if halt and not (halt.origin and halt.origin.key.startswith(f"{failed.key}!")):  # but not by its own handler
-            decision = Decision(directive="late", error=decision.error, by=halt.target.spot)
+            decision = Decision(directive="late", error=decision.error, by=halt.target.address)
         record(walk, failed, decision)
         if decision.directive in ("resume", "ignore", "commit", "catch", "continue"):
             doubts.settle(walk, failed)
@@ -147,7 +147,7 @@ def _follow(walk: Walk, failed: Frame, decision: Decision) -> Result:
     """An owner can be gone when a redrive follows an old decision; the error then stays handled where it arose."""
 
     def unwind(target: Frame) -> Unwind:
-        return Unwind(target, decision.directive, decision.error, failed.spot, decision.inherited)
+        return Unwind(target, decision.directive, decision.error, failed.address, decision.inherited)
 
     match decision.directive:
         case "resume":
@@ -169,6 +169,6 @@ def _park(walk: Walk, failed: Frame, decision: Decision, handler: Handler) -> No
     scope = scope_of(failed, _owner(failed, decision) or failed).scope
     unsure = doubts.of(walk, failed)
     now = walk.host.now()
-    park = Park(walk.run_id, walk.workflow.id, failed.spot, scope, now, decision.error, unsure, handler.redrive)
+    park = Park(walk.run_id, walk.workflow.id, failed.address, scope, now, decision.error, unsure, handler.redrive)
     failed.page.put(f"{failed.key}:parked", Parked(parks=[park], value=failed.last_data()))
     walk.count().parks = True

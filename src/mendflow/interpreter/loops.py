@@ -88,10 +88,10 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
             if type(result) is Unwind and result.error is not None and not result.inherited:
                 cursor.dropped += 1
                 if step.max_errors is not None and cursor.dropped > step.max_errors(len(items)):
-                    walk.halt(Unwind(loop.items, "limit", _too_many(cursor, len(items), result.error), frame.spot))
+                    walk.halt(Unwind(loop.items, "limit", _too_many(cursor, len(items), result.error), frame.address))
 
-    strands = min(step.concurrency, len(reopened) + len(items) - cursor.next)
-    await walk.strands.together([work() for _ in range(strands)])
+    tasks = min(step.concurrency, len(reopened) + len(items) - cursor.next)
+    await walk.tasks.together([work() for _ in range(tasks)])
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 

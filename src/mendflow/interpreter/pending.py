@@ -17,7 +17,7 @@ async def see_through(
     work = walk.host.pending(params, context, started.pending)
     until, topic = retry.deadline(frame.step, started), context.idempotency_key
     while True:
-        found = await walk.strands.wait(None if started.called_off else frame, until, topic, work.outcome)
+        found = await walk.tasks.wait(None if started.called_off else frame, until, topic, work.outcome)
         if not isinstance(found, Unwind):
             break
         work.call_off()

@@ -13,7 +13,7 @@ from mendflow.definition.tree import ForEach, Set, Step, Workflow
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.loops import item_names
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import Ended, Spot
+from mendflow.journal.records import Address, Ended
 
 Pages = Sequence[Mapping[str, Any]]  # of each scope from the workflow's inward
 
@@ -23,12 +23,12 @@ def scopes_to(scope: str) -> list[str]:
     return ["", *(scope[: found.end()] for found in re.finditer("]", scope))]
 
 
-async def frame_at(walk: Walk, spot: Spot, step: Step, definition: Workflow) -> Frame:
-    """A frame for the step at this spot, with the names that it saw. The step may be of a later `definition`."""
-    pages = [walk.root.page, *[await walk.page(scope) for scope in scopes_to(spot.scope)[1:]]]
-    names = names_at(walk.workflow, walk.root.names, spot, pages)
+async def frame_at(walk: Walk, address: Address, step: Step, definition: Workflow) -> Frame:
+    """A frame for the step at this address, with the names that it saw. The step may be of a later `definition`."""
+    pages = [walk.root.page, *[await walk.page(scope) for scope in scopes_to(address.scope)[1:]]]
+    names = names_at(walk.workflow, walk.root.names, address, pages)
     names["vars"] = definition.vars
-    frame = replace(walk.root, role="step", step=step, key=spot.key, page=pages[-1], names=names, halt=None)
+    frame = replace(walk.root, role="step", step=step, key=address.key, page=pages[-1], names=names, halt=None)
     for id, way in ways(definition).items():
         if id == step.id:
             break
@@ -38,16 +38,16 @@ async def frame_at(walk: Walk, spot: Spot, step: Step, definition: Workflow) -> 
     return frame
 
 
-def names_at(workflow: Workflow, outer: Names, spot: Spot, pages: Pages) -> Names:
-    """The outputs and loop names around a spot. Later steps' outputs are among them, and go unread."""
-    parts = spot.key.split("/")
+def names_at(workflow: Workflow, outer: Names, address: Address, pages: Pages) -> Names:
+    """The outputs and loop names around a address. Later steps' outputs are among them, and go unread."""
+    parts = address.key.split("/")
     prefixes = ["".join(f"{part}/" for part in parts[:count]) for count in range(len(parts))]
     ids = [part.partition("!")[0] for part in parts]
     loops = dict.fromkeys(loop for id in ids for loop in loops_on(ways(workflow).get(id, ())))
     names = Names(outer, {})
     for page in pages:
         names.update(_outputs(page, prefixes))
-    for loop, index, around, inside in zip(loops, re.findall(r"\d+", spot.scope), pages, pages[1:], strict=False):
+    for loop, index, around, inside in zip(loops, re.findall(r"\d+", address.scope), pages, pages[1:], strict=False):
         key = next(prefix + loop.id for prefix in reversed(prefixes) if prefix + loop.id in around)
         if isinstance(loop, ForEach):
             names.update(item_names(outer, loop, around[key].value, int(index)))
@@ -59,7 +59,7 @@ def names_at(workflow: Workflow, outer: Names, spot: Spot, pages: Pages) -> Name
 
 
 def _outputs(page: Mapping[str, Any], prefixes: list[str]) -> dict[str, Any]:
-    """A handler that ran for two steps has each of its ids twice, and the one on the way to the spot counts."""
+    """A handler that ran for two steps has each of its ids twice, and the one on the way to the address counts."""
     found = []
     for key, ended in page.items():
         if isinstance(ended, Ended):

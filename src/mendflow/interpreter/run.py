@@ -13,7 +13,7 @@ from mendflow.interpreter.frames import Unwind
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.steps import sequence
 from mendflow.interpreter.walk import FAILING, Walk
-from mendflow.journal.records import Outcome, Owed, Parked, Reopened, Scope, Spot, Started
+from mendflow.journal.records import Address, Outcome, Parked, PendingUndo, Reopened, Scope, Started
 from mendflow.journal.scopes import Page
 
 _STOPS = {
@@ -24,12 +24,12 @@ _VERIFIED_AT_ONCE = 10
 
 
 class Interpreter:
-    """Walks one run, taking from the journal whatever was done before. Its methods raise `Leave` to pause."""
+    """Walks one run, taking from the journal whatever was done before. Its methods raise `Suspend` to pause."""
 
     def __init__(self, host: Host, workflow: Workflow, run_id: str, given: dict[str, Json], page: Page) -> None:
         self._walk = Walk(host, workflow, run_id, given, page, sequence)
         self._page = page
-        self.strands = self._walk.strands
+        self.tasks = self._walk.tasks
         self.deadline: float | None = None
 
     @property
@@ -70,7 +70,7 @@ class Interpreter:
         if finalizes:
             earlier = outcome.error or (result.error if isinstance(result, Unwind) and not result.inherited else None)
             if failure := await cleanup.finalize(walk, walk.root, workflow.finalize, earlier):
-                outcome = Outcome(status="failed", error=failure, origin=Spot("", "!finalize"))
+                outcome = Outcome(status="failed", error=failure, origin=Address("", "!finalize"))
         return await self._conclude(outcome)
 
     async def reopen(self, request: Reopened, current: Workflow) -> Outcome:
@@ -79,20 +79,20 @@ class Interpreter:
         id = self._page[":rollback"].value
         if request.verify:
             left = request.verify[::-1]
-            await self.strands.together([self._verify(left, current, id) for _ in left[:_VERIFIED_AT_ONCE]])
+            await self.tasks.together([self._verify(left, current, id) for _ in left[:_VERIFIED_AT_ONCE]])
             return outcome
         outcome.undo_error = await undo.roll_back(self._walk, current, id, outcome.error)
         return await self._conclude(outcome)
 
-    async def _verify(self, left: list[Spot], current: Workflow, request: str) -> None:
+    async def _verify(self, left: list[Address], current: Workflow, request: str) -> None:
         while left:
-            spot = left.pop()
-            step = ways(current)[spot.step][-1][0]
+            address = left.pop()
+            step = ways(current)[address.step][-1][0]
             assert isinstance(step, Action)
-            frame = await recollection.frame_at(self._walk, spot, step, current)
-            doubted = frame.page.get(f"{spot.key}:doubt")  # a rollback may have come first
+            frame = await recollection.frame_at(self._walk, address, step, current)
+            doubted = frame.page.get(f"{address.key}:doubt")  # a rollback may have come first
             if doubted and (answer := await verification.find_out(self._walk, frame, doubted.doubts[0], request)):
-                frame.page.put(f"{spot.key}:answer", answer)
+                frame.page.put(f"{address.key}:answer", answer)
 
     def _start_timer(self) -> asyncio.TimerHandle | None:
         seconds = self._walk.workflow.timeout
@@ -122,7 +122,7 @@ class Interpreter:
             return Outcome(status="completed")
         unsure = await doubts.standing(walk)
         if result.directive == "cancel" and unsure:
-            origin = unsure[0].spot if unsure[0].run == walk.run_id else None
+            origin = unsure[0].address if unsure[0].run == walk.run_id else None
             return Outcome(status="failed", error=unsure[0].error, origin=origin)
         return Outcome(
             status="cancelled" if result.directive in _STOPS else "failed",
@@ -137,7 +137,7 @@ class Interpreter:
         if tally.doubts:
             outcome.doubts = await doubts.every(walk)
         if tally.owes:
-            outcome.owes = any(owed.state in ("owed", "failed") for _, owed in await walk.host.find(Owed))
+            outcome.owes = any(owed.state in ("owed", "failed") for _, owed in await walk.host.find(PendingUndo))
         if tally.parks:
             parks = [park for _, record in await walk.host.find(Parked) for park in record.parks]
             outcome.parks = sorted(parks, key=lambda park: park.at)

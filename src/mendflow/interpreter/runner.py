@@ -7,8 +7,8 @@ from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Result
-from mendflow.interpreter.host import Performer
-from mendflow.interpreter.tasks import Leave
+from mendflow.interpreter.host import Executor
+from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.records import Started
 
@@ -52,10 +52,10 @@ class _Pulse:
             self.walk.host.commit()
 
 
-async def _perform(walk: Walk, performer: Performer, params: Json, context: attempt.Context) -> object:
+async def _perform(walk: Walk, executor: Executor, params: Json, context: attempt.Context) -> object:
     attempt.current.set(context)
     try:
-        output = await performer(params, context)
+        output = await executor(params, context)
     except (attempt.Pending, Unavailable) as unfinished:
         return unfinished
     except BaseException as error:
@@ -70,7 +70,7 @@ async def fly(
     walk: Walk,
     frame: Frame,
     started: Started,
-    performer: Performer,
+    executor: Executor,
     params: Json,
     context: attempt.Context,
     expendable: bool,
@@ -82,12 +82,12 @@ async def fly(
     if frame.step.may_pend:
         latest = retry.deadline(frame.step, started)
         context.time_left = frame.step.timeout.attempt, latest and latest - walk.host.now()
-    task = pulse.loop.create_task(_perform(walk, performer, params, context))
+    task = pulse.loop.create_task(_perform(walk, executor, params, context))
     try:
         await asyncio.sleep(0)  # many attempts are over by now, and need no timer
         while not task.done():
-            if walk.strands.abandoning:
-                raise Leave
+            if walk.tasks.abandoning:
+                raise Suspend
             if expendable and (halt := frame.halted()):
                 if frame.step.may_pend:
                     await asyncio.wait([task], timeout=_SECONDS_FOR_A_TOKEN)
@@ -98,7 +98,7 @@ async def fly(
             if left is not None and left <= 0:
                 started.heartbeat = pulse.details
                 return retry.timed_out(frame, started, which, in_flight=True)
-            await walk.strands.watch(task, _START_UP_LOOK if starting_up else left)
+            await walk.tasks.watch(task, _START_UP_LOOK if starting_up else left)
         if isinstance(outcome := task.result(), Unavailable):  # the engine could not do its part, so it was no attempt
             started.since = None
             frame.page.put(frame.key, started)
@@ -110,7 +110,7 @@ async def fly(
         if not task.done():
             context.cancelled = True
             if context.in_thread and (not expendable or frame.step.verify):
-                walk.host.outlive(frame.spot, context.idempotency_key, task)  # its result may settle the doubt
+                walk.host.outlive(frame.address, context.idempotency_key, task)  # its result may settle the doubt
             else:
                 task.cancel()
             _given_up.add(task)

@@ -9,7 +9,7 @@ from mendflow.base.errors import Failed
 from mendflow.definition.tree import Effect, Step, Steps, descend
 from mendflow.interpreter import attempts, calls, cleanup, effects, flow, ladder, loops, waits
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.tasks import Leave
+from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.records import Ended
 
@@ -66,8 +66,8 @@ async def _step(walk: Walk, frame: Frame) -> Result:
         if ended is not None and _stands(frame, ended):
             result = _recall(walk, frame, ended)
         else:
-            if walk.strands.leaving:
-                raise Leave
+            if walk.tasks.suspending:
+                raise Suspend
             if not (began := began or bool(walk.render(frame, step.when, "when"))):
                 page.put(end_key, Ended(at=walk.host.now(), status="skipped", began=False))
                 return None
@@ -112,8 +112,8 @@ def _ending(walk: Walk, frame: Frame, result: Result) -> Ended:
     origin = result.origin and result.origin.step
     arose_here = any(inner.id == origin for inner in descend((frame.step,)))
     if not arose_here:
-        return Ended(at=now, status="cancelled", by=result.target.spot)
-    return Ended(at=now, status="failed" if result.error else "completed", by=result.target.spot)
+        return Ended(at=now, status="cancelled", by=result.target.address)
+    return Ended(at=now, status="failed" if result.error else "completed", by=result.target.address)
 
 
 async def _finalize(walk: Walk, frame: Frame, result: Result) -> Result:

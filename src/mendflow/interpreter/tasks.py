@@ -1,4 +1,4 @@
-"""The concurrent strands of one run: starting them, their waits, and leaving memory when all of them wait."""
+"""The concurrent tasks of one run: starting them, their waits, and leaving memory when all of them wait."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -10,7 +10,7 @@ from mendflow.interpreter.host import Host
 T = TypeVar("T")
 
 
-class Leave(Exception):
+class Suspend(Exception):
     """The run leaves memory. This is no error: nothing is recorded for it, and no `finalize` runs."""
 
 
@@ -19,16 +19,16 @@ def _ring(bell: asyncio.Future[None]) -> None:
         bell.set_result(None)
 
 
-def _task_around(job: Coroutine[Any, Any, Any], strand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def _task_around(job: Coroutine[Any, Any, Any], one: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """A task that is cancelled before it starts never awaits its job, which must then be closed."""
-    task = asyncio.create_task(strand)
+    task = asyncio.create_task(one)
     task.add_done_callback(lambda _: job.close())
     return task
 
 
-class Strands:
+class Tasks:
     def __init__(self, host: Host) -> None:
-        self.leaving = False  # no new step or attempt starts
+        self.suspending = False  # no new step or attempt starts
         self.abandoning = False  # nor are attempts in flight awaited
         self.fault: Exception | None = None
         self.wake_at: float | None = 0  # when a run that left is due again; None: when something happens
@@ -46,17 +46,17 @@ class Strands:
             for bell in self._watches:
                 _ring(bell)
 
-    def leave(self, *, abandon: bool = False) -> None:
-        self.leaving = True
+    def suspend(self, *, abandon: bool = False) -> None:
+        self.suspending = True
         self.abandoning |= abandon
         self.wake()
 
-    def leave_if_idle(self) -> None:
-        if self._busy or self.leaving or not self._host.may_leave(self._waits.values()):
+    def suspend_if_idle(self) -> None:
+        if self._busy or self.suspending or not self._host.may_suspend(self._waits.values()):
             return
         if not any(bell.done() for bell in self._waits):
             self.wake_at = min((until for until, _ in self._waits.values() if until is not None), default=None)
-            self.leave()
+            self.suspend()
 
     async def wait(
         self,
@@ -81,10 +81,10 @@ class Strands:
                     if (left := until - self._host.now()) <= 0:
                         return None
                     timer = loop.call_later(left, _ring, bell)
-                if self.leaving:
-                    raise Leave
+                if self.suspending:
+                    raise Suspend
                 self._busy -= 1
-                self.leave_if_idle()
+                self.suspend_if_idle()
                 await bell
                 self._busy += 1
             finally:
@@ -113,24 +113,24 @@ class Strands:
         unfinished = len(jobs)
         left = False
 
-        async def strand(job: Coroutine[Any, Any, T]) -> Any:
+        async def one(job: Coroutine[Any, Any, T]) -> Any:
             nonlocal unfinished, left
             try:
                 return await job
             except Exception as reason:
                 left = True
-                if not isinstance(reason, Leave):
+                if not isinstance(reason, Suspend):
                     self.fault = self.fault or reason
-                    self.leave()
+                    self.suspend()
             finally:
                 unfinished -= 1
                 if unfinished:
-                    self._host.commit()  # its last outcome must not wait for the other strands
+                    self._host.commit()  # its last outcome must not wait for the other tasks
                     self._busy -= 1
-                    self.leave_if_idle()
+                    self.suspend_if_idle()
 
         self._busy += unfinished - 1
-        results = await asyncio.gather(*(_task_around(job, strand(job)) for job in jobs))
+        results = await asyncio.gather(*(_task_around(job, one(job)) for job in jobs))
         if left:
-            raise Leave
+            raise Suspend
         return results

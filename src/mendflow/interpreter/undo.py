@@ -9,7 +9,7 @@ from mendflow.definition.tree import Effect, Workflow
 from mendflow.interpreter import cleanup, doubts, keys, recollection
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import Owed, Spot
+from mendflow.journal.records import Address, PendingUndo
 
 _MOST_LISTED = 20
 
@@ -24,34 +24,34 @@ def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workfl
 
 async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: Failure | None) -> Failure | None:
     """Undoes what is due for that request, or else all that is owed. A failure stops no other undo."""
-    failures: list[tuple[Spot, Failure]] = []
-    for spot, owed in reversed(await walk.host.find(Owed)):
+    failures: list[tuple[Address, Failure]] = []
+    for address, owed in reversed(await walk.host.find(PendingUndo)):
         if request is not None and owed.request != request:
             continue
         if owed.state in ("due" if request else "owed", "asked"):
-            frame = await _frame(walk, current, Spot(spot.scope, spot.key.removesuffix(":owed")), owed)
+            frame = await _frame(walk, current, Address(address.scope, address.key.removesuffix(":owed")), owed)
             owed.error = await _undo(walk, frame, owed, reason)
             owed.state = "failed" if owed.error else "undone"
-            frame.page.put(spot.key, owed)
+            frame.page.put(address.key, owed)
         if owed.state == "failed" and owed.error is not None:
-            failures.append((spot, owed.error))
+            failures.append((address, owed.error))
     return _inconsistent(failures, reason) if failures else None
 
 
-async def _frame(walk: Walk, current: Workflow, spot: Spot, owed: Owed) -> Frame:
+async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingUndo) -> Frame:
     """The step's frame, with the names that it saw. Those that it did not store come from the journal."""
-    step, definition = source_of(walk.workflow, current, spot.step)
+    step, definition = source_of(walk.workflow, current, address.step)
     saved = owed.value or {}
     if data_read(step.undo) <= saved.keys():
-        page = await walk.page(spot.scope) if spot.scope else walk.root.page
-        frame = replace(walk.root, role="step", step=step, key=spot.key, page=page)
+        page = await walk.page(address.scope) if address.scope else walk.root.page
+        frame = replace(walk.root, role="step", step=step, key=address.key, page=page)
     else:
-        frame = await recollection.frame_at(walk, spot, step, definition)
+        frame = await recollection.frame_at(walk, address, step, definition)
     frame.names = Names(frame.names, saved | {"vars": definition.vars})
     return frame
 
 
-async def _undo(walk: Walk, frame: Frame, owed: Owed, reason: Failure | None) -> Failure | None:
+async def _undo(walk: Walk, frame: Frame, owed: PendingUndo, reason: Failure | None) -> Failure | None:
     try:
         if owed.child is not None:
             return await _undo_child(walk, frame, owed, owed.child)
@@ -68,26 +68,26 @@ async def _undo(walk: Walk, frame: Frame, owed: Owed, reason: Failure | None) ->
     return await cleanup.run_aside(walk, frame.aside("cleanup", "undo", names), frame.step.undo)
 
 
-async def _undo_child(walk: Walk, frame: Frame, owed: Owed, child: str) -> Failure | None:
+async def _undo_child(walk: Walk, frame: Frame, owed: PendingUndo, child: str) -> Failure | None:
     if owed.state != "asked":
         await walk.host.ask_child(child, "rollback")
         owed.state = "asked"
         frame.page.put(f"{frame.key}:owed", owed)
     outcome = await cleanup.child_ending(walk, child)
-    if unsure := [doubt for doubt in outcome.doubts if "!undo" in doubt.spot.key]:
+    if unsure := [doubt for doubt in outcome.doubts if "!undo" in doubt.address.key]:
         doubts.inherit(walk, frame, unsure)
     return outcome.undo_error
 
 
-def _inconsistent(failures: list[tuple[Spot, Failure]], reason: Failure | None) -> Failure:
-    spot, first = failures[0]
+def _inconsistent(failures: list[tuple[Address, Failure]], reason: Failure | None) -> Failure:
+    address, first = failures[0]
     more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
     listed = [{"path": where.path, "error": error.public()} for where, error in failures[:_MOST_LISTED]]
     return Failure(
         "InconsistencyError",
-        f"The undo of {spot.path} failed{more}: {first.type}: {first.message}",
+        f"The undo of {address.path} failed{more}: {first.type}: {first.message}",
         details={"failed_undos": listed, "count": len(failures)},
-        step=spot.step,
-        path=spot.path,
+        step=address.step,
+        path=address.path,
         cause=reason,
     )

@@ -18,7 +18,7 @@ async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer
         await doubts.outlast_threads(walk, key)
     if given := await _given(walk, frame):
         return given
-    await walk.strands.wait(None, _earliest(frame, step))
+    await walk.tasks.wait(None, _earliest(frame, step))
 
     aside = frame.aside("cleanup", f"verify{label}", Names(frame.names, {"error": doubt.error.public()}))
     output = await walk.sequence(walk, walk.recall_halt(aside), step.verify.steps)
@@ -37,7 +37,7 @@ async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer
 
 async def _given(walk: Walk, frame: Frame) -> Answer | None:
     """The answer that the attempt's own thread has given meanwhile, if it has."""
-    answer = await walk.host.stored(frame.spot._replace(key=f"{frame.key}:answer"))
+    answer = await walk.host.stored(frame.address._replace(key=f"{frame.key}:answer"))
     return answer if isinstance(answer, Answer) and answer.state == "given" else None
 
 

@@ -19,7 +19,7 @@ def _begin(walk: Walk, frame: Frame, seconds: Template | None) -> Started:
 
 
 async def sleep(walk: Walk, frame: Frame, step: Sleep) -> Result:
-    return await walk.strands.wait(frame, _begin(walk, frame, step.seconds).until)
+    return await walk.tasks.wait(frame, _begin(walk, frame, step.seconds).until)
 
 
 def message_frame(frame: Frame, message: Taken) -> Frame:
@@ -33,7 +33,7 @@ async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     replayed = f"{frame.key}:end" in frame.page
     while True:
         if (message := frame.page.get(key)) is None:
-            message = await walk.strands.wait(frame, until, MESSAGES, lambda: walk.host.take_message(name, until))
+            message = await walk.tasks.wait(frame, until, MESSAGES, lambda: walk.host.take_message(name, until))
             if message is None:
                 details = {"timeout_type": "schedule_to_close", "last_heartbeat": None}
                 raise Failed(Failure("TimeoutError", f"No message {name!r} came in time", "timeout", details=details))

@@ -10,7 +10,7 @@ from mendflow.base.values import Json, encode_exactly, iso
 from mendflow.definition.tree import Steps, Template, Workflow
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import Host
-from mendflow.interpreter.tasks import Strands
+from mendflow.interpreter.tasks import Tasks
 from mendflow.journal.records import Choice, Drawn, Halt, Tally
 from mendflow.journal.scopes import Page
 
@@ -35,7 +35,7 @@ class Walk:
         self.workflow = workflow
         self.run_id = run_id
         self.sequence = sequence
-        self.strands = Strands(host)
+        self.tasks = Tasks(host)
         self.tally: Tally = page.get(":tally") or Tally()
         self.halts = False  # whether any frame was halted; most runs never have to look
         self._items = 0
@@ -91,11 +91,11 @@ class Walk:
             self.halts = True
             record = Halt(directive=unwind.directive, error=unwind.error, origin=unwind.origin, value=last_data)
             target.page.put(f"{target.key}:halt", record)
-            self.strands.wake()
+            self.tasks.wake()
         return target.halt
 
     def recall_halt(self, frame: Frame) -> Frame:
-        """A replay must know of a halt from the start, or other strands would go further than they did."""
+        """A replay must know of a halt from the start, or other tasks would go further than they did."""
         if (record := frame.page.get(f"{frame.key}:halt")) is not None:
             frame.halt = Unwind(frame, record.directive, record.error, record.origin, record.inherited)
             self.halts = True
@@ -108,7 +108,7 @@ class Walk:
     async def page(self, scope: str, *, written: bool = True) -> Page:
         page = Page(self.root.page.journal, scope)
         self._items += 1
-        # A loop of pure or finished steps must not hog memory or the event loop, however many strands it has.
+        # A loop of pure or finished steps must not hog memory or the event loop, however many tasks it has.
         if self._items % _ITEMS_PER_BREATH == 0 or len(page.journal.pending) >= _RECORDS_PER_BREATH:
             await self.host.commit()
         if written:

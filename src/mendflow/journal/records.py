@@ -16,7 +16,7 @@ from mendflow.definition.tree import Backoff
 _STORED_NAMES = {"address": "spot"}
 
 
-class Spot(NamedTuple):
+class Address(NamedTuple):
     scope: str
     key: str
 
@@ -46,7 +46,7 @@ class Doubt(msgspec.Struct, rename=_STORED_NAMES):
     """An action of which nobody knows whether it took effect."""
 
     run: str
-    spot: Spot
+    address: Address
     idempotent: bool
     error: Failure
     via: str = ""  # the paths of the calls that lead to its run, each with a `/` after it
@@ -71,7 +71,7 @@ class Park(msgspec.Struct, rename=_STORED_NAMES):
 
     run: str
     workflow: str
-    spot: Spot
+    address: Address
     scope: Scope
     at: float
     error: Failure
@@ -131,7 +131,7 @@ class Ended(Record, tag="ended", kw_only=True):
     at: float
     status: Literal["completed", "failed", "skipped", "cancelled"] = "completed"
     error: Failure | None = None
-    by: Spot | None = None  # it did not end by itself: the run was unwinding to there
+    by: Address | None = None  # it did not end by itself: the run was unwinding to there
     began: bool = True  # false if its `when` did not let it
     logs: list[Json] | None = None
 
@@ -177,7 +177,7 @@ class Decision(Record, tag="decision", kw_only=True):
     directive: str
     error: Failure
     owner: str | None = None  # the step whose handler or `catch` took it
-    by: Spot | None = None  # for `late`: the halt that came first
+    by: Address | None = None  # for `late`: the halt that came first
     inherited: bool = False
 
 
@@ -186,7 +186,7 @@ class Halt(Record, tag="halt", kw_only=True):
 
     directive: str
     error: Failure | None = None
-    origin: Spot | None = None
+    origin: Address | None = None
     inherited: bool = False
 
 
@@ -211,7 +211,7 @@ class Reopened(Record, tag="reopened", kw_only=True):
     """At `:reopened`: what the latest request asks of a run that has ended."""
 
     version: str | None = None  # of the definition to take each `undo` and `verify` from, if not the run's own
-    verify: list[Spot] = msgspec.field(default_factory=list)  # the actions to verify; with none, it is a rollback
+    verify: list[Address] = msgspec.field(default_factory=list)  # the actions to verify; with none, it is a rollback
     by_person: bool = False
     original: bool = True  # its children too are undone by their own definitions
 
@@ -220,7 +220,7 @@ class Parked(Record, tag="parked", kw_only=True):
     parks: list[Park]
 
 
-class Owed(Record, tag="owed", kw_only=True):
+class PendingUndo(Record, tag="owed", kw_only=True):
     """A finished step that a rollback would undo. `value`: the names that its `undo` reads, as it saw them."""
 
     # due: a person or a parent asked for it; elsewhere: another incident answers for it
@@ -270,7 +270,7 @@ class Outcome(Record, tag="outcome", kw_only=True):
 
     status: Literal["completed", "warning", "failed", "cancelled", "terminated"]
     error: Failure | None = None
-    origin: Spot | None = None
+    origin: Address | None = None
     undo: bool = False
     doubts: list[Doubt] = msgspec.field(default_factory=list)
     parks: list[Park] = msgspec.field(default_factory=list)
@@ -293,7 +293,7 @@ AnyRecord = (
     | Answer
     | Reopened
     | Parked
-    | Owed
+    | PendingUndo
     | Carry
     | Tally
     | Focus
@@ -301,7 +301,7 @@ AnyRecord = (
     | Outcome
 )
 
-Entries = dict[Spot, Record]
+Entries = dict[Address, Record]
 
 # The directives of errors that the run went on from; the others are `stop`, `rollback` and `escape`.
 HANDLED = frozenset({"resume", "ignore", "break", "commit", "catch", "continue", "late", "finalize", "verify"})

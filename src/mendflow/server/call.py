@@ -80,11 +80,11 @@ class Call:
 
     def read(self, limit: int) -> Awaitable[bytes]:
         """The body. No more than `limit` is ever held."""
-        return self.server.vigil.unless(self._falls_behind, self._read(limit))
+        return self.server.watchdog.unless(self._falls_behind, self._read(limit))
 
     def while_connected(self, waiting: Awaitable[T]) -> Awaitable[T]:
         """For a wait that may last for days. The body must have been read."""
-        return self.server.vigil.unless(self._hangs_up, waiting)
+        return self.server.watchdog.unless(self._hangs_up, waiting)
 
     async def _read(self, limit: int) -> bytes:
         size, parts = int(self.headers.get(b"content-length", 0)), []

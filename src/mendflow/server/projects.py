@@ -13,7 +13,7 @@ from mendflow.definition.project import Checked, Project, load_texts
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
 from mendflow.engine import Engine, assembly
-from mendflow.server import file_changes as watching
+from mendflow.server import file_changes
 from mendflow.server.logs import log
 from mendflow.store.database import Db, StoreError
 from mendflow.store.queries import definitions, incidents, runs
@@ -32,7 +32,7 @@ class Served:
         self.editing = asyncio.Lock()
         self.hooks: dict[str, tuple[Workflow, WebhookTrigger]] = {}
         self._packages: frozenset[str] = frozenset()
-        self._files: watching.Fingerprint = frozenset()
+        self._files: file_changes.Fingerprint = frozenset()
         self.catalog.on_change.append(self._index)
         self._index()
 
@@ -86,7 +86,7 @@ class Served:
 
     async def keep_current(self) -> None:
         while self.folder is not None:
-            await watching.change(self._look, lambda: self._files)
+            await file_changes.change(self._look, lambda: self._files)
             try:
                 await self.reload()
             except Exception as error:
@@ -94,8 +94,8 @@ class Served:
                 log.error("The change is not in use yet: %s", error, exc_info=trace, extra={"project": self.name})
                 await asyncio.sleep(2)
 
-    def _look(self) -> watching.Fingerprint:
-        return watching.fingerprint(self.folder, self._packages) if self.folder else frozenset()
+    def _look(self) -> file_changes.Fingerprint:
+        return file_changes.fingerprint(self.folder, self._packages) if self.folder else frozenset()
 
     def _index(self) -> None:
         workflows = sorted(self.workflows, key=is_stand_in, reverse=True)  # a broken file takes no other's webhook

@@ -10,7 +10,7 @@ Watch = Callable[[], Coroutine[Any, Any, Exception]]
 _SECONDS_BETWEEN_ROUNDS = 0.5
 
 
-class Vigil:
+class RequestWatchdog:
     def __init__(self) -> None:
         self._unwatched: dict[asyncio.Task[Any], Watch] = {}
         self._watchers: dict[asyncio.Task[Any], asyncio.Task[Exception]] = {}

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from mendflow.api import wire
 from mendflow.server.access import Access
 from mendflow.server.projects import Projects
-from mendflow.server.request_watchdog import Vigil
+from mendflow.server.request_watchdog import RequestWatchdog
 
 
 @dataclass(eq=False)
@@ -20,7 +20,7 @@ class Server:
     url: str = ""
     new_token: str | None = None  # the admin token, if this start made it
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    vigil: Vigil = field(default_factory=Vigil)
+    watchdog: RequestWatchdog = field(default_factory=RequestWatchdog)
     redrives: dict[str, tuple[wire.BulkRedrive, "asyncio.Task[None]"]] = field(default_factory=dict)
     tasks: set["asyncio.Task[None]"] = field(default_factory=set)
 

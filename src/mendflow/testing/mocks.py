@@ -15,7 +15,7 @@ from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
 from mendflow.explain.samples import as_raised_by
-from mendflow.interpreter.host import Performer
+from mendflow.interpreter.host import Executor
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.reading import names_of
 
@@ -79,7 +79,7 @@ class Mocks:
         self._verify = verify
         self._used: Counter[str | Fault] = Counter()
 
-    def performer(self, step: Action) -> Performer:
+    def executor(self, step: Action) -> Executor:
         workflow = self._owners[step]
         is_an_id = step.action in self._ids and (workflow, step.id) != (self._case.workflow, step.action)
 

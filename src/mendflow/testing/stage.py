@@ -23,7 +23,7 @@ from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
 from mendflow.engine.runs import control, starting
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.services import ActionServices
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.views import viewer
 from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Loaded
 from mendflow.explain.paths import channels
@@ -178,7 +178,7 @@ class Stage:
             core.vault.load({**self._secrets, **case.secrets})
             core.actions = Actions(None, ActionServices(core))
             mocks = Mocks(core, self._owners, case, faults, assumed, verify)
-            core.performer = mocks.performer
+            core.executor = mocks.executor
             await _fill_datastore(core, case)
             row, _ = await starting.start(core, self.project.workflows[case.workflow], case.input)
             endless = await _see_through(core, mocks, row.id, case.messages)
@@ -217,7 +217,7 @@ async def _fill_datastore(core: Core, case: Case) -> None:
         for key, data in records.items():
             params = {"action": "upsert", "table": table, "key": key, "data": data}
             try:
-                await core.actions.performer("datastore")(params, Context("test", key, 1, f"{table} {key}"))
+                await core.actions.executor("datastore")(params, Context("test", key, 1, f"{table} {key}"))
             except Failed as failed:
                 raise Refused(f"The test's `datastore` cannot be filled: {failed}", code="INVALID_TEST") from None
 
@@ -281,4 +281,4 @@ def _more_is_due(core: Core, db: Db) -> bool:
 def _everything(core: Core, db: Db) -> tuple[list[views.Run], list[views.Incident]]:
     rows = runs.newest(db, core.project, workflow=None, status=None, before=None, limit=None)
     found = incidents.oldest(db, core.project, closed_too=True, limit=None)
-    return [*map(viewing.Viewer(core, db).whole, reversed(rows))], [viewing.incident(core, row) for row in found]
+    return [*map(viewer.Viewer(core, db).whole, reversed(rows))], [viewer.incident(core, row) for row in found]

@@ -9,7 +9,7 @@ import weakref
 from mendflow import Engine, StepError
 from mendflow.base.steady_clock import SteadyClock
 from mendflow.dispatch import local
-from mendflow.engine import background as duties
+from mendflow.engine import background
 from mendflow.engine.notifications import channels
 from mendflow.engine.scheduling import keeper
 from mendflow.engine.watchdog import rounds
@@ -24,8 +24,8 @@ START = 1_893_456_000  # the start of 2030
 _PACE = [
     (local, "POLL_SECONDS", 20),
     (keeper, "_LONGEST_PAUSE", 15),
-    (duties, "_LOOK_EVERY", 20),
-    (duties, "_REVIEW_EVERY", 30),
+    (background, "_LOOK_EVERY", 20),
+    (background, "_REVIEW_EVERY", 30),
     (rounds, "EVERY", 45),
     (owners, "_LOOK_EVERY", 1),
 ]

@@ -8,7 +8,7 @@ import msgspec
 from mendflow.actions.failures import unfit
 from mendflow.actions.origins import Origin
 from mendflow.actions.parameters import Names
-from mendflow.actions.services import Performer
+from mendflow.actions.services import Executor
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.values import Json, LongNumber
@@ -23,7 +23,7 @@ class BuiltIn:
         known = frozenset(field.encode_name for field in fields)
         self.names = Names(name, known, frozenset(field.encode_name for field in fields if field.required))
 
-    def performer(self, toolkit: Toolkit) -> Performer:
+    def executor(self, toolkit: Toolkit) -> Executor:
         names, module = self.names, self._module
         used_as_text = getattr(module, "USED_AS_TEXT", ())
         if hasattr(module, "url_of"):

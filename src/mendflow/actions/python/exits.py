@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from mendflow.base import context as attempt
+from mendflow.base import context
 from mendflow.base.errors import Failed, Failure
 
 
@@ -13,7 +13,7 @@ class _TaskFactory:
         self._previous = previous
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> asyncio.Task[Any]:
-        if attempt.current.get(None) is None or not asyncio.iscoroutine(work):
+        if context.current.get(None) is None or not asyncio.iscoroutine(work):
             return self._make(loop, work, options)
         task = self._make(loop, _without_exit(work), options)
         task.add_done_callback(lambda _: work.close())  # it never began if the task was cancelled at once

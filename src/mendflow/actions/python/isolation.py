@@ -9,7 +9,7 @@ import msgspec
 from mendflow.actions import logs
 from mendflow.actions.processes import ending
 from mendflow.actions.python.forks import Forks
-from mendflow.actions.services import Performer, Services
+from mendflow.actions.services import Executor, Services
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode, encode
@@ -25,7 +25,7 @@ class Request(msgspec.Struct):
     payload_limit: int
 
 
-def isolated(action: str, folder: Path | None, services: Services, forks: Forks) -> Performer:
+def isolated(action: str, folder: Path | None, services: Services, forks: Forks) -> Executor:
     async def perform(params: Json, context: Context) -> object:
         context.starting_up = True
         request = Request(

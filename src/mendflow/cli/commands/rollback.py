@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from mendflow.cli.arguments import JSON, NAME, RATE, given
-from mendflow.cli.display.tree import Family
+from mendflow.cli.display.tree import Relatives
 from mendflow.cli.selecting import ASSUMPTION, one_or_many, report_closed, take_selection
 from mendflow.cli.session import FAILED, Session, command
 
@@ -35,6 +35,6 @@ async def rollback(session: Session, incident: str | None, **options: Any) -> in
             if session.json or after.run is None
             else await session.for_reply(engine).show(after.run, last_steps=200)
         )
-        family = Family() if run is None else await Family().gather(engine, run)
-    session.reply(after, lambda screen: screen.rolled_back(after, run, family))
+        relatives = Relatives() if run is None else await Relatives().gather(engine, run)
+    session.reply(after, lambda screen: screen.rolled_back(after, run, relatives))
     return 0 if after.state == "dismissed" else FAILED

@@ -15,7 +15,7 @@ from rich.style import Style
 
 from mendflow.cli.display.lines import Line, line
 from mendflow.cli.display.text import printable
-from mendflow.cli.display.tree import Family, run_tree
+from mendflow.cli.display.tree import Relatives, run_tree
 from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
@@ -81,12 +81,12 @@ def _region(console: Console, streams: Streams, content: RenderableType) -> Iter
 @contextlib.asynccontextmanager
 async def tree(console: Console, streams: Streams, engine: "Engine", id: str) -> AsyncIterator[None]:
     async def watch(live: Live) -> None:
-        family, pause = Family(), _SHORTEST_PAUSE
+        relatives, pause = Relatives(), _SHORTEST_PAUSE
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
             run = await engine.omitting_over(0).show(id, last_steps=_LATEST_STEPS)
-            lines = list(run_tree(run, await family.gather(engine, run)).lines())
+            lines = list(run_tree(run, await relatives.gather(engine, run)).lines())
             if (over := len(lines) - max(console.height - 3, 3)) > 0:
                 lines[1 : over + 1] = [line(f"⋮  {over:,} lines", "dim")]
             live.update(styled(lines, console.width))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from mendflow.api.views import Error, Incident, Run
 from mendflow.cli.display.lines import Line, indented, line, table
 from mendflow.cli.display.text import between, brief, cause, count
-from mendflow.cli.display.tree import Family, settled
+from mendflow.cli.display.tree import Relatives, settled
 
 Spell = Callable[[str], str]  # makes a whole command of its words
 
@@ -14,26 +14,26 @@ _MOST_LISTED = 5
 _MOST_LINES = 30
 
 
-def outcome(run: Run, family: Family, spell: Spell) -> Iterator[Line]:
+def outcome(run: Run, relatives: Relatives, spell: Spell) -> Iterator[Line]:
     if run.errors:
         yield from (line(), line(f"Went on after {count(len(run.errors), 'error')}", "bold"))
-        shown = run.errors if family.in_full else run.errors[:_MOST_LISTED]
+        shown = run.errors if relatives.in_full else run.errors[:_MOST_LISTED]
         yield from table([f"  {each.path or 'workflow'}", settled(str(each.directive)), cause(each)] for each in shown)
         if len(shown) < len(run.errors):
             yield line(f"  `{spell(f'show {run.id} --full')}` has the other {len(run.errors) - len(shown):,}.", "dim")
-    if family.in_full:
+    if relatives.in_full:
         yield from (line(), [("Input  ", "bold"), (brief(run.input, 10_000), "")])
     if run.output is not None:
-        yield from (line(), [("Output  ", "bold"), (brief(run.output, 10_000 if family.in_full else 400), "")])
+        yield from (line(), [("Output  ", "bold"), (brief(run.output, 10_000 if relatives.in_full else 400), "")])
     if run.error is not None and run.status == "failed":
         yield line()
         yield from failure(run.error)
-    yield from _incidents(run, family, spell)
+    yield from _incidents(run, relatives, spell)
     for handler in run.handlers or ():
         if handler.error is not None and handler.status == "failed":
             yield from (line(), line(f"The error workflow {handler.workflow} failed too", "bold red"))
             yield from _causes(handler.error)
-        yield from _incidents(handler, family, spell)
+        yield from _incidents(handler, relatives, spell)
     if run.redrives:
         yield from (line(), line(f"Redriven as run {run.redrives[-1]}", "dim"))
     if run.parent is not None and run.status == "failed" and not run.incidents:
@@ -67,9 +67,9 @@ def _causes(error: Error) -> Iterator[Line]:
         yield from (line(), *([(text[:500], style)] for ((text, style),) in lines))
 
 
-def _incidents(run: Run, family: Family, spell: Spell) -> Iterator[Line]:
+def _incidents(run: Run, relatives: Relatives, spell: Spell) -> Iterator[Line]:
     pending = [each for each in run.incidents if each.state in ("open", "retrying")]
-    places = family.outlines[run.version]
+    places = relatives.outlines[run.version]
     doubted = {doubt.path for each in pending for doubt in each.doubts}
     done = [step for step in run.steps or () if step.status == "completed" or step.path in doubted or step.child]
     owes = any(step.child or (step.id in places and places[step.id].has_undo) for step in done)

@@ -15,7 +15,7 @@ from mendflow.cli.display import lists
 from mendflow.cli.display.lines import Line, line, marked
 from mendflow.cli.display.outcome import failure, outcome, recovery
 from mendflow.cli.display.text import count, printable, spell
-from mendflow.cli.display.tree import Family, run_tree
+from mendflow.cli.display.tree import Relatives, run_tree
 from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
@@ -87,9 +87,9 @@ class Screen:
         self.show([marked("warning" if checked.warnings else "completed", f"{workflows}: {tally}")])
         return None if checked.project.workflows else self.say("`mendflow init` writes a project to start from.")
 
-    def run(self, run: Run, family: Family) -> None:
-        self.show(run_tree(run, family).lines(), cut=not family.in_full)
-        self.show(outcome(run, family, self.spell))
+    def run(self, run: Run, relatives: Relatives) -> None:
+        self.show(run_tree(run, relatives).lines(), cut=not relatives.in_full)
+        self.show(outcome(run, relatives, self.spell))
 
     def detached(self, run: Run) -> None:
         then = f" A server, or `{self.spell('drain')}`, runs it." if run.status == "queued" else ""
@@ -142,9 +142,9 @@ class Screen:
         self.say(f"{path} is taken {'to have' if assume == 'applied' else 'not to have'} happened. Nothing was run.")
         self.show([line(), *recovery(incident, self.spell, owes_undo=True)])
 
-    def rolled_back(self, incident: Incident, run: Run | None, family: Family) -> None:
+    def rolled_back(self, incident: Incident, run: Run | None, relatives: Relatives) -> None:
         if run is not None:
-            self.show([*run_tree(run, family).lines(), line()], cut=True)
+            self.show([*run_tree(run, relatives).lines(), line()], cut=True)
         if incident.state == "dismissed":
             return self.show([marked("completed", f"Nothing is left to undo. Incident {incident.id} is dismissed.")])
         return self.show([*failure(incident.error), line(), *recovery(incident, self.spell, owes_undo=True)])

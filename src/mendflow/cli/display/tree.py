@@ -32,14 +32,14 @@ _DIRECTIVES = {
 
 
 @dataclass(slots=True)
-class Family:
+class Relatives:
     """What a tree needs besides its run."""
 
     in_full: bool = False
     children: dict[str, Run] = field(default_factory=dict)
     outlines: dict[str, dict[str, Place]] = field(default_factory=dict)  # by version, then by step
 
-    async def gather(self, engine: "Engine", run: Run) -> "Family":
+    async def gather(self, engine: "Engine", run: Run) -> "Relatives":
         engine, pending = engine if self.in_full else engine.omitting_over(0), [run]
         for each in pending:
             if each.version not in self.outlines:
@@ -56,15 +56,15 @@ class Family:
         return self
 
 
-def run_tree(run: Run, family: Family, role: str = "") -> Node:
+def run_tree(run: Run, relatives: Relatives, role: str = "") -> Node:
     took = between(run.started_at, run.ended_at)
     state = f"{run.status} in {took}" if run.ended_at else f"{run.status}, {took} so far"
     label = [(role and f"{role}: ", "blue"), *marked(run.status, run.workflow), (f"  {state}", colour(run.status))]
     node = Node([*label, (f"  {'dev ' * run.is_dev}run {run.id}", "dim")])
     links = {"redrive of": run.redrive_of, "child of": run.parent, "handles the failure of": run.error_handler_for}
     node.notes = [line(f"{link} run {id}", "dim") for link, id in links.items() if id and not role]
-    node.children = _Steps(run, family).under(None)
-    node.children += [run_tree(handler, family, "error workflow") for handler in run.handlers or ()]
+    node.children = _Steps(run, relatives).under(None)
+    node.children += [run_tree(handler, relatives, "error workflow") for handler in run.handlers or ()]
     return node
 
 
@@ -73,10 +73,10 @@ def settled(directive: str) -> str:
 
 
 class _Steps:
-    def __init__(self, run: Run, family: Family) -> None:
+    def __init__(self, run: Run, relatives: Relatives) -> None:
         self._run = run
-        self._family = family
-        self._outline = family.outlines[run.version]
+        self._relatives = relatives
+        self._outline = relatives.outlines[run.version]
         self._inside: dict[int, list[Step]] = {}  # by the identity of the step that they lie in
         order = {id: number for number, id in enumerate(self._outline)}
         steps = sorted(run.steps or (), key=lambda step: (step.started_at, order.get(step.id, 0)))
@@ -118,7 +118,7 @@ class _Steps:
     def _items(self, items: dict[int, list[Step]]) -> Iterator[Node]:
         """Of a long loop: those that need attention, else the latest."""
         shown = list(items)
-        if len(items) > _MOST_ITEMS and not self._family.in_full:
+        if len(items) > _MOST_ITEMS and not self._relatives.in_full:
             notable = [index for index, steps in items.items() if any(map(self._needs_attention, steps))]
             shown = sorted({*notable[:_MOST_ITEMS][:-1], *notable[-1:]}) or shown[-1:]
         if (items and len(shown) <= max(items) and self._run.redrive_of is None) or len(shown) < len(items):
@@ -134,8 +134,8 @@ class _Steps:
         role = f"{_ROLES[step.role]}: " if step.role in _ROLES and self._is_aside(step) else ""
         node = Node([(role, "blue"), *marked(step.status, step.path), *self._state(step)], list(self._notes(step)))
         node.children = self.under(step)
-        if step.child in self._family.children:
-            node.children.insert(0, run_tree(self._family.children[step.child], self._family, "child"))
+        if step.child in self._relatives.children:
+            node.children.insert(0, run_tree(self._relatives.children[step.child], self._relatives, "child"))
         elif step.child is not None:
             node.notes.append(line(f"child run {step.child}", "dim"))
         return node
@@ -163,7 +163,7 @@ class _Steps:
         return state if step.status == "skipped" or step.waits_until else [*state, (f"  {took}", "dim")]
 
     def _notes(self, step: Step) -> Iterator[Line]:
-        full = self._family.in_full
+        full = self._relatives.in_full
         most = 10_000 if full else 300
         if full and step.input is not None:
             yield line(f"with {brief(step.input, most)}", "dim")

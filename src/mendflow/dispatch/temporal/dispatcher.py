@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("mendflow.dispatch")
 
-_CATCH_UP_SECONDS = 1  # for dead owners, and for pokes whose notice was lost
+_CATCH_UP_SECONDS = 1  # for dead owners, and for wakes whose notice was lost
 _FIRST_SECONDS = 2  # of a run, for which a workflow task stays open
 _LONGEST_REST = 86_400  # so that a workflow closes even if its run ended behind its back
 
@@ -67,14 +67,14 @@ class TemporalDispatcher(LocalDispatcher):
 
     async def start(self) -> None:
         loop = asyncio.get_running_loop()
-        self._database.on_notice.append(lambda project: loop.call_soon_threadsafe(self._poked, project))
+        self._database.on_notice.append(lambda project: loop.call_soon_threadsafe(self._woken, project))
         await super().start()
 
     def reserve(self, row: RunRow) -> bool:
         """A worker with a free slot need not wait for the run's workflow, as long as Temporal keeps up."""
-        self._following.add(row.family)
+        self._following.add(row.root_run)
         if self._station.own_queue is not None:
-            self._started_here.add(row.family)
+            self._started_here.add(row.root_run)
             return False
         keeps_up = self._reached and not self._trouble and len(self._sending) < Survey.BATCH
         if reserved := keeps_up and self._free > len(self._asked) and super().reserve(row):
@@ -108,7 +108,7 @@ class TemporalDispatcher(LocalDispatcher):
 
     def hear(self, news: News) -> None:
         super().hear(news)
-        if any(poke.run not in self._held for poke in news.pokes):
+        if any(wake.run not in self._held for wake in news.wakes):
             self._notices.add(notice := asyncio.create_task(self._announce()))
             notice.add_done_callback(self._notices.discard)
 
@@ -144,18 +144,18 @@ class TemporalDispatcher(LocalDispatcher):
             if self._reached:
                 await self._database.aside(lambda db: outbox.prune(db, self._worker.now()))
         await self._claim_asked()  # here, because the poll must not see a claim that is not yet held
-        families = self._following.families()
-        if families is not None:
-            self._started_here &= families
+        root_runs = self._following.root_runs()
+        if root_runs is not None:
+            self._started_here &= root_runs
         survey, pending = await self._store.read(
             lambda db: (
-                self._worker.survey(db, families),
-                timers.earliest(db, self._project, Survey.BATCH) if families is None else [],
+                self._worker.survey(db, root_runs),
+                timers.earliest(db, self._project, Survey.BATCH) if root_runs is None else [],
             )
         )
         self._backlog, self._held_back = survey.backlog, survey.held_back
-        for family in survey.ahead:
-            self.follow(family)
+        for root_run in survey.ahead:
+            self.follow(root_run)
         if self._link is None and (survey.due or self._station.own_queue is None):
             await self._connect()
         if survey.due:
@@ -217,11 +217,11 @@ class TemporalDispatcher(LocalDispatcher):
 
     async def _is_quiet(self) -> bool:
         """What was started here may be running on another worker, or have just made more due there."""
-        families = None if self._station.own_queue is None else set(self._started_here)
-        following = self._following.families()
+        root_runs = None if self._station.own_queue is None else set(self._started_here)
+        following = self._following.root_runs()
 
         def is_busy(db: Db) -> bool:
-            return outbox.is_running(db, self._project, families) or bool(self._worker.survey(db, following, 1).due)
+            return outbox.is_running(db, self._project, root_runs) or bool(self._worker.survey(db, following, 1).due)
 
         return not await self._store.read(is_busy) and not self._bell.is_set()
 
@@ -285,7 +285,7 @@ class TemporalDispatcher(LocalDispatcher):
         with contextlib.suppress(StoreError):
             await self._database.announce(self._project)
 
-    def _poked(self, project: str) -> None:
+    def _woken(self, project: str) -> None:
         if project == self._project and self._held:
             self._polled_at = float("-inf")
             self._bell.set()

@@ -59,6 +59,6 @@ def using_slots(db: Db, runs: Collection[str], slots: Collection[str]) -> list[s
     return [id for id, slot in found if slot != id and slot in slots]
 
 
-def is_running(db: Db, project: str, families: Collection[str] | None) -> bool:
-    held = db.rows("SELECT project, family FROM runs WHERE owner IS NOT NULL")
-    return any(its == project and (families is None or family in families) for its, family in held)
+def is_running(db: Db, project: str, root_runs: Collection[str] | None) -> bool:
+    held = db.rows("SELECT project, root_run FROM runs WHERE owner IS NOT NULL")
+    return any(its == project and (root_runs is None or root_run in root_runs) for its, root_run in held)

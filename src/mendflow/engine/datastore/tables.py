@@ -7,7 +7,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.datastore import indexes as record_index
+from mendflow.engine.datastore import indexes
 from mendflow.store.database import Db
 from mendflow.store.packing import opened, unseal
 from mendflow.store.queries import tables
@@ -57,9 +57,9 @@ async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list
     fields = sorted(where)
 
     def search(db: Db) -> tuple[list[Json], bool]:
-        present = record_index.indexes(core, db, table) if where else []
+        present = indexes.indexes(core, db, table) if where else []
         usable = [index for index in present if index.is_filled and set(index.fields).issubset(where)]
-        no_room = sum(index.is_filled for index in present) == record_index.MOST_FOR_A_TABLE
+        no_room = sum(index.is_filled for index in present) == indexes.MOST_FOR_A_TABLE
         if best := max(usable, key=lambda index: len(index.fields), default=None):
             return _matching(core, sorted(best.candidates(db, where)), where), best.fields == fields or no_room
         clues = [_clue(*pair) for pair in where.items() if pair[1] is not None]
@@ -67,7 +67,7 @@ async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list
 
     found, well_served = await core.store.read(search, heavy=True)
     if not well_served:
-        await record_index.provide(core, run, table, fields)
+        await indexes.provide(core, run, table, fields)
     return found
 
 
@@ -131,5 +131,5 @@ class _Place:
         tx = self._tx
         packed = record and tx.seal(record["data"], run)
         for row in self._indexes:
-            record_index.Index(tx.core, self._table, row).change(tx.db, self._key, self._packed, packed)
+            indexes.Index(tx.core, self._table, row).change(tx.db, self._key, self._packed, packed)
         tables.put(tx.db, tx.core.project, self._table, self._key, packed)

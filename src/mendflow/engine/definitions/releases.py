@@ -12,12 +12,10 @@ from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.dispatch.contract import News
 from mendflow.engine import renaming
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.scheduling import absence, schedules
 from mendflow.store.database import Db
-from mendflow.store.queries import definitions, flags, incidents, runs
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import definitions, flags, incidents, queues, runs
 from mendflow.store.queries import schedules as schedule_rows
 
 _BROKEN, _GONE, _UNFIRED = "broken ", "gone ", "unfired "  # how the names of the alarms begin
@@ -65,7 +63,7 @@ class Serving:
                     _release(tx, self._actor, "serve")
             for name in incidents.alarms(tx.db, core.project, _BROKEN) - broken.keys():
                 if name in self._broken or catalog.is_newest(tx.db):
-                    alarms.clear(tx, name)
+                    conditions.clear(tx, name)
             runs.hasten_faulty(tx.db, core.project, tx.now)  # the change may be what they wait for
 
         core.left_to_peers.clear()
@@ -111,9 +109,9 @@ async def report(core: Core, *, serving: bool = False) -> None:
         new, over = changes(tx.db)
         for name, why in new.items():
             error = Failure(why.type, why.message, "server")
-            alarms.sound(tx, name, error_workflows.about(core, "stuck", why.workflow, error))
+            conditions.sound(tx, name, error_workflows.about(core, "stuck", why.workflow, error))
         for name in over:
-            alarms.clear(tx, name)
+            conditions.clear(tx, name)
 
     if any(await core.store.read(changes)):
         await core.transact(apply)
@@ -144,8 +142,8 @@ def _broken(core: Core) -> dict[str, _Stuck]:
 
 def _held_by_a_pause(core: Core, db: Db) -> set[str]:
     raised = flags.raised(db, core.project, core.now())
-    queues = lanes.every(db, core.project, None) if raised and core.catalog.project else ()
-    return {queue.workflow for queue in queues if queue.stage >= lanes.NEW and flags.paused(queue.workflow) in raised}
+    waiting = queues.every(db, core.project, None) if raised and core.catalog.project else ()
+    return {queue.workflow for queue in waiting if queue.stage >= queues.NEW and flags.paused(queue.workflow) in raised}
 
 
 def _gone(id: str) -> _Stuck:

@@ -4,7 +4,7 @@ from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import payload as payloads
-from mendflow.engine.limits import claims as turns
+from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
 from mendflow.store.queries import alerts, timers
 from mendflow.store.queries.alerts import Bucket
@@ -15,7 +15,7 @@ SUMMARY_TIMER = "summary"
 _STUCK = "stuck "  # begins the name of a bucket that only remembers that a stuck group was reported
 
 
-def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json], family: str | None) -> None:
+def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json], root_run: str | None) -> None:
     trigger = handler.error_trigger
     assert trigger is not None
     payload = about if trigger.include_data else payloads.without_data(about)
@@ -23,7 +23,7 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
     throttle, recovers = trigger.throttle, "recovered" in trigger.kinds
     is_news = incident.kind != "stuck" or _is_first_of_group(tx, handler, incident)
     if not recovers and (throttle is None or not is_news):
-        return _start(tx, handler, payload, "opened", 1, family) if is_news else None
+        return _start(tx, handler, payload, "opened", 1, root_run) if is_news else None
 
     span = {"group": incident.grp, "workflow": incident.workflow, "all": ""}[throttle.by if throttle else "group"]
     bucket = Bucket(
@@ -31,7 +31,7 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
     )  # a test run hides no real failure
     subject = _subject(bucket)
     if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:
-        summarise(tx, window, family)  # no process was there when it fell due
+        summarise(tx, window, root_run)  # no process was there when it fell due
     told = recovers and alerts.note_told(tx.db, incident.id, bucket)
     in_window = alerts.count(tx.db, bucket, throttled=int(is_news and throttle is not None), told=int(told))
     tx.latest_alerts[bucket] = payload
@@ -40,7 +40,7 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
     if throttle is not None and in_window == 1:
         tx.set_timer(SUMMARY_TIMER, subject, tx.now + throttle.every)
     if throttle is None or in_window == 1:
-        return _start(tx, handler, payload, "opened", 1, family)
+        return _start(tx, handler, payload, "opened", 1, root_run)
     return tx.count("error_workflow_dispatch", "throttled")
 
 
@@ -56,15 +56,15 @@ def _subject(bucket: Bucket) -> str:
     return encode(bucket[1:]).decode()
 
 
-def summarise(tx: Tx, timer: Timer, family: str | None = None) -> None:
+def summarise(tx: Tx, timer: Timer, root_run: str | None = None) -> None:
     if timers.take(tx.db, timer):
         bucket = Bucket(timer.project, *decode(timer.subject))
         count, latest = alerts.reset(tx.db, bucket, "throttled")
         if count > 1 and (handler := _current(tx.core, bucket)):
-            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "summary", count, family)
+            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "summary", count, root_run)
 
 
-def after_closing(tx: Tx, incident: IncidentRow, family: str | None) -> None:
+def after_closing(tx: Tx, incident: IncidentRow, root_run: str | None) -> None:
     for bucket in alerts.forget(tx.db, incident.project, incident.id):
         if bucket.bucket.startswith(_STUCK):
             continue
@@ -73,7 +73,7 @@ def after_closing(tx: Tx, incident: IncidentRow, family: str | None) -> None:
         alerts.end_window(tx.db, bucket)
         count, latest = alerts.reset(tx.db, bucket, "told")
         if handler := _current(tx.core, bucket):
-            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, family)
+            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, root_run)
 
 
 def _current(core: Core, bucket: Bucket) -> Workflow | None:
@@ -81,10 +81,10 @@ def _current(core: Core, bucket: Bucket) -> Workflow | None:
     return handler if handler is not None and handler.enabled and handler.error_trigger else None
 
 
-def _start(tx: Tx, handler: Workflow, payload: dict[str, Json], phase: str, count: int, family: str | None) -> None:
+def _start(tx: Tx, handler: Workflow, payload: dict[str, Json], phase: str, count: int, root_run: str | None) -> None:
     incident = payload["incident"] | {"phase": phase, "occurrences": count}
     cause = payload["workflow_instance_id"] or incident["id"]
-    row = new_run(tx.core, handler, family=family, is_dev=int(payload["is_dev"]), error_handler_for=cause)
+    row = new_run(tx.core, handler, root_run=root_run, is_dev=int(payload["is_dev"]), error_handler_for=cause)
     row.input = tx.pack(row.id, input := payload | {"incident": incident})
     tx.handlers.append((tx.insert(row), input))
-    tx.count("error_workflow_dispatch", "deferred" if turns.must_wait(tx, handler, row) else "dispatched")
+    tx.count("error_workflow_dispatch", "deferred" if claims.must_wait(tx, handler, row) else "dispatched")

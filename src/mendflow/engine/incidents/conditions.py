@@ -1,22 +1,22 @@
 """Incidents for a condition that lasts: each has a name, opens once, and resolves when the condition ends."""
 
 from mendflow.engine.core import Tx
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.incidents import lifecycle
+from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.store.queries import incidents as incident_rows
 
 
-def sound(tx: Tx, name: str, trouble: Trouble, family: str | None = None) -> str:
+def sound(tx: Tx, name: str, draft: IncidentDraft, root_run: str | None = None) -> str:
     """Opens the condition's incident unless it is open, and gives its id."""
     incident = incident_rows.of_alarm(tx.db, tx.core.project, name)
     if incident is None or incident.closed_at is not None:
-        incident = incidents.open_one(tx, trouble, family)
+        incident = lifecycle.open_one(tx, draft, root_run)
         incident_rows.set_alarm(tx.db, tx.core.project, name, incident.id)
     return incident.id
 
 
-def clear(tx: Tx, name: str, family: str | None = None) -> None:
+def clear(tx: Tx, name: str, root_run: str | None = None) -> None:
     if (incident := incident_rows.of_alarm(tx.db, tx.core.project, name)) is not None:
         incident_rows.set_alarm(tx.db, tx.core.project, name, None)
         if incident.closed_at is None:
-            incidents.close(tx, incident, "recovered", family)
+            lifecycle.close(tx, incident, "recovered", root_run)

@@ -8,18 +8,18 @@ import msgspec
 
 from mendflow.api import views
 from mendflow.engine.core import Core
-from mendflow.engine.runs import journals as ledger
-from mendflow.journal.records import Answer, Doubt, Spot
+from mendflow.engine.runs import journals
+from mendflow.journal.records import Address, Answer, Doubt
 from mendflow.store.database import Db
 
-Place = tuple[str, Spot]  # of an action: its run, and its spot there
+Place = tuple[str, Address]  # of an action: its run, and its address there
 Answers = Mapping[Place, Answer]
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
     path: str
     run: str
-    spot: Spot
+    address: Address
     key: str | None
     since: float = 0  # it is in doubt only from then on, when its key has expired
     answer: Literal["applied", "not-applied"] | None = None
@@ -31,16 +31,16 @@ _decode = msgspec.json.Decoder(list[_Entry | str]).decode  # format 3 stored onl
 
 
 def place_of(doubt: Doubt) -> Place:
-    return doubt.run, doubt.spot
+    return doubt.run, doubt.address
 
 
-def answer_spot(action: Spot) -> Spot:
-    return Spot(action.scope, f"{action.key}:answer")
+def answer_address(action: Address) -> Address:
+    return Address(action.scope, f"{action.key}:answer")
 
 
 def paths(doubts: Sequence[Doubt]) -> list[str]:
     """A different name for each: its path, with the calls that lead to it and then a number where that is needed."""
-    names = [doubt.spot.path for doubt in doubts]
+    names = [doubt.address.path for doubt in doubts]
     counts, seen = Counter(names), Counter[str]()
     names = [doubt.via * (counts[name] > 1) + name for doubt, name in zip(doubts, names, strict=True)]
     for at, name in enumerate(names):
@@ -51,12 +51,15 @@ def paths(doubts: Sequence[Doubt]) -> list[str]:
 
 def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
     """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
-    found = {place_of(doubt): ledger.record(core, db, doubt.run, answer_spot(doubt.spot)) for doubt in doubts}
+    found = {place_of(doubt): journals.record(core, db, doubt.run, answer_address(doubt.address)) for doubt in doubts}
     return {
-        (run, spot): answer
-        for (run, spot), answer in found.items()
+        (run, address): answer
+        for (run, address), answer in found.items()
         if answer is not None
-        and (answer.state != "used" or ledger.record(core, db, run, Spot(spot.scope, f"{spot.key}:doubt")) is None)
+        and (
+            answer.state != "used"
+            or journals.record(core, db, run, Address(address.scope, f"{address.key}:doubt")) is None
+        )
     }
 
 
@@ -67,7 +70,7 @@ def encoded(core: Core, db: Db, doubts: Sequence[Doubt]) -> str:
     entries = []
     for doubt, path in zip(doubts, paths(doubts), strict=True):
         since = 0 if doubt.stands(0) else doubt.key_expires or 0
-        entries.append(_Entry(path, doubt.run, doubt.spot, doubt.error.idempotency_key, since))
+        entries.append(_Entry(path, doubt.run, doubt.address, doubt.error.idempotency_key, since))
     return answered(msgspec.json.encode(entries).decode(), answers_to(core, db, doubts))
 
 
@@ -75,7 +78,7 @@ def answered(stored: str, answers: Answers) -> str:
     """The stored list with these answers in it."""
     entries = _decode(stored)
     for entry in entries:
-        if isinstance(entry, _Entry) and (answer := answers.get((entry.run, entry.spot))):
+        if isinstance(entry, _Entry) and (answer := answers.get((entry.run, entry.address))):
             entry.answer, entry.by = "applied" if answer.applied else "not-applied", answer.by
             entry.answers += 1
     return msgspec.json.encode(entries).decode()

@@ -13,9 +13,9 @@ from mendflow.definition.project import Project
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
-from mendflow.engine.incidents.lifecycle import Trouble, shown
-from mendflow.engine.runs import journals as ledger
-from mendflow.journal.records import Ended, Entries, Park, Record, Spot
+from mendflow.engine.incidents.lifecycle import IncidentDraft, shown
+from mendflow.engine.runs import journals
+from mendflow.journal.records import Address, Ended, Entries, Park, Record
 from mendflow.store.database import Db
 from mendflow.store.queries import journal
 from mendflow.store.queries.runs import RunRow
@@ -55,14 +55,14 @@ def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> lis
 async def prepare(
     core: Core,
     row: RunRow,
-    troubles: list[Trouble],
+    drafts: list[IncidentDraft],
     commit: Callable[[], Awaitable[object]] | None,
     at_hand: AtHand | None = None,
 ) -> None:
     """Fills in each trouble's handlers and their input. `commit` brings the run's journal up to date."""
-    for trouble in troubles:
-        trouble.is_dev = bool(row.is_dev)
-    if not troubles or row.error_handler_for is not None:
+    for draft in drafts:
+        draft.is_dev = bool(row.is_dev)
+    if not drafts or row.error_handler_for is not None:
         return
     if core.catalog.is_gone(row.version):
         _say_gone(core.catalog.name)
@@ -71,24 +71,24 @@ async def prepare(
     if (project := core.catalog.holder(row.workflow)) is None:
         return
     setting = await _setting(core, project, row)
-    for trouble in troubles:
-        handlers = handlers_of(project, row.workflow, setting, trouble.kind)
+    for draft in drafts:
+        handlers = handlers_of(project, row.workflow, setting, draft.kind)
         if (
-            trouble.workflow != row.workflow
+            draft.workflow != row.workflow
             and setting != "disabled"
-            and (child := project.workflows.get(trouble.workflow))
+            and (child := project.workflows.get(draft.workflow))
         ):
-            handlers += handlers_of(project, child.id, child.error_workflow, trouble.kind)
-        trouble.handlers = list(dict.fromkeys(handlers))
-        trouble.watched = bool(project.settings.watchers) and setting != "disabled"
-    if told := [trouble for trouble in troubles if trouble.handlers or trouble.watched]:
+            handlers += handlers_of(project, child.id, child.error_workflow, draft.kind)
+        draft.handlers = list(dict.fromkeys(handlers))
+        draft.watched = bool(project.settings.watchers) and setting != "disabled"
+    if told := [draft for draft in drafts if draft.handlers or draft.watched]:
         if commit is not None and at_hand is None:
             await commit()
-        by_run: dict[str, list[Trouble]] = defaultdict(list)
-        for trouble in told:
-            by_run[str(trouble.run)].append(trouble)
-        for run, its_troubles in by_run.items():
-            await _describe(core, row, run, its_troubles, at_hand if run == row.id else None)
+        by_run: dict[str, list[IncidentDraft]] = defaultdict(list)
+        for draft in told:
+            by_run[str(draft.run)].append(draft)
+        for run, its_drafts in by_run.items():
+            await _describe(core, row, run, its_drafts, at_hand if run == row.id else None)
 
 
 @cache
@@ -105,20 +105,20 @@ def why_none(core: Core, row: RunRow) -> str:
     return "skipped_unsupported" if core.catalog.is_gone(row.version) else "skipped_no_config"
 
 
-def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> Trouble:
-    """Trouble that is no step's doing, so that no journal is read for it."""
-    trouble = Trouble(kind, workflow, run, error)
+def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> IncidentDraft:
+    """IncidentDraft that is no step's doing, so that no journal is read for it."""
+    draft = IncidentDraft(kind, workflow, run, error)
     if (project := core.catalog.holder(workflow)) is not None:
         # The project's error workflow also hears of a workflow that is gone.
         current = core.catalog.current(workflow) or Workflow(
             id=workflow, version="", source={}, name=workflow, steps=()
         )
-        trouble.handlers = handlers_of(project, workflow, current.error_workflow, kind)
-        trouble.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
-        trouble.payload = payload.of_error(
-            core, payload.of_workflow(core, current, run), current, shown(core, trouble), None
+        draft.handlers = handlers_of(project, workflow, current.error_workflow, kind)
+        draft.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
+        draft.payload = payload.of_error(
+            core, payload.of_workflow(core, current, run), current, shown(core, draft), None
         )
-    return trouble
+    return draft
 
 
 async def _setting(core: Core, project: Project, row: RunRow) -> str:
@@ -130,15 +130,15 @@ async def _setting(core: Core, project: Project, row: RunRow) -> str:
     return setting if setting == "disabled" or setting in project.workflows else "inherit"
 
 
-async def _describe(core: Core, ending: RunRow, run: str, troubles: list[Trouble], at_hand: AtHand | None) -> None:
+async def _describe(core: Core, ending: RunRow, run: str, drafts: list[IncidentDraft], at_hand: AtHand | None) -> None:
     row = await core.store.read(lambda db: core.run(db, run)) if run != ending.id else ending
     workflow = await core.catalog.version(row.version)
-    spots = [_last_data_at(trouble) for trouble in troubles]
+    addresses = [_last_data_at(draft) for draft in drafts]
 
     def read(db: Db) -> tuple[Json, payload.Recent]:
         recent = _recent(core, db, run, workflow)
-        older = {spot: ledger.record(core, db, run, spot) for spot in spots if spot not in recent}
-        return core.unpacker(db).unpack(row.input), recent | {spot: each for spot, each in older.items() if each}
+        older = {address: journals.record(core, db, run, address) for address in addresses if address not in recent}
+        return core.unpacker(db).unpack(row.input), recent | {address: each for address, each in older.items() if each}
 
     if at_hand is None:
         input, recent = await core.store.read(read)
@@ -146,24 +146,27 @@ async def _describe(core: Core, ending: RunRow, run: str, troubles: list[Trouble
         input, recent = at_hand.input, {("", key): record for key, record in at_hand.page.items()}
     hidden = core.is_confidential(run, row.workflow)
     common = payload.of_run(core, row, workflow, None if hidden else input, {} if hidden else recent)
-    for trouble, spot in zip(troubles, spots, strict=True):
-        data = None if hidden else recent[spot].value if spot in recent else input
-        trouble.payload = payload.of_error(core, common, workflow, shown(core, trouble), data)
+    for draft, address in zip(drafts, addresses, strict=True):
+        data = None if hidden else recent[address].value if address in recent else input
+        draft.payload = payload.of_error(core, common, workflow, shown(core, draft), data)
 
 
 def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
     """Enough records for a full log. Not every step gives a line, and those outside loops come whatever their age."""
     steps = payload.MOST_LOGS
     while True:
-        found = ledger.entries(core.unpacker(db), journal.latest(db, run, steps))
-        ended = [spot for spot, record in found.items() if isinstance(record, Ended)]
+        found = journals.entries(core.unpacker(db), journal.latest(db, run, steps))
+        ended = [address for address, record in found.items() if isinstance(record, Ended)]
         if len(ended) < steps or steps >= _MOST_STEPS_READ:
             return found
-        if len(payload.logs(workflow, {spot: found[spot] for spot in ended if spot.scope})) == payload.MOST_LOGS:
+        if (
+            len(payload.logs(workflow, {address: found[address] for address in ended if address.scope}))
+            == payload.MOST_LOGS
+        ):
             return found
         steps *= 4
 
 
-def _last_data_at(trouble: Trouble) -> Spot:
-    park = trouble.detail
-    return Spot(park.spot.scope, f"{park.spot.key}:parked") if isinstance(park, Park) else Spot("", ":halt")
+def _last_data_at(draft: IncidentDraft) -> Address:
+    park = draft.detail
+    return Address(park.address.scope, f"{park.address.key}:parked") if isinstance(park, Park) else Address("", ":halt")

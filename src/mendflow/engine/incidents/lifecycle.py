@@ -9,8 +9,7 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import alerts, doubt_lists
 from mendflow.engine.incidents.grouping import group_of
-from mendflow.engine.notifications import events
-from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.notifications import events, other_projects
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import masked
 from mendflow.interpreter import retry
@@ -23,7 +22,7 @@ from mendflow.store.queries.runs import RunRow
 REDRIVE_TIMER = "redrive"
 
 
-class Trouble(msgspec.Struct):
+class IncidentDraft(msgspec.Struct):
     """An incident to be, and who is to be told of it."""
 
     kind: str
@@ -66,51 +65,51 @@ def park_of(core: Core, db: Db, row: IncidentRow) -> Park | None:
 
 
 def open_one(
-    tx: Tx, trouble: Trouble, family: str | None, top: str | None = None, kept: IncidentRow | None = None
+    tx: Tx, draft: IncidentDraft, root_run: str | None, top: str | None = None, kept: IncidentRow | None = None
 ) -> IncidentRow:
-    error = shown(tx.core, trouble)
+    error = shown(tx.core, draft)
     row = IncidentRow(
         id=kept.id if kept else new_id(),
         project=tx.core.project,
-        kind=trouble.kind,
+        kind=draft.kind,
         state="open",
-        grp=group_of(trouble.workflow, error, is_dev=trouble.is_dev),
-        workflow=trouble.workflow,
-        run=trouble.run,
-        top=None if top == trouble.run else top,
+        grp=group_of(draft.workflow, error, is_dev=draft.is_dev),
+        workflow=draft.workflow,
+        run=draft.run,
+        top=None if top == draft.run else top,
         step=error.step,
         path=error.path,
         error=tx.seal(error),
-        in_doubt=doubt_lists.encoded(tx.core, tx.db, trouble.doubts),
-        detail=None if trouble.detail is None else tx.seal(trouble.detail, trouble.run),
+        in_doubt=doubt_lists.encoded(tx.core, tx.db, draft.doubts),
+        detail=None if draft.detail is None else tx.seal(draft.detail, draft.run),
         created_at=kept.created_at if kept else tx.now,
         redrives=kept.redrives if kept else 0,
     )
-    policy = trouble.detail.redrive if isinstance(trouble.detail, Park) else None
-    is_safe = all(doubt.is_repeatable(tx.now) for doubt in trouble.doubts)
+    policy = draft.detail.redrive if isinstance(draft.detail, Park) else None
+    is_safe = all(doubt.is_repeatable(tx.now) for doubt in draft.doubts)
     if policy is not None and row.redrives < policy.attempts and is_safe:
         row.state = "retrying"
-        row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), trouble.error.retry_after or 0)
+        row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), draft.error.retry_after or 0)
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
     save(tx, row)
     if kept is None or kept.grp != row.grp:
-        events.after_joining(tx, row, error, handled=bool(trouble.handlers))
+        events.after_joining(tx, row, error, handled=bool(draft.handlers))
         if kept is not None:
             events.after_leaving(tx, kept)
     if row.state == "open":
-        for handler in trouble.handlers:
-            alerts.tell(tx, handler, row, trouble.payload, family)
-        if trouble.watched:
-            watching.post(tx, row, trouble.payload)
+        for handler in draft.handlers:
+            alerts.tell(tx, handler, row, draft.payload, root_run)
+        if draft.watched:
+            other_projects.post(tx, row, draft.payload)
     return row
 
 
-def shown(core: Core, trouble: Trouble) -> Failure:
+def shown(core: Core, draft: IncidentDraft) -> Failure:
     """Its error, as anybody may see it."""
-    if trouble.shown is None:
-        hidden = trouble.kind in ("failed", "incomplete") and core.is_confidential(trouble.run, trouble.workflow)
-        trouble.shown = confidential.failure(trouble.error) if hidden else masked(core, trouble.error)
-    return trouble.shown
+    if draft.shown is None:
+        hidden = draft.kind in ("failed", "incomplete") and core.is_confidential(draft.run, draft.workflow)
+        draft.shown = confidential.failure(draft.error) if hidden else masked(core, draft.error)
+    return draft.shown
 
 
 def save(tx: Tx, row: IncidentRow) -> None:
@@ -121,15 +120,15 @@ def save(tx: Tx, row: IncidentRow) -> None:
     tx.announce("incident", row.id, row.workflow, row.state)
 
 
-def close(tx: Tx, row: IncidentRow, resolution: Resolution, family: str | None) -> None:
+def close(tx: Tx, row: IncidentRow, resolution: Resolution, root_run: str | None) -> None:
     row.state = "resolved" if resolution in ("redriven", "recovered") else "dismissed"
     row.resolution, row.closed_at, row.busy = resolution, tx.now, None
     stop_retrying(tx, row)
     save(tx, row)
     tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
-    alerts.after_closing(tx, row, family)
+    alerts.after_closing(tx, row, root_run)
     events.after_leaving(tx, row)
-    watching.post(tx, row, None)
+    other_projects.post(tx, row, None)
 
 
 def stop_retrying(tx: Tx, row: IncidentRow) -> None:
@@ -138,13 +137,13 @@ def stop_retrying(tx: Tx, row: IncidentRow) -> None:
         row.retry_at = None
 
 
-def after_run(tx: Tx, run: RunRow, troubles: list[Trouble], redriven: IncidentRow | None) -> None:
-    for trouble in troubles:
-        again = redriven is not None and (redriven.workflow, redriven.path) == (trouble.workflow, trouble.error.path)
-        open_one(tx, trouble, run.family, run.id, redriven if again else None)
+def after_run(tx: Tx, run: RunRow, drafts: list[IncidentDraft], redriven: IncidentRow | None) -> None:
+    for draft in drafts:
+        again = redriven is not None and (redriven.workflow, redriven.path) == (draft.workflow, draft.error.path)
+        open_one(tx, draft, run.root_run, run.id, redriven if again else None)
         redriven = None if again else redriven
     if redriven is not None:
-        close(tx, redriven, "cancelled" if run.status == "cancelled" else "redriven", run.family)
+        close(tx, redriven, "cancelled" if run.status == "cancelled" else "redriven", run.root_run)
 
 
 def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Doubt]) -> None:
@@ -169,11 +168,11 @@ def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
             save(tx, incident)
 
 
-def after_rollback(tx: Tx, row: IncidentRow, undo_error: Failure | None, doubts: list[Doubt], family: str) -> None:
+def after_rollback(tx: Tx, row: IncidentRow, undo_error: Failure | None, doubts: list[Doubt], root_run: str) -> None:
     if undo_error is None:
-        return close(tx, row, "rolled_back", family)
+        return close(tx, row, "rolled_back", root_run)
     row.busy, row.state = None, "open"
-    row.error = tx.seal(shown(tx.core, Trouble(row.kind, row.workflow, row.run, undo_error)))
+    row.error = tx.seal(shown(tx.core, IncidentDraft(row.kind, row.workflow, row.run, undo_error)))
     row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
     save(tx, row)
     return None

@@ -79,7 +79,7 @@ def _label(workflow: Workflow, id: str | None) -> str | None:
 def logs(workflow: Workflow, entries: Recent) -> list[dict[str, Json]]:
     """A line for each step that did work of its own, or failed by itself."""
     lines, found = [], ways(workflow)
-    endings = sorted([(each.seq, spot, each) for spot, each in entries.items() if type(each) is Ended])
+    endings = sorted([(each.seq, address, each) for address, each in entries.items() if type(each) is Ended])
     for _, (scope, key), ended in endings:
         key = key.removesuffix(":end")
         way = found.get(id := key.rpartition("/")[2])

@@ -4,10 +4,8 @@ from mendflow.api.reports import Exhausted
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.limits import arrival, hosts, rates
-from mendflow.engine.limits import claims as turns
-from mendflow.store.queries import breakers, counters
-from mendflow.store.queries import queues as lanes
+from mendflow.engine.limits import arrival, claims, hosts, rates
+from mendflow.store.queries import breakers, counters, queues
 
 LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
 
@@ -44,18 +42,18 @@ def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:
 def _full(tx: Tx, workflow: Workflow, detached: bool) -> Exhausted | None:
     db, project, settings = tx.db, tx.core.project, tx.core.catalog.settings
     most = settings.limits.queued
-    queued = int(counters.get(db, project, lanes.QUEUED) or 0)
+    queued = int(counters.get(db, project, queues.QUEUED) or 0)
     for host in hosts.guarding(settings, workflow):
         breaker = breakers.get(db, project, host)
         if breaker is not None and breaker.opened_at is not None:
-            if queued + lanes.waiting(db, project, workflow.id, most) < most:
+            if queued + queues.waiting(db, project, workflow.id, most) < most:
                 break
             message = f"The circuit breaker of {host} is open, and limits.queued allows no more waiting runs ({most:,})"
             return Exhausted(message, "CIRCUIT_BREAKER_OPEN", max(breaker.probe_at - tx.now, 1))
     if queued < most:
         return None
-    gates = turns.Turns(tx.core, db, tx.now)
-    about_to_start = 0 if detached else min(gates.room(workflow.id, lanes.NEW), gates.free)
+    gates = claims.Claims(tx.core, db, tx.now)
+    about_to_start = 0 if detached else min(gates.room(workflow.id, queues.NEW), gates.free)
     if queued < most + about_to_start:
         return None
     return Exhausted(f"As many runs are queued as limits.queued allows ({most:,})", "CONCURRENT_LIMIT", 1)

@@ -8,8 +8,7 @@ from mendflow.definition.settings import Limits
 from mendflow.definition.tree import Workflow
 from mendflow.engine.limits import rates
 from mendflow.store.database import Db
-from mendflow.store.queries import flags, runs
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import flags, queues, runs
 from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
@@ -29,16 +28,16 @@ def adopt(tx: "Tx", row: RunRow) -> RunRow | None:
     if (owner := core.dispatcher.adopter(row)) is None:
         return None
     tx.frees_slot = False
-    return replace(row, owner=owner, fence=1, status="running", wake_at=None, stage=lanes.BEGUN)
+    return replace(row, owner=owner, fence=1, status="running", wake_at=None, stage=queues.BEGUN)
 
 
 def line_up(tx: "Tx", row: RunRow) -> None:
     if row.redrive_of is not None or row.slot != row.id:
-        row.stage = lanes.EXEMPT if _passes_its_workflow(tx, row) else lanes.BEGUN
-    elif row.parent is None and row.error_handler_for is None and row.stage != lanes.UNASKED:
-        row.stage = lanes.NEW
+        row.stage = queues.EXEMPT if _passes_its_workflow(tx, row) else queues.BEGUN
+    elif row.parent is None and row.error_handler_for is None and row.stage != queues.UNASKED:
+        row.stage = queues.NEW
     else:  # nobody is there to be refused, so it waits
-        row.stage = lanes.UNASKED
+        row.stage = queues.UNASKED
         if (rate := tx.core.catalog.settings.limits.start_rate) and row.wake_at is not None:
             row.wake_at = rates.next_start(tx.db, row.project, rate, tx.now)
             rates.use_start(tx.db, row.project, rate, tx.now)

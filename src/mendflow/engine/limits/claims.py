@@ -10,8 +10,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import rates
 from mendflow.engine.limits.arrival import is_gated
 from mendflow.store.database import Db
-from mendflow.store.queries import counters, flags, holds, incidents, runs
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import counters, flags, holds, incidents, queues, runs
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.queries.runs import RunRow
 
@@ -19,7 +18,7 @@ _PLENTY = 2**31
 _PEERS_HEAD_START = 2  # seconds for which a due run that this process could not advance is left to others
 
 
-class Turns:
+class Claims:
     """The gates at one moment. Each run that is let in leaves less room for the next."""
 
     def __init__(self, core: Core, db: Db, now: float) -> None:
@@ -31,7 +30,7 @@ class Turns:
 
     @cached_property
     def slots(self) -> set[str]:
-        return lanes.taken_slots(self._db, self._project)
+        return queues.taken_slots(self._db, self._project)
 
     @cached_property
     def _flags(self) -> frozenset[str]:
@@ -48,7 +47,7 @@ class Turns:
         return max(self._rooms[workflow, stage] - self._let_in[workflow], 0)
 
     def closed_because(self, id: str, stage: int) -> str | None:
-        """What holds a lane back until a person acts."""
+        """What holds a queue back until a person acts."""
         workflow = self._core.catalog.current(id)
         if stage == HELD:
             return "the store was restored; `mendflow incidents` says how to let its work go on"
@@ -68,9 +67,9 @@ class Turns:
         workflow = self._core.catalog.current(id)
         if stage < BEGUN or workflow is None or not (most := 1 if workflow.sequential else workflow.concurrency):
             return _PLENTY
-        if stage >= NEW and workflow.sequential and lanes.family_under_way(self._db, self._project, id):
+        if stage >= NEW and workflow.sequential and queues.root_run_under_way(self._db, self._project, id):
             return 0
-        return most - lanes.running(self._db, self._project, id)
+        return most - queues.running(self._db, self._project, id)
 
     def in_strict_order(self, id: str, stage: int) -> bool:
         return stage >= NEW and (workflow := self._core.catalog.current(id)) is not None and workflow.sequential
@@ -82,7 +81,7 @@ class Turns:
             if not self.room(run.workflow, run.stage) or not (self.free or run.slot in self.slots):
                 return False
             if self.in_strict_order(run.workflow, run.stage):
-                first = lanes.first_in_line(self._db, self._project, run.workflow, self._now)
+                first = queues.first_in_line(self._db, self._project, run.workflow, self._now)
                 if first is None or first.id != run.id:
                     return False
         self.slots.add(run.slot)
@@ -90,22 +89,22 @@ class Turns:
         return True
 
 
-def survey(core: Core, db: Db, families: Collection[str] | None, most: int) -> Survey:
+def survey(core: Core, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
     """Up to `most` runs that need a slot, and those that need none. Work under way comes before new work."""
     now, project = core.now(), core.project
-    every = lanes.every(db, project, families)
-    found = Survey(next_at=min((lane.first_at for lane in every if lane.first_at > now), default=None))
-    turns = Turns(core, db, now)
-    due = [lane for lane in every if lane.first_at <= now]
-    for lane in sorted(due, key=lambda lane: (lane.stage != URGENT, lane.stage >= NEW, lane.first_at)):
-        if families is not None and turns.in_strict_order(lane.workflow, lane.stage):
-            first = lanes.first_in_line(db, project, lane.workflow, now)
-            ahead = {lanes.family_under_way(db, project, lane.workflow), first and first.family}
-            found.ahead |= {family for family in ahead if family and family not in families}
-        room = turns.room(lane.workflow, lane.stage)
-        slots = Survey.BATCH if lane.stage == URGENT else min(turns.free, most - len(found.due))
+    every = queues.every(db, project, root_runs)
+    found = Survey(next_at=min((queue.first_at for queue in every if queue.first_at > now), default=None))
+    turns = Claims(core, db, now)
+    due = [queue for queue in every if queue.first_at <= now]
+    for queue in sorted(due, key=lambda queue: (queue.stage != URGENT, queue.stage >= NEW, queue.first_at)):
+        if root_runs is not None and turns.in_strict_order(queue.workflow, queue.stage):
+            first = queues.first_in_line(db, project, queue.workflow, now)
+            ahead = {queues.root_run_under_way(db, project, queue.workflow), first and first.root_run}
+            found.ahead |= {root_run for root_run in ahead if root_run and root_run not in root_runs}
+        room = turns.room(queue.workflow, queue.stage)
+        slots = Survey.BATCH if queue.stage == URGENT else min(turns.free, most - len(found.due))
         wanted = min(room, slots)
-        ready = lanes.due(db, project, families, lane, now, wanted) if wanted > 0 else []
+        ready = queues.due(db, project, root_runs, queue, now, wanted) if wanted > 0 else []
         found.due += [run.id for run in ready if turns.let_in(run)]
         found.backlog |= room > 0 and len(ready) >= slots
     found.held_back = bool(due)
@@ -113,20 +112,20 @@ def survey(core: Core, db: Db, families: Collection[str] | None, most: int) -> S
         chosen = set(found.due)
         found.due += [
             run.id
-            for run in lanes.due_in_taken_slots(db, project, now)
-            if run.id not in chosen and (families is None or run.family in families) and turns.let_in(run)
+            for run in queues.due_in_taken_slots(db, project, now)
+            if run.id not in chosen and (root_runs is None or run.root_run in root_runs) and turns.let_in(run)
         ][: Survey.BATCH]
     return found
 
 
 def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     """Those of these runs that are due and that their gates let in."""
-    core, turns = tx.core, Turns(tx.core, tx.db, tx.now)
-    due = sorted(lanes.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
+    core, turns = tx.core, Claims(tx.core, tx.db, tx.now)
+    due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
     chosen = [run for run in due if turns.let_in(run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
-        counters.add(tx.db, core.project, lanes.QUEUED, -len(queued))
+        counters.add(tx.db, core.project, queues.QUEUED, -len(queued))
     for run in queued:
         core.meter.queue_wait.observe(tx.now - run.wake_at)
     rows = runs.claim(tx.db, [run.id for run in chosen], owner)
@@ -137,17 +136,17 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
 
 def next_due(core: Core, db: Db, most_faults: int) -> float | None:
     """When the next run that is neither stuck nor held back is due."""
-    turns = Turns(core, db, core.now())
-    passable = [lane for lane in lanes.every(db, core.project, None) if turns.room(lane.workflow, lane.stage)]
-    times = (lanes.next_sound(db, core.project, lane, most_faults) for lane in passable)
+    turns = Claims(core, db, core.now())
+    passable = [queue for queue in queues.every(db, core.project, None) if turns.room(queue.workflow, queue.stage)]
+    times = (queues.next_sound(db, core.project, queue, most_faults) for queue in passable)
     return min((time for time in times if time is not None), default=None)
 
 
 def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
     if not is_gated(tx.core.catalog.settings.limits, workflow):
         return flags.paused(workflow.id) in tx.flags
-    turns = Turns(tx.core, tx.db, tx.now)
+    turns = Claims(tx.core, tx.db, tx.now)
     postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
     # The run whose failure this is has given its slot up, but others that queue come first.
-    queued = counters.get(tx.db, row.project, lanes.QUEUED) or 0
+    queued = counters.get(tx.db, row.project, queues.QUEUED) or 0
     return postponed or not turns.room(workflow.id, row.stage) or turns.free < queued

@@ -10,8 +10,7 @@ from mendflow.base.values import Json
 from mendflow.definition.settings import Host, Settings
 from mendflow.definition.tree import Action, Effect, Workflow, descend
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.limits import rates
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
@@ -160,7 +159,7 @@ class AttemptGate:
         if breakers.get(tx.db, tx.core.project, self._breaker) is not None:
             breakers.forget(tx.db, tx.core.project, self._breaker)
             timers.cancel(tx.db, tx.core.project, BREAKER_TIMER, self._breaker)
-            alarms.clear(tx, f"breaker {self._breaker}", self._row.family)
+            conditions.clear(tx, f"breaker {self._breaker}", self._row.root_run)
 
 
 def _ask_again(breaker: BreakerRow, now: float) -> float:
@@ -175,7 +174,9 @@ def still_open(tx: Tx, timer: Timer) -> None:
     if timers.take(tx.db, timer) and breaker is not None and breaker.opened_at is not None:
         message = f"The circuit breaker of {breaker.host} has been open for {OVERDUE_AFTER // 60} minutes; calls wait"
         error = Failure("CircuitOpenError", message, "server", details={"host": breaker.host})
-        alarms.sound(tx, f"breaker {breaker.host}", error_workflows.about(tx.core, "overdue", breaker.workflow, error))
+        conditions.sound(
+            tx, f"breaker {breaker.host}", error_workflows.about(tx.core, "overdue", breaker.workflow, error)
+        )
 
 
 def report(core: Core, db: Db) -> list[reports.Breaker]:

@@ -4,8 +4,7 @@ import logging
 
 from mendflow.base.errors import Failure, Refused
 from mendflow.engine.core import Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.store.database import Db
 from mendflow.store.queries import audit, counters, flags, incidents
 from mendflow.store.queries.incidents import IncidentRow
@@ -30,12 +29,12 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
     else:
         flags.drop(tx.db, tx.core.project, flags.paused(workflow))
         counters.drop(tx.db, tx.core.project, f"strikes {workflow}")
-        alarms.clear(tx, _alarm(workflow))
+        conditions.clear(tx, _alarm(workflow))
         tx.news.due = True
     tx.audit(actor, "pause" if paused else "unpause", workflow)
 
 
-def after_run(tx: Tx, workflow: str, most: int, family: str, *, failed: bool) -> None:
+def after_run(tx: Tx, workflow: str, most: int, root_run: str, *, failed: bool) -> None:
     """For `pause_after_failures`, whose pause has an incident for as long as it lasts."""
     project, name = tx.core.project, f"strikes {workflow}"
     if not failed:
@@ -47,8 +46,8 @@ def after_run(tx: Tx, workflow: str, most: int, family: str, *, failed: bool) ->
         log.warning("%s is paused after %d failures in a row; `mendflow unpause` lets it go on", workflow, strikes)
         message = f"{workflow} is paused after {strikes:.0f} failures in a row, and none of its new runs starts."
         message += f" Mend the cause, then run `mendflow unpause {workflow}`"
-        trouble = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
-        alarms.sound(tx, _alarm(workflow), trouble, family)
+        draft = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
+        conditions.sound(tx, _alarm(workflow), draft, root_run)
     return None
 
 

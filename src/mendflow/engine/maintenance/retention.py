@@ -7,7 +7,7 @@ from functools import partial
 
 from mendflow.api import reports
 from mendflow.engine.core import Core
-from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.notifications import other_projects
 from mendflow.store.database import Db
 from mendflow.store.queries import changes, counters, outbox, paging, retention, runs
 
@@ -30,7 +30,7 @@ async def prune(core: Core) -> reports.Pruned:
             await asyncio.sleep(_BREATHER)
     closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
     for letter in await core.store.read(lambda db: outbox.heads(db, project)):
-        if letter.channel.startswith(watching.CHANNEL):  # to a project that was never served with this one
+        if letter.channel.startswith(other_projects.CHANNEL):  # to a project that was never served with this one
             stale = partial(retention.remove_letters, project=project, channel=letter.channel, before=cutoff)
             await _until_none_left(core, partial(stale, limit=_AT_ONCE))
     await core.store.write(partial(_remove_leftovers, project, core.now()))
@@ -68,6 +68,6 @@ def _is_needed(db: Db, id: str, cutoff: float) -> bool:
 
 def _remove_leftovers(project: str, now: float, db: Db) -> None:
     counters.drop_below(db, project, "place", now - 86_400)
-    counters.drop_below(db, project, watching.RECEIPTS, now - 365 * 86_400)
+    counters.drop_below(db, project, other_projects.RECEIPTS, now - 365 * 86_400)
     retention.remove_stale_alarms(db, project)
     changes.trim(db, now - 3600)

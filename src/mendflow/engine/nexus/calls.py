@@ -19,8 +19,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.nexus import outgoing as letters
-from mendflow.engine.nexus import signing
+from mendflow.engine.nexus import outgoing, signing
 from mendflow.store.database import Db
 from mendflow.store.queries import nexus, tables
 from mendflow.store.queries.runs import RunRow
@@ -96,7 +95,7 @@ async def complete(core: Core, request: str, ending: Ending, token: str | None) 
         if call.ending is None or call.is_old:
             is_repeat = call.ending is not None and token is not None and token == call.token
             _keep(tx, key, _Call(call.run, request, ending, token, is_old=is_repeat))
-            tx.poke(call.run, topic=key)
+            tx.wake(call.run, topic=key)
 
     await core.transact(store)
 
@@ -140,6 +139,6 @@ class Operation:
         params = self._params
         url = protocol.address(params.endpoint, params.service, params.operation, "cancel")
         headers = (params.headers or {}) | {protocol.TOKEN: self._token}
-        self._stage(lambda tx: letters.post(tx, self._row, "cancel", url, headers))
+        self._stage(lambda tx: outgoing.post(tx, self._row, "cancel", url, headers))
         cause = Failure("OperationError", "It had not ended, and was asked to cancel", outcome_unknown=True)
         return operation_error(params, self._context, cause, token=self._token)

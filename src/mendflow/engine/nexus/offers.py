@@ -13,11 +13,9 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused, Unavailable
 from mendflow.base.values import Json, encode, iso
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.nexus import outgoing as letters
-from mendflow.engine.nexus import signing
-from mendflow.engine.runs import caller_answers as answers
-from mendflow.engine.runs import control
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.nexus import outgoing, signing
+from mendflow.engine.runs import caller_answers, control
+from mendflow.engine.views import viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import seal
 from mendflow.store.queries import nexus, tables
@@ -59,9 +57,9 @@ async def answer(core: Core, run: str, patience: float, callback: Callback | Non
 
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(patience):
-            row = await core.watchers.until((row.id,), settled)
+            row = await core.waiters.until((row.id,), settled)
     if row.ended_at is not None:
-        return await answers.reading(core, row.id, lambda db: _ending(core, db, row))
+        return await caller_answers.reading(core, row.id, lambda db: _ending(core, db, row))
     token = f"{row.id}.{await signing.signature(core, 'operation', row.workflow, row.id)}"
     if callback is not None:
         return await core.transact(lambda tx: _promise(tx, row.id, token, callback)) or token
@@ -108,12 +106,12 @@ def after_run(tx: Tx, row: RunRow) -> None:
     }
     content = encode(failures.body_of(ending)).decode()
     for url, headers in owed.items():
-        letters.post(tx, row, "callback", url, headers | own, content)
+        outgoing.post(tx, row, "callback", url, headers | own, content)
 
 
 def _ending(core: Core, db: Db, row: RunRow) -> Ending:
     """The output is the answer that was asked for, so a confidential run gives it too."""
     if row.status in ("completed", "warning"):
-        return Ending("succeeded", answers.masked(core, db, row, *answers.unpack(core, db, row.output)))
-    error = viewing.failure(core, db, row.error, row.id, row.workflow)
+        return Ending("succeeded", caller_answers.masked(core, db, row, *caller_answers.unpack(core, db, row.output)))
+    error = viewer.failure(core, db, row.error, row.id, row.workflow)
     return Ending("canceled" if row.status == "cancelled" else "failed", error=error)

@@ -13,7 +13,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.nexus import CHANNEL
 from mendflow.store.packing import seal
 from mendflow.store.queries import outbox
-from mendflow.store.queries.outbox import Letter
+from mendflow.store.queries.outbox import OutboxMessage
 from mendflow.store.queries.runs import RunRow
 
 log = logging.getLogger("mendflow.nexus")
@@ -26,11 +26,13 @@ def post(tx: Tx, row: RunRow, what: str, url: str, headers: dict[str, Json], con
     about = {"workflow": row.workflow, "run": row.id, "request": what}
     body = encode({"message": about, "url": url, "headers": headers, "content": content})
     channel = f"{CHANNEL}{tx.core.vault.mask_text(str(Origin.of(url)))} {random.randrange(_AT_ONCE)}"
-    outbox.add(tx.db, Letter(new_id(), tx.core.project, channel, seal(tx.core.vault, body, True), tx.now, tx.now))
+    outbox.add(
+        tx.db, OutboxMessage(new_id(), tx.core.project, channel, seal(tx.core.vault, body, True), tx.now, tx.now)
+    )
     tx.has_mail = True
 
 
-async def send(core: Core, letter: Letter, body: Json) -> None:
+async def send(core: Core, letter: OutboxMessage, body: Json) -> None:
     """Raises `Failed`."""
     about, url, content = body["message"], body["url"], body["content"]
     reply = await core.actions.toolkit.outbound.send(

@@ -16,7 +16,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications import events
 from mendflow.engine.notifications.messages import Message
 from mendflow.store.queries import counters
-from mendflow.store.queries.outbox import ASIDE, Letter
+from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 
 class Webhook(msgspec.Struct, forbid_unknown_fields=True):
@@ -25,7 +25,7 @@ class Webhook(msgspec.Struct, forbid_unknown_fields=True):
     headers: dict[str, Json] = {}
 
 
-async def send(core: Core, letter: Letter, body: Json) -> None:
+async def send(core: Core, letter: OutboxMessage, body: Json) -> None:
     """Raises `Failed`. Parameters are rendered now, so that a mended address or secret helps the next attempt."""
     settings, kind = _settings_with(core, letter.channel), letter.channel.partition(" ")[0]
     params = _template(settings, letter.channel.removesuffix(ASIDE), body["entry"]).render(
@@ -39,7 +39,7 @@ async def send(core: Core, letter: Letter, body: Json) -> None:
     if kind == "webhook":
         await _call(core, params, message, context)
     else:
-        await core.actions.performer(kind)(with_text(kind, params, message), context)
+        await core.actions.executor(kind)(with_text(kind, params, message), context)
 
 
 def _settings_with(core: Core, channel: str) -> Settings:

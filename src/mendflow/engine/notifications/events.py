@@ -9,7 +9,7 @@ from mendflow.definition.tree import Template
 from mendflow.engine.core import Tx
 from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.views import viewer
 from mendflow.store.queries import counters, incidents, notices
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -48,7 +48,7 @@ def _post_to(tx: Tx, channel: str, entry: Notification, message: Message) -> Non
 def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
     """Of a run that has just ended."""
     opened = [each for each in incidents.of_run(tx.db, row.id) if each.closed_at is None and each.kind in _REDRIVABLE]
-    error = viewing.failure(tx.core, tx.db, opened[0].error if opened else row.error, row.id, row.workflow)
+    error = viewer.failure(tx.core, tx.db, opened[0].error if opened else row.error, row.id, row.workflow)
     message = compose(tx, event, title, row.workflow, row.id, error)
     message.is_dev = bool(row.is_dev)
     if opened:
@@ -107,7 +107,7 @@ def after_leaving(tx: Tx, incident: IncidentRow) -> None:
         return
     if incidents.is_group_open(tx.db, incident.project, incident.grp):
         return
-    error = viewing.failure(tx.core, tx.db, incident.error)
+    error = viewer.failure(tx.core, tx.db, incident.error)
     message = _of_group(tx, "GROUP_RESOLVED", "no incident of this kind is open any more", incident, error)
     message.count = int(counters.get(tx.db, incident.project, counter_of(incident.grp)) or 1)
     message.command = f"mendflow incidents --all --group {incident.grp}"

@@ -10,17 +10,15 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decode, new_id
 from mendflow.engine import nexus
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.notifications import events
-from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.notifications import events, other_projects
 from mendflow.engine.notifications.messages import UNDELIVERED
 from mendflow.engine.views.viewer import masked
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import unseal
 from mendflow.store.queries import notices, outbox, owners
 from mendflow.store.queries.nexus import move_letter
-from mendflow.store.queries.outbox import ASIDE, Letter
+from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 log = logging.getLogger("mendflow.notifications")
 
@@ -31,7 +29,7 @@ _ATTEMPTS_UNTIL_INCIDENT = 10
 _GIVE_UP_AFTER = 86_400
 
 
-class Courier:
+class OutboxRelay:
     def __init__(self, core: Core) -> None:
         self.others: list[Core] = []
         self._core = core
@@ -71,27 +69,29 @@ class Courier:
         if self._id is not None:
             await self._core.store.database.let_go(self._id)
 
-    async def send(self, letter: Letter) -> None:
+    async def send(self, letter: OutboxMessage) -> None:
         body = self._body(letter)
         if watcher := self._watcher(letter):
-            await watcher.transact(lambda tx: watching.receive(tx, letter.id, body))
+            await watcher.transact(lambda tx: other_projects.receive(tx, letter.id, body))
         elif letter.channel.startswith(nexus.CHANNEL):
-            from mendflow.engine.nexus import outgoing as letters
+            from mendflow.engine.nexus import outgoing
 
-            await letters.send(self._core, letter, body)
+            await outgoing.send(self._core, letter, body)
         else:
             from mendflow.engine.notifications import channels
 
             await channels.send(self._core, letter, body)
 
-    def _body(self, letter: Letter) -> Json:
+    def _body(self, letter: OutboxMessage) -> Json:
         return decode(unseal(self._core.vault, letter.body))
 
-    def _watcher(self, letter: Letter) -> Core | None:
-        return next((other for other in self.others if watching.CHANNEL + other.catalog.name == letter.channel), None)
+    def _watcher(self, letter: OutboxMessage) -> Core | None:
+        return next(
+            (other for other in self.others if other_projects.CHANNEL + other.catalog.name == letter.channel), None
+        )
 
-    def _can_carry(self, letter: Letter) -> bool:
-        return not letter.channel.startswith(watching.CHANNEL) or self._watcher(letter) is not None
+    def _can_carry(self, letter: OutboxMessage) -> bool:
+        return not letter.channel.startswith(other_projects.CHANNEL) or self._watcher(letter) is not None
 
     async def _look(self) -> None:
         core = self._core
@@ -111,18 +111,18 @@ class Courier:
                 self._timer.cancel()
             self._timer = asyncio.get_running_loop().call_later(min(later), self.wake) if later else None
 
-    async def _is_abandoned(self, letter: Letter) -> bool:
+    async def _is_abandoned(self, letter: OutboxMessage) -> bool:
         if letter.carrier is None or letter.carrier == self._id:
             return letter.carrier is not None
         return await owners.is_gone(self._core.store.database, letter.carrier)
 
-    async def _begin_round(self, letter: Letter) -> None:
+    async def _begin_round(self, letter: OutboxMessage) -> None:
         if self._id is None:
             await self._core.store.database.hold(id := new_id())
             self._id = id
         self._rounds[letter.channel] = asyncio.create_task(self._round(letter))
 
-    async def _round(self, seen: Letter) -> None:
+    async def _round(self, seen: OutboxMessage) -> None:
         core = self._core
         try:
             letter = await core.transact(lambda tx: self._take(tx, seen.channel, seen))
@@ -136,7 +136,7 @@ class Courier:
         finally:
             del self._rounds[seen.channel]
 
-    def _take(self, tx: Tx, channel: str, takeable: Letter | None = None) -> Letter | None:
+    def _take(self, tx: Tx, channel: str, takeable: OutboxMessage | None = None) -> OutboxMessage | None:
         letter = outbox.head(tx.db, tx.core.project, channel)
         while letter and channel.endswith(ASIDE) and events.is_outdated(tx, self._body(letter)["message"]):
             outbox.remove(tx.db, letter.id)
@@ -147,23 +147,23 @@ class Courier:
         outbox.update(tx.db, letter)
         return letter
 
-    async def _attempt(self, letter: Letter) -> Failure | None:
+    async def _attempt(self, letter: OutboxMessage) -> Failure | None:
         self._tried += 1
         if (error := await attempt(self._core, self.send(letter))) is not None:
             log.warning("A notification by %s failed: %s", letter.channel.partition(" ")[0], error.message)
         return error
 
-    def _settle(self, letter: Letter, error: Failure | None, tx: Tx) -> Letter | None:
+    def _settle(self, letter: OutboxMessage, error: Failure | None, tx: Tx) -> OutboxMessage | None:
         """Gives the channel's next letter, if that is due."""
         if error is None:
             outbox.remove(tx.db, letter.id)
             tx.count("notifications", "sent")
-            alarms.clear(tx, f"late {letter.channel.removesuffix(ASIDE)}")
+            conditions.clear(tx, f"late {letter.channel.removesuffix(ASIDE)}")
         else:
             self._after_failure(tx, letter, error)
         return self._take(tx, letter.channel)
 
-    def _after_failure(self, tx: Tx, letter: Letter, error: Failure) -> None:
+    def _after_failure(self, tx: Tx, letter: OutboxMessage, error: Failure) -> None:
         body = self._body(letter)
         about = body.get("message") or {"workflow": body["incident"]["workflow"]}
         group = events.announced_group(about)
@@ -171,9 +171,11 @@ class Courier:
         is_complaint = about.get("type") == UNDELIVERED
         insists = is_complaint and group is not None
         has_hope = error.retryable and tx.now - letter.created_at < _GIVE_UP_AFTER
-        if has_hope or insists or letter.channel.startswith(watching.CHANNEL):
+        if has_hope or insists or letter.channel.startswith(other_projects.CHANNEL):
             pause = max(min(2 ** min(letter.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
-            again = Letter(letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1)
+            again = OutboxMessage(
+                letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1
+            )
             outbox.update(tx.db, again)
             needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
             if needs_no_order and not letter.channel.endswith(ASIDE):
@@ -204,8 +206,8 @@ async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
     return None
 
 
-def _complain(tx: Tx, alarm: str, letter: Letter, about: Json, cause: Failure, what: str) -> str:
+def _complain(tx: Tx, alarm: str, letter: OutboxMessage, about: Json, cause: Failure, what: str) -> str:
     message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
     error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
-    trouble = error_workflows.about(tx.core, "stuck", about["workflow"], error)
-    return alarms.sound(tx, f"{alarm} {letter.channel.removesuffix(ASIDE)}", trouble)
+    draft = error_workflows.about(tx.core, "stuck", about["workflow"], error)
+    return conditions.sound(tx, f"{alarm} {letter.channel.removesuffix(ASIDE)}", draft)

@@ -5,7 +5,7 @@ from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.notifications import events
 from mendflow.engine.runs import starting
@@ -36,7 +36,7 @@ async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
         letters = notices.lost(db, id, _MOST_LISTED, core.now())
         messages = [core.unpacker(db).unpack(letter.body)["message"] for letter in letters]
         listed = [f"{each.get('event') or each['request']} of {each['workflow']}" for each in messages]
-        return views.Preview(id, incidents.free(core, db, id).workflow, [], listed, [])
+        return views.Preview(id, lifecycle.free(core, db, id).workflow, [], listed, [])
 
     return await core.store.read(read)
 
@@ -71,7 +71,7 @@ async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> 
     """Does the work, for the `redrive` step of `run`. A message that is given up again opens a new incident."""
 
     def some(tx: Tx) -> tuple[int, bool]:
-        incident, caller, resent = incidents.get(core, tx.db, id), core.run(tx.db, run), 0
+        incident, caller, resent = lifecycle.get(core, tx.db, id), core.run(tx.db, run), 0
         letters = notices.lost(tx.db, id, _AT_ONCE, tx.now)
         for letter in letters:
             message = tx.unpack(letter.body)["message"]
@@ -86,7 +86,7 @@ async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> 
         if len(letters) == _AT_ONCE:
             notices.drop_lost(tx.db, id, letters[-1].id)
         elif incident.closed_at is None:
-            incidents.close(tx, incident, "redriven", caller.family)
+            lifecycle.close(tx, incident, "redriven", caller.root_run)
         return resent, len(letters) == _AT_ONCE
 
     dry_run = given.pop("dry_run", False)

@@ -11,7 +11,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications import channels, events
 from mendflow.engine.notifications.messages import Message
 from mendflow.engine.notifications.relay import attempt
-from mendflow.store.queries.outbox import Letter
+from mendflow.store.queries.outbox import OutboxMessage
 
 
 async def send_to_all(core: Core, actor: str) -> list[Delivery]:
@@ -36,7 +36,7 @@ async def send_to_all(core: Core, actor: str) -> list[Delivery]:
     )
 
     async def send(channel: str, index: int) -> Delivery:
-        letter = Letter(new_id(), core.project, channel, b"", now, now)
+        letter = OutboxMessage(new_id(), core.project, channel, b"", now, now)
         body = {"entry": index, "message": msgspec.to_builtins(message)}
         error = await attempt(core, channels.send(core, letter, body))
         answer = "accepted" if error is None else f"{error.type}: {error.message}"

@@ -15,12 +15,10 @@ from mendflow.definition.expressions.template import texts
 from mendflow.definition.project import Checked
 from mendflow.engine.core import Core
 from mendflow.engine.limits import hosts
-from mendflow.engine.limits.claims import Turns
-from mendflow.engine.notifications import channels
-from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.limits.claims import Claims
+from mendflow.engine.notifications import channels, other_projects
 from mendflow.store.database import Db
-from mendflow.store.queries import clocks, incidents, keys, outbox, schedules
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import clocks, incidents, keys, outbox, queues, schedules
 
 _LEAST_FREE = 1_000_000_000
 _LATE = 60
@@ -124,7 +122,7 @@ def _mistake(core: Core, kind: str, params: Json) -> str | None:
 def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
     for letter in outbox.heads(db, core.project):
         if (age := core.now() - letter.created_at) > _LATE:
-            to_project = letter.channel.startswith(watching.CHANNEL)
+            to_project = letter.channel.startswith(other_projects.CHANNEL)
             target = letter.channel if to_project else letter.channel.partition(" ")[0]
             remedy = "Serve both projects together" if to_project else "Run `mendflow drain`, which says why it fails"
             yield Diagnosis("notifications", "warning", f"Letters to {target} have waited for {age:.0f}s", remedy)
@@ -139,8 +137,8 @@ def _work(core: Core, db: Db) -> Iterator[Diagnosis]:
     if (ahead := clocks.latest(db, core.project) - now) > _LATE:
         message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"
         yield Diagnosis("schedules", "error", message, "Set the clock right; a server or `mendflow drain` moves them")
-    turns = Turns(core, db, now)
-    reasons = (turns.closed_because(lane.workflow, lane.stage) for lane in lanes.every(db, core.project, None))
+    turns = Claims(core, db, now)
+    reasons = (turns.closed_because(queue.workflow, queue.stage) for queue in queues.every(db, core.project, None))
     for reason in dict.fromkeys(filter(None, reasons)):
         what, _, remedy = reason.partition("; ")
         yield Diagnosis("gates", "warning", f"Runs queue, as {what}", remedy or "Raise that limit")

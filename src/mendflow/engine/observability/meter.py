@@ -6,7 +6,7 @@ from collections import Counter
 
 from mendflow.base.context import Context
 from mendflow.base.values import Json
-from mendflow.interpreter.host import Performer
+from mendflow.interpreter.host import Executor
 
 BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800)
 
@@ -28,11 +28,11 @@ class Meter:
         self.step_time = Histogram()
         self.times_steps = False
 
-    def timed(self, performer: Performer) -> Performer:
+    def timed(self, executor: Executor) -> Executor:
         async def perform(params: Json, context: Context) -> object:
             began = time.perf_counter()
             try:
-                return await performer(params, context)
+                return await executor(params, context)
             finally:
                 self.step_time.observe(time.perf_counter() - began)
 

@@ -10,7 +10,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, new_id
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
-from mendflow.interpreter.host import Performer
+from mendflow.interpreter.host import Executor
 from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def _number(text: str, size: int) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:size])
 
 
-def _context(family: str, id: str) -> "SpanContext":
+def _context(root_run: str, id: str) -> "SpanContext":
     from opentelemetry.trace import SpanContext, TraceFlags
 
-    return SpanContext(_number(family, 16), _number(id, 8), False, TraceFlags(TraceFlags.SAMPLED))
+    return SpanContext(_number(root_run, 16), _number(id, 8), False, TraceFlags(TraceFlags.SAMPLED))
 
 
 class _Tracer:
@@ -50,15 +50,15 @@ class _Tracer:
         self._resource = Resource.create({"service.name": "mendflow"}).merge(OTELResourceDetector().detect())
         self._processor = BatchSpanProcessor(OTLPSpanExporter())
         self.shutdown: Callable[[], None] = self._processor.shutdown
-        resolve = core.performer
-        core.performer = lambda step: self._traced(step, resolve(step))
+        resolve = core.executor
+        core.executor = lambda step: self._traced(step, resolve(step))
         core.on_end.append(self._run_ended)
 
-    def _traced(self, step: Action, performer: Performer) -> Performer:
+    def _traced(self, step: Action, executor: Executor) -> Executor:
         async def perform(params: Json, context: Context) -> object:
             run, began, problem = self._core.dispatcher.holding(context.run_id), self._core.now(), None
             try:
-                return await performer(params, context)
+                return await executor(params, context)
             except BaseException as error:
                 problem = Failure.of(error).type
                 raise
@@ -71,7 +71,7 @@ class _Tracer:
 
     def _run_ended(self, row: RunRow) -> None:
         problem = row.status if row.status == "failed" else None
-        above = row.parent or (None if row.family == row.id or row.redrive_of else row.error_handler_for)
+        above = row.parent or (None if row.root_run == row.id or row.redrive_of else row.error_handler_for)
         self._span(row.workflow, row, row.id, above, row.started_at, problem, {"status": row.status})
 
     def _span(
@@ -83,8 +83,8 @@ class _Tracer:
         facts = facts | {"project": self._core.catalog.name, "workflow": row.workflow, "run": row.id}
         span = ReadableSpan(
             name,
-            _context(row.family, id),
-            _context(row.family, above) if above else None,
+            _context(row.root_run, id),
+            _context(row.root_run, above) if above else None,
             self._resource,
             {f"mendflow.{name}": value for name, value in facts.items()},
             status=Status(StatusCode.ERROR, problem) if problem else Status(),

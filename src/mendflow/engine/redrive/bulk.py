@@ -12,11 +12,10 @@ from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core
-from mendflow.engine.incidents import doubt_lists
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import history, requests, rollback, verifying
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.views import viewer
 from mendflow.journal.records import Doubt
 from mendflow.store.packing import Known
 from mendflow.store.queries import incidents as incident_rows
@@ -47,7 +46,7 @@ async def redrive(
     if options.preview is not None:
         raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
     await _refresh(core, options.original)
-    family, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
+    root_run, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
     # The parked items of one run all have its input and its list, which may be large.
     held: Known = {}  # keeps them in `core.large` from one redrive to the next
     inputs: dict[bytes, Json] = {}
@@ -62,7 +61,7 @@ async def redrive(
                 raise Refused(f"Nobody knows whether {', '.join(ready.preview.in_doubt[:20])} took effect")
             if dry_run:
                 return ready.preview
-            ready.row.family = family
+            ready.row.root_run = root_run
             await requests.submit(core, ready, actor)
             return ready.row.id
         finally:
@@ -72,7 +71,7 @@ async def redrive(
         if not isinstance(started := await start(incident.id), str):
             return started
         ended = await requests.ending_of(core, started, or_stuck=True)
-        return await core.store.read(lambda db: viewing.Viewer(core, db, largest, inputs).listed(ended))
+        return await core.store.read(lambda db: viewer.Viewer(core, db, largest, inputs).listed(ended))
 
     pace = _Pace(None if dry_run else rate, planning, options.original if verifies_ahead else None)
     return await _for_each(core, selection, one, pace, on_progress)
@@ -193,4 +192,4 @@ async def _refresh(core: Core, original: bool) -> None:
 
 
 async def _shown(core: Core, id: str) -> views.Incident:
-    return await core.store.read(lambda db: viewing.incident(core, incidents.get(core, db, id)))
+    return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, id)))

@@ -10,11 +10,11 @@ from mendflow.base.values import Json
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import ForEach, Workflow
 from mendflow.engine.core import Core
-from mendflow.engine.incidents import doubt_lists
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import journals
 from mendflow.journal.records import (
+    Address,
     Answer,
     Cursor,
     Doubt,
@@ -26,7 +26,6 @@ from mendflow.journal.records import (
     Parked,
     Record,
     Scope,
-    Spot,
 )
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
@@ -34,7 +33,7 @@ from mendflow.store.queries import journal, runs
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
-Changes = dict[Spot, Record | None]  # None deletes
+Changes = dict[Address, Record | None]  # None deletes
 
 _MOST_NAMED = 20
 
@@ -52,7 +51,7 @@ class Past:
 
     @property
     def outcome(self) -> Outcome:
-        found = self.entries.get(Spot("", ":outcome"))
+        found = self.entries.get(Address("", ":outcome"))
         return found if isinstance(found, Outcome) else Outcome(status="completed")
 
     @property
@@ -60,10 +59,10 @@ class Past:
         """In the order in which they arose, whether they have an answer or not."""
         return [doubt for _, record in self.doubted() for doubt in record.doubts]
 
-    def doubted(self) -> list[tuple[Spot, Doubted]]:
+    def doubted(self) -> list[tuple[Address, Doubted]]:
         """The steps that this incident answers for and that have doubts."""
-        found = [(spot, record) for spot, record in self.entries.items() if isinstance(record, Doubted)]
-        steps = [(Spot(spot.scope, spot.key.removesuffix(":doubt")), record) for spot, record in found]
+        found = [(address, record) for address, record in self.entries.items() if isinstance(record, Doubted)]
+        steps = [(Address(address.scope, address.key.removesuffix(":doubt")), record) for address, record in found]
         return sorted((pair for pair in steps if self.answers_for(pair[0])), key=lambda pair: pair[1].seq)
 
     def unsettled(self, now: float) -> list[Doubt]:
@@ -80,24 +79,24 @@ class Past:
         more = f" and {len(doubts) - _MOST_NAMED:,} more" * (len(doubts) > _MOST_NAMED)
         return ", ".join(self.paths_of(doubts[:_MOST_NAMED])) + more
 
-    def child_of(self, step: Spot) -> str | None:
+    def child_of(self, step: Address) -> str | None:
         """The latest run that this step called, if it is a call."""
         records = (self.at(step, slot) for slot in ("", "carry", "owed"))
         return next((record.child for record in records if record is not None and record.child), None)
 
-    def errors_of(self, step: Spot) -> list[Failure]:
+    def errors_of(self, step: Address) -> list[Failure]:
         """Of its failed attempts in this run."""
         started = self.at(step)
         attempts = (self.at(step, str(number)) for number in range(1, started.failures + 1 if started else 0))
         return [attempt.error for attempt in attempts if attempt is not None]
 
-    def was_unknown(self, step: Spot) -> bool:
+    def was_unknown(self, step: Address) -> bool:
         """Whether any attempt under its present idempotency key had an unknown outcome."""
         started, carry = self.at(step), self.at(step, "carry")
         kept_key = carry is not None and (started is None or started.salt == carry.salt)
         return (kept_key and carry.was_unknown) or any(error.outcome_unknown for error in self.errors_of(step))
 
-    def was_refused(self, step: Spot) -> bool:
+    def was_refused(self, step: Address) -> bool:
         """Whether a service would answer its idempotency key with a stored refusal, and did nothing else."""
         replies = (error.details for error in self.errors_of(step) if not error.from_code)
         statuses = [reply.get("status") for reply in replies if isinstance(reply, dict)]
@@ -109,35 +108,35 @@ class Past:
     @property
     def scope(self) -> Scope | None:
         """The parked scope that it stands for, or that it is the redrive of."""
-        focus = self.entries.get(Spot("", ":focus"))
+        focus = self.entries.get(Address("", ":focus"))
         return self.park.scope if self.park else focus.scope if isinstance(focus, Focus) else None
 
     def change(self, changes: Changes) -> None:
         """In memory only."""
-        for spot, record in changes.items():
+        for address, record in changes.items():
             if record is None:
-                self.entries.pop(spot, None)
+                self.entries.pop(address, None)
             else:
-                self.entries[spot] = record
+                self.entries[address] = record
 
-    def at(self, spot: Spot, slot: str = "") -> Json:
-        return self.entries.get(Spot(spot.scope, f"{spot.key}:{slot}" if slot else spot.key))
+    def at(self, address: Address, slot: str = "") -> Json:
+        return self.entries.get(Address(address.scope, f"{address.key}:{slot}" if slot else address.key))
 
-    def holds(self, scope: Scope, spot: Spot) -> bool:
+    def holds(self, scope: Scope, address: Address) -> bool:
         """A handler's steps lie where the step that failed does."""
-        ids = (part.partition("!")[0].partition(":")[0] for part in spot.key.split("/"))
+        ids = (part.partition("!")[0].partition(":")[0] for part in address.key.split("/"))
         found = ways(self.workflow)
-        return scope.step is None or any(id in found and lies_in(scope, found[id], spot.scope) for id in ids)
+        return scope.step is None or any(id in found and lies_in(scope, found[id], address.scope) for id in ids)
 
-    def answers_for(self, spot: Spot) -> bool:
+    def answers_for(self, address: Address) -> bool:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
         if self.park is None:
             return True
-        inside = indexes(spot.scope)
+        inside = indexes(address.scope)
         others = (
             other for depth in range(len(inside) + 1) for other in self._inner_parks.get(scope_text(inside[:depth]), ())
         )
-        return self.holds(self.park.scope, spot) and not any(self.holds(other, spot) for other in others)
+        return self.holds(self.park.scope, address) and not any(self.holds(other, address) for other in others)
 
     @cached_property
     def _inner_parks(self) -> dict[str, list[Scope]]:
@@ -145,7 +144,11 @@ class Past:
         assert own is not None
         for record in self.entries.values():
             for park in record.parks if isinstance(record, Parked) else ():
-                if park.run == own.run and self.holds(own.scope, park.spot) and not self.holds(park.scope, own.spot):
+                if (
+                    park.run == own.run
+                    and self.holds(own.scope, park.address)
+                    and not self.holds(park.scope, own.address)
+                ):
                     found[park.scope.indexes].append(park.scope)
         return found
 
@@ -169,17 +172,17 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
     def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
         row, unpacker = core.run(db, run), core.sharing_unpacker(db)
         inside = indexes(park.scope.indexes) if park else []
-        entries = ledger.entries(unpacker, journal.under(db, run, scope_text(inside)))
+        entries = journals.entries(unpacker, journal.under(db, run, scope_text(inside)))
         for depth in range(len(inside)):
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
             rows = (row for row in journal.page(db, run, scope_text(inside[:depth])) if row[1] != ":outcome")
-            entries |= ledger.entries(unpacker, rows)
+            entries |= journals.entries(unpacker, rows)
         return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
 
     short = await core.store.read(lambda db: None if park is None and journal.is_long(db, run) else read(db))
     row, input, request, entries, known = short or await core.store.read(read, heavy=True)
     if park is not None:
-        entries |= _rejected_around(park.spot, entries)
+        entries |= _rejected_around(park.address, entries)
     past = Past(row, await core.catalog.version(row.version), input, request, entries, park, known)
     if doubts := past.doubts:
         past.answers = await core.store.read(lambda db: doubt_lists.answers_to(core, db, doubts))
@@ -188,37 +191,37 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
 
 async def add_finished_items(core: Core, past: Past) -> None:
     """Reads the outputs of the loops around parked work, which `recall` leaves out."""
-    loops = [spot for spot, record in past.entries.items() if isinstance(record, Cursor)]
-    scopes = [outputs_scope(Spot(spot.scope, spot.key.removesuffix(":cursor"))) for spot in loops]
+    loops = [address for address, record in past.entries.items() if isinstance(record, Cursor)]
+    scopes = [outputs_scope(Address(address.scope, address.key.removesuffix(":cursor"))) for address in loops]
 
     def read(db: Db) -> Entries:
         rows = (row for scope in scopes for row in journal.page(db, past.row.id, scope))
-        return ledger.entries(core.sharing_unpacker(db), rows)
+        return journals.entries(core.sharing_unpacker(db), rows)
 
     if past.park is not None:
         past.entries |= await core.store.read(read, heavy=True)
 
 
-def outputs_scope(loop: Spot) -> str:
+def outputs_scope(loop: Address) -> str:
     """The scope that holds the outputs of a loop's finished items, by index."""
     return f"{loop.scope}{loop.key}[]"
 
 
-def _rejected_around(parked: Spot, entries: Entries) -> Entries:
+def _rejected_around(parked: Address, entries: Entries) -> Entries:
     """Work that was parked under a message goes on with that message, even if a later step rejected it."""
     return {
-        Spot(spot.scope, f"{spot.key.rpartition('!')[0]}:taken"): message
-        for spot, message in entries.items()
-        if spot.key.endswith(":rejected")
-        and parked.key.startswith(f"{spot.key.removesuffix(':rejected')}/")
-        and parked.scope.startswith(spot.scope)
+        Address(address.scope, f"{address.key.rpartition('!')[0]}:taken"): message
+        for address, message in entries.items()
+        if address.key.endswith(":rejected")
+        and parked.key.startswith(f"{address.key.removesuffix(':rejected')}/")
+        and parked.scope.startswith(address.scope)
     }
 
 
 async def of_incident(core: Core, id: str, verb: str) -> tuple[IncidentRow, Past]:
     """An incident that a person may act on now, and its run."""
     row, park = await core.store.read(
-        lambda db: (row := incidents.free(core, db, id), incidents.park_of(core, db, row))
+        lambda db: (row := lifecycle.free(core, db, id), lifecycle.park_of(core, db, row))
     )
     if row.kind not in ("failed", "incomplete") or row.run is None:
         remedy = "dismiss it once it is dealt with" if row.kind == "failed" else "it resolves once its cause is mended"

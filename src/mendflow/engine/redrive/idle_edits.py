@@ -6,7 +6,7 @@ from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
 from mendflow.engine.redrive.reach import readers_of
-from mendflow.journal.records import Entries, Spot
+from mendflow.journal.records import Address, Entries
 
 
 def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:
@@ -42,4 +42,4 @@ def _will_run(workflow: Workflow, entries: Entries, running: set[str], step: Ste
     way = ways(workflow)[step.id]
     if step.id in running or way[0][0] not in workflow.steps or any(body == ASIDE for _, body in way):
         return True
-    return not isinstance(step, Effect | Set) and (bool(loops_on(way)) or Spot("", step.id) not in entries)
+    return not isinstance(step, Effect | Set) and (bool(loops_on(way)) or Address("", step.id) not in entries)

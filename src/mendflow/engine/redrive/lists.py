@@ -16,40 +16,44 @@ from mendflow.engine.redrive.refusals import refusal
 from mendflow.interpreter import recollection
 from mendflow.interpreter.frames import Names
 from mendflow.interpreter.walk import functions_of
-from mendflow.journal.records import Drawn, Owed, Spot, Started
+from mendflow.journal.records import Address, Drawn, PendingUndo, Started
 
 Pages = Mapping[str, dict[str, Any]]  # by scope
 
 
-def relist(past: Past, input: Json, is_anew: Callable[[Spot], bool]) -> set[str]:
+def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[str]:
     """Gives the unfinished items in `past` their new values. Returns the ids of the loops whose lists changed."""
     found = ways(past.workflow)
     readers = readers_of(past.workflow, {"input", *past.workflow.trigger_ids})
     before: Pages = defaultdict(dict)
-    for spot, record in past.entries.items():
-        before[spot.scope][spot.key] = record
+    for address, record in past.entries.items():
+        before[address.scope][address.key] = record
     after = defaultdict(dict, {scope: dict(page) for scope, page in before.items()})
     changed = set()
-    entered = [(spot, each) for spot, each in past.entries.items() if isinstance(each, Started) and "!" not in spot.key]
-    for spot, started in sorted(entered, key=lambda pair: len(pair[0].scope)):  # outer loops first
-        loop = found[spot.step][-1][0] if spot.step in readers else None
-        if not isinstance(loop, ForEach) or is_anew(spot):
+    entered = [
+        (address, each)
+        for address, each in past.entries.items()
+        if isinstance(each, Started) and "!" not in address.key
+    ]
+    for address, started in sorted(entered, key=lambda pair: len(pair[0].scope)):  # outer loops first
+        loop = found[address.step][-1][0] if address.step in readers else None
+        if not isinstance(loop, ForEach) or is_anew(address):
             continue
-        items = _items(past, spot, loop, after, input, readers)
-        if items != _items(past, spot, loop, before, past.input, readers):
-            _refuse_unless_unfinished(past, spot, started.value, items, is_anew)
-            past.entries[spot] = after[spot.scope][spot.key] = replace(started, value=items)
+        items = _items(past, address, loop, after, input, readers)
+        if items != _items(past, address, loop, before, past.input, readers):
+            _refuse_unless_unfinished(past, address, started.value, items, is_anew)
+            past.entries[address] = after[address.scope][address.key] = replace(started, value=items)
             changed.add(loop.id)
     return changed
 
 
-def _items(past: Past, spot: Spot, loop: ForEach, pages: Pages, input: Json, readers: frozenset[str]) -> Json:
+def _items(past: Past, address: Address, loop: ForEach, pages: Pages, input: Json, readers: frozenset[str]) -> Json:
     """The loop's list under that input, with each `set` that it comes through computed again."""
-    workflow, around = past.workflow, [pages[scope] for scope in recollection.scopes_to(spot.scope)]
+    workflow, around = past.workflow, [pages[scope] for scope in recollection.scopes_to(address.scope)]
     run = {"id": past.row.id, "workflow": workflow.id, "url": None, "is_dev": bool(past.row.is_dev), "error_count": 0}
     given = dict.fromkeys(("input", *workflow.trigger_ids), input)
     outer = Names(None, given | {"request": past.request, "vars": workflow.vars, "run": run})
-    names = recollection.names_at(workflow, outer, spot, around)
+    names = recollection.names_at(workflow, outer, address, around)
 
     def render(id: str, template: Template) -> Json:
         drawn = next((page[f"{id}:drawn"] for page in around if f"{id}:drawn" in page), Drawn(at=0, seed=""))
@@ -74,11 +78,11 @@ def _items(past: Past, spot: Spot, loop: ForEach, pages: Pages, input: Json, rea
         compute(workflow.steps)
         return render(loop.id, loop.items)
     except Failed as failed:
-        raise refusal(f"With this input, the list of {spot.path} cannot be computed: {failed}") from None
+        raise refusal(f"With this input, the list of {address.path} cannot be computed: {failed}") from None
 
 
 def _refuse_unless_unfinished(
-    past: Past, loop: Spot, old: list[Json], new: Json, is_anew: Callable[[Spot], bool]
+    past: Past, loop: Address, old: list[Json], new: Json, is_anew: Callable[[Address], bool]
 ) -> None:
     remedy = f"or run the whole loop anew with --from {loop.path}"
     if not isinstance(new, list) or len(new) != len(old):
@@ -86,15 +90,15 @@ def _refuse_unless_unfinished(
         raise refusal(f"{loop.path} has begun with {len(old):,} items, and this input gives {now}. Keep each, {remedy}")
     again = {
         scope
-        for spot, record in past.entries.items()
-        if (isinstance(record, Owed) and record.state == "undone")
-        or (isinstance(record, Started) and spot.scope and "!" not in spot.key and is_anew(spot))
-        for scope in recollection.scopes_to(spot.scope)
+        for address, record in past.entries.items()
+        if (isinstance(record, PendingUndo) and record.state == "undone")
+        or (isinstance(record, Started) and address.scope and "!" not in address.key and is_anew(address))
+        for scope in recollection.scopes_to(address.scope)
     }
     for index, (was, now) in enumerate(zip(old, new, strict=True)):
         if (
             was != now
-            and Spot(outputs_scope(loop), str(index)) in past.entries
+            and Address(outputs_scope(loop), str(index)) in past.entries
             and f"{loop.scope}[{index}]" not in again
         ):
             raise refusal(f"This input changes item {index} of {loop.path}, which is finished. Keep it, {remedy}")

@@ -7,25 +7,25 @@ from typing import Any
 from mendflow.definition.layout import ASIDE, loops_on, ways
 from mendflow.definition.tree import Effect, WaitFor
 from mendflow.engine.redrive.history import Past, indexes, scope_text
-from mendflow.journal.records import HANDLED, Entries, Spot, Taken
+from mendflow.journal.records import HANDLED, Address, Entries, Taken
 
 Slots = dict[str, Any]  # one step's records, by what follows the colon in their keys
 
-WORKFLOW = Spot("", "")
+WORKFLOW = Address("", "")
 
 _ASIDE = re.compile(r"!\w+")
 _HANDLER = re.compile(r"!error\d+(?=/)")
 
 
-def failures(past: Past) -> list[Spot]:
+def failures(past: Past) -> list[Address]:
     """Where the run failed: each `finalize` on the way in, then the step."""
-    found = [origin] if (origin := past.park.spot if past.park else past.outcome.origin) else []
+    found = [origin] if (origin := past.park.address if past.park else past.outcome.origin) else []
     while found and found[-1].key.endswith("!finalize"):
         found.append(past.at(found[-1], "halt").origin)
     return found
 
 
-def failed_step(past: Past) -> Spot | None:
+def failed_step(past: Past) -> Address | None:
     return next(reversed(failures(past)), None)
 
 
@@ -37,16 +37,19 @@ def was_undone(slots: Slots) -> bool:
     return "owed" in slots and slots["owed"].state == "undone" and is_finished(slots)
 
 
-def _broken_off_handlers(past: Past) -> set[Spot]:
+def _broken_off_handlers(past: Past) -> set[Address]:
     """The handlers' routes that a failed action or a terminate ended, for failures that the redrive tries again."""
     found, known = set(), ways(past.workflow)
-    for spot in past.entries:
-        for mark in _HANDLER.finditer(spot.key):
-            route, failed = Spot(spot.scope, spot.key[: mark.end()]), Spot(spot.scope, spot.key[: mark.start()])
+    for address in past.entries:
+        for mark in _HANDLER.finditer(address.key):
+            route, failed = (
+                Address(address.scope, address.key[: mark.end()]),
+                Address(address.scope, address.key[: mark.start()]),
+            )
             if past.at(failed, "end") is None:
                 continue  # the record lies in a loop of the route
             halt, decision = past.at(route, "halt"), past.at(failed, "decision")
-            is_parked = past.park.spot == failed if past.park else past.at(failed, "parked") is not None
+            is_parked = past.park.address == failed if past.park else past.at(failed, "parked") is not None
             if decision is not None and decision.directive in HANDLED and not is_parked:
                 continue
             way = known.get(halt.origin.step) if halt and halt.error and halt.origin else None
@@ -65,38 +68,38 @@ class Occurrences:
     def __init__(self, past: Past) -> None:
         self._ways = ways(past.workflow)
         self._going_on = {*failures(past)[:-1], *_broken_off_handlers(past)} | {
-            Spot(spot.scope, f"{spot.key.removesuffix(':taken')}!message{record.id}")
-            for spot, record in past.entries.items()
-            if isinstance(record, Taken) and spot.key.endswith(":taken")
+            Address(address.scope, f"{address.key.removesuffix(':taken')}!message{record.id}")
+            for address, record in past.entries.items()
+            if isinstance(record, Taken) and address.key.endswith(":taken")
         }
-        self.steps: dict[Spot, Slots] = defaultdict(dict)
-        self.asides: dict[Spot, Entries] = defaultdict(dict)
-        for spot, record in sorted(past.entries.items(), key=lambda pair: pair[1].seq):
-            key, _, slot = spot.key.partition(":")
-            if spot.scope.endswith("[]"):
+        self.steps: dict[Address, Slots] = defaultdict(dict)
+        self.asides: dict[Address, Entries] = defaultdict(dict)
+        for address, record in sorted(past.entries.items(), key=lambda pair: pair[1].seq):
+            key, _, slot = address.key.partition(":")
+            if address.scope.endswith("[]"):
                 continue  # a loop's outputs are gathered again
-            if owner := self.owner(spot):
-                self.asides[owner][spot] = record
+            if owner := self.owner(address):
+                self.asides[owner][address] = record
             elif "!" not in key.rpartition("/")[2]:  # not about the failure of an aside that goes on
-                self.steps[Spot(spot.scope, key)][slot] = record
+                self.steps[Address(address.scope, key)][slot] = record
 
-    def owner(self, spot: Spot) -> Spot | None:
+    def owner(self, address: Address) -> Address | None:
         """The step whose aside this lies in."""
-        for mark in _ASIDE.finditer(spot.key):
-            key = spot.key[: mark.start()]
-            loops = loops_on(self._ways.get(Spot("", key).step, ()))
-            scope = scope_text(indexes(spot.scope)[: len(loops)])
-            if Spot(scope, spot.key[: mark.end()]) not in self._going_on:
-                return Spot(scope, key)
-            if not spot.key.startswith("/", mark.end()):
+        for mark in _ASIDE.finditer(address.key):
+            key = address.key[: mark.start()]
+            loops = loops_on(self._ways.get(Address("", key).step, ()))
+            scope = scope_text(indexes(address.scope)[: len(loops)])
+            if Address(scope, address.key[: mark.end()]) not in self._going_on:
+                return Address(scope, key)
+            if not address.key.startswith("/", mark.end()):
                 break
         return None
 
-    def around(self, spot: Spot) -> list[Spot]:
+    def around(self, address: Address) -> list[Address]:
         """The occurrences of the steps that hold this one."""
-        way, at, prefixes = self._ways[spot.step], indexes(spot.scope), spot.key.split("/")
+        way, at, prefixes = self._ways[address.step], indexes(address.scope), address.key.split("/")
         found, asides = [], 0
         for depth, (step, body) in enumerate(way[:-1]):
-            found.append(Spot(scope_text(at[: len(loops_on(way[:depth]))]), "/".join([*prefixes[:asides], step.id])))
+            found.append(Address(scope_text(at[: len(loops_on(way[:depth]))]), "/".join([*prefixes[:asides], step.id])))
             asides += body == ASIDE or isinstance(step, WaitFor)
         return found

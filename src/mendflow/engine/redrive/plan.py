@@ -23,6 +23,7 @@ from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_uns
 from mendflow.interpreter.keys import with_run_id
 from mendflow.journal.records import (
     HANDLED,
+    Address,
     Carry,
     Choice,
     Cursor,
@@ -35,11 +36,10 @@ from mendflow.journal.records import (
     Entries,
     Focus,
     Halt,
-    Owed,
     Parked,
+    PendingUndo,
     Record,
     Scope,
-    Spot,
     Started,
     Tally,
 )
@@ -54,10 +54,10 @@ class Plan:
     kept: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
-    children: list[tuple[Spot, str, Edits]] = field(
+    children: list[tuple[Address, str, Edits]] = field(
         default_factory=list
     )  # the call, run and edits of each to go on from
-    blank: list[Spot] = field(default_factory=list)  # actions that happened, as a person says, with no output given
+    blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
 
 
@@ -79,27 +79,27 @@ class _Planner:
         self.relisted = lists.relist(past, input, self.is_anew) if edits.edited_input and input != past.input else set()
         self.sorted = Occurrences(past)
         self.own = self.sorted.steps.pop(WORKFLOW, {})
-        undone = {spot.step for spot, slots in self.sorted.steps.items() if was_undone(slots)}
+        undone = {address.step for address, slots in self.sorted.steps.items() if was_undone(slots)}
         self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
         self.stands = cache(self._stands)
-        self.redone: set[Spot] = set()  # their handlers and `finalize` are called anew
-        self.reentered: set[Spot] = set()  # the steps around those: their `finalize` is
+        self.redone: set[Address] = set()  # their handlers and `finalize` are called anew
+        self.reentered: set[Address] = set()  # the steps around those: their `finalize` is
         self.result = Plan()
 
     def make(self) -> Plan:
         refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.is_anew)
         self._refuse_idle_edits()
-        for spot, slots in self.sorted.steps.items():
-            if spot.step in self.new:
-                self._keep(spot, _of_kind(slots, Drawn) | _of_kind(slots, Focus))
-                self._carry_over(spot, slots, self.old[spot.step][-1][0], self.new[spot.step])
-            elif is_replaced(spot, self.past, self.workflow) and (is_finished(slots) or self.past.child_of(spot)):
-                self.result.repeated.append(spot.path)
+        for address, slots in self.sorted.steps.items():
+            if address.step in self.new:
+                self._keep(address, _of_kind(slots, Drawn) | _of_kind(slots, Focus))
+                self._carry_over(address, slots, self.old[address.step][-1][0], self.new[address.step])
+            elif is_replaced(address, self.past, self.workflow) and (is_finished(slots) or self.past.child_of(address)):
+                self.result.repeated.append(address.path)
         for owner, records in self.sorted.asides.items():
             if owner.step in self.new and owner not in self.redone and self._is_inside(owner):
-                for spot, record in records.items():
-                    if owner not in self.reentered or not spot.key.startswith(f"{owner.key}!finalize"):
-                        self._put(spot, record)
+                for address, record in records.items():
+                    if owner not in self.reentered or not address.key.startswith(f"{owner.key}!finalize"):
+                        self._put(address, record)
         self._keep(WORKFLOW, _of_kind(self.own, Drawn))
         self._mark_parked_work()
         if self._halt_stands(WORKFLOW):
@@ -114,7 +114,7 @@ class _Planner:
     @cached_property
     def edited_by_request(self) -> frozenset[str]:
         """The names whose values come from the redrive's options, or from answers."""
-        names = {spot.step for spot in self.settled}
+        names = {address.step for address in self.settled}
         if self.edits.edited_input:
             names |= {"input", *self.workflow.trigger_ids}
         if self.edits.output is not UNSET and self.failed is not None:
@@ -133,9 +133,9 @@ class _Planner:
                 names.add(step.id)
         return readers_of(self.workflow, names)
 
-    def _is_edited(self, spot: Spot, step: Effect, *, is_unknown: bool) -> bool:
+    def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
         """An edit of the files leaves the key of an unknown outcome alone: it alone keeps a repeat harmless."""
-        old = self.old[spot.step][-1][0]
+        old = self.old[address.step][-1][0]
         assert isinstance(old, Effect)
         in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
         return not self.edited_by_request.isdisjoint(step.params.names) or (in_files and not is_unknown)
@@ -145,10 +145,10 @@ class _Planner:
         if edits.edited_input:
             running = {path.partition("[")[0] for path in (*result.run, *result.repeated)}
             running |= {self.new[id].id for id in self.relisted if id in self.new}
-            running |= {spot.step for spot, *_ in result.children}
+            running |= {address.step for address, *_ in result.children}
             result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
         if edits.patch is not UNSET and self.failed is not None:
-            carry = result.entries.get(self._renamed(Spot(self.failed.scope, f"{self.failed.key}:carry")))
+            carry = result.entries.get(self._renamed(Address(self.failed.scope, f"{self.failed.key}:carry")))
             if not isinstance(carry, Carry) or carry.recheck:
                 result.notes.append(f"--with changes nothing: {self.failed.path} is not run again")
             elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
@@ -163,30 +163,30 @@ class _Planner:
 
     # What stays as it is
 
-    def _is_inside(self, spot: Spot) -> bool:
-        return self.scope is None or self.past.holds(self.scope, spot)
+    def _is_inside(self, address: Address) -> bool:
+        return self.scope is None or self.past.holds(self.scope, address)
 
-    def _stands(self, spot: Spot) -> bool:
+    def _stands(self, address: Address) -> bool:
         """Whether the way that this step ended stays as it is."""
-        slots = self.sorted.steps.get(spot, {})
+        slots = self.sorted.steps.get(address, {})
         ended, decision = slots.get("end"), slots.get("decision")
-        if ended is None or spot.step not in self.new or self.is_anew(spot):
+        if ended is None or address.step not in self.new or self.is_anew(address):
             return False
         if ended.error is None:
-            return ended.by is None or self.new[spot.step].kind == "exit" or not self._was_cut(ended)
+            return ended.by is None or self.new[address.step].kind == "exit" or not self._was_cut(ended)
         if decision is None or decision.directive not in HANDLED:
             return False
-        if decision.directive == "late" and ("doubt" in slots or spot in self.settled):
+        if decision.directive == "late" and ("doubt" in slots or address in self.settled):
             return False
         if decision.directive == "break":
-            return spot != self.past.park.spot if self.past.park else "parked" not in slots
+            return address != self.past.park.address if self.past.park else "parked" not in slots
         return decision.by is None or self._halt_stands(decision.by)
 
     def _was_cut(self, ended: Ended) -> bool:
         """By a halt that the redrive lifts."""
         return ended.by is not None and self.past.at(ended.by, "halt") is not None and not self._halt_stands(ended.by)
 
-    def _halt_stands(self, target: Spot) -> bool:
+    def _halt_stands(self, target: Address) -> bool:
         halt: Halt | None = self.past.at(target, "halt")
         if halt is None or halt.origin is None or (target == WORKFLOW and self.past.park is not None):
             return False
@@ -195,74 +195,74 @@ class _Planner:
 
     # Step by step
 
-    def _carry_over(self, spot: Spot, slots: Slots, old: Step, new: Step) -> None:
+    def _carry_over(self, address: Address, slots: Slots, old: Step, new: Step) -> None:
         ended = slots.get("end")
-        if not self._is_inside(spot):
-            self._carry_outside(spot, slots, old)
-        elif self.edits.output is not UNSET and spot == self.failed:
-            self._redo(spot)
+        if not self._is_inside(address):
+            self._carry_outside(address, slots, old)
+        elif self.edits.output is not UNSET and address == self.failed:
+            self._redo(address)
             history = {slot: slots[slot] for slot in slots if slot in ("", "owed") or slot.isdigit()}
             last = ended or slots[""]
-            self._keep(spot, history if isinstance(new, Effect) else {})
-            self._keep(spot, {"end": Ended(seq=last.seq, at=last.at, value=self.edits.output)})
+            self._keep(address, history if isinstance(new, Effect) else {})
+            self._keep(address, {"end": Ended(seq=last.seq, at=last.at, value=self.edits.output)})
         elif ended is not None and ended.status == "skipped":
-            if same(old.when, new.when) and not self.is_anew(spot):
-                self._keep(spot, {"end": ended})
+            if same(old.when, new.when) and not self.is_anew(address):
+                self._keep(address, {"end": ended})
         elif isinstance(new, Effect):
-            self._carry_effect(spot, slots, new)
-        elif self.is_anew(spot):
-            self._redo(spot)
+            self._carry_effect(address, slots, new)
+        elif self.is_anew(address):
+            self._redo(address)
         elif new.bodies():
-            self._carry_container(spot, slots, old, new)
+            self._carry_container(address, slots, old, new)
         elif isinstance(new, Set) and (entered := slots.get("") if ended is None else ended.error is None and ended):
-            self._keep(spot, {"": Started(seq=entered.seq, at=entered.at)})  # so it is computed again
-        elif self.stands(spot):
-            self._keep(spot, slots)
+            self._keep(address, {"": Started(seq=entered.seq, at=entered.at)})  # so it is computed again
+        elif self.stands(address):
+            self._keep(address, slots)
         else:
-            self._redo(spot)
+            self._redo(address)
             if "" in slots and (ended is None or ended.error is None):
-                self._keep(spot, {"": slots[""]})  # a sleep that was cut short keeps its end
+                self._keep(address, {"": slots[""]})  # a sleep that was cut short keeps its end
 
-    def _carry_outside(self, spot: Spot, slots: Slots, old: Step) -> None:
+    def _carry_outside(self, address: Address, slots: Slots, old: Step) -> None:
         """Only what the parked scope could see."""
         assert self.scope is not None and self.scope.step is not None
         around = {step for step, _ in self.old[self.scope.step]}
-        if around.issuperset(loops_on(self.old[spot.step])):
+        if around.issuperset(loops_on(self.old[address.step])):
             kept = {slot: slots[slot] for slot in _VISIBLE if slot in slots and not (slot == "end" and old in around)}
             if "decision" in slots and "end" in kept:
                 kept["end"] = replace(kept["end"], value=slots["decision"].value)
-            self._keep(spot, kept)
+            self._keep(address, kept)
             if isinstance(old, Effect) and is_finished(slots):
-                self.result.kept.append(spot.path)
+                self.result.kept.append(address.path)
 
-    def _carry_effect(self, spot: Spot, slots: Slots, step: Effect) -> None:
+    def _carry_effect(self, address: Address, slots: Slots, step: Effect) -> None:
         started, earlier, finished = slots.get(""), slots.get("carry") or Carry(), is_finished(slots)
         # `run.id` differs in a redrive, and that is no change of parameters.
         runs = [*earlier.runs, self.past.row.id]
         params = earlier.value if started is None or earlier.recheck else started.value
-        undone = was_undone(slots) and self.past.answers_for(spot)
+        undone = was_undone(slots) and self.past.answers_for(address)
         has_parked_work = finished and "children" in slots and self.past.park is None
-        if self.stands(spot) and not undone and not has_parked_work:
-            self._keep_effect(spot, slots)
+        if self.stands(address) and not undone and not has_parked_work:
+            self._keep_effect(address, slots)
             if (
                 finished
                 and started is not None
                 and (earlier.recheck or not self.changing.isdisjoint(step.params.names))
             ):
                 params = with_run_id(params, runs, self.run_id)
-                self._keep(spot, {"carry": replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
+                self._keep(address, {"carry": replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
             return
 
-        self._redo(spot)
+        self._redo(address)
         carry = Carry(seq=min(record.seq for record in slots.values()), patches=[*earlier.patches], runs=runs)
         carry.value = with_run_id(params, runs, self.run_id)
-        if not finished and not self.past.was_refused(spot):
-            self._keep_key(spot, slots, step, carry)
+        if not finished and not self.past.was_refused(address):
+            self._keep_key(address, slots, step, carry)
         if "doubt" in slots:
-            self._keep(spot, {"doubt": slots["doubt"]})
+            self._keep(address, {"doubt": slots["doubt"]})
         if isinstance(step, Call):
-            self._continue_child(spot, slots, step, carry)
-        if spot == self.failed and self.edits.patch is not UNSET:
+            self._continue_child(address, slots, step, carry)
+        if address == self.failed and self.edits.patch is not UNSET:
             if carry.edits is not None and self.edits.patch_depth:
                 carry.edits.patch, carry.edits.patch_depth = self.edits.patch, self.edits.patch_depth - 1
             else:
@@ -272,95 +272,95 @@ class _Planner:
                     carry.edits.edited_input = True
         if carry.edited and carry.unknown_since is not None:
             self.result.notes.append(
-                f"{spot.path} may have taken effect. With other parameters it gets a new idempotency key, "
+                f"{address.path} may have taken effect. With other parameters it gets a new idempotency key, "
                 "so the service cannot tell that it is a repeat"
             )
         if carry.child is None:
             ran = finished or "doubt" in slots or carry.unknown_since or (started and started.child is not None)
-            (self.result.repeated if ran else self.result.run).append(spot.path)
-        self._keep(spot, {"carry": carry})
+            (self.result.repeated if ran else self.result.run).append(address.path)
+        self._keep(address, {"carry": carry})
 
-    def _keep_key(self, spot: Spot, slots: Slots, step: Effect, carry: Carry) -> None:
+    def _keep_key(self, address: Address, slots: Slots, step: Effect, carry: Carry) -> None:
         """The step goes on under the idempotency key that it had, and with what is unknown about it."""
         started, earlier = slots.get(""), slots.get("carry") or Carry()
         carry.salt = earlier.salt if started is None else started.salt or self.past.row.id
-        carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, self.past.was_unknown(spot)
+        carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, self.past.was_unknown(address)
         is_unknown = carry.unknown_since is not None or "doubt" in slots
-        carry.edited = (started is None and earlier.edited) or self._is_edited(spot, step, is_unknown=is_unknown)
+        carry.edited = (started is None and earlier.edited) or self._is_edited(address, step, is_unknown=is_unknown)
 
-    def _keep_effect(self, spot: Spot, slots: Slots) -> None:
+    def _keep_effect(self, address: Address, slots: Slots) -> None:
         kept = dict(slots)
-        if not self.past.answers_for(spot):
+        if not self.past.answers_for(address):
             kept.pop("doubt", None)
             if "owed" in kept or is_finished(slots):  # a later definition may give it an undo
-                kept["owed"] = replace(kept.get("owed") or Owed(seq=kept["end"].seq), state="elsewhere")
+                kept["owed"] = replace(kept.get("owed") or PendingUndo(seq=kept["end"].seq), state="elsewhere")
         if is_finished(slots):
             kept.pop("parked", None)
             if kept.pop("decision", None):  # it had failed, and an answer has finished it
-                self._redo(spot)
-            if "answer" in slots and slots["answer"].blank and (spot in self.settled or "decision" in slots):
-                self.result.blank.append(self._renamed(spot))
-            self.result.kept.append(spot.path)
-        self._keep(spot, kept)
+                self._redo(address)
+            if "answer" in slots and slots["answer"].blank and (address in self.settled or "decision" in slots):
+                self.result.blank.append(self._renamed(address))
+            self.result.kept.append(address.path)
+        self._keep(address, kept)
 
-    def _continue_child(self, spot: Spot, slots: Slots, step: Call, carry: Carry) -> None:
-        child = self.past.child_of(spot)
+    def _continue_child(self, address: Address, slots: Slots, step: Call, carry: Carry) -> None:
+        child = self.past.child_of(address)
         own_undo_ran = was_undone(slots) and slots["owed"].child is None
-        if child is None or not step.wait or own_undo_ran or self.is_anew(spot):
+        if child is None or not step.wait or own_undo_ran or self.is_anew(address):
             return
         edits = Edits(original=self.edits.original)
         edits.edited_input = not self.edited_by_request.isdisjoint(step.params.names)
         edits.new_input = not self.changing.isdisjoint(step.params.names)
-        if spot == self.failed:
+        if address == self.failed:
             edits.output, edits.start_from = self.for_child.output, self.for_child.start_from
         carry.child, carry.edits = child, edits
-        self.result.children.append((spot, child, edits))
+        self.result.children.append((address, child, edits))
         if "owed" in slots and slots["owed"].state == "owed":  # in case this run fails before it gets there
-            self._keep(spot, {"owed": slots["owed"]})
+            self._keep(address, {"owed": slots["owed"]})
 
-    def _carry_container(self, spot: Spot, slots: Slots, old: Step, new: Step) -> None:
+    def _carry_container(self, address: Address, slots: Slots, old: Step, new: Step) -> None:
         ended = slots.get("end")
-        handled = ended is not None and ended.error is not None and self.stands(spot)
+        handled = ended is not None and ended.error is not None and self.stands(address)
         wanted = ("", "taken", "previous", *(("end", "decision") if handled else ()))
         kept = {slot: slots[slot] for slot in wanted if slot in slots}
         kept |= _choices(slots, old, new, with_errors=handled)
         for slot, halt in _of_kind(slots, Halt).items():
-            if self._halt_stands(Spot(spot.scope, f"{spot.key}:{slot}".removesuffix(":halt"))):
+            if self._halt_stands(Address(address.scope, f"{address.key}:{slot}".removesuffix(":halt"))):
                 kept[slot] = halt
         if cursor := slots.get("cursor"):
             kept["cursor"] = Cursor(seq=cursor.seq, reach=max(cursor.next, cursor.reach))
-        if ("" in slots or ended is not None) and not self.stands(spot):
-            self._redo(spot)
+        if ("" in slots or ended is not None) and not self.stands(address):
+            self._redo(address)
             if isinstance(new, WaitFor) and "taken" not in slots:
                 kept.pop("", None)  # it waits anew, for its whole timeout
-        self._keep(spot, kept)
+        self._keep(address, kept)
 
     def _mark_parked_work(self) -> None:
         """It is tried again even inside a `try` or a loop that stays abandoned."""
-        for spot, slots in self.sorted.steps.items() if self.past.park is None else ():
+        for address, slots in self.sorted.steps.items() if self.past.park is None else ():
             scopes = [park.scope for park in slots["parked"].parks] if "parked" in slots else []
             if "children" in slots and is_finished(slots):
-                scopes.append(Scope(spot.step, None, spot.scope))
+                scopes.append(Scope(address.step, None, address.scope))
             for scope in (scope for scope in scopes if scope.step in self.new):
-                self._put(Spot(scope.indexes, scope.retried), Focus(seq=1, scope=scope))
+                self._put(Address(scope.indexes, scope.retried), Focus(seq=1, scope=scope))
 
-    def _redo(self, spot: Spot) -> None:
-        self.redone.add(spot)
-        self.reentered.update(self.sorted.around(spot))
+    def _redo(self, address: Address) -> None:
+        self.redone.add(address)
+        self.reentered.update(self.sorted.around(address))
 
     # Writing the new journal
 
-    def _keep(self, spot: Spot, slots: Slots) -> None:
+    def _keep(self, address: Address, slots: Slots) -> None:
         for slot, record in slots.items():
-            self._put(Spot(spot.scope, f"{spot.key}:{slot}" if slot else spot.key), record)
+            self._put(Address(address.scope, f"{address.key}:{slot}" if slot else address.key), record)
 
-    def _put(self, spot: Spot, record: Record) -> None:
+    def _put(self, address: Address, record: Record) -> None:
         if isinstance(record, Parked) and self.past.park is not None:
             return  # it has an incident of its own
         record = copy(record)
         if isinstance(record, Decision):
             record.inherited = True
-            record.owner = record.owner and self._renamed(Spot("", record.owner)).key
+            record.owner = record.owner and self._renamed(Address("", record.owner)).key
         if isinstance(record, Decision | Ended):
             record.by = record.by and self._renamed(record.by)
         elif isinstance(record, Doubted):
@@ -368,16 +368,18 @@ class _Planner:
         elif isinstance(record, Halt):
             record.inherited = True
             record.origin = record.origin and self._renamed(record.origin)
-        self.result.entries[self._renamed(spot)] = record
+        self.result.entries[self._renamed(address)] = record
 
     def _taken_over(self, doubt: Doubt) -> Doubt:
         is_own = doubt.run == self.past.row.id
-        return replace(doubt, run=self.run_id, spot=self._renamed(doubt.spot)) if is_own else doubt
+        return replace(doubt, run=self.run_id, address=self._renamed(doubt.address)) if is_own else doubt
 
-    def _renamed(self, spot: Spot) -> Spot:
+    def _renamed(self, address: Address) -> Address:
         if self.workflow is self.past.workflow:
-            return spot
-        return Spot(spot.scope, _ID_IN_KEY.sub(lambda id: self.new[id[0]].id if id[0] in self.new else id[0], spot.key))
+            return address
+        return Address(
+            address.scope, _ID_IN_KEY.sub(lambda id: self.new[id[0]].id if id[0] in self.new else id[0], address.key)
+        )
 
     def _list_asides_called_anew(self) -> None:
         """A `finalize` that is entered again repeats its actions. A handler does so if its step fails again."""
@@ -385,15 +387,15 @@ class _Planner:
         for owner, records in self.sorted.asides.items():
             if not (is_whole if owner == WORKFLOW else self._is_inside(owner)):
                 continue
-            for spot, record in records.items():
-                step = Spot(spot.scope, spot.key.removesuffix(":end"))
+            for address, record in records.items():
+                step = Address(address.scope, address.key.removesuffix(":end"))
                 if not isinstance(record, Ended) or record.status != "completed":
                     continue
-                if not isinstance(self.new.get(step.step), Effect) or self._renamed(spot) in self.result.entries:
+                if not isinstance(self.new.get(step.step), Effect) or self._renamed(address) in self.result.entries:
                     continue
-                if spot.key.startswith(f"{owner.key}!finalize"):
+                if address.key.startswith(f"{owner.key}!finalize"):
                     self.result.repeated.append(step.path)
-                elif spot.key.startswith(f"{owner.key}!error"):
+                elif address.key.startswith(f"{owner.key}!error"):
                     handlers.append(step.path)
         if handlers:
             named = ", ".join(dict.fromkeys(path.partition("[")[0] for path in handlers))
@@ -403,12 +405,12 @@ class _Planner:
         result, records = self.result, list(self.result.entries.values())
         kinds = {type(record) for record in records}
         errors = sum(isinstance(record, Decision) and record.directive in HANDLED for record in records)
-        tally = Tally(seq=1, errors=errors, doubts=Doubted in kinds, parks=Parked in kinds, owes=Owed in kinds)
+        tally = Tally(seq=1, errors=errors, doubts=Doubted in kinds, parks=Parked in kinds, owes=PendingUndo in kinds)
         self._keep(WORKFLOW, {"tally": tally})
         scope = self.scope and moved_scope(self.past.workflow, self.workflow, self.scope)
         if scope is not None:
             self._keep(WORKFLOW, {"focus": Focus(seq=1, scope=scope)})
-        listed = {*result.kept, *result.run, *result.repeated, *(spot.path for spot, *_ in result.children)}
+        listed = {*result.kept, *result.run, *result.repeated, *(address.path for address, *_ in result.children)}
         ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self._renamed(self.failed))
         result.run += [path for path in ahead if path not in listed]
 

@@ -39,6 +39,6 @@ def _versions(core: Core, workflow: Workflow) -> list[str]:
 async def add_doubts(core: Core, preview: views.Preview, past: Past, risky: list[Doubt], *, original: bool) -> None:
     """Lists the actions that the redrive would have to settle first, by `verify` or with a person's answer."""
     asked = await verifying.verifiable(core, risky, original=original)
-    with_verify = {(row.id, spot) for row, request in asked for spot in request.verify}
+    with_verify = {(row.id, address) for row, request in asked for address in request.verify}
     for doubt, path in zip(risky, past.paths_of(risky), strict=True):
-        (preview.to_verify if (doubt.run, doubt.spot) in with_verify else preview.in_doubt).append(path)
+        (preview.to_verify if (doubt.run, doubt.address) in with_verify else preview.in_doubt).append(path)

@@ -8,10 +8,10 @@ from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, lo
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
 from mendflow.engine.redrive.history import Past, indexes, lies_in, scope_text
 from mendflow.engine.redrive.matching import counterparts
-from mendflow.journal.records import Cursor, Entries, Scope, Spot
+from mendflow.journal.records import Address, Cursor, Entries, Scope
 
 
-def starting_at(past: Past, path: str | None, failed: Spot | None, scope: Scope | None) -> Callable[[Spot], bool]:
+def starting_at(past: Past, path: str | None, failed: Address | None, scope: Scope | None) -> Callable[[Address], bool]:
     """For `--from`: whether an occurrence of a step is that one, or comes after it."""
     if path is None:
         return lambda _: False
@@ -26,15 +26,15 @@ def starting_at(past: Past, path: str | None, failed: Spot | None, scope: Scope 
     if (
         not way
         or any(body == ASIDE for _, body in way)
-        or not any(spot.step == id and spot.scope.startswith(start) for spot in past.entries)
+        or not any(address.step == id and address.scope.startswith(start) for address in past.entries)
     ):
         raise Refused(f"--from needs a step that the run had reached, and {path} is none", code="FAILED_PRECONDITION")
     if scope is not None and scope.step is not None and not lies_in(scope, way, start):
         raise Refused(f"{path} lies outside the parked work that this redrive finishes", code="FAILED_PRECONDITION")
     order = {id: number for number, id in enumerate(found)}
 
-    def is_anew(spot: Spot) -> bool:
-        other, where = found[spot.step], indexes(spot.scope)
+    def is_anew(address: Address) -> bool:
+        other, where = found[address.step], indexes(address.scope)
         is_round = len(where) > len(loops_on(other))  # a record of a loop about one of its rounds: its `until`
         depth = 0
         for (mine, body), (theirs, their_body) in zip(way, other, strict=False):
@@ -129,7 +129,7 @@ def moved_scope(old: Workflow, new: Workflow, scope: Scope) -> Scope:
     )
 
 
-def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, failed: Spot | None) -> Iterator[str]:
+def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, failed: Address | None) -> Iterator[str]:
     """The actions and calls that have no record yet, and are not behind a branch that was decided against."""
     around = loops_on(ways(workflow).get(failed.step, ())) if failed else []
     at = indexes(failed.scope) if failed else []
@@ -153,7 +153,7 @@ def _is_settled(way: Way, entries: Entries, known: list[int]) -> bool:
         if (loops := len(loops_on(way[:depth]))) > len(known):
             return False
         scope, slots = scope_text(known[:loops]), (":end", ":if", f":route{body}", ":try:halt", ":cursor", "")
-        ended, branch, route, caught, cursor, started = (entries.get(Spot(scope, step.id + slot)) for slot in slots)
+        ended, branch, route, caught, cursor, started = (entries.get(Address(scope, step.id + slot)) for slot in slots)
         passed_by = (branch and branch.value == (body == 1)) or (route and not route.value)
         if ended or passed_by or (isinstance(step, Try) and body is not None and bool(caught) != (body == 1)):
             return True

@@ -8,7 +8,7 @@ from mendflow.definition.tree import Effect, ForEach, Repeat, Step, WaitFor, Wor
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.occurrences import Slots, is_finished, was_undone
-from mendflow.journal.records import Doubt, Spot
+from mendflow.journal.records import Address, Doubt
 
 
 def refusal(reason: str) -> Refused:
@@ -30,18 +30,27 @@ def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
         )
 
 
-def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow, is_anew: Callable[[Spot], bool]) -> None:
+def refuse_if_unsafe(
+    past: Past, steps: dict[Address, Slots], workflow: Workflow, is_anew: Callable[[Address], bool]
+) -> None:
     """`is_anew` tells the steps that `--from` asks to run again."""
-    for spot, slots in steps.items():
-        if "owed" in slots and slots["owed"].state == "failed" and past.answers_for(spot):
-            raise refusal(f"The undo of {spot.path} failed and is still owed; `mendflow rollback` tries it again")
-    for id in dict.fromkeys(spot.step for spot, slots in steps.items() if is_finished(slots) and not was_undone(slots)):
+    for address, slots in steps.items():
+        if "owed" in slots and slots["owed"].state == "failed" and past.answers_for(address):
+            raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
+    for id in dict.fromkeys(
+        address.step for address, slots in steps.items() if is_finished(slots) and not was_undone(slots)
+    ):
         _refuse_if_lost(id, past.workflow, workflow)
-    for spot, slots in steps.items():
-        if is_finished(slots) and not was_undone(slots) and is_replaced(spot, past, workflow) and not is_anew(spot):
+    for address, slots in steps.items():
+        if (
+            is_finished(slots)
+            and not was_undone(slots)
+            and is_replaced(address, past, workflow)
+            and not is_anew(address)
+        ):
             raise refusal(
-                f"{spot.path} is finished, but now calls something else, so its work might be done twice. "
-                f"Change it back or use --original to keep it, or run it anew with --from {spot.step}"
+                f"{address.path} is finished, but now calls something else, so its work might be done twice. "
+                f"Change it back or use --original to keep it, or run it anew with --from {address.step}"
             )
     for step, _ in past.doubted():
         if "doubt" in steps.get(step, ()) and step.step not in counterparts(past.workflow, workflow):
@@ -51,10 +60,10 @@ def refuse_if_unsafe(past: Past, steps: dict[Spot, Slots], workflow: Workflow, i
             )
 
 
-def is_replaced(spot: Spot, past: Past, workflow: Workflow) -> bool:
+def is_replaced(address: Address, past: Past, workflow: Workflow) -> bool:
     """Whether an action or call still has its id in the current definition, but calls something else there."""
-    found = (ways(each).get(spot.step) for each in (past.workflow, workflow))
-    is_matched = spot.step in counterparts(past.workflow, workflow)
+    found = (ways(each).get(address.step) for each in (past.workflow, workflow))
+    is_matched = address.step in counterparts(past.workflow, workflow)
     return not is_matched and all(way and isinstance(way[-1][0], Effect) for way in found)
 
 

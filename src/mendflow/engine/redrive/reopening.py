@@ -6,26 +6,26 @@ from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.redrive.history import Changes
-from mendflow.engine.runs import journals as ledger
-from mendflow.journal.records import Item, Reopened, Spot, Started
+from mendflow.engine.runs import journals
+from mendflow.journal.records import Address, Item, Reopened, Started
 from mendflow.store.queries import runs
 
 
 def request(id: str, asked: Reopened) -> Changes:
     """The records that tell the interpreter what to do."""
-    return {Spot("", ":rollback"): Item(value=id), Spot("", ":reopened"): asked}
+    return {Address("", ":rollback"): Item(value=id), Address("", ":reopened"): asked}
 
 
 def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
     """Makes the run due, with these changes to its journal. False if it is open already."""
     if not runs.reopen(tx.db, run, incident, tx.now):
         return False
-    for spot, record in changes.items():
+    for address, record in changes.items():
         if isinstance(record, Started) and record.reopened:
-            changes[spot] = replace(record, at=tx.now)  # its total timeout starts again
+            changes[address] = replace(record, at=tx.now)  # its total timeout starts again
         elif isinstance(record, Reopened) and record.version and record.version not in tx.core.catalog.stored:
             tx.store_version(record.version)
-    ledger.write(tx, run, changes)
+    journals.write(tx, run, changes)
     tx.news.due = True
     return True
 

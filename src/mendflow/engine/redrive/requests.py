@@ -16,8 +16,7 @@ from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.limits import pausing
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import history, previews, settling, stuck_runs, verifying
@@ -27,11 +26,10 @@ from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
-from mendflow.engine.runs import journals as ledger
-from mendflow.engine.runs import stuck
+from mendflow.engine.runs import journals, stuck
 from mendflow.engine.runs.rows import new_run, stored_form
-from mendflow.engine.views import viewer as viewing
-from mendflow.journal.records import Doubt, Edited, Edits, Entries, Spot
+from mendflow.engine.views import viewer
+from mendflow.journal.records import Address, Doubt, Edited, Edits, Entries
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import incidents as incident_rows
@@ -105,7 +103,7 @@ async def prepare(
     edits = await _edits(core, past, options, given)
     entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
     written.pop("preview", None)
-    entries[Spot("", ":edits")] = Edited(seq=1, value=written)
+    entries[Address("", ":edits")] = Edited(seq=1, value=written)
     return Ready(incident, row, input, past.request, entries, written, preview, past.known, doubts, given)
 
 
@@ -169,9 +167,9 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
     scope = past.scope and moved_scope(past.workflow, workflow, past.scope)
-    for id, spot in {spot.step: spot for spot in made.blank}.items():
+    for id, address in {address.step: address for address in made.blank}.items():
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
-            raise needs_output(each.under + spot.path, reader)
+            raise needs_output(each.under + address.path, reader)
     for name in ("kept", "run", "repeated"):
         preview[name].extend(each.under + path for path in getattr(made, name))
     preview.notes += [] if each.under else made.notes
@@ -201,26 +199,26 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
     def start(tx: Tx) -> None:
         if timer is not None and not timers.take(tx.db, timer):
             return
-        incident = incidents.free(core, tx.db, ready.incident.id)
+        incident = lifecycle.free(core, tx.db, ready.incident.id)
         if incident != ready.incident:
-            raise incidents.changed(incident.id)
+            raise lifecycle.changed(incident.id)
         settling.write(tx, incident, ready.doubts, ready.given)
         incident.busy = row.id
         incident.redrives += timer is not None
-        incidents.stop_retrying(tx, incident)
+        lifecycle.stop_retrying(tx, incident)
         incident_rows.save(tx.db, incident)
         tx.known.update(ready.known)
         row.input = tx.pack(row.id, ready.input)
         row.request = None if ready.request is None else tx.pack(row.id, ready.request)
         tx.insert(row)
-        ledger.write(tx, row.id, ready.entries)
+        journals.write(tx, row.id, ready.entries)
         messages.hand_on(tx.db, str(row.redrive_of), row.id)
         tx.changed.append(incident.id)
         if actor is not None:
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 
     await core.transact(start)
-    core.dispatcher.follow(row.family)
+    core.dispatcher.follow(row.root_run)
 
 
 async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
@@ -228,7 +226,7 @@ async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
         row = core.run(db, run)
         return row if row.ended_at is not None or (or_stuck and row.faults >= stuck.TRIES) else None
 
-    return await core.watchers.until((run,), ended)
+    return await core.waiters.until((run,), ended)
 
 
 async def automatically(core: Core, timer: Timer) -> None:
@@ -246,21 +244,21 @@ async def _give_up(core: Core, timer: Timer) -> None:
     """Unless a person came first, the incident now needs one, and says so."""
     incident, park, row = await core.store.read(
         lambda db: (
-            found := incidents.get(core, db, timer.subject),
-            incidents.park_of(core, db, found),
+            found := lifecycle.get(core, db, timer.subject),
+            lifecycle.park_of(core, db, found),
             core.run(db, str(found.run)),
         )
     )
-    troubles = []
+    drafts = []
     if park is not None:
         park.redrive = None
         doubts = (await history.recall(core, row.id, park)).doubts
-        troubles.append(incidents.Trouble("incomplete", incident.workflow, incident.run, park.error, doubts, park))
-        await error_workflows.prepare(core, row, troubles, None)
+        drafts.append(lifecycle.IncidentDraft("incomplete", incident.workflow, incident.run, park.error, doubts, park))
+        await error_workflows.prepare(core, row, drafts, None)
 
     def reopen(tx: Tx) -> None:
-        for trouble in troubles if timers.take(tx.db, timer) else ():
-            incidents.open_one(tx, trouble, None, incident.top, incident)
+        for draft in drafts if timers.take(tx.db, timer) else ():
+            lifecycle.open_one(tx, draft, None, incident.top, incident)
 
     await core.transact(reopen)
 
@@ -270,7 +268,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
     dry_run, key = given.pop("dry_run", False), context.idempotency_key
 
     def read(db: Db) -> tuple[RunRow, RunRow | None]:
-        return core.run(db, context.run_id), runs.by_key(db, core.project, incidents.get(core, db, id).workflow, key)
+        return core.run(db, context.run_id), runs.by_key(db, core.project, lifecycle.get(core, db, id).workflow, key)
 
     try:
         caller, row = await core.store.read(read)
@@ -280,23 +278,23 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
             if dry_run:
                 return ready.preview
             row = ready.row
-            row.key, row.family, row.slot = key, caller.family, caller.slot
+            row.key, row.root_run, row.slot = key, caller.root_run, caller.slot
             row.error_handler_for = caller.error_handler_for or row.error_handler_for
             await submit(core, ready, f"run {caller.id}")
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     ended = await ending_of(core, row.id)
-    return await core.store.read(lambda db: viewing.Viewer(core, db).listed(ended))
+    return await core.store.read(lambda db: viewer.Viewer(core, db).listed(ended))
 
 
 async def dismiss(core: Core, id: str, actor: str) -> None:
-    family = new_id()
+    root_run = new_id()
 
     def give_up(tx: Tx) -> None:
-        pausing.refuse_to_dismiss(tx.db, incident := incidents.free(core, tx.db, id))
+        pausing.refuse_to_dismiss(tx.db, incident := lifecycle.free(core, tx.db, id))
         restored.to_dismiss(tx.db, core.project, id)
-        incidents.close(tx, incident, "dismissed", family)
+        lifecycle.close(tx, incident, "dismissed", root_run)
         tx.audit(actor, "dismiss", id)
 
     await core.transact(give_up)
-    core.dispatcher.follow(family)
+    core.dispatcher.follow(root_run)

@@ -9,15 +9,15 @@ from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
 from mendflow.engine.redrive.history import Changes, Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import stored_form
 from mendflow.interpreter import undo
-from mendflow.journal.records import Ended, Outcome, Owed, Reopened, Spot, Started, Tally
+from mendflow.journal.records import Address, Ended, Outcome, PendingUndo, Reopened, Started, Tally
 from mendflow.store.queries import journal, runs
 
 
@@ -43,19 +43,19 @@ async def request(core: Core, id: str, options: Options, actor: str, *, verified
     changes = await make_due(core, past, Reopened(by_person=True, original=options.original), given)
 
     def begin(tx: Tx) -> None:
-        current = incidents.free(core, tx.db, id)
+        current = lifecycle.free(core, tx.db, id)
         if current != incident:
-            raise incidents.changed(id)
+            raise lifecycle.changed(id)
         settling.write(tx, current, doubts, given)
         current.busy = past.row.id
-        incidents.stop_retrying(tx, current)
-        incidents.save(tx, current)
+        lifecycle.stop_retrying(tx, current)
+        lifecycle.save(tx, current)
         if not reopening.reopen(tx, past.row.id, id, changes):
             raise refusal(f"Run {past.row.id} is being verified or rolled back; try again when that is done")
         tx.audit(actor, "rollback", id, {"assume": None, "output": None} | msgspec.to_builtins(options))
 
     await core.transact(begin)
-    core.dispatcher.follow(past.row.family)
+    core.dispatcher.follow(past.row.root_run)
     await verifying.until_closed(core, past.row.id)
 
 
@@ -65,7 +65,7 @@ async def _answers(core: Core, past: Past, options: Options) -> Given:
         earlier = past.doubts or [doubt async for doubt in settling.replaceable(core, past)]
         if len(earlier) != 1:
             raise Refused("No action is left in doubt, so --step must say which one's output this replaces")
-        step = earlier[0].spot.path
+        step = earlier[0].address.path
     given = await verifying.from_request(core, past, options.assume, options.output, step)
     if step is not None and all(answer.blank for answer in given.values()):
         raise settling.not_in_doubt(core, past, step)
@@ -89,135 +89,135 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
         for step, record in past.doubted()
         if "!undo" in step.key and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
     ]
-    for spot, owed in past.entries.items():
-        if isinstance(owed, Owed) and owed.state in ("owed", "failed") and past.answers_for(spot):
-            step = Spot(spot.scope, spot.key.removesuffix(":owed"))
-            aside = Spot(step.scope, f"{step.key}!undo")
+    for address, owed in past.entries.items():
+        if isinstance(owed, PendingUndo) and owed.state in ("owed", "failed") and past.answers_for(address):
+            step = Address(address.scope, address.key.removesuffix(":owed"))
+            aside = Address(step.scope, f"{step.key}!undo")
             if any(_lies_in(doubt, aside) for doubt in unsure):
-                changes[spot] = replace(owed, request=request)
+                changes[address] = replace(owed, request=request)
                 continue
-            changes[spot] = replace(owed, state="due", error=None, request=request)
+            changes[address] = replace(owed, state="due", error=None, request=request)
             if owed.state == "failed":
                 changes |= _reopened(past, aside)
             if asked.by_person and owed.child is None and owed.receipt is None:
                 _refuse_if_impossible(core, past, current, step, began=owed.state == "failed")
-    tally, outcome = (past.entries.get(Spot("", key)) for key in (":tally", ":outcome"))
-    changes[Spot("", ":tally")] = replace(tally if isinstance(tally, Tally) else Tally(), owes=True)
+    tally, outcome = (past.entries.get(Address("", key)) for key in (":tally", ":outcome"))
+    changes[Address("", ":tally")] = replace(tally if isinstance(tally, Tally) else Tally(), owes=True)
     if isinstance(outcome, Outcome):
-        changes[Spot("", ":outcome")] = replace(outcome, doubts=past.doubts)
+        changes[Address("", ":outcome")] = replace(outcome, doubts=past.doubts)
     return changes | reopening.request(request, replace(asked, seq=0, version=current.version))
 
 
-def _lies_in(spot: Spot, aside: Spot) -> bool:
-    return spot.scope.startswith(aside.scope) and spot.key.startswith(aside.key)
+def _lies_in(address: Address, aside: Address) -> bool:
+    return address.scope.startswith(aside.scope) and address.key.startswith(aside.key)
 
 
-def _can_be_owed(past: Past, spot: Spot) -> Step | None:
-    """The step at this spot, if it is the incident's own and lies where a rollback reaches."""
-    way = ways(past.workflow).get(spot.step)
+def _can_be_owed(past: Past, address: Address) -> Step | None:
+    """The step at this address, if it is the incident's own and lies where a rollback reaches."""
+    way = ways(past.workflow).get(address.step)
     if not way or way[0][0] not in past.workflow.steps or any(body == ASIDE for _, body in way):
         return None
-    inside = past.answers_for(spot) and (past.scope is None or past.holds(past.scope, spot))
+    inside = past.answers_for(address) and (past.scope is None or past.holds(past.scope, address))
     return way[-1][0] if inside else None
 
 
 def _added_undos(past: Past, current: Workflow) -> Changes:
     """A finished step owes the `undo` that the current definition has given it."""
     changes: Changes = {}
-    for spot, ended in past.entries.items() if current.version != past.workflow.version else ():
+    for address, ended in past.entries.items() if current.version != past.workflow.version else ():
         if isinstance(ended, Ended) and ended.status == "completed":
-            step = Spot(spot.scope, spot.key.removesuffix(":end"))
+            step = Address(address.scope, address.key.removesuffix(":end"))
             owed = past.at(step, "owed")
             is_open = owed is None or (owed.child is not None and owed.state == "owed")
             if is_open and isinstance(_can_be_owed(past, step), Effect):
                 source, _ = undo.source_of(past.workflow, current, step.step)
-                changes |= {Spot(step.scope, f"{step.key}:owed"): Owed(seq=ended.seq)} if source.undo else {}
+                changes |= {Address(step.scope, f"{step.key}:owed"): PendingUndo(seq=ended.seq)} if source.undo else {}
     return changes
 
 
 async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Reopened, given: Given) -> Changes:
     """A call with no `undo` of its own owes what its child does by now. What would stop that is refused here."""
     changes: Changes = {}
-    for spot, started in past.entries.items():
-        if not isinstance(started, Started) or started.child is None or _can_be_owed(past, spot) is None:
+    for address, started in past.entries.items():
+        if not isinstance(started, Started) or started.child is None or _can_be_owed(past, address) is None:
             continue
-        ended, owed = past.at(spot, "end"), past.at(spot, "owed")
-        has_own = ended and ended.status == "completed" and undo.source_of(past.workflow, current, spot.step)[0].undo
+        ended, owed = past.at(address, "end"), past.at(address, "owed")
+        has_own = ended and ended.status == "completed" and undo.source_of(past.workflow, current, address.step)[0].undo
         if has_own or (owed and owed.state == "elsewhere"):
             continue
         child = await history.of_ended_child(core, started.child)
         due = (await make_due(core, child, asked, given)).values() if child else ()
-        if any(isinstance(each, Owed) for each in due) and (owed is None or owed.state == "undone"):
+        if any(isinstance(each, PendingUndo) for each in due) and (owed is None or owed.state == "undone"):
             seq = (owed or ended or started).seq
-            changes[Spot(spot.scope, f"{spot.key}:owed")] = Owed(seq=seq, child=started.child)
+            changes[Address(address.scope, f"{address.key}:owed")] = PendingUndo(seq=seq, child=started.child)
     return changes
 
 
-def _refuse_if_impossible(core: Core, past: Past, current: Workflow, spot: Spot, *, began: bool) -> None:
-    step, definition = undo.source_of(past.workflow, current, spot.step)
-    answer = past.at(spot, "answer")
+def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Address, *, began: bool) -> None:
+    step, definition = undo.source_of(past.workflow, current, address.step)
+    answer = past.at(address, "answer")
     if answer and answer.applied and answer.blank and step.id in data_read(step.undo):
-        raise needs_output(spot.path, "its undo")
+        raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
-    finished = _finished_inside(past, Spot(spot.scope, f"{spot.key}!undo")) if began else []
+    finished = _finished_inside(past, Address(address.scope, f"{address.key}!undo")) if began else []
     for done in finished:
         answer = past.at(done, "answer")
         if answer and answer.blank and done.step in data_read(step.undo):
             raise needs_output(done.path, "the rest of that undo")
         if done.step not in steps or _loop_ids(definition, done) != _loop_ids(past.workflow, done, definition):
             raise refusal(
-                f"{done.path} is a finished step of the undo of {spot.path}, but the current undo has no such step "
+                f"{done.path} is a finished step of the undo of {address.path}, but the current undo has no such step "
                 "there, so it might run twice. Give the step its id back, or use --original"
             )
     for inner in steps.values():
         try:
             if isinstance(inner, Action) and all(done.step != inner.id for done in finished):
-                core.performer(inner)
+                core.executor(inner)
         except Unavailable as error:
-            raise refusal(f"The undo of {spot.path} cannot run: {error}. Mend it in the workflow's file") from None
+            raise refusal(f"The undo of {address.path} cannot run: {error}. Mend it in the workflow's file") from None
 
 
-def _loop_ids(workflow: Workflow, spot: Spot, otherwise: Workflow | None = None) -> list[str]:
-    way = ways(workflow).get(spot.step) or ways(otherwise or workflow)[spot.step]
+def _loop_ids(workflow: Workflow, address: Address, otherwise: Workflow | None = None) -> list[str]:
+    way = ways(workflow).get(address.step) or ways(otherwise or workflow)[address.step]
     return [loop.id for loop in loops_on(way)]
 
 
-def _finished_inside(past: Past, aside: Spot) -> list[Spot]:
+def _finished_inside(past: Past, aside: Address) -> list[Address]:
     """The actions and calls of an undo that have taken effect."""
     return [
-        spot
-        for spot, started in past.entries.items()
+        address
+        for address, started in past.entries.items()
         if isinstance(started, Started)
         and (started.since or started.failures)
-        and _lies_in(spot, aside)
-        and "!" not in spot.key.removeprefix(aside.key)
-        and (ended := past.at(spot, "end"))
+        and _lies_in(address, aside)
+        and "!" not in address.key.removeprefix(aside.key)
+        and (ended := past.at(address, "end"))
         and ended.status == "completed"
     ]
 
 
-def _reopened(past: Past, aside: Spot) -> Changes:
-    changes: Changes = {Spot(aside.scope, f"{aside.key}:halt"): None}
-    for spot, ended in past.entries.items():
-        if not isinstance(ended, Ended) or not _lies_in(spot, aside):
+def _reopened(past: Past, aside: Address) -> Changes:
+    changes: Changes = {Address(aside.scope, f"{aside.key}:halt"): None}
+    for address, ended in past.entries.items():
+        if not isinstance(ended, Ended) or not _lies_in(address, aside):
             continue
-        step = Spot(spot.scope, spot.key.removesuffix(":end"))
+        step = Address(address.scope, address.key.removesuffix(":end"))
         started, decision = past.at(step), past.at(step, "decision")
         escaped = decision.directive == "escape" or decision.by == aside if decision else ended.error is not None
         if "!verify" in step.key.removeprefix(aside.key):
             continue
         if escaped or ended.by == aside:
-            changes[Spot(step.scope, f"{step.key}:decision")] = None
+            changes[Address(step.scope, f"{step.key}:decision")] = None
             if ended.status != "completed" or ended.by is not None:
-                changes[spot] = None
+                changes[address] = None
             if isinstance(started, Started) and ended.error is not None:
                 changes[step] = _afresh(past, step, started)
         elif started is None and ended.status == "completed":
-            changes[spot] = None  # a `set` is computed again, so that a mended output or file reaches it
+            changes[address] = None  # a `set` is computed again, so that a mended output or file reaches it
     return changes
 
 
-def _afresh(past: Past, step: Spot, started: Started) -> Started:
+def _afresh(past: Past, step: Address, started: Started) -> Started:
     salt = new_id() if past.was_refused(step) else started.salt
     return replace(started, used=0, crashes=0, until=None, since=None, verifying=None, salt=salt, reopened=True)
 
@@ -241,5 +241,5 @@ def _adopt(tx: Tx, child: str) -> None:
 
 
 def _waits_for_undo(tx: Tx, run: str, child: str) -> bool:
-    records = ledger.entries(tx.core.unpacker(tx.db), journal.of_kinds(tx.db, run, ["owed"])).values()
-    return any(isinstance(owed, Owed) and (owed.child, owed.state) == (child, "asked") for owed in records)
+    records = journals.entries(tx.core.unpacker(tx.db), journal.of_kinds(tx.db, run, ["owed"])).values()
+    return any(isinstance(owed, PendingUndo) and (owed.child, owed.state) == (child, "asked") for owed in records)

@@ -9,16 +9,14 @@ from msgspec.structs import replace
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import doubt_lists
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.doubt_lists import Place, answer_spot, place_of
+from mendflow.engine.incidents import doubt_lists, lifecycle
+from mendflow.engine.incidents.doubt_lists import Place, answer_address, place_of
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.engine.runs import journals as ledger
-from mendflow.engine.runs import late_results
+from mendflow.engine.runs import journals, late_results
 from mendflow.engine.runs.rows import stored_form
-from mendflow.journal.records import Answer, Doubt, Spot, Started
+from mendflow.journal.records import Address, Answer, Doubt, Started
 from mendflow.store.queries.incidents import IncidentRow
 
 Assumption = Literal["applied", "not-applied"]
@@ -36,11 +34,11 @@ async def settle(core: Core, id: str, path: str, assume: Assumption, output: Jso
     await refuse_while_running(core, given)
 
     def store(tx: Tx) -> None:
-        current = incidents.free(core, tx.db, id)
+        current = lifecycle.free(core, tx.db, id)
         if current.run != incident.run:
-            raise incidents.changed(id)
+            raise lifecycle.changed(id)
         write(tx, current, past.doubts, given)
-        incidents.save(tx, current)
+        lifecycle.save(tx, current)
         tx.audit(actor, "settle", id, {"path": path, "assume": assume, "output": answer.value})
 
     await core.transact(store)
@@ -77,31 +75,31 @@ async def answer_for(core: Core, past: Past, path: str, applied: bool, output: J
 def _named(doubts: list[Doubt], path: str) -> Doubt | None:
     named = list(zip(doubts, doubt_lists.paths(doubts), strict=True))
     exact = [doubt for doubt, name in named if path in (name, doubt.via + name)]
-    if not exact and (similar := [name for doubt, name in named if doubt.spot.path == path]):
+    if not exact and (similar := [name for doubt, name in named if doubt.address.path == path]):
         raise Refused(f"Several actions have the path {path}; say which: {', '.join(similar[:20])}")
     return next(iter(exact), None)
 
 
 async def replaceable(core: Core, past: Past, via: str = "") -> AsyncIterator[Doubt]:
     """The actions, also in children, whose answer was acted on, and that were neither undone nor run since."""
-    for spot, record in past.entries.items():
-        if isinstance(record, Answer) and record.state != "given" and past.answers_for(spot):
-            step = Spot(spot.scope, spot.key.removesuffix(":answer"))
+    for address, record in past.entries.items():
+        if isinstance(record, Answer) and record.state != "given" and past.answers_for(address):
+            step = Address(address.scope, address.key.removesuffix(":answer"))
             ended, owed = past.at(step, "end"), past.at(step, "owed")
             ran_since = record.state == "used" and not record.applied and ended and ended.status == "completed"
             if not ran_since and not (owed and owed.state in ("undone", "elsewhere")):
-                yield replace(record.doubt, run=past.row.id, spot=step, via=via)
-        elif isinstance(record, Started) and record.child and past.answers_for(spot):
+                yield replace(record.doubt, run=past.row.id, address=step, via=via)
+        elif isinstance(record, Started) and record.child and past.answers_for(address):
             child = await history.of_ended_child(core, record.child)
             if child is not None:
-                async for doubt in replaceable(core, child, f"{via}{spot.path}/"):
+                async for doubt in replaceable(core, child, f"{via}{address.path}/"):
                     yield doubt
 
 
 def give(past: Past, given: Given) -> Past:
     """Lets a run that was read from the store have the request's answers too."""
     past.answers.update(given)
-    past.change({answer_spot(spot): each for (run, spot), each in given.items() if run == past.row.id})
+    past.change({answer_address(address): each for (run, address), each in given.items() if run == past.row.id})
     return past
 
 
@@ -110,7 +108,7 @@ async def refuse_while_running(core: Core, given: Given) -> None:
         key = each.doubt.error.idempotency_key
         if key is not None and await late_results.is_awaited(core, key):
             raise refusal(
-                f"The attempt of {each.doubt.spot.path} timed out, but still runs in a thread, so it may yet take "
+                f"The attempt of {each.doubt.address.path} timed out, but still runs in a thread, so it may yet take "
                 "effect. Its result will settle the doubt; after 5 minutes without one, a person can"
             )
 
@@ -120,8 +118,8 @@ def write(tx: Tx, incident: IncidentRow, doubts: list[Doubt], given: Given) -> N
     for run in {doubt.run for doubt in doubts} | {run for run, _ in given}:
         if tx.core.run(tx.db, run).is_open:
             raise refusal(f"Run {run} is being verified, rolled back or stopped; try again when that is done")
-    for (run, spot), each in given.items():
-        ledger.write(tx, run, {answer_spot(spot): each})
+    for (run, address), each in given.items():
+        journals.write(tx, run, {answer_address(address): each})
     if doubt_lists.is_current(incident.in_doubt):
         incident.in_doubt = doubt_lists.answered(incident.in_doubt, given)
     else:

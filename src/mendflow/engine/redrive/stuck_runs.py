@@ -7,7 +7,7 @@ stored, there is still an open incident to redrive.
 import asyncio
 
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
@@ -25,7 +25,7 @@ async def find(core: Core, id: str) -> tuple[IncidentRow, RunRow] | None:
     """The incident and its run, if it is the open incident of a stuck run."""
 
     def read(db: Db) -> tuple[IncidentRow, RunRow] | None:
-        incident = incidents.free(core, db, id)
+        incident = lifecycle.free(core, db, id)
         row = runs.get(db, incident.run) if incident.kind == "stuck" and incident.run else None
         return (incident, row) if row is not None and row.faults and row.ended_at is None else None
 
@@ -46,7 +46,7 @@ async def stop(core: Core, id: str) -> str:
     """Terminates the run. Gives the incident to redrive, which is an earlier one if the run was a redrive itself."""
 
     def ask(tx: Tx) -> RunRow | None:
-        incident = incidents.free(core, tx.db, id)
+        incident = lifecycle.free(core, tx.db, id)
         row = _outermost(core, tx.db, str(incident.run))
         if row.owner is not None:  # its holder would end it without knowing of the incident
             return None
@@ -55,8 +55,8 @@ async def stop(core: Core, id: str) -> str:
             incident_rows.save(tx.db, incident)
             runs.set_incident(tx.db, row.id, id)
         else:
-            incidents.close(tx, incident, "redriven", row.family)
-        tx.poke(row.id, ask="terminate")
+            lifecycle.close(tx, incident, "redriven", row.root_run)
+        tx.wake(row.id, ask="terminate")
         return row
 
     for _ in range(_TRIES_WHILE_HELD):
@@ -65,8 +65,8 @@ async def stop(core: Core, id: str) -> str:
         await asyncio.sleep(_PAUSE)
     else:
         raise refusal(f"The run of incident {id} is in the middle of a step; try again when that has ended")
-    core.dispatcher.follow(row.family)
-    await core.watchers.until((row.id,), lambda db: core.run(db, row.id).ended_at)
+    core.dispatcher.follow(row.root_run)
+    await core.waiters.until((row.id,), lambda db: core.run(db, row.id).ended_at)
     return str(row.incident)
 
 

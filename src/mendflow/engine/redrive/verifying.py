@@ -11,7 +11,7 @@ from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import same_effect
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive import history, reopening, settling
 from mendflow.engine.redrive.history import Past
@@ -19,7 +19,7 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import stuck
-from mendflow.journal.records import Doubt, Reopened, Spot
+from mendflow.journal.records import Address, Doubt, Reopened
 from mendflow.store.database import Db
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -37,7 +37,7 @@ async def verify_first(
         return incident, past
     after, past = await history.of_incident(core, incident.id, "verify")
     if after.run != incident.run:
-        raise incidents.changed(incident.id)
+        raise lifecycle.changed(incident.id)
     return after, past
 
 
@@ -69,16 +69,16 @@ def _answered_failure(past: Past) -> str | None:
 
 async def verifiable(core: Core, doubts: Iterable[Doubt], *, original: bool) -> list[tuple[RunRow, Reopened]]:
     """The runs in which some of these doubts have a `verify`, each with the request that runs those."""
-    by_run: dict[str, list[Spot]] = defaultdict(list)
+    by_run: dict[str, list[Address]] = defaultdict(list)
     for doubt in doubts:
-        by_run[doubt.run].append(doubt.spot)
+        by_run[doubt.run].append(doubt.address)
     found = []
     for row in await core.store.read(lambda db: [core.run(db, run) for run in by_run]) if by_run else ():
         own = await core.catalog.version(row.version)
         current = await reopening.definition(core, own, original)
-        steps = {spot: same_effect(own, current, spot.step) for spot in by_run[row.id]}
-        if spots := [spot for spot, step in steps.items() if isinstance(step, Action) and step.verify]:
-            found.append((row, Reopened(version=current.version, verify=spots, by_person=True)))
+        steps = {address: same_effect(own, current, address.step) for address in by_run[row.id]}
+        if addresses := [address for address, step in steps.items() if isinstance(step, Action) and step.verify]:
+            found.append((row, Reopened(version=current.version, verify=addresses, by_person=True)))
     return found
 
 
@@ -91,7 +91,7 @@ async def verify(core: Core, doubts: Iterable[Doubt], *, original: bool) -> bool
 
 async def _verify_in(core: Core, row: RunRow, request: Reopened) -> None:
     changes = reopening.request(new_id(), request)
-    core.dispatcher.follow(row.family)
+    core.dispatcher.follow(row.root_run)
     while not await core.transact(lambda tx: reopening.reopen(tx, row.id, None, changes)):
         await until_closed(core, row.id)
     await until_closed(core, row.id)
@@ -106,4 +106,4 @@ async def until_closed(core: Core, run: str) -> None:
             raise refusal(f"Run {run} is stuck, and goes on once that is mended; `mendflow incidents` says why")
         return not row.is_open or None
 
-    await core.watchers.until((run,), closed)
+    await core.waiters.until((run,), closed)

@@ -14,8 +14,8 @@ from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Call, Workflow
 from mendflow.engine.core import Core
-from mendflow.engine.runs import journals as ledger
-from mendflow.journal.records import Ended, Spot, Started
+from mendflow.engine.runs import journals
+from mendflow.journal.records import Address, Ended, Started
 from mendflow.secrets import is_credential_header
 from mendflow.secrets.ambient import FOREIGN
 from mendflow.secrets.answers import AnswerMasker
@@ -80,18 +80,18 @@ def has_calls(workflow: Workflow) -> bool:
 
 
 def _met(core: Core, db: Db, top: str, *, with_names: bool) -> _Met:
-    met, family = _Met(), [top]
-    for run in family:
+    met, root_run = _Met(), [top]
+    for run in root_run:
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
             continue
         steps = _steps(core.catalog.version_in(db, row.version))
         if steps.has_calls or (with_names and steps.names):
-            for spot, record in ledger.each(_unpacker(core, db, 0), journal.of_kinds(db, run, ["started"])):
-                met.names.update(steps.names.get(spot.step, ()))
+            for address, record in journals.each(_unpacker(core, db, 0), journal.of_kinds(db, run, ["started"])):
+                met.names.update(steps.names.get(address.step, ()))
                 if type(record) is Started and record.child:
-                    family.append(record.child)
+                    root_run.append(record.child)
         for stored in list(journal.of_kinds(db, run, ["ended"])) if steps.requests else ():
-            if not is_in_clear(stored[2]) and Spot(*stored[:2]).step in steps.requests:
+            if not is_in_clear(stored[2]) and Address(*stored[:2]).step in steps.requests:
                 headers = _headers(core, db, stored)
                 met.headers.update((name, str(headers[name])) for name in filter(is_credential_header, headers))
     return met
@@ -120,7 +120,7 @@ def _steps(workflow: Workflow) -> _Steps:
 
 def _headers(core: Core, db: Db, stored: object, largest: int | None = 0) -> dict[str, Json]:
     """A reply is the step's output, or its error's details. A large body is left unread if it lies apart."""
-    ((_, ended),) = ledger.each(_unpacker(core, db, largest), [stored])
+    ((_, ended),) = journals.each(_unpacker(core, db, largest), [stored])
     reply = ended.error.details if type(ended) is Ended and ended.error else ended.value
     if not (isinstance(reply, dict) and isinstance(headers := reply.get("headers", {}), dict)):
         return {}

@@ -15,7 +15,7 @@ from mendflow.engine.redrive import history, rollback, settling
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.views import confidential
 from mendflow.interpreter.host import ChildRequest
@@ -43,7 +43,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
         row = new_run(
             core,
             workflow,
-            family=parent.family,
+            root_run=parent.root_run,
             slot=parent.slot if request.awaited else None,
             is_dev=parent.is_dev,
             parent=parent.id,
@@ -62,7 +62,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
         row.input = tx.pack(row.id, request.input)
         tx.insert(row)
         if past is not None:
-            ledger.write(tx, row.id, seed)
+            journals.write(tx, row.id, seed)
             messages.hand_on(tx.db, past.row.id, row.id)
 
     return row.id, insert
@@ -82,7 +82,7 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
 async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:
     """The work that asks a child to stop or to roll back. `reopened` is the rollback that its parent is in."""
     if request != "rollback":
-        return lambda tx: tx.poke(child, ask=request)
+        return lambda tx: tx.wake(child, ask=request)
     try:
         changes = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {})
     except Refused as refusal:
@@ -94,5 +94,5 @@ def outcome(core: Core, db: Db, child: str) -> Outcome | None:
     row = runs.get(db, child)
     if row is None or row.is_open:
         return None
-    found = ledger.outcome(core, db, child)
+    found = journals.outcome(core, db, child)
     return confidential.outcome(found) if is_confidential(child) and not is_confidential(row.parent) else found

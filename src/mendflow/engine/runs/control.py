@@ -6,10 +6,9 @@ from mendflow.api import views
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.runs import caller_answers as answers
+from mendflow.engine.runs import caller_answers
 from mendflow.engine.runs.rows import stored_form
-from mendflow.engine.views import confidential
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.views import confidential, viewer
 from mendflow.interpreter.host import MESSAGES
 from mendflow.store.database import Db
 from mendflow.store.queries import messages, runs
@@ -35,7 +34,7 @@ async def send(core: Core, id: str, name: str, body: Json, actor: str) -> tuple[
 
     def store(tx: Tx) -> RunRow:
         row = newest(core, tx.db, id)
-        if row.ended_at is not None or not tx.poke(row.id, topic=MESSAGES):
+        if row.ended_at is not None or not tx.wake(row.id, topic=MESSAGES):
             raise _ended(row)
         messages.send(tx.db, message, row.id, name, tx.pack(row.id, body), tx.now)
         tx.audit(actor, "message", row.id, {"name": name})
@@ -46,41 +45,41 @@ async def send(core: Core, id: str, name: str, body: Json, actor: str) -> tuple[
 
 async def update(core: Core, id: str, name: str, body: Json, actor: str) -> views.Reply:
     message, row = await send(core, id, name, body, actor)
-    core.dispatcher.follow(row.family)
+    core.dispatcher.follow(row.root_run)
 
     def answered(db: Db) -> tuple[RunRow, bytes | None] | None:
         reply, run = messages.reply(db, message)
         holder = core.run(db, run)
         return None if reply is None and holder.ended_at is None else (holder, reply)
 
-    holder, reply = await core.watchers.until((message, row.id), answered)
+    holder, reply = await core.waiters.until((message, row.id), answered)
 
     def read(db: Db) -> tuple[Json, Failure | None]:
         if reply is None:
             return None, Failure("WorkflowError", f"The run ended as {holder.status} before it answered")
-        (output, cause), held = answers.unpack(core, db, reply)
+        (output, cause), held = caller_answers.unpack(core, db, reply)
         if cause is None:
-            return answers.masked(core, db, holder, output, held), None
+            return caller_answers.masked(core, db, holder, output, held), None
         return None, msgspec.convert(cause, Failure).masked(core.vault.for_showing(held or ()).mask)
 
-    output, cause = await answers.reading(core, holder.id, read)
+    output, cause = await caller_answers.reading(core, holder.id, read)
     if core.is_confidential(row.id, row.workflow):
         output, cause = None, cause and confidential.failure(cause)
     if cause is None:
         return views.Reply(output=output)
     await core.transact(lambda tx: messages.withdraw(tx.db, message))  # or a redrive would still get it
     error = Failure("WorkflowUpdateFailedError", f"The update {name!r} was rejected: {cause.message}", cause=cause)
-    return views.Reply(error=viewing.error(viewing.masked(core, error)))
+    return views.Reply(error=viewer.error(viewer.masked(core, error)))
 
 
 async def request(core: Core, id: str, what: str, actor: str) -> RunRow:
     def ask(tx: Tx) -> RunRow:
         row = core.run(tx.db, id)
-        if not tx.poke(id, ask=what):
+        if not tx.wake(id, ask=what):
             raise _ended(row)
         tx.audit(actor, what, id)
         return row
 
     row = await core.transact(ask)
-    core.dispatcher.follow(row.family)
+    core.dispatcher.follow(row.root_run)
     return row

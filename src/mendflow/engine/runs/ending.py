@@ -4,11 +4,10 @@ import msgspec
 
 from mendflow.engine import nexus
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.incidents.error_workflows import AtHand
-from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.engine.limits import pausing
 from mendflow.engine.notifications import events
 from mendflow.engine.redrive import history
@@ -23,12 +22,12 @@ from mendflow.store.queries.runs import RunRow
 
 async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, at_hand: AtHand | None) -> Tx:
     rolled_back = row.ended_at is not None
-    troubles = [] if row.awaited or rolled_back else _troubles(row, outcome)
+    drafts = [] if row.awaited or rolled_back else _drafts(row, outcome)
     doubts = outcome.doubts
     if doubts and outcome.parks:
         await recorder.commit()
-        doubts = await _share_doubts(core, row, troubles, doubts)
-    await error_workflows.prepare(core, row, troubles, recorder.commit, at_hand)
+        doubts = await _share_doubts(core, row, drafts, doubts)
+    await error_workflows.prepare(core, row, drafts, recorder.commit, at_hand)
     ended = msgspec.structs.replace(row, asked=None)
     if not rolled_back:
         ended.status, ended.ended_at = outcome.status, core.now()
@@ -42,18 +41,18 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
         tx.frees_slot = row.slot == row.id
         tx.changed.append(row.id)
         if row.awaited and row.parent is not None:
-            tx.poke(row.parent, topic=row.id)
+            tx.wake(row.parent, topic=row.id)
         if row.faults:
             stuck.resolve(tx, row)
         redriven = incident_rows.get(tx.db, row.incident) if row.incident else None
         if rolled_back and redriven is not None:
-            incidents.after_rollback(tx, redriven, outcome.undo_error, doubts, row.family)
+            lifecycle.after_rollback(tx, redriven, outcome.undo_error, doubts, row.root_run)
         elif redriven is not None and outcome.status == "terminated":
-            incidents.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
-        elif troubles or redriven is not None:
-            incidents.after_run(tx, ended, troubles, redriven)
+            lifecycle.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
+        elif drafts or redriven is not None:
+            lifecycle.after_run(tx, ended, drafts, redriven)
         if not rolled_back:
-            _count(tx, ended, troubles)
+            _count(tx, ended, drafts)
             _consequences(tx, ended)
             _call_back(tx, ended)
 
@@ -66,26 +65,26 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
     return committed
 
 
-async def _share_doubts(core: Core, row: RunRow, troubles: list[Trouble], doubts: list[Doubt]) -> list[Doubt]:
+async def _share_doubts(core: Core, row: RunRow, drafts: list[IncidentDraft], doubts: list[Doubt]) -> list[Doubt]:
     """Parked work also answers for the doubts of its children, and those that arose later, as in a `finalize`.
 
     Gives those of the incident that the run was rolled back for, if it was.
     """
-    parked = [trouble for trouble in troubles if isinstance(trouble.detail, Park)]
-    listed = {place_of(doubt) for trouble in parked for doubt in trouble.doubts}
+    parked = [draft for draft in drafts if isinstance(draft.detail, Park)]
+    listed = {place_of(doubt) for draft in parked for doubt in draft.doubts}
     if any(place_of(doubt) not in listed or doubt.run != row.id for doubt in doubts):
-        for trouble in parked:
-            trouble.doubts = (await history.recall(core, trouble.detail.run, trouble.detail)).doubts
+        for draft in parked:
+            draft.doubts = (await history.recall(core, draft.detail.run, draft.detail)).doubts
     if row.ended_at is None or (id := row.incident) is None:
         return doubts
-    park = await core.store.read(lambda db: incidents.park_of(core, db, incidents.get(core, db, id)))
+    park = await core.store.read(lambda db: lifecycle.park_of(core, db, lifecycle.get(core, db, id)))
     return (await history.recall(core, row.id, park)).doubts
 
 
-def _count(tx: Tx, row: RunRow, troubles: list[Trouble]) -> None:
+def _count(tx: Tx, row: RunRow, drafts: list[IncidentDraft]) -> None:
     tx.announce("run", row.id, row.workflow, row.status)
     tx.count("runs_ended", row.status)
-    if row.status == "failed" and not any(trouble.handlers for trouble in troubles):
+    if row.status == "failed" and not any(draft.handlers for draft in drafts):
         tx.count("error_workflow_dispatch", error_workflows.why_none(tx.core, row))
 
 
@@ -101,9 +100,9 @@ def _consequences(tx: Tx, row: RunRow) -> None:
         if workflow.expect_success_every and succeeded:
             from mendflow.engine.scheduling import absence
 
-            absence.after_success(tx, workflow.id, row.family)
+            absence.after_success(tx, workflow.id, row.root_run)
         if workflow.pause_after_failures and (succeeded or row.status == "failed"):
-            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.family, failed=not succeeded)
+            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.root_run, failed=not succeeded)
     if tx.core.catalog.settings.notifications and not row.awaited:
         from mendflow.engine.notifications import rules
 
@@ -120,8 +119,8 @@ def _call_back(tx: Tx, row: RunRow) -> None:
         offers.after_run(tx, row)
 
 
-def _troubles(row: RunRow, outcome: Outcome) -> list[Trouble]:
+def _drafts(row: RunRow, outcome: Outcome) -> list[IncidentDraft]:
     if outcome.status == "failed" and outcome.error is not None:
-        return [Trouble("failed", row.workflow, row.id, outcome.error, outcome.doubts)]
+        return [IncidentDraft("failed", row.workflow, row.id, outcome.error, outcome.doubts)]
     parks = outcome.parks if outcome.status == "warning" else []
-    return [Trouble("incomplete", park.workflow, park.run, park.error, park.doubts, park) for park in parks]
+    return [IncidentDraft("incomplete", park.workflow, park.run, park.error, park.doubts, park) for park in parks]

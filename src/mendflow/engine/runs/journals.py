@@ -6,7 +6,7 @@ from typing import Any
 
 from mendflow.base.values import decoder
 from mendflow.engine.core import Core, Tx
-from mendflow.journal.records import AnyRecord, Entries, Outcome, Record, Spot
+from mendflow.journal.records import Address, AnyRecord, Entries, Outcome, Record
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer, Unpacker
 from mendflow.store.queries import journal
@@ -30,12 +30,12 @@ def packed(packer: Packer, run: str, changes: Mapping[Any, Record | None]) -> jo
     return rows, gone, packer.take_blobs()
 
 
-def write(tx: Tx, run: str, changes: Mapping[Spot, Record | None]) -> None:
+def write(tx: Tx, run: str, changes: Mapping[Address, Record | None]) -> None:
     journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes)])
 
 
-def each(unpacker: Unpacker, rows: Iterable[Any]) -> Iterator[tuple[Spot, Record]]:
-    return ((Spot(scope, key), unpacker.unpack_record(data, _decode_record)) for scope, key, data in rows)
+def each(unpacker: Unpacker, rows: Iterable[Any]) -> Iterator[tuple[Address, Record]]:
+    return ((Address(scope, key), unpacker.unpack_record(data, _decode_record)) for scope, key, data in rows)
 
 
 def entries(unpacker: Unpacker, rows: Iterable[Any]) -> Entries:
@@ -46,10 +46,10 @@ def page(unpacker: Unpacker, db: Db, run: str, scope: str) -> dict[str, Record]:
     return {key: unpacker.unpack_record(data, _decode_record) for _, key, data in journal.page(db, run, scope)}
 
 
-def record(core: Core, db: Db, run: str, spot: Spot) -> Any:
-    return entries(core.unpacker(db), journal.one(db, run, *spot)).get(spot)
+def record(core: Core, db: Db, run: str, address: Address) -> Any:
+    return entries(core.unpacker(db), journal.one(db, run, *address)).get(address)
 
 
 def outcome(core: Core, db: Db, run: str) -> Outcome:
-    found: Outcome = record(core, db, run, Spot("", ":outcome"))
+    found: Outcome = record(core, db, run, Address("", ":outcome"))
     return found

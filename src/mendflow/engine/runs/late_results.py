@@ -6,13 +6,12 @@ import contextlib
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.doubt_lists import answer_spot
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.incidents import error_workflows, lifecycle
+from mendflow.engine.incidents.doubt_lists import answer_address
+from mendflow.engine.runs import journals
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.interpreter.doubts import THREAD_PATIENCE
-from mendflow.journal.records import Answer, Doubt, Spot
+from mendflow.journal.records import Address, Answer, Doubt
 from mendflow.store.database import StoreError
 from mendflow.store.queries import runs, threads
 from mendflow.store.queries.runs import LostFence, RunRow
@@ -21,7 +20,9 @@ _SLOTS = (":answer", ":owed")
 _PAUSE_IN_OUTAGE = 1
 
 
-def follow(core: Core, row: RunRow, recorder: Recorder, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
+def follow(
+    core: Core, row: RunRow, recorder: Recorder, address: Address, key: str, attempt: asyncio.Future[object]
+) -> None:
     """From the run's next commit on, every process knows that the thread runs. Its end is stored when it comes."""
     id, owner = new_id(), str(row.owner)
     recorder.stage(lambda tx: threads.add(tx.db, id, key, owner, tx.now, tx.now + THREAD_PATIENCE))
@@ -34,7 +35,7 @@ def follow(core: Core, row: RunRow, recorder: Recorder, spot: Spot, key: str, at
         def note(tx: Tx) -> None:
             threads.remove(tx.db, id, key)
             if not isinstance(outcome, Failure | Exception) and runs.get(tx.db, row.id) is not None:
-                _note_result(tx, row, spot, key, outcome)
+                _note_result(tx, row, address, key, outcome)
 
         while True:
             try:
@@ -46,24 +47,28 @@ def follow(core: Core, row: RunRow, recorder: Recorder, spot: Spot, key: str, at
     task.add_done_callback(core.late_results.discard)
 
 
-def _note_result(tx: Tx, row: RunRow, spot: Spot, key: str, output: Json) -> None:
-    earlier, owed = (ledger.record(tx.core, tx.db, row.id, spot._replace(key=spot.key + slot)) for slot in _SLOTS)
+def _note_result(tx: Tx, row: RunRow, address: Address, key: str, output: Json) -> None:
+    earlier, owed = (
+        journals.record(tx.core, tx.db, row.id, address._replace(key=address.key + slot)) for slot in _SLOTS
+    )
     if earlier is None or earlier.state == "given":
         error = Failure("TimeoutError", "The attempt timed out", "timeout", outcome_unknown=True, idempotency_key=key)
-        answer = Answer(doubt=Doubt(row.id, spot, False, error), applied=True, by="attempt", value=output)
-        ledger.write(tx, row.id, {answer_spot(spot): answer})
-        incidents.enter_answers(tx, row.id, {(row.id, spot): answer})
+        answer = Answer(doubt=Doubt(row.id, address, False, error), applied=True, by="attempt", value=output)
+        journals.write(tx, row.id, {answer_address(address): answer})
+        lifecycle.enter_answers(tx, row.id, {(row.id, address): answer})
     if earlier is not None and not earlier.applied:
-        _contradicts(tx, row, spot, key, output, "it was taken not to have happened, so it may have been done twice")
+        _contradicts(tx, row, address, key, output, "it was taken not to have happened, so it may have been done twice")
     elif owed is not None and owed.state == "undone":
-        _contradicts(tx, row, spot, key, output, "its undo had run, so it may stand again")
+        _contradicts(tx, row, address, key, output, "its undo had run, so it may stand again")
 
 
-def _contradicts(tx: Tx, row: RunRow, spot: Spot, key: str, output: Json, after: str) -> None:
-    message = f"An attempt of {spot.path} in run {row.id} that had timed out has returned after {after}"
+def _contradicts(tx: Tx, row: RunRow, address: Address, key: str, output: Json, after: str) -> None:
+    message = f"An attempt of {address.path} in run {row.id} that had timed out has returned after {after}"
     details = {"run": row.id, "output": None if tx.core.is_confidential(row.id, row.workflow) else output}
-    error = Failure("InconsistencyError", message, details=details, step=spot.step, path=spot.path, idempotency_key=key)
-    incidents.open_one(tx, error_workflows.about(tx.core, "failed", row.workflow, error), row.family)
+    error = Failure(
+        "InconsistencyError", message, details=details, step=address.step, path=address.path, idempotency_key=key
+    )
+    lifecycle.open_one(tx, error_workflows.about(tx.core, "failed", row.workflow, error), row.root_run)
 
 
 async def is_awaited(core: Core, key: str) -> bool:

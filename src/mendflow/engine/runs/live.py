@@ -16,26 +16,25 @@ from mendflow.definition.broken import is_stand_in
 from mendflow.definition.layout import has_loops
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.datastore import tables as datastore
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.doubt_lists import answer_spot
+from mendflow.engine.datastore import tables
+from mendflow.engine.incidents import lifecycle
+from mendflow.engine.incidents.doubt_lists import answer_address
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits.hosts import AttemptGate
-from mendflow.engine.runs import children, ending, late_results, stuck, termination
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
-from mendflow.interpreter.host import MESSAGES, ChildRequest, Gate, PendingWork, Performer
+from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, PendingWork
 from mendflow.interpreter.run import Interpreter
-from mendflow.interpreter.tasks import Leave
-from mendflow.journal.records import Answer, Outcome, Record, Reopened, Spot, Taken
+from mendflow.interpreter.tasks import Suspend
+from mendflow.journal.records import Address, Answer, Outcome, Record, Reopened, Taken
 from mendflow.journal.scopes import Page, R
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import Known, is_confidential, lies_apart
 from mendflow.store.queries import journal, messages, runs
-from mendflow.store.queries.runs import LostFence, Poked, RunRow
+from mendflow.store.queries.runs import LostFence, RunRow, Wake
 
 log = logging.getLogger("mendflow.engine")
 
@@ -57,7 +56,7 @@ class LiveRun:
         self.secrets = core.vault
         self.payload_limit = core.catalog.settings.limits.payload
         self._interpreter: Interpreter | None = None
-        self._leaving = False
+        self._suspending = False
         self._taking: set[str] = set()
         self._child_started_at = float("-inf")
         self._second_look: asyncio.TimerHandle | None = None
@@ -68,9 +67,9 @@ class LiveRun:
         try:
             try:
                 outcome = await self._interpret()
-            except Leave:
-                if self._interpreter is not None and self._interpreter.strands.fault is not None:
-                    raise self._interpreter.strands.fault from None
+            except Suspend:
+                if self._interpreter is not None and self._interpreter.tasks.fault is not None:
+                    raise self._interpreter.tasks.fault from None
                 if self.row.asked != "terminate":
                     return await self._release()
                 await self.commit()
@@ -92,27 +91,27 @@ class LiveRun:
                 self._second_look.cancel()
             self._interpreter = None
 
-    def poke(self, news: Poked) -> None:
+    def wake(self, news: Wake) -> None:
         row, interpreter = self.row, self._interpreter
         if news.wakes <= row.wakes:
             return
-        if interpreter is not None and interpreter.strands.leaving and news.asked != "terminate":
+        if interpreter is not None and interpreter.tasks.suspending and news.asked != "terminate":
             return  # not counted as seen, so the release makes the run due again
         topic = news.topic if news.wakes == row.wakes + 1 else None
         row.wakes, row.asked = news.wakes, news.asked
         if interpreter is not None:
             self._obey(interpreter)
-            interpreter.strands.wake(topic)
+            interpreter.tasks.wake(topic)
 
-    def leave(self, *, abandon: bool = False) -> None:
-        self._leaving = True
+    def suspend(self, *, abandon: bool = False) -> None:
+        self._suspending = True
         if self._interpreter is not None:
-            self._interpreter.strands.leave(abandon=abandon)
+            self._interpreter.tasks.suspend(abandon=abandon)
 
     async def _interpret(self) -> Outcome:
         core, row = self.core, self.row
         if row.asked == "terminate":
-            raise Leave
+            raise Suspend
         if core.catalog.secrets.locked is not None:
             raise Unavailable(core.catalog.secrets.locked)
         if self.given is None:
@@ -124,8 +123,8 @@ class LiveRun:
             self.given = await self._recall()
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.page)
         self._obey(interpreter)
-        if self._leaving:
-            interpreter.strands.leave()
+        if self._suspending:
+            interpreter.tasks.suspend()
         try:
             return await (self._reopen(interpreter) if row.asked == "rollback" else interpreter.run())
         finally:
@@ -137,9 +136,9 @@ class LiveRun:
         outcome = await interpreter.reopen(request, current)
         if request.verify:
             answers = dict(await self.find(Answer))
-            found = {(self.row.id, spot): answers.get(answer_spot(spot)) for spot in request.verify}
+            found = {(self.row.id, address): answers.get(answer_address(address)) for address in request.verify}
             given = {place: answer for place, answer in found.items() if answer and answer.state == "given"}
-            self.stage(lambda tx: incidents.enter_answers(tx, self.row.id, given))
+            self.stage(lambda tx: lifecycle.enter_answers(tx, self.row.id, given))
         return outcome
 
     async def _recall(self) -> dict[str, Json]:
@@ -154,7 +153,7 @@ class LiveRun:
         def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
             unpacker = core.sharing_unpacker(db)
             given = {"input": unpacker.unpack(row.input, decoder), "request": unpacker.unpack(row.request)}
-            return given, {} if is_new else ledger.page(unpacker, db, row.id, ""), unpacker.known
+            return given, {} if is_new else journals.page(unpacker, db, row.id, ""), unpacker.known
 
         given, page, known = await core.store.read(read)
         self.page.update(page)
@@ -166,11 +165,11 @@ class LiveRun:
             case "cancel" | "abandon" as request:
                 interpreter.stop(request)
             case "terminate":
-                interpreter.strands.leave(abandon=True)
+                interpreter.tasks.suspend(abandon=True)
 
     async def _release(self) -> None:
         assert self._interpreter is not None
-        times = (self._interpreter.strands.wake_at, self._interpreter.deadline)
+        times = (self._interpreter.tasks.wake_at, self._interpreter.deadline)
         wake_at = min((time for time in times if time is not None), default=None)
         status = "queued" if wake_at == 0 else "waiting"
         mended, self.row.faults = self.row.faults, 0
@@ -210,23 +209,25 @@ class LiveRun:
 
     async def load(self, scope: str) -> dict[str, Record]:
         core = self.core
-        return await core.store.read(lambda db: ledger.page(core.sharing_unpacker(db), db, self.row.id, scope))
+        return await core.store.read(lambda db: journals.page(core.sharing_unpacker(db), db, self.row.id, scope))
 
-    async def stored(self, spot: Spot) -> Record | None:
-        found: Record | None = await self.core.store.read(lambda db: ledger.record(self.core, db, self.row.id, spot))
+    async def stored(self, address: Address) -> Record | None:
+        found: Record | None = await self.core.store.read(
+            lambda db: journals.record(self.core, db, self.row.id, address)
+        )
         return found
 
-    async def find(self, kind: type[R]) -> list[tuple[Spot, R]]:
+    async def find(self, kind: type[R]) -> list[tuple[Address, R]]:
         await self.commit()
-        kinds = [ledger.kind_of(kind)]
+        kinds = [journals.kind_of(kind)]
         found = await self.core.store.read(
-            lambda db: ledger.entries(self.core.unpacker(db), journal.of_kinds(db, self.row.id, kinds))
+            lambda db: journals.entries(self.core.unpacker(db), journal.of_kinds(db, self.row.id, kinds))
         )
         return sorted(
-            ((spot, each) for spot, each in found.items() if isinstance(each, kind)), key=lambda pair: pair[1].seq
+            ((address, each) for address, each in found.items() if isinstance(each, kind)), key=lambda pair: pair[1].seq
         )
 
-    def may_leave(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
+    def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         loop, soon = asyncio.get_running_loop(), self.now() + _LINGER
         starting = loop.time() - self._child_started_at < _CHILD_START
         for until, topic in waits:
@@ -240,14 +241,14 @@ class LiveRun:
     def _look_again(self) -> None:
         self._second_look = None
         if self._interpreter is not None:
-            self._interpreter.strands.leave_if_idle()
+            self._interpreter.tasks.suspend_if_idle()
 
-    def performer(self, step: Action) -> Performer:
+    def executor(self, step: Action) -> Executor:
         if self.row.ended_at is not None and (request := self.page.get(":reopened")) and request.by_person:
             return partial(self._perform_or_fail, step)
         injected = self.workflow.source.get("fail")
         if injected is None or injected["step"] != step.id or self.row.redrive_of is not None:
-            return self.core.performer(step)
+            return self.core.executor(step)
 
         async def failing(*_: object) -> None:
             raise Failed(msgspec.convert(injected, Failure))
@@ -257,7 +258,7 @@ class LiveRun:
     async def _perform_or_fail(self, step: Action, params: Json, context: Context) -> object:
         """A person waits for this, and can do nothing else with the incident meanwhile. So it must not get stuck."""
         try:
-            return await self.core.performer(step)(params, context)
+            return await self.core.executor(step)(params, context)
         except StoreError:
             raise
         except Unavailable as error:
@@ -266,8 +267,8 @@ class LiveRun:
     def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
         return queue_for(step.action, params)
 
-    def outlive(self, spot: Spot, key: str, attempt: asyncio.Future[object]) -> None:
-        late_results.follow(self.core, self.row, self.recorder, spot, key, attempt)
+    def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:
+        late_results.follow(self.core, self.row, self.recorder, address, key, attempt)
 
     async def has_thread(self, key: str) -> bool:
         await self.commit()
@@ -290,7 +291,7 @@ class LiveRun:
         return self.core.quarantine.release
 
     def revert(self, receipt: str) -> Awaitable[None]:
-        return datastore.revert(self.core, self.row.id, receipt)
+        return tables.revert(self.core, self.row.id, receipt)
 
     async def start_child(self, request: ChildRequest) -> str:
         id, insert = await children.prepare(self.core, self.row, request)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import journals
 from mendflow.journal.scopes import Journal
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer
@@ -58,7 +58,7 @@ class Recorder:
         if earlier is not None and earlier.done() and (error := earlier.exception()):
             raise error  # the journal must have no gap
         pending, self.journal.pending = self.journal.pending, {}
-        records = ledger.packed(self.packer, self._row.id, pending)
+        records = journals.packed(self.packer, self._row.id, pending)
         fence = None if done is self._accepting else (self._row.id, self._row.fence)
         if not self._staged:
             return Write(None, records, fence)

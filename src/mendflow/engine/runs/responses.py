@@ -4,8 +4,7 @@ import msgspec
 
 from mendflow.api.reports import Response
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.runs import caller_answers as answers
-from mendflow.engine.runs import stuck
+from mendflow.engine.runs import caller_answers, stuck
 from mendflow.store.database import Db
 from mendflow.store.queries import tables
 from mendflow.store.queries.runs import RunRow
@@ -29,10 +28,10 @@ async def of(core: Core, run: str) -> Response | None:
         given = tables.receipt(db, f"{run} response")
         return (row, given) if given or row.ended_at is not None or row.faults >= stuck.TRIES else None
 
-    row, given = await core.watchers.until((run,), look)
+    row, given = await core.waiters.until((run,), look)
 
     def read(db: Db) -> Response:
-        fields, held = answers.unpack(core, db, given)
-        return msgspec.convert(fields | {"body": answers.masked(core, db, row, fields["body"], held)}, Response)
+        fields, held = caller_answers.unpack(core, db, given)
+        return msgspec.convert(fields | {"body": caller_answers.masked(core, db, row, fields["body"], held)}, Response)
 
-    return None if given is None else await answers.reading(core, run, read)
+    return None if given is None else await caller_answers.reading(core, run, read)

@@ -9,13 +9,13 @@ from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly, new_id
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
-from mendflow.engine.runs import unread_input as unread
+from mendflow.engine.runs import unread_input
 from mendflow.store.packing import confidential_id, is_confidential
 from mendflow.store.queries.runs import RunRow
 
 
 def new_run(
-    core: Core, workflow: Workflow, *, family: str | None = None, slot: str | None = None, **more: Any
+    core: Core, workflow: Workflow, *, root_run: str | None = None, slot: str | None = None, **more: Any
 ) -> RunRow:
     """Queued, and still without its input."""
     id, now = new_id(), core.now()
@@ -27,7 +27,7 @@ def new_run(
         workflow.id,
         workflow.version,
         "queued",
-        family or id,
+        root_run or id,
         slot or id,
         now,
         b"",
@@ -39,7 +39,7 @@ def new_run(
 def stored_form(core: Core, value: object, what: str) -> Json:
     """A private copy of a caller's value, as it would come back from the store. `Raw` JSON stays so."""
     try:
-        data = unread.normalized(value) if type(value) is Raw else encode_exactly(to_json(value))
+        data = unread_input.normalized(value) if type(value) is Raw else encode_exactly(to_json(value))
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise Refused(f"The {what} cannot be stored as JSON: {error}", code="INVALID_INPUT") from None
     if len(data) > (limit := core.catalog.settings.limits.payload):

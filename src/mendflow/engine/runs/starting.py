@@ -13,12 +13,11 @@ from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import admission, pausing
-from mendflow.engine.limits.claims import Turns
+from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
-from mendflow.store.queries import flags, runs
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import flags, queues, runs
 from mendflow.store.queries.runs import KeyTaken, RunRow
 
 log = logging.getLogger("mendflow.engine")
@@ -62,7 +61,7 @@ async def start(
     if isinstance(stored, Exhausted):
         raise _counted(core, stored)
     if not detach:
-        core.dispatcher.follow(stored.family)
+        core.dispatcher.follow(stored.root_run)
     return stored, None
 
 
@@ -121,7 +120,7 @@ def _queue(
 async def warn_if_held(core: Core, id: str) -> None:
     """For a caller who is about to wait."""
     row = await core.store.read(lambda db: core.run(db, id))
-    if row.stage >= lanes.NEW:
-        why = await core.store.read(lambda db: Turns(core, db, core.now()).closed_because(row.workflow, row.stage))
+    if row.stage >= queues.NEW:
+        why = await core.store.read(lambda db: Claims(core, db, core.now()).closed_because(row.workflow, row.stage))
         if why is not None:
             log.warning("Run %s is queued, as %s", row.id, why)

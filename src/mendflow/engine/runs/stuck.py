@@ -5,9 +5,8 @@ import asyncio
 from mendflow.base.errors import Failure, Unavailable
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.incidents import error_workflows, lifecycle
+from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.engine.views import confidential
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import definitions, runs
@@ -21,7 +20,7 @@ _LATER_PAUSE = 30
 
 async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
     row.faults += 1
-    troubles = []
+    drafts = []
     if isinstance(fault, Unavailable) and core.project and core.catalog.keeps_last_good and core.store.database.shared:
         # A server of another release may have the code, but this one would be the first to claim the run again.
         core.left_to_peers.add(row.id)
@@ -32,19 +31,19 @@ async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
         text = confidential.WITHHELD if is_confidential(row.id) else fault
         why = str(fault) if isinstance(fault, Unavailable) else f"{type(fault).__name__}: {text}"
         error = Failure("StuckError", f"The run cannot go on here, and will once this is mended: {why}", "server")
-        troubles.append(Trouble("stuck", row.workflow, row.id, error))
+        drafts.append(IncidentDraft("stuck", row.workflow, row.id, error))
         try:
-            await error_workflows.prepare(core, row, troubles, None)
+            await error_workflows.prepare(core, row, drafts, None)
         except Exception:  # what stops the run may stop this too; the incident must open all the same
-            troubles[0].handlers, troubles[0].watched = [], False
+            drafts[0].handlers, drafts[0].watched = [], False
 
     def release(tx: Tx) -> None:
         if not runs.release(tx.db, row, "waiting", tx.now + (0 if row.faults < TRIES else _LATER_PAUSE), tx.now):
             return  # another process has it by now
         tx.news.due = True
         tx.changed.append(row.id)
-        for trouble in troubles:
-            incidents.open_one(tx, trouble, row.family)
+        for draft in drafts:
+            lifecycle.open_one(tx, draft, row.root_run)
 
     await core.transact(release)
 
@@ -68,4 +67,4 @@ async def take_mended(core: Core, row: RunRow) -> Workflow:
 def resolve(tx: Tx, row: RunRow) -> None:
     for incident in incident_rows.of_run(tx.db, row.id):
         if incident.kind == "stuck" and incident.closed_at is None:
-            incidents.close(tx, incident, "recovered", row.family)
+            lifecycle.close(tx, incident, "recovered", row.root_run)

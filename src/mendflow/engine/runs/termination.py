@@ -8,11 +8,10 @@ from mendflow.definition.builtins import sends_key
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.runs import children
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import children, journals
 from mendflow.interpreter import keys
 from mendflow.interpreter.doubts import KEY_LIFE
-from mendflow.journal.records import Attempt, Doubt, Doubted, Ended, Entries, Outcome, Owed, Spot, Started
+from mendflow.journal.records import Address, Attempt, Doubt, Doubted, Ended, Entries, Outcome, PendingUndo, Started
 from mendflow.journal.scopes import Page
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
@@ -30,7 +29,7 @@ def pass_on(tx: Tx, row: RunRow) -> None:
     """Terminates the run's children, and releases it until one of them has ended."""
     living = living_children(tx.db, row.id)
     for child in living:
-        tx.poke(child, ask="terminate")
+        tx.wake(child, ask="terminate")
     runs.release(tx.db, row, "waiting", None if living else tx.now, tx.now)
     tx.news.due = True
 
@@ -39,47 +38,51 @@ async def conclude(core: Core, row: RunRow, root: Page) -> Outcome:
     """Puts the records of what was cut off into the run's journal, which must be committed up to here."""
 
     def read(db: Db) -> Entries:
-        return ledger.entries(core.unpacker(db), journal.of_kinds(db, row.id, ["started", "ended", "doubted", "owed"]))
+        return journals.entries(
+            core.unpacker(db), journal.of_kinds(db, row.id, ["started", "ended", "doubted", "owed"])
+        )
 
     entries = await core.store.read(read, heavy=await core.store.read(lambda db: journal.is_long(db, row.id)))
-    workflow, made = await core.catalog.version(row.version), dict[Spot, Started]()
+    workflow, made = await core.catalog.version(row.version), dict[Address, Started]()
     changes: Entries = {}
-    for spot, started in entries.items():
-        if isinstance(started, Started) and Spot(spot.scope, f"{spot.key}:end") not in entries:
+    for address, started in entries.items():
+        if isinstance(started, Started) and Address(address.scope, f"{address.key}:end") not in entries:
             if started.child is not None:
-                changes |= await _left_by_child(core, workflow, spot, started.child)
+                changes |= await _left_by_child(core, workflow, address, started.child)
             elif started.since is not None or started.unknown_since is not None:
-                changes |= _cut_off(core, row, workflow, spot, made.setdefault(spot, started))
+                changes |= _cut_off(core, row, workflow, address, made.setdefault(address, started))
     changes |= _unfinished_undos(entries)
-    for spot, record in changes.items():
-        (Page(root.journal, spot.scope) if spot.scope else root).put(spot.key, record)
+    for address, record in changes.items():
+        (Page(root.journal, address.scope) if address.scope else root).put(address.key, record)
     doubted = [record for record in (entries | changes).values() if isinstance(record, Doubted)]
     doubts = [doubt for record in sorted(doubted, key=lambda record: record.seq) for doubt in record.doubts]
     origin = next(iter(made)) if len(made) == 1 and "!" not in next(iter(made)).key else None
     return Outcome(status="terminated", error=TERMINATED, doubts=doubts, origin=origin)
 
 
-def _cut_off(core: Core, row: RunRow, workflow: Workflow, spot: Spot, started: Started) -> Entries:
-    step, now = ways(workflow)[spot.step][-1][0], core.now()
+def _cut_off(core: Core, row: RunRow, workflow: Workflow, address: Address, started: Started) -> Entries:
+    step, now = ways(workflow)[address.step][-1][0], core.now()
     assert isinstance(step, Action)
-    key = uuid_of(keys.seed(row.id, *spot, started))
+    key = uuid_of(keys.seed(row.id, *address, started))
     message = "The run was terminated while an attempt may have taken effect"
-    error = TERMINATED.but(message=message, step=step.id, path=spot.path, outcome_unknown=True, idempotency_key=key)
+    error = TERMINATED.but(message=message, step=step.id, path=address.path, outcome_unknown=True, idempotency_key=key)
     since = started.unknown_since or started.since or now
     after = replace(started, since=None, unknown_since=since, verifying=None)
-    changes: Entries = {spot: after}
+    changes: Entries = {address: after}
     if started.since is not None:
         after.failures += 1
-        changes[spot._replace(key=f"{spot.key}:{after.failures}")] = Attempt(since=started.since, at=now, error=error)
-    changes[spot._replace(key=f"{spot.key}:end")] = Ended(at=now, status="failed", error=error)
+        changes[address._replace(key=f"{address.key}:{after.failures}")] = Attempt(
+            since=started.since, at=now, error=error
+        )
+    changes[address._replace(key=f"{address.key}:end")] = Ended(at=now, status="failed", error=error)
     expires = since + KEY_LIFE if sends_key(step.action, started.value) else None
-    doubt = Doubt(row.id, spot, step.idempotent(started.value), error, "", bool(step.undo), expires)
+    doubt = Doubt(row.id, address, step.idempotent(started.value), error, "", bool(step.undo), expires)
     if doubt.matters:
-        changes[spot._replace(key=f"{spot.key}:doubt")] = Doubted(doubts=[doubt])
+        changes[address._replace(key=f"{address.key}:doubt")] = Doubted(doubts=[doubt])
     return changes
 
 
-async def _left_by_child(core: Core, workflow: Workflow, call: Spot, child: str) -> Entries:
+async def _left_by_child(core: Core, workflow: Workflow, call: Address, child: str) -> Entries:
     outcome = await core.store.read(lambda db: children.outcome(core, db, child))
     changes: Entries = {}
     if outcome is not None and outcome.doubts:
@@ -87,20 +90,20 @@ async def _left_by_child(core: Core, workflow: Workflow, call: Spot, child: str)
         changes[call._replace(key=f"{call.key}:doubt")] = Doubted(doubts=doubts)
     way = ways(workflow)[call.step]
     if outcome is not None and way[0][0] in workflow.steps and all(body != ASIDE for _, body in way):
-        changes[call._replace(key=f"{call.key}:owed")] = Owed(child=child)
+        changes[call._replace(key=f"{call.key}:owed")] = PendingUndo(child=child)
     return changes
 
 
 def _unfinished_undos(entries: Entries) -> Entries:
     """A step that is half undone can be neither kept nor run again, so its undo counts as failed."""
-    begun = [spot for spot in entries if "!undo/" in spot.key]
+    begun = [address for address in entries if "!undo/" in address.key]
     return {
-        spot: replace(owed, state="failed", error=TERMINATED)
-        for spot, owed in entries.items()
-        if isinstance(owed, Owed) and owed.state in ("owed", "asked")
+        address: replace(owed, state="failed", error=TERMINATED)
+        for address, owed in entries.items()
+        if isinstance(owed, PendingUndo) and owed.state in ("owed", "asked")
         if owed.state == "asked"
         or any(
-            each.scope.startswith(spot.scope) and each.key.startswith(spot.key.removesuffix(":owed") + "!undo/")
+            each.scope.startswith(address.scope) and each.key.startswith(address.key.removesuffix(":owed") + "!undo/")
             for each in begun
         )
     }

@@ -5,8 +5,7 @@ import math
 from mendflow.base.errors import Failure
 from mendflow.base.values import iso
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.store.database import Db
 from mendflow.store.queries import counters, incidents, schedules
 
@@ -39,7 +38,7 @@ def forget_others(tx: Tx) -> None:
     kept = {*_watched(core), *core.catalog.checked.blocked}
     for id in counters.of_kind(tx.db, core.project, _SINCE).keys() - kept:
         counters.drop(tx.db, core.project, f"{_SINCE} {id}")
-        alarms.clear(tx, f"absence {id}")
+        conditions.clear(tx, f"absence {id}")
 
 
 def check(tx: Tx) -> None:
@@ -60,9 +59,9 @@ def check(tx: Tx) -> None:
 
 def _overdue(tx: Tx, alarm: str, workflow: str, message: str, details: dict[str, str], run: str | None = None) -> None:
     error = Failure("OverdueError", message, "server", details=details)
-    alarms.sound(tx, alarm, error_workflows.about(tx.core, "overdue", workflow, error, run))
+    conditions.sound(tx, alarm, error_workflows.about(tx.core, "overdue", workflow, error, run))
 
 
-def after_success(tx: Tx, workflow: str, family: str) -> None:
+def after_success(tx: Tx, workflow: str, root_run: str) -> None:
     counters.put(tx.db, tx.core.project, f"{_SINCE} {workflow}", tx.now)
-    alarms.clear(tx, f"absence {workflow}", family)
+    conditions.clear(tx, f"absence {workflow}", root_run)

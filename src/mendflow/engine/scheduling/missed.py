@@ -12,12 +12,12 @@ from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json, iso, new_id
 from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import bulk, requests
 from mendflow.engine.scheduling import schedules, slots
 from mendflow.engine.scheduling.schedules import Schedule
-from mendflow.engine.views import viewer as viewing
+from mendflow.engine.views import viewer
 from mendflow.store.queries import flags, runs
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import schedules as schedule_rows
@@ -35,7 +35,7 @@ async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Sched
     if options != requests.Options():
         raise Refused("Missed slots have no run yet, so their redrive takes no options")
     incident, detail = await core.store.read(
-        lambda db: (row := incidents.free(core, db, id), core.unpacker(db).unpack(row.detail))
+        lambda db: (row := lifecycle.free(core, db, id), core.unpacker(db).unpack(row.detail))
     )
     await requests.refresh(core)
     workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
@@ -56,32 +56,32 @@ async def redrive(
     `caller` is the run whose `redrive` action asks. Its slots wait for a pause to end, and a person's pass it.
     """
     schedule, times = await _recall(core, id, options)
-    family = new_id()
+    root_run = new_id()
     started: list[str] = []
     reached = 0.0
 
     def start(some: list[float], tx: Tx) -> list[str]:
-        incidents.free(core, tx.db, id)
+        lifecycle.free(core, tx.db, id)
         handles = caller.error_handler_for if caller else None
-        ids = [schedules.start(tx, schedule, at, None, family, handles).id for at in some]
+        ids = [schedules.start(tx, schedule, at, None, root_run, handles).id for at in some]
         for run in ids if caller is None and flags.paused(schedule.workflow.id) in tx.flags else ():
             runs.let_pass(tx.db, run)
         return ids
 
     def resolve(tx: Tx) -> str:
-        incident = incidents.free(core, tx.db, id)
+        incident = lifecycle.free(core, tx.db, id)
         last = tx.unpack(incident.detail)["last"]  # a pause may have added slots meanwhile
         added = start(list(itertools.takewhile(lambda at: at <= last, slots.after(schedule.trigger, reached))), tx)
-        incidents.close(tx, incident, "redriven", family)
+        lifecycle.close(tx, incident, "redriven", root_run)
         tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started) + len(added)})
         ahead = schedule_rows.first_open(tx.db, core.project, schedule.id)
-        return core.run(tx.db, ahead.run).family if ahead else family
+        return core.run(tx.db, ahead.run).root_run if ahead else root_run
 
     while some := list(itertools.islice(times, _AT_ONCE)):
         started += await core.transact(partial(start, some))
         reached = some[-1]
     core.dispatcher.follow(await core.transact(resolve))
-    core.dispatcher.follow(family)
+    core.dispatcher.follow(root_run)
     for run in started if wait else ():
         await requests.ending_of(core, run, or_stuck=True)
     return started[-1]
@@ -94,7 +94,7 @@ async def _carry_out(
     if dry_run:
         return await preview(core, id, options)
     run = await redrive(core, id, options, actor, wait=caller is None, caller=caller)
-    return await core.store.read(lambda db: viewing.Viewer(core, db).listed(core.run(db, run)))
+    return await core.store.read(lambda db: viewer.Viewer(core, db).listed(core.run(db, run)))
 
 
 async def redrive_all(

@@ -12,15 +12,14 @@ from mendflow.base.values import iso
 from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.limits.claims import Turns
+from mendflow.engine.incidents import conditions
+from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs import stuck
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.queries import counters, flags, holds, retention, runs, schedules
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import counters, flags, holds, queues, retention, runs, schedules
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.schedules import ScheduleRow, Slot
 
@@ -118,10 +117,10 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     if row.last_at is not None and row.last_at > tx.now:
         row.last_at = None
     for slot in schedules.open_slots(tx.db, row.project, row.id):
-        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == lanes.UNASKED:  # it fires in time
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:  # it fires in time
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
-            counters.add(tx.db, row.project, lanes.QUEUED, -1)
+            counters.add(tx.db, row.project, queues.QUEUED, -1)
     if following := schedules.first_open(tx.db, row.project, row.id):
         runs.let_begin(tx.db, following.run, tx.now)
         tx.news.due = True
@@ -137,8 +136,10 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -
     held = None
     if waits or (trigger.overlap == "skip" and flags.paused(workflow) in tx.flags):
         ahead = tx.core.run(tx.db, waits.run) if waits else None
-        is_behind_hold = ahead is not None and ahead.stage == lanes.HELD
-        held = Turns(tx.core, tx.db, tx.now).closed_because(workflow, lanes.HELD if is_behind_hold else lanes.UNASKED)
+        is_behind_hold = ahead is not None and ahead.stage == queues.HELD
+        held = Claims(tx.core, tx.db, tx.now).closed_because(
+            workflow, queues.HELD if is_behind_hold else queues.UNASKED
+        )
         if held is None and ahead is not None and ahead.faults >= stuck.TRIES:
             held = "an earlier slot's run is stuck"
     gap, due = unfired.Gap(), []
@@ -171,14 +172,16 @@ def start(
     schedule: Schedule,
     at: float,
     expect_within: float | None,
-    family: str | None = None,
+    root_run: str | None = None,
     error_handler_for: str | None = None,
 ) -> RunRow:
     """The slot's run. Unless runs may overlap, it is not due until those before it have ended."""
     project, workflow, key = tx.core.project, schedule.workflow, f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
     if earlier := runs.by_key(tx.db, project, workflow.id, key):
         return earlier
-    row = new_run(tx.core, workflow, family=family, key=key, stage=lanes.UNASKED, error_handler_for=error_handler_for)
+    row = new_run(
+        tx.core, workflow, root_run=root_run, key=key, stage=queues.UNASKED, error_handler_for=error_handler_for
+    )
     if schedule.trigger.overlap != "allow" and schedules.first_open(tx.db, project, schedule.id):
         row.wake_at = None
     row.input = tx.pack(row.id, {"scheduled_at": iso(at)})
@@ -197,7 +200,7 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
     if origin is None:
         return
     if succeeded:
-        alarms.clear(tx, f"slot {origin.id}", row.family)
+        conditions.clear(tx, f"slot {origin.id}", row.root_run)
     if (slot := schedules.slot_of(tx.db, origin.id)) is not None:
         schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None if succeeded else slot.expect_by))
         if following := schedules.first_open(tx.db, slot.project, slot.schedule):

@@ -6,9 +6,8 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
 from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine.core import Tx
-from mendflow.engine.incidents import error_workflows
-from mendflow.engine.incidents import lifecycle as incidents
-from mendflow.engine.incidents.lifecycle import Trouble
+from mendflow.engine.incidents import error_workflows, lifecycle
+from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.engine.scheduling import slots
 from mendflow.store.queries import incidents as incident_rows
 
@@ -43,11 +42,11 @@ def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: 
         if detail["why"] == why and next(slots.after(trigger, detail["last"]), None) == gap.first:
             gap.first, gap.count = detail["first"], details["count"] + gap.count
             gap.listed = (details["slots"] + gap.listed)[:_MOST_LISTED]
-            return incidents.open_one(tx, _trouble(workflow, times, gap, why), None, kept=earlier).id
-    bare = _trouble(workflow, times, gap, why)
-    trouble = error_workflows.about(tx.core, "missed", workflow, bare.error)
-    trouble.detail = bare.detail
-    incident_rows.set_alarm(tx.db, tx.core.project, alarm, id := incidents.open_one(tx, trouble, None).id)
+            return lifecycle.open_one(tx, _draft(workflow, times, gap, why), None, kept=earlier).id
+    bare = _draft(workflow, times, gap, why)
+    draft = error_workflows.about(tx.core, "missed", workflow, bare.error)
+    draft.detail = bare.detail
+    incident_rows.set_alarm(tx.db, tx.core.project, alarm, id := lifecycle.open_one(tx, draft, None).id)
     return id
 
 
@@ -63,17 +62,17 @@ def forget_future(tx: Tx, workflow: str) -> int:
             gap.add(at)
         taken += tx.unpack(incident.error)["details"]["count"] - gap.count
         if gap.count:
-            incidents.open_one(
-                tx, _trouble(workflow, detail["trigger"], gap, detail.get("why", NO_SERVER)), None, kept=incident
+            lifecycle.open_one(
+                tx, _draft(workflow, detail["trigger"], gap, detail.get("why", NO_SERVER)), None, kept=incident
             )
         else:
-            incidents.close(tx, incident, "recovered", None)
+            lifecycle.close(tx, incident, "recovered", None)
     return taken
 
 
-def _trouble(workflow: str, times: Json, gap: Gap, why: str) -> Trouble:
+def _draft(workflow: str, times: Json, gap: Gap, why: str) -> IncidentDraft:
     message = f"Slots of the schedule were missed, as {why}: {gap.count} from {iso(gap.first)} to {iso(gap.last)}"
     error = Failure("MissedScheduleError", message, "server", details={"count": gap.count, "slots": gap.listed})
-    return Trouble(
+    return IncidentDraft(
         "missed", workflow, None, error, detail={"trigger": times, "first": gap.first, "last": gap.last, "why": why}
     )

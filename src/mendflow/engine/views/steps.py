@@ -8,7 +8,7 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
-from mendflow.journal.records import Ended, Spot, Started
+from mendflow.journal.records import Address, Ended, Started
 
 Page = dict[str, Any]
 
@@ -77,7 +77,7 @@ def _step(run: views.Run, scope: str, key: str, page: Page) -> views.Step:
         waits_until=moment(started.until) if status == "waiting" and started and started.until else None,
         child=started.child if started else None,
         role=_role(aside) if aside else "step",
-        because_of=Spot(scope, aside).step or None if aside else None,
+        because_of=Address(scope, aside).step or None if aside else None,
     )
 
 

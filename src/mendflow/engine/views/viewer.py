@@ -13,7 +13,7 @@ from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Effect, Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import doubt_lists
-from mendflow.engine.runs import journals as ledger
+from mendflow.engine.runs import journals
 from mendflow.engine.views import confidential
 from mendflow.engine.views.steps import Page, add_steps
 from mendflow.engine.views.steps import error as error
@@ -132,7 +132,7 @@ class Viewer:
 
     def _stored(self, row: RunRow, any_errors: bool) -> views.Run:
         core, db, unpack = self._core, self._db, self._unpacker.unpack
-        decisions = ledger.entries(self._unpacker, journal.of_kinds(db, row.id, ["decision"]) if any_errors else ())
+        decisions = journals.entries(self._unpacker, journal.of_kinds(db, row.id, ["decision"]) if any_errors else ())
         run = _run(core, row, None, unpack(row.output), unpack(row.error, _decode_failure), decisions.values())
         run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
         return run
@@ -140,8 +140,8 @@ class Viewer:
     def _pages(self, run: str, last_steps: int | None) -> Iterator[tuple[str, Page]]:
         db = self._db
         rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
-        for scope, records in groupby(ledger.each(self._unpacker, rows), lambda pair: pair[0].scope):
-            yield scope, {spot.key: record for spot, record in records}
+        for scope, records in groupby(journals.each(self._unpacker, rows), lambda pair: pair[0].scope):
+            yield scope, {address.key: record for address, record in records}
 
     def _masker(self) -> Masker | None:
         """None while nothing that was read holds anything to hide."""

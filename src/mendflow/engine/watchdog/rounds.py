@@ -2,8 +2,7 @@
 
 from mendflow.base.errors import Failure
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import error_workflows
+from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.watchdog import waiting
 from mendflow.engine.watchdog.waiting import Stall
 from mendflow.store.queries import incidents, stalls
@@ -28,12 +27,12 @@ def _compare(tx: Tx, found: list[Stall]) -> None:
     seen = stalls.every(tx.db, project)
     for name in seen.keys() - {stall.name for stall in found}:
         stalls.forget(tx.db, project, name)
-        alarms.clear(tx, _alarm(name))
+        conditions.clear(tx, _alarm(name))
     for stall in found:
         position, since = seen.get(stall.name, (None, tx.now))
         if position != stall.position or since > tx.now:
             stalls.put(tx.db, project, stall.name, stall.position, tx.now)
-            alarms.clear(tx, _alarm(stall.name))
+            conditions.clear(tx, _alarm(stall.name))
         elif tx.now - since >= stall.patience:
             _report(tx, stall, tx.now - since)
 
@@ -43,7 +42,7 @@ def _report(tx: Tx, stall: Stall, seconds: float) -> None:
     if earlier is None or (earlier.closed_at is not None and tx.now - earlier.closed_at >= _AFTER_DISMISSAL):
         message = f"Work of {stall.workflow} is due and has not moved for {seconds // 60:.0f} minutes: {stall.why}"
         error = Failure("StuckError", message, "server", details=stall.run and {"run": stall.run})
-        alarms.sound(tx, _alarm(stall.name), error_workflows.about(tx.core, "stuck", stall.workflow, error))
+        conditions.sound(tx, _alarm(stall.name), error_workflows.about(tx.core, "stuck", stall.workflow, error))
 
 
 def _alarm(name: str) -> str:

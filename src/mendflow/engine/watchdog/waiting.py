@@ -9,14 +9,13 @@ from mendflow.definition.compile import fingerprint
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
 from mendflow.engine.limits import pausing
-from mendflow.engine.limits.claims import Turns
-from mendflow.engine.notifications import other_projects as watching
+from mendflow.engine.limits.claims import Claims
+from mendflow.engine.notifications import other_projects
 from mendflow.engine.scheduling.schedules import active as active_schedules
 from mendflow.store.database import Db
 from mendflow.store.packing import unseal
-from mendflow.store.queries import flags, incidents, outbox, runs, schedules, stalls, timers
-from mendflow.store.queries import queues as lanes
-from mendflow.store.queries.queues import Due, Lane
+from mendflow.store.queries import flags, incidents, outbox, queues, runs, schedules, stalls, timers
+from mendflow.store.queries.queues import Due, Queue
 from mendflow.store.queries.runs import RunRow
 
 PATIENCE = 300
@@ -53,18 +52,18 @@ def find(core: Core, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
 
 
 def _queues(core: Core, db: Db, now: float) -> Iterator[Stall]:
-    turns, raised = Turns(core, db, now), flags.raised(db, core.project, now)
-    late = [lane for lane in lanes.every(db, core.project, None) if lane.first_at <= now - _LATE]
+    turns, raised = Claims(core, db, now), flags.raised(db, core.project, now)
+    late = [queue for queue in queues.every(db, core.project, None) if queue.first_at <= now - _LATE]
     ahead = ""  # changes whenever a queue that is served earlier moves
-    for lane in sorted(late, key=lambda lane: (lane.stage >= lanes.NEW, lane.first_at)):
-        [first] = lanes.due(db, core.project, None, lane, now, 1)
-        if lane.stage >= lanes.NEW and flags.paused(lane.workflow) in raised:
-            cause = _paused(core, db, lane.workflow)
-        elif (cause := _own_gate(core, db, turns, lane)) is None:
+    for queue in sorted(late, key=lambda queue: (queue.stage >= queues.NEW, queue.first_at)):
+        [first] = queues.due(db, core.project, None, queue, now, 1)
+        if queue.stage >= queues.NEW and flags.paused(queue.workflow) in raised:
+            cause = _paused(core, db, queue.workflow)
+        elif (cause := _own_gate(core, db, turns, queue)) is None:
             cause = _no_slot(core, db, turns, first, ahead)
             ahead = _position(ahead, first.id)
         if cause is not None:
-            yield _stall(f"queue {lane.workflow} {lane.stage}", lane.workflow, first.id, cause, first.wake_at)
+            yield _stall(f"queue {queue.workflow} {queue.stage}", queue.workflow, first.id, cause, first.wake_at)
 
 
 def _paused(core: Core, db: Db, workflow: str) -> _Cause | None:
@@ -74,24 +73,24 @@ def _paused(core: Core, db: Db, workflow: str) -> _Cause | None:
     return None
 
 
-def _own_gate(core: Core, db: Db, turns: Turns, lane: Lane) -> _Cause | None:
-    if (why := turns.closed_because(lane.workflow, lane.stage)) is not None:
+def _own_gate(core: Core, db: Db, turns: Claims, queue: Queue) -> _Cause | None:
+    if (why := turns.closed_because(queue.workflow, queue.stage)) is not None:
         return _Cause(why)
-    if turns.room(lane.workflow, lane.stage):
+    if turns.room(queue.workflow, queue.stage):
         return None
-    in_order = turns.in_strict_order(lane.workflow, lane.stage)
+    in_order = turns.in_strict_order(queue.workflow, queue.stage)
     holders = [
         holder
         for status in (("running", "waiting") if in_order else ("running",))
-        for holder in runs.newest(db, core.project, workflow=lane.workflow, status=status, limit=_MOST_EXAMINED)
+        for holder in runs.newest(db, core.project, workflow=queue.workflow, status=status, limit=_MOST_EXAMINED)
     ]
     return _behind(db, holders, "it is sequential" if in_order else "its `concurrency` is used up")
 
 
-def _no_slot(core: Core, db: Db, turns: Turns, first: Due, ahead: str) -> _Cause:
-    if first.stage == lanes.URGENT or turns.free:
-        trouble = core.dispatcher.trouble() or f"no process takes it up, and {len(turns.slots):,} runs are running"
-        return _Cause(trouble, ahead)
+def _no_slot(core: Core, db: Db, turns: Claims, first: Due, ahead: str) -> _Cause:
+    if first.stage == queues.URGENT or turns.free:
+        draft = core.dispatcher.trouble() or f"no process takes it up, and {len(turns.slots):,} runs are running"
+        return _Cause(draft, ahead)
     slots = sorted(turns.slots)
     holders = [holder for slot in slots[:_MOST_EXAMINED] if (holder := runs.get(db, slot))]
     cause = _behind(db, holders, "limits.concurrency is used up")
@@ -102,11 +101,11 @@ def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
     """Waiting for other runs, which go on as long as they or the children that they wait for do."""
     if not holders:
         return _Cause(f"{gate}, and an earlier run has not started")
-    family = list(holders)
-    for run in family:
-        family += runs.open_children(db, run.id)[: max(4 * _MOST_EXAMINED - len(family), 0)]
-    progress = [(run.id, run.fence, stalls.last_step(db, run.id)) for run in family]
-    if all(run.owner is None and run.wake_at is None for run in family):
+    root_run = list(holders)
+    for run in root_run:
+        root_run += runs.open_children(db, run.id)[: max(4 * _MOST_EXAMINED - len(root_run), 0)]
+    progress = [(run.id, run.fence, stalls.last_step(db, run.id)) for run in root_run]
+    if all(run.owner is None and run.wake_at is None for run in root_run):
         return _Cause(f"{gate}, and run {holders[0].id} waits for a message with no timeout", progress)
     return _Cause(f"{gate}, and run {holders[0].id} has finished no step in that time", progress, PATIENCE_BEHIND_WORK)
 
@@ -144,7 +143,7 @@ def _redrives(core: Core, db: Db, now: float) -> Iterator[Stall]:
 
 def _news_for_watchers(core: Core, db: Db, now: float) -> Iterator[Stall]:
     for letter in outbox.heads(db, core.project):
-        project = letter.channel.removeprefix(watching.CHANNEL)
+        project = letter.channel.removeprefix(other_projects.CHANNEL)
         if project != letter.channel and project in core.catalog.settings.watchers and letter.created_at <= now - _LATE:
             workflow = decode(unseal(core.vault, letter.body))["incident"]["workflow"]
             why = f"news of its incidents does not reach the watching project {project}; serve the two together"

@@ -98,3 +98,6 @@ CREATE TABLE threads (
     until REAL NOT NULL,
     PRIMARY KEY (key, id)
 ) WITHOUT ROWID;
+
+-- An older process that is still running stops at this with an error.
+ALTER TABLE runs RENAME COLUMN family TO root_run;

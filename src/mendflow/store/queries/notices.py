@@ -1,7 +1,7 @@
 """Queries on what the channels know: which were told of an open group, and the messages that never reached one."""
 
 from mendflow.store.database import Db
-from mendflow.store.queries.outbox import Letter
+from mendflow.store.queries.outbox import OutboxMessage
 
 
 def told(db: Db, project: str, group: str) -> set[str]:
@@ -25,7 +25,7 @@ def forget(db: Db, project: str, group: str) -> None:
     db.execute("DELETE FROM notices WHERE project = ? AND grp = ?", (project, group))
 
 
-def keep_lost(db: Db, incident: str, topic: str, letter: Letter) -> None:
+def keep_lost(db: Db, incident: str, topic: str, letter: OutboxMessage) -> None:
     """Keeps a message that was given up with the incident that says so. It replaces an earlier one on its topic."""
     db.execute(
         "INSERT INTO lost_messages VALUES (?, ?, ?, ?, ?, ?)"
@@ -34,11 +34,12 @@ def keep_lost(db: Db, incident: str, topic: str, letter: Letter) -> None:
     )
 
 
-def lost(db: Db, incident: str, limit: int, now: float) -> list[Letter]:
+def lost(db: Db, incident: str, limit: int, now: float) -> list[OutboxMessage]:
     """The oldest of the incident's messages, each as if it were posted at `now`."""
     query = "SELECT id, project, channel, body FROM lost_messages WHERE incident = ? ORDER BY id LIMIT ?"
     return [
-        Letter(id, project, channel, body, now, now) for id, project, channel, body in db.rows(query, (incident, limit))
+        OutboxMessage(id, project, channel, body, now, now)
+        for id, project, channel, body in db.rows(query, (incident, limit))
     ]
 
 

@@ -7,7 +7,7 @@ from mendflow.store.database import Db
 ASIDE = " again"  # ends the name of a channel's second queue, where a retried letter holds no new one up
 
 
-class Letter(msgspec.Struct):
+class OutboxMessage(msgspec.Struct):
     id: str
     project: str
     channel: str
@@ -18,28 +18,28 @@ class Letter(msgspec.Struct):
     carrier: str | None = None  # who is delivering it, until it is `due` again
 
 
-def add(db: Db, letter: Letter) -> None:
+def add(db: Db, letter: OutboxMessage) -> None:
     db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(letter))
 
 
-def _first(db: Db, project: str, comparison: str, channel: str) -> Letter | None:
+def _first(db: Db, project: str, comparison: str, channel: str) -> OutboxMessage | None:
     query = f"SELECT * FROM outbox WHERE project = ? AND channel {comparison} ? ORDER BY channel, id LIMIT 1"
     found = db.row(query, (project, channel))
-    return Letter(*found) if found else None
+    return OutboxMessage(*found) if found else None
 
 
-def head(db: Db, project: str, channel: str) -> Letter | None:
+def head(db: Db, project: str, channel: str) -> OutboxMessage | None:
     return _first(db, project, "=", channel)
 
 
-def heads(db: Db, project: str) -> list[Letter]:
-    found: list[Letter] = []
+def heads(db: Db, project: str) -> list[OutboxMessage]:
+    found: list[OutboxMessage] = []
     while letter := _first(db, project, ">", found[-1].channel if found else ""):
         found.append(letter)
     return found
 
 
-def update(db: Db, letter: Letter) -> None:
+def update(db: Db, letter: OutboxMessage) -> None:
     query = "UPDATE outbox SET due = ?, attempts = ?, carrier = ? WHERE id = ?"
     db.execute(query, (letter.due, letter.attempts, letter.carrier, letter.id))
 

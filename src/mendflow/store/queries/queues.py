@@ -1,4 +1,4 @@
-"""Queries on due runs. Those of one workflow and stage form a lane, so a gate holds a million back unread."""
+"""Queries on due runs. Those of one workflow and stage form a queue, so a gate holds a million back unread."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,12 +11,12 @@ EXEMPT = 1  # the project's concurrency
 BEGUN = 2  # its workflow's concurrency
 NEW = 3  # pauses and `sequential`
 UNASKED = 4  # the cost cap, as the engine started it and there was no caller to refuse
-HELD = 5  # a person's leave, as the store was restored; such a run is in no lane
+HELD = 5  # a person's leave, as the store was restored; such a run is in no queue
 
 QUEUED = "queued"  # the counter of runs in that status
 
 
-class Lane(NamedTuple):
+class Queue(NamedTuple):
     workflow: str
     stage: int
     first_at: float
@@ -28,7 +28,7 @@ class Due(NamedTuple):
     stage: int
     wake_at: float
     slot: str
-    family: str
+    root_run: str
     status: str
 
 
@@ -41,33 +41,35 @@ def _marks(values: Collection[str]) -> str:
     return ", ".join("?" * len(values)) or "NULL"
 
 
-def _among(project: str, families: Collection[str] | None) -> tuple[str, tuple[str, ...]]:
-    return ("project = ?", (project,)) if families is None else (f"family IN ({_marks(families)})", tuple(families))
+def _among(project: str, root_runs: Collection[str] | None) -> tuple[str, tuple[str, ...]]:
+    return (
+        ("project = ?", (project,)) if root_runs is None else (f"root_run IN ({_marks(root_runs)})", tuple(root_runs))
+    )
 
 
-def every(db: Db, project: str, families: Collection[str] | None) -> list[Lane]:
-    if families is not None:
+def every(db: Db, project: str, root_runs: Collection[str] | None) -> list[Queue]:
+    if root_runs is not None:
         query = (
-            f"SELECT workflow, stage, min(wake_at) FROM runs WHERE family IN ({_marks(families)})"
+            f"SELECT workflow, stage, min(wake_at) FROM runs WHERE root_run IN ({_marks(root_runs)})"
             " AND wake_at IS NOT NULL GROUP BY workflow, stage"
         )
-        return [Lane(*row) for row in db.rows(query, tuple(families))]
+        return [Queue(*row) for row in db.rows(query, tuple(root_runs))]
     first = "SELECT workflow, stage, wake_at FROM runs WHERE project = ? AND wake_at IS NOT NULL AND {} LIMIT 1"
     next_workflow = first.format("workflow > ? ORDER BY workflow, stage, wake_at")
     next_stage = first.format("workflow = ? AND stage > ? ORDER BY stage, wake_at")
-    found: list[Lane] = []
+    found: list[Queue] = []
     row = db.row(next_workflow, (project, ""))
     while row is not None:
-        found.append(lane := Lane(*row))
-        row = db.row(next_stage, (project, lane.workflow, lane.stage)) if lane.stage < UNASKED else None
-        row = row or db.row(next_workflow, (project, lane.workflow))
+        found.append(queue := Queue(*row))
+        row = db.row(next_stage, (project, queue.workflow, queue.stage)) if queue.stage < UNASKED else None
+        row = row or db.row(next_workflow, (project, queue.workflow))
     return found
 
 
-def due(db: Db, project: str, families: Collection[str] | None, lane: Lane, now: float, limit: int) -> list[Due]:
-    among, params = _among(project, families)
+def due(db: Db, project: str, root_runs: Collection[str] | None, queue: Queue, now: float, limit: int) -> list[Due]:
+    among, params = _among(project, root_runs)
     query = f"{_SELECT} WHERE {among} AND workflow = ? AND stage = ? AND wake_at <= ? ORDER BY wake_at, id LIMIT ?"
-    return [Due(*row) for row in db.rows(query, (*params, lane.workflow, lane.stage, now, limit))]
+    return [Due(*row) for row in db.rows(query, (*params, queue.workflow, queue.stage, now, limit))]
 
 
 def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
@@ -80,12 +82,12 @@ def due_in_taken_slots(db: Db, project: str, now: float) -> list[Due]:
     return sorted(Due(*row) for row in db.rows(query, (project, now)))
 
 
-def next_sound(db: Db, project: str, lane: Lane, most_faults: int) -> float | None:
-    """When the lane's first run that is not stuck is due."""
+def next_sound(db: Db, project: str, queue: Queue, most_faults: int) -> float | None:
+    """When the queue's first run that is not stuck is due."""
     found = db.row(
         "SELECT wake_at FROM runs WHERE project = ? AND workflow = ? AND stage = ? AND wake_at IS NOT NULL"
         " AND faults <= ? ORDER BY wake_at LIMIT 1",
-        (project, lane.workflow, lane.stage, most_faults),
+        (project, queue.workflow, queue.stage, most_faults),
     )
     return found[0] if found else None
 
@@ -99,13 +101,13 @@ def running(db: Db, project: str, workflow: str) -> int:
 
 
 def first_in_line(db: Db, project: str, workflow: str, now: float) -> Due | None:
-    heads = [run for stage in (NEW, UNASKED) for run in due(db, project, None, Lane(workflow, stage, 0), now, 1)]
+    heads = [run for stage in (NEW, UNASKED) for run in due(db, project, None, Queue(workflow, stage, 0), now, 1)]
     return min(heads, key=lambda run: (run.wake_at, run.id), default=None)
 
 
-def family_under_way(db: Db, project: str, workflow: str) -> str | None:
+def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
     """Of some run of the workflow that has begun and not ended."""
-    of_workflow = "SELECT family FROM runs WHERE project = ? AND workflow = ? AND {} LIMIT 1"
+    of_workflow = "SELECT root_run FROM runs WHERE project = ? AND workflow = ? AND {} LIMIT 1"
     for condition in ("status IN ('running', 'waiting')", f"stage IN ({EXEMPT}, {BEGUN}) AND wake_at IS NOT NULL"):
         if found := db.row(of_workflow.format(condition), (project, workflow)):
             return str(found[0])

@@ -1,4 +1,4 @@
-"""Queries on families: a run with the runs that it set off."""
+"""Queries on root runs: a run with the runs that it set off."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ _AT_ONCE = 256
 _UNHELD = ("wake_at IS NOT NULL", "ended_at IS NULL AND owner IS NULL AND wake_at IS NULL")
 
 
-def open_among(db: Db, families: Sequence[str]) -> set[str]:
+def open_among(db: Db, root_runs: Sequence[str]) -> set[str]:
     """Those that have a run which has not ended."""
-    found = {family for (family,) in db.rows("SELECT family FROM runs WHERE owner IS NOT NULL")} & set(families)
-    for first in range(0, len(families), _AT_ONCE):
-        some = list(families[first : first + _AT_ONCE])
+    found = {root_run for (root_run,) in db.rows("SELECT root_run FROM runs WHERE owner IS NOT NULL")} & set(root_runs)
+    for first in range(0, len(root_runs), _AT_ONCE):
+        some = list(root_runs[first : first + _AT_ONCE])
         some += some[:1] * (_AT_ONCE - len(some))  # one size, so that one statement is prepared
         for condition in _UNHELD:
-            query = f"SELECT family FROM runs WHERE family IN ({', '.join('?' * _AT_ONCE)}) AND {condition}"
-            found.update(family for (family,) in db.rows(query, some))
+            query = f"SELECT root_run FROM runs WHERE root_run IN ({', '.join('?' * _AT_ONCE)}) AND {condition}"
+            found.update(root_run for (root_run,) in db.rows(query, some))
     return found

@@ -6,8 +6,7 @@ from itertools import product
 import msgspec
 
 from mendflow.store.database import Db, where
-from mendflow.store.queries import counters, paging
-from mendflow.store.queries import queues as lanes
+from mendflow.store.queries import counters, paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
 STATUSES = ("queued", "running", "waiting", *ENDINGS)
@@ -20,7 +19,7 @@ class RunRow(msgspec.Struct):
     workflow: str
     version: str
     status: str
-    family: str  # the run that a person or a trigger started, and that all this came of
+    root_run: str  # the run that a person or a trigger started, and that all this came of
     slot: str  # the run whose place under the concurrency limit it uses
     started_at: float
     input: bytes
@@ -44,14 +43,14 @@ class RunRow(msgspec.Struct):
     output: bytes | None = None
     error: bytes | None = None
     ended_at: float | None = None
-    stage: int = lanes.BEGUN
+    stage: int = queues.BEGUN
 
     @property
     def is_open(self) -> bool:
         return self.ended_at is None or self.asked == "rollback"
 
 
-class Poked(msgspec.Struct):
+class Wake(msgspec.Struct):
     """News for whoever holds a run."""
 
     run: str
@@ -79,7 +78,7 @@ def insert(db: Db, run: RunRow) -> None:
     elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
         raise KeyTaken
     if run.status == "queued":
-        counters.add(db, run.project, lanes.QUEUED, 1)
+        counters.add(db, run.project, queues.QUEUED, 1)
 
 
 def _select(db: Db, condition: str, *params: object) -> list[RunRow]:
@@ -131,9 +130,9 @@ def newest(
     return [run for id in ids for run in _select(db, "id = ?", id)]
 
 
-def next_due(db: Db, project: str, families: Collection[str] | None) -> float | None:
+def next_due(db: Db, project: str, root_runs: Collection[str] | None) -> float | None:
     """Whether or not a gate holds it back."""
-    return min((lane.first_at for lane in lanes.every(db, project, families)), default=None)
+    return min((queue.first_at for queue in queues.every(db, project, root_runs)), default=None)
 
 
 def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
@@ -142,7 +141,7 @@ def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
         return []
     rows = db.rows(
         "UPDATE runs SET owner = ?, fence = fence + 1, wake_at = NULL,"
-        f" stage = CASE WHEN stage > {lanes.BEGUN} THEN {lanes.BEGUN} ELSE stage END,"
+        f" stage = CASE WHEN stage > {queues.BEGUN} THEN {queues.BEGUN} ELSE stage END,"
         " status = CASE WHEN ended_at IS NULL THEN 'running' ELSE status END"
         f" WHERE id IN ({', '.join('?' * len(ids))}) RETURNING {_COLUMNS}",
         (owner, *ids),
@@ -152,7 +151,7 @@ def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
 
 
 def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float) -> bool:
-    """Gives the run up until `wake_at`, or until now if it was poked since `run.wakes`. False if it was not held."""
+    """Gives the run up until `wake_at`, or until now if it was woken since `run.wakes`. False if it was not held."""
     found = db.row(
         "UPDATE runs SET owner = NULL, faults = ?, errors = ?, wake_at = CASE WHEN wakes = ? THEN ? ELSE ? END,"
         " status = CASE WHEN ended_at IS NULL THEN ? ELSE status END"
@@ -160,19 +159,19 @@ def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float)
         (run.faults, run.errors, run.wakes, wake_at, now, status, run.id, run.fence),
     )
     if found and found[0] == "queued":
-        counters.add(db, run.project, lanes.QUEUED, 1)
+        counters.add(db, run.project, queues.QUEUED, 1)
     return bool(found)
 
 
 def let_begin(db: Db, id: str, now: float) -> None:
     """Makes due a new run that was stored without a time."""
-    condition = f"id = ? AND status = 'queued' AND stage != {lanes.HELD}"
+    condition = f"id = ? AND status = 'queued' AND stage != {queues.HELD}"
     db.execute(f"UPDATE runs SET wake_at = coalesce(wake_at, ?) WHERE {condition}", (now, id))
 
 
 def let_pass(db: Db, id: str) -> None:
     """Lets a new run pass the gates that a redrive passes."""
-    db.execute(f"UPDATE runs SET stage = {lanes.BEGUN} WHERE id = ? AND stage IN {lanes.NEW, lanes.UNASKED}", (id,))
+    db.execute(f"UPDATE runs SET stage = {queues.BEGUN} WHERE id = ? AND stage IN {queues.NEW, queues.UNASKED}", (id,))
 
 
 def end(db: Db, run: RunRow) -> None:
@@ -183,9 +182,9 @@ def end(db: Db, run: RunRow) -> None:
     )
 
 
-def poke(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Poked | None:
+def wake(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Wake | None:
     """None if the run has ended. Only `terminate` replaces an earlier request. No message lets a run begin early."""
-    stage, keeps_its_time = (lanes.URGENT, "") if ask else ("stage", f"stage >= {lanes.NEW} OR ")
+    stage, keeps_its_time = (queues.URGENT, "") if ask else ("stage", f"stage >= {queues.NEW} OR ")
     found = db.row(
         f"UPDATE runs SET wakes = wakes + 1, stage = {stage},"
         f" wake_at = CASE WHEN owner IS NOT NULL THEN NULL WHEN {keeps_its_time}wake_at < ? THEN wake_at ELSE ? END,"
@@ -193,12 +192,12 @@ def poke(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | No
         f" WHERE id = ? AND (ended_at IS NULL{'' if ask else ' OR asked IS NOT NULL'}) RETURNING wakes, asked",
         (now, now, ask, id),
     )
-    return Poked(id, found[0], found[1], topic) if found else None
+    return Wake(id, found[0], found[1], topic) if found else None
 
 
 def reopen(db: Db, id: str, incident: str | None, now: float) -> bool:
     """For a rollback of a run that has ended. False if one is under way."""
-    changes = f"asked = 'rollback', stage = {lanes.URGENT}, incident = ?, wake_at = ?"
+    changes = f"asked = 'rollback', stage = {queues.URGENT}, incident = ?, wake_at = ?"
     return bool(db.row(f"UPDATE runs SET {changes} WHERE id = ? AND asked IS NULL RETURNING 1", (incident, now, id)))
 
 
@@ -208,12 +207,12 @@ def set_incident(db: Db, id: str, incident: str) -> None:
 
 
 def hand_over(db: Db, child: str, parent: RunRow) -> None:
-    query = "UPDATE runs SET parent = ?, family = ?, slot = ? WHERE id = ?"
-    db.execute(query, (parent.id, parent.family, parent.slot, child))
+    query = "UPDATE runs SET parent = ?, root_run = ?, slot = ? WHERE id = ?"
+    db.execute(query, (parent.id, parent.root_run, parent.slot, child))
 
 
-def held(db: Db, owner: str) -> list[Poked]:
-    return [Poked(*row) for row in db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))]
+def held(db: Db, owner: str) -> list[Wake]:
+    return [Wake(*row) for row in db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))]
 
 
 def owners(db: Db, project: str) -> list[str]:

@@ -4,9 +4,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import iso
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.core import Tx
-from mendflow.engine.incidents import alerts, error_workflows
-from mendflow.engine.incidents import conditions as alarms
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import alerts, conditions, error_workflows, lifecycle
 from mendflow.engine.maintenance.restoring.refusals import ALARM
 from mendflow.store.database import Db
 from mendflow.store.queries import clocks, holds, restores, runs, schedules, timers
@@ -23,11 +21,11 @@ def hold(tx: Tx) -> str | None:
         return None
     last_written = clocks.latest(db, project)
     if (earlier := incident_rows.of_alarm(db, project, ALARM)) is not None and earlier.closed_at is None:
-        incidents.close(tx, earlier, "dismissed", None)  # the backup was made during a hold, which this one takes over
+        lifecycle.close(tx, earlier, "dismissed", None)  # the backup was made during a hold, which this one takes over
     for timer in timers.earliest(db, project, ALL):
         if timer.kind == alerts.SUMMARY_TIMER:  # it becomes a run that is held, and new failures are reported at once
             alerts.summarise(tx, timer)
-        elif timer.kind == incidents.REDRIVE_TIMER:  # its incident keeps the time
+        elif timer.kind == lifecycle.REDRIVE_TIMER:  # its incident keeps the time
             timers.take(db, timer)
     for owner in runs.owners(db, project):
         runs.orphan(db, owner, tx.now)
@@ -48,7 +46,7 @@ def hold(tx: Tx) -> str | None:
     )
     details = {"held": counts, "runs": holds.runs(db, project, _MOST_LISTED)}
     error = Failure("RestoredError", message, "server", details=details)
-    return alarms.sound(tx, ALARM, error_workflows.about(tx.core, "stuck", SETTINGS_FILE, error))
+    return conditions.sound(tx, ALARM, error_workflows.about(tx.core, "stuck", SETTINGS_FILE, error))
 
 
 def count(db: Db, project: str) -> dict[str, int]:

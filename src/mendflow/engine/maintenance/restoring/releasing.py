@@ -4,7 +4,7 @@ from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.incidents import lifecycle as incidents
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import holding, refusals
 from mendflow.engine.runs.rows import new_run
 from mendflow.store.database import Db
@@ -32,7 +32,7 @@ async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
         held += [f"slots of {each} since the backup" for each in sorted(holds.of_kind(db, core.project, "schedule"))]
         if letters := holds.count_letters(db, core.project):
             held.append(f"messages in the outbox: {letters}")
-        return views.Preview(id, incidents.free(core, db, id).workflow, [], [], held)
+        return views.Preview(id, lifecycle.free(core, db, id).workflow, [], [], held)
 
     return await core.store.read(read, heavy=True)
 
@@ -44,15 +44,15 @@ async def redrive(core: Core, id: str, has_options: bool, actor: str) -> str:
     row = new_run(core, workflow)
 
     def release(tx: Tx) -> None:
-        incident, counts = incidents.free(core, tx.db, id), holding.count(tx.db, core.project)
+        incident, counts = lifecycle.free(core, tx.db, id), holding.count(tx.db, core.project)
         _release(tx)
-        incidents.close(tx, incident, "redriven", row.family)
+        lifecycle.close(tx, incident, "redriven", row.root_run)
         row.input = tx.pack(row.id, {"released": counts})
         tx.insert(row)
         tx.audit(actor, "redrive", id, {"run": row.id, "released": counts})
 
     await core.transact(release)
-    core.dispatcher.follow(row.family)
+    core.dispatcher.follow(row.root_run)
     return row.id
 
 
@@ -63,7 +63,7 @@ def _release(tx: Tx) -> None:
         if (first := schedules.first_open(db, project, schedule)) and not _has_turn(db, project, schedule):
             runs.let_begin(db, first.run, tx.now)
     for incident in _retrying(db, project):
-        tx.set_timer(incidents.REDRIVE_TIMER, incident.id, incident.retry_at or tx.now)
+        tx.set_timer(lifecycle.REDRIVE_TIMER, incident.id, incident.retry_at or tx.now)
     for kind in ("incident", "schedule"):
         for id in holds.of_kind(db, project, kind):
             holds.release(db, project, kind, id)
