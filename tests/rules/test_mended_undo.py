@@ -49,7 +49,8 @@ def test_a_finished_undo_step_never_runs_again(make):
 
 
 def test_mended_parameters_are_sent_under_a_new_key(make):
-    flow = "{on_failure: rollback, steps: [{action: x:hold, undo: [{id: n, set: %d}, {action: x:u, with: {n: '{{ n }}'}}]}, {fail: no}]}"
+    undo = "[{id: n, set: %d}, {action: x:u, with: {n: '{{ n }}'}}]"
+    flow = "{on_failure: rollback, steps: [{action: x:hold, undo: " + undo + "}, {fail: no}]}"
     lab = make(flow % 1, {"u": ["Boom", "Boom", "ok"]})
     lab.run()
     assert (lab.rollback().state, lab.keys("u")) == ("open", 1)

@@ -207,6 +207,7 @@ def test_a_redrives_rollback_undoes_the_kept_steps_with_the_current_undo(make):
         ("{if: 'false', then: [x:a]}", "{if: 'true', then: [x:a]}", ["a"]),
         ("{action: x:a, when: 'false'}", "{action: x:a, when: 'true'}", ["a"]),
         ("{for_each: [1], steps: [x:a]}", "{for_each: [1, 2], steps: [x:new]}, {for_each: [1], steps: [x:a]}", ["new[0]", "new[1]"]),  # noqa: E501
+        ("{id: it, action: x:a}", "{id: it, action: x:b}", ["b"]),
         ("{id: it, set: 1}", "{id: it, action: x:b}", ["b"]),
         ("x:a", "{group: [x:a]}", []),
         ("{router: [{when: 'false', steps: [x:a]}, {when: 'true', steps: [x:b]}]}", "{router: [{when: 'true', steps: [x:b]}, {when: 'false', steps: [x:a]}]}", []),  # noqa: E501

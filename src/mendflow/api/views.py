@@ -10,6 +10,7 @@ from mendflow.base.errors import Kind
 from mendflow.base.values import Json, to_builtins
 
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
+StepRole = Literal["step", "handler", "undo", "finalize", "message", "verify"]
 Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
 
 
@@ -68,7 +69,7 @@ class Step(View):
     directive: str | None  # how its error was settled
     waits_until: datetime | None
     child: str | None  # a call's run
-    role: Literal["step", "handler", "undo", "finalize", "message", "verify"]
+    role: StepRole
     because_of: str | None  # unless the role is `step`: the id of the step that it ran for; null for the workflow
 
 

@@ -31,11 +31,29 @@ Way = tuple[tuple[Step, int | None], ...]
 _NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars"})
 
 
-def ways(workflow: Workflow) -> dict[str, Way]:
-    """By id, in the order written."""
-    if workflow.ways is not None:
+class StepIndex(dict[str, Way]):
+    """The one way to find a workflow's step from the id that a record names. It holds the way to each, by id."""
+
+    __slots__ = ()
+
+    def step(self, id: str) -> Step:
+        return self[id][-1][0]
+
+    def find(self, id: str | None) -> Step | None:
+        """None if the workflow has no such step."""
+        way = self.get(id or "")
+        return way[-1][0] if way else None
+
+    def steps(self) -> list[Step]:
+        """In the order written, with those of handlers, `verify`, `undo` and `finalize`."""
+        return [way[-1][0] for way in self.values()]
+
+
+def ways(workflow: Workflow) -> StepIndex:
+    """The index of the workflow's steps, which is made once."""
+    if isinstance(workflow.ways, StepIndex):
         return workflow.ways
-    found: dict[str, Way] = {}
+    found = StepIndex()
 
     def visit(steps: Steps, above: Way) -> None:
         for step in steps:
@@ -53,7 +71,7 @@ def ways(workflow: Workflow) -> dict[str, Way]:
 
 def same_effect(old: Workflow, new: Workflow, id: str) -> Effect | None:
     """The action or call with this id in the new definition, if it still does what it did in the old one."""
-    was, now = (ways(each)[id][-1][0] if id in ways(each) else None for each in (old, new))
+    was, now = ways(old).find(id), ways(new).find(id)
     if isinstance(was, Action) and isinstance(now, Action):
         return now if was.action == now.action else None
     if isinstance(was, Call) and isinstance(now, Call):
@@ -67,7 +85,7 @@ def loops_on(way: Way) -> list[Step]:
 
 @lru_cache(maxsize=1024)
 def has_loops(workflow: Workflow) -> bool:
-    return any(isinstance(way[-1][0], ForEach | Repeat) for way in ways(workflow).values())
+    return any(isinstance(step, ForEach | Repeat) for step in ways(workflow).steps())
 
 
 def work_of(step: Step) -> tuple[Template | None, ...]:

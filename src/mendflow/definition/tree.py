@@ -341,7 +341,7 @@ class Workflow:
     pause_after_failures: int | None = None
     confidential: bool = False
     origins: frozenset[str] = frozenset()  # of the URLs written in it, in `vars` and under `hosts`
-    ways: dict[str, Any] | None = field(default=None, init=False, repr=False)  # kept here by `layout.ways`
+    ways: object = field(default=None, init=False, repr=False)  # kept here by `layout.ways`
 
     def asides(self) -> tuple[Steps, ...]:
         return (*(handler.steps for handler in self.on_error), self.finalize)

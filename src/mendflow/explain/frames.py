@@ -7,7 +7,10 @@ from typing import Any
 
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
-from mendflow.interpreter.frames import Frame, Names, Role
+from mendflow.engine.views.steps import step_role
+from mendflow.interpreter.frames import Frame, Names, Role, root_frame
+from mendflow.journal.address import Aside
+from mendflow.journal.scopes import ScopeRecords, Unwritten
 
 _PARTS: dict[str, Role] = {"for_each": "item", "repeat": "round", "parallel": "branch", "router": "route"}
 
@@ -51,8 +54,7 @@ class Layout:
         self.frames: dict[str, Frame] = {}  # by step id, in the order written
         self._owes = owes
         self._places: dict[Frame, tuple[_Row, int]] = {}
-        no_page: Any = None
-        root = Frame("workflow", None, None, "", "", no_page, Names(None, {}))
+        root = root_frame(ScopeRecords("", Unwritten()), Names(None, {}))
         self._enter(root, workflow.steps)
         self._asides(root, workflow)
 
@@ -77,12 +79,12 @@ class Layout:
 
     def _asides(self, frame: Frame, owner: tree.Step | tree.Workflow) -> None:
         if isinstance(owner, tree.Action) and owner.verify:
-            self._enter(frame.aside("cleanup", "verify", frame.names), owner.verify.steps)
+            self._enter(frame.aside(Aside.VERIFY, frame.names), owner.verify.steps)
         for handler in owner.on_error:
-            self._enter(frame.aside("handler", "handler", frame.names), handler.steps)
-        self._enter(frame.aside("cleanup", "finalize", frame.names), owner.finalize)
+            self._enter(frame.aside(Aside.HANDLER, frame.names), handler.steps)
+        self._enter(frame.aside(Aside.FINALIZE, frame.names), owner.finalize)
         if isinstance(owner, tree.Effect):
-            self._enter(frame.aside("cleanup", "undo", frame.names), owner.undo)
+            self._enter(frame.aside(Aside.UNDO, frame.names), owner.undo)
 
     def after(self, failed: Frame, scope: Frame) -> list[str]:
         """The steps that do not run if everything up to `scope` ends here."""
@@ -114,7 +116,7 @@ class Layout:
 
 
 def _is_fallback(part: Frame) -> bool:
-    return part.role == "route" and bool(part.step.routes[part.index].fallback)
+    return isinstance(part.step, tree.Router) and part.index is not None and part.step.routes[part.index].fallback
 
 
 def _part(frame: Frame, index: int) -> Frame:
@@ -122,7 +124,7 @@ def _part(frame: Frame, index: int) -> Frame:
         case "try":
             return frame.part("catch" if index else "try", index)
         case "wait_for":
-            return frame.aside("message", "message", frame.names)
+            return frame.aside(Aside.MESSAGE, frame.names)
         case kind if kind in _PARTS:
             return frame.part(_PARTS[kind], index)
     return frame
@@ -130,5 +132,4 @@ def _part(frame: Frame, index: int) -> Frame:
 
 def role_of(frame: Frame) -> Any:
     """`step`, or the innermost aside that the frame is in."""
-    asides = (outer for outer in frame.outward() if outer.role in ("handler", "cleanup", "message"))
-    return next((aside.key.rpartition("!")[2] for aside in asides), "step")
+    return step_role(frame.holder)

@@ -53,6 +53,7 @@ def named_types(workflow: tree.Workflow, frame: Frame) -> list[str]:
     named = {
         type for rung in ladder.rungs(workflow, frame) for handler in rung.handlers for type in handler.errors or ()
     }
+    assert isinstance(frame.step, tree.Effect)
     named |= frame.step.retry.excepted | (frame.step.retry.errors or set())
     possible = error_types.raised_by(frame.step)
     named -= {*KINDS.values(), *error_types.ANCESTORS, "ChildWorkflowError"}
@@ -150,7 +151,7 @@ class _Explainer:
 
     def _on_rung(self, failed: Frame, error: Failure, rung: ladder.Rung) -> Iterator[Taker]:
         step = rung.frame.step
-        owner = step and step.id
+        owner = step.id or None
         match rung.kind:
             case "handlers":
                 for handler in rung.handlers:
@@ -161,7 +162,7 @@ class _Explainer:
                         yield self._follow(taker, failed, error, rung.frame)
             case "continue":
                 yield self._follow(Taker("continue_on_error", owner, "continue"), failed, error, rung.frame)
-            case "catch":
+            case "catch" if isinstance(step, tree.Try):
                 taker = Taker("catch", owner, "catch", _text(step.catch_when), runs=_ids(step.catch))
                 yield self._follow(taker, failed, error, rung.frame)
             case "stop" | "rollback":
@@ -186,7 +187,9 @@ class _Explainer:
         taker.scope, taker.skips = ends, self.skipped(failed, scope)
         if directive not in ("break", "stop", "rollback"):
             return taker
-        taker.in_doubt = error.outcome_unknown and bool(step.undo or not is_idempotent(step))
+        taker.in_doubt = (
+            error.outcome_unknown and isinstance(step, tree.Effect) and bool(step.undo or not is_idempotent(step))
+        )
         if directive == "break":
             taker.status, taker.told = "warning", self.told["incomplete"]
             taker.redrives = 0 if taker.in_doubt and not is_idempotent(step) else taker.redrives

@@ -5,16 +5,18 @@ from typing import Any
 
 from mendflow.base.errors import Failed
 from mendflow.base.steady_clock import LEAST_STEP_BACK
+from mendflow.definition.tree import Action
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import Gate
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.fields import attempt
 from mendflow.journal.records import Started
 
 
 async def wait_until_ready(
-    walk: Walk, frame: Frame, started: Started, gate: Gate | None, expendable: bool
+    walk: Walk, frame: Frame[Action], started: Started, gate: Gate | None, expendable: bool
 ) -> Unwind | None:
     """Waits out the backoff and the gate. After a crash there is no backoff, and even a halt awaits the outcome."""
     if started.crashes:
@@ -34,7 +36,9 @@ async def wait_until_ready(
     return None
 
 
-async def take_connection(walk: Walk, frame: Frame, started: Started, queue: asyncio.Semaphore) -> Unwind | None:
+async def take_connection(
+    walk: Walk, frame: Frame[Action], started: Started, queue: asyncio.Semaphore
+) -> Unwind | None:
     """Unless it gives a halt or raises, the caller holds one of the queue's connections and must release it."""
     if not queue.locked():
         await queue.acquire()
@@ -57,9 +61,9 @@ async def take_connection(walk: Walk, frame: Frame, started: Started, queue: asy
         raise
 
 
-def _backs_off(walk: Walk, frame: Frame, started: Started) -> bool:
+def _backs_off(walk: Walk, frame: Frame[Action], started: Started) -> bool:
     """A failure that lies in the future was recorded under a clock that was ahead, and so was its backoff."""
-    last = frame.page.get(f"{frame.key}:{started.failures}")
+    last = frame.get(attempt(started.failures))
     return started.until is not None and (last is None or last.at < walk.host.now() + LEAST_STEP_BACK)
 
 
@@ -68,7 +72,7 @@ def _give_up(taking: asyncio.Future[Any], queue: asyncio.Semaphore) -> None:
         queue.release()
 
 
-def _limit(walk: Walk, frame: Frame, started: Started) -> float | None:
+def _limit(walk: Walk, frame: Frame[Action], started: Started) -> float | None:
     """When the step's timeouts end the wait. Raises if that time has come."""
     queue = frame.step.timeout.queue
     limits = {"total": retry.deadline(frame.step, started), "queue": queue and (started.until or started.at) + queue}

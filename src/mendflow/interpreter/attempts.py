@@ -10,6 +10,7 @@ from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.runner import fly
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.fields import ANSWER, CARRY, ENDED, STARTED, attempt
 from mendflow.journal.records import Answer, Doubt, Ended, Started
 
 MOST_CRASHES = 3
@@ -22,7 +23,7 @@ _NOT_VERIFIED = ": its `verify` could not tell, and it does not have `idempotent
 _KEY_EXPIRED = ": after 24 hours a service may have forgotten its key, so `idempotent: true` gives way to `verify`"
 
 
-async def action(walk: Walk, frame: Frame, step: Action) -> Result:
+async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
     """Tries the action until it has happened or fails for good. `verify` settles an outcome that stays unknown."""
     attempts = _Attempts(walk, frame, step)
     started = attempts.started
@@ -62,42 +63,42 @@ class _Attempts:
         "walk",
     )
 
-    def __init__(self, walk: Walk, frame: Frame, step: Action) -> None:
+    def __init__(self, walk: Walk, frame: Frame[Action], step: Action) -> None:
         self.walk, self.frame, self.step = walk, frame, step
         self.executor = walk.host.executor(step)
         self.logs: list[Json] | None = None
         self.started: Started = self._begin()
-        self.seed = keys.seed(walk.run_id, frame.page.scope, frame.key, self.started)
+        self.seed = keys.seed(walk.run_id, frame.address, self.started)
         self.idempotent = step.idempotent(self.params)
         self.reverted = not walk.workflow.auto_commit and cleanup.is_reverted(frame, self.params)
         self.expendable = self.idempotent and not step.undo and not self.reverted  # a halt need not await it
 
     def _begin(self) -> Started:
         walk, frame, step = self.walk, self.frame, self.step
-        carry, started = frame.page.get(frame.key + ":carry"), frame.page.get(frame.key)
+        carry, started = frame.get(CARRY), frame.get(STARTED)
         try:
             self.params = effects.parameters(walk, frame, step, carry)
             self.data = walk.encoded(self.params, "input")
         except Failed as failed:
             raise Failed(self._without_parameters(started, failed.failure)) from None
         if started is not None and not started.reopened:
-            return started  # type: ignore[no-any-return]
+            return started
         shown = self.params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
         if started is None:
             return effects.begin(walk, frame, shown, carry)
         if shown != started.value and started.unknown_since is None:
             started.salt = new_id()  # a person has mended this undo step's parameters
         started.value, started.reopened = shown, False
-        return frame.page.put(frame.key, started)  # type: ignore[no-any-return]
+        return frame.put(STARTED, started)
 
     def _without_parameters(self, started: Started | None, error: Failure) -> Failure:
         """The step's error when its parameters cannot be computed, as when a secret is gone after a crash."""
         walk, frame = self.walk, self.frame
         if started is None or started.since is None:
-            earlier = started or frame.page.get(frame.key + ":carry")
+            earlier = started or frame.get(CARRY)
             return error.but(outcome_unknown=earlier is not None and earlier.unknown_since is not None)
         started.unknown_since = started.unknown_since or started.since
-        key = uuid_of(keys.seed(walk.run_id, frame.page.scope, frame.key, started))
+        key = uuid_of(keys.seed(walk.run_id, frame.address, started))
         error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
         doubts.note(walk, frame, [Doubt(walk.run_id, frame.address, False, error)])
         return error
@@ -122,7 +123,7 @@ class _Attempts:
                     gate.report(outcome if type(outcome) is Failure else None)
                 if type(outcome) is Pending:
                     started.pending, started.until, started.crashes = outcome.token, None, 0
-                    frame.page.put(frame.key, started)
+                    frame.put(STARTED, started)
             if started.pending is not None:
                 outcome = await pending.see_through(walk, frame, started, self.params, context, self.expendable)
             self.logs = context.logs
@@ -144,7 +145,7 @@ class _Attempts:
         try:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
             started.since = host.now()
-            frame.page.put(frame.key, started)
+            frame.put(STARTED, started)
             await host.commit()
             outcome = await fly(walk, frame, started, self.executor, decode(self.data), context, self.expendable)
             if type(outcome) is Unwind:
@@ -188,11 +189,11 @@ class _Attempts:
     def finish(self, output: Json) -> Json:
         """Records that the action has happened, and what a rollback then owes."""
         walk, frame = self.walk, self.frame
-        ended = frame.page.put(frame.key + ":end", Ended(at=walk.host.now(), value=output, logs=self.logs or None))
+        ended = frame.put(ENDED, Ended(at=walk.host.now(), value=output, logs=self.logs or None))
         if walk.tally.doubts:
             doubts.settle(walk, frame)
         if self.step.undo:
-            cleanup.owe_undo(walk, frame, ended)
+            cleanup.owe_undo(walk, frame, self.step, ended)
         elif self.reverted:
             cleanup.owe(walk, frame, receipt=uuid_of(self.seed))
         return output
@@ -202,7 +203,7 @@ class _Attempts:
     def _note_unknown(self, error: Failure, began: float | None = None) -> None:
         started = self.started
         started.unknown_since = started.unknown_since or began or started.since or self.walk.host.now()
-        self.frame.page.put(self.frame.key, started)
+        self.frame.put(STARTED, started)
         if (doubt := self._doubt(error)).matters:
             doubts.note(self.walk, self.frame, [doubt])
 
@@ -216,7 +217,7 @@ class _Attempts:
         return self._doubt(_CUT_OFF).is_repeatable(self.walk.host.now())
 
     def last_error(self) -> Failure:
-        last = self.frame.page.get(f"{self.frame.key}:{self.started.failures}")
+        last = self.frame.get(attempt(self.started.failures))
         return last.error if last else _CUT_OFF
 
     def can_verify(self) -> bool:
@@ -227,7 +228,7 @@ class _Attempts:
         if not self.can_verify():
             raise Failed(self._final(error))
         self.started.verifying = error
-        self.frame.page.put(self.frame.key, self.started)
+        self.frame.put(STARTED, self.started)
 
     async def verify(self) -> Answer:
         """Runs the step's `verify`. Raises `Failed` if that cannot tell."""
@@ -236,12 +237,12 @@ class _Attempts:
         error = started.verifying
         answer = await verification.find_out(walk, frame, self._doubt(error), str(started.failures))
         started.verifying = None
-        frame.page.put(frame.key, started)
+        frame.put(STARTED, started)
         if answer is None:
             raise Failed(self._final(error))
         answer.state, started.unknown_since = "used", None
         doubts.settle(walk, frame)
-        return frame.page.put(f"{frame.key}:answer", answer)
+        return frame.put(ANSWER, answer)
 
     def retry_or_fail(self, error: Failure) -> None:
         """After `verify` has found that nothing happened. Returns if another attempt is to follow."""

@@ -6,14 +6,15 @@ from mendflow.interpreter import cleanup, doubts, effects, retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.host import ChildRequest
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import Carry, Ended, Outcome, Parked, Started
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import CARRY, CHILD_PARKS, DOUBTED, ENDED, STARTED, UNDO
+from mendflow.journal.records import Ended, Outcome, Parked, Started
 
 
-async def call(walk: Walk, frame: Frame, step: Call) -> Result:
-    page, key = frame.page, frame.key
-    carry: Carry | None = page.get(f"{key}:carry")
+async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
+    carry = frame.get(CARRY)
     workflow = walk.render(frame, step.workflow, "workflow")
-    started: Started | None = page.get(key)
+    started = frame.get(STARTED)
     if started is None:
         params = effects.parameters(walk, frame, step, carry)
         walk.encoded(params, "input")
@@ -27,7 +28,7 @@ async def call(walk: Walk, frame: Frame, step: Call) -> Result:
                 request.continues, request.edits = carry.child, carry.edits
             started.child = await walk.host.start_child(request)
             started.since = walk.host.now()
-            page.put(key, started)
+            frame.put(STARTED, started)
         if not step.wait:
             return _finish(walk, frame, {"run": started.child})
         outcome, expired = await _await_child(walk, frame, started)
@@ -47,9 +48,9 @@ async def call(walk: Walk, frame: Frame, step: Call) -> Result:
         retry.schedule(walk, frame, started, error)
 
 
-async def _await_child(walk: Walk, frame: Frame, started: Started) -> tuple[Outcome, str | None]:
+async def _await_child(walk: Walk, frame: Frame[Call], started: Started) -> tuple[Outcome, str | None]:
     """The child's outcome, and the timeout that it was stopped for."""
-    step: Call = frame.step
+    step = frame.step
     child = started.child
     assert child is not None and started.since is not None
     limits = {
@@ -62,19 +63,19 @@ async def _await_child(walk: Walk, frame: Frame, started: Started) -> tuple[Outc
         late = until is not None and walk.host.now() >= until
         return found, which if late else None
     # Only a cancel has the child roll back by itself. Otherwise it just stops, and this run decides about undo.
-    cancelled = isinstance(found, Unwind) and found.directive == "cancel" and not await doubts.standing(walk)
+    cancelled = isinstance(found, Unwind) and found.directive == Directive.CANCEL and not await doubts.standing(walk)
     await walk.host.ask_child(child, "cancel" if cancelled else "abandon")
     return await cleanup.child_ending(walk, child), which if found is None else None
 
 
-def _inherit(walk: Walk, frame: Frame, started: Started, outcome: Outcome) -> None:
+def _inherit(walk: Walk, frame: Frame[Call], started: Started, outcome: Outcome) -> None:
     """Takes over what the child leaves open: its doubts, its parked work and its undo steps."""
-    for slot in ("doubt", "children", "owed"):
-        frame.page.drop(f"{frame.key}:{slot}")
+    for field in (DOUBTED, CHILD_PARKS, UNDO):
+        frame.drop(field)
     if outcome.doubts:
         doubts.inherit(walk, frame, outcome.doubts)
     if outcome.parks:
-        frame.page.put(f"{frame.key}:children", Parked(parks=outcome.parks))
+        frame.put(CHILD_PARKS, Parked(parks=outcome.parks))
         walk.count().parks = True
     has_own_undo = outcome.error is None and frame.step.undo
     may_owe = outcome.owes or outcome.doubts or outcome.status == "terminated"
@@ -82,10 +83,10 @@ def _inherit(walk: Walk, frame: Frame, started: Started, outcome: Outcome) -> No
         cleanup.owe(walk, frame, child=started.child)
 
 
-def _finish(walk: Walk, frame: Frame, output: Result) -> Result:
-    ended = frame.page.put(f"{frame.key}:end", Ended(at=walk.host.now(), value=output))
+def _finish(walk: Walk, frame: Frame[Call], output: Result) -> Result:
+    ended = frame.put(ENDED, Ended(at=walk.host.now(), value=output))
     if frame.step.undo:
-        cleanup.owe_undo(walk, frame, ended)
+        cleanup.owe_undo(walk, frame, frame.step, ended)
     return output
 
 

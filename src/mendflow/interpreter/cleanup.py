@@ -3,10 +3,13 @@
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.layout import data_read
-from mendflow.definition.tree import Steps
+from mendflow.definition.tree import Action, Effect, Steps
 from mendflow.interpreter import ladder
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.address import Aside
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import DECISION, UNDO
 from mendflow.journal.records import Decision, Ended, Outcome, PendingUndo
 
 
@@ -14,7 +17,7 @@ def is_aside(frame: Frame) -> bool:
     return any(outer.role in ("handler", "cleanup") for outer in frame.outward())
 
 
-def is_reverted(frame: Frame, params: Json) -> bool:
+def is_reverted(frame: Frame[Action], params: Json) -> bool:
     """Whether this is a datastore write that a rollback takes back, in a workflow without `auto_commit`."""
     writes = (
         frame.step.action == "datastore" and isinstance(params, dict) and params.get("action") not in ("get", "find")
@@ -23,19 +26,18 @@ def is_reverted(frame: Frame, params: Json) -> bool:
 
 
 def owe(walk: Walk, frame: Frame, *, child: str | None = None, receipt: str | None = None) -> None:
-    frame.page.put(f"{frame.key}:owed", PendingUndo(child=child, receipt=receipt))
+    frame.put(UNDO, PendingUndo(child=child, receipt=receipt))
     walk.count().owes = True
 
 
-def owe_undo(walk: Walk, frame: Frame, ended: Ended) -> None:
+def owe_undo(walk: Walk, frame: Frame, step: Effect, ended: Ended) -> None:
     """Keeps what the step saw. In a redrive the `undo` may have changed, and read more."""
-    key = f"{frame.key}:owed"
-    owed: PendingUndo = frame.page.get(key) or PendingUndo(seq=ended.seq)
-    wanted = data_read(frame.step.undo)
+    owed = frame.get(UNDO) or PendingUndo(seq=ended.seq)
+    wanted = data_read(step.undo)
     if owed.value is None or not wanted <= owed.value.keys():
-        seen = {name: ended.value if name == frame.step.id else frame.names[name] for name in wanted}
+        seen = {name: ended.value if name == step.id else frame.names[name] for name in wanted}
         owed.value = seen | (owed.value or {})
-        frame.page.put(key, owed)
+        frame.put(UNDO, owed)
         walk.count().owes = True
 
 
@@ -47,12 +49,12 @@ async def run_aside(walk: Walk, frame: Frame, steps: Steps) -> Failure | None:
 
 async def finalize(walk: Walk, frame: Frame, steps: Steps, earlier: Failure | None) -> Failure | None:
     """Gives its failure if that is the first. It never hides an earlier one."""
-    aside = frame.aside("cleanup", "finalize", Names(frame.names, {"error": earlier and earlier.public()}))
+    aside = frame.aside(Aside.FINALIZE, Names(frame.names, {"error": earlier and earlier.public()}))
     failure = await run_aside(walk, aside, steps)
     if failure is None or earlier is None:
         return failure
-    if f"{aside.key}:decision" not in aside.page:
-        ladder.record(walk, aside, Decision(directive="finalize", error=failure))
+    if not aside.has(DECISION):
+        ladder.record(walk, aside, Decision(directive=Directive.FINALIZE, error=failure))
     return None
 
 

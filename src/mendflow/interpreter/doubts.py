@@ -3,8 +3,11 @@
 from msgspec.structs import replace
 
 from mendflow.definition.layout import data_read
+from mendflow.definition.tree import Effect
 from mendflow.interpreter.frames import Frame
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.address import Address
+from mendflow.journal.fields import DOUBTED, STARTED
 from mendflow.journal.records import Doubt, Doubted
 
 KEY_LIFE = 24 * 3600  # how long a service is trusted to keep an idempotency key
@@ -12,30 +15,30 @@ THREAD_PATIENCE = 300  # how long a thread that outlived its timeout is waited f
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 
-def note(walk: Walk, frame: Frame, doubts: list[Doubt]) -> None:
+def note(walk: Walk, frame: Frame[Effect], doubts: list[Doubt]) -> None:
     seen = {name: frame.names[name] for name in data_read(frame.step.undo)}
-    started = frame.page.get(frame.key)  # so that doubts are listed in the order in which their steps began
-    frame.page.put(f"{frame.key}:doubt", Doubted(seq=started.seq if started else 0, doubts=doubts, value=seen))
+    started = frame.get(STARTED)  # so that doubts are listed in the order in which their steps began
+    frame.put(DOUBTED, Doubted(seq=started.seq if started else 0, doubts=doubts, value=seen))
     walk.count().doubts = True
 
 
-def inherit(walk: Walk, frame: Frame, doubts: list[Doubt]) -> None:
+def inherit(walk: Walk, frame: Frame[Effect], doubts: list[Doubt]) -> None:
     """Notes a child's doubts on the call that started it."""
     note(walk, frame, [replace(doubt, via=f"{frame.path}/{doubt.via}") for doubt in doubts])
 
 
 def of(walk: Walk, frame: Frame) -> list[Doubt]:
-    return [doubt for key in _keys(walk, frame) for doubt in frame.page[key].doubts]
+    return [doubt for _, record in _inside(walk, frame) for doubt in record.doubts]
 
 
 def settle(walk: Walk, frame: Frame) -> None:
-    for key in _keys(walk, frame):
-        frame.page.drop(key)
+    for address, _ in _inside(walk, frame):
+        frame.records.of(address).drop(DOUBTED)
 
 
 async def every(walk: Walk) -> list[Doubt]:
     """Also the actions that will be in doubt only once their key has expired."""
-    found = await walk.host.find(Doubted) if walk.tally.doubts else []
+    found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
     return [doubt for _, record in found for doubt in record.doubts]
 
 
@@ -49,9 +52,8 @@ async def outlast_threads(walk: Walk, key: str) -> None:
         await walk.tasks.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
 
 
-def _keys(walk: Walk, frame: Frame) -> list[str]:
-    """Where the doubts of a step are, with those of the handlers that failed in its place."""
+def _inside(walk: Walk, frame: Frame) -> list[tuple[Address, Doubted]]:
+    """The doubts of a step, with those of the handlers that failed in its place."""
     if not walk.tally.doubts:
         return []
-    own = (f"{frame.key}:", f"{frame.key}!", f"{frame.key}/")
-    return [key for key in frame.page if key.endswith(":doubt") and key.startswith(own)]
+    return [pair for pair in frame.records.each(DOUBTED) if pair[0].lies_in(frame.address)]

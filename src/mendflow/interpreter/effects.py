@@ -6,6 +6,8 @@ from mendflow.definition.tree import Action, Effect
 from mendflow.interpreter import cleanup, keys
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import CARRY, STARTED
 from mendflow.journal.records import Carry, Ended, Started
 
 
@@ -21,14 +23,14 @@ def begin(walk: Walk, frame: Frame, shown: Json, carry: Carry | None) -> Started
     started = Started(at=walk.host.now(), value=shown)
     if carry is not None:
         started.salt, started.unknown_since = keys.inherited_salt(walk.run_id, carry, shown), carry.unknown_since
-    return frame.page.put(frame.key, started)
+    return frame.put(STARTED, started)
 
 
-def recall(walk: Walk, frame: Frame, ended: Ended) -> Result:
+def recall(walk: Walk, frame: Frame, step: Effect, ended: Ended) -> Result:
     """The output of a finished step, unless a redrive has made its parameters untrue."""
-    step, carry = frame.step, frame.page.get(f"{frame.key}:carry")
+    carry = frame.get(CARRY)
     if step.undo:
-        cleanup.owe_undo(walk, frame, ended)
+        cleanup.owe_undo(walk, frame, step, ended)
     if carry is None or not carry.recheck:
         return ended.value
     if keys.are_unchanged(walk.run_id, carry, parameters(walk, frame, step, carry, shown=True)):
@@ -38,4 +40,4 @@ def recall(walk: Walk, frame: Frame, ended: Ended) -> Result:
         f"Repeat it with --from {step.id}, or keep it with --output"
     )
     error = Failure("InconsistencyError", message, details={"outdated": frame.path}, step=step.id, path=frame.path)
-    return walk.halt(Unwind(walk.root, walk.workflow.on_failure, error, frame.address), frame.last_data())
+    return walk.halt(Unwind(walk.root, Directive(walk.workflow.on_failure), error, frame.address), frame.last_data())

@@ -5,6 +5,9 @@ from mendflow.base.values import Json
 from mendflow.definition.tree import Exit, Fail, Group, If, Parallel, Router, Set, Step, Steps, Try
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.walk import Walk
+from mendflow.journal import fields
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import BRANCH, STARTED
 from mendflow.journal.records import Started
 
 # Per target: the frames that it ends, by preference, and those that it never reaches out of.
@@ -17,7 +20,7 @@ _EXITS: dict[str, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
 
 def enter(walk: Walk, frame: Frame, value: Json = None) -> Started:
     walk.recall_halt(frame)
-    return frame.page.get(frame.key) or frame.page.put(frame.key, Started(at=walk.host.now(), value=value))
+    return frame.get(STARTED) or frame.put(STARTED, Started(at=walk.host.now(), value=value))
 
 
 async def set_value(walk: Walk, frame: Frame, step: Set) -> Result:
@@ -33,7 +36,7 @@ async def fail(walk: Walk, frame: Frame, step: Fail) -> Result:
 
 async def choose(walk: Walk, frame: Frame, step: If) -> Result:
     enter(walk, frame)
-    return await walk.sequence(walk, frame, step.then if walk.decide(frame, "if", step.condition) else step.otherwise)
+    return await walk.sequence(walk, frame, step.then if walk.decide(frame, BRANCH, step.condition) else step.otherwise)
 
 
 async def group(walk: Walk, frame: Frame, step: Group) -> Result:
@@ -65,7 +68,7 @@ async def router(walk: Walk, frame: Frame, step: Router) -> Result:
     matched = False
     for fallback in (False, True):
         for index, route in enumerate(step.routes):
-            if route.fallback != fallback or (route.when and not walk.decide(frame, f"route{index}", route.when)):
+            if route.fallback != fallback or (route.when and not walk.decide(frame, fields.route(index), route.when)):
                 continue
             matched = True
             part = frame.part("route", index)
@@ -92,7 +95,7 @@ async def parallel(walk: Walk, frame: Frame, step: Parallel) -> Result:
 
 async def exit_early(walk: Walk, frame: Frame, step: Exit) -> Result:
     enter(walk, frame)
-    unwind = Unwind(_left_by(frame, step), "exit", origin=frame.address)
+    unwind = Unwind(_left_by(frame, step), Directive.EXIT, origin=frame.address)
     return unwind if step.target == "route" else walk.halt(unwind)
 
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
-from typing import Any, Literal
-
-import msgspec
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
-from mendflow.definition.tree import Step
-from mendflow.journal.records import Address, Scope
-from mendflow.journal.scopes import Page
+from mendflow.definition.tree import Action, Step
+from mendflow.journal.address import WORKFLOW, Address, Aside
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import retried
+from mendflow.journal.records import Scope
+from mendflow.journal.scopes import ScopeRecords, StepRecords
 
 Role = Literal[
     "workflow",
@@ -27,21 +28,34 @@ Role = Literal[
     "catch",
     "message",  # the steps of a `wait_for`
     "handler",
-    "cleanup",  # `undo` or `finalize`
+    "cleanup",  # `undo`, `finalize` or `verify`
     "remainder",  # the parked scope that a redrive finishes
 ]
 
 
-class Names(dict[str, Any]):
+_ASIDE_ROLES: dict[Aside, Role] = {Aside.HANDLER: "handler", Aside.MESSAGE: "message"}
+
+ROOT = Step(id="")  # stands in the workflow's own frame
+
+T = TypeVar("T", bound=Step)
+if TYPE_CHECKING:  # Python 3.11 has no defaults for type variables
+    import typing_extensions
+
+    S = typing_extensions.TypeVar("S", bound=Step, default=Step, covariant=True)
+else:
+    S = TypeVar("S")
+
+
+class Names(dict[str, Json]):
     """What expressions can read here. A step that did not finish reads as null."""
 
     __slots__ = ("outer",)
 
-    def __init__(self, outer: Names | None, own: Mapping[str, Any]) -> None:
+    def __init__(self, outer: Names | None, own: Mapping[str, Json]) -> None:
         super().__init__(own)
         self.outer = outer
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> Json:
         return None if self.outer is None else self.outer[name]
 
 
@@ -53,7 +67,7 @@ class Unwind:
     def __init__(
         self,
         target: Frame,
-        directive: str,
+        directive: Directive,
         error: Failure | None = None,
         origin: Address | None = None,
         inherited: bool = False,  # it was decided in the run that this one redrives
@@ -73,53 +87,54 @@ class Unwind:
     @property
     def is_weak(self) -> bool:
         """Whether a new failure can still come out of it."""
-        return self.inherited or self.directive == "exit"
+        return self.inherited or self.directive == Directive.EXIT
 
 
 Result = Json | Unwind
 
 
-class Frame(msgspec.Struct, weakref=True, eq=False):
+class Frame(StepRecords, Generic[S], weakref=True, eq=False):
+    """A step that the walk is in, or a part or an aside of one, with its records."""
+
     role: Role
     parent: Frame | None
-    step: Any  # the step that this frame is, or is a part of; None for the workflow
-    key: str
-    prefix: str  # of the keys of the steps inside
-    page: Page
+    step: S  # that this frame is, or belongs to; ROOT for the workflow
+    holder: Address  # the aside that the steps inside lie in, or the workflow
     names: Names
     index: int | None = None  # of the item, round, branch or route
     halt: Unwind | None = None
     last: tuple[Step, Json] | None = None  # the latest output inside
     outside: bool = False  # of the remainder that this run finishes
 
-    def enter(self, step: Step) -> Frame:
-        return Frame("step", self, step, self.prefix + step.id, self.prefix, self.page, self.names)
+    def enter(self, step: T) -> Frame[T]:
+        """The frame of a step inside this one."""
+        address = self.holder.inner(step.id, self.records.scope)
+        return Frame(address, self.records, "step", self, step, self.holder, self.names)
 
-    def part(self, role: Role, index: int | None = None, page: Page | None = None, names: Names | None = None) -> Frame:
+    def part(
+        self, role: Role, index: int | None = None, records: ScopeRecords | None = None, names: Names | None = None
+    ) -> Frame[S]:
+        """The frame of a part of this step. An item or a round brings its own records and names."""
+        records = self.records if records is None else records
+        address = self.address.part(role, records.scope)
         return Frame(
-            role,
-            self,
-            self.step,
-            f"{self.key}:{role}",
-            self.prefix,
-            self.page if page is None else page,
-            self.names if names is None else names,
-            index,
+            address, records, role, self, self.step, self.holder, self.names if names is None else names, index
         )
 
-    def aside(self, role: Role, label: str, names: Names) -> Frame:
-        """For steps that run because of this one."""
-        key = f"{self.key}!{label}"
-        return Frame(role, self, self.step, key, f"{key}/", self.page, names)
+    def aside(self, kind: Aside, names: Names, label: object = "") -> Frame[S]:
+        """The frame of steps that run because of this one."""
+        address = self.address.aside(kind, label)
+        return Frame(address, self.records, _ASIDE_ROLES.get(kind, "cleanup"), self, self.step, address, names)
 
     def outward(self) -> Iterator[Frame]:
+        """This frame, then each one around it."""
         frame: Frame | None = self
         while frame is not None:
             yield frame
             frame = frame.parent
 
     def halted(self) -> Unwind | None:
-        """The outermost halt around this frame. None reaches into an `undo` or a `finalize`."""
+        """The outermost halt around this frame. None reaches into an `undo`, a `finalize` or a `verify`."""
         found = None
         frame: Frame | None = self
         while frame is not None:
@@ -133,29 +148,38 @@ class Frame(msgspec.Struct, weakref=True, eq=False):
         if not halt.is_weak:
             return False
         return any(
-            (halt.directive == "exit" and frame.role == "step" and frame.key.endswith("!finalize"))
-            or (halt.inherited and frame.scope.retried in frame.page)
+            (halt.directive == Directive.EXIT and frame.role == "step" and frame.address.kind == Aside.FINALIZE)
+            or (halt.inherited and frame.records.of(frame.scope.address).has(retried(frame.index)))
             for frame in takewhile(lambda frame: frame is not halt.target, self.outward())
         )
 
     @property
-    def address(self) -> Address:
-        return Address(self.page.scope, self.key)
-
-    @property
     def path(self) -> str:
-        return f"{self.step.id}{self.page.scope}"
+        """The step as people name it: `send[3]`."""
+        return self.step.id + self.records.scope
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.step and self.step.id, self.index, self.page.scope)
+        """This frame as what an `ignore` or a `break` skips."""
+        return Scope(self.step.id or None, self.index, self.records.scope)
 
     def last_data(self) -> Json:
+        """The latest output on the way here, else the loop's item, else the run's input."""
         for frame in self.outward():
             if frame.last is not None:
                 step, output = frame.last
-                is_reply = getattr(step, "action", None) == "http" and isinstance(output, dict)
+                is_reply = isinstance(step, Action) and step.action == "http" and isinstance(output, dict)
                 return output.get("body", output) if is_reply else output
             if frame.role == "item":
                 return frame.names["item"]
         return self.names["input"]
+
+
+def root_frame(records: ScopeRecords, names: Names) -> Frame:
+    """The frame of the workflow itself."""
+    return Frame(WORKFLOW, records, "workflow", None, ROOT, WORKFLOW, names)
+
+
+def lone_frame(address: Address, step: T, records: ScopeRecords, names: Names) -> Frame[T]:
+    """The frame of a step that is gone to directly, as for its `undo`. Nothing lies around it."""
+    return Frame(address, records, "step", None, step, address.holder, names)

@@ -9,8 +9,10 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Action
-from mendflow.journal.records import Address, Edits, Outcome, Record, Taken
-from mendflow.journal.scopes import R
+from mendflow.journal.address import Address
+from mendflow.journal.fields import Field
+from mendflow.journal.records import Edits, Outcome, Taken
+from mendflow.journal.scopes import R, ScopeRecords
 
 Executor = Callable[[Json, Context], Awaitable[object]]
 
@@ -62,13 +64,14 @@ class Host(Protocol):
     def commit(self) -> Awaitable[None]:
         """Done when everything recorded so far is on disk."""
 
-    async def load(self, scope: str) -> dict[str, Record]: ...
+    async def load(self, scope: str) -> ScopeRecords:
+        """The stored records of one scope."""
 
-    async def stored(self, address: Address) -> Record | None:
+    async def stored(self, address: Address, field: Field[R]) -> R | None:
         """A record as the store has it, for one that may be written from outside the run."""
 
-    async def find(self, kind: type[R]) -> list[tuple[Address, R]]:
-        """Commits, then gives the run's records of one kind, oldest first."""
+    async def find(self, field: Field[R]) -> list[tuple[Address, R]]:
+        """Commits, then gives each step of the run that has this field, with its record, oldest first."""
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         """The run only waits, for these times and topics. Should it leave memory?"""

@@ -1,12 +1,13 @@
 """An action's idempotency key, which outlives attempts, crashes and redrives."""
 
 from mendflow.base.values import Json, decode, encode
+from mendflow.journal.address import Address
 from mendflow.journal.records import Carry, Started
 
 
-def seed(run_id: str, scope: str, key: str, started: Started) -> str:
+def seed(run_id: str, address: Address, started: Started) -> str:
     """What the idempotency key of the step at this address is a hash of."""
-    return f"{started.salt or run_id} {scope} {key}"
+    return address.as_seed(started.salt or run_id)
 
 
 def inherited_salt(run_id: str, carry: Carry, shown: Json) -> str | None:

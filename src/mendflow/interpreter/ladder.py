@@ -12,11 +12,14 @@ from typing import Literal
 import msgspec
 
 from mendflow.base.errors import Failed, Failure
-from mendflow.definition.tree import Handler, Workflow
+from mendflow.definition.tree import Handler, Try, Workflow
 from mendflow.interpreter import doubts
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import HANDLED, Decision, Park, Parked
+from mendflow.journal.address import Aside
+from mendflow.journal.directives import GOING_ON, HANDLED, Directive
+from mendflow.journal.fields import DECISION, PARKED, TRY_HALT, choice
+from mendflow.journal.records import Decision, Park, Parked
 
 _ASIDES = ("handler", "cleanup", "message")
 
@@ -62,22 +65,22 @@ def scope_of(failed: Frame, owner: Frame) -> Frame:
 
 async def climb(walk: Walk, failed: Frame, error: Failure, *, own_handlers: bool = True) -> Result:
     """Gives the failed step's substitute output, or how far to unwind."""
-    decision = failed.page.get(f"{failed.key}:decision")
+    decision = failed.get(DECISION)
     if decision is None:
         decision, handler = await _search(walk, failed, error, own_handlers)
         halt = failed.halted()
-        if halt and not (halt.origin and halt.origin.key.startswith(f"{failed.key}!")):  # but not by its own handler
-            decision = Decision(directive="late", error=decision.error, by=halt.target.address)
+        if halt and not (halt.origin and halt.origin.lies_in_aside_of(failed.address)):  # but not by its own handler
+            decision = Decision(directive=Directive.LATE, error=decision.error, by=halt.target.address)
         record(walk, failed, decision)
-        if decision.directive in ("resume", "ignore", "commit", "catch", "continue"):
+        if decision.directive in GOING_ON:
             doubts.settle(walk, failed)
-        elif decision.directive == "break" and handler is not None:
+        elif decision.directive == Directive.BREAK and handler is not None:
             _park(walk, failed, decision, handler)
     return _follow(walk, failed, decision)
 
 
 def record(walk: Walk, failed: Frame, decision: Decision) -> None:
-    failed.page.put(f"{failed.key}:decision", decision)
+    failed.put(DECISION, decision)
     if decision.directive in HANDLED:
         walk.count().errors += 1
 
@@ -86,43 +89,50 @@ async def _search(walk: Walk, failed: Frame, error: Failure, own_handlers: bool)
     for number, rung in enumerate(rungs(walk.workflow, failed, own_handlers=own_handlers), 1):
         if failed.halted() and not _route_began(failed, number):
             continue
-        owner = rung.frame.step and rung.frame.step.id
+        owner = rung.frame.step.id or None
         if rung.kind == "cause":
-            error = error.after(rung.frame.page[f"{rung.frame.prefix}{owner}:try:halt"].error)
+            error = error.after(caught_by(rung.frame.enter(rung.frame.step)))
             continue
         if rung.kind not in ("handlers", "catch"):
-            return Decision(directive=rung.kind, error=error, owner=owner), None
-        route = failed.aside("handler", f"error{number}", Names(failed.names, {"error": error.public()}))
+            return Decision(directive=Directive(rung.kind), error=error, owner=owner), None
+        route = failed.aside(Aside.HANDLER, Names(failed.names, {"error": error.public()}), number)
         try:
             if rung.kind == "handlers":
                 if handler := _first_match(walk, route, rung.handlers, error):
                     output = await _run_route(walk, route, handler)
-                    return Decision(directive=handler.then, error=error, owner=owner, value=output), handler
+                    return Decision(directive=Directive(handler.then), error=error, owner=owner, value=output), handler
             elif _catches(walk, route, rung.frame):
-                return Decision(directive=rung.kind, error=error, owner=owner), None
+                return Decision(directive=Directive.CATCH, error=error, owner=owner), None
         except Failed as second:
             error = second.failure.after(error).but(step=error.step, path=error.path)
-    return Decision(directive="late", error=error), None
+    return Decision(directive=Directive.LATE, error=error), None
 
 
 def _route_began(failed: Frame, rung: int) -> bool:
     """A replay enters such a route even after a halt: it may hold an attempt that was cut off, or a `finalize`."""
-    prefix = f"{failed.key}!error{rung}/"
-    return any(key.startswith(prefix) for key in failed.page)
+    return failed.records.has_steps_in(failed.address.aside(Aside.HANDLER, rung))
+
+
+def caught_by(guard: Frame) -> Failure:
+    """The error for which this `try` step runs its `catch`."""
+    error = guard.need(TRY_HALT).error
+    assert error is not None
+    return error
 
 
 def _first_match(walk: Walk, route: Frame, handlers: tuple[Handler, ...], error: Failure) -> Handler | None:
     for index, handler in enumerate(handlers):
         if (handler.errors is None or error.matches(handler.errors)) and (
-            handler.when is None or walk.decide(route, f"when{index}", handler.when)
+            handler.when is None or walk.decide(route, choice(f"when{index}"), handler.when)
         ):
             return handler
     return None
 
 
 def _catches(walk: Walk, route: Frame, guarded: Frame) -> bool:
+    assert isinstance(guarded.step, Try)
     condition = guarded.step.catch_when
-    return condition is None or walk.decide(route, "when", condition)
+    return condition is None or walk.decide(route, choice("when"), condition)
 
 
 async def _run_route(walk: Walk, route: Frame, handler: Handler) -> Result:
@@ -150,16 +160,16 @@ def _follow(walk: Walk, failed: Frame, decision: Decision) -> Result:
         return Unwind(target, decision.directive, decision.error, failed.address, decision.inherited)
 
     match decision.directive:
-        case "resume":
+        case Directive.RESUME:
             return decision.value
-        case "ignore" | "break":
+        case Directive.IGNORE | Directive.BREAK:
             return unwind(scope_of(failed, _owner(failed, decision) or failed))
-        case "continue" | "catch":
-            target = _owner(failed, decision, "try" if decision.directive == "catch" else "step") or failed
+        case Directive.CONTINUE | Directive.CATCH:
+            target = _owner(failed, decision, "try" if decision.directive == Directive.CATCH else "step") or failed
             return unwind(target) if target is failed else walk.halt(unwind(target))
-        case "escape":
+        case Directive.ESCAPE:
             return walk.halt(unwind(next(frame for frame in failed.outward() if frame.role in _ASIDES)))
-        case "late":
+        case Directive.LATE:
             return failed.halted()
         case _:
             return walk.halt(unwind(walk.root), failed.last_data())
@@ -170,5 +180,5 @@ def _park(walk: Walk, failed: Frame, decision: Decision, handler: Handler) -> No
     unsure = doubts.of(walk, failed)
     now = walk.host.now()
     park = Park(walk.run_id, walk.workflow.id, failed.address, scope, now, decision.error, unsure, handler.redrive)
-    failed.page.put(f"{failed.key}:parked", Parked(parks=[park], value=failed.last_data()))
+    failed.put(PARKED, Parked(parks=[park], value=failed.last_data()))
     walk.count().parks = True

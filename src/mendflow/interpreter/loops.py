@@ -6,8 +6,10 @@ from mendflow.definition.tree import ForEach, Repeat
 from mendflow.interpreter.flow import enter
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import CURSOR, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
 from mendflow.journal.records import Cursor, Item
-from mendflow.journal.scopes import Page
+from mendflow.journal.scopes import ScopeRecords
 
 _JSON_TYPES = {dict: "a map", str: "text", bool: "a boolean", int: "a number", float: "a number"}
 
@@ -18,8 +20,8 @@ def item_names(outer: Names, step: ForEach, items: list[Json], index: int) -> Na
 
 def gave_up(frame: Frame) -> bool:
     """Whether this is a loop that had more than its `max_errors`."""
-    halt = frame.page.get(f"{frame.key}:items:halt")
-    return halt is not None and halt.directive == "limit"
+    halt = frame.get(ITEMS_HALT)
+    return halt is not None and halt.directive == Directive.LIMIT
 
 
 class _Loop:
@@ -27,9 +29,9 @@ class _Loop:
         self.walk = walk
         self.frame = frame
         self.items = walk.recall_halt(frame.part("items"))
-        self.cursor: Cursor = frame.page.get(f"{frame.key}:cursor") or Cursor()
+        self.cursor: Cursor = frame.get(CURSOR) or Cursor()
         self._first = self.cursor.next
-        self._outputs = Page(frame.page.journal, f"{frame.page.scope}{frame.key}[]")
+        self._outputs = frame.records.beside(frame.address.outputs_scope)
 
     def may_start(self) -> bool:
         halt = self.items.halted() if self.walk.halts else None
@@ -39,20 +41,20 @@ class _Loop:
         index = self.cursor.next
         self.cursor.next += 1
         self.cursor.open.append(index)
-        self.frame.page.put(f"{self.frame.key}:cursor", self.cursor)
+        self.frame.put(CURSOR, self.cursor)
         return index
 
-    async def page(self, index: int) -> Page:
+    async def records_of(self, index: int) -> ScopeRecords:
         written = index < max(self._first, self.cursor.reach)
-        return await self.walk.page(f"{self.frame.page.scope}[{index}]", written=written)
+        return await self.walk.records_of(self.frame.address.in_item(index).scope, written=written)
 
     def close(self, index: int) -> None:
         self.cursor.open.remove(index)
-        self.frame.page.put(f"{self.frame.key}:cursor", self.cursor)
+        self.frame.put(CURSOR, self.cursor)
 
     def keep(self, index: int, result: Result) -> None:
         if type(result) is not Unwind:
-            self._outputs.put(str(index), Item(value=result))
+            self._outputs.of(self.frame.address.output_of(index)).put(OUTPUT, Item(value=result))
 
     async def result(self, cut_short: bool) -> Result:
         own = self.items.halt
@@ -62,12 +64,12 @@ class _Loop:
             return self.items.halted()
         if self._first:
             await self.walk.host.commit()
-            self._outputs = await self.walk.page(self._outputs.scope)
-        return [self._outputs[key].value for key in sorted(self._outputs, key=int)]
+            self._outputs = await self.walk.records_of(self._outputs.scope)
+        return [item.value for item in self._outputs.in_order_of_index()]
 
 
 async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
-    started = frame.page.get(frame.key)
+    started = frame.get(STARTED)
     items = walk.render(frame, step.items) if started is None else started.value
     if not isinstance(items, list):
         raise Failed(Failure("DataError", f"for_each needs a list, and got {_JSON_TYPES.get(type(items), 'null')}"))
@@ -79,7 +81,9 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     async def work() -> None:
         while reopened or (cursor.next < len(items) and loop.may_start()):
             index = reopened.pop() if reopened else loop.start()
-            item = loop.items.part("item", index, await loop.page(index), item_names(frame.names, step, items, index))
+            item = loop.items.part(
+                "item", index, await loop.records_of(index), item_names(frame.names, step, items, index)
+            )
             result = await walk.sequence(walk, item, step.steps)
             if type(result) is Unwind and result.target is not item:
                 continue
@@ -88,7 +92,9 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
             if type(result) is Unwind and result.error is not None and not result.inherited:
                 cursor.dropped += 1
                 if step.max_errors is not None and cursor.dropped > step.max_errors(len(items)):
-                    walk.halt(Unwind(loop.items, "limit", _too_many(cursor, len(items), result.error), frame.address))
+                    walk.halt(
+                        Unwind(loop.items, Directive.LIMIT, _too_many(cursor, len(items), result.error), frame.address)
+                    )
 
     tasks = min(step.concurrency, len(reopened) + len(items) - cursor.next)
     await walk.tasks.together([work() for _ in range(tasks)])
@@ -105,7 +111,6 @@ def _too_many(cursor: Cursor, items: int, last: Failure) -> Failure:
 async def repeat(walk: Walk, frame: Frame, step: Repeat) -> Result:
     enter(walk, frame)
     loop = _Loop(walk, frame)
-    key = f"{frame.key}:previous"
     started_before = loop.cursor.next
     previous = None
     while loop.cursor.open or loop.may_start():
@@ -113,12 +118,13 @@ async def repeat(walk: Walk, frame: Frame, step: Repeat) -> Result:
             message = f"repeat did not end within {step.max:,} rounds; check its until, or raise its max"
             raise Failed(Failure("LimitExceededError", message, details={"max": step.max}))
         index = loop.cursor.open[0] if loop.cursor.open else loop.start()
+        inside = frame.address.in_item(index)
         if index >= started_before:  # written with the cursor, or a crash could part the two
-            Page(frame.page.journal, f"{frame.page.scope}[{index}]").put(key, Item(value=previous))
-        page = await loop.page(index)
+            frame.records.beside(inside.scope).of(inside).put(PREVIOUS, Item(value=previous))
+        records = await loop.records_of(index)
         if index < started_before:
-            previous = page[key].value
-        lap = loop.items.part("round", index, page, Names(frame.names, {"index": index, "previous": previous}))
+            previous = records.of(inside).need(PREVIOUS).value
+        lap = loop.items.part("round", index, records, Names(frame.names, {"index": index, "previous": previous}))
         result = await walk.sequence(walk, lap, step.steps)
         if type(result) is not Unwind:
             previous = result
@@ -126,7 +132,7 @@ async def repeat(walk: Walk, frame: Frame, step: Repeat) -> Result:
             break
         elif result.target is not lap:
             return result
-        done = step.until is not None and walk.decide(lap, "until", step.until)
+        done = step.until is not None and walk.decide(lap, UNTIL, step.until)
         loop.keep(index, result)
         if done:  # the last round stays open, so that a replay finds the end again
             return await loop.result(cut_short=False)

@@ -3,14 +3,16 @@
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
+from mendflow.definition.tree import Action
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.fields import STARTED
 from mendflow.journal.records import Started
 
 
 async def see_through(
-    walk: Walk, frame: Frame, started: Started, params: Json, context: Context, expendable: bool
+    walk: Walk, frame: Frame[Action], started: Started, params: Json, context: Context, expendable: bool
 ) -> Result | Failure:
     """A halt calls the work off. Unless it is expendable, its outcome is still awaited, so that it can be undone."""
     assert started.pending is not None
@@ -24,7 +26,7 @@ async def see_through(
         if expendable:
             return found
         started.called_off = True
-        frame.page.put(frame.key, started)
+        frame.put(STARTED, started)
     started.pending, started.called_off = None, False  # stored with the attempt's end, or not needed after it
     if found is None:
         return retry.timed_out(frame, started, "total", in_flight=True).but(cause=work.call_off())

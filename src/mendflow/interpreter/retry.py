@@ -9,6 +9,7 @@ from mendflow.base.values import Json
 from mendflow.definition.tree import Backoff, Effect, Retry
 from mendflow.interpreter.frames import Frame, Names
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.fields import STARTED, attempt
 from mendflow.journal.records import Attempt, Started
 
 _TIMEOUTS = {
@@ -19,9 +20,9 @@ _TIMEOUTS = {
 }
 
 
-def timed_out(frame: Frame, started: Started, which: str, *, in_flight: bool) -> Failure:
+def timed_out(frame: Frame[Effect], started: Started, which: str, *, in_flight: bool) -> Failure:
     timeout_type, message = _TIMEOUTS[which]
-    last = frame.page.get(f"{frame.key}:{started.failures}") if which in ("queue", "total") else None
+    last = frame.get(attempt(started.failures)) if which in ("queue", "total") else None
     return Failure(
         "TimeoutError",
         message.format(getattr(frame.step.timeout, which)),
@@ -30,7 +31,7 @@ def timed_out(frame: Frame, started: Started, which: str, *, in_flight: bool) ->
         details={"timeout_type": timeout_type, "last_heartbeat": started.heartbeat},
         attempts=started.used,
         outcome_unknown=in_flight,
-        cause=last and last.error,
+        cause=last.error if last else None,
     )
 
 
@@ -51,22 +52,21 @@ def wants(policy: Retry, error: Failure) -> bool:
 
 
 def note_failure(
-    walk: Walk, frame: Frame, started: Started, error: Failure, logs: Json = None, key: str | None = None
+    walk: Walk, frame: Frame[Effect], started: Started, error: Failure, logs: Json = None, key: str | None = None
 ) -> Failure:
     """Records a failed attempt. Gives its error, with its place and its idempotency key."""
     now = walk.host.now()
     error = error.but(step=frame.step.id, path=frame.path, attempts=started.used + 1, idempotency_key=key)
     started.failures += 1
-    attempt = Attempt(since=started.since or now, at=now, error=error, value=logs or None)
-    frame.page.put(f"{frame.key}:{started.failures}", attempt)
+    frame.put(attempt(started.failures), Attempt(since=started.since or now, at=now, error=error, value=logs or None))
     started.since = None
-    frame.page.put(frame.key, started)
+    frame.put(STARTED, started)
     return error
 
 
-def schedule(walk: Walk, frame: Frame, started: Started, error: Failure) -> None:
+def schedule(walk: Walk, frame: Frame[Effect], started: Started, error: Failure) -> None:
     """Sets when the next attempt is due, or raises the error that the step fails with."""
-    step: Effect = frame.step
+    step = frame.step
     if started.used >= step.retry.attempts or not wants(step.retry, error) or frame.halted():
         raise Failed(error)
     if step.retry.when is not None:

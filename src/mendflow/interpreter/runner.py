@@ -5,11 +5,13 @@ import asyncio
 from mendflow.base import context as attempt
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode
+from mendflow.definition.tree import Action
 from mendflow.interpreter import retry
 from mendflow.interpreter.frames import Frame, Result
 from mendflow.interpreter.host import Executor
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.fields import STARTED
 from mendflow.journal.records import Started
 
 _SECONDS_BETWEEN_STORED_BEATS = 1
@@ -25,7 +27,7 @@ class _Pulse:
 
     __slots__ = ("at", "details", "frame", "loop", "queued", "started", "stored_at", "walk")
 
-    def __init__(self, walk: Walk, frame: Frame, started: Started) -> None:
+    def __init__(self, walk: Walk, frame: Frame[Action], started: Started) -> None:
         self.walk, self.frame = walk, frame
         self.started: Started | None = started
         self.loop = asyncio.get_running_loop()
@@ -48,7 +50,7 @@ class _Pulse:
         if self.stored_at is None or self.at - self.stored_at >= _SECONDS_BETWEEN_STORED_BEATS:
             self.stored_at = self.at
             self.started.heartbeat = self.details
-            self.frame.page.put(self.frame.key, self.started)
+            self.frame.put(STARTED, self.started)
             self.walk.host.commit()
 
 
@@ -68,7 +70,7 @@ async def _perform(walk: Walk, executor: Executor, params: Json, context: attemp
 
 async def fly(
     walk: Walk,
-    frame: Frame,
+    frame: Frame[Action],
     started: Started,
     executor: Executor,
     params: Json,
@@ -101,7 +103,7 @@ async def fly(
             await walk.tasks.watch(task, _START_UP_LOOK if starting_up else left)
         if isinstance(outcome := task.result(), Unavailable):  # the engine could not do its part, so it was no attempt
             started.since = None
-            frame.page.put(frame.key, started)
+            frame.put(STARTED, started)
             raise outcome
         return outcome
     finally:
@@ -118,7 +120,7 @@ async def fly(
 
 
 def _nearest_timeout(
-    walk: Walk, frame: Frame, started: Started, pulse: _Pulse, began: float
+    walk: Walk, frame: Frame[Action], started: Started, pulse: _Pulse, began: float
 ) -> tuple[str, float | None]:
     timeout, now = frame.step.timeout, pulse.loop.time()
     left = {}

@@ -1,7 +1,6 @@
 """Running a list of steps, and what every step has in common: `when`, its record, the ladder and `finalize`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,9 +10,11 @@ from mendflow.interpreter import attempts, calls, cleanup, effects, flow, ladder
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
+from mendflow.journal.address import Aside
+from mendflow.journal.fields import CARRY, ENDED, STARTED
 from mendflow.journal.records import Ended
 
-_KINDS: dict[str, Callable[[Walk, Frame, Any], Awaitable[Result]]] = {
+_KINDS: dict[str, Callable[..., Awaitable[Result]]] = {
     "action": attempts.action,
     "set": flow.set_value,
     "if": flow.choose,
@@ -53,31 +54,29 @@ async def sequence(walk: Walk, frame: Frame, steps: Steps) -> Result:
 
 
 def _was_entered(frame: Frame, step: Step, halt: Unwind) -> bool:
-    key, page = frame.prefix + step.id, frame.page
-    return key in page or f"{key}:end" in page or (halt.inherited and f"{key}:carry" in page)
+    inner = frame.enter(step)
+    return inner.has(STARTED) or inner.has(ENDED) or (halt.inherited and inner.has(CARRY))
 
 
 async def _step(walk: Walk, frame: Frame) -> Result:
-    step, page = frame.step, frame.page
-    end_key = frame.key + ":end"
-    ended: Ended | None = page.get(end_key)
-    began = ended.began if ended is not None else step.when is None or frame.key in page
+    step, ended = frame.step, frame.get(ENDED)
+    began = ended.began if ended is not None else step.when is None or frame.has(STARTED)
     try:
         if ended is not None and _stands(frame, ended):
             result = _recall(walk, frame, ended)
         else:
             if walk.tasks.suspending:
                 raise Suspend
-            if not (began := began or bool(walk.render(frame, step.when, "when"))):
-                page.put(end_key, Ended(at=walk.host.now(), status="skipped", began=False))
+            if not (began := began or (step.when is not None and bool(walk.render(frame, step.when, "when")))):
+                frame.put(ENDED, Ended(at=walk.host.now(), status="skipped", began=False))
                 return None
             result = await _KINDS[step.kind](walk, frame, step)
-            if end_key not in page:
-                page.put(end_key, _ending(walk, frame, result))
+            if not frame.has(ENDED):
+                frame.put(ENDED, _ending(walk, frame, result))
     except Failed as failed:
         error = failed.failure.but(step=step.id, path=frame.path)
-        if end_key not in page:
-            page.put(end_key, Ended(at=walk.host.now(), status="failed", error=error, began=began))
+        if not frame.has(ENDED):
+            frame.put(ENDED, Ended(at=walk.host.now(), status="failed", error=error, began=began))
         result = await ladder.climb(walk, frame, error, own_handlers=not loops.gave_up(frame))
     result = frame.halt or result
     if step.finalize and began:
@@ -87,7 +86,7 @@ async def _step(walk: Walk, frame: Frame) -> Result:
 
 def _stands(frame: Frame, ended: Ended) -> bool:
     """Whether the recorded ending is all that a replay needs of this step."""
-    if frame.key not in frame.page:
+    if not frame.has(STARTED):
         return True
     if ended.by is not None:
         return not frame.step.bodies() and frame.step.kind != "exit"
@@ -100,7 +99,7 @@ def _recall(walk: Walk, frame: Frame, ended: Ended) -> Result:
     if ended.by is not None:
         return frame.halted()
     if isinstance(frame.step, Effect) and ended.began:
-        return effects.recall(walk, frame, ended)
+        return effects.recall(walk, frame, frame.step, ended)
     return ended.value
 
 
@@ -121,7 +120,7 @@ async def _finalize(walk: Walk, frame: Frame, result: Result) -> Result:
     failure = await cleanup.finalize(walk, frame, frame.step.finalize, earlier)
     if failure is None:
         return result
-    site = replace(frame, key=f"{frame.key}!finalize")
+    site = replace(frame, address=frame.address.aside(Aside.FINALIZE))
     substitute = await ladder.climb(walk, site, failure)
     if type(substitute) is Unwind:
         return substitute.to(frame) if substitute.target is site else substitute

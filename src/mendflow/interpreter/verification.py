@@ -5,14 +5,17 @@ from mendflow.definition.tree import Action, Steps, last_steps
 from mendflow.interpreter import doubts, ladder
 from mendflow.interpreter.frames import Frame, Names, Unwind
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.records import Answer, Attempt, Decision, Doubt
+from mendflow.journal.address import Aside
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import ANSWER, DECISION, ENDED, STARTED, attempt
+from mendflow.journal.records import Answer, Decision, Doubt
 
 DEFAULT_AFTER = 10
 
 
-async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer | None:
+async def find_out(walk: Walk, frame: Frame[Action], doubt: Doubt, label: str) -> Answer | None:
     """Runs the `verify` of the frame's action; `label` tells this time from others. None if it cannot tell."""
-    step: Action = frame.step
+    step = frame.step
     assert step.verify is not None
     if key := doubt.error.idempotency_key:
         await doubts.outlast_threads(walk, key)
@@ -20,7 +23,7 @@ async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer
         return given
     await walk.tasks.wait(None, _earliest(frame, step))
 
-    aside = frame.aside("cleanup", f"verify{label}", Names(frame.names, {"error": doubt.error.public()}))
+    aside = frame.aside(Aside.VERIFY, Names(frame.names, {"error": doubt.error.public()}), label)
     output = await walk.sequence(walk, walk.recall_halt(aside), step.verify.steps)
     if given := await _given(walk, frame):
         return given
@@ -30,23 +33,22 @@ async def find_out(walk: Walk, frame: Frame, doubt: Doubt, label: str) -> Answer
         failure = Failure("VerifyError", message, step=step.id, path=frame.path)
     if failure is None:
         return Answer(doubt=doubt, applied=bool(output), by="verify", value=output or None)
-    if f"{aside.key}:decision" not in aside.page:
-        ladder.record(walk, aside, Decision(directive="verify", error=failure))
+    if not aside.has(DECISION):
+        ladder.record(walk, aside, Decision(directive=Directive.VERIFY, error=failure))
     return None
 
 
-async def _given(walk: Walk, frame: Frame) -> Answer | None:
+async def _given(walk: Walk, frame: Frame[Action]) -> Answer | None:
     """The answer that the attempt's own thread has given meanwhile, if it has."""
-    answer = await walk.host.stored(frame.address._replace(key=f"{frame.key}:answer"))
-    return answer if isinstance(answer, Answer) and answer.state == "given" else None
+    answer = await walk.host.stored(frame.address, ANSWER)
+    return answer if answer is not None and answer.state == "given" else None
 
 
-def _earliest(frame: Frame, step: Action) -> float:
+def _earliest(frame: Frame[Action], step: Action) -> float:
     """When a request that was still on its way has had the time to land."""
     assert step.verify is not None
-    started = frame.page.get(frame.key)
-    last: Attempt | None = started and frame.page.get(f"{frame.key}:{started.failures}")
-    if last is None:
+    started = frame.get(STARTED)
+    if started is None or (last := frame.get(attempt(started.failures))) is None:
         return 0
     if step.verify.after is not None:
         return last.at + step.verify.after
@@ -58,8 +60,9 @@ def _earliest(frame: Frame, step: Action) -> float:
 def _last_step_finished(aside: Frame, steps: Steps) -> bool:
     """A step that was skipped, or that the run went on from, gives null. That must not be read as a no."""
     for step in last_steps(steps):
-        ended, decision = (aside.page.get(f"{aside.prefix}{step.id}:{slot}") for slot in ("end", "decision"))
-        has_substitute = decision is not None and decision.directive in ("resume", "catch")
+        inner = aside.enter(step)
+        ended, decision = inner.get(ENDED), inner.get(DECISION)
+        has_substitute = decision is not None and decision.directive in (Directive.RESUME, Directive.CATCH)
         if ended is not None and ended.status != "completed" and not has_substitute:
             return False
     return True

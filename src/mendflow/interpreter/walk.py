@@ -8,13 +8,14 @@ from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, encode_exactly, iso
 from mendflow.definition.tree import Steps, Template, Workflow
-from mendflow.interpreter.frames import Frame, Names, Result, Unwind
+from mendflow.interpreter.frames import Frame, Names, Result, T, Unwind, root_frame
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.tasks import Tasks
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.directives import FAILING
+from mendflow.journal.fields import HALT, TALLY, Field, drawn, site_of
 from mendflow.journal.records import Choice, Drawn, Halt, Tally
-from mendflow.journal.scopes import Page
-
-FAILING = ("stop", "rollback", "cancel", "abandon")  # the directives that keep a run from completing
+from mendflow.journal.scopes import ScopeRecords
 
 _CHANGING = frozenset({"run", "now", "uuid", "secrets"})
 _ITEMS_PER_BREATH = 256
@@ -28,7 +29,7 @@ class Walk:
         workflow: Workflow,
         run_id: str,
         given: dict[str, Json],
-        page: Page,
+        records: ScopeRecords,
         sequence: Callable[["Walk", Frame, Steps], Awaitable[Result]],
     ) -> None:
         self.host = host
@@ -36,14 +37,14 @@ class Walk:
         self.run_id = run_id
         self.sequence = sequence
         self.tasks = Tasks(host)
-        self.tally: Tally = page.get(":tally") or Tally()
+        self.tally: Tally = records.of(WORKFLOW).get(TALLY) or Tally()
         self.halts = False  # whether any frame was halted; most runs never have to look
         self._items = 0
         names = Names(None, given)
         names["vars"] = workflow.vars
         for trigger in workflow.trigger_ids:
             names[trigger] = given["input"]
-        self.root = Frame("workflow", None, None, "", "", page, names)
+        self.root = root_frame(records, names)
         self.recall_halt(self.root)
 
     def render(self, frame: Frame, template: Template, site: str = "") -> Json:
@@ -54,20 +55,19 @@ class Walk:
         run = self.host.facts | {"error_count": self.tally.errors}
         names = Names(frame.names, {"run": run, "secrets": self.host.secrets})
         if "now" in wanted or "uuid" in wanted:
-            key = f"{frame.key}:drawn{site}"
-            drawn = frame.page.get(key) or frame.page.put(key, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))
-            names.update(functions_of(drawn))
+            field = drawn(site)
+            values = frame.get(field) or frame.put(field, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))
+            names.update(functions_of(values))
         return template.render(names)
 
-    def decide(self, frame: Frame, site: str, condition: Template) -> bool:
+    def decide(self, frame: Frame, field: Field[Choice], condition: Template) -> bool:
         """Judges a condition once; ever after, the journal answers."""
-        key = f"{frame.key}:{site}"
-        if (choice := frame.page.get(key)) is None:
+        if (choice := frame.get(field)) is None:
             try:
-                choice = Choice(value=bool(self.render(frame, condition, site)))
+                choice = Choice(value=bool(self.render(frame, condition, site_of(field))))
             except Failed as failed:
                 choice = Choice(error=failed.failure)
-            frame.page.put(key, choice)
+            frame.put(field, choice)
         if choice.error is not None:
             raise Failed(choice.error)
         return bool(choice.value)
@@ -90,33 +90,34 @@ class Walk:
             target.halt = unwind
             self.halts = True
             record = Halt(directive=unwind.directive, error=unwind.error, origin=unwind.origin, value=last_data)
-            target.page.put(f"{target.key}:halt", record)
+            target.put(HALT, record)
             self.tasks.wake()
         return target.halt
 
-    def recall_halt(self, frame: Frame) -> Frame:
+    def recall_halt(self, frame: Frame[T]) -> Frame[T]:
         """A replay must know of a halt from the start, or other tasks would go further than they did."""
-        if (record := frame.page.get(f"{frame.key}:halt")) is not None:
+        if (record := frame.get(HALT)) is not None:
             frame.halt = Unwind(frame, record.directive, record.error, record.origin, record.inherited)
             self.halts = True
         return frame
 
     def count(self) -> Tally:
         """The tally, to be changed by the caller."""
-        return self.root.page.put(":tally", self.tally)
+        return self.root.put(TALLY, self.tally)
 
-    async def page(self, scope: str, *, written: bool = True) -> Page:
-        page = Page(self.root.page.journal, scope)
+    async def records_of(self, scope: str, *, written: bool = True) -> ScopeRecords:
+        """The records of a scope inside a loop. They are read from the store unless none was `written`."""
+        records = self.root.records.beside(scope)
         self._items += 1
         # A loop of pure or finished steps must not hog memory or the event loop, however many tasks it has.
-        if self._items % _ITEMS_PER_BREATH == 0 or len(page.journal.pending) >= _RECORDS_PER_BREATH:
+        if self._items % _ITEMS_PER_BREATH == 0 or len(records.unwritten.changes) >= _RECORDS_PER_BREATH:
             await self.host.commit()
         if written:
-            page.update(await self.host.load(scope))
-        return page
+            records.fill(await self.host.load(scope))
+        return records
 
 
-def functions_of(drawn: Drawn) -> dict[str, Callable[[], str]]:
+def functions_of(values: Drawn) -> dict[str, Callable[[], str]]:
     """`now` and `uuid` for one expression."""
     count = itertools.count()
-    return {"now": lambda: iso(drawn.at), "uuid": lambda: uuid_of(f"{drawn.seed}{next(count)}")}
+    return {"now": lambda: iso(values.at), "uuid": lambda: uuid_of(f"{values.seed}{next(count)}")}

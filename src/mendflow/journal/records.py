@@ -1,32 +1,19 @@
-"""What a run's journal holds. These shapes are the stored format: add fields, never rename one.
+"""The records that a run's journal holds. They are the stored format: a tag or a stored field's name never changes.
 
-A record's address is a scope and a key. The scope is the indexes of the loops around the step (`[3][0]`).
-The key is the step's id, then `:slot` for each record but its `Started`. Steps that run because of another one
-are keyed under it: `charge!undo/refund`. The workflow's own key is empty.
+`address` says where a record lies, and `fields` which records a step can have.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Backoff
+from mendflow.journal.address import Address
+from mendflow.journal.directives import Directive
 
 _STORED_NAMES = {"address": "spot"}
-
-
-class Address(NamedTuple):
-    scope: str
-    key: str
-
-    @property
-    def step(self) -> str:
-        return self.key.rpartition("/")[2].partition(":")[0].partition("!")[0]
-
-    @property
-    def path(self) -> str:
-        return self.step + self.scope
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -37,9 +24,9 @@ class Scope(msgspec.Struct, frozen=True):
     indexes: str = ""
 
     @property
-    def retried(self) -> str:
-        """The key of the `Focus` that says that a redrive tries this scope's parked work again."""
-        return f"{self.step}:retried{self.part}"
+    def address(self) -> Address:
+        """Where a redrive notes that it tries this scope's parked work again."""
+        return Address(self.indexes, str(self.step))
 
 
 class Doubt(msgspec.Struct, rename=_STORED_NAMES):
@@ -159,7 +146,7 @@ class Cursor(Record, tag="cursor", kw_only=True):
 
 
 class Item(Record, tag="item", kw_only=True):
-    """`value`: a finished item's output (in the loop's own page), or a round's `previous` (in the round's).
+    """`value`: a finished item's output (in the loop's outputs), or a round's `previous` (in the round's).
 
     At `:rollback`: the id of the latest rollback that a person or a parent asked for.
     """
@@ -174,7 +161,7 @@ class Taken(Record, tag="taken", kw_only=True):
 class Decision(Record, tag="decision", kw_only=True):
     """How the ladder settled a failure. `value`: the output of a `resume`."""
 
-    directive: str
+    directive: Directive
     error: Failure
     owner: str | None = None  # the step whose handler or `catch` took it
     by: Address | None = None  # for `late`: the halt that came first
@@ -184,7 +171,7 @@ class Decision(Record, tag="decision", kw_only=True):
 class Halt(Record, tag="halt", kw_only=True):
     """Nothing new starts inside this frame. `value`: the last data on the way to the failure."""
 
-    directive: str
+    directive: Directive
     error: Failure | None = None
     origin: Address | None = None
     inherited: bool = False
@@ -256,7 +243,7 @@ class Tally(Record, tag="tally", kw_only=True):
 
 
 class Focus(Record, tag="focus", kw_only=True):
-    """At `:focus`: this run is the rest of a parked scope. Elsewhere see `Scope.retried`."""
+    """At `:focus`: this run is the rest of a parked scope. Elsewhere see `fields.retried`."""
 
     scope: Scope
 
@@ -300,8 +287,3 @@ AnyRecord = (
     | Edited
     | Outcome
 )
-
-Entries = dict[Address, Record]
-
-# The directives of errors that the run went on from; the others are `stop`, `rollback` and `escape`.
-HANDLED = frozenset({"resume", "ignore", "break", "commit", "catch", "continue", "late", "finalize", "verify"})

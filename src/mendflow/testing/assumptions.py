@@ -62,7 +62,7 @@ class Assumptions:
         if workflow.id in self._wanted:
             return self._wanted[workflow.id]
         wanted = self._wanted[workflow.id] = {}
-        steps = [way[-1][0] for way in ways(workflow).values()]
+        steps = ways(workflow).steps()
         templates = [each for step in steps for each in _templates(step)]
         ends = {step.until for step in steps if isinstance(step, tree.Repeat)}
         guards = [each for each in templates if isinstance(each, Condition) and each not in ends]

@@ -51,7 +51,7 @@ class Coverage:
 
         if workflow.error_trigger and workflow.enabled:
             yield spot(("triggers",), "error_workflow", None, f"the error workflow {workflow.id}")
-        for step in (*(way[-1][0] for way in ways(workflow).values()), None):
+        for step in (*ways(workflow).steps(), None):
             for handler in (step or workflow).on_error:
                 errors = f"{', '.join(sorted(handler.errors))} → " if handler.errors else ""
                 what = f"on_error of {step.id if step else 'the workflow'} ({errors}{handler.then})"

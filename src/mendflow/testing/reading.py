@@ -147,7 +147,7 @@ class _Reader:
     def actions(self, main: str) -> Iterator[tuple[str, tree.Action]]:
         """Each with its workflow, and those of `main` first."""
         for id in dict.fromkeys([main, *self.project.workflows]):
-            steps = (way[-1][0] for way in ways(self.project.workflows[id]).values())
+            steps = ways(self.project.workflows[id]).steps()
             yield from ((id, step) for step in steps if isinstance(step, tree.Action))
 
 

@@ -155,7 +155,7 @@ class Stage:
             handler.when = _Witness(handler.when, Taking(workflow, owner, handler, ""), self._takings)
 
     def step(self, workflow: str, id: str) -> tree.Step:
-        return ways(self.project.workflows[workflow])[id][-1][0]
+        return ways(self.project.workflows[workflow]).step(id)
 
     def play(
         self,

@@ -9,7 +9,9 @@ import msgspec
 from mendflow.api import views
 from mendflow.engine.core import Core
 from mendflow.engine.runs import journals
-from mendflow.journal.records import Address, Answer, Doubt
+from mendflow.journal.address import Address
+from mendflow.journal.fields import ANSWER, DOUBTED
+from mendflow.journal.records import Answer, Doubt
 from mendflow.store.database import Db
 
 Place = tuple[str, Address]  # of an action: its run, and its address there
@@ -34,10 +36,6 @@ def place_of(doubt: Doubt) -> Place:
     return doubt.run, doubt.address
 
 
-def answer_address(action: Address) -> Address:
-    return Address(action.scope, f"{action.key}:answer")
-
-
 def paths(doubts: Sequence[Doubt]) -> list[str]:
     """A different name for each: its path, with the calls that lead to it and then a number where that is needed."""
     names = [doubt.address.path for doubt in doubts]
@@ -51,15 +49,11 @@ def paths(doubts: Sequence[Doubt]) -> list[str]:
 
 def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
     """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
-    found = {place_of(doubt): journals.record(core, db, doubt.run, answer_address(doubt.address)) for doubt in doubts}
+    found = {place_of(doubt): journals.record(core, db, doubt.run, doubt.address, ANSWER) for doubt in doubts}
     return {
         (run, address): answer
         for (run, address), answer in found.items()
-        if answer is not None
-        and (
-            answer.state != "used"
-            or journals.record(core, db, run, Address(address.scope, f"{address.key}:doubt")) is None
-        )
+        if answer is not None and (answer.state != "used" or journals.record(core, db, run, address, DOUBTED) is None)
     }
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection
 from functools import cache
 
 import msgspec
@@ -15,7 +15,11 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.incidents.lifecycle import IncidentDraft, shown
 from mendflow.engine.runs import journals
-from mendflow.journal.records import Address, Ended, Entries, Park, Record
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import HALT, PARKED
+from mendflow.journal.records import Ended, Park
+from mendflow.journal.scopes import ScopeRecords
 from mendflow.store.database import Db
 from mendflow.store.queries import journal
 from mendflow.store.queries.runs import RunRow
@@ -29,7 +33,7 @@ class AtHand(msgspec.Struct):
     """A run whose whole journal is in memory, so that nothing has to be read for its handlers."""
 
     input: Json
-    page: Mapping[str, Record]
+    records: ScopeRecords
 
 
 def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> list[Workflow]:
@@ -135,17 +139,18 @@ async def _describe(core: Core, ending: RunRow, run: str, drafts: list[IncidentD
     workflow = await core.catalog.version(row.version)
     addresses = [_last_data_at(draft) for draft in drafts]
 
-    def read(db: Db) -> tuple[Json, payload.Recent]:
+    def read(db: Db) -> tuple[Json, Entries]:
         recent = _recent(core, db, run, workflow)
-        older = {address: journals.record(core, db, run, address) for address in addresses if address not in recent}
-        return core.unpacker(db).unpack(row.input), recent | {address: each for address, each in older.items() if each}
+        for address in addresses:
+            recent |= {} if address in recent else journals.entries(core.unpacker(db), journal.one(db, run, *address))
+        return core.unpacker(db).unpack(row.input), recent
 
     if at_hand is None:
         input, recent = await core.store.read(read)
     else:
-        input, recent = at_hand.input, {("", key): record for key, record in at_hand.page.items()}
+        input, recent = at_hand.input, Entries.of(at_hand.records)
     hidden = core.is_confidential(run, row.workflow)
-    common = payload.of_run(core, row, workflow, None if hidden else input, {} if hidden else recent)
+    common = payload.of_run(core, row, workflow, None if hidden else input, Entries() if hidden else recent)
     for draft, address in zip(drafts, addresses, strict=True):
         data = None if hidden else recent[address].value if address in recent else input
         draft.payload = payload.of_error(core, common, workflow, shown(core, draft), data)
@@ -160,7 +165,7 @@ def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
         if len(ended) < steps or steps >= _MOST_STEPS_READ:
             return found
         if (
-            len(payload.logs(workflow, {address: found[address] for address in ended if address.scope}))
+            len(payload.logs(workflow, Entries({address: found[address] for address in ended if address.scope})))
             == payload.MOST_LOGS
         ):
             return found
@@ -169,4 +174,4 @@ def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
 
 def _last_data_at(draft: IncidentDraft) -> Address:
     park = draft.detail
-    return Address(park.address.scope, f"{park.address.key}:parked") if isinstance(park, Park) else Address("", ":halt")
+    return park.address.at(PARKED) if isinstance(park, Park) else WORKFLOW.at(HALT)

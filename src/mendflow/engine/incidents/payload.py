@@ -1,20 +1,16 @@
 """An error workflow's input. It has ByteChef's fields and Floogos's beside our own, so their templates work."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.views.viewer import run_url
-from mendflow.journal.records import Ended, Record, Started
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import ENDED, STARTED
 from mendflow.store.queries.runs import RunRow
 
 MOST_LOGS = 1000
-
-Recent = Mapping[Any, Record]  # by scope and key
 
 
 def of_workflow(core: Core, workflow: Workflow, run: str | None = None, *, is_dev: bool = False) -> dict[str, Json]:
@@ -37,7 +33,7 @@ def of_workflow(core: Core, workflow: Workflow, run: str | None = None, *, is_de
     }
 
 
-def of_run(core: Core, row: RunRow, workflow: Workflow, input: Json, recent: Recent) -> dict[str, Json]:
+def of_run(core: Core, row: RunRow, workflow: Workflow, input: Json, recent: Entries) -> dict[str, Json]:
     about = of_workflow(core, workflow, row.id, is_dev=bool(row.is_dev))
     about["execution"]["autoRecoveryAttempts"] = row.recoveries
     return about | {"execution_logs": core.vault.mask(logs(workflow, recent)), "input": core.vault.mask(input)}
@@ -72,22 +68,19 @@ def without_data(payload: dict[str, Json]) -> dict[str, Json]:
 
 
 def _label(workflow: Workflow, id: str | None) -> str | None:
-    way = ways(workflow).get(id or "")
-    return (way[-1][0].name if way else None) or id
+    step = ways(workflow).find(id)
+    return (step and step.name) or id
 
 
-def logs(workflow: Workflow, entries: Recent) -> list[dict[str, Json]]:
+def logs(workflow: Workflow, entries: Entries) -> list[dict[str, Json]]:
     """A line for each step that did work of its own, or failed by itself."""
     lines, found = [], ways(workflow)
-    endings = sorted([(each.seq, address, each) for address, each in entries.items() if type(each) is Ended])
-    for _, (scope, key), ended in endings:
-        key = key.removesuffix(":end")
-        way = found.get(id := key.rpartition("/")[2])
-        step = way[-1][0] if way else None
+    for address, ended in sorted(entries.each(ENDED), key=lambda pair: pair[1].seq):
+        step = found.find(id := address.step)
         if ended.status in ("skipped", "cancelled") or (ended.error is None and (step is None or step.bodies())):
             continue
-        started = entries.get((scope, key))
-        took = round((ended.at - started.at) * 1000) if type(started) is Started else 0
+        started = entries.at(address, STARTED)
+        took = round((ended.at - started.at) * 1000) if started else 0
         line = {"node": (step and step.name) or id, "status": "error" if ended.error else "ok", "duration_ms": took}
         lines.append(line | {"error": ended.error.message} if ended.error else line)
     return lines[-MOST_LOGS:]

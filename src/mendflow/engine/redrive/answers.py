@@ -3,9 +3,13 @@
 from msgspec.structs import replace
 
 from mendflow.definition.layout import ways
-from mendflow.engine.incidents.doubt_lists import answer_address, place_of
-from mendflow.engine.redrive.history import Changes, Past
-from mendflow.journal.records import Address, Answer, Ended, PendingUndo
+from mendflow.definition.tree import Effect
+from mendflow.engine.incidents.doubt_lists import place_of
+from mendflow.engine.redrive.history import Past
+from mendflow.journal.address import Address
+from mendflow.journal.entries import Changes
+from mendflow.journal.fields import ANSWER, CARRY, DOUBTED, ENDED, STARTED, UNDO
+from mendflow.journal.records import Answer, Ended, PendingUndo
 
 
 def apply(past: Past) -> tuple[Changes, set[Address]]:
@@ -17,37 +21,33 @@ def apply(past: Past) -> tuple[Changes, set[Address]]:
         if len(left) == len(record.doubts):
             continue
         settled.add(step)
-        changes[_slot(step, "doubt")] = replace(record, doubts=left) if left else None
+        changes[step.at(DOUBTED)] = replace(record, doubts=left) if left else None
         if past.child_of(step) is None:
             changes |= _as_answered(past, step, past.answers[place_of(record.doubts[0])], record.seq, record.value)
-    for address, answer in past.entries.items():
-        if isinstance(answer, Answer) and answer.state == "revised" and past.answers_for(address):
-            settled.add(step := Address(address.scope, address.key.removesuffix(":answer")))
+    for step, answer in past.entries.each(ANSWER):
+        if answer.state == "revised" and past.answers_for(step):
+            settled.add(step)
             changes |= _as_answered(past, step, answer, answer.seq, None)
-    past.change(changes)
+    past.entries.change(changes)
     return changes, settled
 
 
 def _as_answered(past: Past, step: Address, answer: Answer, seq: int, seen: dict[str, object] | None) -> Changes:
     """An action that happened is finished and owes its undo. One that did not has failed, and that is known."""
-    changes: Changes = {answer_address(step): replace(answer, seq=seq, state="used")}
-    for slot in ("", "carry"):
-        if (record := past.at(step, slot)) is not None:
-            changes[_slot(step, slot)] = replace(record, unknown_since=None)
-    ended, owed = past.at(step, "end"), past.at(step, "owed")
+    changes: Changes = {step.at(ANSWER): replace(answer, seq=seq, state="used")}
+    for field in (STARTED, CARRY):
+        if (record := past.at(step, field)) is not None:
+            changes[step.at(field)] = replace(record, unknown_since=None)
+    ended, owed = past.at(step, ENDED), past.at(step, UNDO)
     at = ended.at if ended else past.row.ended_at or 0
     if not answer.applied:
         if ended is not None and ended.status == "completed":
-            changes[_slot(step, "end")] = Ended(seq=ended.seq, at=at, status="failed", error=answer.doubt.error)
-            changes[_slot(step, "owed")] = None
+            changes[step.at(ENDED)] = Ended(seq=ended.seq, at=at, status="failed", error=answer.doubt.error)
+            changes[step.at(UNDO)] = None
         return changes
-    changes[_slot(step, "end")] = Ended(seq=ended.seq if ended else seq, at=at, value=answer.value)
-    way = ways(past.workflow).get(step.step)
-    if owed is not None or (way and getattr(way[-1][0], "undo", ())):
+    changes[step.at(ENDED)] = Ended(seq=ended.seq if ended else seq, at=at, value=answer.value)
+    written = ways(past.workflow).find(step.step)
+    if owed is not None or (isinstance(written, Effect) and written.undo):
         owed = owed or PendingUndo(seq=ended.seq if ended else seq, value=seen)
-        changes[_slot(step, "owed")] = replace(owed, value=(owed.value or {}) | {step.step: answer.value})
+        changes[step.at(UNDO)] = replace(owed, value=(owed.value or {}) | {step.step: answer.value})
     return changes
-
-
-def _slot(step: Address, slot: str) -> Address:
-    return Address(step.scope, f"{step.key}:{slot}" if slot else step.key)

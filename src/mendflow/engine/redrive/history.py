@@ -1,6 +1,5 @@
 """A run that has ended, as redrive and rollback read it."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,32 +7,33 @@ from functools import cached_property
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.layout import Way, ways
-from mendflow.definition.tree import ForEach, Workflow
+from mendflow.definition.tree import Action, ForEach, Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.runs import journals
-from mendflow.journal.records import (
-    Address,
-    Answer,
-    Cursor,
-    Doubt,
-    Doubted,
-    Entries,
-    Focus,
-    Outcome,
-    Park,
-    Parked,
-    Record,
-    Scope,
+from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import (
+    CARRY,
+    CURSOR,
+    DOUBTED,
+    FOCUS,
+    OUTCOME,
+    REJECTED,
+    STARTED,
+    TAKEN,
+    UNDO,
+    Field,
+    attempt,
 )
+from mendflow.journal.records import Answer, Doubt, Doubted, Outcome, Park, Parked, Scope
+from mendflow.journal.scopes import R
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
-
-Changes = dict[Address, Record | None]  # None deletes
 
 _MOST_NAMED = 20
 
@@ -44,15 +44,14 @@ class Past:
     workflow: Workflow
     input: Json
     request: Json
-    entries: Entries  # with `park`, only the pages on the way to its scope and inside it
+    entries: Entries  # with `park`, only the scopes on the way to its scope and inside it
     park: Park | None = None
     known: Known = field(default_factory=dict)  # the large values in all that
     answers: dict[Place, Answer] = field(default_factory=dict)  # to its doubts, its children's too
 
     @property
     def outcome(self) -> Outcome:
-        found = self.entries.get(Address("", ":outcome"))
-        return found if isinstance(found, Outcome) else Outcome(status="completed")
+        return self.at(WORKFLOW, OUTCOME) or Outcome(status="completed")
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -61,9 +60,8 @@ class Past:
 
     def doubted(self) -> list[tuple[Address, Doubted]]:
         """The steps that this incident answers for and that have doubts."""
-        found = [(address, record) for address, record in self.entries.items() if isinstance(record, Doubted)]
-        steps = [(Address(address.scope, address.key.removesuffix(":doubt")), record) for address, record in found]
-        return sorted((pair for pair in steps if self.answers_for(pair[0])), key=lambda pair: pair[1].seq)
+        own = (pair for pair in self.entries.each(DOUBTED) if self.answers_for(pair[0]))
+        return sorted(own, key=lambda pair: pair[1].seq)
 
     def unsettled(self, now: float) -> list[Doubt]:
         return [doubt for doubt in self.doubts if doubt.stands(now) and place_of(doubt) not in self.answers]
@@ -81,61 +79,50 @@ class Past:
 
     def child_of(self, step: Address) -> str | None:
         """The latest run that this step called, if it is a call."""
-        records = (self.at(step, slot) for slot in ("", "carry", "owed"))
+        records = self.at(step, STARTED), self.at(step, CARRY), self.at(step, UNDO)
         return next((record.child for record in records if record is not None and record.child), None)
 
     def errors_of(self, step: Address) -> list[Failure]:
         """Of its failed attempts in this run."""
-        started = self.at(step)
-        attempts = (self.at(step, str(number)) for number in range(1, started.failures + 1 if started else 0))
-        return [attempt.error for attempt in attempts if attempt is not None]
+        started = self.at(step, STARTED)
+        attempts = (self.at(step, attempt(number)) for number in range(1, started.failures + 1 if started else 0))
+        return [each.error for each in attempts if each is not None]
 
     def was_unknown(self, step: Address) -> bool:
         """Whether any attempt under its present idempotency key had an unknown outcome."""
-        started, carry = self.at(step), self.at(step, "carry")
-        kept_key = carry is not None and (started is None or started.salt == carry.salt)
-        return (kept_key and carry.was_unknown) or any(error.outcome_unknown for error in self.errors_of(step))
+        started, carry = self.at(step, STARTED), self.at(step, CARRY)
+        before = carry is not None and carry.was_unknown and (started is None or started.salt == carry.salt)
+        return before or any(error.outcome_unknown for error in self.errors_of(step))
 
     def was_refused(self, step: Address) -> bool:
         """Whether a service would answer its idempotency key with a stored refusal, and did nothing else."""
         replies = (error.details for error in self.errors_of(step) if not error.from_code)
         statuses = [reply.get("status") for reply in replies if isinstance(reply, dict)]
         refused = any(status in range(400, 500) and status not in (408, 409, 429) for status in statuses)
-        way = ways(self.workflow).get(step.step)
-        is_http = way is None or getattr(way[-1][0], "action", None) == "http"  # an undo may be of a later definition
+        written = ways(self.workflow).find(step.step)  # an undo step may be of a later definition
+        is_http = written is None or (isinstance(written, Action) and written.action == "http")
         return refused and is_http and not self.was_unknown(step)
 
     @property
     def scope(self) -> Scope | None:
         """The parked scope that it stands for, or that it is the redrive of."""
-        focus = self.entries.get(Address("", ":focus"))
-        return self.park.scope if self.park else focus.scope if isinstance(focus, Focus) else None
+        focus = self.at(WORKFLOW, FOCUS)
+        return self.park.scope if self.park else focus.scope if focus else None
 
-    def change(self, changes: Changes) -> None:
-        """In memory only."""
-        for address, record in changes.items():
-            if record is None:
-                self.entries.pop(address, None)
-            else:
-                self.entries[address] = record
-
-    def at(self, address: Address, slot: str = "") -> Json:
-        return self.entries.get(Address(address.scope, f"{address.key}:{slot}" if slot else address.key))
+    def at(self, step: Address, field: Field[R]) -> R | None:
+        """That field of the step."""
+        return self.entries.at(step, field)
 
     def holds(self, scope: Scope, address: Address) -> bool:
         """A handler's steps lie where the step that failed does."""
-        ids = (part.partition("!")[0].partition(":")[0] for part in address.key.split("/"))
         found = ways(self.workflow)
-        return scope.step is None or any(id in found and lies_in(scope, found[id], address.scope) for id in ids)
+        return scope.step is None or any(id in found and lies_in(scope, found[id], address.scope) for id in address.ids)
 
     def answers_for(self, address: Address) -> bool:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
         if self.park is None:
             return True
-        inside = indexes(address.scope)
-        others = (
-            other for depth in range(len(inside) + 1) for other in self._inner_parks.get(scope_text(inside[:depth]), ())
-        )
+        others = (other for scope in scopes_to(address.scope) for other in self._inner_parks.get(scope, ()))
         return self.holds(self.park.scope, address) and not any(self.holds(other, address) for other in others)
 
     @cached_property
@@ -153,16 +140,8 @@ class Past:
         return found
 
 
-def indexes(scope: str) -> list[int]:
-    return [int(index) for index in re.findall(r"\d+", scope)]
-
-
-def scope_text(numbers: list[int]) -> str:
-    return "".join(f"[{number}]" for number in numbers)
-
-
 def lies_in(scope: Scope, way: Way, at: str) -> bool:
-    return at.startswith(scope.indexes) and any(
+    return is_within(at, scope.indexes) and any(
         step.id == scope.step and (scope.part is None or body == (0 if isinstance(step, ForEach) else scope.part))
         for step, body in way
     )
@@ -171,11 +150,11 @@ def lies_in(scope: Scope, way: Way, at: str) -> bool:
 async def recall(core: Core, run: str, park: Park | None = None) -> Past:
     def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
         row, unpacker = core.run(db, run), core.sharing_unpacker(db)
-        inside = indexes(park.scope.indexes) if park else []
-        entries = journals.entries(unpacker, journal.under(db, run, scope_text(inside)))
-        for depth in range(len(inside)):
+        *around, inside = scopes_to(park.scope.indexes if park else "")
+        entries = journals.entries(unpacker, journal.under(db, run, inside))
+        for scope in around:
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
-            rows = (row for row in journal.page(db, run, scope_text(inside[:depth])) if row[1] != ":outcome")
+            rows = (row for row in journal.page(db, run, scope) if (row[0], row[1]) != WORKFLOW.at(OUTCOME))
             entries |= journals.entries(unpacker, rows)
         return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
 
@@ -191,8 +170,7 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
 
 async def add_finished_items(core: Core, past: Past) -> None:
     """Reads the outputs of the loops around parked work, which `recall` leaves out."""
-    loops = [address for address, record in past.entries.items() if isinstance(record, Cursor)]
-    scopes = [outputs_scope(Address(address.scope, address.key.removesuffix(":cursor"))) for address in loops]
+    scopes = [loop.outputs_scope for loop, _ in past.entries.each(CURSOR)]
 
     def read(db: Db) -> Entries:
         rows = (row for scope in scopes for row in journal.page(db, past.row.id, scope))
@@ -202,20 +180,11 @@ async def add_finished_items(core: Core, past: Past) -> None:
         past.entries |= await core.store.read(read, heavy=True)
 
 
-def outputs_scope(loop: Address) -> str:
-    """The scope that holds the outputs of a loop's finished items, by index."""
-    return f"{loop.scope}{loop.key}[]"
-
-
 def _rejected_around(parked: Address, entries: Entries) -> Entries:
     """Work that was parked under a message goes on with that message, even if a later step rejected it."""
-    return {
-        Address(address.scope, f"{address.key.rpartition('!')[0]}:taken"): message
-        for address, message in entries.items()
-        if address.key.endswith(":rejected")
-        and parked.key.startswith(f"{address.key.removesuffix(':rejected')}/")
-        and parked.scope.startswith(address.scope)
-    }
+    return Entries(
+        (aside.owner.at(TAKEN), message) for aside, message in entries.each(REJECTED) if parked.lies_in(aside)
+    )
 
 
 async def of_incident(core: Core, id: str, verb: str) -> tuple[IncidentRow, Past]:

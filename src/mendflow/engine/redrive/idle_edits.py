@@ -6,7 +6,9 @@ from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
 from mendflow.engine.redrive.reach import readers_of
-from mendflow.journal.records import Address, Entries
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import STARTED
 
 
 def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:
@@ -29,7 +31,7 @@ def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) 
     def mentions(template: Template | None) -> bool:
         return bool(template and inputs & template.names and mention.search(encode(template.source).decode()))
 
-    steps = [way[-1][0] for way in ways(workflow).values()]
+    steps = ways(workflow).steps()
     derived = readers_of(workflow, {step.id for step in steps if isinstance(step, Set) and mentions(step.value)})
     templates = [each for step in steps if _will_run(workflow, entries, running, step) for each in expressions_of(step)]
     templates += [workflow.output, *(each for handler in workflow.on_error for each in (handler.when, handler.output))]
@@ -42,4 +44,6 @@ def _will_run(workflow: Workflow, entries: Entries, running: set[str], step: Ste
     way = ways(workflow)[step.id]
     if step.id in running or way[0][0] not in workflow.steps or any(body == ASIDE for _, body in way):
         return True
-    return not isinstance(step, Effect | Set) and (bool(loops_on(way)) or Address("", step.id) not in entries)
+    return not isinstance(step, Effect | Set) and (
+        bool(loops_on(way)) or entries.at(WORKFLOW.inner(step.id, ""), STARTED) is None
+    )

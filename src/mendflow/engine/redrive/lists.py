@@ -1,8 +1,6 @@
 """What a redrive's new input does to the lists of the loops that the run had entered."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,61 +8,66 @@ from mendflow.base.errors import Failed
 from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import ForEach, Group, If, Set, Steps, Template, Try
-from mendflow.engine.redrive.history import Past, outputs_scope
+from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.reach import readers_of
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.interpreter import recollection
 from mendflow.interpreter.frames import Names
 from mendflow.interpreter.walk import functions_of
-from mendflow.journal.records import Address, Drawn, PendingUndo, Started
-
-Pages = Mapping[str, dict[str, Any]]  # by scope
+from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.fields import ENDED, STARTED, Field, drawn
+from mendflow.journal.records import Drawn, PendingUndo, Started
+from mendflow.journal.scopes import R, ScopeRecords
 
 
 def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[str]:
     """Gives the unfinished items in `past` their new values. Returns the ids of the loops whose lists changed."""
     found = ways(past.workflow)
     readers = readers_of(past.workflow, {"input", *past.workflow.trigger_ids})
-    before: Pages = defaultdict(dict)
-    for address, record in past.entries.items():
-        before[address.scope][address.key] = record
-    after = defaultdict(dict, {scope: dict(page) for scope, page in before.items()})
+    before, after = past.entries.by_scope(), past.entries.by_scope()
     changed = set()
-    entered = [
-        (address, each)
-        for address, each in past.entries.items()
-        if isinstance(each, Started) and "!" not in address.key
-    ]
+    entered = [(address, each) for address, each in past.entries.each(STARTED) if not address.asides]
     for address, started in sorted(entered, key=lambda pair: len(pair[0].scope)):  # outer loops first
-        loop = found[address.step][-1][0] if address.step in readers else None
+        loop = found.step(address.step) if address.step in readers else None
         if not isinstance(loop, ForEach) or is_anew(address):
             continue
         items = _items(past, address, loop, after, input, readers)
         if items != _items(past, address, loop, before, past.input, readers):
             _refuse_unless_unfinished(past, address, started.value, items, is_anew)
-            past.entries[address] = after[address.scope][address.key] = replace(started, value=items)
+            past.entries[address] = after[address.scope].of(address).put(STARTED, replace(started, value=items))
             changed.add(loop.id)
     return changed
 
 
-def _items(past: Past, address: Address, loop: ForEach, pages: Pages, input: Json, readers: frozenset[str]) -> Json:
+def _items(
+    past: Past,
+    address: Address,
+    loop: ForEach,
+    scopes: Mapping[str, ScopeRecords],
+    input: Json,
+    readers: frozenset[str],
+) -> Json:
     """The loop's list under that input, with each `set` that it comes through computed again."""
-    workflow, around = past.workflow, [pages[scope] for scope in recollection.scopes_to(address.scope)]
+    workflow, around = past.workflow, [scopes[scope] for scope in scopes_to(address.scope)]
     run = {"id": past.row.id, "workflow": workflow.id, "url": None, "is_dev": bool(past.row.is_dev), "error_count": 0}
     given = dict.fromkeys(("input", *workflow.trigger_ids), input)
     outer = Names(None, given | {"request": past.request, "vars": workflow.vars, "run": run})
     names = recollection.names_at(workflow, outer, address, around)
 
+    def recorded(id: str, field: Field[R]) -> R | None:
+        return next(
+            filter(None, (records.of(WORKFLOW.inner(id, records.scope)).get(field) for records in around)), None
+        )
+
     def render(id: str, template: Template) -> Json:
-        drawn = next((page[f"{id}:drawn"] for page in around if f"{id}:drawn" in page), Drawn(at=0, seed=""))
-        return template.render(Names(names, functions_of(drawn)))
+        return template.render(Names(names, functions_of(recorded(id, drawn("")) or Drawn(at=0, seed=""))))
 
     def compute(steps: Steps) -> bool:
         """Until the loop is met."""
         for step in steps:
             if step is loop or any(compute(body) for body in step.bodies()):
                 return True
-            ended = next((page[f"{step.id}:end"] for page in around if f"{step.id}:end" in page), None)
+            ended = recorded(step.id, ENDED)
             if step.id not in readers or ended is None or ended.status != "completed":
                 continue
             if isinstance(step, Set):
@@ -92,13 +95,9 @@ def _refuse_unless_unfinished(
         scope
         for address, record in past.entries.items()
         if (isinstance(record, PendingUndo) and record.state == "undone")
-        or (isinstance(record, Started) and address.scope and "!" not in address.key and is_anew(address))
-        for scope in recollection.scopes_to(address.scope)
+        or (isinstance(record, Started) and address.scope and not address.asides and is_anew(address))
+        for scope in scopes_to(address.scope)
     }
     for index, (was, now) in enumerate(zip(old, new, strict=True)):
-        if (
-            was != now
-            and Address(outputs_scope(loop), str(index)) in past.entries
-            and f"{loop.scope}[{index}]" not in again
-        ):
+        if was != now and loop.output_of(index) in past.entries and loop.in_item(index).scope not in again:
             raise refusal(f"This input changes item {index} of {loop.path}, which is finished. Keep it, {remedy}")

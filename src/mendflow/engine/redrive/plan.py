@@ -3,7 +3,7 @@
 The interpreter then walks the new run like any other. What has a record is taken from it; what has none, runs.
 """
 
-import re
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -17,13 +17,35 @@ from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, W
 from mendflow.engine.redrive import answers, idle_edits, lists
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts, reads_the_same, same
-from mendflow.engine.redrive.occurrences import WORKFLOW, Occurrences, Slots, failed_step, is_finished, was_undone
+from mendflow.engine.redrive.occurrences import Occurrences, failed_step, is_finished, was_undone
 from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
 from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
 from mendflow.interpreter.keys import with_run_id
+from mendflow.journal.address import WORKFLOW, Address, Aside, from_path
+from mendflow.journal.directives import HANDLED, Directive
+from mendflow.journal.entries import Entries, Fields
+from mendflow.journal.fields import (
+    ANSWER,
+    CARRY,
+    CHILD_PARKS,
+    CURSOR,
+    DECISION,
+    DOUBTED,
+    ENDED,
+    FOCUS,
+    HALT,
+    PARKED,
+    PREVIOUS,
+    STARTED,
+    TAKEN,
+    TALLY,
+    TRY_HALT,
+    UNDO,
+    retried,
+    route,
+)
 from mendflow.journal.records import (
-    HANDLED,
-    Address,
+    Attempt,
     Carry,
     Choice,
     Cursor,
@@ -33,7 +55,6 @@ from mendflow.journal.records import (
     Drawn,
     Edits,
     Ended,
-    Entries,
     Focus,
     Halt,
     Parked,
@@ -44,19 +65,18 @@ from mendflow.journal.records import (
     Tally,
 )
 
-_ID_IN_KEY = re.compile(r"(?:^|(?<=/))[\w-]+")
-_VISIBLE = ("", "end", "taken", "previous", "try:halt")  # the records that give later steps their names
+_VISIBLE = (STARTED, ENDED, TAKEN, PREVIOUS, TRY_HALT)  # the records that give later steps their names
+# A halt for one of these reasons stays in a redrive, as long as its cause does.
+_LASTING = (Directive.CATCH, Directive.CONTINUE, Directive.COMMIT, Directive.EXIT, Directive.LIMIT)
 
 
 @dataclass(slots=True)
 class Plan:
-    entries: Entries = field(default_factory=dict)
+    entries: Entries = field(default_factory=Entries)
     kept: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
-    children: list[tuple[Address, str, Edits]] = field(
-        default_factory=list
-    )  # the call, run and edits of each to go on from
+    children: list[tuple[Address, str, Edits]] = field(default_factory=list)  # to go on from: call, run and edits
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
 
@@ -71,15 +91,16 @@ class _Planner:
         self.past, self.workflow, self.run_id, self.input = past, workflow, run_id, input
         self.old = ways(past.workflow)
         self.new = counterparts(past.workflow, workflow)
+        self.new_ids = {id: step.id for id, step in self.new.items() if id != step.id}
         self.failed = failed_step(past)
         self.scope = past.scope
-        self.edits, self.for_child = _divided(edits, self.failed and past.at(self.failed, "end"))
+        self.edits, self.for_child = _divided(edits, past.at(self.failed, ENDED) if self.failed else None)
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
         _, self.settled = answers.apply(past)
         self.relisted = lists.relist(past, input, self.is_anew) if edits.edited_input and input != past.input else set()
         self.sorted = Occurrences(past)
-        self.own = self.sorted.steps.pop(WORKFLOW, {})
-        undone = {address.step for address, slots in self.sorted.steps.items() if was_undone(slots)}
+        self.own = self.sorted.steps.pop(WORKFLOW, Fields())
+        undone = {address.step for address, fields in self.sorted.steps.items() if was_undone(fields)}
         self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
         self.stands = cache(self._stands)
         self.redone: set[Address] = set()  # their handlers and `finalize` are called anew
@@ -89,21 +110,23 @@ class _Planner:
     def make(self) -> Plan:
         refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.is_anew)
         self._refuse_idle_edits()
-        for address, slots in self.sorted.steps.items():
+        for address, fields in self.sorted.steps.items():
             if address.step in self.new:
-                self._keep(address, _of_kind(slots, Drawn) | _of_kind(slots, Focus))
-                self._carry_over(address, slots, self.old[address.step][-1][0], self.new[address.step])
-            elif is_replaced(address, self.past, self.workflow) and (is_finished(slots) or self.past.child_of(address)):
+                self._keep(address, fields.of_kind(Drawn, Focus))
+                self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
+            elif is_replaced(address, self.past, self.workflow) and (
+                is_finished(fields) or self.past.child_of(address)
+            ):
                 self.result.repeated.append(address.path)
         for owner, records in self.sorted.asides.items():
             if owner.step in self.new and owner not in self.redone and self._is_inside(owner):
                 for address, record in records.items():
-                    if owner not in self.reentered or not address.key.startswith(f"{owner.key}!finalize"):
+                    if owner not in self.reentered or not address.lies_in(owner.aside(Aside.FINALIZE)):
                         self._put(address, record)
-        self._keep(WORKFLOW, _of_kind(self.own, Drawn))
+        self._keep(WORKFLOW, self.own.of_kind(Drawn))
         self._mark_parked_work()
         if self._halt_stands(WORKFLOW):
-            self._keep(WORKFLOW, {"halt": self.own["halt"]})
+            self._keep(WORKFLOW, self.own.only(HALT))
         self._sum_up()
         self._list_asides_called_anew()
         self._note_idle_edits()
@@ -126,7 +149,7 @@ class _Planner:
         """The names whose values an edit of the definition, or of `vars`, may have changed."""
         if self.workflow.version == self.past.workflow.version:
             return frozenset()
-        before = {step.id: self.old[id][-1][0] for id, step in self.new.items()}
+        before = {step.id: self.old.step(id) for id, step in self.new.items()}
         names = {"vars"} if self.workflow.vars != self.past.workflow.vars else set()
         for step in (step for step in descend(self.workflow.steps) if not isinstance(step, Effect)):
             if step.id not in before or not reads_the_same(before[step.id], step):
@@ -135,7 +158,7 @@ class _Planner:
 
     def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
         """An edit of the files leaves the key of an unknown outcome alone: it alone keeps a repeat harmless."""
-        old = self.old[address.step][-1][0]
+        old = self.old.step(address.step)
         assert isinstance(old, Effect)
         in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
         return not self.edited_by_request.isdisjoint(step.params.names) or (in_files and not is_unknown)
@@ -143,13 +166,13 @@ class _Planner:
     def _note_idle_edits(self) -> None:
         result, edits = self.result, self.edits
         if edits.edited_input:
-            running = {path.partition("[")[0] for path in (*result.run, *result.repeated)}
+            running = {from_path(path).step for path in (*result.run, *result.repeated)}
             running |= {self.new[id].id for id in self.relisted if id in self.new}
             running |= {address.step for address, *_ in result.children}
             result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
         if edits.patch is not UNSET and self.failed is not None:
-            carry = result.entries.get(self._renamed(Address(self.failed.scope, f"{self.failed.key}:carry")))
-            if not isinstance(carry, Carry) or carry.recheck:
+            carry = result.entries.at(self._renamed(self.failed), CARRY)
+            if carry is None or carry.recheck:
                 result.notes.append(f"--with changes nothing: {self.failed.path} is not run again")
             elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
                 result.notes.append(f"--with changes nothing: {self.failed.path} had these parameters already")
@@ -168,100 +191,101 @@ class _Planner:
 
     def _stands(self, address: Address) -> bool:
         """Whether the way that this step ended stays as it is."""
-        slots = self.sorted.steps.get(address, {})
-        ended, decision = slots.get("end"), slots.get("decision")
+        fields = self.sorted.steps.get(address) or Fields()
+        ended, decision = fields.at(ENDED), fields.at(DECISION)
         if ended is None or address.step not in self.new or self.is_anew(address):
             return False
         if ended.error is None:
             return ended.by is None or self.new[address.step].kind == "exit" or not self._was_cut(ended)
         if decision is None or decision.directive not in HANDLED:
             return False
-        if decision.directive == "late" and ("doubt" in slots or address in self.settled):
+        if decision.directive == Directive.LATE and (DOUBTED in fields or address in self.settled):
             return False
-        if decision.directive == "break":
-            return address != self.past.park.address if self.past.park else "parked" not in slots
+        if decision.directive == Directive.BREAK:
+            return address != self.past.park.address if self.past.park else PARKED not in fields
         return decision.by is None or self._halt_stands(decision.by)
 
     def _was_cut(self, ended: Ended) -> bool:
         """By a halt that the redrive lifts."""
-        return ended.by is not None and self.past.at(ended.by, "halt") is not None and not self._halt_stands(ended.by)
+        return ended.by is not None and self.past.at(ended.by, HALT) is not None and not self._halt_stands(ended.by)
 
     def _halt_stands(self, target: Address) -> bool:
-        halt: Halt | None = self.past.at(target, "halt")
+        halt = self.past.at(target, HALT)
         if halt is None or halt.origin is None or (target == WORKFLOW and self.past.park is not None):
             return False
         cause = self.sorted.owner(halt.origin) or halt.origin
-        return halt.directive in ("catch", "continue", "commit", "exit", "limit") and self.stands(cause)
+        return halt.directive in _LASTING and self.stands(cause)
 
     # Step by step
 
-    def _carry_over(self, address: Address, slots: Slots, old: Step, new: Step) -> None:
-        ended = slots.get("end")
+    def _carry_over(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
+        ended = fields.at(ENDED)
         if not self._is_inside(address):
-            self._carry_outside(address, slots, old)
+            self._carry_outside(address, fields, old)
         elif self.edits.output is not UNSET and address == self.failed:
             self._redo(address)
-            history = {slot: slots[slot] for slot in slots if slot in ("", "owed") or slot.isdigit()}
-            last = ended or slots[""]
-            self._keep(address, history if isinstance(new, Effect) else {})
-            self._keep(address, {"end": Ended(seq=last.seq, at=last.at, value=self.edits.output)})
+            last = ended or fields.need(STARTED)
+            self._keep(address, fields.of_kind(Started, PendingUndo, Attempt) if isinstance(new, Effect) else {})
+            self._keep(address, {ENDED: Ended(seq=last.seq, at=last.at, value=self.edits.output)})
         elif ended is not None and ended.status == "skipped":
             if same(old.when, new.when) and not self.is_anew(address):
-                self._keep(address, {"end": ended})
+                self._keep(address, {ENDED: ended})
         elif isinstance(new, Effect):
-            self._carry_effect(address, slots, new)
+            self._carry_effect(address, fields, new)
         elif self.is_anew(address):
             self._redo(address)
         elif new.bodies():
-            self._carry_container(address, slots, old, new)
-        elif isinstance(new, Set) and (entered := slots.get("") if ended is None else ended.error is None and ended):
-            self._keep(address, {"": Started(seq=entered.seq, at=entered.at)})  # so it is computed again
+            self._carry_container(address, fields, old, new)
+        elif isinstance(new, Set) and (
+            entered := fields.at(STARTED) if ended is None else ended.error is None and ended
+        ):
+            self._keep(address, {STARTED: Started(seq=entered.seq, at=entered.at)})  # so it is computed again
         elif self.stands(address):
-            self._keep(address, slots)
+            self._keep(address, fields)
         else:
             self._redo(address)
-            if "" in slots and (ended is None or ended.error is None):
-                self._keep(address, {"": slots[""]})  # a sleep that was cut short keeps its end
+            if STARTED in fields and (ended is None or ended.error is None):
+                self._keep(address, fields.only(STARTED))  # a sleep that was cut short keeps its end
 
-    def _carry_outside(self, address: Address, slots: Slots, old: Step) -> None:
+    def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
         """Only what the parked scope could see."""
         assert self.scope is not None and self.scope.step is not None
         around = {step for step, _ in self.old[self.scope.step]}
         if around.issuperset(loops_on(self.old[address.step])):
-            kept = {slot: slots[slot] for slot in _VISIBLE if slot in slots and not (slot == "end" and old in around)}
-            if "decision" in slots and "end" in kept:
-                kept["end"] = replace(kept["end"], value=slots["decision"].value)
+            kept = fields.only(*(field for field in _VISIBLE if not (field == ENDED and old in around)))
+            if (decision := fields.at(DECISION)) and (ended := kept.at(ENDED)):
+                kept[ENDED] = replace(ended, value=decision.value)
             self._keep(address, kept)
-            if isinstance(old, Effect) and is_finished(slots):
+            if isinstance(old, Effect) and is_finished(fields):
                 self.result.kept.append(address.path)
 
-    def _carry_effect(self, address: Address, slots: Slots, step: Effect) -> None:
-        started, earlier, finished = slots.get(""), slots.get("carry") or Carry(), is_finished(slots)
+    def _carry_effect(self, address: Address, fields: Fields, step: Effect) -> None:
+        started, earlier, finished = fields.at(STARTED), fields.at(CARRY) or Carry(), is_finished(fields)
         # `run.id` differs in a redrive, and that is no change of parameters.
         runs = [*earlier.runs, self.past.row.id]
         params = earlier.value if started is None or earlier.recheck else started.value
-        undone = was_undone(slots) and self.past.answers_for(address)
-        has_parked_work = finished and "children" in slots and self.past.park is None
+        undone = was_undone(fields) and self.past.answers_for(address)
+        has_parked_work = finished and CHILD_PARKS in fields and self.past.park is None
         if self.stands(address) and not undone and not has_parked_work:
-            self._keep_effect(address, slots)
+            self._keep_effect(address, fields)
             if (
                 finished
                 and started is not None
                 and (earlier.recheck or not self.changing.isdisjoint(step.params.names))
             ):
                 params = with_run_id(params, runs, self.run_id)
-                self._keep(address, {"carry": replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
+                self._keep(address, {CARRY: replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
             return
 
         self._redo(address)
-        carry = Carry(seq=min(record.seq for record in slots.values()), patches=[*earlier.patches], runs=runs)
+        carry = Carry(seq=min(record.seq for record in fields.values()), patches=[*earlier.patches], runs=runs)
         carry.value = with_run_id(params, runs, self.run_id)
         if not finished and not self.past.was_refused(address):
-            self._keep_key(address, slots, step, carry)
-        if "doubt" in slots:
-            self._keep(address, {"doubt": slots["doubt"]})
+            self._keep_key(address, fields, step, carry)
+        if DOUBTED in fields:
+            self._keep(address, fields.only(DOUBTED))
         if isinstance(step, Call):
-            self._continue_child(address, slots, step, carry)
+            self._continue_child(address, fields, step, carry)
         if address == self.failed and self.edits.patch is not UNSET:
             if carry.edits is not None and self.edits.patch_depth:
                 carry.edits.patch, carry.edits.patch_depth = self.edits.patch, self.edits.patch_depth - 1
@@ -276,36 +300,37 @@ class _Planner:
                 "so the service cannot tell that it is a repeat"
             )
         if carry.child is None:
-            ran = finished or "doubt" in slots or carry.unknown_since or (started and started.child is not None)
+            ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
             (self.result.repeated if ran else self.result.run).append(address.path)
-        self._keep(address, {"carry": carry})
+        self._keep(address, {CARRY: carry})
 
-    def _keep_key(self, address: Address, slots: Slots, step: Effect, carry: Carry) -> None:
+    def _keep_key(self, address: Address, fields: Fields, step: Effect, carry: Carry) -> None:
         """The step goes on under the idempotency key that it had, and with what is unknown about it."""
-        started, earlier = slots.get(""), slots.get("carry") or Carry()
+        started, earlier = fields.at(STARTED), fields.at(CARRY) or Carry()
         carry.salt = earlier.salt if started is None else started.salt or self.past.row.id
         carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, self.past.was_unknown(address)
-        is_unknown = carry.unknown_since is not None or "doubt" in slots
+        is_unknown = carry.unknown_since is not None or DOUBTED in fields
         carry.edited = (started is None and earlier.edited) or self._is_edited(address, step, is_unknown=is_unknown)
 
-    def _keep_effect(self, address: Address, slots: Slots) -> None:
-        kept = dict(slots)
+    def _keep_effect(self, address: Address, fields: Fields) -> None:
+        kept = Fields(fields)
         if not self.past.answers_for(address):
-            kept.pop("doubt", None)
-            if "owed" in kept or is_finished(slots):  # a later definition may give it an undo
-                kept["owed"] = replace(kept.get("owed") or PendingUndo(seq=kept["end"].seq), state="elsewhere")
-        if is_finished(slots):
-            kept.pop("parked", None)
-            if kept.pop("decision", None):  # it had failed, and an answer has finished it
+            kept.pop(DOUBTED, None)
+            if UNDO in kept or is_finished(fields):  # a later definition may give it an undo
+                kept[UNDO] = replace(kept.at(UNDO) or PendingUndo(seq=kept.need(ENDED).seq), state="elsewhere")
+        if is_finished(fields):
+            kept.pop(PARKED, None)
+            if kept.pop(DECISION, None):  # it had failed, and an answer has finished it
                 self._redo(address)
-            if "answer" in slots and slots["answer"].blank and (address in self.settled or "decision" in slots):
+            if (answer := fields.at(ANSWER)) and answer.blank and (address in self.settled or DECISION in fields):
                 self.result.blank.append(self._renamed(address))
             self.result.kept.append(address.path)
         self._keep(address, kept)
 
-    def _continue_child(self, address: Address, slots: Slots, step: Call, carry: Carry) -> None:
+    def _continue_child(self, address: Address, fields: Fields, step: Call, carry: Carry) -> None:
         child = self.past.child_of(address)
-        own_undo_ran = was_undone(slots) and slots["owed"].child is None
+        owed = fields.at(UNDO)
+        own_undo_ran = owed is not None and owed.child is None and was_undone(fields)
         if child is None or not step.wait or own_undo_ran or self.is_anew(address):
             return
         edits = Edits(original=self.edits.original)
@@ -315,34 +340,33 @@ class _Planner:
             edits.output, edits.start_from = self.for_child.output, self.for_child.start_from
         carry.child, carry.edits = child, edits
         self.result.children.append((address, child, edits))
-        if "owed" in slots and slots["owed"].state == "owed":  # in case this run fails before it gets there
-            self._keep(address, {"owed": slots["owed"]})
+        if owed is not None and owed.state == "owed":  # in case this run fails before it gets there
+            self._keep(address, {UNDO: owed})
 
-    def _carry_container(self, address: Address, slots: Slots, old: Step, new: Step) -> None:
-        ended = slots.get("end")
+    def _carry_container(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
+        ended = fields.at(ENDED)
         handled = ended is not None and ended.error is not None and self.stands(address)
-        wanted = ("", "taken", "previous", *(("end", "decision") if handled else ()))
-        kept = {slot: slots[slot] for slot in wanted if slot in slots}
-        kept |= _choices(slots, old, new, with_errors=handled)
-        for slot, halt in _of_kind(slots, Halt).items():
-            if self._halt_stands(Address(address.scope, f"{address.key}:{slot}".removesuffix(":halt"))):
-                kept[slot] = halt
-        if cursor := slots.get("cursor"):
-            kept["cursor"] = Cursor(seq=cursor.seq, reach=max(cursor.next, cursor.reach))
-        if ("" in slots or ended is not None) and not self.stands(address):
+        kept = fields.only(STARTED, TAKEN, PREVIOUS, *((ENDED, DECISION) if handled else ()))
+        kept |= _choices(fields, old, new, with_errors=handled)
+        for name, halted, halt in fields.each(HALT, address):
+            if self._halt_stands(halted):
+                kept[name] = halt
+        if cursor := fields.at(CURSOR):
+            kept[CURSOR] = Cursor(seq=cursor.seq, reach=max(cursor.next, cursor.reach))
+        if (STARTED in fields or ended is not None) and not self.stands(address):
             self._redo(address)
-            if isinstance(new, WaitFor) and "taken" not in slots:
-                kept.pop("", None)  # it waits anew, for its whole timeout
+            if isinstance(new, WaitFor) and TAKEN not in fields:
+                kept.pop(STARTED, None)  # it waits anew, for its whole timeout
         self._keep(address, kept)
 
     def _mark_parked_work(self) -> None:
         """It is tried again even inside a `try` or a loop that stays abandoned."""
-        for address, slots in self.sorted.steps.items() if self.past.park is None else ():
-            scopes = [park.scope for park in slots["parked"].parks] if "parked" in slots else []
-            if "children" in slots and is_finished(slots):
+        for address, fields in self.sorted.steps.items() if self.past.park is None else ():
+            scopes = [park.scope for park in parked.parks] if (parked := fields.at(PARKED)) else []
+            if CHILD_PARKS in fields and is_finished(fields):
                 scopes.append(Scope(address.step, None, address.scope))
             for scope in (scope for scope in scopes if scope.step in self.new):
-                self._put(Address(scope.indexes, scope.retried), Focus(seq=1, scope=scope))
+                self._put(scope.address.at(retried(scope.part)), Focus(seq=1, scope=scope))
 
     def _redo(self, address: Address) -> None:
         self.redone.add(address)
@@ -350,9 +374,9 @@ class _Planner:
 
     # Writing the new journal
 
-    def _keep(self, address: Address, slots: Slots) -> None:
-        for slot, record in slots.items():
-            self._put(Address(address.scope, f"{address.key}:{slot}" if slot else address.key), record)
+    def _keep(self, address: Address, fields: Mapping[str, Record]) -> None:
+        for name, record in fields.items():
+            self._put(address.at(name), record)
 
     def _put(self, address: Address, record: Record) -> None:
         if isinstance(record, Parked) and self.past.park is not None:
@@ -360,7 +384,7 @@ class _Planner:
         record = copy(record)
         if isinstance(record, Decision):
             record.inherited = True
-            record.owner = record.owner and self._renamed(Address("", record.owner)).key
+            record.owner = record.owner and self.new_ids.get(record.owner, record.owner)
         if isinstance(record, Decision | Ended):
             record.by = record.by and self._renamed(record.by)
         elif isinstance(record, Doubted):
@@ -375,11 +399,7 @@ class _Planner:
         return replace(doubt, run=self.run_id, address=self._renamed(doubt.address)) if is_own else doubt
 
     def _renamed(self, address: Address) -> Address:
-        if self.workflow is self.past.workflow:
-            return address
-        return Address(
-            address.scope, _ID_IN_KEY.sub(lambda id: self.new[id[0]].id if id[0] in self.new else id[0], address.key)
-        )
+        return address.renamed(self.new_ids) if self.new_ids else address
 
     def _list_asides_called_anew(self) -> None:
         """A `finalize` that is entered again repeats its actions. A handler does so if its step fails again."""
@@ -387,18 +407,18 @@ class _Planner:
         for owner, records in self.sorted.asides.items():
             if not (is_whole if owner == WORKFLOW else self._is_inside(owner)):
                 continue
-            for address, record in records.items():
-                step = Address(address.scope, address.key.removesuffix(":end"))
-                if not isinstance(record, Ended) or record.status != "completed":
+            for step, ended in records.each(ENDED):
+                if ended.status != "completed" or not isinstance(self.new.get(step.step), Effect):
                     continue
-                if not isinstance(self.new.get(step.step), Effect) or self._renamed(address) in self.result.entries:
+                if self.result.entries.at(self._renamed(step), ENDED) is not None:
                     continue
-                if address.key.startswith(f"{owner.key}!finalize"):
+                kind = next(aside.kind for aside in step.asides if aside.owner.key == owner.key)
+                if kind == Aside.FINALIZE:
                     self.result.repeated.append(step.path)
-                elif address.key.startswith(f"{owner.key}!error"):
-                    handlers.append(step.path)
+                elif kind == Aside.HANDLER:
+                    handlers.append(step.step)
         if handlers:
-            named = ", ".join(dict.fromkeys(path.partition("[")[0] for path in handlers))
+            named = ", ".join(dict.fromkeys(handlers))
             self.result.notes.append(f"A step that fails again calls its handler anew, which repeats {named}")
 
     def _sum_up(self) -> None:
@@ -406,10 +426,10 @@ class _Planner:
         kinds = {type(record) for record in records}
         errors = sum(isinstance(record, Decision) and record.directive in HANDLED for record in records)
         tally = Tally(seq=1, errors=errors, doubts=Doubted in kinds, parks=Parked in kinds, owes=PendingUndo in kinds)
-        self._keep(WORKFLOW, {"tally": tally})
+        self._keep(WORKFLOW, {TALLY: tally})
         scope = self.scope and moved_scope(self.past.workflow, self.workflow, self.scope)
         if scope is not None:
-            self._keep(WORKFLOW, {"focus": Focus(seq=1, scope=scope)})
+            self._keep(WORKFLOW, {FOCUS: Focus(seq=1, scope=scope)})
         listed = {*result.kept, *result.run, *result.repeated, *(address.path for address, *_ in result.children)}
         ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self._renamed(self.failed))
         result.run += [path for path in ahead if path not in listed]
@@ -434,18 +454,18 @@ def _divided(edits: Edits, failed: Ended | None) -> tuple[Edits, Edits]:
     return own, child
 
 
-def _of_kind(slots: Slots, kind: type[Record]) -> Slots:
-    return {slot: record for slot, record in slots.items() if isinstance(record, kind)}
-
-
-def _choices(slots: Slots, old: Step, new: Step, *, with_errors: bool) -> Slots:
+def _choices(fields: Fields, old: Step, new: Step, *, with_errors: bool) -> Fields:
     """The conditions that were judged, and still read the same."""
-    judged = {slot: choice for slot, choice in _of_kind(slots, Choice).items() if with_errors or choice.error is None}
+    judged = Fields(
+        (name, choice)
+        for name, choice in fields.items()
+        if isinstance(choice, Choice) and (with_errors or choice.error is None)
+    )
     if not isinstance(old, Router) or not isinstance(new, Router):
-        return judged if all(map(same, work_of(old), work_of(new))) else {}
-    return {
-        f"route{index}": judged[f"route{earlier}"]
-        for index, route in enumerate(new.routes)
+        return judged if all(map(same, work_of(old), work_of(new))) else Fields()
+    return Fields(
+        (route(index), judged[route(earlier)])
+        for index, now in enumerate(new.routes)
         for earlier, before in sorted(enumerate(old.routes), key=lambda pair: pair[0] == index)
-        if f"route{earlier}" in judged and same(before.when, route.when)
-    }
+        if route(earlier) in judged and same(before.when, now.when)
+    )

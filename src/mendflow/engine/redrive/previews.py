@@ -28,7 +28,7 @@ def _versions(core: Core, workflow: Workflow) -> list[str]:
     """Of the workflow and of all that it may call."""
     reached, project = [workflow], core.catalog.project
     for each in reached:
-        for step in (way[-1][0] for way in ways(each).values()):
+        for step in ways(each).steps():
             if isinstance(step, Call) and project is not None:
                 name = step.workflow.source
                 called = project.workflows.values() if is_computed(name) else [project.workflows.get(name)]

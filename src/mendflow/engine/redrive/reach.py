@@ -6,9 +6,12 @@ from itertools import pairwise
 from mendflow.base.errors import Refused
 from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
-from mendflow.engine.redrive.history import Past, indexes, lies_in, scope_text
+from mendflow.engine.redrive.history import Past, lies_in
 from mendflow.engine.redrive.matching import counterparts
-from mendflow.journal.records import Address, Cursor, Entries, Scope
+from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, is_within, scope_of
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import BRANCH, CURSOR, ENDED, STARTED, TRY_HALT, route
+from mendflow.journal.records import Scope
 
 
 def starting_at(past: Past, path: str | None, failed: Address | None, scope: Scope | None) -> Callable[[Address], bool]:
@@ -16,17 +19,16 @@ def starting_at(past: Past, path: str | None, failed: Address | None, scope: Sco
     if path is None:
         return lambda _: False
     found = ways(past.workflow)
-    id, bracket, rest = path.partition("[")
+    id, at = from_path(path).step, indexes(from_path(path).scope)
     way = found.get(id, ())
-    at = indexes(bracket + rest)
     if way and not at and failed is not None:  # in the loops around the failure, it means the item that failed
         shared = [loop for loop in loops_on(way) if loop in loops_on(found[failed.step])]
         at = indexes(failed.scope)[: len(shared)]
-    start = scope_text(at)
+    start = scope_of(at)
     if (
         not way
         or any(body == ASIDE for _, body in way)
-        or not any(address.step == id and address.scope.startswith(start) for address in past.entries)
+        or not any(address.step == id and is_within(address.scope, start) for address in past.entries)
     ):
         raise Refused(f"--from needs a step that the run had reached, and {path} is none", code="FAILED_PRECONDITION")
     if scope is not None and scope.step is not None and not lies_in(scope, way, start):
@@ -142,21 +144,22 @@ def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, fail
             continue
         loops = loops_on(way)
         known = [index for loop, outer, index in zip(loops, around, at, strict=False) if loop is outer]
-        if scope is not None and scope.step is not None and not lies_in(scope, way, scope_text(known)):
+        if scope is not None and scope.step is not None and not lies_in(scope, way, scope_of(known)):
             continue
         if not _is_settled(way, entries, known):
-            yield id + scope_text(known) + "[*]" * (len(loops) - len(known))
+            yield id + scope_of([*known, *"*" * (len(loops) - len(known))])
 
 
 def _is_settled(way: Way, entries: Entries, known: list[int]) -> bool:
     for depth, (step, body) in enumerate(way):
         if (loops := len(loops_on(way[:depth]))) > len(known):
             return False
-        scope, slots = scope_text(known[:loops]), (":end", ":if", f":route{body}", ":try:halt", ":cursor", "")
-        ended, branch, route, caught, cursor, started = (entries.get(Address(scope, step.id + slot)) for slot in slots)
-        passed_by = (branch and branch.value == (body == 1)) or (route and not route.value)
+        at = WORKFLOW.inner(step.id, scope_of(known[:loops]))
+        started, ended, cursor = entries.at(at, STARTED), entries.at(at, ENDED), entries.at(at, CURSOR)
+        branch, matched, caught = entries.at(at, BRANCH), entries.at(at, route(body)), entries.at(at, TRY_HALT)
+        passed_by = (branch and branch.value == (body == 1)) or (matched and not matched.value)
         if ended or passed_by or (isinstance(step, Try) and body is not None and bool(caught) != (body == 1)):
             return True
-        if isinstance(cursor, Cursor) and started and loops == len(known):  # a loop that the failure is not in
+        if cursor and started and loops == len(known):  # a loop that the failure is not in
             return isinstance(step, Repeat) or cursor.reach >= len(started.value)
     return False

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from mendflow.base.errors import Refused
 from mendflow.definition.layout import Way, ways
-from mendflow.definition.tree import Effect, ForEach, Repeat, Step, WaitFor, Workflow
+from mendflow.definition.tree import Action, Call, Effect, ForEach, Repeat, Step, WaitFor, Workflow
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.matching import counterparts
-from mendflow.engine.redrive.occurrences import Slots, is_finished, was_undone
-from mendflow.journal.records import Address, Doubt
+from mendflow.engine.redrive.matching import counterparts, same
+from mendflow.engine.redrive.occurrences import is_finished, was_undone
+from mendflow.journal.address import Address
+from mendflow.journal.entries import Fields
+from mendflow.journal.fields import DOUBTED, UNDO
+from mendflow.journal.records import Doubt
 
 
 def refusal(reason: str) -> Refused:
@@ -31,21 +34,21 @@ def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
 
 
 def refuse_if_unsafe(
-    past: Past, steps: dict[Address, Slots], workflow: Workflow, is_anew: Callable[[Address], bool]
+    past: Past, steps: dict[Address, Fields], workflow: Workflow, is_anew: Callable[[Address], bool]
 ) -> None:
     """`is_anew` tells the steps that `--from` asks to run again."""
-    for address, slots in steps.items():
-        if "owed" in slots and slots["owed"].state == "failed" and past.answers_for(address):
+    for address, fields in steps.items():
+        if (owed := fields.at(UNDO)) and owed.state == "failed" and past.answers_for(address):
             raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
     for id in dict.fromkeys(
-        address.step for address, slots in steps.items() if is_finished(slots) and not was_undone(slots)
+        address.step for address, fields in steps.items() if is_finished(fields) and not was_undone(fields)
     ):
         _refuse_if_lost(id, past.workflow, workflow)
-    for address, slots in steps.items():
+    for address, fields in steps.items():
         if (
-            is_finished(slots)
-            and not was_undone(slots)
-            and is_replaced(address, past, workflow)
+            is_finished(fields)
+            and not was_undone(fields)
+            and _is_renamed(address, past, workflow)
             and not is_anew(address)
         ):
             raise refusal(
@@ -53,7 +56,7 @@ def refuse_if_unsafe(
                 f"Change it back or use --original to keep it, or run it anew with --from {address.step}"
             )
     for step, _ in past.doubted():
-        if "doubt" in steps.get(step, ()) and step.step not in counterparts(past.workflow, workflow):
+        if DOUBTED in steps.get(step, ()) and step.step not in counterparts(past.workflow, workflow):
             raise refusal(
                 f"Nobody knows whether {step.path} took effect, and the current definition has no such action, so it "
                 "might be done again under another key. Settle it first, or use --original"
@@ -62,9 +65,26 @@ def refuse_if_unsafe(
 
 def is_replaced(address: Address, past: Past, workflow: Workflow) -> bool:
     """Whether an action or call still has its id in the current definition, but calls something else there."""
-    found = (ways(each).get(address.step) for each in (past.workflow, workflow))
     is_matched = address.step in counterparts(past.workflow, workflow)
-    return not is_matched and all(way and isinstance(way[-1][0], Effect) for way in found)
+    return not is_matched and all(
+        isinstance(ways(each).find(address.step), Effect) for each in (past.workflow, workflow)
+    )
+
+
+def _is_renamed(address: Address, past: Past, workflow: Workflow) -> bool:
+    """Whether what it calls now seems to be the same work under a new name. Other work runs as a new step."""
+    old, new = (ways(each).find(address.step) for each in (past.workflow, workflow))
+    if not (is_replaced(address, past, workflow) and isinstance(old, Effect) and isinstance(new, Effect)):
+        return False
+    shorter, longer = sorted(map(_callee, (old, new)), key=len)
+    return shorter in longer or bool(old.undo and new.undo) or bool(old.params.source and same(old.params, new.params))
+
+
+def _callee(step: Effect) -> str:
+    """The name of the function or workflow, without its module."""
+    if isinstance(step, Call):
+        return str(step.workflow.source)
+    return step.action.rpartition(":")[2] if isinstance(step, Action) else ""
 
 
 def _refuse_if_lost(id: str, old: Workflow, new: Workflow) -> None:

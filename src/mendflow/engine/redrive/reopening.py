@@ -5,15 +5,17 @@ from msgspec.structs import replace
 from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
-from mendflow.engine.redrive.history import Changes
 from mendflow.engine.runs import journals
-from mendflow.journal.records import Address, Item, Reopened, Started
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.entries import Changes
+from mendflow.journal.fields import REOPENED, REQUEST
+from mendflow.journal.records import Item, Reopened, Started
 from mendflow.store.queries import runs
 
 
 def request(id: str, asked: Reopened) -> Changes:
     """The records that tell the interpreter what to do."""
-    return {Address("", ":rollback"): Item(value=id), Address("", ":reopened"): asked}
+    return {WORKFLOW.at(REQUEST): Item(value=id), WORKFLOW.at(REOPENED): asked}
 
 
 def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:

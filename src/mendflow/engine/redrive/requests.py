@@ -29,7 +29,10 @@ from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import journals, stuck
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.views import viewer
-from mendflow.journal.records import Address, Doubt, Edited, Edits, Entries
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import EDITED, STARTED
+from mendflow.journal.records import Doubt, Edited, Edits
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import incidents as incident_rows
@@ -103,7 +106,7 @@ async def prepare(
     edits = await _edits(core, past, options, given)
     entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
     written.pop("preview", None)
-    entries[Address("", ":edits")] = Edited(seq=1, value=written)
+    entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
     return Ready(incident, row, input, past.request, entries, written, preview, past.known, doubts, given)
 
 
@@ -186,9 +189,9 @@ async def _calls_down(core: Core, past: Past) -> int | None:
     """How many calls lie between the run and the action that it failed in; None if it failed in none."""
     if (failed := failed_step(past)) is None:
         return None
-    if isinstance(ways(past.workflow)[failed.step][-1][0], Action):
+    if isinstance(ways(past.workflow).step(failed.step), Action):
         return 0
-    started = past.at(failed)
+    started = past.at(failed, STARTED)
     below = await _calls_down(core, await history.recall(core, started.child)) if started and started.child else None
     return None if below is None else below + 1
 

@@ -11,14 +11,18 @@ from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
-from mendflow.engine.redrive.history import Changes, Past
+from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import stored_form
 from mendflow.interpreter import undo
-from mendflow.journal.records import Address, Ended, Outcome, PendingUndo, Reopened, Started, Tally
-from mendflow.store.queries import journal, runs
+from mendflow.journal.address import WORKFLOW, Address, Aside
+from mendflow.journal.directives import Directive
+from mendflow.journal.entries import Changes
+from mendflow.journal.fields import ANSWER, DECISION, ENDED, HALT, OUTCOME, STARTED, TALLY, UNDO
+from mendflow.journal.records import PendingUndo, Reopened, Started, Tally
+from mendflow.store.queries import runs
 
 
 class Options(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -83,33 +87,27 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
     changes, _ = answers.apply(settling.give(past, given))
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
-        past.change(changes)
+        past.entries.change(changes)
     unsure = [
         step
         for step, record in past.doubted()
-        if "!undo" in step.key and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
+        if step.lies_in_aside(Aside.UNDO) and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
     ]
-    for address, owed in past.entries.items():
-        if isinstance(owed, PendingUndo) and owed.state in ("owed", "failed") and past.answers_for(address):
-            step = Address(address.scope, address.key.removesuffix(":owed"))
-            aside = Address(step.scope, f"{step.key}!undo")
-            if any(_lies_in(doubt, aside) for doubt in unsure):
-                changes[address] = replace(owed, request=request)
+    for step, owed in past.entries.each(UNDO):
+        if owed.state in ("owed", "failed") and past.answers_for(step):
+            aside = step.aside(Aside.UNDO)
+            if any(doubt.lies_in(aside) for doubt in unsure):
+                changes[step.at(UNDO)] = replace(owed, request=request)
                 continue
-            changes[address] = replace(owed, state="due", error=None, request=request)
+            changes[step.at(UNDO)] = replace(owed, state="due", error=None, request=request)
             if owed.state == "failed":
                 changes |= _reopened(past, aside)
             if asked.by_person and owed.child is None and owed.receipt is None:
                 _refuse_if_impossible(core, past, current, step, began=owed.state == "failed")
-    tally, outcome = (past.entries.get(Address("", key)) for key in (":tally", ":outcome"))
-    changes[Address("", ":tally")] = replace(tally if isinstance(tally, Tally) else Tally(), owes=True)
-    if isinstance(outcome, Outcome):
-        changes[Address("", ":outcome")] = replace(outcome, doubts=past.doubts)
+    changes[WORKFLOW.at(TALLY)] = replace(past.at(WORKFLOW, TALLY) or Tally(), owes=True)
+    if outcome := past.at(WORKFLOW, OUTCOME):
+        changes[WORKFLOW.at(OUTCOME)] = replace(outcome, doubts=past.doubts)
     return changes | reopening.request(request, replace(asked, seq=0, version=current.version))
-
-
-def _lies_in(address: Address, aside: Address) -> bool:
-    return address.scope.startswith(aside.scope) and address.key.startswith(aside.key)
 
 
 def _can_be_owed(past: Past, address: Address) -> Step | None:
@@ -124,24 +122,23 @@ def _can_be_owed(past: Past, address: Address) -> Step | None:
 def _added_undos(past: Past, current: Workflow) -> Changes:
     """A finished step owes the `undo` that the current definition has given it."""
     changes: Changes = {}
-    for address, ended in past.entries.items() if current.version != past.workflow.version else ():
-        if isinstance(ended, Ended) and ended.status == "completed":
-            step = Address(address.scope, address.key.removesuffix(":end"))
-            owed = past.at(step, "owed")
+    for step, ended in past.entries.each(ENDED) if current.version != past.workflow.version else ():
+        if ended.status == "completed":
+            owed = past.at(step, UNDO)
             is_open = owed is None or (owed.child is not None and owed.state == "owed")
             if is_open and isinstance(_can_be_owed(past, step), Effect):
                 source, _ = undo.source_of(past.workflow, current, step.step)
-                changes |= {Address(step.scope, f"{step.key}:owed"): PendingUndo(seq=ended.seq)} if source.undo else {}
+                changes |= {step.at(UNDO): PendingUndo(seq=ended.seq)} if source.undo else {}
     return changes
 
 
 async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Reopened, given: Given) -> Changes:
     """A call with no `undo` of its own owes what its child does by now. What would stop that is refused here."""
     changes: Changes = {}
-    for address, started in past.entries.items():
-        if not isinstance(started, Started) or started.child is None or _can_be_owed(past, address) is None:
+    for address, started in past.entries.each(STARTED):
+        if started.child is None or _can_be_owed(past, address) is None:
             continue
-        ended, owed = past.at(address, "end"), past.at(address, "owed")
+        ended, owed = past.at(address, ENDED), past.at(address, UNDO)
         has_own = ended and ended.status == "completed" and undo.source_of(past.workflow, current, address.step)[0].undo
         if has_own or (owed and owed.state == "elsewhere"):
             continue
@@ -149,19 +146,19 @@ async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Re
         due = (await make_due(core, child, asked, given)).values() if child else ()
         if any(isinstance(each, PendingUndo) for each in due) and (owed is None or owed.state == "undone"):
             seq = (owed or ended or started).seq
-            changes[Address(address.scope, f"{address.key}:owed")] = PendingUndo(seq=seq, child=started.child)
+            changes[address.at(UNDO)] = PendingUndo(seq=seq, child=started.child)
     return changes
 
 
 def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Address, *, began: bool) -> None:
     step, definition = undo.source_of(past.workflow, current, address.step)
-    answer = past.at(address, "answer")
+    answer = past.at(address, ANSWER)
     if answer and answer.applied and answer.blank and step.id in data_read(step.undo):
         raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
-    finished = _finished_inside(past, Address(address.scope, f"{address.key}!undo")) if began else []
+    finished = _finished_inside(past, address.aside(Aside.UNDO)) if began else []
     for done in finished:
-        answer = past.at(done, "answer")
+        answer = past.at(done, ANSWER)
         if answer and answer.blank and done.step in data_read(step.undo):
             raise needs_output(done.path, "the rest of that undo")
         if done.step not in steps or _loop_ids(definition, done) != _loop_ids(past.workflow, done, definition):
@@ -186,34 +183,32 @@ def _finished_inside(past: Past, aside: Address) -> list[Address]:
     """The actions and calls of an undo that have taken effect."""
     return [
         address
-        for address, started in past.entries.items()
-        if isinstance(started, Started)
-        and (started.since or started.failures)
-        and _lies_in(address, aside)
-        and "!" not in address.key.removeprefix(aside.key)
-        and (ended := past.at(address, "end"))
+        for address, started in past.entries.each(STARTED)
+        if (started.since or started.failures)
+        and address.lies_in(aside)
+        and address.holder.key == aside.key
+        and (ended := past.at(address, ENDED))
         and ended.status == "completed"
     ]
 
 
 def _reopened(past: Past, aside: Address) -> Changes:
-    changes: Changes = {Address(aside.scope, f"{aside.key}:halt"): None}
-    for address, ended in past.entries.items():
-        if not isinstance(ended, Ended) or not _lies_in(address, aside):
+    changes: Changes = {aside.at(HALT): None}
+    for step, ended in past.entries.each(ENDED):
+        if not step.lies_in(aside) or step.lies_in_aside(Aside.VERIFY, below=aside):
             continue
-        step = Address(address.scope, address.key.removesuffix(":end"))
-        started, decision = past.at(step), past.at(step, "decision")
-        escaped = decision.directive == "escape" or decision.by == aside if decision else ended.error is not None
-        if "!verify" in step.key.removeprefix(aside.key):
-            continue
+        started, decision = past.at(step, STARTED), past.at(step, DECISION)
+        escaped = (
+            decision.directive == Directive.ESCAPE or decision.by == aside if decision else ended.error is not None
+        )
         if escaped or ended.by == aside:
-            changes[Address(step.scope, f"{step.key}:decision")] = None
+            changes[step.at(DECISION)] = None
             if ended.status != "completed" or ended.by is not None:
-                changes[address] = None
-            if isinstance(started, Started) and ended.error is not None:
-                changes[step] = _afresh(past, step, started)
+                changes[step.at(ENDED)] = None
+            if started is not None and ended.error is not None:
+                changes[step.at(STARTED)] = _afresh(past, step, started)
         elif started is None and ended.status == "completed":
-            changes[address] = None  # a `set` is computed again, so that a mended output or file reaches it
+            changes[step.at(ENDED)] = None  # a `set` is computed again, so that a mended output or file reaches it
     return changes
 
 
@@ -241,5 +236,5 @@ def _adopt(tx: Tx, child: str) -> None:
 
 
 def _waits_for_undo(tx: Tx, run: str, child: str) -> bool:
-    records = journals.entries(tx.core.unpacker(tx.db), journal.of_kinds(tx.db, run, ["owed"])).values()
-    return any(isinstance(owed, PendingUndo) and (owed.child, owed.state) == (child, "asked") for owed in records)
+    found = journals.of_kinds(tx.core.unpacker(tx.db), tx.db, run, PendingUndo).each(UNDO)
+    return any((owed.child, owed.state) == (child, "asked") for _, owed in found)

@@ -10,13 +10,14 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import doubt_lists, lifecycle
-from mendflow.engine.incidents.doubt_lists import Place, answer_address, place_of
+from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals, late_results
 from mendflow.engine.runs.rows import stored_form
-from mendflow.journal.records import Address, Answer, Doubt, Started
+from mendflow.journal.fields import ANSWER, ENDED, STARTED, UNDO
+from mendflow.journal.records import Answer, Doubt
 from mendflow.store.queries.incidents import IncidentRow
 
 Assumption = Literal["applied", "not-applied"]
@@ -82,15 +83,15 @@ def _named(doubts: list[Doubt], path: str) -> Doubt | None:
 
 async def replaceable(core: Core, past: Past, via: str = "") -> AsyncIterator[Doubt]:
     """The actions, also in children, whose answer was acted on, and that were neither undone nor run since."""
-    for address, record in past.entries.items():
-        if isinstance(record, Answer) and record.state != "given" and past.answers_for(address):
-            step = Address(address.scope, address.key.removesuffix(":answer"))
-            ended, owed = past.at(step, "end"), past.at(step, "owed")
+    for step, record in past.entries.each(ANSWER):
+        if record.state != "given" and past.answers_for(step):
+            ended, owed = past.at(step, ENDED), past.at(step, UNDO)
             ran_since = record.state == "used" and not record.applied and ended and ended.status == "completed"
             if not ran_since and not (owed and owed.state in ("undone", "elsewhere")):
                 yield replace(record.doubt, run=past.row.id, address=step, via=via)
-        elif isinstance(record, Started) and record.child and past.answers_for(address):
-            child = await history.of_ended_child(core, record.child)
+    for address, started in past.entries.each(STARTED):
+        if started.child and past.answers_for(address):
+            child = await history.of_ended_child(core, started.child)
             if child is not None:
                 async for doubt in replaceable(core, child, f"{via}{address.path}/"):
                     yield doubt
@@ -99,7 +100,7 @@ async def replaceable(core: Core, past: Past, via: str = "") -> AsyncIterator[Do
 def give(past: Past, given: Given) -> Past:
     """Lets a run that was read from the store have the request's answers too."""
     past.answers.update(given)
-    past.change({answer_address(address): each for (run, address), each in given.items() if run == past.row.id})
+    past.entries.change({address.at(ANSWER): each for (run, address), each in given.items() if run == past.row.id})
     return past
 
 
@@ -119,7 +120,7 @@ def write(tx: Tx, incident: IncidentRow, doubts: list[Doubt], given: Given) -> N
         if tx.core.run(tx.db, run).is_open:
             raise refusal(f"Run {run} is being verified, rolled back or stopped; try again when that is done")
     for (run, address), each in given.items():
-        journals.write(tx, run, {answer_address(address): each})
+        journals.write(tx, run, {address.at(ANSWER): each})
     if doubt_lists.is_current(incident.in_doubt):
         incident.in_doubt = doubt_lists.answered(incident.in_doubt, given)
     else:

@@ -19,7 +19,9 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import stuck
-from mendflow.journal.records import Address, Doubt, Reopened
+from mendflow.journal.address import Address
+from mendflow.journal.fields import ANSWER
+from mendflow.journal.records import Doubt, Reopened
 from mendflow.store.database import Db
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -64,7 +66,7 @@ async def from_request(core: Core, past: Past, assume: Assumption | None, output
 def _answered_failure(past: Past) -> str | None:
     """The path of the failed step, if it has an answer that a new output would replace."""
     failed = failed_step(past)
-    return failed.path if failed and past.at(failed, "answer") else None
+    return failed.path if failed and past.at(failed, ANSWER) else None
 
 
 async def verifiable(core: Core, doubts: Iterable[Doubt], *, original: bool) -> list[tuple[RunRow, Reopened]]:

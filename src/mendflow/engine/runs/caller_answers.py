@@ -15,7 +15,10 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Call, Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.runs import journals
-from mendflow.journal.records import Address, Ended, Started
+from mendflow.journal import codec
+from mendflow.journal.address import Address
+from mendflow.journal.fields import STARTED
+from mendflow.journal.records import Ended, Started
 from mendflow.secrets import is_credential_header
 from mendflow.secrets.ambient import FOREIGN
 from mendflow.secrets.answers import AnswerMasker
@@ -80,17 +83,17 @@ def has_calls(workflow: Workflow) -> bool:
 
 
 def _met(core: Core, db: Db, top: str, *, with_names: bool) -> _Met:
-    met, root_run = _Met(), [top]
-    for run in root_run:
+    met, descendants = _Met(), [top]
+    for run in descendants:
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
             continue
         steps = _steps(core.catalog.version_in(db, row.version))
         if steps.has_calls or (with_names and steps.names):
-            for address, record in journals.each(_unpacker(core, db, 0), journal.of_kinds(db, run, ["started"])):
+            for address, record in journals.of_kinds(_unpacker(core, db, 0), db, run, Started).each(STARTED):
                 met.names.update(steps.names.get(address.step, ()))
-                if type(record) is Started and record.child:
-                    root_run.append(record.child)
-        for stored in list(journal.of_kinds(db, run, ["ended"])) if steps.requests else ():
+                if record.child:
+                    descendants.append(record.child)
+        for stored in list(journal.of_kinds(db, run, codec.tags_of(Ended))) if steps.requests else ():
             if not is_in_clear(stored[2]) and Address(*stored[:2]).step in steps.requests:
                 headers = _headers(core, db, stored)
                 met.headers.update((name, str(headers[name])) for name in filter(is_credential_header, headers))
@@ -105,7 +108,7 @@ class _Steps(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _steps(workflow: Workflow) -> _Steps:
-    steps = [way[-1][0] for way in ways(workflow).values()]
+    steps = ways(workflow).steps()
     actions = [step for step in steps if isinstance(step, Action)]
     return _Steps(
         {
@@ -118,9 +121,9 @@ def _steps(workflow: Workflow) -> _Steps:
     )
 
 
-def _headers(core: Core, db: Db, stored: object, largest: int | None = 0) -> dict[str, Json]:
+def _headers(core: Core, db: Db, stored: codec.Row, largest: int | None = 0) -> dict[str, Json]:
     """A reply is the step's output, or its error's details. A large body is left unread if it lies apart."""
-    ((_, ended),) = journals.each(_unpacker(core, db, largest), [stored])
+    (ended,) = journals.entries(_unpacker(core, db, largest), [stored]).values()
     reply = ended.error.details if type(ended) is Ended and ended.error else ended.value
     if not (isinstance(reply, dict) and isinstance(headers := reply.get("headers", {}), dict)):
         return {}

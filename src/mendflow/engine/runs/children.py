@@ -19,7 +19,8 @@ from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.views import confidential
 from mendflow.interpreter.host import ChildRequest
-from mendflow.journal.records import Edits, Entries, Outcome, Reopened
+from mendflow.journal.entries import Entries
+from mendflow.journal.records import Edits, Outcome, Reopened
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import messages, runs
@@ -52,7 +53,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
             depth=parent.depth + 1,
             error_handler_for=parent.error_handler_for,
         )
-        seed = _continued(core, past, workflow, row.id, edits, request.input) if past else {}
+        seed = _continued(core, past, workflow, row.id, edits, request.input) if past else Entries()
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     if past is not None:

@@ -13,6 +13,8 @@ from mendflow.engine.notifications import events
 from mendflow.engine.redrive import history
 from mendflow.engine.runs import stuck
 from mendflow.engine.runs.recorder import Recorder
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.fields import OUTCOME
 from mendflow.journal.records import Doubt, Outcome, Park
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import incidents as incident_rows
@@ -34,7 +36,7 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
         ended.output = None if outcome.value is None else recorder.packer.pack(outcome.value)
         ended.error = None if outcome.error is None else recorder.packer.pack(outcome.error)
     if row.awaited or outcome.status != "completed":  # a parent, a redrive or a rollback will ask for it
-        recorder.journal.pending["", ":outcome"] = outcome
+        recorder.unwritten.changes[WORKFLOW.at(OUTCOME)] = outcome
 
     def end(tx: Tx) -> None:
         runs.end(tx.db, ended)

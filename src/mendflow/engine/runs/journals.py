@@ -1,55 +1,56 @@
 """Journal records on their way to and from the store."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from mendflow.base.values import decoder
 from mendflow.engine.core import Core, Tx
-from mendflow.journal.records import Address, AnyRecord, Entries, Outcome, Record
+from mendflow.journal import codec
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import OUTCOME, Field
+from mendflow.journal.records import Outcome, Record
+from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer, Unpacker
 from mendflow.store.queries import journal
 
-_decode_record = decoder(AnyRecord).decode
 
-
-@cache
-def kind_of(kind: type[Record]) -> str:
-    return str(kind.__struct_config__.tag)
-
-
-def packed(packer: Packer, run: str, changes: Mapping[Any, Record | None]) -> journal.Changes:
-    """None deletes a record."""
+def packed(packer: Packer, run: str, changes: Iterable[tuple[tuple[str, str], Record | None]]) -> journal.Changes:
+    """The rows to write for these changes. None deletes a record."""
     rows, gone = [], []
-    for (scope, key), record in changes.items():
+    for (scope, key), record in changes:
         if record is None:
             gone.append((run, scope, key))
         else:
-            rows.append((run, scope, key, record.seq, kind_of(type(record)), packer.pack_record(record)))
+            rows.append((run, scope, key, record.seq, codec.tag_of(type(record)), packer.pack_record(record)))
     return rows, gone, packer.take_blobs()
 
 
 def write(tx: Tx, run: str, changes: Mapping[Address, Record | None]) -> None:
-    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes)])
+    """Changes the journal of a run that nobody is advancing."""
+    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes.items())])
 
 
-def each(unpacker: Unpacker, rows: Iterable[Any]) -> Iterator[tuple[Address, Record]]:
-    return ((Address(scope, key), unpacker.unpack_record(data, _decode_record)) for scope, key, data in rows)
+def entries(unpacker: Unpacker, rows: Iterable[codec.Row]) -> Entries:
+    return codec.entries(unpacker.unpack_record, rows)
 
 
-def entries(unpacker: Unpacker, rows: Iterable[Any]) -> Entries:
-    return dict(each(unpacker, rows))
+def of_kinds(unpacker: Unpacker, db: Db, run: str, *kinds: type[Record]) -> Entries:
+    """All of the run's records of these kinds."""
+    return entries(unpacker, journal.of_kinds(db, run, codec.tags_of(*kinds)))
 
 
-def page(unpacker: Unpacker, db: Db, run: str, scope: str) -> dict[str, Record]:
-    return {key: unpacker.unpack_record(data, _decode_record) for _, key, data in journal.page(db, run, scope)}
+def of_scope(unpacker: Unpacker, db: Db, run: str, scope: str) -> ScopeRecords:
+    """All of the run's records in one scope."""
+    return codec.scope_records(unpacker.unpack_record, scope, journal.page(db, run, scope))
 
 
-def record(core: Core, db: Db, run: str, address: Address) -> Any:
-    return entries(core.unpacker(db), journal.one(db, run, *address)).get(address)
+def record(core: Core, db: Db, run: str, step: Address, field: Field[R]) -> R | None:
+    """One record, if the run has it."""
+    return entries(core.unpacker(db), journal.one(db, run, *step.at(field))).at(step, field)
 
 
 def outcome(core: Core, db: Db, run: str) -> Outcome:
-    found: Outcome = record(core, db, run, Address("", ":outcome"))
+    """Of a run that has ended, and that a parent waited for or that did not complete."""
+    found = record(core, db, run, WORKFLOW, OUTCOME)
+    assert found is not None
     return found

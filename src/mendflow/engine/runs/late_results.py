@@ -7,16 +7,16 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import error_workflows, lifecycle
-from mendflow.engine.incidents.doubt_lists import answer_address
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.interpreter.doubts import THREAD_PATIENCE
-from mendflow.journal.records import Address, Answer, Doubt
+from mendflow.journal.address import Address
+from mendflow.journal.fields import ANSWER, UNDO
+from mendflow.journal.records import Answer, Doubt
 from mendflow.store.database import StoreError
 from mendflow.store.queries import runs, threads
 from mendflow.store.queries.runs import LostFence, RunRow
 
-_SLOTS = (":answer", ":owed")
 _PAUSE_IN_OUTAGE = 1
 
 
@@ -48,13 +48,12 @@ def follow(
 
 
 def _note_result(tx: Tx, row: RunRow, address: Address, key: str, output: Json) -> None:
-    earlier, owed = (
-        journals.record(tx.core, tx.db, row.id, address._replace(key=address.key + slot)) for slot in _SLOTS
-    )
+    earlier = journals.record(tx.core, tx.db, row.id, address, ANSWER)
+    owed = journals.record(tx.core, tx.db, row.id, address, UNDO)
     if earlier is None or earlier.state == "given":
         error = Failure("TimeoutError", "The attempt timed out", "timeout", outcome_unknown=True, idempotency_key=key)
         answer = Answer(doubt=Doubt(row.id, address, False, error), applied=True, by="attempt", value=output)
-        journals.write(tx, row.id, {answer_address(address): answer})
+        journals.write(tx, row.id, {address.at(ANSWER): answer})
         lifecycle.enter_answers(tx, row.id, {(row.id, address): answer})
     if earlier is not None and not earlier.applied:
         _contradicts(tx, row, address, key, output, "it was taken not to have happened, so it may have been done twice")

@@ -18,7 +18,6 @@ from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import lifecycle
-from mendflow.engine.incidents.doubt_lists import answer_address
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits.hosts import AttemptGate
 from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination
@@ -29,11 +28,13 @@ from mendflow.engine.views.viewer import JustEnded, run_url
 from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, PendingWork
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
-from mendflow.journal.records import Address, Answer, Outcome, Record, Reopened, Taken
-from mendflow.journal.scopes import Page, R
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.fields import ANSWER, REOPENED, Field
+from mendflow.journal.records import Outcome, Reopened, Taken
+from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import Known, is_confidential, lies_apart
-from mendflow.store.queries import journal, messages, runs
+from mendflow.store.queries import messages, runs
 from mendflow.store.queries.runs import LostFence, RunRow, Wake
 
 log = logging.getLogger("mendflow.engine")
@@ -50,7 +51,7 @@ class LiveRun:
         self.given: dict[str, Json] | None = None  # `input`, and `request` after a webhook
         self.recorder = Recorder(core, row)
         self.commit, self.stage = self.recorder.commit, self.recorder.stage
-        self.page = Page(self.recorder.journal, "")
+        self.records = ScopeRecords("", self.recorder.unwritten)  # of the workflow's own scope
         self.ended: JustEnded | None = None
         self.now = core.now
         self.secrets = core.vault
@@ -77,11 +78,13 @@ class LiveRun:
                     self.stage(lambda tx: termination.pass_on(tx, self.row))
                     await self.commit()
                     return None
-                outcome = await termination.conclude(self.core, self.row, self.page)
-            at_hand = AtHand(self.given["input"], self.page) if self.given and not has_loops(self.workflow) else None
+                outcome = await termination.conclude(self.core, self.row, self.records)
+            at_hand = AtHand(self.given["input"], self.records) if self.given and not has_loops(self.workflow) else None
             transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
             if at_hand is not None:
-                self.ended = JustEnded(at_hand.input, outcome, self.page, transaction, self.recorder.packer.all_clear)
+                self.ended = JustEnded(
+                    at_hand.input, outcome, self.records, transaction, self.recorder.packer.all_clear
+                )
         except LostFence:
             pass
         except Exception as fault:
@@ -121,7 +124,7 @@ class LiveRun:
             if is_stand_in(self.workflow) and row.asked is None:
                 self.workflow = await stuck.take_mended(core, row)
             self.given = await self._recall()
-        self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.page)
+        self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.records)
         self._obey(interpreter)
         if self._suspending:
             interpreter.tasks.suspend()
@@ -131,12 +134,12 @@ class LiveRun:
             row.errors = interpreter.errors
 
     async def _reopen(self, interpreter: Interpreter) -> Outcome:
-        request = self.page.get(":reopened") or Reopened()
+        request = self.records.of(WORKFLOW).get(REOPENED) or Reopened()
         current = await self.core.catalog.version(request.version or self.row.version)
         outcome = await interpreter.reopen(request, current)
         if request.verify:
-            answers = dict(await self.find(Answer))
-            found = {(self.row.id, address): answers.get(answer_address(address)) for address in request.verify}
+            answers = dict(await self.find(ANSWER))
+            found = {(self.row.id, address): answers.get(address) for address in request.verify}
             given = {place: answer for place, answer in found.items() if answer and answer.state == "given"}
             self.stage(lambda tx: lifecycle.enter_answers(tx, self.row.id, given))
         return outcome
@@ -150,13 +153,14 @@ class LiveRun:
         is_large_body = row.request is not None and row.ended_at is None and lies_apart(row.input)
         decoder = msgspec.Raw if is_large_body and not reads_input(self.workflow) else None
 
-        def read(db: Db) -> tuple[dict[str, Json], dict[str, Record], Known]:
+        def read(db: Db) -> tuple[dict[str, Json], ScopeRecords | None, Known]:
             unpacker = core.sharing_unpacker(db)
             given = {"input": unpacker.unpack(row.input, decoder), "request": unpacker.unpack(row.request)}
-            return given, {} if is_new else journals.page(unpacker, db, row.id, ""), unpacker.known
+            return given, None if is_new else journals.of_scope(unpacker, db, row.id, ""), unpacker.known
 
-        given, page, known = await core.store.read(read)
-        self.page.update(page)
+        given, stored, known = await core.store.read(read)
+        if stored is not None:
+            self.records.fill(stored)
         self.recorder.packer.known.update(known)
         return given
 
@@ -207,25 +211,18 @@ class LiveRun:
         row = self.row
         return {"id": row.id, "workflow": row.workflow, "url": run_url(self.core, row.id), "is_dev": bool(row.is_dev)}
 
-    async def load(self, scope: str) -> dict[str, Record]:
+    async def load(self, scope: str) -> ScopeRecords:
         core = self.core
-        return await core.store.read(lambda db: journals.page(core.sharing_unpacker(db), db, self.row.id, scope))
+        return await core.store.read(lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope))
 
-    async def stored(self, address: Address) -> Record | None:
-        found: Record | None = await self.core.store.read(
-            lambda db: journals.record(self.core, db, self.row.id, address)
-        )
-        return found
+    async def stored(self, address: Address, field: Field[R]) -> R | None:
+        return await self.core.store.read(lambda db: journals.record(self.core, db, self.row.id, address, field))
 
-    async def find(self, kind: type[R]) -> list[tuple[Address, R]]:
+    async def find(self, field: Field[R]) -> list[tuple[Address, R]]:
+        core = self.core
         await self.commit()
-        kinds = [journals.kind_of(kind)]
-        found = await self.core.store.read(
-            lambda db: journals.entries(self.core.unpacker(db), journal.of_kinds(db, self.row.id, kinds))
-        )
-        return sorted(
-            ((address, each) for address, each in found.items() if isinstance(each, kind)), key=lambda pair: pair[1].seq
-        )
+        found = await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, self.row.id, field.kind))
+        return sorted(found.each(field), key=lambda pair: pair[1].seq)
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         loop, soon = asyncio.get_running_loop(), self.now() + _LINGER
@@ -244,7 +241,7 @@ class LiveRun:
             self._interpreter.tasks.suspend_if_idle()
 
     def executor(self, step: Action) -> Executor:
-        if self.row.ended_at is not None and (request := self.page.get(":reopened")) and request.by_person:
+        if self.row.ended_at is not None and (request := self.records.of(WORKFLOW).get(REOPENED)) and request.by_person:
             return partial(self._perform_or_fail, step)
         injected = self.workflow.source.get("fail")
         if injected is None or injected["step"] != step.id or self.row.redrive_of is not None:
@@ -301,7 +298,7 @@ class LiveRun:
 
     async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
         self._child_started_at = asyncio.get_running_loop().time()
-        self.stage(await children.asking(self.core, child, request, self.page.get(":reopened")))
+        self.stage(await children.asking(self.core, child, request, self.records.of(WORKFLOW).get(REOPENED)))
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         return self.core.store.read(lambda db: children.outcome(self.core, db, child))

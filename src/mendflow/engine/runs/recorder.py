@@ -6,7 +6,7 @@ from typing import Any
 
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import journals
-from mendflow.journal.scopes import Journal
+from mendflow.journal.scopes import Unwritten
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer
 from mendflow.store.queries.runs import RunRow
@@ -14,10 +14,10 @@ from mendflow.store.writer import Write
 
 
 class Recorder:
-    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "journal", "packer")
+    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "packer", "unwritten")
 
     def __init__(self, core: Core, row: RunRow) -> None:
-        self.journal = Journal(row.fence << 32)  # so that the records of later claims sort later
+        self.unwritten = Unwritten(row.fence << 32)  # so that the records of later claims sort later
         self.packer = Packer(core.vault, row.id, {})
         self._core = core
         self._row = row
@@ -44,7 +44,7 @@ class Recorder:
     def commit(self) -> asyncio.Future[Any]:
         if self._next is not None:
             return self._next
-        if self.journal.pending or self._staged:
+        if self.unwritten.changes or self._staged:
             self._next = self._core.store.writer.submit_late(self._prepare, persistent=True)
             return self._next
         if self._last is not None and (not self._last.done() or self._last.exception()):
@@ -57,8 +57,8 @@ class Recorder:
         self._last, self._next = done, None
         if earlier is not None and earlier.done() and (error := earlier.exception()):
             raise error  # the journal must have no gap
-        pending, self.journal.pending = self.journal.pending, {}
-        records = journals.packed(self.packer, self._row.id, pending)
+        changes, self.unwritten.changes = self.unwritten.changes, {}
+        records = journals.packed(self.packer, self._row.id, changes.items())
         fence = None if done is self._accepting else (self._row.id, self._row.fence)
         if not self._staged:
             return Write(None, records, fence)

@@ -11,8 +11,11 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import children, journals
 from mendflow.interpreter import keys
 from mendflow.interpreter.doubts import KEY_LIFE
-from mendflow.journal.records import Address, Attempt, Doubt, Doubted, Ended, Entries, Outcome, PendingUndo, Started
-from mendflow.journal.scopes import Page
+from mendflow.journal.address import Address, Aside
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import DOUBTED, ENDED, STARTED, UNDO, attempt
+from mendflow.journal.records import Attempt, Doubt, Doubted, Ended, Outcome, PendingUndo, Started
+from mendflow.journal.scopes import ScopeRecords
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
@@ -34,76 +37,68 @@ def pass_on(tx: Tx, row: RunRow) -> None:
     tx.news.due = True
 
 
-async def conclude(core: Core, row: RunRow, root: Page) -> Outcome:
+async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
     """Puts the records of what was cut off into the run's journal, which must be committed up to here."""
 
     def read(db: Db) -> Entries:
-        return journals.entries(
-            core.unpacker(db), journal.of_kinds(db, row.id, ["started", "ended", "doubted", "owed"])
-        )
+        return journals.of_kinds(core.unpacker(db), db, row.id, Started, Ended, Doubted, PendingUndo)
 
     entries = await core.store.read(read, heavy=await core.store.read(lambda db: journal.is_long(db, row.id)))
-    workflow, made = await core.catalog.version(row.version), dict[Address, Started]()
-    changes: Entries = {}
-    for address, started in entries.items():
-        if isinstance(started, Started) and Address(address.scope, f"{address.key}:end") not in entries:
+    workflow, cut_off, changes = await core.catalog.version(row.version), [], Entries()
+    for address, started in entries.each(STARTED):
+        if entries.at(address, ENDED) is None:
             if started.child is not None:
                 changes |= await _left_by_child(core, workflow, address, started.child)
             elif started.since is not None or started.unknown_since is not None:
-                changes |= _cut_off(core, row, workflow, address, made.setdefault(address, started))
+                changes |= _cut_off(core, row, workflow, address, started)
+                cut_off.append(address)
     changes |= _unfinished_undos(entries)
-    for address, record in changes.items():
-        (Page(root.journal, address.scope) if address.scope else root).put(address.key, record)
-    doubted = [record for record in (entries | changes).values() if isinstance(record, Doubted)]
-    doubts = [doubt for record in sorted(doubted, key=lambda record: record.seq) for doubt in record.doubts]
-    origin = next(iter(made)) if len(made) == 1 and "!" not in next(iter(made)).key else None
+    root.put_all(changes)
+    entries |= changes
+    doubted = sorted((record for _, record in entries.each(DOUBTED)), key=lambda record: record.seq)
+    origin = cut_off[0] if len(cut_off) == 1 and not cut_off[0].asides else None
+    doubts = [doubt for record in doubted for doubt in record.doubts]
     return Outcome(status="terminated", error=TERMINATED, doubts=doubts, origin=origin)
 
 
 def _cut_off(core: Core, row: RunRow, workflow: Workflow, address: Address, started: Started) -> Entries:
-    step, now = ways(workflow)[address.step][-1][0], core.now()
+    step, now = ways(workflow).step(address.step), core.now()
     assert isinstance(step, Action)
-    key = uuid_of(keys.seed(row.id, *address, started))
+    key = uuid_of(keys.seed(row.id, address, started))
     message = "The run was terminated while an attempt may have taken effect"
     error = TERMINATED.but(message=message, step=step.id, path=address.path, outcome_unknown=True, idempotency_key=key)
     since = started.unknown_since or started.since or now
     after = replace(started, since=None, unknown_since=since, verifying=None)
-    changes: Entries = {address: after}
+    changes = Entries({address.at(STARTED): after})
     if started.since is not None:
         after.failures += 1
-        changes[address._replace(key=f"{address.key}:{after.failures}")] = Attempt(
-            since=started.since, at=now, error=error
-        )
-    changes[address._replace(key=f"{address.key}:end")] = Ended(at=now, status="failed", error=error)
+        changes[address.at(attempt(after.failures))] = Attempt(since=started.since, at=now, error=error)
+    changes[address.at(ENDED)] = Ended(at=now, status="failed", error=error)
     expires = since + KEY_LIFE if sends_key(step.action, started.value) else None
     doubt = Doubt(row.id, address, step.idempotent(started.value), error, "", bool(step.undo), expires)
     if doubt.matters:
-        changes[address._replace(key=f"{address.key}:doubt")] = Doubted(doubts=[doubt])
+        changes[address.at(DOUBTED)] = Doubted(doubts=[doubt])
     return changes
 
 
 async def _left_by_child(core: Core, workflow: Workflow, call: Address, child: str) -> Entries:
     outcome = await core.store.read(lambda db: children.outcome(core, db, child))
-    changes: Entries = {}
+    changes = Entries()
     if outcome is not None and outcome.doubts:
         doubts = [replace(doubt, via=f"{call.path}/{doubt.via}") for doubt in outcome.doubts]
-        changes[call._replace(key=f"{call.key}:doubt")] = Doubted(doubts=doubts)
+        changes[call.at(DOUBTED)] = Doubted(doubts=doubts)
     way = ways(workflow)[call.step]
     if outcome is not None and way[0][0] in workflow.steps and all(body != ASIDE for _, body in way):
-        changes[call._replace(key=f"{call.key}:owed")] = PendingUndo(child=child)
+        changes[call.at(UNDO)] = PendingUndo(child=child)
     return changes
 
 
 def _unfinished_undos(entries: Entries) -> Entries:
     """A step that is half undone can be neither kept nor run again, so its undo counts as failed."""
-    begun = [address for address in entries if "!undo/" in address.key]
-    return {
-        address: replace(owed, state="failed", error=TERMINATED)
-        for address, owed in entries.items()
-        if isinstance(owed, PendingUndo) and owed.state in ("owed", "asked")
+    begun = [address for address in entries if address.lies_in_aside(Aside.UNDO)]
+    return Entries(
+        (step.at(UNDO), replace(owed, state="failed", error=TERMINATED))
+        for step, owed in entries.each(UNDO)
         if owed.state == "asked"
-        or any(
-            each.scope.startswith(address.scope) and each.key.startswith(address.key.removesuffix(":owed") + "!undo/")
-            for each in begun
-        )
-    }
+        or (owed.state == "owed" and any(each.lies_in(step.aside(Aside.UNDO)) for each in begun))
+    )

@@ -8,11 +8,19 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
-from mendflow.journal.records import Address, Ended, Started
+from mendflow.journal.address import WORKFLOW, Address, Aside
+from mendflow.journal.fields import DECISION, EDITED, ENDED, STARTED, UNDO, attempt
+from mendflow.journal.records import Ended, PendingUndo, Started
+from mendflow.journal.scopes import ScopeRecords, StepRecords
 
-Page = dict[str, Any]
-
-_ROLES: dict[str, Any] = {"error": "handler"} | {role: role for role in ("undo", "finalize", "message", "verify")}
+_ROLES: dict[Aside | None, views.StepRole] = {
+    None: "step",
+    Aside.HANDLER: "handler",
+    Aside.UNDO: "undo",
+    Aside.FINALIZE: "finalize",
+    Aside.MESSAGE: "message",
+    Aside.VERIFY: "verify",
+}
 
 
 def moment(seconds: float) -> datetime:
@@ -36,36 +44,36 @@ def error(failure: Failure) -> views.Error:
     )
 
 
-def add_steps(run: views.Run, pages: Iterable[tuple[str, Page]]) -> views.Run:
-    """In the order in which they started. It holds one page at a time."""
+def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
+    """Gives the run its steps, in the order in which they started. It holds one scope at a time."""
     run.edits, run.pending = None, []
     steps = []
-    for scope, page in pages:
-        if ":edits" in page:
-            run.edits = page[":edits"].value
-        for key, record in page.items():
-            if type(record) is Started and key:
-                steps.append((record.seq, step := _step(run, scope, key, page)))
-                if (record.failures or record.pending) and not (step.ended_at or run.ended_at):
-                    run.pending.append(_pending(step, record))
-            elif type(record) is Ended and key[:-4] not in page:
-                steps.append((record.seq, _step(run, scope, key[:-4], page)))
+    for records in scopes:
+        if not records.scope and (edited := records.of(WORKFLOW).get(EDITED)):
+            run.edits = edited.value
+        for step, first in records.steps():
+            steps.append((first.seq, shown := _step(run, step)))
+            if type(first) is Started and (first.failures or first.pending) and not (shown.ended_at or run.ended_at):
+                run.pending.append(_pending(shown, first))
     steps.sort(key=itemgetter(0))
     run.steps = [step for _, step in steps]
     return run
 
 
-def _step(run: views.Run, scope: str, key: str, page: Page) -> views.Step:
-    started: Started | None = page.get(key)
-    ended: Ended | None = page.get(key + ":end")
-    decision = page.get(key + ":decision")
-    status = _status(run, started, ended, page.get(key + ":owed"))
-    aside, _, id = key.rpartition("/")
+def step_role(holder: Address) -> views.StepRole:
+    """The role of the steps that lie directly in this aside, or in the workflow."""
+    return _ROLES[holder.kind]
+
+
+def _step(run: views.Run, step: StepRecords) -> views.Step:
+    started, ended, decision = step.get(STARTED), step.get(ENDED), step.get(DECISION)
+    status = _status(run, started, ended, step.get(UNDO))
+    holder, id = step.address.holder_and_id()
     ended_at = moment(ended.at) if ended else None
-    attempts = _attempts(key, page, started, ended, ended_at) if started else []
+    attempts = _attempts(step, started, ended, ended_at) if started else []
     return views.Step(
         id=id,
-        path=id + scope,
+        path=id + step.address.scope,
         status=status,
         output=ended and (decision if decision and ended.error else ended).value,
         error=error(ended.error) if ended and ended.error else None,
@@ -73,11 +81,11 @@ def _step(run: views.Run, scope: str, key: str, page: Page) -> views.Step:
         input=started.value if started and (attempts or started.child) else None,
         started_at=moment(started.at) if started else ended_at,  # type: ignore[arg-type]
         ended_at=ended_at,
-        directive=decision and decision.directive,
+        directive=decision.directive.value if decision else None,
         waits_until=moment(started.until) if status == "waiting" and started and started.until else None,
         child=started.child if started else None,
-        role=_role(aside) if aside else "step",
-        because_of=Address(scope, aside).step or None if aside else None,
+        role=step_role(holder) if holder else "step",
+        because_of=holder.step or None if holder else None,
     )
 
 
@@ -91,7 +99,7 @@ def _pending(step: views.Step, started: Started) -> views.Pending:
     return views.Pending(step.path, state, started.used + 1, due, failure, started.pending)
 
 
-def _status(run: views.Run, started: Started | None, ended: Ended | None, owed: Any) -> Any:
+def _status(run: views.Run, started: Started | None, ended: Ended | None, owed: PendingUndo | None) -> Any:
     if ended is not None:
         return "undone" if owed is not None and owed.state == "undone" and ended.error is None else ended.status
     if run.ended_at is not None:
@@ -99,17 +107,12 @@ def _status(run: views.Run, started: Started | None, ended: Ended | None, owed: 
     return "waiting" if run.status == "waiting" or (started and started.until and not started.since) else "running"
 
 
-def _role(aside: str) -> Any:
-    label = aside.rpartition("!")[2]
-    return next(role for start, role in _ROLES.items() if label.startswith(start))
-
-
 def _attempts(
-    key: str, page: Page, started: Started, ended: Ended | None, ended_at: datetime | None
+    step: StepRecords, started: Started, ended: Ended | None, ended_at: datetime | None
 ) -> list[views.Attempt]:
     attempts = []
     for number in range(1, started.failures + 1):
-        if each := page.get(f"{key}:{number}"):
+        if each := step.get(attempt(number)):
             attempts.append(views.Attempt(moment(each.since), moment(each.at), error(each.error), _logs(each.value)))
     if started.since is not None:
         attempts.append(views.Attempt(moment(started.since), ended_at, None, _logs(ended.logs) if ended else []))

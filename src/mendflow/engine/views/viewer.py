@@ -1,7 +1,6 @@
 """Turns rows and journals into what people and programs see."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
 from operator import attrgetter
 
 import msgspec
@@ -15,10 +14,14 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import doubt_lists
 from mendflow.engine.runs import journals
 from mendflow.engine.views import confidential
-from mendflow.engine.views.steps import Page, add_steps
+from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import error as error
 from mendflow.engine.views.steps import moment as moment
-from mendflow.journal.records import HANDLED, Attempt, Decision, Outcome, Record
+from mendflow.journal import codec
+from mendflow.journal.directives import HANDLED
+from mendflow.journal.entries import Entries
+from mendflow.journal.records import Attempt, Decision, Edited, Ended, Outcome, PendingUndo, Record, Started
+from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
 from mendflow.store.database import Db
 from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
@@ -27,17 +30,17 @@ from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
 _decode_failure = decoder(Failure).decode
-_SHOWN_KINDS = ("started", "attempt", "ended", "decision", "owed", "edited")
+_SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited)
 _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000
 
 
 class JustEnded(msgspec.Struct):
-    """A run that this process saw from its start to its end, and whose whole journal is this page."""
+    """A run that this process saw from its start to its end, and whose whole journal is one scope."""
 
     input: Json
     outcome: Outcome
-    page: Page
+    records: ScopeRecords
     transaction: Tx
     all_clear: bool
 
@@ -124,7 +127,7 @@ class Viewer:
 
     def whole(self, row: RunRow, last_steps: int | None = None) -> views.Run:
         uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
-        run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._pages(row.id, last_steps))
+        run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._scopes(row.id, last_steps))
         self._with_input(run, row.input)
         run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
         run.redrives = runs.redrives_of(self._db, row.id)
@@ -132,16 +135,15 @@ class Viewer:
 
     def _stored(self, row: RunRow, any_errors: bool) -> views.Run:
         core, db, unpack = self._core, self._db, self._unpacker.unpack
-        decisions = journals.entries(self._unpacker, journal.of_kinds(db, row.id, ["decision"]) if any_errors else ())
+        decisions = journals.of_kinds(self._unpacker, db, row.id, Decision) if any_errors else Entries()
         run = _run(core, row, None, unpack(row.output), unpack(row.error, _decode_failure), decisions.values())
         run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
         return run
 
-    def _pages(self, run: str, last_steps: int | None) -> Iterator[tuple[str, Page]]:
+    def _scopes(self, run: str, last_steps: int | None) -> Iterator[ScopeRecords]:
         db = self._db
         rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
-        for scope, records in groupby(journals.each(self._unpacker, rows), lambda pair: pair[0].scope):
-            yield scope, {address.key: record for address, record in records}
+        return codec.scopes(self._unpacker.unpack_record, rows)
 
     def _masker(self) -> Masker | None:
         """None while nothing that was read holds anything to hide."""
@@ -171,9 +173,9 @@ def outline(workflow: Workflow) -> list[views.Place]:
 
 def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
     """As the transaction of its end left it, without a query. What was just stored in clear holds no secret."""
-    outcome, page, tx = ended.outcome, ended.page, ended.transaction
-    run = _run(core, row, ended.input, outcome.value, outcome.error, page.values() if row.errors else ())
-    _from_memory(core, run, page, ended.all_clear)
+    outcome, records, tx = ended.outcome, ended.records, ended.transaction
+    run = _run(core, row, ended.input, outcome.value, outcome.error, records if row.errors else ())
+    _from_memory(core, run, [records], ended.all_clear)
     if tx.incidents:
         run.incidents = [incident(core, each) for each in tx.incidents if row.id in (each.run, each.top)]
         run.handlers = [just_accepted(core, *each) for each in tx.handlers if each[0].error_handler_for == row.id]
@@ -183,12 +185,12 @@ def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
 
 def just_accepted(core: Core, row: RunRow, input: Json) -> views.Run:
     """Before its first step."""
-    return _from_memory(core, _run(core, row, input, None, None, ()), {}, is_in_clear(row.input))
+    return _from_memory(core, _run(core, row, input, None, None, ()), [], is_in_clear(row.input))
 
 
-def _from_memory(core: Core, run: views.Run, page: Page, all_clear: bool) -> views.Run:
+def _from_memory(core: Core, run: views.Run, scopes: list[ScopeRecords], all_clear: bool) -> views.Run:
     run.handlers, run.redrives = [], []
-    add_steps(run, [("", page)])
+    add_steps(run, scopes)
     return _hide_secrets(core, run, None if all_clear else core.vault.for_showing())
 
 
@@ -206,7 +208,7 @@ def _run(
         input=input,
         output=output,
         error=error(failure) if failure else None,
-        errors=[msgspec.structs.replace(error(each.error), directive=each.directive) for each in handled],
+        errors=[msgspec.structs.replace(error(each.error), directive=each.directive.value) for each in handled],
         incidents=[],
         parent=row.parent,
         error_handler_for=row.error_handler_for,

@@ -163,7 +163,7 @@ class Draft:
         assert self.workflow is not None
         pointer = tuple(taker.pointer) if taker.pointer else None
         if taker.by in ("catch", "continue_on_error") and taker.owner:
-            pointer = ways(self.workflow)[taker.owner][-1][0].pointer + ("catch",) * (taker.by == "catch")
+            pointer = ways(self.workflow).step(taker.owner).pointer + ("catch",) * (taker.by == "catch")
         when = taker.when and self.served.vault.mask_text(taker.when)
         told = taker.told if wording.needs_telling(taker) else None
         return Taking(wording.who(taker), when, pointer, wording.effects(taker), taker.status, told)

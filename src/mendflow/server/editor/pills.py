@@ -52,7 +52,7 @@ def names_in_scope(draft: Draft, at: Pointer) -> list[str]:
     """Nearest first. An expression is put there first, as the place may be empty yet."""
     if draft.workflow is None or not at:
         return []
-    steps = [way[-1][0] for way in ways(draft.workflow).values()]
+    steps = ways(draft.workflow).steps()
     aliases = [step.alias for step in steps if isinstance(step, tree.ForEach) and step.alias]
     first = ["error", *aliases, "item", "index", "previous", "message", *draft.workflow.trigger_ids, "input"]
     names = list(dict.fromkeys([*first, *(step.id for step in reversed(steps)), *sorted(RESERVED - {"now", "uuid"})]))
@@ -99,7 +99,7 @@ async def _seen(draft: Draft) -> dict[str, Json]:
 
 def _usual(draft: Draft, workflow: tree.Workflow) -> dict[str, Json]:
     served, error = draft.served, sample("transient", "The service cannot be reached").but(step="step", path="step")
-    steps = (way[-1][0] for way in ways(workflow).values())
+    steps = ways(workflow).steps()
     data = {step.id: _OUTPUTS.get(step.action) for step in steps if isinstance(step, tree.Action)}
     data |= {
         "error": error.public(),

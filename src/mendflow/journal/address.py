@@ -1,0 +1,186 @@
+"""Where a record lies in a run's journal. Only this package spells a scope or a key, or takes one apart.
+
+A scope is the indexes of the loops around a step: `[3][0]`. A key is the step's id; the workflow's own is empty.
+Steps that run because of another one lie in an aside of it: `charge!undo/refund`. A part of a step, such as its
+`try` list, and each of its records but the first, follow a colon: `guard:try`, `charge:end`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+_INDEX = re.compile(r"\d+")
+_LABEL = re.compile(r"!\w+")
+_ID = re.compile(r"(?:^|(?<=/))[^!:/]+")
+_OUTPUTS = "[]"
+
+
+class Aside(StrEnum):
+    """Why steps run because of another step. The value begins the aside's label in a key."""
+
+    HANDLER = "error"
+    UNDO = "undo"
+    FINALIZE = "finalize"
+    MESSAGE = "message"
+    VERIFY = "verify"
+
+
+class Address(NamedTuple):
+    """The place of a step, of a part or an aside of one, or of one of their records."""
+
+    scope: str
+    key: str
+
+    # Going inward
+
+    def aside(self, kind: Aside, label: object = "") -> "Address":
+        """The aside of this step. `label` tells it from the others of its kind."""
+        return Address(self.scope, f"{self.key}!{kind}{label}")
+
+    def inner(self, id: str, scope: str) -> "Address":
+        """The step with this id that lies in this aside, or in the workflow."""
+        return _address(Address, (scope, f"{self.key}/{id}" if self.key else id))
+
+    def part(self, name: str, scope: str | None = None) -> "Address":
+        """A part of this step. An item or a round has a scope of its own."""
+        return Address(self.scope if scope is None else scope, f"{self.key}:{name}")
+
+    def at(self, field: str) -> "Address":
+        """The address of one of its records; `fields` names them."""
+        return Address(self.scope, self.key + field)
+
+    def in_item(self, index: int) -> "Address":
+        """This loop as seen from the scope of one of its items or rounds."""
+        return Address(f"{self.scope}[{index}]", self.key)
+
+    def in_scope(self, scope: str) -> "Address":
+        """The same key in another scope."""
+        return Address(scope, self.key)
+
+    @property
+    def outputs_scope(self) -> str:
+        """The scope that holds the outputs of this loop's finished items."""
+        return f"{self.scope}{self.key}{_OUTPUTS}"
+
+    def output_of(self, index: int) -> "Address":
+        """Where the output of this loop's item lies."""
+        return Address(self.outputs_scope, str(index))
+
+    # Going outward
+
+    @property
+    def step(self) -> str:
+        """The id of the innermost step."""
+        return self.key.rpartition("/")[2].partition(":")[0].partition("!")[0]
+
+    @property
+    def path(self) -> str:
+        """The step as people name it: `send[3]`."""
+        return self.step + self.scope
+
+    @property
+    def ids(self) -> list[str]:
+        """The ids of the steps in whose asides it lies, from the outermost, and then its own."""
+        return _ID.findall(self.key)
+
+    def split(self) -> tuple["Address", str]:
+        """The step or aside that a record or a part belongs to, and the rest, which `at` puts back."""
+        key, colon, rest = self.key.partition(":")
+        return Address(self.scope, key), colon + rest
+
+    @property
+    def holder(self) -> "Address":
+        """The aside that this step lies directly in; its key is empty for the workflow."""
+        return Address(self.scope, self.key.rpartition("/")[0])
+
+    def holder_and_id(self) -> tuple["Address | None", str]:
+        """Of a step: the aside that it lies directly in, if any, and its id."""
+        aside, _, id = self.key.rpartition("/")
+        return Address(self.scope, aside) if aside else None, id
+
+    @property
+    def asides(self) -> list["Address"]:
+        """Every aside on the way here, from the outermost, each with this scope."""
+        if "!" not in self.key:
+            return []
+        return [Address(self.scope, self.key[: label.end()]) for label in _LABEL.finditer(self.key)]
+
+    @property
+    def holders(self) -> list["Address"]:
+        """The workflow, then each aside on the way here that holds steps."""
+        return [WORKFLOW, *(aside for aside in self.asides if self.is_step_of(aside))]
+
+    @property
+    def owner(self) -> "Address":
+        """The step that this aside belongs to."""
+        return Address(self.scope, self.key.rpartition("!")[0])
+
+    @property
+    def kind(self) -> Aside | None:
+        """The kind of aside that this is, if it is one."""
+        _, mark, label = self.key.rpartition("/")[2].rpartition("!")
+        return next(kind for kind in Aside if label.startswith(kind)) if mark else None
+
+    @property
+    def is_output(self) -> bool:
+        """Whether it lies among the outputs of a loop's items."""
+        return self.scope.endswith(_OUTPUTS)
+
+    # Comparing
+
+    def lies_in(self, other: "Address") -> bool:
+        """Whether it is that step or aside, one of its records or parts, or anything in its asides."""
+        is_inside = self.key.startswith(other.key) and self.key[len(other.key) :][:1] in ("", ":", "!", "/")
+        return is_inside and is_within(self.scope, other.scope)
+
+    def is_step_of(self, aside: "Address") -> bool:
+        """Whether it is one of that aside's steps or lies below one, and is no record of the aside itself."""
+        return self.key.startswith(f"{aside.key}/")
+
+    def lies_in_aside_of(self, step: "Address") -> bool:
+        """Whether it lies in any aside of the step with that key."""
+        return self.key.startswith(f"{step.key}!")
+
+    def lies_in_aside(self, kind: Aside, below: "Address | None" = None) -> bool:
+        """Whether an aside of this kind is on the way here; with `below`, on the way from there."""
+        return f"!{kind}" in self.key[len(below.key) if below else 0 :]
+
+    def renamed(self, ids: Mapping[str, str]) -> "Address":
+        """With each step's id replaced by its new one, if it has one."""
+        return Address(self.scope, _ID.sub(lambda id: ids.get(id[0], id[0]), self.key))
+
+    def as_seed(self, run: str) -> str:
+        """What the idempotency key of the action here is a hash of."""
+        return f"{run} {self.scope} {self.key}"
+
+
+_address = tuple.__new__  # each step makes one, and this takes half the time of calling the class
+
+WORKFLOW = Address("", "")
+
+
+def indexes(scope: str) -> list[int]:
+    """`[3][0]` gives 3 and 0."""
+    return [int(index) for index in _INDEX.findall(scope)]
+
+
+def scope_of(numbers: Iterable[int | str]) -> str:
+    """3 and 0 give `[3][0]`."""
+    return "".join(f"[{number}]" for number in numbers)
+
+
+def scopes_to(scope: str) -> list[str]:
+    """`[3][0]` gives the workflow's scope, `[3]` and `[3][0]`."""
+    return ["", *(scope[: end.end()] for end in re.finditer("]", scope))]
+
+
+def is_within(scope: str, outer: str) -> bool:
+    """Whether the scope is that one, or lies inside it."""
+    return scope.startswith(outer)
+
+
+def from_path(path: str) -> Address:
+    """The address that a path such as `send[3]` stands for, outside any aside."""
+    id, bracket, rest = path.partition("[")
+    return Address(scope_of(indexes(bracket + rest)), id)

@@ -1,0 +1,82 @@
+"""The records that a step can have, each with its type. A step's address and a field give one record's address."""
+
+from functools import cache
+from typing import Generic, Self, TypeVar
+
+from mendflow.journal import records
+
+R = TypeVar("R", bound=records.Record, covariant=True)
+
+
+class Field(str, Generic[R]):
+    """What a record's key has after its step's, and the kind of record that lies there."""
+
+    kind: type[R]
+
+    def __new__(cls, suffix: str, kind: type[R]) -> Self:
+        field = super().__new__(cls, suffix)
+        field.kind = kind
+        return field
+
+
+STARTED = Field("", records.Started)
+ENDED = Field(":end", records.Ended)
+DECISION = Field(":decision", records.Decision)
+HALT = Field(":halt", records.Halt)
+TRY_HALT = Field(":try:halt", records.Halt)  # the halt of a `try` list, from its step
+ITEMS_HALT = Field(":items:halt", records.Halt)  # the halt of a loop's items, from its step
+CARRY = Field(":carry", records.Carry)
+DOUBTED = Field(":doubt", records.Doubted)
+ANSWER = Field(":answer", records.Answer)
+UNDO = Field(":owed", records.PendingUndo)
+PARKED = Field(":parked", records.Parked)
+CHILD_PARKS = Field(":children", records.Parked)  # what a call's child has parked
+CURSOR = Field(":cursor", records.Cursor)
+PREVIOUS = Field(":previous", records.Item)  # in a round's scope: the output of the round before
+OUTPUT = Field("", records.Item)  # at `Address.output_of`
+TAKEN = Field(":taken", records.Taken)
+REJECTED = Field(":rejected", records.Taken)  # of a message's aside
+
+# Only the workflow has these.
+TALLY = Field(":tally", records.Tally)
+OUTCOME = Field(":outcome", records.Outcome)
+FOCUS = Field(":focus", records.Focus)
+EDITED = Field(":edits", records.Edited)
+REQUEST = Field(":rollback", records.Item)  # the id of the latest request that reopened the run
+REOPENED = Field(":reopened", records.Reopened)
+
+
+def attempt(number: int) -> Field[records.Attempt]:
+    """The step's failed attempt with this number, from 1."""
+    return Field(f":{number}", records.Attempt)
+
+
+@cache
+def choice(site: str) -> Field[records.Choice]:
+    """How one of the step's conditions was judged. `site` names the condition."""
+    return Field(f":{site}", records.Choice)
+
+
+def route(index: int | None) -> Field[records.Choice]:
+    """Whether this route of a router matched."""
+    return choice(f"route{index}")
+
+
+@cache
+def drawn(site: str) -> Field[records.Drawn]:
+    """What `now()` and `uuid()` gave in one of the step's expressions."""
+    return Field(f":drawn{site}", records.Drawn)
+
+
+def site_of(field: Field[records.Choice]) -> str:
+    """The name of the condition that a choice is about."""
+    return field[1:]
+
+
+def retried(part: int | None) -> Field[records.Focus]:
+    """Says that a redrive tries the parked work in this part of the step again."""
+    return Field(f":retried{part}", records.Focus)
+
+
+BRANCH = choice("if")
+UNTIL = choice("until")
