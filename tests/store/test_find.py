@@ -65,7 +65,7 @@ def matches(data, where):
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_find_agrees_with_a_plain_filter_through_writes_reverts_and_deletes(engine, seed, monkeypatch):
-    for name, few in (("_FIRST_BATCH", 2), ("_RECORDS_AT_ONCE", 1), ("_LISTS", 2), ("MOST_FOR_A_TABLE", 5)):
+    for name, few in (("_FIRST_BATCH", 2), ("_RECORDS_AT_ONCE", 1), ("MOST_FOR_A_TABLE", 5)):
         monkeypatch.setattr(indexes, name, few)
     chance, model, history, hits = random.Random(seed), {}, [], 0
 
@@ -134,17 +134,18 @@ async def test_an_index_that_one_engine_began_is_finished_by_the_next(folder, lo
         assert await keys(engine, n=299) == ["299"]
 
 
-async def test_an_index_shows_nothing_of_encrypted_records_not_even_which_are_equal(folder):
+async def test_a_guess_at_the_values_of_an_encrypted_record_cannot_be_tested_without_the_key(folder):
     async with Engine(folder) as engine:
         await keys(engine, CONFIDENTIAL, diagnosis="gout")
-        await asyncio.gather(*(write(engine, f"k{n}", {"diagnosis": "gout"}, CONFIDENTIAL) for n in range(100)))
+        await write(engine, "confidential", {"diagnosis": "gout"}, CONFIDENTIAL)
         await write(engine, "secret", {"diagnosis": "gout", "password": SECRET})
         await write(engine, "clear", {"diagnosis": "gout"})
-        assert len(await keys(engine, diagnosis="gout")) == 102
-        tokens = await engine.core.store.read(lambda db: db.rows("SELECT token FROM record_tokens"))
-        rows = await engine.core.store.read(lambda db: db.rows("SELECT * FROM record_indexes"))
-    assert len(set(tokens)) == len(tokens) == 102
-    assert "diagnosis" not in repr(rows)
+        assert await keys(engine, diagnosis="gout") == ["clear", "confidential", "secret"]
+        tokens = dict(await engine.core.store.read(lambda db: db.rows("SELECT key, token FROM record_tokens")))
+        (row,) = await engine.core.store.read(lambda db: tables.indexes(db, engine.core.project, "t"))
+    guess = indexes._hash(json.dumps([row.id, "gout"]).encode())
+    assert [key for key, token in tokens.items() if token == guess] == ["clear"]
+    assert "diagnosis" not in repr(row)
 
 
 async def test_with_the_wrong_key_find_says_so_rather_than_miss_records(folder, monkeypatch):

@@ -1,8 +1,7 @@
 """Indexes for the datastore's `find`: one for each set of fields that a table has been searched by.
 
-An index gives each record a token. For a record in clear it is a hash of the fields' values, so equal records share it.
-Shared tokens would tell which encrypted records are equal, so those form linked lists instead: the first one's token is
-a keyed hash of the values, and each next one's a keyed hash of the values and the key before it.
+An index gives each record a token: a hash of its values in those fields. The hash of an encrypted record is keyed with
+the index's secret, so nobody without the store's key can test a guess at the values.
 """
 
 import asyncio
@@ -10,8 +9,6 @@ import hashlib
 import json
 import logging
 import os
-import zlib
-from collections.abc import Iterator
 from functools import cached_property
 
 from mendflow.base.values import Json, decode, new_id
@@ -23,7 +20,6 @@ from mendflow.store.queries import tables
 log = logging.getLogger("mendflow.engine")
 
 MOST_FOR_A_TABLE = 16  # each makes writes dearer
-_LISTS = 16  # for each value, so that one query takes a step along all of them
 _FIRST_BATCH = 64
 _RECORDS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**18
@@ -45,6 +41,8 @@ def _hash(text: bytes, key: bytes = b"") -> bytes:
 
 
 class Index:
+    """One index of one table, as read in the current transaction."""
+
     def __init__(self, core: Core, table: str, row: tables.IndexRow) -> None:
         self._core, self._table, self._row = core, table, row
         self.id = row.id
@@ -59,33 +57,22 @@ class Index:
         assert self._row.secret is not None
         return self._core.vault.decrypt(self._row.secret)
 
-    def candidates(self, db: Db, where: dict[str, Json]) -> Iterator[tuple[str, bytes]]:
+    def candidates(self, db: Db, where: dict[str, Json]) -> list[tuple[str, bytes]]:
         """At least the records that have these values in this index's fields."""
         values = self._values(where)
-        yield from tables.with_tokens(db, self._core.project, self._table, [_hash(values)])
-        links = [self._link(values, number) for number in range(_LISTS)] if self._row.secret else []
-        while links:
-            yield from (found := tables.with_tokens(db, self._core.project, self._table, links))
-            links = [self._link(values, key) for key, _ in found]
+        tokens = [_hash(values), _hash(values, self._secret)] if self._row.secret else [_hash(values)]
+        return tables.with_tokens(db, self._core.project, self._table, tokens)
 
-    def change(self, db: Db, key: str, old: bytes | None, new: bytes | None) -> None:
-        if self._row.filled_to is not None and key > self._row.filled_to:
-            return
-        before, after = self._entry(old), self._entry(new)
-        if before == after:
-            return
-        if before is not None:
-            values, in_clear = before
-            if not in_clear:
-                tables.hand_token_on(db, self.id, key, self._link(values, key))
-            tables.remove_token(db, self.id, key)
-        self._add(db, key, after)
+    def change(self, db: Db, key: str, new: bytes | None) -> None:
+        """Follows a write of one record, unless the filling has yet to reach its key. None is a deletion."""
+        if self._row.filled_to is None or key <= self._row.filled_to:
+            tables.put_token(db, self.id, key, self._token(db, new))
 
     def fill(self, db: Db, limit: int) -> int:
         """Takes in the next few records. Gives how many to ask for next time."""
         count = size = 0
         for key, packed in tables.page(db, self._core.project, self._table, self._row.filled_to or "", limit):
-            self._add(db, key, self._entry(packed))
+            tables.put_token(db, self.id, key, self._token(db, packed))
             self._row.filled_to, count, size = key, count + 1, size + len(packed)
             if size > _BYTES_AT_ONCE:
                 break
@@ -95,35 +82,23 @@ class Index:
         tables.save_index(db, self._core.project, self._table, self._row)
         return min(2 * count, _RECORDS_AT_ONCE)
 
-    def _add(self, db: Db, key: str, entry: tuple[bytes, bool] | None) -> None:
-        if entry is None:
-            return
-        values, in_clear = entry
-        if in_clear:
-            tables.add_token(db, self.id, key, _hash(values))
-            return
+    def _token(self, db: Db, packed: bytes | None) -> bytes | None:
+        """None for anything but a map, as only a map can be found by its fields."""
+        if packed is None or not isinstance(data := decode(unseal(self._core.vault, packed)), dict):
+            return None
+        if is_in_clear(packed):
+            return _hash(self._values(data))
         if self._row.secret is None:  # made only now, so that a store without encrypted data needs no key
             self._row.secret = self._core.vault.encrypt(os.urandom(32))
             tables.save_index(db, self._core.project, self._table, self._row)
-        first = self._link(values, zlib.crc32(key.encode()) % _LISTS)
-        tables.replace_token(db, first, self._link(values, key))
-        tables.add_token(db, self.id, key, first)
-
-    def _entry(self, packed: bytes | None) -> tuple[bytes, bool] | None:
-        """A record's values, and whether it is in clear. Only a map can be found by its fields."""
-        if packed is None or not isinstance(data := decode(unseal(self._core.vault, packed)), dict):
-            return None
-        return self._values(data), is_in_clear(packed)
+        return _hash(self._values(data), self._secret)
 
     def _values(self, data: dict[str, Json]) -> bytes:
         return json.dumps([self.id, *(_canonical(data.get(name)) for name in self.fields)]).encode()
 
-    def _link(self, values: bytes, after: str | int) -> bytes:
-        """The token of the record after that key, or of the first in the list of that number."""
-        return _hash(values + json.dumps(after).encode(), self._secret)
-
 
 def indexes(core: Core, db: Db, table: str) -> list[Index]:
+    """The indexes of a table, filled or not."""
     return [Index(core, table, row) for row in tables.indexes(db, core.project, table)]
 
 

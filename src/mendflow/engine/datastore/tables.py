@@ -124,12 +124,12 @@ class _Place:
 
     def __init__(self, tx: Tx, table: str, key: str) -> None:
         self._tx, self._table, self._key = tx, table, key
-        self._packed, self._indexes = tables.get_with_indexes(tx.db, tx.core.project, table, key)
-        self.record = _record(tx.core, key, self._packed)
+        packed, self._indexes = tables.get_with_indexes(tx.db, tx.core.project, table, key)
+        self.record = _record(tx.core, key, packed)
 
     def put(self, run: str, record: Json) -> None:
         tx = self._tx
         packed = record and tx.seal(record["data"], run)
         for row in self._indexes:
-            indexes.Index(tx.core, self._table, row).change(tx.db, self._key, self._packed, packed)
+            indexes.Index(tx.core, self._table, row).change(tx.db, self._key, packed)
         tables.put(tx.db, tx.core.project, self._table, self._key, packed)

@@ -99,5 +99,9 @@ CREATE TABLE threads (
     PRIMARY KEY (key, id)
 ) WITHOUT ROWID;
 
+-- Format 3 gave encrypted records other tokens, so an index that has any is emptied. The next `find` fills it again.
+DELETE FROM record_tokens WHERE index_id IN (SELECT id FROM record_indexes WHERE secret IS NOT NULL);
+UPDATE record_indexes SET filled_to = '' WHERE secret IS NOT NULL;
+
 -- An older process that is still running stops at this with an error.
 ALTER TABLE runs RENAME COLUMN family TO root_run;

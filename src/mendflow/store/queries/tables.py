@@ -94,22 +94,16 @@ def with_tokens(db: Db, project: str, table: str, tokens: Sequence[bytes]) -> li
     return [(key, _as_packed(data)) for key, data in db.rows(query, (project, table, *tokens))]
 
 
-def add_token(db: Db, index: str, key: str, token: bytes) -> None:
-    db.execute("INSERT INTO record_tokens VALUES (?, ?, ?)", (index, key, token))
-
-
-def remove_token(db: Db, index: str, key: str) -> None:
-    db.execute("DELETE FROM record_tokens WHERE index_id = ? AND key = ?", (index, key))
-
-
-def replace_token(db: Db, old: bytes, new: bytes) -> None:
-    db.execute("UPDATE record_tokens SET token = ? WHERE token = ?", (new, old))
-
-
-def hand_token_on(db: Db, index: str, key: str, heir: bytes) -> None:
-    """The record that has the token `heir` gets this key's instead."""
-    own = "SELECT token FROM record_tokens WHERE index_id = ? AND key = ?"
-    db.execute(f"UPDATE record_tokens SET token = ({own}) WHERE token = ?", (index, key, heir))
+def put_token(db: Db, index: str, key: str, token: bytes | None) -> None:
+    """Files a record under a token. None takes it out of the index."""
+    if token is None:
+        db.execute("DELETE FROM record_tokens WHERE index_id = ? AND key = ?", (index, key))
+    else:
+        db.execute(
+            "INSERT INTO record_tokens VALUES (?, ?, ?) ON CONFLICT (index_id, key)"
+            " DO UPDATE SET token = excluded.token WHERE record_tokens.token != excluded.token",
+            (index, key, token),
+        )
 
 
 def receipt(db: Db, id: str) -> bytes | None:
