@@ -40,6 +40,7 @@ async def test_logs_are_bounded_and_logging_elsewhere_is_unchanged(project, capl
     await project.start("shop:work")
     messages = [line["message"] for line in project.context.logs]
     assert (len(messages), messages[0], messages[-1]) == (1000, "0", "2999") and "left out" in messages[500]
+    await project.actions.close()
     assert not caplog.records and not logging.getLogger("other").isEnabledFor(logging.INFO)
 
 

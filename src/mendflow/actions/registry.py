@@ -1,14 +1,15 @@
 """Finds what an action's name stands for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from pathlib import Path
 
-from mendflow.actions import logs
+from mendflow.actions import log_capture
 from mendflow.actions.builtin import BUILT_INS, BuiltIn, built_in
 from mendflow.actions.parameters import Names
 from mendflow.actions.python import Function, Functions
 from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
+from mendflow.base.context import Context
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
@@ -36,8 +37,7 @@ class Actions:
     def resolve(self, step: Action) -> Executor:
         """Raises `Unavailable` if the action cannot be found here."""
         if self._last_good and not step.isolate and (kept := self._kept_for(step)):
-            logs.capture(self.toolkit.services.vault)
-            return kept.perform
+            return self._capturing(kept)
         return self._executors.get((step.action, step.isolate)) or self.executor(step.action, step.isolate)
 
     def _kept_for(self, step: Action) -> Function | None:
@@ -55,10 +55,18 @@ class Actions:
 
             executor = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks)
         else:
-            logs.capture(self.toolkit.services.vault)
-            executor = found.perform
+            executor = self._capturing(found)
         self._executors[name, isolate] = executor
         return executor
+
+    def _capturing(self, function: Function) -> Executor:
+        """Performs the function in this process, and keeps what it logs with its attempt."""
+
+        def perform(params: Json, context: Context) -> Awaitable[Json]:
+            log_capture.start(self.toolkit.services.vault)
+            return function.perform(params, context)
+
+        return perform
 
     def destination(self, step: Action, params: Json) -> str | None:
         """The host that the step will call, with the port unless that is the scheme's own."""
@@ -103,6 +111,7 @@ class Actions:
             self.reload()
 
     async def close(self) -> None:
+        log_capture.stop(self.toolkit.services.vault)
         await self.toolkit.close()
         self.reload()
 

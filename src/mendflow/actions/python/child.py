@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from mendflow.actions import logs
+from mendflow.actions import log_capture
 from mendflow.actions.failures import failed, too_large
 from mendflow.actions.python.functions import Functions
 from mendflow.actions.python.isolation import Request
@@ -42,6 +42,9 @@ class _ForwardedLogs(list[dict[str, Json]]):
 
 async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.Raw:
     function = Functions(Path(request.folder) if request.folder else None).find(request.action)
+    vault = Vault(None)
+    vault.load({secret: secret for secret in request.secrets})
+    log_capture.start(vault)  # after the import, which may set up logging
     current.set(context)
     owner.tell("ready", None)
     result = await function.perform(request.params, context)
@@ -62,9 +65,6 @@ def main(reports: int) -> None:
     request: Request = decoder(Request).decode(given)
     sys.path[:] = request.search_path
     owner = _Owner(reports)
-    vault = Vault(None)
-    vault.load({secret: secret for secret in request.secrets})
-    logs.capture(vault)
     context = Context(*request.context)
     context.logs = _ForwardedLogs(owner)
     context.on_heartbeat = lambda details: owner.tell("heartbeat", details)

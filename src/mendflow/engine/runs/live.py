@@ -119,7 +119,7 @@ class LiveRun:
             raise Unavailable(core.catalog.secrets.locked)
         if self.given is None:
             if is_confidential(row.id):
-                confidential.withhold_logs()
+                confidential.withhold_logs(core.vault)
             self.workflow = await core.catalog.version(row.version)
             if is_stand_in(self.workflow) and row.asked is None:
                 self.workflow = await stuck.take_mended(core, row)

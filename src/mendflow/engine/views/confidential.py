@@ -1,15 +1,12 @@
 """What is left of a confidential run wherever it is shown: its course, and each error's type and step."""
 
-import logging
-from functools import cache
-from typing import Any
-
 from msgspec.structs import replace
 
+from mendflow.actions import log_capture
 from mendflow.api import views
-from mendflow.base import context as attempt
 from mendflow.base.errors import Failure
 from mendflow.journal.records import Doubt, Outcome
+from mendflow.secrets import Vault
 from mendflow.store.packing import is_confidential
 
 WITHHELD = "(confidential)"
@@ -49,15 +46,6 @@ def hide(run: views.Run) -> None:
             error = error.cause
 
 
-@cache
-def withhold_logs() -> None:
-    """From now on, what the actions of confidential runs log reaches no handler."""
-    make = logging.getLogRecordFactory()
-
-    def record(*args: Any, **options: Any) -> logging.LogRecord:
-        made, context = make(*args, **options), attempt.current.get(None)
-        if context is not None and is_confidential(context.run_id):
-            made.msg, made.args, made.exc_info = WITHHELD, None, None
-        return made
-
-    logging.setLogRecordFactory(record)
+def withhold_logs(vault: Vault) -> None:
+    """Until the engine with this vault closes, what the actions of confidential runs log reaches no handler."""
+    log_capture.withhold(vault, lambda run: WITHHELD if is_confidential(run) else None)
