@@ -9,7 +9,7 @@ from engine.support import Shop, statuses, step, until
 from mendflow import Engine, Refused
 from mendflow.definition.project import load_project
 from mendflow.engine.definitions import releases
-from mendflow.store.queries import counters, definitions, schedules
+from mendflow.store.queries import definitions, schedules, workflows
 
 MAIN = "steps: [{set: %s}]"
 TICK = "{triggers: [{schedule: {every: 1s}}], expect_success_every: 1h, steps: [{set: 1}]}"
@@ -96,7 +96,7 @@ async def test_an_older_server_leaves_the_schedules_and_expectations_of_a_newer_
             assert [each.action for each in await restarted.audit()] == ["serve", "serve"]
     async with serving(old) as alone:
         assert len(await stored_schedules(alone)) == 1
-        assert "tick" in await alone.core.store.read(lambda db: counters.of_kind(db, "shop", "success"))
+        assert "tick" in await alone.core.store.read(lambda db: workflows.last_successes(db, "shop"))
 
 
 async def test_a_schedule_that_only_a_stopped_release_has_is_reported_until_a_person_lets_it_go(folder):

@@ -5,7 +5,7 @@ from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import arrival, claims, hosts, rates
-from mendflow.store.queries import breakers, counters, queues
+from mendflow.store.queries import breakers, queues
 
 LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
 
@@ -42,7 +42,7 @@ def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:
 def _full(tx: Tx, workflow: Workflow, detached: bool) -> Exhausted | None:
     db, project, settings = tx.db, tx.core.project, tx.core.catalog.settings
     most = settings.limits.queued
-    queued = int(counters.get(db, project, queues.QUEUED) or 0)
+    queued = queues.queued(db, project)
     for host in hosts.guarding(settings, workflow):
         breaker = breakers.get(db, project, host)
         if breaker is not None and breaker.opened_at is not None:

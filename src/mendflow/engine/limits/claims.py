@@ -10,7 +10,7 @@ from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import rates
 from mendflow.engine.limits.arrival import is_gated
 from mendflow.store.database import Db
-from mendflow.store.queries import counters, flags, holds, incidents, queues, runs
+from mendflow.store.queries import flags, holds, incidents, queues, runs
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.queries.runs import RunRow
 
@@ -125,7 +125,7 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     chosen = [run for run in due if turns.let_in(run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
-        counters.add(tx.db, core.project, queues.QUEUED, -len(queued))
+        queues.add_queued(tx.db, core.project, -len(queued))
     for run in queued:
         core.meter.queue_wait.observe(tx.now - run.wake_at)
     rows = runs.claim(tx.db, [run.id for run in chosen], owner)
@@ -148,5 +148,5 @@ def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
     turns = Claims(tx.core, tx.db, tx.now)
     postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
     # The run whose failure this is has given its slot up, but others that queue come first.
-    queued = counters.get(tx.db, row.project, queues.QUEUED) or 0
+    queued = queues.queued(tx.db, row.project)
     return postponed or not turns.room(workflow.id, row.stage) or turns.free < queued

@@ -14,7 +14,7 @@ from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.limits import rates
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.queries import breakers, counters, timers
+from mendflow.store.queries import breakers, timers, usage
 from mendflow.store.queries.breakers import BreakerRow
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
@@ -133,17 +133,18 @@ class AttemptGate:
     def _take_turn(self, tx: Tx) -> tuple[float, bool]:
         """A turn, or else a place in the line for one. Places are a turn apart, so that not all ask again at once."""
         db, project, gap = tx.db, tx.core.project, 1 / float(self._host.rate or 1)
-        given, line, own = f"rate {self._name}", f"line {self._name}", f"place {self._name} {self._row.id}"
-        turn = max(tx.now, counters.get(db, project, given) or 0)
+        host, run = self._name, self._row.id
+        rate = usage.lock_host_rate(db, project, host)
+        turn = max(tx.now, rate.used_until)
         if turn <= tx.now + _NEAR:
-            counters.put(db, project, given, turn + gap)
-            counters.drop(db, project, own)
+            usage.save_host_rate(db, project, host, rate._replace(used_until=turn + gap))
+            usage.drop_place(db, project, host, run)
             return turn, True
-        place = counters.get(db, project, own) or 0
+        place = usage.place(db, project, host, run)
         if place <= tx.now:
-            place = max(turn - _NEAR / 2, counters.get(db, project, line) or 0)
-            counters.put(db, project, line, place + gap)
-            counters.put(db, project, own, place)
+            place = max(turn - _NEAR / 2, rate.line_until)
+            usage.save_host_rate(db, project, host, rate._replace(line_until=place + gap))
+            usage.put_place(db, project, host, run, place)
         return place, False
 
     def _count_failure(self, tx: Tx) -> None:

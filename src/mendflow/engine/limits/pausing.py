@@ -6,7 +6,7 @@ from mendflow.base.errors import Failure, Refused
 from mendflow.engine.core import Tx
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.store.database import Db
-from mendflow.store.queries import audit, counters, flags, incidents
+from mendflow.store.queries import audit, flags, incidents, workflows
 from mendflow.store.queries.incidents import IncidentRow
 
 log = logging.getLogger("mendflow.engine")
@@ -28,7 +28,7 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
         flags.put(tx.db, tx.core.project, flags.paused(workflow))
     else:
         flags.drop(tx.db, tx.core.project, flags.paused(workflow))
-        counters.drop(tx.db, tx.core.project, f"strikes {workflow}")
+        workflows.end_streak(tx.db, tx.core.project, workflow)
         conditions.clear(tx, _alarm(workflow))
         tx.news.due = True
     tx.audit(actor, "pause" if paused else "unpause", workflow)
@@ -36,15 +36,14 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
 
 def after_run(tx: Tx, workflow: str, most: int, root_run: str, *, failed: bool) -> None:
     """For `pause_after_failures`, whose pause has an incident for as long as it lasts."""
-    project, name = tx.core.project, f"strikes {workflow}"
+    project = tx.core.project
     if not failed:
-        return counters.drop(tx.db, project, name)
-    strikes = (counters.get(tx.db, project, name) or 0) + 1
-    counters.put(tx.db, project, name, strikes)
+        return workflows.end_streak(tx.db, project, workflow)
+    strikes = workflows.extend_streak(tx.db, project, workflow)
     if strikes >= most and flags.paused(workflow) not in flags.raised(tx.db, project, tx.now):
         set_paused(tx, workflow, True, _AUTOMATIC)
         log.warning("%s is paused after %d failures in a row; `mendflow unpause` lets it go on", workflow, strikes)
-        message = f"{workflow} is paused after {strikes:.0f} failures in a row, and none of its new runs starts."
+        message = f"{workflow} is paused after {strikes} failures in a row, and none of its new runs starts."
         message += f" Mend the cause, then run `mendflow unpause {workflow}`"
         draft = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
         conditions.sound(tx, _alarm(workflow), draft, root_run)

@@ -1,33 +1,34 @@
-"""Rates and the month's cost, as rows. A rate's row holds the time at which all turns given so far are used up."""
+"""The limits on how fast a project starts runs, and on what its attempts cost in a month."""
 
 from datetime import UTC, datetime, timedelta
 
 from mendflow.store.database import Db
-from mendflow.store.queries import counters
-
-_STARTS = "rate of starts"
+from mendflow.store.queries import usage
 
 
 def next_start(db: Db, project: str, rate: float, now: float) -> float:
     """The earliest time for one more start. A second's worth may come at once."""
     burst = max(1 - 1 / rate, 0) + 1e-4  # the excess absorbs rounding
-    return max(now, (counters.get(db, project, _STARTS) or 0) - burst)
+    return max(now, usage.starts_used_until(db, project) - burst)
 
 
 def use_start(db: Db, project: str, rate: float, now: float) -> None:
-    counters.put(db, project, _STARTS, max(now, counters.get(db, project, _STARTS) or 0) + 1 / rate)
+    """Counts one start against the rate."""
+    usage.use_start(db, project, now, 1 / rate)
 
 
-def _cost(now: float) -> str:
-    return f"cost {datetime.fromtimestamp(now, UTC):%Y-%m}"
+def _month(now: float) -> str:
+    return f"{datetime.fromtimestamp(now, UTC):%Y-%m}"
 
 
 def spend(db: Db, project: str, cost: float, now: float) -> None:
-    counters.add(db, project, _cost(now), cost)
+    """Adds to this month's cost."""
+    usage.add_cost(db, project, _month(now), cost)
 
 
 def is_spent(db: Db, project: str, cap: float | None, now: float) -> bool:
-    return cap is not None and round(counters.get(db, project, _cost(now)) or 0, 9) >= cap
+    """Whether this month's cost has reached the cap."""
+    return cap is not None and round(usage.cost(db, project, _month(now)), 9) >= cap
 
 
 def next_month(now: float) -> float:

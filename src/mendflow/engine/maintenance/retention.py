@@ -9,7 +9,7 @@ from mendflow.api import reports
 from mendflow.engine.core import Core
 from mendflow.engine.notifications import other_projects
 from mendflow.store.database import Db
-from mendflow.store.queries import changes, counters, outbox, paging, retention, runs
+from mendflow.store.queries import changes, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
 _BREATHER = 0.005  # for other work, and other processes that want to write
@@ -67,7 +67,7 @@ def _is_needed(db: Db, id: str, cutoff: float) -> bool:
 
 
 def _remove_leftovers(project: str, now: float, db: Db) -> None:
-    counters.drop_below(db, project, "place", now - 86_400)
-    counters.drop_below(db, project, other_projects.RECEIPTS, now - 365 * 86_400)
+    usage.drop_places_before(db, project, now - 86_400)
+    outbox.drop_receipts_before(db, project, now - 365 * 86_400)
     retention.remove_stale_alarms(db, project)
     changes.trim(db, now - 3600)

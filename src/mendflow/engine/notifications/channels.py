@@ -15,7 +15,7 @@ from mendflow.definition.tree import Template
 from mendflow.engine.core import Core
 from mendflow.engine.notifications import events
 from mendflow.engine.notifications.messages import Message
-from mendflow.store.queries import counters
+from mendflow.store.queries import notices
 from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 
@@ -33,8 +33,7 @@ async def send(core: Core, letter: OutboxMessage, body: Json) -> None:
     )
     message = msgspec.convert(body["message"], Message)
     if message.event == "GROUP_OPENED":
-        name = events.counter_of(str(message.group))
-        message.count = int(await core.store.read(lambda db: counters.get(db, core.project, name)) or 1)
+        message.count = await core.store.read(lambda db: notices.group_size(db, core.project, str(message.group)))
     context = Context("", kind, letter.attempts + 1, letter.id)
     if kind == "webhook":
         await _call(core, params, message, context)

@@ -10,7 +10,7 @@ from mendflow.engine.core import Tx
 from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
 from mendflow.engine.views import viewer
-from mendflow.store.queries import counters, incidents, notices
+from mendflow.store.queries import incidents, notices
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
@@ -65,11 +65,6 @@ def after_run(tx: Tx, row: RunRow) -> None:
         post(tx, entries, of_run(tx, event, title, row))
 
 
-def counter_of(group: str) -> str:
-    """Of the incidents that a group has had since it opened."""
-    return f"group {group}"
-
-
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
     """Tells each channel that does not know of the group yet. `handled` says whether an error workflow hears of it."""
     settings, db, project, group = tx.core.catalog.settings, tx.db, incident.project, incident.grp
@@ -78,11 +73,10 @@ def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: boo
     instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []
     if not (instead or _groups_matter(tx, incident)):
         return
-    count = counters.get(db, project, counter_of(group)) or 0
     if not incidents.is_group_open(db, project, group, but=incident.id):
-        count = 0  # it may have been resolved while no notification asked
+        notices.forget_size(db, project, group)  # it may have been resolved while no notification asked
         notices.forget(db, project, group)
-    counters.put(db, project, counter_of(group), count + 1)
+    notices.grow_group(db, project, group)
     told = notices.told(db, project, group)
     opened = _channels(settings.hearing("GROUP_OPENED", incident.workflow))
     for channel, entry in (_channels(instead) | opened).items():
@@ -109,9 +103,9 @@ def after_leaving(tx: Tx, incident: IncidentRow) -> None:
         return
     error = viewer.failure(tx.core, tx.db, incident.error)
     message = _of_group(tx, "GROUP_RESOLVED", "no incident of this kind is open any more", incident, error)
-    message.count = int(counters.get(tx.db, incident.project, counter_of(incident.grp)) or 1)
+    message.count = notices.group_size(tx.db, incident.project, incident.grp)
     message.command = f"mendflow incidents --all --group {incident.grp}"
-    counters.drop(tx.db, incident.project, counter_of(incident.grp))
+    notices.forget_size(tx.db, incident.project, incident.grp)
     notices.forget(tx.db, incident.project, incident.grp)
     post(tx, settings.hearing(message.event, incident.workflow), message)
 

@@ -5,11 +5,10 @@ import msgspec
 from mendflow.base.values import Json
 from mendflow.engine.core import Tx
 from mendflow.engine.incidents import alerts
-from mendflow.store.queries import counters
+from mendflow.store.queries import outbox
 from mendflow.store.queries.incidents import IncidentRow
 
 CHANNEL = "project "  # then the watching project's name
-RECEIPTS = "heard"  # the kind of counter
 
 
 def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None:
@@ -23,10 +22,9 @@ def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None
 
 def receive(tx: Tx, letter: str, body: Json) -> None:
     """In the watching project's transaction."""
-    core, receipt = tx.core, f"{RECEIPTS} {letter}"
-    if counters.get(tx.db, core.project, receipt) is not None:
+    core = tx.core
+    if not outbox.add_receipt(tx.db, core.project, letter, tx.now):
         return None
-    counters.put(tx.db, core.project, receipt, tx.now)
     incident = msgspec.convert(body["incident"], IncidentRow)
     origin, workflow = body["from"], incident.workflow
     incident.project, incident.workflow = core.project, f"{origin}/{workflow}"

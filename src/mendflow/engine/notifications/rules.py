@@ -3,7 +3,7 @@
 from mendflow.definition.settings import Rule
 from mendflow.engine.core import Tx
 from mendflow.engine.notifications import events
-from mendflow.store.queries import counters
+from mendflow.store.queries import notification_rules
 from mendflow.store.queries.runs import RunRow
 
 _PERIODS = 60  # of a sliding window
@@ -17,9 +17,7 @@ def after_run(tx: Tx, row: RunRow) -> None:
         name = f"{name} {row.workflow}"
         if (found := _judge(tx, rule, name, row)) is None:
             continue
-        told_at = counters.get(tx.db, row.project, f"told {name}")
-        if told_at is None or tx.now - told_at >= rule.cooldown:
-            counters.put(tx.db, row.project, f"told {name}", tx.now)
+        if notification_rules.begin_cooldown(tx.db, row.project, name, tx.now, rule.cooldown):
             event, title, count = found
             message = events.of_run(tx, event, title, row)
             message.count = count
@@ -37,14 +35,16 @@ def _judge(tx: Tx, rule: Rule, name: str, row: RunRow) -> tuple[str, str, int] |
     if row.status in ("cancelled", "terminated"):
         return None
     if rule.consecutive_failures is not None:
-        streak = int(counters.get(tx.db, row.project, f"streak {name}") or 0) + 1 if failed else 0
-        counters.put(tx.db, row.project, f"streak {name}", streak)
+        if not failed:
+            notification_rules.end_streak(tx.db, row.project, name)
+            return None
+        streak = notification_rules.extend_streak(tx.db, row.project, name)
         holds = streak >= rule.consecutive_failures
         return ("CONSECUTIVE_FAILURES", f"{streak} runs failed in a row", streak) if holds else None
     period = int(tx.now * _PERIODS / rule.window)
-    counters.tally(tx.db, row.project, name, period, period - _PERIODS + 1, failed=failed)
+    notification_rules.tally(tx.db, row.project, name, period, period - _PERIODS + 1, failed=failed)
     if not failed:
         return None
-    runs, failures = counters.tallied(tx.db, row.project, name)
+    runs, failures = notification_rules.tallied(tx.db, row.project, name)
     title = f"{failures} of {runs} runs failed within {rule.window:g}s"
     return ("FAILURE_RATE", title, failures) if failures / runs >= (rule.failure_rate or 0) else None

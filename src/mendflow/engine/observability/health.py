@@ -6,7 +6,7 @@ import math
 from mendflow.api.reports import Health
 from mendflow.engine.core import Core
 from mendflow.store.database import StoreError
-from mendflow.store.queries import counters, timers
+from mendflow.store.queries import health, timers
 
 STALLED_AFTER = 15
 _STORE_TIMEOUT = 3
@@ -41,7 +41,7 @@ class Pulse:
     async def _try_store(self) -> list[str]:
         core = self._core
         try:
-            await core.store.write(lambda db: counters.put(db, core.project, "probed", core.now()))
+            await core.store.write(lambda db: health.probe(db, core.project, core.now()))
             pending = await core.store.read(lambda db: timers.earliest(db, core.project, 1))
         except StoreError as error:
             return [str(error)]

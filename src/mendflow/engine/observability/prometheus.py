@@ -13,7 +13,7 @@ from mendflow.api.reports import Cause
 from mendflow.engine.core import Core
 from mendflow.engine.observability.meter import BOUNDS, Histogram
 from mendflow.store.database import Db
-from mendflow.store.queries import breakers, counters, flags, incidents, outbox, queues, runs
+from mendflow.store.queries import breakers, flags, incidents, outbox, queues, runs
 
 _SKIPS = ("skipped_recursion", "skipped_subflow_child", "skipped_no_config", "skipped_unsupported")
 # Each metric's label, the values of it that are shown even at zero, and its help.
@@ -69,7 +69,7 @@ def _stored(core: Core, db: Db) -> dict[tuple[str, str], int]:
         found["open_incidents", kind] += count
     raised = flags.raised(db, project, core.now())
     return found | {
-        ("queued_runs", name): int(counters.get(db, project, queues.QUEUED) or 0),
+        ("queued_runs", name): queues.queued(db, project),
         ("paused_workflows", name): sum(flags.paused(each.id) in raised for each in workflows),
         ("open_breakers", name): sum(each.opened_at is not None for each in breakers.every(db, project).values()),
         ("pending_notifications", name): outbox.count(db, project),

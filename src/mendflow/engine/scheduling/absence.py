@@ -7,15 +7,14 @@ from mendflow.base.values import iso
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.store.database import Db
-from mendflow.store.queries import counters, incidents, schedules
+from mendflow.store.queries import incidents, schedules, workflows
 
-_SINCE = "success"  # the kind of counter that holds when a workflow last succeeded, or was first watched
 _AT_ONCE = 200
 
 
 def _watched(core: Core) -> dict[str, float]:
-    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
-    return {w.id: w.expect_success_every for w in workflows if w.expect_success_every and core.catalog.is_enabled(w)}
+    every = core.catalog.project.workflows.values() if core.catalog.project else ()
+    return {w.id: w.expect_success_every for w in every if w.expect_success_every and core.catalog.is_enabled(w)}
 
 
 def _deadline(core: Core, db: Db, workflow: str, since: float, period: float) -> float:
@@ -25,7 +24,7 @@ def _deadline(core: Core, db: Db, workflow: str, since: float, period: float) ->
 
 
 def next_due(core: Core, db: Db) -> float:
-    watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
+    watched, since = _watched(core), workflows.last_successes(db, core.project)
     if watched.keys() - since.keys():
         return 0
     deadlines = [_deadline(core, db, id, since[id], period) for id, period in watched.items()]
@@ -36,17 +35,17 @@ def forget_others(tx: Tx) -> None:
     """Stops watching the workflows of which a new release expects no success."""
     core = tx.core
     kept = {*_watched(core), *core.catalog.checked.blocked}
-    for id in counters.of_kind(tx.db, core.project, _SINCE).keys() - kept:
-        counters.drop(tx.db, core.project, f"{_SINCE} {id}")
+    for id in workflows.last_successes(tx.db, core.project).keys() - kept:
+        workflows.forget_success(tx.db, core.project, id)
         conditions.clear(tx, f"absence {id}")
 
 
 def check(tx: Tx) -> None:
     core, db = tx.core, tx.db
-    watched, since = _watched(core), counters.of_kind(db, core.project, _SINCE)
+    watched, since = _watched(core), workflows.last_successes(db, core.project)
     for id, period in watched.items():
         if id not in since:
-            counters.put(db, core.project, f"{_SINCE} {id}", tx.now)
+            workflows.note_success(db, core.project, id, tx.now)
         elif _deadline(core, db, id, since[id], period) <= tx.now:
             message = f"No run has succeeded since {iso(since[id])}, and one is expected every {period:g}s"
             _overdue(tx, f"absence {id}", id, message, {"since": iso(since[id])})
@@ -63,5 +62,5 @@ def _overdue(tx: Tx, alarm: str, workflow: str, message: str, details: dict[str,
 
 
 def after_success(tx: Tx, workflow: str, root_run: str) -> None:
-    counters.put(tx.db, tx.core.project, f"{_SINCE} {workflow}", tx.now)
+    workflows.note_success(tx.db, tx.core.project, workflow, tx.now)
     conditions.clear(tx, f"absence {workflow}", root_run)

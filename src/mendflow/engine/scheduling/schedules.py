@@ -19,7 +19,7 @@ from mendflow.engine.runs.rows import new_run
 from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.queries import counters, flags, holds, queues, retention, runs, schedules
+from mendflow.store.queries import flags, holds, queues, retention, runs, schedules
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.schedules import ScheduleRow, Slot
 
@@ -120,7 +120,7 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
         if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:  # it fires in time
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
-            counters.add(tx.db, row.project, queues.QUEUED, -1)
+            queues.add_queued(tx.db, row.project, -1)
     if following := schedules.first_open(tx.db, row.project, row.id):
         runs.let_begin(tx.db, following.run, tx.now)
         tx.news.due = True

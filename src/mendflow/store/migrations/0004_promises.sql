@@ -103,5 +103,132 @@ CREATE TABLE threads (
 DELETE FROM record_tokens WHERE index_id IN (SELECT id FROM record_indexes WHERE secret IS NOT NULL);
 UPDATE record_indexes SET filled_to = '' WHERE secret IS NOT NULL;
 
+-- The next tables take over from `counters`, where a row's name was a kind and then a subject: `strikes orders`.
+
+-- The number of queued runs is the sum over a project's shards. One shard alone may be negative.
+CREATE TABLE queued_counts (
+    project TEXT NOT NULL,
+    shard INTEGER NOT NULL,
+    runs INTEGER NOT NULL,
+    PRIMARY KEY (project, shard)
+) WITHOUT ROWID;
+INSERT INTO queued_counts
+    SELECT project, 0, CAST(value AS INTEGER) FROM counters WHERE name = 'queued';
+
+-- What a month's attempts have cost is the sum over its shards.
+CREATE TABLE monthly_costs (
+    project TEXT NOT NULL,
+    month TEXT NOT NULL,
+    shard INTEGER NOT NULL,
+    cost REAL NOT NULL,
+    PRIMARY KEY (project, month, shard)
+) WITHOUT ROWID;
+INSERT INTO monthly_costs
+    SELECT project, substr(name, 6), 0, value FROM counters WHERE name LIKE 'cost %';
+
+-- For `limits.start_rate`: when the turns of all starts so far are used up.
+CREATE TABLE start_rates (
+    project TEXT NOT NULL,
+    used_until REAL NOT NULL,
+    PRIMARY KEY (project)
+) WITHOUT ROWID;
+INSERT INTO start_rates
+    SELECT project, value FROM counters WHERE name = 'rate of starts';
+
+-- For a host's `rate`: when its next turn is free, and when the next place in the line for a turn is.
+CREATE TABLE host_rates (
+    project TEXT NOT NULL,
+    host TEXT NOT NULL,
+    used_until REAL NOT NULL,
+    line_until REAL NOT NULL,
+    PRIMARY KEY (project, host)
+) WITHOUT ROWID;
+INSERT INTO host_rates
+    SELECT project, substr(name, 6),
+        max(CASE WHEN name LIKE 'rate %' THEN value ELSE 0 END), max(CASE WHEN name LIKE 'line %' THEN value ELSE 0 END)
+    FROM counters WHERE (name LIKE 'rate %' OR name LIKE 'line %') AND name != 'rate of starts'
+    GROUP BY project, substr(name, 6);
+
+-- When each run in a host's line may ask for a turn again. In `place HOST RUN`, `head` is all but the run.
+CREATE TABLE host_places (
+    project TEXT NOT NULL,
+    host TEXT NOT NULL,
+    run TEXT NOT NULL,
+    ask_at REAL NOT NULL,
+    PRIMARY KEY (project, host, run)
+) WITHOUT ROWID;
+INSERT INTO host_places
+    SELECT project, rtrim(substr(head, 7)), substr(name, length(head) + 1), value
+    FROM (SELECT *, rtrim(name, replace(name, ' ', '')) AS head FROM counters WHERE name LIKE 'place %') AS places;
+
+-- For `pause_after_failures`: a workflow's failures in a row.
+CREATE TABLE failure_streaks (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    failures INTEGER NOT NULL,
+    PRIMARY KEY (project, workflow)
+) WITHOUT ROWID;
+INSERT INTO failure_streaks
+    SELECT project, substr(name, 9), CAST(value AS INTEGER) FROM counters WHERE name LIKE 'strikes %';
+
+-- For `expect_success_every`: when a workflow last succeeded, or was first watched.
+CREATE TABLE last_successes (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (project, workflow)
+) WITHOUT ROWID;
+INSERT INTO last_successes
+    SELECT project, substr(name, 9), value FROM counters WHERE name LIKE 'success %';
+
+-- The failures in a row that a notification rule has seen. As in `tallies`, a name is a rule and a workflow.
+CREATE TABLE rule_streaks (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    failures INTEGER NOT NULL,
+    PRIMARY KEY (project, name)
+) WITHOUT ROWID;
+INSERT INTO rule_streaks
+    SELECT project, substr(name, 8), CAST(value AS INTEGER) FROM counters WHERE name LIKE 'streak %';
+
+-- When a notification rule last notified.
+CREATE TABLE rule_cooldowns (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    notified_at REAL NOT NULL,
+    PRIMARY KEY (project, name)
+) WITHOUT ROWID;
+INSERT INTO rule_cooldowns
+    SELECT project, substr(name, 6), value FROM counters WHERE name LIKE 'told %';
+
+-- How many incidents a group has had since it opened.
+CREATE TABLE group_sizes (
+    project TEXT NOT NULL,
+    grp TEXT NOT NULL,
+    incidents INTEGER NOT NULL,
+    PRIMARY KEY (project, grp)
+) WITHOUT ROWID;
+INSERT INTO group_sizes
+    SELECT project, substr(name, 7), CAST(value AS INTEGER) FROM counters WHERE name LIKE 'group %';
+
+-- The messages from other projects' outboxes that a project has acted on.
+CREATE TABLE outbox_receipts (
+    project TEXT NOT NULL,
+    id TEXT NOT NULL,
+    received_at REAL NOT NULL,
+    PRIMARY KEY (project, id)
+) WITHOUT ROWID;
+INSERT INTO outbox_receipts
+    SELECT project, substr(name, 7), value FROM counters WHERE name LIKE 'heard %';
+
+-- When a health check last wrote to the store. Nothing reads it.
+CREATE TABLE health_probes (
+    project TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (project)
+) WITHOUT ROWID;
+
+DROP TABLE counters;
+
 -- An older process that is still running stops at this with an error.
 ALTER TABLE runs RENAME COLUMN family TO root_run;

@@ -13,7 +13,12 @@ _TIMES = (
     ("breakers", "opened_at", ""),
     ("breakers", "probe_at", ""),
     ("breakers", "probing_since", ""),
-    *(("counters", "value", f"AND name LIKE '{kind} _%'") for kind in ("rate", "line", "place", "told", "success")),
+    ("start_rates", "used_until", ""),
+    ("host_rates", "used_until", ""),
+    ("host_rates", "line_until", ""),
+    ("host_places", "ask_at", ""),
+    ("rule_cooldowns", "notified_at", ""),
+    ("last_successes", "at", ""),
 )
 
 

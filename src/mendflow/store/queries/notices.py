@@ -55,3 +55,23 @@ def drop_lost(db: Db, incident: str, up_to: str | None = None) -> None:
         db.execute("DELETE FROM lost_messages WHERE incident = ?", (incident,))
     else:
         db.execute("DELETE FROM lost_messages WHERE incident = ? AND id <= ?", (incident, up_to))
+
+
+def group_size(db: Db, project: str, group: str) -> int:
+    """How many incidents a group has had since it opened. It is 1 for a group whose incidents were not counted."""
+    found = db.row("SELECT incidents FROM group_sizes WHERE project = ? AND grp = ?", (project, group))
+    return int(found[0]) if found else 1
+
+
+def grow_group(db: Db, project: str, group: str) -> None:
+    """Counts one more incident of a group."""
+    db.execute(
+        "INSERT INTO group_sizes VALUES (?, ?, 1)"
+        " ON CONFLICT (project, grp) DO UPDATE SET incidents = group_sizes.incidents + 1",
+        (project, group),
+    )
+
+
+def forget_size(db: Db, project: str, group: str) -> None:
+    """Lets a group's count begin again."""
+    db.execute("DELETE FROM group_sizes WHERE project = ? AND grp = ?", (project, group))

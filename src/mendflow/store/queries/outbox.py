@@ -50,3 +50,14 @@ def remove(db: Db, id: str) -> None:
 
 def count(db: Db, project: str) -> int:
     return int(db.row("SELECT count(*) FROM outbox WHERE project = ?", (project,))[0])
+
+
+def add_receipt(db: Db, project: str, id: str, now: float) -> bool:
+    """Records that a project has received a message from another project's outbox. Gives False if it already had."""
+    query = "INSERT INTO outbox_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    return db.row(query, (project, id, now)) is not None
+
+
+def drop_receipts_before(db: Db, project: str, before: float) -> None:
+    """Removes the receipts of messages that are too old to come again."""
+    db.execute("DELETE FROM outbox_receipts WHERE project = ? AND received_at < ?", (project, before))

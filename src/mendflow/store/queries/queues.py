@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from mendflow.store.database import Db
+from mendflow.store.queries import shards
 
 # A run's stage says which gates stand before it: each has those of the stage below, and one more.
 URGENT = 0  # none: it is to be cancelled, terminated or rolled back
@@ -12,8 +13,6 @@ BEGUN = 2  # its workflow's concurrency
 NEW = 3  # pauses and `sequential`
 UNASKED = 4  # the cost cap, as the engine started it and there was no caller to refuse
 HELD = 5  # a person's leave, as the store was restored; such a run is in no queue
-
-QUEUED = "queued"  # the counter of runs in that status
 
 
 class Queue(NamedTuple):
@@ -117,3 +116,17 @@ def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
 def waiting(db: Db, project: str, workflow: str, most: int) -> int:
     query = "SELECT 1 FROM runs WHERE project = ? AND workflow = ? AND status = 'waiting' LIMIT ?"
     return int(db.row(f"SELECT count(*) FROM ({query}) AS found", (project, workflow, most))[0])
+
+
+def queued(db: Db, project: str) -> int:
+    """How many runs have the status `queued`. The number is stored, as there may be a million to count."""
+    return int(db.row("SELECT coalesce(sum(runs), 0) FROM queued_counts WHERE project = ?", (project,))[0])
+
+
+def add_queued(db: Db, project: str, change: int) -> None:
+    """Records that this many runs got the status `queued`, or lost it if the number is negative."""
+    db.execute(
+        "INSERT INTO queued_counts VALUES (?, ?, ?)"
+        " ON CONFLICT (project, shard) DO UPDATE SET runs = queued_counts.runs + excluded.runs",
+        (project, shards.OWN, change),
+    )

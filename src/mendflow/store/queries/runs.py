@@ -6,7 +6,7 @@ from itertools import product
 import msgspec
 
 from mendflow.store.database import Db, where
-from mendflow.store.queries import counters, paging, queues
+from mendflow.store.queries import paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
 STATUSES = ("queued", "running", "waiting", *ENDINGS)
@@ -78,7 +78,7 @@ def insert(db: Db, run: RunRow) -> None:
     elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
         raise KeyTaken
     if run.status == "queued":
-        counters.add(db, run.project, queues.QUEUED, 1)
+        queues.add_queued(db, run.project, 1)
 
 
 def _select(db: Db, condition: str, *params: object) -> list[RunRow]:
@@ -159,7 +159,7 @@ def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float)
         (run.faults, run.errors, run.wakes, wake_at, now, status, run.id, run.fence),
     )
     if found and found[0] == "queued":
-        counters.add(db, run.project, queues.QUEUED, 1)
+        queues.add_queued(db, run.project, 1)
     return bool(found)
 
 
