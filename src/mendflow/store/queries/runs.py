@@ -94,7 +94,8 @@ def by_key(db: Db, project: str, workflow: str, key: str) -> RunRow | None:
 
 
 def handlers_of(db: Db, id: str) -> list[RunRow]:
-    started = _select(db, "error_handler_for = ?", id)
+    """The runs of error workflows that a run set off, by workflow and then oldest first."""
+    started = _select(db, "error_handler_for = ? ORDER BY id", id)
     return sorted((run for run in started if not (run.parent or run.redrive_of)), key=lambda run: run.workflow)
 
 
