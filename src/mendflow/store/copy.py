@@ -36,8 +36,9 @@ async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
 def _copy(old: Db, new: Db, project: str) -> dict[str, int]:
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name != ? ORDER BY 1"
     tables = [name for (name,) in old.rows(query, (_OF_THE_STORE,))]
-    for (name,) in old.rows("SELECT project FROM projects UNION SELECT project FROM runs"):
-        _make_room(new, name or project, [table for table in tables if "project" in _columns(old, table)])
+    by_project = [table for table in tables if "project" in _columns(old, table)]
+    for (name,) in old.rows(" UNION ".join(f"SELECT project FROM {table}" for table in by_project)):
+        _make_room(new, name or project, by_project)
     _match_keys(old, new)
     counts = dict.fromkeys(tables, 0)
     for table in tables:
