@@ -5,12 +5,13 @@ Where it leaves an action in doubt, a true answer and a redrive lead to the same
 
 import re
 import shutil
+import uuid
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from support.lab import do
-from support.proving import FULL, WENT_ON, Witness, unknown
+from support.proving import FULL, STRIDE, WENT_ON, Witness, unknown
 
 from mendflow import StepError
 from mendflow.store.database import StoreError
@@ -100,7 +101,7 @@ def sweep(make, workflow, faults, stride=1):
 
     calm, runs, calm_effects = life({})
     expected, lives = calm.outcome(runs), Counter()
-    for number in range(1, calm.writes_until_end + 1, stride):
+    for number in range(1, calm.writes_until_end + 1, stride * STRIDE):
         for planned in faults(number):
             lab, runs, effects = life(dict(planned))
             assert runs and all(run.ended_at for run in runs), planned
@@ -175,6 +176,9 @@ def test_a_crash_at_every_write_of_an_example(tmp_path, monkeypatch, file):
         def make():
             lab = Steady(tmp_path / "example")
             shutil.copytree(file.parents[1], lab.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+            settings = lab.folder / "mendflow.yaml"  # a name of its own, as the lives may share a store
+            unnamed = re.sub(r"(?m)^name:.*", "", settings.read_text())
+            settings.write_text(f"name: life{uuid.uuid4().hex}\n{unnamed}")
             lab.failing = failing
             return lab
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from support.on_call import OnCall
-from support.proving import FULL
+from support.proving import FULL, STRIDE
 from support.service import post, verify
 
 # What the first requests of each step meet. Later ones go well.
@@ -57,7 +57,7 @@ def sweep(folder, story, *, before=None, mishaps=MISHAPS, **shape):
     yield from checked(calm)
     crashes = 0
     faults = [(side, number) for number in range(1, writes + 1) for side in ("before", "after")]
-    faults = faults if FULL else faults[::3]
+    faults = faults if FULL else faults[:: 3 * STRIDE]
     for fault in faults:
         print("a crash", *fault)
         lab, _ = life(fault)

@@ -145,7 +145,8 @@ def test_a_crash_uses_no_attempt_and_no_backoff_of_an_idempotent_action(make):
     lab = action(make, "idempotent: true, retry: {attempts: 2, delay: 5s}", ["crash", "Boom", "ok"])
     lab.crash()
     assert [run.status for run in lab.drain(10)] == ["completed"]
-    assert ([call.attempt for call in lab.log], lab.keys("a"), lab.gaps("a")[0] < 1) == ([1, 1, 2], 1, True)
+    assert ([call.attempt for call in lab.log], lab.keys("a")) == ([1, 1, 2], 1)
+    assert lab.gaps("a")[0] < 1 + lab.reprieve
 
 
 def test_the_third_crash_in_a_row_is_an_error(make):

@@ -1,7 +1,8 @@
 """A project with scripted actions, driven through `Engine` on a virtual clock.
 
 Each method of `Lab` is like one command: it opens an engine, acts, lets the work settle and closes the engine. So
-all that a test sees has been through the store. That is SQLite, unless MENDFLOW_TEST_STORE names a database.
+all that a test sees has been through the store. That is SQLite, unless MENDFLOW_TEST_STORE is the URL of a database,
+or `postgres` for a private server.
 
 The action `x:NAME` is recorded under its label, NAME and the indexes of its loops: `send[2]`. The script gives, per
 label or name, what successive calls do (the last repeats): "ok", "crash", an error type, or a `do(...)`.
@@ -15,8 +16,10 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from unittest import mock
+
+from support import postgres
 
 import mendflow
 from mendflow.engine import assembly
@@ -117,6 +120,13 @@ class _Process:
         await self.database.close()
 
 
+@cache
+def _store():
+    """One database serves all the labs of a process, as each has a project name of its own."""
+    named = os.environ.get("MENDFLOW_TEST_STORE")
+    return postgres.new_database() if named == "postgres" else named
+
+
 def action(name):
     """The `__getattr__` of the project's module `x`."""
     if name.startswith("_"):
@@ -134,7 +144,7 @@ class Lab:
     def __init__(self, folder, main=None, script=None, project=None, **workflows):
         self.folder = folder
         self.script = {label: does if isinstance(does, list) else [does] for label, does in (script or {}).items()}
-        self.store = os.environ.get("MENDFLOW_TEST_STORE")
+        self.store = _store()
         self.now = float(int(time.time()))
         self.log = []  # every call
         self.calls = []  # the labels that the latest command called
@@ -226,6 +236,7 @@ class Lab:
         with loop.standing_still():
             engine = await self.engine().__aenter__()
         self._process = process = _Process(self, engine.core.store.database)
+        self.reprieve = process.database.reprieve  # how long a dead owner's runs wait before they are taken over
         owner = engine.core.dispatcher.owner
         self.opened(engine)
 

@@ -76,6 +76,11 @@ def _server():
     return server
 
 
+def new_database():
+    """The URL of a new, empty database, for code that has no fixtures."""
+    return _server().new_database()
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     return _server()

@@ -9,6 +9,7 @@ from support.lab import Crashed, Lab
 from mendflow.store.database import StoreError
 
 FULL = os.environ.get("MENDFLOW_PROOFS") == "full"
+STRIDE = int(os.environ.get("MENDFLOW_PROOFS_STRIDE", "1"))  # a sweep tries only every so many writes
 WENT_ON = ("resume", "ignore", "commit", "catch", "continue")  # the directives that end a doubt without an answer
 
 
@@ -21,7 +22,6 @@ class Witness(Lab):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.store = None  # each has a store of its own
         self.idempotent = set()
         self.crashes = 0
 
