@@ -19,7 +19,7 @@ from mendflow.secrets import Vault
 actions = Actions(pathlib.Path.cwd(), types.SimpleNamespace(vault=Vault(None), payload_limit=10**6))
 name, isolate, params, seconds = json.loads(sys.argv[1])
 async def main():
-    step = asyncio.ensure_future(actions.performer(name, isolate)(params, Context("r", "p", 1, "i")))
+    step = asyncio.ensure_future(actions.executor(name, isolate)(params, Context("r", "p", 1, "i")))
     await asyncio.wait([step], timeout=seconds)
 asyncio.run(main())
 print(sorted({"aiohttp", "cryptography", "pydantic"} & set(sys.modules)))
