@@ -1,216 +1,34 @@
-"""The parts that one project's engine is made of, and its transactions."""
+"""The parts that one project's engine is made of."""
 
 import asyncio
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING
 
-import msgspec
-
-from mendflow.base.errors import Refused
-from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.definition.tree import Action
-from mendflow.dispatch.contract import Dispatcher, News
-from mendflow.engine.definitions.catalog import Catalog
-from mendflow.engine.limits import arrival
-from mendflow.engine.observability.meter import Meter
-from mendflow.engine.waiters import Waiters
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.interpreter.host import Executor
-from mendflow.secrets import Vault
-from mendflow.store import Store
-from mendflow.store.database import Db
-from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
-from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, runs, timers
-from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
     from mendflow.actions import Actions
 
-T = TypeVar("T")
-
-_MARK_TIME_EVERY = 10
+__all__ = ["Core", "Tx"]
 
 
 @dataclass(slots=True, eq=False)
-class Core:
-    project: str  # what the store files this project's rows under
-    store: Store
-    vault: Vault
-    now: Callable[[], float]
-    waiters: Waiters
-    catalog: Catalog = field(init=False)
+class Core(TxCore):
+    """Adds what it takes to run steps to the store, the catalog and the dispatcher of `TxCore`."""
+
     actions: "Actions" = field(init=False)
     executor: Callable[[Action], Executor] = field(init=False)
-    dispatcher: Dispatcher = field(init=False)
     quarantine: asyncio.Lock = field(default_factory=asyncio.Lock)
     on_end: list[Callable[[RunRow], None]] = field(default_factory=list)  # told of each run that ends in this process
-    on_mail: list[Callable[[], None]] = field(default_factory=list)  # told when this process has added to the outbox
     server_url: str | None = None  # where this process serves the project, if it does
     late_results: set[asyncio.Task[None]] = field(default_factory=set)  # waits for threads that outlived their timeout
-    left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
-    meter: Meter = field(default_factory=Meter)
-    accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
-    flags: tuple[int, frozenset[str]] = (-1, frozenset())  # the batch that read them last, and what it saw
-    time_marked_at: float = 0  # when this process last told the store what time it is
-    large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)  # that runs hold, by hash
-
-    def transact(self, work: Callable[["Tx"], T]) -> Awaitable[T]:
-        """`work` may run more than once before it commits. It is carried out even if the caller stops waiting."""
-
-        def in_transaction(db: Db) -> tuple[Tx, T]:
-            tx = Tx(self, db, self.now())
-            result = work(tx)
-            tx.finish()
-            return tx, result
-
-        async def result() -> T:
-            return (await asyncio.shield(done))[1]
-
-        done = self.store.write(in_transaction)
-        done.add_done_callback(self.publish)
-        return result()
-
-    def publish(self, done: "asyncio.Future[tuple[Tx, Any]]") -> None:
-        """Tells of a transaction if it committed."""
-        if done.exception() is not None:
-            return
-        tx = done.result()[0]
-        self.catalog.stored.update(tx.versions)
-        self.dispatcher.hear(tx.news)
-        for subject in tx.changed:
-            self.waiters.notify(subject)
-        for metric, label, amount in tx.counted:
-            self.meter.counts[metric, label] += amount
-        for listener in self.on_mail if tx.has_mail else ():
-            listener()
 
     def time_steps(self) -> None:
         if not self.meter.times_steps:
             self.meter.times_steps, resolve, timed = True, self.executor, lru_cache(1024)(self.meter.timed)
             self.executor = lambda step: timed(resolve(step))
-
-    def is_confidential(self, run: str | None, workflow: str) -> bool:
-        """Also a run from before its workflow was made so, though that is not stored encrypted."""
-        return is_confidential(run) or (
-            (current := self.catalog.current(workflow)) is not None and current.confidential
-        )
-
-    def unpacker(self, db: Db) -> Unpacker:
-        return Unpacker(self.vault, db)
-
-    def sharing_unpacker(self, db: Db) -> Unpacker:
-        """Its large values are those that runs in memory hold, so they must reach no caller who could change them."""
-        return Unpacker(self.vault, db, self.large)
-
-    async def unpack(self, data: bytes | None) -> Json:
-        if data is not None and lies_apart(data):
-            return await self.store.read(lambda db: self.unpacker(db).unpack(data))
-        return None if data is None else decode(unseal(self.vault, data))
-
-    def run(self, db: Db, id: str) -> RunRow:
-        row = runs.get(db, id) if id.isalnum() else None
-        if row is None or row.project != self.project:
-            raise Refused(f"There is no run {id!r}; `mendflow runs` lists them", code="NOT_FOUND")
-        return row
-
-
-class Tx(msgspec.Struct):
-    """One piece of work inside a transaction, and what others must hear once it has committed."""
-
-    core: Core
-    db: Db
-    now: float
-    known: Known = {}  # large values that need not be encoded again
-    news: News = msgspec.field(default_factory=News)
-    changed: list[str] = []  # ids that someone may be watching
-    counted: list[tuple[str, str, int]] = []
-    versions: list[str] = []  # of workflows, which it stored
-    has_mail: bool = False
-    frees_slot: bool = False  # a run ends in it, and a handler may take its place
-    handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
-    incidents: list[IncidentRow] = []  # those that it opened or changed
-    latest_alerts: dict[alerts.Bucket, Json] = {}
-
-    def finish(self) -> None:
-        """Writes what is needed only once, however much work came before."""
-        if abs(self.now - self.core.time_marked_at) > _MARK_TIME_EVERY:
-            self.core.time_marked_at = self.now
-            clocks.mark(self.db, self.core.project, self.now)
-        # One run can park thousands of items, and only the last one's payload is kept for a summary.
-        for bucket, payload in self.latest_alerts.items():
-            alerts.keep_payload(self.db, bucket, self.seal(payload))
-
-    @property
-    def flags(self) -> frozenset[str]:
-        """Read once for all the work in a batch."""
-        core = self.core
-        if core.flags[0] != (batch := core.store.writer.commits):
-            core.flags = batch, flags.raised(self.db, core.project, self.now)
-        return core.flags[1]
-
-    def pack(self, run: str, value: Json) -> bytes:
-        """A large value lasts as long as that run does."""
-        packer = Packer(self.core.vault, run, self.known)
-        packed = packer.pack(value)
-        packer.write_blobs(self.db)
-        return packed
-
-    def seal(self, value: Json, source: str | None = None) -> bytes:
-        """For a value that may outlast `source`, the run that it comes from."""
-        return seal(self.core.vault, encode(value), is_confidential(source))
-
-    def unpack(self, data: bytes | None) -> Json:
-        return self.core.unpacker(self.db).unpack(data)
-
-    def insert(self, row: RunRow) -> RunRow:
-        """Gives the row as it was stored."""
-        if row.owner is None and (adopted := arrival.adopt(self, row)):
-            self.news.adopted.append(row := adopted)
-        elif row.owner is None:
-            arrival.line_up(self, row)
-            self.news.due = True
-        if row.version not in self.core.catalog.stored:
-            self.store_version(row.version)
-        runs.insert(self.db, row)
-        self.announce("run", row.id, row.workflow, row.status)
-        return row
-
-    def store_version(self, version: str) -> None:
-        """So that any process can carry on a run that has this version of a workflow."""
-        self.core.catalog.store(self.db, version)
-        self.versions.append(version)
-
-    def announce(self, type: str, id: str, workflow: str, status: str) -> None:
-        """To live views."""
-        if changes.LISTENED in self.flags:
-            changes.add(self.db, self.core.project, self.now, type, id, workflow, status)
-
-    def count(self, metric: str, label: str, amount: int = 1) -> None:
-        self.counted.append((metric, label, amount))
-
-    def post(self, channel: str, body: Json) -> None:
-        outbox.add(
-            self.db, outbox.OutboxMessage(new_id(), self.core.project, channel, self.seal(body), self.now, self.now)
-        )
-        self.has_mail = True
-
-    def wake(self, run: str, *, ask: str | None = None, topic: str | None = None) -> bool:
-        """False if the run has ended."""
-        if woken := runs.wake(self.db, run, self.now, ask=ask, topic=topic):
-            self.news.wakes.append(woken)
-        return woken is not None
-
-    def set_timer(self, kind: str, subject: str, due: float) -> None:
-        timers.put(self.db, timers.Timer(self.core.project, kind, subject, due))
-        self.news.due = True
-
-    def audit(self, actor: str, action: str, subject: str, details: Json = None) -> None:
-        incident = incidents.get(self.db, subject) if action in ("redrive", "rollback", "settle") else None
-        if incident is not None and self.core.is_confidential(incident.run, incident.workflow):
-            details = {name: value for name, value in details.items() if name not in ("options", "output")}
-        masked = encode(self.core.vault.mask(details))
-        audit.add(self.db, self.core.project, self.now, actor, action, subject, masked)

@@ -2,8 +2,8 @@
 
 from mendflow.base.errors import Failure
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, incidents, paging, runs, schedules
 

@@ -7,7 +7,7 @@ from mendflow.api.reports import Response
 from mendflow.base.context import Context
 from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import alerts, lifecycle
 from mendflow.engine.limits import claims, hosts
@@ -15,6 +15,7 @@ from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import requests
 from mendflow.engine.runs import responses
 from mendflow.engine.runs.live import LiveRun
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import secrets
 from mendflow.store.queries.runs import RunRow

@@ -12,7 +12,7 @@ import os
 from functools import cached_property
 
 from mendflow.base.values import Json, decode, new_id
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import is_in_clear, unseal
 from mendflow.store.queries import tables
@@ -24,7 +24,7 @@ _FIRST_BATCH = 64
 _RECORDS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**18
 
-_filling: dict[tuple[Core, str], asyncio.Task[None]] = {}
+_filling: dict[tuple[TxCore, str], asyncio.Task[None]] = {}
 
 
 def _canonical(value: Json) -> Json:
@@ -43,7 +43,7 @@ def _hash(text: bytes, key: bytes = b"") -> bytes:
 class Index:
     """One index of one table, as read in the current transaction."""
 
-    def __init__(self, core: Core, table: str, row: tables.IndexRow) -> None:
+    def __init__(self, core: TxCore, table: str, row: tables.IndexRow) -> None:
         self._core, self._table, self._row = core, table, row
         self.id = row.id
         self.fields: list[str] = decode(unseal(core.vault, row.fields))
@@ -97,12 +97,12 @@ class Index:
         return json.dumps([self.id, *(_canonical(data.get(name)) for name in self.fields)]).encode()
 
 
-def indexes(core: Core, db: Db, table: str) -> list[Index]:
+def indexes(core: TxCore, db: Db, table: str) -> list[Index]:
     """The indexes of a table, filled or not."""
     return [Index(core, table, row) for row in tables.indexes(db, core.project, table)]
 
 
-async def provide(core: Core, run: str, table: str, fields: list[str]) -> None:
+async def provide(core: TxCore, run: str, table: str, fields: list[str]) -> None:
     """Makes the index. All but a small table's is filled in the background, by whichever process next wants it."""
 
     def begin(tx: Tx) -> Index | None:
@@ -119,7 +119,7 @@ async def provide(core: Core, run: str, table: str, fields: list[str]) -> None:
         _filling[job].add_done_callback(lambda _: _filling.pop(job))
 
 
-async def _fill(core: Core, table: str, id: str) -> None:
+async def _fill(core: TxCore, table: str, id: str) -> None:
     """In many short transactions, so that runs go on meanwhile."""
     limit = 1
 

@@ -6,15 +6,15 @@ from mendflow.api import reports
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, decode, encode, new_id
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.datastore import indexes
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import opened, unseal
 from mendflow.store.queries import tables
 
 
 async def perform(
-    core: Core, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
+    core: TxCore, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
 ) -> Json:
     if operation == "find":
         return await find(core, context.run_id, table, where or {})
@@ -37,7 +37,7 @@ async def perform(
     return await core.transact(write)
 
 
-async def revert(core: Core, run: str, receipt: str) -> None:
+async def revert(core: TxCore, run: str, receipt: str) -> None:
     def take_back(tx: Tx) -> None:
         if tables.receipt(tx.db, f"{receipt} reverted") or not (done := tables.receipt(tx.db, receipt)):
             return
@@ -53,7 +53,7 @@ async def revert(core: Core, run: str, receipt: str) -> None:
     await core.transact(take_back)
 
 
-async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list[Json]:
+async def find(core: TxCore, run: str, table: str, where: dict[str, Json]) -> list[Json]:
     fields = sorted(where)
 
     def search(db: Db) -> tuple[list[Json], bool]:
@@ -71,7 +71,7 @@ async def find(core: Core, run: str, table: str, where: dict[str, Json]) -> list
     return found
 
 
-def _matching(core: Core, candidates: Iterable[tuple[str, bytes]], where: dict[str, Json]) -> list[Json]:
+def _matching(core: TxCore, candidates: Iterable[tuple[str, bytes]], where: dict[str, Json]) -> list[Json]:
     found = []
     for key, packed in candidates:
         data = decode(unseal(core.vault, packed))
@@ -88,7 +88,7 @@ def _clue(name: str, wanted: Json) -> str:
     return f"{encode(name).decode()}:{encode(wanted).decode() if has_one_form else ''}"
 
 
-def page(core: Core, db: Db, table: str, after: str | None, limit: int) -> list[reports.Record]:
+def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> list[reports.Record]:
     """For people: masked, and without the data that confidential runs wrote."""
 
     def shown(packed: bytes) -> Json:
@@ -115,7 +115,7 @@ def _changed(operation: str, table: str, key: str, before: Json, data: Json) -> 
     return {"key": key, "data": before["data"] | data if merges else data}
 
 
-def _record(core: Core, key: str, packed: bytes | None) -> Json:
+def _record(core: TxCore, key: str, packed: bytes | None) -> Json:
     return None if packed is None else {"key": key, "data": decode(unseal(core.vault, packed))}
 
 

@@ -11,9 +11,10 @@ from mendflow.definition.project import Project
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.dispatch.contract import News
 from mendflow.engine import renaming
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.scheduling import absence, schedules
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, flags, incidents, queues, runs
 from mendflow.store.queries import schedules as schedule_rows

@@ -2,10 +2,10 @@
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import payload as payloads
 from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.queries import alerts, timers
 from mendflow.store.queries.alerts import Bucket
 from mendflow.store.queries.incidents import IncidentRow
@@ -76,7 +76,7 @@ def after_closing(tx: Tx, incident: IncidentRow, root_run: str | None) -> None:
             _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, root_run)
 
 
-def _current(core: Core, bucket: Bucket) -> Workflow | None:
+def _current(core: TxCore, bucket: Bucket) -> Workflow | None:
     handler = core.catalog.current(bucket.handler)
     return handler if handler is not None and handler.enabled and handler.error_trigger else None
 

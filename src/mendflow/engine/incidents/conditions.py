@@ -1,8 +1,8 @@
 """Incidents for a condition that lasts: each has a name, opens once, and resolves when the condition ends."""
 
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft
+from mendflow.engine.transaction import Tx
 from mendflow.store.queries import incidents as incident_rows
 
 

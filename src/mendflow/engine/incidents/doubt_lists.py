@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 
 from mendflow.api import views
-from mendflow.engine.core import Core
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import Address
 from mendflow.journal.fields import ANSWER, DOUBTED
 from mendflow.journal.records import Answer, Doubt
@@ -47,7 +47,7 @@ def paths(doubts: Sequence[Doubt]) -> list[str]:
     return names
 
 
-def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
+def answers_to(core: TxCore, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
     """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
     found = {place_of(doubt): journals.record(core, db, doubt.run, doubt.address, ANSWER) for doubt in doubts}
     return {
@@ -57,7 +57,7 @@ def answers_to(core: Core, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answe
     }
 
 
-def encoded(core: Core, db: Db, doubts: Sequence[Doubt]) -> str:
+def encoded(core: TxCore, db: Db, doubts: Sequence[Doubt]) -> str:
     """The list to store, with the answers that there are already."""
     if not doubts:
         return "[]"

@@ -11,10 +11,10 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.project import Project
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.incidents.lifecycle import IncidentDraft, shown
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import HALT, PARKED
@@ -57,7 +57,7 @@ def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> lis
 
 
 async def prepare(
-    core: Core,
+    core: TxCore,
     row: RunRow,
     drafts: list[IncidentDraft],
     commit: Callable[[], Awaitable[object]] | None,
@@ -100,7 +100,7 @@ def _say_gone(project: str) -> None:
     log.error("The project %s is gone, so its failed runs open incidents but start no error workflow", project)
 
 
-def why_none(core: Core, row: RunRow) -> str:
+def why_none(core: TxCore, row: RunRow) -> str:
     """Why a failed run started no error workflow, as the metrics name it."""
     if row.awaited:
         return "skipped_subflow_child"
@@ -109,7 +109,7 @@ def why_none(core: Core, row: RunRow) -> str:
     return "skipped_unsupported" if core.catalog.is_gone(row.version) else "skipped_no_config"
 
 
-def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None = None) -> IncidentDraft:
+def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | None = None) -> IncidentDraft:
     """IncidentDraft that is no step's doing, so that no journal is read for it."""
     draft = IncidentDraft(kind, workflow, run, error)
     if (project := core.catalog.holder(workflow)) is not None:
@@ -125,7 +125,7 @@ def about(core: Core, kind: str, workflow: str, error: Failure, run: str | None 
     return draft
 
 
-async def _setting(core: Core, project: Project, row: RunRow) -> str:
+async def _setting(core: TxCore, project: Project, row: RunRow) -> str:
     """The current setting, as only that is known to name a handler that exists."""
     current = project.workflows.get(row.workflow)
     if current is not None:
@@ -134,7 +134,9 @@ async def _setting(core: Core, project: Project, row: RunRow) -> str:
     return setting if setting == "disabled" or setting in project.workflows else "inherit"
 
 
-async def _describe(core: Core, ending: RunRow, run: str, drafts: list[IncidentDraft], at_hand: AtHand | None) -> None:
+async def _describe(
+    core: TxCore, ending: RunRow, run: str, drafts: list[IncidentDraft], at_hand: AtHand | None
+) -> None:
     row = await core.store.read(lambda db: core.run(db, run)) if run != ending.id else ending
     workflow = await core.catalog.version(row.version)
     addresses = [_last_data_at(draft) for draft in drafts]
@@ -156,7 +158,7 @@ async def _describe(core: Core, ending: RunRow, run: str, drafts: list[IncidentD
         draft.payload = payload.of_error(core, common, workflow, shown(core, draft), data)
 
 
-def _recent(core: Core, db: Db, run: str, workflow: Workflow) -> Entries:
+def _recent(core: TxCore, db: Db, run: str, workflow: Workflow) -> Entries:
     """Enough records for a full log. Not every step gives a line, and those outside loops come whatever their age."""
     steps = payload.MOST_LOGS
     while True:

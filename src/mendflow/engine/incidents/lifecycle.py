@@ -6,10 +6,10 @@ from mendflow.api.views import Resolution
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, new_id
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import alerts, doubt_lists
 from mendflow.engine.incidents.grouping import group_of
 from mendflow.engine.notifications import events, other_projects
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import masked
 from mendflow.interpreter import retry
@@ -38,14 +38,14 @@ class IncidentDraft(msgspec.Struct):
     is_dev: bool = False
 
 
-def get(core: Core, db: Db, id: str) -> IncidentRow:
+def get(core: TxCore, db: Db, id: str) -> IncidentRow:
     row = incidents.get(db, id) if id.isalnum() else None
     if row is None or row.project != core.project:
         raise Refused(f"There is no incident {id!r}; `mendflow incidents` lists them", code="NOT_FOUND")
     return row
 
 
-def free(core: Core, db: Db, id: str) -> IncidentRow:
+def free(core: TxCore, db: Db, id: str) -> IncidentRow:
     """The incident, if a person may act on it now."""
     row = get(core, db, id)
     if row.closed_at is not None:
@@ -60,7 +60,7 @@ def changed(id: str) -> Refused:
     return Refused(f"Incident {id} has just changed; look at it again", code="FAILED_PRECONDITION")
 
 
-def park_of(core: Core, db: Db, row: IncidentRow) -> Park | None:
+def park_of(core: TxCore, db: Db, row: IncidentRow) -> Park | None:
     return msgspec.convert(core.unpacker(db).unpack(row.detail), Park) if row.kind == "incomplete" else None
 
 
@@ -104,7 +104,7 @@ def open_one(
     return row
 
 
-def shown(core: Core, draft: IncidentDraft) -> Failure:
+def shown(core: TxCore, draft: IncidentDraft) -> Failure:
     """Its error, as anybody may see it."""
     if draft.shown is None:
         hidden = draft.kind in ("failed", "incomplete") and core.is_confidential(draft.run, draft.workflow)

@@ -4,7 +4,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core
+from mendflow.engine.transaction import TxCore
 from mendflow.engine.views.viewer import run_url
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import ENDED, STARTED
@@ -13,7 +13,7 @@ from mendflow.store.queries.runs import RunRow
 MOST_LOGS = 1000
 
 
-def of_workflow(core: Core, workflow: Workflow, run: str | None = None, *, is_dev: bool = False) -> dict[str, Json]:
+def of_workflow(core: TxCore, workflow: Workflow, run: str | None = None, *, is_dev: bool = False) -> dict[str, Json]:
     return {
         "execution": {"jobId": run, "url": run and run_url(core, run), "autoRecoveryAttempts": 0},
         "workflow": {
@@ -33,14 +33,14 @@ def of_workflow(core: Core, workflow: Workflow, run: str | None = None, *, is_de
     }
 
 
-def of_run(core: Core, row: RunRow, workflow: Workflow, input: Json, recent: Entries) -> dict[str, Json]:
+def of_run(core: TxCore, row: RunRow, workflow: Workflow, input: Json, recent: Entries) -> dict[str, Json]:
     about = of_workflow(core, workflow, row.id, is_dev=bool(row.is_dev))
     about["execution"]["autoRecoveryAttempts"] = row.recoveries
     return about | {"execution_logs": core.vault.mask(logs(workflow, recent)), "input": core.vault.mask(input)}
 
 
 def of_error(
-    core: Core, about: dict[str, Json], workflow: Workflow, error: Failure, last_data: Json
+    core: TxCore, about: dict[str, Json], workflow: Workflow, error: Failure, last_data: Json
 ) -> dict[str, Json]:
     """`error` is masked already."""
     stack = next((link.stack for link in error.chain() if link.stack), None)

@@ -3,8 +3,8 @@
 from mendflow.api.reports import Exhausted
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import arrival, claims, hosts, rates
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.queries import breakers, queues
 
 LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
@@ -15,7 +15,7 @@ def is_free(settings: Settings, workflow: Workflow) -> bool:
     return not (arrival.is_gated(settings.limits, workflow) or (settings.hosts and hosts.guarding(settings, workflow)))
 
 
-def overload(core: Core) -> Exhausted | None:
+def overload(core: TxCore) -> Exhausted | None:
     oldest = next(iter(core.accepting.values()), None)
     if oldest is None or core.now() - oldest < LONGEST_ACCEPTANCE:
         return None

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import Survey
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.limits import rates
 from mendflow.engine.limits.arrival import is_gated
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import flags, holds, incidents, queues, runs
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
@@ -21,7 +21,7 @@ _PEERS_HEAD_START = 2  # seconds for which a due run that this process could not
 class Claims:
     """The gates at one moment. Each run that is let in leaves less room for the next."""
 
-    def __init__(self, core: Core, db: Db, now: float) -> None:
+    def __init__(self, core: TxCore, db: Db, now: float) -> None:
         self._core, self._db, self._now = core, db, now
         self._project = core.project
         self._limits = core.catalog.settings.limits
@@ -89,7 +89,7 @@ class Claims:
         return True
 
 
-def survey(core: Core, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
+def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
     """Up to `most` runs that need a slot, and those that need none. Work under way comes before new work."""
     now, project = core.now(), core.project
     every = queues.every(db, project, root_runs)
@@ -134,7 +134,7 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     return rows
 
 
-def next_due(core: Core, db: Db, most_faults: int) -> float | None:
+def next_due(core: TxCore, db: Db, most_faults: int) -> float | None:
     """When the next run that is neither stuck nor held back is due."""
     turns = Claims(core, db, core.now())
     passable = [queue for queue in queues.every(db, core.project, None) if turns.room(queue.workflow, queue.stage)]

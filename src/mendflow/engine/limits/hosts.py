@@ -9,9 +9,10 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.settings import Host, Settings
 from mendflow.definition.tree import Action, Effect, Workflow, descend
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.limits import rates
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
 from mendflow.store.queries import breakers, timers, usage

@@ -3,8 +3,8 @@
 import logging
 
 from mendflow.base.errors import Failure, Refused
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import audit, flags, incidents, workflows
 from mendflow.store.queries.incidents import IncidentRow

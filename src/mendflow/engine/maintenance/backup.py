@@ -4,10 +4,10 @@ from pathlib import Path
 
 from mendflow.api import reports
 from mendflow.base.errors import Refused
-from mendflow.engine.core import Core
+from mendflow.engine.transaction import TxCore
 
 
-async def copy(core: Core, path: Path, actor: str) -> reports.Backup:
+async def copy(core: TxCore, path: Path, actor: str) -> reports.Backup:
     path = path.absolute()
     try:
         await core.store.database.backup(path)

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from mendflow.base.values import new_id
-from mendflow.engine.core import Core
+from mendflow.engine.transaction import TxCore
 from mendflow.store.queries import leases
 
 _PAUSE = 0.05
 
 
 @asynccontextmanager
-async def leased(core: Core, name: str) -> AsyncIterator[None]:
+async def leased(core: TxCore, name: str) -> AsyncIterator[None]:
     """Waits until the last holder has let go or died. Letting go writes nothing, so an outage cannot prevent it."""
     database, holder = core.store.database, new_id()
     if not database.shared:
@@ -27,7 +27,7 @@ async def leased(core: Core, name: str) -> AsyncIterator[None]:
         await database.let_go(holder)
 
 
-async def _take(core: Core, name: str, holder: str) -> bool:
+async def _take(core: TxCore, name: str, holder: str) -> bool:
     seen = await core.store.read(lambda db: leases.holder(db, core.project, name))
     if seen is not None and await core.store.database.is_held(seen):
         return False

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 from mendflow.api import reports
-from mendflow.engine.core import Core
 from mendflow.engine.notifications import other_projects
+from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import changes, outbox, paging, retention, runs, usage
 
@@ -15,7 +15,7 @@ _AT_ONCE = 50
 _BREATHER = 0.005  # for other work, and other processes that want to write
 
 
-async def prune(core: Core) -> reports.Pruned:
+async def prune(core: TxCore) -> reports.Pruned:
     if core.catalog.project is None:  # nobody knows how long it wants its runs kept
         return reports.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
@@ -37,7 +37,7 @@ async def prune(core: Core) -> reports.Pruned:
     return reports.Pruned(removed, closed)
 
 
-async def _until_none_left(core: Core, remove: Callable[[Db], int]) -> int:
+async def _until_none_left(core: TxCore, remove: Callable[[Db], int]) -> int:
     total = 0
     while count := await core.store.write(remove):
         total += count

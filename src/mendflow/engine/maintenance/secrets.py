@@ -11,7 +11,7 @@ from mendflow.store import Store
 from mendflow.store.queries import secrets
 
 if TYPE_CHECKING:
-    from mendflow.engine.core import Core, Tx
+    from mendflow.engine.transaction import Tx, TxCore
 
 _LONGEST_VALUE = 64_000
 
@@ -37,7 +37,7 @@ class StoredSecrets:
         else:
             self.locked, self._loaded = None, sealed
 
-    async def put(self, core: "Core", name: str, value: str, actor: str) -> None:
+    async def put(self, core: "TxCore", name: str, value: str, actor: str) -> None:
         if not re.fullmatch(r"\w{1,200}", name, re.ASCII):
             raise Refused(f"A secret's name is made of letters, digits and `_`, such as API_TOKEN; {name!r} is not")
         try:
@@ -58,7 +58,7 @@ class StoredSecrets:
         await core.transact(store)
         await self.load()
 
-    async def delete(self, core: "Core", name: str, actor: str) -> None:
+    async def delete(self, core: "TxCore", name: str, actor: str) -> None:
         if name not in await self._read():
             raise Refused(f"There is no stored secret {name!r}; `mendflow secrets` lists them", code="NOT_FOUND")
 

@@ -18,8 +18,9 @@ from mendflow.actions.nexus.protocol import Ending
 from mendflow.base.context import Context
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.nexus import outgoing, signing
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import nexus, tables
 from mendflow.store.queries.runs import RunRow

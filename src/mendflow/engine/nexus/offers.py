@@ -12,9 +12,10 @@ from mendflow.actions.origins import Origin, public_address
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused, Unavailable
 from mendflow.base.values import Json, encode, iso
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.nexus import outgoing, signing
 from mendflow.engine.runs import caller_answers, control
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import seal
@@ -109,7 +110,7 @@ def after_run(tx: Tx, row: RunRow) -> None:
         outgoing.post(tx, row, "callback", url, headers | own, content)
 
 
-def _ending(core: Core, db: Db, row: RunRow) -> Ending:
+def _ending(core: TxCore, db: Db, row: RunRow) -> Ending:
     """The output is the answer that was asked for, so a confidential run gives it too."""
     if row.status in ("completed", "warning"):
         return Ending("succeeded", caller_answers.masked(core, db, row, *caller_answers.unpack(core, db, row.output)))

@@ -9,8 +9,9 @@ from mendflow.actions.origins import Origin
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed
 from mendflow.base.values import Json, encode, new_id
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.nexus import CHANNEL
+from mendflow.engine.transaction import Tx
 from mendflow.store.packing import seal
 from mendflow.store.queries import outbox
 from mendflow.store.queries.outbox import OutboxMessage

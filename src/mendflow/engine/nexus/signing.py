@@ -3,13 +3,13 @@
 import hmac
 import os
 
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.queries import secrets
 
 _NAME = "remembered nexus key"
 
 
-async def signature(core: Core, *words: str) -> str:
+async def signature(core: TxCore, *words: str) -> str:
     def make(tx: Tx) -> bytes:
         if (sealed := secrets.get(tx.db, core.project, _NAME)) is None:
             secrets.put(tx.db, core.project, _NAME, sealed := core.vault.encrypt(os.urandom(32).hex().encode()))
@@ -19,5 +19,5 @@ async def signature(core: Core, *words: str) -> str:
     return hmac.digest(core.vault.decrypt(sealed), "\0".join(words).encode(), "sha256").hex()
 
 
-async def is_signed(core: Core, given: str, *words: str) -> bool:
+async def is_signed(core: TxCore, given: str, *words: str) -> bool:
     return hmac.compare_digest(given.encode(), (await signature(core, *words)).encode())

@@ -6,9 +6,9 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, encode
 from mendflow.definition.settings import Notification
 from mendflow.definition.tree import Template
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.store.queries import incidents, notices
 from mendflow.store.queries.incidents import IncidentRow

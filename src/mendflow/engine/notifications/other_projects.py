@@ -3,8 +3,8 @@
 import msgspec
 
 from mendflow.base.values import Json
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import alerts
+from mendflow.engine.transaction import Tx
 from mendflow.store.queries import outbox
 from mendflow.store.queries.incidents import IncidentRow
 

@@ -9,10 +9,11 @@ from functools import partial
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decode, new_id
 from mendflow.engine import nexus
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.notifications import events, other_projects
 from mendflow.engine.notifications.messages import UNDELIVERED
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import masked
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import unseal

@@ -4,11 +4,12 @@ from mendflow.api import views
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow, workflow_source
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.notifications import events
 from mendflow.engine.runs import starting
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import notices, outbox

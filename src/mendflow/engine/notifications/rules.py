@@ -1,8 +1,8 @@
 """Notifications for a pattern over a workflow's runs. Each rule is judged per workflow, as a run of it ends."""
 
 from mendflow.definition.settings import Rule
-from mendflow.engine.core import Tx
 from mendflow.engine.notifications import events
+from mendflow.engine.transaction import Tx
 from mendflow.store.queries import notification_rules
 from mendflow.store.queries.runs import RunRow
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from mendflow.api.reports import Event
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import StoreError
 from mendflow.store.queries import changes, flags
 
@@ -18,7 +18,7 @@ _LOG_LASTS = 60
 
 
 class Feed:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: TxCore) -> None:
         self._core = core
         self._readers: set[asyncio.Queue[Event | None]] = set()
         self._task: asyncio.Task[None] | None = None

@@ -4,7 +4,7 @@ import asyncio
 import math
 
 from mendflow.api.reports import Health
-from mendflow.engine.core import Core
+from mendflow.engine.transaction import TxCore
 from mendflow.store.database import StoreError
 from mendflow.store.queries import health, timers
 
@@ -14,7 +14,7 @@ _PROBE_EVERY = 1  # anybody may ask, and must not be able to keep the disk busy
 
 
 class Pulse:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: TxCore) -> None:
         self._core = core
         self._time_kept_at: float | None = None
         self._probe: asyncio.Task[list[str]] | None = None

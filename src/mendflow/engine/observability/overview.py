@@ -4,12 +4,12 @@ from collections import Counter
 
 from mendflow.api import reports
 from mendflow.definition.broken import stand_in
-from mendflow.engine.core import Core
+from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import flags, incidents, runs
 
 
-def workflows(core: Core, db: Db, ids: list[str] | None = None) -> list[reports.Workflow]:
+def workflows(core: TxCore, db: Db, ids: list[str] | None = None) -> list[reports.Workflow]:
     """The project's workflows, or those with the given ids, whether or not their files still exist."""
     raised = flags.raised(db, core.project, core.now())
     broken: Counter[str] = Counter()

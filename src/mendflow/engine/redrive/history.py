@@ -8,10 +8,10 @@ from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import Action, ForEach, Workflow
-from mendflow.engine.core import Core
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
@@ -147,7 +147,7 @@ def lies_in(scope: Scope, way: Way, at: str) -> bool:
     )
 
 
-async def recall(core: Core, run: str, park: Park | None = None) -> Past:
+async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
     def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
         row, unpacker = core.run(db, run), core.sharing_unpacker(db)
         *around, inside = scopes_to(park.scope.indexes if park else "")
@@ -168,7 +168,7 @@ async def recall(core: Core, run: str, park: Park | None = None) -> Past:
     return past
 
 
-async def add_finished_items(core: Core, past: Past) -> None:
+async def add_finished_items(core: TxCore, past: Past) -> None:
     """Reads the outputs of the loops around parked work, which `recall` leaves out."""
     scopes = [loop.outputs_scope for loop, _ in past.entries.each(CURSOR)]
 
@@ -187,7 +187,7 @@ def _rejected_around(parked: Address, entries: Entries) -> Entries:
     )
 
 
-async def of_incident(core: Core, id: str, verb: str) -> tuple[IncidentRow, Past]:
+async def of_incident(core: TxCore, id: str, verb: str) -> tuple[IncidentRow, Past]:
     """An incident that a person may act on now, and its run."""
     row, park = await core.store.read(
         lambda db: (row := lifecycle.free(core, db, id), lifecycle.park_of(core, db, row))
@@ -198,7 +198,7 @@ async def of_incident(core: Core, id: str, verb: str) -> tuple[IncidentRow, Past
     return row, await recall(core, row.run, park)
 
 
-async def of_ended_child(core: Core, run: str) -> Past | None:
+async def of_ended_child(core: TxCore, run: str) -> Past | None:
     """None for a child that its parent did not wait for, or that is no longer stored."""
     row = await core.store.read(lambda db: runs.get(db, run))
     return await recall(core, run) if row is not None and row.awaited and row.ended_at is not None else None

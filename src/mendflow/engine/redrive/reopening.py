@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Changes
 from mendflow.journal.fields import REOPENED, REQUEST
@@ -32,7 +32,7 @@ def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
     return True
 
 
-async def definition(core: Core, own: Workflow, original: bool) -> Workflow:
+async def definition(core: TxCore, own: Workflow, original: bool) -> Workflow:
     """Where a reopened run takes each `undo` and `verify` from: the current definition, if there is one."""
     if original or own.source.get("fileless"):
         return own

@@ -15,7 +15,7 @@ from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.limits import pausing
 from mendflow.engine.maintenance.restoring import refusals as restored
@@ -28,6 +28,7 @@ from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import journals, stuck
 from mendflow.engine.runs.rows import new_run, stored_form
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Entries

@@ -8,7 +8,7 @@ from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
 from mendflow.engine.redrive.history import Past
@@ -16,6 +16,7 @@ from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_un
 from mendflow.engine.redrive.settling import Assumption, Given
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import stored_form
+from mendflow.engine.transaction import Tx
 from mendflow.interpreter import undo
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.directives import Directive

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.redrive import history
@@ -16,6 +16,7 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals, late_results
 from mendflow.engine.runs.rows import stored_form
+from mendflow.engine.transaction import Tx
 from mendflow.journal.fields import ANSWER, ENDED, STARTED, UNDO
 from mendflow.journal.records import Answer, Doubt
 from mendflow.store.queries.incidents import IncidentRow

@@ -6,11 +6,11 @@ stored, there is still an open incident to redrive.
 
 import asyncio
 
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import runs
@@ -21,7 +21,7 @@ _TRIES_WHILE_HELD = 20
 _PAUSE = 0.1
 
 
-async def find(core: Core, id: str) -> tuple[IncidentRow, RunRow] | None:
+async def find(core: TxCore, id: str) -> tuple[IncidentRow, RunRow] | None:
     """The incident and its run, if it is the open incident of a stuck run."""
 
     def read(db: Db) -> tuple[IncidentRow, RunRow] | None:
@@ -32,7 +32,7 @@ async def find(core: Core, id: str) -> tuple[IncidentRow, RunRow] | None:
     return await core.store.read(read)
 
 
-async def recall(core: Core, stuck: RunRow, *, original: bool) -> Past:
+async def recall(core: TxCore, stuck: RunRow, *, original: bool) -> Past:
     """The run that a redrive would go on from: the stuck one, or the outermost one that waits for it."""
     if original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version:
         raise refusal(
@@ -42,7 +42,7 @@ async def recall(core: Core, stuck: RunRow, *, original: bool) -> Past:
     return await history.recall(core, (await core.store.read(lambda db: _outermost(core, db, stuck.id))).id)
 
 
-async def stop(core: Core, id: str) -> str:
+async def stop(core: TxCore, id: str) -> str:
     """Terminates the run. Gives the incident to redrive, which is an earlier one if the run was a redrive itself."""
 
     def ask(tx: Tx) -> RunRow | None:
@@ -70,7 +70,7 @@ async def stop(core: Core, id: str) -> str:
     return str(row.incident)
 
 
-def _outermost(core: Core, db: Db, run: str) -> RunRow:
+def _outermost(core: TxCore, db: Db, run: str) -> RunRow:
     row = core.run(db, run)
     while row.asked is None and row.awaited and row.parent is not None:
         row = core.run(db, row.parent)

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Call, Workflow
-from mendflow.engine.core import Core
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
 from mendflow.journal import codec
 from mendflow.journal.address import Address
 from mendflow.journal.fields import STARTED
@@ -42,7 +42,7 @@ class _Met:
     headers: set[tuple[str, str]] = field(default_factory=set)  # the credentials in their replies
 
 
-async def output(core: Core, run: str, largest: int | None = None) -> Json:
+async def output(core: TxCore, run: str, largest: int | None = None) -> Json:
     """A run's output, as its answer. A confidential run answers only with `respond`."""
 
     def read(db: Db) -> Json:
@@ -54,20 +54,20 @@ async def output(core: Core, run: str, largest: int | None = None) -> Json:
     return await reading(core, run, read)
 
 
-async def reading(core: Core, run: str, read: Callable[[Db], T]) -> T:
+async def reading(core: TxCore, run: str, read: Callable[[Db], T]) -> T:
     """A read that may go through the run's journal, which is kept off the event loop if that is long."""
     short = await core.store.read(lambda db: None if journal.is_long(db, run) else (read(db),))
     return short[0] if short else await core.store.read(read, heavy=True)
 
 
-def unpack(core: Core, db: Db, packed: bytes | None, largest: int | None = None) -> tuple[Json, Held | None]:
+def unpack(core: TxCore, db: Db, packed: bytes | None, largest: int | None = None) -> tuple[Json, Held | None]:
     """A stored value as it is, and the secrets in it; None if not even a view would hide anything."""
     unpacker = _unpacker(core, db, largest)
     value = unpacker.unpack(packed)
     return value, None if unpacker.all_clear else core.vault.held(encode(value)) | unpacker.held
 
 
-def masked(core: Core, db: Db, row: RunRow, value: Json, held: Held | None) -> Json:
+def masked(core: TxCore, db: Db, row: RunRow, value: Json, held: Held | None) -> Json:
     """That run's answer, from a value that holds these secrets."""
     is_clear = held is None
     held = {each: names for each, names in (held or {}).items() if names != [FOREIGN]}
@@ -82,7 +82,7 @@ def has_calls(workflow: Workflow) -> bool:
     return _steps(workflow).has_calls
 
 
-def _met(core: Core, db: Db, top: str, *, with_names: bool) -> _Met:
+def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
     met, descendants = _Met(), [top]
     for run in descendants:
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
@@ -121,7 +121,7 @@ def _steps(workflow: Workflow) -> _Steps:
     )
 
 
-def _headers(core: Core, db: Db, stored: codec.Row, largest: int | None = 0) -> dict[str, Json]:
+def _headers(core: TxCore, db: Db, stored: codec.Row, largest: int | None = 0) -> dict[str, Json]:
     """A reply is the step's output, or its error's details. A large body is left unread if it lies apart."""
     (ended,) = journals.entries(_unpacker(core, db, largest), [stored]).values()
     reply = ended.error.details if type(ended) is Ended and ended.error else ended.value
@@ -130,5 +130,5 @@ def _headers(core: Core, db: Db, stored: codec.Row, largest: int | None = 0) -> 
     return _headers(core, db, stored, None) if largest == 0 and "$omitted" in reply | headers else headers
 
 
-def _unpacker(core: Core, db: Db, largest: int | None) -> WaryUnpacker:
+def _unpacker(core: TxCore, db: Db, largest: int | None) -> WaryUnpacker:
     return WaryUnpacker(core.vault, db, core.vault.sensitive, largest, spared=type(None))

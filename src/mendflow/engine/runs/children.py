@@ -9,7 +9,7 @@ from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive import history, rollback, settling
 from mendflow.engine.redrive.history import Past
@@ -17,6 +17,7 @@ from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import new_run
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.interpreter.host import ChildRequest
 from mendflow.journal.entries import Entries

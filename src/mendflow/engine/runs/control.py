@@ -5,9 +5,9 @@ import msgspec
 from mendflow.api import views
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, new_id
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import caller_answers
 from mendflow.engine.runs.rows import stored_form
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential, viewer
 from mendflow.interpreter.host import MESSAGES
 from mendflow.store.database import Db
@@ -15,7 +15,7 @@ from mendflow.store.queries import messages, runs
 from mendflow.store.queries.runs import RunRow
 
 
-def newest(core: Core, db: Db, id: str) -> RunRow:
+def newest(core: TxCore, db: Db, id: str) -> RunRow:
     """The run, or its newest redrive: one that is still open, if there is any."""
     lineage = [core.run(db, id)]
     for row in lineage:
@@ -27,7 +27,7 @@ def _ended(row: RunRow) -> Refused:
     return Refused(f"Run {row.id} has already ended as {row.status}", code="FAILED_PRECONDITION")
 
 
-async def send(core: Core, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
+async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
     body, message = stored_form(core, body, "message"), new_id()
     if not name or not name.isprintable():
         raise Refused("A message's name must be printable text")
@@ -43,7 +43,7 @@ async def send(core: Core, id: str, name: str, body: Json, actor: str) -> tuple[
     return message, await core.transact(store)
 
 
-async def update(core: Core, id: str, name: str, body: Json, actor: str) -> views.Reply:
+async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> views.Reply:
     message, row = await send(core, id, name, body, actor)
     core.dispatcher.follow(row.root_run)
 
@@ -72,7 +72,7 @@ async def update(core: Core, id: str, name: str, body: Json, actor: str) -> view
     return views.Reply(error=viewer.error(viewer.masked(core, error)))
 
 
-async def request(core: Core, id: str, what: str, actor: str) -> RunRow:
+async def request(core: TxCore, id: str, what: str, actor: str) -> RunRow:
     def ask(tx: Tx) -> RunRow:
         row = core.run(tx.db, id)
         if not tx.wake(id, ask=what):

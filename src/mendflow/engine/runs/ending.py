@@ -3,7 +3,7 @@
 import msgspec
 
 from mendflow.engine import nexus
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.incidents.error_workflows import AtHand
@@ -13,6 +13,7 @@ from mendflow.engine.notifications import events
 from mendflow.engine.redrive import history
 from mendflow.engine.runs import stuck
 from mendflow.engine.runs.recorder import Recorder
+from mendflow.engine.transaction import Tx
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.fields import OUTCOME
 from mendflow.journal.records import Doubt, Outcome, Park

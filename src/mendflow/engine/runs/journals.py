@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.entries import Entries
@@ -44,12 +44,12 @@ def of_scope(unpacker: Unpacker, db: Db, run: str, scope: str) -> ScopeRecords:
     return codec.scope_records(unpacker.unpack_record, scope, journal.page(db, run, scope))
 
 
-def record(core: Core, db: Db, run: str, step: Address, field: Field[R]) -> R | None:
+def record(core: TxCore, db: Db, run: str, step: Address, field: Field[R]) -> R | None:
     """One record, if the run has it."""
     return entries(core.unpacker(db), journal.one(db, run, *step.at(field))).at(step, field)
 
 
-def outcome(core: Core, db: Db, run: str) -> Outcome:
+def outcome(core: TxCore, db: Db, run: str) -> Outcome:
     """Of a run that has ended, and that a parent waited for or that did not complete."""
     found = record(core, db, run, WORKFLOW, OUTCOME)
     assert found is not None

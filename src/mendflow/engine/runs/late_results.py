@@ -5,10 +5,11 @@ import contextlib
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, new_id
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.recorder import Recorder
+from mendflow.engine.transaction import Tx
 from mendflow.interpreter.doubts import THREAD_PATIENCE
 from mendflow.journal.address import Address
 from mendflow.journal.fields import ANSWER, UNDO

@@ -15,7 +15,7 @@ from mendflow.base.values import Json
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.layout import has_loops
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
@@ -23,6 +23,7 @@ from mendflow.engine.limits.hosts import AttemptGate
 from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.unread_input import reads_input
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
 from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, PendingWork

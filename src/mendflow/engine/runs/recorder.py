@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal.scopes import Unwritten
 from mendflow.store.database import Db
 from mendflow.store.packing import Packer
@@ -16,7 +16,7 @@ from mendflow.store.writer import Write
 class Recorder:
     __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "packer", "unwritten")
 
-    def __init__(self, core: Core, row: RunRow) -> None:
+    def __init__(self, core: TxCore, row: RunRow) -> None:
         self.unwritten = Unwritten(row.fence << 32)  # so that the records of later claims sort later
         self.packer = Packer(core.vault, row.id, {})
         self._core = core

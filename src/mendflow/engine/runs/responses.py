@@ -3,14 +3,14 @@
 import msgspec
 
 from mendflow.api.reports import Response
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.runs import caller_answers, stuck
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import tables
 from mendflow.store.queries.runs import RunRow
 
 
-async def give(core: Core, run: str, response: Response) -> None:
+async def give(core: TxCore, run: str, response: Response) -> None:
     def store(tx: Tx) -> None:
         row = core.run(tx.db, run)
         while row.awaited and row.parent is not None:
@@ -22,7 +22,7 @@ async def give(core: Core, run: str, response: Response) -> None:
     await core.transact(store)
 
 
-async def of(core: Core, run: str) -> Response | None:
+async def of(core: TxCore, run: str) -> Response | None:
     def look(db: Db) -> tuple[RunRow, bytes | None] | None:
         row = core.run(db, run)
         given = tables.receipt(db, f"{run} response")

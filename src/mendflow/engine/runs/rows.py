@@ -8,14 +8,14 @@ from mendflow.base.errors import Refused
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly, new_id
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core
 from mendflow.engine.runs import unread_input
+from mendflow.engine.transaction import TxCore
 from mendflow.store.packing import confidential_id, is_confidential
 from mendflow.store.queries.runs import RunRow
 
 
 def new_run(
-    core: Core, workflow: Workflow, *, root_run: str | None = None, slot: str | None = None, **more: Any
+    core: TxCore, workflow: Workflow, *, root_run: str | None = None, slot: str | None = None, **more: Any
 ) -> RunRow:
     """Queued, and still without its input."""
     id, now = new_id(), core.now()
@@ -36,7 +36,7 @@ def new_run(
     )
 
 
-def stored_form(core: Core, value: object, what: str) -> Json:
+def stored_form(core: TxCore, value: object, what: str) -> Json:
     """A private copy of a caller's value, as it would come back from the store. `Raw` JSON stays so."""
     try:
         data = unread_input.normalized(value) if type(value) is Raw else encode_exactly(to_json(value))

@@ -11,12 +11,13 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json, decode
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.limits import admission, pausing
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
+from mendflow.engine.transaction import Tx
 from mendflow.store.queries import flags, queues, runs
 from mendflow.store.queries.runs import KeyTaken, RunRow
 

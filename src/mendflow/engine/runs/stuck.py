@@ -4,9 +4,9 @@ import asyncio
 
 from mendflow.base.errors import Failure, Unavailable
 from mendflow.definition.tree import Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import definitions, runs
@@ -18,7 +18,7 @@ _FIRST_PAUSE = 0.2
 _LATER_PAUSE = 30
 
 
-async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
+async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
     row.faults += 1
     drafts = []
     if isinstance(fault, Unavailable) and core.project and core.catalog.keeps_last_good and core.store.database.shared:
@@ -48,7 +48,7 @@ async def try_later(core: Core, row: RunRow, fault: Exception) -> None:
     await core.transact(release)
 
 
-async def take_mended(core: Core, row: RunRow) -> Workflow:
+async def take_mended(core: TxCore, row: RunRow) -> Workflow:
     """Moves a run that has a stand-in to the mended workflow. Raises `Unavailable` until there is one."""
     if core.catalog.current(row.workflow) is None:
         raise Unavailable(f"the workflow {row.workflow} is gone; put its file back, or cancel the run")

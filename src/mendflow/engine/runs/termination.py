@@ -7,8 +7,9 @@ from mendflow.base.errors import Failure
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.runs import children, journals
+from mendflow.engine.transaction import Tx
 from mendflow.interpreter import keys
 from mendflow.interpreter.doubts import KEY_LIFE
 from mendflow.journal.address import Address, Aside

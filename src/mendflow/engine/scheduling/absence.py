@@ -4,26 +4,26 @@ import math
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import iso
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents, schedules, workflows
 
 _AT_ONCE = 200
 
 
-def _watched(core: Core) -> dict[str, float]:
+def _watched(core: TxCore) -> dict[str, float]:
     every = core.catalog.project.workflows.values() if core.catalog.project else ()
     return {w.id: w.expect_success_every for w in every if w.expect_success_every and core.catalog.is_enabled(w)}
 
 
-def _deadline(core: Core, db: Db, workflow: str, since: float, period: float) -> float:
+def _deadline(core: TxCore, db: Db, workflow: str, since: float, period: float) -> float:
     """An incident that a person dismissed opens again after another period."""
     incident = incidents.of_alarm(db, core.project, f"absence {workflow}")
     return (since if incident is None else incident.closed_at or math.inf) + period
 
 
-def next_due(core: Core, db: Db) -> float:
+def next_due(core: TxCore, db: Db) -> float:
     watched, since = _watched(core), workflows.last_successes(db, core.project)
     if watched.keys() - since.keys():
         return 0

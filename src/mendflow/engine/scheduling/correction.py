@@ -3,13 +3,13 @@
 import logging
 
 from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.queries import clocks
 
 log = logging.getLogger("mendflow.engine")
 
 
-async def correct(core: Core) -> None:
+async def correct(core: TxCore) -> None:
     """Without it, queued runs, throttles, rates, breakers and notifications would all wait for the wrong date."""
     latest = await core.store.read(lambda db: clocks.latest(db, core.project))
     if EARLIEST < core.now() < latest - LEAST_STEP_BACK and (step := await core.transact(_set_back)):

@@ -1,13 +1,13 @@
 """One look at the clock. Any number of processes may take it, as each decision is made again in its transaction."""
 
-from mendflow.engine.core import Core
 from mendflow.engine.scheduling import absence, correction, schedules
+from mendflow.engine.transaction import TxCore
 
 _LONGEST_PAUSE = 1  # definitions change, and other processes write
 _SHORTEST_PAUSE = 0.001
 
 
-async def tick(core: Core) -> float:
+async def tick(core: TxCore) -> float:
     """Does what is due, and gives the seconds until the next look."""
     if core.catalog.project is None:
         return _LONGEST_PAUSE

@@ -11,12 +11,13 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json, iso, new_id
 from mendflow.definition.tree import ScheduleTrigger
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import bulk, requests
 from mendflow.engine.scheduling import schedules, slots
 from mendflow.engine.scheduling.schedules import Schedule
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.store.queries import flags, runs
 from mendflow.store.queries import incidents as incident_rows

@@ -11,12 +11,12 @@ from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
 from mendflow.base.values import iso
 from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import conditions
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs import stuck
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.scheduling import slots, unfired
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
 from mendflow.store.queries import flags, holds, queues, retention, runs, schedules
@@ -48,21 +48,21 @@ def of_project(project: Project | None) -> dict[str, Schedule]:
     return {schedule.id: schedule for schedule in every}
 
 
-def written(core: Core) -> dict[str, Schedule]:
+def written(core: TxCore) -> dict[str, Schedule]:
     return of_project(core.catalog.project)
 
 
-def active(core: Core) -> dict[str, Schedule]:
+def active(core: TxCore) -> dict[str, Schedule]:
     """The schedules that this process fires. The store may have more, which other releases fire."""
     return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
 
 
-def late(core: Core, db: Db, seconds: float) -> set[str]:
+def late(core: TxCore, db: Db, seconds: float) -> set[str]:
     """The stored schedules that have been due for that long."""
     return {id for id, row in schedules.every(db, core.project).items() if row.next_at < core.now() - seconds}
 
 
-def others(core: Core, ids: Iterable[str]) -> list[str]:
+def others(core: TxCore, ids: Iterable[str]) -> list[str]:
     """Those that this release does not have. A broken workflow keeps its own, so that its missed slots are counted."""
     own, blocked = active(core), core.catalog.checked.blocked
     return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
@@ -74,7 +74,7 @@ def forget(tx: Tx, ids: Iterable[str]) -> None:
         schedules.forget(tx.db, tx.core.project, id)
 
 
-def next_due(core: Core, db: Db) -> float:
+def next_due(core: TxCore, db: Db) -> float:
     rows = schedules.every(db, core.project)
     now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
     times = (
@@ -208,7 +208,7 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
             tx.news.due = True
 
 
-def report(core: Core, db: Db) -> list[reports.Schedule]:
+def report(core: TxCore, db: Db) -> list[reports.Schedule]:
     rows, found = schedules.every(db, core.project), []
     for id, (workflow, trigger) in written(core).items():
         row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)

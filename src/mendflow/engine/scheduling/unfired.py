@@ -5,10 +5,10 @@ import itertools
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
 from mendflow.definition.tree import ScheduleTrigger
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.engine.scheduling import slots
+from mendflow.engine.transaction import Tx
 from mendflow.store.queries import incidents as incident_rows
 
 NO_SERVER = "no server ran"

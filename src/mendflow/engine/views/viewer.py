@@ -10,9 +10,9 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decoder, encode
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Effect, Workflow
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import doubt_lists
 from mendflow.engine.runs import journals
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
 from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import error as error
@@ -45,23 +45,23 @@ class JustEnded(msgspec.Struct):
     all_clear: bool
 
 
-def run_url(core: Core, id: str) -> str | None:
+def run_url(core: TxCore, id: str) -> str | None:
     base = core.catalog.settings.public_url
     return base and f"{base.rstrip('/')}/runs/{id}"
 
 
-def masked(core: Core, failure: Failure) -> Failure:
+def masked(core: TxCore, failure: Failure) -> Failure:
     masker = core.vault.for_showing()
     return failure.masked(masker.mask) if masker.sensitive(encode(failure)) else failure
 
 
-def failure(core: Core, db: Db, packed: bytes | None, run: str | None = None, workflow: str = "") -> Failure | None:
+def failure(core: TxCore, db: Db, packed: bytes | None, run: str | None = None, workflow: str = "") -> Failure | None:
     """A stored error, as anybody may see it."""
     found: Failure | None = core.unpacker(db).unpack(packed, _decode_failure)
     return found and (confidential.failure(found) if core.is_confidential(run, workflow) else masked(core, found))
 
 
-def incident(core: Core, row: IncidentRow) -> views.Incident:
+def incident(core: TxCore, row: IncidentRow) -> views.Incident:
     cause = masked(core, _decode_failure(unseal(core.vault, row.error)))
     hidden = row.kind in ("failed", "incomplete") and core.is_confidential(row.run, row.workflow)
     doubts = doubt_lists.shown(row.in_doubt, core.now())
@@ -85,7 +85,7 @@ def incident(core: Core, row: IncidentRow) -> views.Incident:
     )
 
 
-def group(core: Core, db: Db, count: int, first_at: float, row: IncidentRow) -> views.Group:
+def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -> views.Group:
     latest = incident(core, row)
     cause = latest.error
     return views.Group(
@@ -102,7 +102,7 @@ def group(core: Core, db: Db, count: int, first_at: float, row: IncidentRow) -> 
     )
 
 
-def with_trend(core: Core, db: Db, group: views.Group, *, closed_too: bool) -> reports.GroupWithTrend:
+def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) -> reports.GroupWithTrend:
     since, trend = core.now() - _TREND_HOURS * 3600, [0] * _TREND_HOURS
     for at in incidents.times_since(db, core.project, group.group, since, closed_too=closed_too):
         trend[min(int(at - since) // 3600, _TREND_HOURS - 1)] += 1
@@ -115,7 +115,9 @@ class Viewer:
     Viewers that are given the same `inputs` also share the large inputs that they have shown.
     """
 
-    def __init__(self, core: Core, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None) -> None:
+    def __init__(
+        self, core: TxCore, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None
+    ) -> None:
         self._core, self._db = core, db
         sensitive = core.vault.for_showing().sensitive
         self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)  # whose value is its logs
@@ -171,7 +173,7 @@ def outline(workflow: Workflow) -> list[views.Place]:
     return places
 
 
-def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
+def just_ended(core: TxCore, row: RunRow, ended: JustEnded) -> views.Run:
     """As the transaction of its end left it, without a query. What was just stored in clear holds no secret."""
     outcome, records, tx = ended.outcome, ended.records, ended.transaction
     run = _run(core, row, ended.input, outcome.value, outcome.error, records if row.errors else ())
@@ -183,19 +185,19 @@ def just_ended(core: Core, row: RunRow, ended: JustEnded) -> views.Run:
     return run
 
 
-def just_accepted(core: Core, row: RunRow, input: Json) -> views.Run:
+def just_accepted(core: TxCore, row: RunRow, input: Json) -> views.Run:
     """Before its first step."""
     return _from_memory(core, _run(core, row, input, None, None, ()), [], is_in_clear(row.input))
 
 
-def _from_memory(core: Core, run: views.Run, scopes: list[ScopeRecords], all_clear: bool) -> views.Run:
+def _from_memory(core: TxCore, run: views.Run, scopes: list[ScopeRecords], all_clear: bool) -> views.Run:
     run.handlers, run.redrives = [], []
     add_steps(run, scopes)
     return _hide_secrets(core, run, None if all_clear else core.vault.for_showing())
 
 
 def _run(
-    core: Core, row: RunRow, input: Json, output: Json, failure: Failure | None, records: Iterable[Record]
+    core: TxCore, row: RunRow, input: Json, output: Json, failure: Failure | None, records: Iterable[Record]
 ) -> views.Run:
     handled = [record for record in records if type(record) is Decision and record.directive in HANDLED]
     handled.sort(key=lambda decision: decision.seq)
@@ -219,7 +221,7 @@ def _run(
     )
 
 
-def _hide_secrets(core: Core, run: views.Run, masker: Masker | None) -> views.Run:
+def _hide_secrets(core: TxCore, run: views.Run, masker: Masker | None) -> views.Run:
     """Only the user's data is masked, so that a short secret cannot garble an id or a status."""
     if core.is_confidential(run.id, run.workflow):
         confidential.hide(run)

@@ -1,8 +1,8 @@
 """Compares the waiting work with what the last round saw. That is in the store, so all processes share one count."""
 
 from mendflow.base.errors import Failure
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.watchdog import waiting
 from mendflow.engine.watchdog.waiting import Stall
 from mendflow.store.queries import incidents, stalls
@@ -11,7 +11,7 @@ EVERY = 15
 _AFTER_DISMISSAL = 3600  # until work that still stands is reported again
 
 
-async def check(core: Core, *, keeps_time: bool) -> None:
+async def check(core: TxCore, *, keeps_time: bool) -> None:
     """One round. It writes nothing while no work waits. Only a process that keeps time judges the schedules."""
     if core.catalog.project is None:
         return

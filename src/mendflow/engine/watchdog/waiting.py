@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from mendflow.base.values import decode, encode
 from mendflow.definition.compile import fingerprint
-from mendflow.engine.core import Core
 from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
 from mendflow.engine.limits import pausing
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.notifications import other_projects
 from mendflow.engine.scheduling.schedules import active as active_schedules
+from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import unseal
 from mendflow.store.queries import flags, incidents, outbox, queues, runs, schedules, stalls, timers
@@ -41,7 +41,7 @@ class _Cause(NamedTuple):
     patience: float = PATIENCE
 
 
-def find(core: Core, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
+def find(core: TxCore, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
     """All the project's work that is due and has not started."""
     now = core.now()
     yield from _queues(core, db, now)
@@ -51,7 +51,7 @@ def find(core: Core, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
     yield from _news_for_watchers(core, db, now)
 
 
-def _queues(core: Core, db: Db, now: float) -> Iterator[Stall]:
+def _queues(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
     turns, raised = Claims(core, db, now), flags.raised(db, core.project, now)
     late = [queue for queue in queues.every(db, core.project, None) if queue.first_at <= now - _LATE]
     ahead = ""  # changes whenever a queue that is served earlier moves
@@ -66,14 +66,14 @@ def _queues(core: Core, db: Db, now: float) -> Iterator[Stall]:
             yield _stall(f"queue {queue.workflow} {queue.stage}", queue.workflow, first.id, cause, first.wake_at)
 
 
-def _paused(core: Core, db: Db, workflow: str) -> _Cause | None:
+def _paused(core: TxCore, db: Db, workflow: str) -> _Cause | None:
     """None if a person knows of it. `releases` reports a paused workflow that is gone."""
     if pausing.is_unannounced(db, core.project, workflow):
         return _Cause(f"`pause_after_failures` has paused it; `mendflow unpause {workflow}` lets it go on")
     return None
 
 
-def _own_gate(core: Core, db: Db, turns: Claims, queue: Queue) -> _Cause | None:
+def _own_gate(core: TxCore, db: Db, turns: Claims, queue: Queue) -> _Cause | None:
     if (why := turns.closed_because(queue.workflow, queue.stage)) is not None:
         return _Cause(why)
     if turns.room(queue.workflow, queue.stage):
@@ -87,7 +87,7 @@ def _own_gate(core: Core, db: Db, turns: Claims, queue: Queue) -> _Cause | None:
     return _behind(db, holders, "it is sequential" if in_order else "its `concurrency` is used up")
 
 
-def _no_slot(core: Core, db: Db, turns: Claims, first: Due, ahead: str) -> _Cause:
+def _no_slot(core: TxCore, db: Db, turns: Claims, first: Due, ahead: str) -> _Cause:
     if first.stage == queues.URGENT or turns.free:
         draft = core.dispatcher.trouble() or f"no process takes it up, and {len(turns.slots):,} runs are running"
         return _Cause(draft, ahead)
@@ -110,7 +110,7 @@ def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
     return _Cause(f"{gate}, and run {holders[0].id} has finished no step in that time", progress, PATIENCE_BEHIND_WORK)
 
 
-def _schedules(core: Core, db: Db, now: float, patience: float) -> Iterator[Stall]:
+def _schedules(core: TxCore, db: Db, now: float, patience: float) -> Iterator[Stall]:
     own = active_schedules(core)  # `releases` reports those that only another release has
     for id, row in schedules.every(db, core.project).items():
         if id in own and row.next_at <= now - _LATE:
@@ -123,7 +123,7 @@ def _schedules(core: Core, db: Db, now: float, patience: float) -> Iterator[Stal
                     yield _stall(f"slots {id}", second.workflow, second.run, cause)
 
 
-def _held_runs(core: Core, db: Db) -> Iterator[Stall]:
+def _held_runs(core: TxCore, db: Db) -> Iterator[Stall]:
     """A process that is suspended keeps its locks. One that is well changes this position now and then."""
     for owner in runs.owners(db, core.project):
         if owner != core.dispatcher.owner:
@@ -132,7 +132,7 @@ def _held_runs(core: Core, db: Db) -> Iterator[Stall]:
             yield Stall(stalls.of_owner(owner), run.workflow, "", why, run=run.id)
 
 
-def _redrives(core: Core, db: Db, now: float) -> Iterator[Stall]:
+def _redrives(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
     """A timer that fails is put off by a few seconds each time, so it is never late."""
     due = [timer for timer in timers.earliest(db, core.project, 200) if timer.due <= now + _LATE]
     oldest = min((timer.subject for timer in due if timer.kind == REDRIVE_TIMER), default=None)
@@ -141,7 +141,7 @@ def _redrives(core: Core, db: Db, now: float) -> Iterator[Stall]:
         yield Stall("redrives", incident.workflow, _position(incident.id, incident.redrives), why, run=incident.run)
 
 
-def _news_for_watchers(core: Core, db: Db, now: float) -> Iterator[Stall]:
+def _news_for_watchers(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
     for letter in outbox.heads(db, core.project):
         project = letter.channel.removeprefix(other_projects.CHANNEL)
         if project != letter.channel and project in core.catalog.settings.watchers and letter.created_at <= now - _LATE:

@@ -3,9 +3,9 @@
 from mendflow.base.errors import Failure
 from mendflow.base.values import iso
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.engine.core import Tx
 from mendflow.engine.incidents import alerts, conditions, error_workflows, lifecycle
 from mendflow.engine.maintenance.restoring.refusals import ALARM
+from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import clocks, holds, restores, runs, schedules, timers
 from mendflow.store.queries import incidents as incident_rows

@@ -3,10 +3,10 @@
 from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.definition.compile import compile_workflow, workflow_source
-from mendflow.engine.core import Core, Tx
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import holding, refusals
 from mendflow.engine.runs.rows import new_run
+from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import holds, runs, schedules
 from mendflow.store.queries import incidents as incident_rows
@@ -16,12 +16,12 @@ _MOST_LISTED = 1000
 _RECEIPT = workflow_source("release restored store", {"steps": [{"id": "released", "set": "{{ input }}"}]})
 
 
-async def is_one(core: Core, id: str) -> bool:
+async def is_one(core: TxCore, id: str) -> bool:
     """Whether the incident is that of a restored store."""
     return await core.store.read(lambda db: refusals.is_the_hold(db, core.project, id))
 
 
-async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
+async def preview(core: TxCore, id: str, has_options: bool) -> views.Preview:
     """Lists the held work as what may be repeated."""
     if has_options:
         raise Refused("Held work goes on as it was, so the redrive of a restored store takes no options")
@@ -37,7 +37,7 @@ async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
     return await core.store.read(read, heavy=True)
 
 
-async def redrive(core: Core, id: str, has_options: bool, actor: str) -> str:
+async def redrive(core: TxCore, id: str, has_options: bool, actor: str) -> str:
     """Makes the held work due, and gives the id of the run that records this."""
     await preview(core, id, has_options)
     core.catalog.add(workflow := compile_workflow(_RECEIPT | {"fileless": True}))
