@@ -13,7 +13,7 @@ class TooLarge(ValueError):
 
 
 def decompress(data: bytes, coding: str, limit: int) -> bytes:
-    """All of the data, or a `ValueError` that says why not. It stops once more than `limit` bytes have come out."""
+    """Decompresses the data, or raises `ValueError`. Raises `TooLarge` as soon as the output passes `limit` bytes."""
     # Some send deflate without its header, whose first four bits are an 8.
     bare = coding == "deflate" and data[:1] != b"\x1f" and int.from_bytes(data[:1]) & 0x0F != 8
     pieces: list[bytes] = []

@@ -28,7 +28,8 @@ class Context:
         "time_left",
     )
 
-    time_left: tuple[float | None, float | None]  # for the attempt and in total; set only if the action may pend
+    # Seconds left for the attempt and for the step. It is set only for an action that may raise `Pending`.
+    time_left: tuple[float | None, float | None]
 
     def __init__(self, run_id: str, path: str, attempt: int, identity: str, last_heartbeat: Json = None) -> None:
         self.run_id = run_id
@@ -47,6 +48,7 @@ class Context:
 
     @property
     def idempotency_key(self) -> str:
+        """A UUID that is the same for every attempt of this step, for a service to recognise repeats by."""
         return uuid_of(self._identity)
 
     def heartbeat(self, details: Json = None) -> None:

@@ -66,6 +66,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, error: BaseException, depth: int = 0) -> "Failure":
+        """Converts an exception and its causes."""
         if isinstance(error, Failed):
             return error.failure
         ancestry = tuple(base.__name__ for base in type(error).__mro__[:-1])
@@ -81,15 +82,18 @@ class Failure(msgspec.Struct, omit_defaults=True):
         return failure
 
     def chain(self) -> Iterator["Failure"]:
+        """This failure and then its causes, outermost first."""
         failure: Failure | None = self
         while failure is not None:
             yield failure
             failure = failure.cause
 
     def matches(self, types: Collection[str]) -> bool:
+        """Whether this failure or a cause has one of these types, or a base class of that name."""
         return any(name in types for link in self.chain() for name in (link.type, *link.bases))
 
     def but(self, **changes: object) -> Self:
+        """A copy with those fields changed."""
         return msgspec.structs.replace(self, **changes)
 
     def masked(self, mask: Callable[[Json], Json]) -> Self:
@@ -130,7 +134,7 @@ class Failed(Exception):
 
 
 class Unavailable(Exception):
-    """Something that a run needs is missing here. That is not the run's failure: it stays open and is tried again."""
+    """Something that a run needs is missing here. The run does not fail: it stays open and is tried again."""
 
 
 class Finding(msgspec.Struct):

@@ -38,7 +38,7 @@ class Unfit(ValueError):
 
 
 def under(key: object, work: Callable[..., Any], *arguments: Any) -> Any:
-    """Works on one part of a value, and adds its key to the path of what does not fit."""
+    """Calls `work` on one part of a value. If that raises `Unfit`, the part's key is added to the error's path."""
     try:
         return work(*arguments)
     except Unfit as unfit:
@@ -85,7 +85,10 @@ def to_json(value: Any, watcher: Watcher | None = None) -> Json:
 
 
 def json_form(value: Any, watcher: Watcher | None = None) -> Json:
-    """Raises `Unfit` where there is none. `watcher` is shown each outermost object with fields, and its form."""
+    """Converts a value to JSON data, or raises `Unfit`.
+
+    `watcher` is called with each outermost model, dataclass or struct and with its JSON form.
+    """
     if type(value) in _SCALARS:
         return value
     if isinstance(value, Enum):
@@ -159,7 +162,7 @@ def _record(value: Any) -> Json:
 
 
 def _model(model: Any) -> Json:
-    """pydantic writes a model, except for the fields in which it would damage bytes, a secret or a long number."""
+    """Lets pydantic dump a model, except for the fields in which it would damage bytes, a secret or a long number."""
     kind = type(model)
     declared = kind.model_fields | kind.model_computed_fields
     parts = (fields_of(model) or {}) | {name: getattr(model, name) for name in kind.model_computed_fields}

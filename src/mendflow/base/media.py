@@ -35,12 +35,12 @@ def own_charset(data: bytes) -> str:
 
 
 def text_of(data: bytes, charset: str) -> str:
-    """Raises `ValueError` if the bytes are not text in that charset, and `LookupError` if it is none."""
+    """Decodes text. Raises `ValueError` if the bytes do not fit the charset, and `LookupError` if that is unknown."""
     codec = codecs.lookup(charset).name
     if data.startswith(codecs.BOM_UTF8):
         charset = "utf-8"  # as in a browser, the mark outranks the label
     elif codec == "iso8859-1":
-        charset = "cp1252"  # on the web the one label means the other, which has € and curly quotes for control codes
+        charset = "cp1252"  # as in a browser: cp1252 has € and curly quotes where Latin-1 has control codes
     text = data.decode(charset).removeprefix("\ufeff")
     if "\0" in text[:2]:  # as UTF-16 has, when it is read as UTF-8
         raise ValueError("no text starts with a NUL")
@@ -48,7 +48,7 @@ def text_of(data: bytes, charset: str) -> str:
 
 
 def well_formed(data: bytes) -> bytes:
-    """JSON with U+FFFD for each half of an emoji. JavaScript cuts them in two, and UTF-8 cannot hold a half."""
+    """Replaces each unpaired surrogate escape in JSON with U+FFFD. JavaScript writes them, and UTF-8 has none."""
     mended = None
     for found in _SURROGATES.finditer(data):
         if found[1]:

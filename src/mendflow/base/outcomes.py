@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from traceback import walk_tb
 from types import FrameType
 
-# Not implemented, unavailable, wrong HTTP version, and a proxy that did not reach the service.
+# The 5xx statuses that mean a request was not carried out: not implemented, unavailable, wrong HTTP version, and a
+# proxy that did not reach the service.
 _LEFT_ALONE = frozenset({501, 503, 505, 521, 522, 523, 525, 526})
 
 _CUT_OFF = frozenset(
@@ -91,7 +92,7 @@ def exception_leaves_unknown(error: BaseException) -> bool:
 
 
 def _said(error: BaseException) -> bool | None:
-    """What a `StepError` says itself."""
+    """The `outcome_unknown` that a `StepError` states explicitly, or None."""
     return said if isinstance(said := _read(error, "outcome_unknown"), bool) else None
 
 
@@ -131,7 +132,7 @@ def failed_to_connect(error: BaseException) -> bool:
 
 
 def _only_read(error: BaseException) -> bool:
-    """A GET or HEAD, unless a request of another kind was redirected to it."""
+    """Whether the failed request was a GET or HEAD, and was not redirected from a request of another kind."""
     history = _read(error, "history") or _read(error, "response", "history")
     methods = {_method(each) for each in (error, *(history if isinstance(history, list | tuple) else ()))}
     return methods <= {"GET", "HEAD"}

@@ -1,6 +1,6 @@
 """The time of day, without the brief jumps of a clock that is being set.
 
-One look at a clock that is a day ahead would fire tomorrow's schedules, end every wait and prune a day's history.
+One reading of a clock that is a day ahead would fire tomorrow's schedules, end every wait and prune a day's history.
 """
 
 import time
@@ -8,7 +8,7 @@ from functools import partial
 
 SETTLES_AFTER = 15  # seconds for which a new time must last before it is believed
 EARLIEST = 1_735_689_600  # the start of 2025; a clock that shows less has lost its setting
-LEAST_STEP_BACK = 30  # after which stored times are corrected; a smaller one is waited out
+LEAST_STEP_BACK = 30  # seconds; after a step back this large, stored times are corrected
 _DRIFT = 2  # a smaller change is followed at once
 
 # Seconds from an arbitrary start, which nobody can set, and which go on while the machine sleeps.

@@ -43,6 +43,7 @@ class LongNumber(float):
         return int(Decimal(self.text))
 
     def is_integer(self) -> bool:
+        """Whether the exact number, not its nearest float, is whole."""
         return Decimal(self.text) == int(self)
 
 
@@ -82,7 +83,7 @@ def decode(data: bytes | str | msgspec.Raw) -> Json:
 
 
 def _decode_long_rows(data: bytes) -> Json:
-    """Computed floats have long rows too. If there are many, it is quicker to see that they encode the same."""
+    """Decodes JSON with long runs of digits. If it has many floats, a round trip shows whether any was rounded."""
     if data.count(b".") * _BYTES_PER_FLOAT > len(data):
         value = _decode_quickly(data)
         if _encode_plain(value) == data:
@@ -142,7 +143,7 @@ def _encode_exactly(value: object) -> bytes:
 
 
 def _look_into(value: object) -> None:
-    """Level by level, so that a million values need no loop in Python."""
+    """Raises for NaN, infinity or deep nesting. It goes level by level, to avoid a Python loop over each value."""
     level: list[Any] = [value]
     for _ in range(DEEPEST + 1):
         kinds = set(map(type, level))
@@ -160,7 +161,7 @@ def _look_into(value: object) -> None:
 
 
 def merge_patch(target: Json, patch: Json) -> Json:
-    """RFC 7386."""
+    """Applies a JSON merge patch (RFC 7386) to a copy of `target`."""
     if not isinstance(patch, dict):
         return patch
     merged = dict(target) if isinstance(target, dict) else {}
@@ -173,6 +174,7 @@ def merge_patch(target: Json, patch: Json) -> Json:
 
 
 def iso(moment: float) -> str:
+    """A Unix time as ISO 8601 text in UTC, with milliseconds."""
     return datetime.fromtimestamp(moment, UTC).isoformat("T", "milliseconds")[:-6] + "Z"
 
 
@@ -193,7 +195,7 @@ def align_ids(now: float) -> None:
 
 
 def new_id() -> str:
-    """Ids sort by the time they were made, which keeps lists ordered and index writes together."""
+    """A new id. Ids sort by the time they were made, which keeps lists ordered and index writes together."""
     global _last_tick
     _last_tick = tick = max(int(_clock.now() * 1e6) + _clock_offset, _last_tick + 1)
     return f"{tick:013x}{_random.getrandbits(28):07x}"

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from mendflow.store import Store
 from mendflow.store.queries import root_runs
 
-_ROOT_RUNS_A_SECOND = 1000  # that are looked up to see whether they have ended
+_ROOT_RUNS_A_SECOND = 1000  # limits how often root runs are checked for having ended
 
 
 class Following:
-    """With `everything` it follows all for good; otherwise what it is asked to, for as long as that is open."""
+    """The root runs that a dispatcher advances, each until it has ended. With `everything` it advances all runs."""
 
     def __init__(self, *, everything: bool) -> None:
         self._for_good = everything
@@ -32,11 +32,11 @@ class Following:
         return self._for_good or self._for_now > 0
 
     def root_runs(self) -> set[str] | None:
-        """A copy that any thread may read. None stands for all."""
+        """A copy of the followed ids that any thread may read, or None if all runs are followed."""
         return None if self.is_everything else set(self._root_runs)
 
     def add(self, root_run: str) -> None:
-        """Follows it until all its runs have ended."""
+        """Follows a root run until it and the runs that it caused have ended."""
         if not self._for_good:
             self._root_runs.add(root_run)
             self._fresh.add(root_run)

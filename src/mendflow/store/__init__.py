@@ -18,10 +18,12 @@ T = TypeVar("T")
 
 MEMORY = ":memory:"
 
-_empty: bytes | None = None  # making the tables anew would be half of what a test or a drill's fault takes
+# A migrated, empty database to copy. Creating the tables would take half the time of a test or of a drill's fault.
+_empty: bytes | None = None
 
 
 def is_postgres(location: str) -> bool:
+    """Whether the store's location is a PostgreSQL URL."""
     return location.startswith(("postgresql://", "postgres://"))
 
 
@@ -56,6 +58,8 @@ async def _in_memory() -> Sqlite:
 
 
 class Store:
+    """An open database. `read` runs a query on a snapshot, and `write` commits work through the batching writer."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self.writer = Writer(database)
@@ -63,9 +67,9 @@ class Store:
 
     @classmethod
     async def open(cls, location: str, *, or_read_only: bool = False) -> "Store":
-        """`location` is a `postgresql://` URL, or a SQLite file as a path or a `sqlite:///` URL.
+        """Connects and migrates. `location` is a `postgresql://` URL, or a SQLite file as a path or a `sqlite:///` URL.
 
-        A file that was copied to PostgreSQL is refused, or with `or_read_only` refuses only writes.
+        A file that was copied to PostgreSQL is refused, or with `or_read_only` is opened for reading only.
         """
         database = await _connect(location, or_read_only)
         try:
@@ -84,5 +88,6 @@ class Store:
         return await self.database.read(query, heavy)
 
     async def close(self) -> None:
+        """Commits the pending writes and disconnects."""
         await self.writer.close()
         await self.database.close()

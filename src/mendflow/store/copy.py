@@ -14,12 +14,12 @@ from mendflow.store.queries import keys
 
 _BYTES_AT_ONCE = 2**23
 _ROWS_AT_ONCE = 2048
-_OF_THE_STORE = "migrations"  # both are at the same version, as opening them saw to
+_OF_THE_STORE = "migrations"  # not copied: opening both stores brought them to the same version
 _OF_USERS = ("runs", "incidents", "records", "secrets")
 
 
 async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
-    """Rows that the source files under no name get `project`'s. Gives the number of rows in each table."""
+    """Copies every table and returns its number of rows. Rows of the unnamed project are assigned to `project`."""
     loop = asyncio.get_running_loop()
 
     def from_snapshot(old: Db) -> dict[str, int]:
@@ -60,7 +60,7 @@ def _columns(old: Db, table: str) -> list[str]:
 
 
 def _make_room(new: Db, project: str, tables: list[str]) -> None:
-    """Any command that was tried on the target has stored the project's definition and its timers. Those give way."""
+    """Deletes the definition and timers that an earlier command left in the target. Refuses if it has user data."""
     for table in _OF_USERS:
         if new.row(f"SELECT 1 FROM {table} WHERE project = ? LIMIT 1", (project,)):
             raise Refused(
@@ -71,7 +71,7 @@ def _make_room(new: Db, project: str, tables: list[str]) -> None:
 
 
 def _match_keys(old: Db, new: Db) -> None:
-    """A target that is still empty gives way to the source's key. One that is in use must have the same."""
+    """Checks that both stores use the same encryption key. A target with no user data adopts the source's."""
     brought, present = keys.fingerprints(old), keys.fingerprints(new)
     if not (brought and present) or brought <= present:
         return

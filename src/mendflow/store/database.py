@@ -1,4 +1,4 @@
-"""The seam between the queries and a kind of database. Queries use `?` and the SQL that all kinds share."""
+"""The interface between the queries and a backend. Queries use `?` and the SQL that all backends share."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,33 +17,39 @@ class StoreError(Unavailable):
     ) -> None:
         super().__init__(message)
         self.fate_unknown = fate_unknown
-        self.landed = landed  # finds out that fate, once the database is back
+        self.landed = landed  # asks whether the commit took effect, once the database is back
 
 
 class Db(Protocol):
     """A connection inside a transaction."""
 
-    def execute(self, sql: str, params: Sequence[object] = ()) -> None: ...
+    def execute(self, sql: str, params: Sequence[object] = ()) -> None:
+        """Runs a statement whose rows are not needed."""
 
-    def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+    def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """Runs a statement once for each row of parameters."""
 
-    def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]: ...
+    def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        """All rows of a query."""
 
-    def stream(self, sql: str, params: Sequence[object] = ()) -> Iterable[Any]: ...
+    def stream(self, sql: str, params: Sequence[object] = ()) -> Iterable[Any]:
+        """The rows of a query, read lazily where the backend can."""
 
     def row(self, sql: str, params: Sequence[object] = ()) -> Any:
         """The first row, or None."""
 
     def flush(self) -> None:
-        """`execute` and `many` may only queue their statements. This raises their errors now."""
+        """Sends the statements that `execute` and `many` may only have queued, and raises their errors."""
 
     def is_outage(self, error: Exception) -> bool:
         """Whether the database failed, rather than one statement."""
 
 
 class Database(Protocol):
+    """What a backend provides: transactions, snapshots, a clock, and locks that show which processes are alive."""
+
     name: str  # for people; it holds no password
-    reprieve: float  # the seconds for which a live owner may be without its lock
+    reprieve: float  # grace period: the seconds for which a live owner may be without its lock
 
     @property
     def shared(self) -> bool:
@@ -53,23 +59,31 @@ class Database(Protocol):
         """The clock that all who share the database go by."""
 
     async def transact(self, work: Callable[[Db], T]) -> T:
-        """Runs `work` and commits durably, one at a time anywhere. Raises `StoreError`, or what `work` raised."""
+        """Runs `work` and commits durably, one transaction at a time across all processes.
 
-    async def read(self, query: Callable[[Db], T], heavy: bool) -> T: ...
+        Raises `StoreError`, or what `work` raised.
+        """
 
-    def translate(self, ddl: str) -> str: ...
+    async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
+        """Runs `query` on one snapshot. A heavy one stays off the event loop."""
+
+    def translate(self, ddl: str) -> str:
+        """Rewrites a migration's SQL for this backend."""
 
     async def backup(self, target: Path) -> None:
         """Copies it, as of one moment, into a new file."""
 
     async def hold(self, owner: str) -> None:
-        """Takes a lock that lasts until `let_go`, or exactly as long as this process."""
+        """Takes the lock that shows `owner` to be alive. It lasts until `let_go` or the end of this process."""
 
-    async def let_go(self, owner: str) -> None: ...
+    async def let_go(self, owner: str) -> None:
+        """Releases the lock that `hold` took."""
 
-    async def is_held(self, owner: str) -> bool: ...
+    async def is_held(self, owner: str) -> bool:
+        """Whether some live process holds the owner's lock."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Closes all connections."""
 
 
 def where(**conditions: object) -> tuple[str, list[object]]:

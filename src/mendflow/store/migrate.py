@@ -14,6 +14,8 @@ def _version(db: Db) -> int:
 
 
 async def migrate(database: Database) -> None:
+    """Applies the missing migrations. Refuses a store whose format is newer than this version knows."""
+
     def upgrade(db: Db) -> int:
         db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
         found = _version(db)

@@ -1,10 +1,10 @@
-"""Values as the store holds them: JSON, encrypted if it holds a secret, and kept once and apart if it is large.
+"""Encodes values for the store: as JSON, encrypted if they hold a secret, and in a shared blob if they are large.
 
-The first byte tells which: `!` encrypted, `#` encrypted as it is a confidential run's, `@` the hash of a blob,
-`&` a value and `+` a record with parts in blobs.
+The first byte gives the form: `!` encrypted, `#` encrypted because the run is confidential, `@` the hash of a blob, `&`
+a value with parts in blobs, and `+` a record with parts in blobs.
 
-What is encrypted begins with a line that lists the secrets in it, so that a reader who does not know them hides them
-too. Formats 1 to 3 wrote no such line.
+The plaintext of an encrypted value begins with a line that lists the secrets in it, so that any reader can mask them.
+Formats 1 to 3 wrote no such line.
 """
 
 import hashlib
@@ -26,33 +26,45 @@ Held = dict[str, list[str]]  # secret values, with their names
 
 
 class Cipher(Protocol):
-    def sensitive(self, data: bytes) -> bool: ...
+    """What packing needs from the secrets vault: finding secrets in data, and encryption."""
 
-    def marks_a_secret(self, key: str) -> bool: ...
+    def sensitive(self, data: bytes) -> bool:
+        """Whether this JSON must be encrypted and masked."""
 
-    def values(self) -> frozenset[str]: ...
+    def marks_a_secret(self, key: str) -> bool:
+        """Whether the value under this key of a map is treated as a secret."""
 
-    def held(self, data: bytes) -> Held: ...
+    def values(self) -> frozenset[str]:
+        """The secret values that are known now."""
 
-    def once_held(self, data: bytes) -> Held: ...
+    def held(self, data: bytes) -> Held:
+        """The known secrets that occur in this JSON."""
 
-    def learn(self, secrets: Held) -> None: ...
+    def once_held(self, data: bytes) -> Held:
+        """The secrets in JSON that was stored without a list of them, including former ones."""
 
-    def encrypt(self, data: bytes) -> bytes: ...
+    def learn(self, secrets: Held) -> None:
+        """Adds secrets to those that are masked."""
 
-    def decrypt(self, data: bytes) -> bytes: ...
+    def encrypt(self, data: bytes) -> bytes:
+        """Encrypts with the store's key."""
+
+    def decrypt(self, data: bytes) -> bytes:
+        """Reverses `encrypt`."""
 
 
 def confidential_id(id: str) -> str:
-    """A confidential run says so in its id, so that whatever stores or shows its data knows without a look-up."""
+    """Marks a run's id as confidential, so that code which stores or shows its data needs no look-up."""
     return id[:-1] + "x"
 
 
 def is_confidential(run: str | None) -> bool:
+    """Whether this run id was made by `confidential_id`."""
     return run is not None and run[-1:] == "x"
 
 
 def seal(cipher: Cipher, data: bytes, confidential: bool = False) -> bytes:
+    """Encrypts JSON if it holds a secret or is `confidential`, and otherwise returns it unchanged."""
     return _encrypted(cipher, _listed(cipher, data), confidential) if confidential or cipher.sensitive(data) else data
 
 
@@ -65,7 +77,7 @@ def _encrypted(cipher: Cipher, listed: bytes, confidential: bool) -> bytes:
 
 
 def opened(cipher: Cipher, data: bytes) -> tuple[bytes, Held]:
-    """The JSON, and the secrets that it held when it was written."""
+    """Decrypts sealed data. Returns the JSON, and the secrets that it held when it was written."""
     if data[:1] not in (b"!", b"#"):
         return data, {}
     if (plain := cipher.decrypt(data[1:]))[:1] != _LIST:
@@ -75,7 +87,7 @@ def opened(cipher: Cipher, data: bytes) -> tuple[bytes, Held]:
 
 
 def unseal(cipher: Cipher, data: bytes) -> bytes:
-    """The JSON. Its secrets are masked from now on, as a run may pass them on after they were replaced."""
+    """Decrypts sealed data to JSON, and masks its secrets from now on, since a run may pass on a replaced one."""
     if data[:1] not in (b"!", b"#"):
         return data
     plain, held = opened(cipher, data)
@@ -84,10 +96,12 @@ def unseal(cipher: Cipher, data: bytes) -> bytes:
 
 
 def is_in_clear(data: bytes) -> bool:
+    """Whether packed data is plain JSON, with nothing encrypted or in a blob."""
     return data[:1] not in b"!#@&+"
 
 
 def lies_apart(data: bytes) -> bool:
+    """Whether a packed value is wholly or partly in blobs."""
     return data[:1] in (b"@", b"&")
 
 
@@ -97,12 +111,12 @@ def _splits(value: object) -> bool:
 
 @dataclass(slots=True, weakref_slot=True)
 class Large:
-    """A value that has a blob. Run data is never changed in place, so it can be passed on by its hash alone."""
+    """A value that is stored in a blob. Run data is never changed in place, so its hash can be reused."""
 
     value: Json
     hash: str
     mark: bytes  # the first byte of its blob
-    searched_for: frozenset[str] | None = None  # the secrets that its blob is known to take account of
+    searched_for: frozenset[str] | None = None  # the secrets that the value has already been searched for
 
 
 Known = dict[int, Large]  # by the identity of the value, least recently used first
@@ -123,17 +137,20 @@ class Packer:
         self._used: set[str] = set()
 
     def pack(self, value: object) -> bytes:
+        """Encodes a value. Its large parts are replaced by the hashes of blobs."""
         if not (self.known and self._knows(value)) and (len(data := encode(value)) <= _LARGE or not _splits(value)):
             return self._whole(data)
         return b"&" + self._whole(encode(self._split(value)))
 
     def pack_record(self, record: Any) -> bytes:
+        """Encodes a journal record. The large parts of its `value` are replaced by the hashes of blobs."""
         if not (self.known and self._knows(record.value)) and len(data := encode(record)) <= _LARGE:
             return self._seal(data)
         rest, hashes = self._split(record.value)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
 
     def take_blobs(self) -> Callable[[Db], None] | None:
+        """Returns a function that writes the blobs packed since the last call, or None if there are none."""
         if not self._blobs:
             return None
         blobs, self._blobs = self._blobs, {}
@@ -148,7 +165,7 @@ class Packer:
         return write
 
     def write_blobs(self, db: Db) -> None:
-        """For a packer that is made and used inside one transaction."""
+        """Writes the pending blobs now, for a packer that is used inside one transaction."""
         if write := self.take_blobs():
             write(db)
 
@@ -177,7 +194,11 @@ class Packer:
         return value | dict.fromkeys(hashes), hashes
 
     def _keep(self, data: bytes) -> tuple[str, bytes]:
-        """An encrypted blob never has the hash of one that hides less, nor does a hash link two confidential runs."""
+        """Queues a blob for writing, and returns its hash and first byte.
+
+        An encrypted blob's hash covers its list of secrets, so it never matches a blob that hides less. A confidential
+        blob's hash also covers the run's id, so it cannot link two runs.
+        """
         sealed = salted = data
         if self._confidential or self._cipher.sensitive(data):
             self.all_clear, listed = False, _listed(self._cipher, data)
@@ -205,7 +226,7 @@ class Packer:
         return large.hash
 
     def _hides(self, large: Large, secrets: frozenset[str]) -> bool:
-        """Whether its blob will surely do, though a secret in it may have been set since that was written."""
+        """Whether the existing blob can be reused. It cannot if it holds a secret, which may have been set since."""
         if secrets and large.searched_for is not secrets:
             if self._cipher.held(encode(large.value)):
                 return False
@@ -214,7 +235,7 @@ class Packer:
 
 
 class Unpacker:
-    """Unpacks within one read. What shares a large value gets the same object, as does every user of `shared`."""
+    """Decodes packed values within one read. Each blob is decoded once, also across unpackers with one `shared`."""
 
     def __init__(self, cipher: Cipher, db: Db, shared: MutableMapping[str, Large] | None = None) -> None:
         self.known: Known = {}
@@ -223,7 +244,7 @@ class Unpacker:
         self._shared = {} if shared is None else shared
 
     def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] | None = None) -> Any:
-        """`decoder` is for a value that was packed as a struct."""
+        """Decodes a packed value, reading its blobs. Pass `decoder` for a value that was packed as a struct."""
         if data is None:
             return None
         if data[:1] == b"&":
@@ -233,6 +254,7 @@ class Unpacker:
         return (decoder or decode)(self._json(data))
 
     def unpack_record(self, data: bytes, decoder: Callable[[Any], Any]) -> Any:
+        """Decodes what `Packer.pack_record` wrote, reading its blobs."""
         if data[:1] != b"+":
             return decoder(self._json(data))
         raw, hashes = msgspec.json.decode(self._json(data[1:]), type=tuple[msgspec.Raw, Json])
@@ -267,10 +289,10 @@ class Unpacker:
 
 
 class WaryUnpacker(Unpacker):
-    """For what is to be shown. It gathers in `held` the secrets that each value was written with.
+    """Unpacks values for display, and gathers in `held` the secrets that each was written with.
 
-    It also asks `sensitive` about all that it reads, as a secret may have been set since.
-    It leaves values over `largest` bytes unread, except in records of the type `spared`.
+    It also asks `sensitive` about everything that it reads, since a secret may have been set later. Values over
+    `largest` bytes are left unread, except in records of the type `spared`.
     """
 
     def __init__(

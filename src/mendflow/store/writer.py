@@ -23,6 +23,8 @@ _FENCES_AT_ONCE = 256
 
 
 class Write(msgspec.Struct):
+    """One job's part of a transaction: journal records, other work, or both."""
+
     work: Callable[[Db], Any] | None
     records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
     fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
@@ -40,12 +42,13 @@ class _Failed(NamedTuple):
 
 
 class Writer:
-    """Work may be run more than once before it is committed, so it must change nothing but the database."""
+    """Commits many jobs in one transaction. A job may run more than once, so it must change only the database."""
 
     def __init__(self, database: Database) -> None:
         self.commits = 0
         self.outage: StoreError | None = None
-        self.guard: Callable[[Db], None] | None = None  # ends each transaction, and may forbid it with a `StoreError`
+        # Called last in each transaction, which it may abort by raising `StoreError`.
+        self.guard: Callable[[Db], None] | None = None
         self._database = database
         self._loop = asyncio.get_running_loop()
         self._pending: list[_Job] = []
@@ -56,17 +59,21 @@ class Writer:
         self._task = self._loop.create_task(self._serve())
 
     def submit(self, work: Callable[[Db], T]) -> asyncio.Future[T]:
-        """Gives the result of `work` once it is on disk. Its exception undoes its own changes and no others."""
+        """Queues `work`. The future has its result once it is on disk; if it raises, only its own changes are
+        undone."""
         return self._add(_Job(None, Write(work), self._loop.create_future(), False))
 
     def submit_late(self, prepare: Callable[[], Write], *, persistent: bool) -> asyncio.Future[Any]:
-        """Calls `prepare` when the batch is made. Persistent work outlasts a full disk or a lost database."""
+        """Queues a job that `prepare` builds when the batch is formed. A persistent job is retried through an
+        outage."""
         return self._add(_Job(prepare, None, self._loop.create_future(), persistent))
 
     def stop_persisting(self) -> None:
+        """Lets persistent jobs fail in an outage from now on, so that shutdown need not wait for the store."""
         self._persisting = False
 
     async def close(self) -> None:
+        """Refuses new jobs and waits for the pending ones."""
         self._closing, self._persisting = True, False
         self._ring()
         await self._task
@@ -102,7 +109,8 @@ class Writer:
                     outage = error if isinstance(error, StoreError) else StoreError(repr(error))
                     if batch := self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown):
                         await self._sit_out(outage)
-            # The runs that it woke need two turns of the loop for a quick step. Staying in line saves a third.
+            # Yield twice, so that the runs just woken can finish a quick step and join the next batch. Waiting for them
+            # to wake the writer would cost a third iteration of the event loop.
             await asyncio.sleep(0)
             await asyncio.sleep(0)
 
@@ -122,7 +130,7 @@ class Writer:
                 job.done.set_result(result)
 
     async def _transact(self, how: Callable[[Db, list[Write]], list[Any]], writes: list[Write]) -> list[Any]:
-        """If the answer to the commit is lost, asks the database what became of it, for as long as that takes."""
+        """Commits the writes. If the commit's reply is lost, keeps asking the database whether it took effect."""
         results: list[Any] = []
 
         def work(db: Db) -> None:
@@ -144,7 +152,7 @@ class Writer:
         return results
 
     def _keep(self, jobs: list[_Job], outage: StoreError, *, persistent: bool) -> list[_Job]:
-        """Gives the persistent jobs, if any are to be kept, and fails the others."""
+        """Notes an outage and fails the jobs. With `persistent`, the persistent jobs are kept and returned."""
         if self.outage is None:
             log.error("%s. New work is refused, and work in progress waits.", outage)
         self.outage = outage
@@ -197,7 +205,7 @@ def _claims_among(size: int) -> str:
 
 
 def _all_or_none(db: Db, writes: list[Write]) -> list[Any]:
-    """Savepoints cost time, so they are used only after a job has failed."""
+    """Runs the writes without savepoints, which cost time. If one fails, `_apart` runs the batch again with them."""
     lost = _lost(db, writes)
     journal.write(db, [each.records for each in writes if each.records is not None and each.fence not in lost])
     return [_Failed(LostFence()) if each.fence in lost else each.work and each.work(db) for each in writes]

@@ -1,5 +1,5 @@
-"""Dispatch on many machines. Temporal chooses the worker and keeps the timers; the store stays the truth.
+"""Dispatch on many machines. Temporal picks the worker and keeps the timers; the store is the source of truth.
 
 `dispatcher` and `outbox` work on the store. `link`, `workflow` and `checks` talk to Temporal, and are imported only
-when there is something to say, because its SDK is slow to load.
+when they are needed, because its SDK is slow to load.
 """

@@ -22,6 +22,7 @@ _SETTINGS = (
 
 
 async def diagnose(address: str, now: Callable[[], float]) -> list[Diagnosis]:
+    """Checks the clocks, the certificates and the connection to Temporal."""
     found = [_compared("clock", "This machine's clock", time.time() - now())]
     try:
         found += await asyncio.to_thread(lambda: list(_certificates(address)))
@@ -36,7 +37,7 @@ async def diagnose(address: str, now: Callable[[], float]) -> list[Diagnosis]:
 
 
 async def _clock(client: Client, now: Callable[[], float]) -> Diagnosis:
-    """Temporal tells its time only as that of an event, so this starts a workflow that nobody runs."""
+    """Compares Temporal's clock with the store's, by the start time of a workflow that no worker runs."""
     before = now()
     probe = await client.start_workflow(
         "MendflowClock", id=f"clock-{new_id()}", task_queue="mendflow:clock", execution_timeout=timedelta(seconds=1)

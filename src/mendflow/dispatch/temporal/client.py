@@ -18,18 +18,19 @@ logging.getLogger("temporalio").setLevel(logging.ERROR)  # it warns of each retr
 
 @functools.cache
 def _runtime() -> Runtime:
-    """The default one logs to standard output, which belongs to `--json`."""
+    """A runtime that does not log. The default one logs to standard output, which would corrupt `--json`."""
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
 
 
 def settings(address: str) -> ClientConnectConfig:
+    """The options for connecting to `address`, from the TEMPORAL_* environment variables."""
     found = ClientConfig.load_client_connect_config(disable_file=True)
     found["target_host"] = address
     return found
 
 
 async def connect(address: str) -> Client:
-    """Raises `ConnectionError` unless the service answers and has the namespace."""
+    """Connects to Temporal. Raises `ConnectionError` unless the service answers and has the namespace."""
     try:
         async with asyncio.timeout(2 * PATIENCE.total_seconds()):
             client = await Client.connect(**settings(address), runtime=_runtime())
@@ -40,7 +41,7 @@ async def connect(address: str) -> Client:
 
 
 async def ailment(client: Client) -> str | None:
-    """Why it cannot be used, if it cannot."""
+    """Why Temporal cannot be used, or None if it answers."""
     try:
         await _probe(client)
     except RPCError as error:
@@ -49,6 +50,6 @@ async def ailment(client: Client) -> str | None:
 
 
 async def _probe(client: Client) -> None:
-    """Temporal Cloud lets any key of the namespace make this call, which is not so of the gRPC health check."""
+    """Describes the namespace. Temporal Cloud allows that to any of its keys, unlike the gRPC health check."""
     request = DescribeNamespaceRequest(namespace=client.namespace)
     await client.workflow_service.describe_namespace(request, timeout=PATIENCE)

@@ -19,18 +19,20 @@ _WITHOUT_LIMIT = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(
 
 @workflow.defn(name=WORKFLOW)
 class RunWorkflow:
-    """A turn too many is harmless, because only a claim in the store lets a worker advance the run."""
+    """Schedules an activity whenever its run is due. An extra one is harmless, as it must first claim the run."""
 
     @workflow.init
     def __init__(self, lease: float, offer: Offer | None) -> None:
-        self._offer = offer  # the latest that no turn has begun on
+        self._offer = offer  # the latest offer that no activity has been started for
 
     @workflow.signal(name=SIGNAL)
     def wake(self, offer: Offer) -> None:
+        """The signal that the run is due."""
         self._offer = offer
 
     @workflow.run
     async def run(self, lease: float, offer: Offer | None) -> None:
+        """Alternates between advancing the run and sleeping, until the run ends or the history is long."""
         for turn in range(TURNS_PER_HISTORY):
             rest = (turn == 0 and await self._begin(offer)) or await self._turn(lease)
             if rest.seconds is None and self._offer is None:
@@ -43,7 +45,7 @@ class RunWorkflow:
         workflow.continue_as_new(args=[lease, self._offer])
 
     async def _begin(self, offer: Offer | None) -> Rest | None:
-        """Most runs are short. A local activity sees one through for half of what an activity costs Temporal."""
+        """Tries the run in a local activity, which costs Temporal half as much and is enough for most runs."""
         if offer is None or offer.queue is not None or offer != self._offer:
             return None
         self._offer = None
@@ -69,7 +71,7 @@ class RunWorkflow:
             heartbeat_timeout=timedelta(seconds=lease),
             retry_policy=_WITHOUT_LIMIT,
         )
-        # Another offer means that the store has given up on this turn, which it knows before any heartbeat is missed.
+        # A new offer means that the store has given up on this activity, which it knows before a heartbeat is missed.
         await workflow.wait_condition(
             lambda: (
                 activity.done() or self._offer not in (None, offer) or workflow.info().is_continue_as_new_suggested()

@@ -1,7 +1,7 @@
-"""A SQLite backup that is put in a store's place, perhaps beside the log that a crash left of that store.
+"""Makes it safe to put a SQLite backup in a store's place, even beside the write-ahead log of the old store.
 
-SQLite would replay that log into the backup and corrupt it. So a backup says what it is in its header, which can be
-read without the log, until it is first opened.
+SQLite would replay that log into the backup and corrupt it. So a backup carries a label in its header, which can be
+read without the log. The label is removed when the backup is first opened.
 """
 
 import contextlib
@@ -20,7 +20,10 @@ def is_unopened(path: Path) -> bool:
 
 
 def adopt(path: Path) -> None:
-    """Makes it a store, under the write lock. The old log is kept, as its own file may have been moved elsewhere."""
+    """Sets the old store's log aside and removes the backup's label. The caller holds the write lock.
+
+    The log is kept because the database that it belongs to may have been moved elsewhere.
+    """
     if not is_unopened(path):  # another process came first
         return
     with contextlib.suppress(FileNotFoundError):

@@ -11,18 +11,18 @@ _open: set["FileLock"] = set()
 
 
 class FileLock:
-    """No method blocks: the holder may be a task on the same event loop, which needs that loop to finish."""
+    """An `flock` on a file. No method blocks, because the holder may be a task on the same event loop."""
 
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         self._state = threading.Lock()
-        self._queued = False  # a thread waits for the lock, and cannot be called back
-        self._taker: Future[None] | None = None  # who is to have it then
+        self._queued = False  # a thread is waiting for the lock, and cannot be cancelled
+        self._taker: Future[None] | None = None  # the caller that gets the lock once that thread has it
         self._closed = False
         _open.add(self)
 
     def try_acquire(self, *, shared: bool = False) -> bool:
-        """Takes it if it is free."""
+        """Takes the lock if it is free, and returns whether it did."""
         try:
             fcntl.flock(self._descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -30,7 +30,10 @@ class FileLock:
         return True
 
     async def acquire(self, seconds: float) -> bool:
-        """Takes it if it comes free in time. A thread queues for it, as polling would starve beside a busy holder."""
+        """Waits up to `seconds` for the lock, and returns whether it got it.
+
+        A thread does the waiting, because polling would starve beside a busy holder.
+        """
         with self._state:
             if not self._queued:
                 if self.try_acquire():
@@ -47,16 +50,18 @@ class FileLock:
         return self._withdraw(taker)
 
     def release(self) -> None:
+        """Frees the lock and keeps the file open."""
         fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
     def close(self) -> None:
+        """Closes the file, at once or when the waiting thread returns."""
         with self._state:
             self._closed = True
             if not self._queued:
                 self._discard()
 
     def _withdraw(self, taker: Future[None]) -> bool:
-        """Whether it got the lock."""
+        """Stops waiting, and returns whether the lock was granted first."""
         with self._state:
             self._taker = None
             return taker.done()
@@ -79,7 +84,7 @@ class FileLock:
 
 
 def _forget_in_child() -> None:
-    """A step that forks must not keep its dead owner looking alive."""
+    """Closes inherited locks in a forked child, which would otherwise make a dead parent look alive."""
     for lock in list(_open):
         lock._discard()
 

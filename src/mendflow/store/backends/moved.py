@@ -1,4 +1,5 @@
-"""The mark beside a SQLite store that was copied elsewhere. Were both used, each would carry on the same runs."""
+"""A marker file beside a SQLite store that was copied elsewhere. If both were used, each would execute the same
+runs."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ def _mark(store: Path) -> Path:
 
 
 def notice_of_move(store: Path) -> str | None:
-    """What to tell whoever opens the store, if it bears the mark."""
+    """The message for whoever opens a store that was copied elsewhere, or None if it was not."""
     if not (mark := _mark(store)).exists():
         return None
     return (
@@ -24,7 +25,10 @@ def notice_of_move(store: Path) -> str | None:
 
 @contextlib.contextmanager
 def moving(store: Path, target: str) -> Iterator[None]:
-    """Marks it first, so that no crash leaves two usable stores, and unmarks it if the copy surely failed."""
+    """Marks the store as moved before the copy begins, so that a crash cannot leave two usable stores.
+
+    The marker is removed if the copy certainly failed.
+    """
     _mark(store).write_text(target)
     try:
         yield

@@ -22,11 +22,11 @@ T = TypeVar("T")
 # A hop to a thread costs as much as a commit on a fast disk, so commits stay on the event loop while they are quick.
 _QUICK_COMMIT = 0.003
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
-# After small commits the log wraps long before that many pages, because a sync is slower while a file grows.
+# Small commits are checkpointed early so that the log file is reused: a sync is slower while a file grows.
 _COMMITS_TO_A_CHECKPOINT = 200
 _OLDEST = (3, 36)  # 3.35 brought RETURNING, and 3.36 the copies in memory that tests start from
 _BUSY_SECONDS = 30
-_LOCK_SECONDS = 2.5  # so that a caller has its refusal within 3
+_LOCK_SECONDS = 2.5  # so that a caller is refused within 3 seconds
 _LOOK_AGAIN = 0.02
 _LOCKED = "another process holds its write lock"
 _FAULTS = (sqlite3.OperationalError, OSError)
@@ -88,7 +88,7 @@ def _connect_for_writing(path: Path) -> _Connection:
 
 
 class Sqlite:
-    """Made by `open` or `in_memory`."""
+    """A `Database` on a SQLite file or in memory. Create one with `open` or `in_memory`."""
 
     reprieve = 0.0
 
@@ -118,7 +118,7 @@ class Sqlite:
 
     @classmethod
     async def open(cls, path: Path) -> Self:
-        """Only making the file needs the write lock, so a store can be read whoever holds that."""
+        """Opens or creates the file. An existing store opens without the write lock, so it can always be read."""
         try:
             with contextlib.ExitStack() as unless_opened:
                 _beside(path, "owners").mkdir(0o700, parents=True, exist_ok=True)
@@ -138,16 +138,22 @@ class Sqlite:
         return cls(path, connection, lock)
 
     def image(self) -> bytes:
+        """The whole database as bytes, from which `in_memory` can start."""
         return self._writing.raw.serialize()
 
     def now(self) -> float:
+        """This machine's time, without brief jumps."""
         return self._clock.now()
 
     def translate(self, ddl: str) -> str:
+        """Returns the migration unchanged, since migrations are written for SQLite."""
         return ddl
 
     async def transact(self, work: Callable[[Db], T]) -> T:
-        """Statements run on the event loop: in a thread, each would have to win the interpreter lock back."""
+        """Runs `work` under the write lock and commits it.
+
+        Statements run on the event loop, because in a thread each would have to win the GIL back.
+        """
         if self.read_only_because is not None:
             raise StoreError(self.read_only_because)
         lock, raw = self._write_lock, self._writing.raw
@@ -163,7 +169,7 @@ class Sqlite:
             self._locked_out_at = -math.inf
             result = work(self._writing)
             committing = True
-            if self._slow_in_a_row < 2 or lock is None:  # a single slow one was a checkpoint
+            if self._slow_in_a_row < 2 or lock is None:  # a single slow commit is taken for a checkpoint
                 self._commit()
             else:
                 await asyncio.wrap_future(self._thread.submit(self._commit))
@@ -189,7 +195,7 @@ class Sqlite:
         return True
 
     def _patience(self) -> float:
-        """Work that queued behind a wait in vain has waited already."""
+        """How long to wait for the write lock: only briefly just after a timeout, as queued work has waited too."""
         return _LOOK_AGAIN if time.monotonic() - self._locked_out_at < 1 else _LOCK_SECONDS
 
     def _locked_out(self) -> StoreError:
@@ -206,6 +212,7 @@ class Sqlite:
                 self._writing.rows("PRAGMA wal_checkpoint")
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
+        """Runs `query` on one snapshot: in a thread if it is heavy and the store is a file, else on the event loop."""
         return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
 
     def _read(self, query: Callable[[Db], T]) -> T:
@@ -226,6 +233,8 @@ class Sqlite:
             raise StoreError(f"The store cannot be read: {error}") from error
 
     async def backup(self, target: Path) -> None:
+        """Writes a consistent copy to a new file, marked so that opening it counts as a restore."""
+
         def copy(db: Db) -> None:
             assert isinstance(db, _Connection)
             with contextlib.closing((into := _Connection(unfinished)).raw):
@@ -252,21 +261,24 @@ class Sqlite:
             unfinished.unlink(missing_ok=True)
 
     async def hold(self, owner: str) -> None:
+        """Creates and locks the owner's file, after removing the files of dead owners."""
         if not self.shared:
             return
         for file in self._owners_folder.glob("[!.]*"):
             await self.is_held(file.name)
-        unseen = self._owners_folder / f".{owner}"  # others may look only once it is locked
+        unseen = self._owners_folder / f".{owner}"  # hidden until it is locked, or others would take the owner for dead
         self._owners[owner] = lock = FileLock(unseen)
         lock.try_acquire()
         unseen.rename(self._owners_folder / owner)
 
     async def let_go(self, owner: str) -> None:
+        """Releases the owner's lock and removes its file."""
         if lock := self._owners.pop(owner, None):
             (self._owners_folder / owner).unlink(missing_ok=True)
             lock.close()
 
     async def is_held(self, owner: str) -> bool:
+        """Whether a live process has locked the owner's file. A dead owner's file is removed."""
         file = self._owners_folder / owner
         lock = FileLock(file)
         try:
@@ -277,6 +289,7 @@ class Sqlite:
             lock.close()
 
     async def close(self) -> None:
+        """Closes every connection, under the write lock if that can be had."""
         self._thread.shutdown()
         if self._write_lock is not None:
             # The last connection to close checkpoints. If another process keeps the lock, this is not the last.

@@ -1,4 +1,4 @@
-"""Queries on what error workflows were told. A bucket holds the incidents that one throttle or recovery spans."""
+"""Queries on the incidents that error workflows were told of, for throttling and recovery notices."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from mendflow.store.database import Db
 
 
 class Bucket(NamedTuple):
+    """Identifies the incidents that share one throttle and one recovery notice of an error workflow."""
+
     project: str
     handler: str
     bucket: str
@@ -15,7 +17,7 @@ _ONE = "project = ? AND handler = ? AND bucket = ?"
 
 
 def count(db: Db, bucket: Bucket, *, throttled: int, told: int) -> int:
-    """Adds to the failures in the throttle's window and those since the last recovery; gives the former."""
+    """Adds to the failures in the throttle's window and to those since the last recovery. Returns the former."""
     found = db.row(
         "INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (project, handler, bucket) DO UPDATE SET"
         " throttled = alerts.throttled + excluded.throttled, told = alerts.told + excluded.told,"
@@ -26,12 +28,12 @@ def count(db: Db, bucket: Bucket, *, throttled: int, told: int) -> int:
 
 
 def keep_payload(db: Db, bucket: Bucket, payload: bytes) -> None:
-    """Must follow `count` in its transaction."""
+    """Stores the bucket's latest payload. It must follow `count` in the same transaction."""
     db.execute(f"UPDATE alerts SET payload = ? WHERE {_ONE}", (payload, *bucket))
 
 
 def reset(db: Db, bucket: Bucket, counter: str) -> tuple[int, bytes]:
-    """Gives `throttled` or `told` with the latest payload, and starts that count again."""
+    """Sets the counter `throttled` or `told` to zero. Returns its old value and the latest payload."""
     number, payload = db.row(f"SELECT {counter}, payload FROM alerts WHERE {_ONE}", bucket)
     db.execute(f"UPDATE alerts SET {counter} = 0 WHERE {_ONE}", bucket)
     db.execute(f"DELETE FROM alerts WHERE {_ONE} AND throttled = 0 AND told = 0", bucket)
@@ -44,7 +46,7 @@ def end_window(db: Db, bucket: Bucket) -> None:
 
 
 def note_told(db: Db, incident: str, bucket: Bucket) -> bool:
-    """False if it knew of that incident already."""
+    """Records that the error workflow was told of an incident. Returns False if it already was."""
     return bool(db.row("INSERT INTO told VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1", (incident, *bucket)))
 
 
@@ -54,7 +56,7 @@ def is_told(db: Db, bucket: Bucket) -> bool:
 
 
 def forget(db: Db, project: str, incident: str) -> list[Bucket]:
-    """Gives the buckets of which this was the last open incident."""
+    """Removes a closed incident from its buckets, and returns those in which it was the last open one."""
     query = "DELETE FROM told WHERE incident = ? AND project || '' = ? RETURNING project, handler, bucket"
     buckets = db.rows(query, (incident, project))
     return [Bucket(*bucket) for bucket in buckets if not is_told(db, Bucket(*bucket))]

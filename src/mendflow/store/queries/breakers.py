@@ -6,28 +6,34 @@ from mendflow.store.database import Db
 
 
 class BreakerRow(msgspec.Struct):
+    """The state of one host's circuit breaker."""
+
     project: str
     host: str
     failures: int = 0  # in a row
     opened_at: float | None = None
     probe_at: float = 0  # when the next probe may go out
     probing_since: float | None = None
-    workflow: str = ""  # whose call failed last
+    workflow: str = ""  # the workflow whose call failed last
 
 
 def get(db: Db, project: str, host: str) -> BreakerRow | None:
+    """The host's breaker, or None if its latest call did not fail."""
     found = db.row("SELECT * FROM breakers WHERE project = ? AND host = ?", (project, host))
     return BreakerRow(*found) if found else None
 
 
 def every(db: Db, project: str) -> dict[str, BreakerRow]:
+    """The project's breakers, by host."""
     return {row[1]: BreakerRow(*row) for row in db.rows("SELECT * FROM breakers WHERE project = ?", (project,))}
 
 
 def save(db: Db, breaker: BreakerRow) -> None:
+    """Inserts or replaces a breaker."""
     forget(db, breaker.project, breaker.host)
     db.execute("INSERT INTO breakers VALUES (?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(breaker))
 
 
 def forget(db: Db, project: str, host: str) -> None:
+    """Closes the host's breaker by deleting its row."""
     db.execute("DELETE FROM breakers WHERE project = ? AND host = ?", (project, host))

@@ -2,7 +2,8 @@
 
 from mendflow.store.database import Db
 
-# The times at which something is next allowed or due. For a run that is only when to look: its journal has its waits.
+# The columns that say when something is next allowed or due. A run's `wake_at` only says when to look at the run again:
+# its actual deadlines are in its journal.
 _TIMES = (
     ("runs", "wake_at", ""),
     ("runs", "started_at", "AND status = 'queued'"),
@@ -23,7 +24,7 @@ _TIMES = (
 
 
 def latest(db: Db, project: str) -> float:
-    """0 if nothing was ever written."""
+    """The latest time that the project has seen, or 0."""
     found = db.row("SELECT latest FROM clocks WHERE project = ?", (project,))
     return float(found[0]) if found else 0
 
@@ -38,7 +39,10 @@ def mark(db: Db, project: str, now: float) -> None:
 
 
 def set_back(db: Db, project: str, now: float, by: float) -> None:
-    """Moves back each time that is nearer to the wrong clock than to `now`, or beyond it."""
+    """Corrects the times that were stored while the clock was `by` seconds ahead.
+
+    These are taken to be the times more than `by / 2` after `now`. None is moved to before `now`.
+    """
     for table, column, condition in _TIMES:
         db.execute(
             f"UPDATE {table} SET {column} = CASE WHEN {column} > ? THEN {column} - ? ELSE ? END"

@@ -6,15 +6,17 @@ from mendflow.store.database import Db
 
 
 def add(db: Db, version: str, source: bytes) -> None:
+    """Stores a workflow's definition under its version, unless it is there already."""
     db.execute("INSERT INTO definitions VALUES (?, ?) ON CONFLICT DO NOTHING", (version, source))
 
 
 def source(db: Db, version: str) -> bytes:
+    """The stored definition of that version, which must exist."""
     return bytes(db.row("SELECT source FROM definitions WHERE version = ?", (version,))[0])
 
 
 def save_project(db: Db, project: str, version: str, source: bytes, *, deployed: bool) -> None:
-    """Makes this version the newest release. A project that was once deployed stays so, for those who serve it."""
+    """Makes this version the newest release. Once a project has been deployed, it stays marked as deployed."""
     db.execute(
         "INSERT INTO projects VALUES (?, ?, ?, ?) ON CONFLICT (project) DO UPDATE"
         " SET version = excluded.version, source = excluded.source" + (", deployed = 1" if deployed else ""),
@@ -39,14 +41,17 @@ def released(db: Db) -> list[str]:
 
 
 def deployed(db: Db) -> list[str]:
+    """The names of the projects that were ever deployed."""
     return sorted(name for (name,) in db.rows("SELECT project FROM projects WHERE deployed = 1") if name)
 
 
 def project_version(db: Db, project: str) -> str | None:
+    """The version of the project's newest release, or None."""
     found = db.row("SELECT version FROM projects WHERE project = ?", (project,))
     return found[0] if found else None
 
 
 def project_source(db: Db, project: str) -> Any:
+    """The stored source of the project's newest release, or None."""
     found = db.row("SELECT source FROM projects WHERE project = ?", (project,))
     return found and found[0]

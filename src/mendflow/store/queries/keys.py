@@ -24,7 +24,7 @@ _MARKS = (b"!", b"#", b"&!", b"&#", b"+!", b"+#")
 
 
 def fingerprints(db: Db) -> frozenset[bytes]:
-    """None until the store has a key. Only a store that format 3 let several keys into has more than one."""
+    """The fingerprints of the store's keys: none at first, then one. Only a store from format 3 can have more."""
     return frozenset(found for (found,) in db.rows("SELECT fingerprint FROM key_fingerprints"))
 
 

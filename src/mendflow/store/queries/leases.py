@@ -4,13 +4,13 @@ from mendflow.store.database import Db
 
 
 def holder(db: Db, project: str, name: str) -> str | None:
-    """The id under which the lease was taken. Whether its process still holds that id is the database's to say."""
+    """The id under which the lease was last taken, or None. `Database.is_held` says whether that holder is alive."""
     found = db.row("SELECT holder FROM leases WHERE project = ? AND name = ?", (project, name))
     return found[0] if found else None
 
 
 def take(db: Db, project: str, name: str, new: str, seen: str | None) -> bool:
-    """False if another has taken it since `seen` was read."""
+    """Gives the lease to `new`. Returns False if someone else has taken it since `seen` was read."""
     query = (
         "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET holder = excluded.holder"
         " WHERE leases.holder IN (?, excluded.holder) RETURNING 1"

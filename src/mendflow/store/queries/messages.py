@@ -6,20 +6,24 @@ from mendflow.store.database import Db
 
 
 def send(db: Db, id: str, run: str, name: str, body: bytes, now: float) -> None:
+    """Adds a message to a run's inbox."""
     db.execute("INSERT INTO messages (id, run, name, body, sent_at) VALUES (?, ?, ?, ?, ?)", (id, run, name, body, now))
 
 
 def oldest(db: Db, run: str, name: str, before: float | None) -> tuple[str, bytes] | None:
+    """The id and body of the oldest untaken message of that name, unless it was sent after `before`."""
     query = "SELECT id, body, sent_at FROM messages WHERE run = ? AND taken = 0 AND name = ? ORDER BY id LIMIT 1"
     found = db.row(query, (run, name))
     return (found[0], found[1]) if found and (before is None or found[2] <= before) else None
 
 
 def take(db: Db, id: str) -> None:
+    """Marks a message as received by its run."""
     db.execute("UPDATE messages SET taken = 1 WHERE id = ?", (id,))
 
 
 def answer(db: Db, id: str, reply: bytes) -> None:
+    """Stores the reply to an update, unless it has one already."""
     db.execute("UPDATE messages SET reply = ? WHERE id = ? AND reply IS NULL", (reply, id))
 
 
@@ -29,8 +33,10 @@ def reply(db: Db, id: str) -> Any:
 
 
 def withdraw(db: Db, id: str) -> None:
+    """Deletes a message, unless its run has received it."""
     db.execute("DELETE FROM messages WHERE id = ? AND taken = 0", (id,))
 
 
 def hand_on(db: Db, run: str, successor: str) -> None:
+    """Moves a run's untaken messages to its successor."""
     db.execute("UPDATE messages SET run = ? WHERE run = ? AND taken = 0", (successor, run))

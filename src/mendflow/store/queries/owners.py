@@ -1,4 +1,4 @@
-"""When the work of a process that shows no sign of life may be taken over."""
+"""Decides when a process counts as dead, so that its runs may be taken over."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ _LOOK_EVERY = 0.1
 
 
 async def is_gone(database: Database, owner: str) -> bool:
-    """Waits out the database's reprieve first, as a live owner also loses its lock when a connection is reset."""
+    """Whether the owner's lock stays free for the whole grace period, in which a live owner may be reconnecting."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + database.reprieve
     while True:

@@ -1,4 +1,4 @@
-"""A page of a list whose rows lie in order only within each combination of filters, so that one index serves all."""
+"""Pagination on one index: each combination of filter values is read in order, and the results are merged."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,7 +6,7 @@ from mendflow.store.database import Db, where
 
 
 def workflows(db: Db, table: str, project: str) -> list[str]:
-    """Those that have rows, found by hopping along the index."""
+    """The workflows that have rows in the table, found with one index look-up each."""
     names: list[str] = []
     query = f"SELECT min(workflow) FROM {table} WHERE project = ? AND workflow > ?"
     while (name := db.row(query, (project, names[-1] if names else ""))[0]) is not None:
@@ -26,7 +26,7 @@ def ids(
     until: float | None,
     limit: int | None,
 ) -> list[str]:
-    """Ordered by the column `time`, then by id. `past` is the last id of the page before."""
+    """One page of ids, ordered by the column `time` and then by id. `past` is the last id of the previous page."""
     onward, back, order = ("<", ">", "DESC") if newest_first else (">", "<", "ASC")
     bounds, bound_params = where(**{f"{time}__ge": since, f"{time}__lt": until})
     if past is not None:

@@ -1,4 +1,4 @@
-"""Queries on whether a store has gone back in time. Each project's mark stays until its engine has held its work."""
+"""Queries on whether a store was restored from a backup. A project stays marked until its work is put on hold."""
 
 from mendflow.store.database import Db
 
@@ -18,5 +18,5 @@ def is_marked(db: Db, project: str) -> bool:
 
 
 def take_mark(db: Db, project: str) -> bool:
-    """In the transaction that holds the project's work. False if another process has done that."""
+    """Clears the mark, in the transaction that puts the work on hold. False if another process has done that."""
     return bool(db.row("DELETE FROM restores WHERE project = ? RETURNING 1", (project,)))

@@ -8,6 +8,8 @@ from mendflow.store.database import Db
 
 
 class ScheduleRow(msgspec.Struct):
+    """How far a schedule has got, and how many of its times were missed or skipped."""
+
     project: str
     id: str
     next_at: float  # every earlier slot has been dealt with
@@ -17,6 +19,8 @@ class ScheduleRow(msgspec.Struct):
 
 
 class Slot(NamedTuple):
+    """One firing of a schedule, and the run that was started for it."""
+
     run: str
     project: str
     schedule: str
@@ -27,19 +31,23 @@ class Slot(NamedTuple):
 
 
 def every(db: Db, project: str) -> dict[str, ScheduleRow]:
+    """The project's schedules, by id."""
     return {row[1]: ScheduleRow(*row) for row in db.rows("SELECT * FROM schedules WHERE project = ?", (project,))}
 
 
 def save(db: Db, schedule: ScheduleRow) -> None:
+    """Inserts or replaces a schedule."""
     forget(db, schedule.project, schedule.id)
     db.execute("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(schedule))
 
 
 def forget(db: Db, project: str, id: str) -> None:
+    """Deletes a schedule's row and keeps its slots."""
     db.execute("DELETE FROM schedules WHERE project = ? AND id = ?", (project, id))
 
 
 def save_slot(db: Db, slot: Slot) -> None:
+    """Stores a slot, or deletes it once its run has ended and no success is awaited."""
     db.execute("DELETE FROM slots WHERE run = ?", (slot.run,))
     if slot.open or slot.expect_by is not None:
         db.execute("INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?)", slot)
@@ -50,10 +58,12 @@ def _slots(db: Db, condition: str, *params: object) -> list[Slot]:
 
 
 def slot_of(db: Db, run: str) -> Slot | None:
+    """The slot that the run was started for, if it is still tracked."""
     return next(iter(_slots(db, "run = ?", run)), None)
 
 
 def first_open(db: Db, project: str, schedule: str) -> Slot | None:
+    """The schedule's first slot whose run has not ended, or None."""
     return next(iter(open_slots(db, project, schedule, 1)), None)
 
 
@@ -63,4 +73,5 @@ def open_slots(db: Db, project: str, schedule: str, limit: int = 2**62) -> list[
 
 
 def expected(db: Db, project: str, limit: int) -> list[Slot]:
+    """The slots that await a success, earliest deadline first."""
     return _slots(db, "project = ? AND expect_by IS NOT NULL ORDER BY expect_by LIMIT ?", project, limit)

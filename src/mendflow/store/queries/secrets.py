@@ -5,6 +5,7 @@ from mendflow.store.database import Db
 
 
 def put(db: Db, project: str, name: str, data: bytes) -> None:
+    """Inserts or replaces a secret."""
     db.execute(
         "INSERT INTO secrets VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET data = excluded.data",
         (project, name, data),
@@ -12,11 +13,13 @@ def put(db: Db, project: str, name: str, data: bytes) -> None:
 
 
 def get(db: Db, project: str, name: str) -> bytes | None:
+    """The secret's encrypted value, or None."""
     found = db.row("SELECT data FROM secrets WHERE project = ? AND name = ?", (project, name))
     return found[0] if found else None
 
 
 def delete(db: Db, project: str, name: str) -> None:
+    """Deletes a secret. Call `retire` first to keep its value masked."""
     db.execute("DELETE FROM secrets WHERE project = ? AND name = ?", (project, name))
 
 
@@ -33,10 +36,10 @@ def former(db: Db, project: str) -> list[tuple[str, bytes]]:
 
 
 def named(db: Db, project: str) -> dict[str, bytes]:
-    """Those that people set. The engine's own have a space in their names."""
+    """The secrets that users set, by name. The engine's own, which have a space in their names, are left out."""
     return dict(db.rows("SELECT name, data FROM secrets WHERE project = ? AND name NOT LIKE ?", (project, "% %")))
 
 
 def delete_own(db: Db) -> None:
-    """The engine's own, of every project. It makes or fetches each again when it is needed."""
+    """Deletes the engine's own secrets in every project. It makes or fetches each again when it is needed."""
     db.execute("DELETE FROM secrets WHERE name LIKE ?", ("% %",))

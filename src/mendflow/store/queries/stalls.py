@@ -1,4 +1,4 @@
-"""Queries on what the watchdog has seen: for each piece of waiting work, its position and since when it has had it."""
+"""Queries for the watchdog: how far each piece of waiting work has got, and since when it has not moved."""
 
 from mendflow.store.database import Db
 
@@ -9,7 +9,7 @@ def of_owner(owner: str) -> str:
 
 
 def every(db: Db, project: str) -> dict[str, tuple[str, float]]:
-    """Position and time, by name."""
+    """Each watched item's position and the time at which it got there, by name."""
     rows = db.rows("SELECT name, position, since FROM stalls WHERE project = ?", (project,))
     return {name: (position, since) for name, position, since in rows}
 

@@ -14,6 +14,8 @@ _LONGEST_CLUE = 200
 
 @dataclass(slots=True)
 class IndexRow:
+    """An index on a datastore table. `filled_to` is the last key indexed so far while it is being built."""
+
     id: str
     fields: bytes
     secret: bytes | None  # encrypted; it keys the tokens of encrypted records
@@ -30,12 +32,13 @@ def _as_packed(text: str) -> bytes:
 
 
 def get(db: Db, project: str, table: str, key: str) -> bytes | None:
+    """The packed record under that key, or None."""
     found = db.row(f"SELECT content FROM records WHERE {_ONE}", (project, table, key))
     return _as_packed(found[0]) if found else None
 
 
 def put(db: Db, project: str, table: str, key: str, data: bytes | None) -> None:
-    """None deletes."""
+    """Inserts or replaces a record. None deletes it."""
     if data is None:
         db.execute(f"DELETE FROM records WHERE {_ONE}", (project, table, key))
     else:
@@ -47,7 +50,7 @@ def put(db: Db, project: str, table: str, key: str, data: bytes | None) -> None:
 
 
 def scan(db: Db, project: str, table: str, clues: Sequence[str] = ()) -> Iterable[tuple[str, bytes]]:
-    """At least the records whose JSON holds every clue, and those that are encrypted."""
+    """The records whose JSON contains every string in `clues`, and all encrypted ones. The caller filters further."""
     patterns = ["%" + re.sub("[%_^]", r"^\g<0>", clue[:_LONGEST_CLUE]) + "%" for clue in clues]
     holds = " AND ".join(["content LIKE ? ESCAPE '^'"] * len(patterns)) or "1 = 1"
     encrypted = "substr(content, 1, 1) IN ('!', '#')"
@@ -56,21 +59,24 @@ def scan(db: Db, project: str, table: str, clues: Sequence[str] = ()) -> Iterabl
 
 
 def page(db: Db, project: str, table: str, after: str, limit: int) -> Iterable[tuple[str, bytes]]:
+    """Up to `limit` records with keys after `after`, in key order."""
     query = "SELECT key, content FROM records WHERE project = ? AND tbl = ? AND key > ? ORDER BY key LIMIT ?"
     return ((key, _as_packed(data)) for key, data in db.stream(query, (project, table, after, limit)))
 
 
 def counted(db: Db, project: str) -> list[Any]:
+    """Each table's name and number of records."""
     return db.rows("SELECT tbl, count(*) FROM records WHERE project = ? GROUP BY tbl ORDER BY tbl", (project,))
 
 
 def indexes(db: Db, project: str, table: str) -> list[IndexRow]:
+    """The indexes of a table."""
     query = "SELECT id, fields, secret, filled_to FROM record_indexes WHERE project = ? AND tbl = ?"
     return [IndexRow(*row) for row in db.rows(query, (project, table))]
 
 
 def get_with_indexes(db: Db, project: str, table: str, key: str) -> tuple[bytes | None, list[IndexRow]]:
-    """What a write must know, in one round trip."""
+    """A record and its table's indexes, which a write needs, in one round trip."""
     found = db.rows(
         f"SELECT (SELECT content FROM records WHERE {_ONE}), id, fields, secret, filled_to"
         " FROM (SELECT 1) AS one LEFT JOIN record_indexes ON project = ? AND tbl = ?",
@@ -80,6 +86,7 @@ def get_with_indexes(db: Db, project: str, table: str, key: str) -> tuple[bytes 
 
 
 def save_index(db: Db, project: str, table: str, row: IndexRow) -> None:
+    """Inserts an index, or updates its secret and progress."""
     db.execute(
         "INSERT INTO record_indexes VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (project, tbl, id) DO UPDATE SET secret = excluded.secret, filled_to = excluded.filled_to",
@@ -88,6 +95,7 @@ def save_index(db: Db, project: str, table: str, row: IndexRow) -> None:
 
 
 def with_tokens(db: Db, project: str, table: str, tokens: Sequence[bytes]) -> list[tuple[str, bytes]]:
+    """The keys and records that an index files under any of these tokens."""
     # Not a join, which a planner might begin at the records.
     content = "SELECT content FROM records WHERE project = ? AND tbl = ? AND key = t.key"
     query = f"SELECT key, ({content}) FROM record_tokens t WHERE token IN ({', '.join('?' * len(tokens))})"
@@ -107,9 +115,11 @@ def put_token(db: Db, index: str, key: str, token: bytes | None) -> None:
 
 
 def receipt(db: Db, id: str) -> bytes | None:
+    """The stored result of an earlier write with that id, or None."""
     found = db.row("SELECT data FROM receipts WHERE id = ?", (id,))
     return found[0] if found else None
 
 
 def add_receipt(db: Db, id: str, run: str, data: bytes) -> None:
+    """Stores a write's result, so that a retry returns it instead of writing again."""
     db.execute("INSERT INTO receipts VALUES (?, ?, ?)", (id, run, data))

@@ -1,6 +1,6 @@
 """Queries on how much of its limits a project has used: the rate of starts, each host's rate, and the month's cost.
 
-A rate gives out turns. Its `used_until` is the time at which all the turns given so far are used up.
+A rate limit gives each start or call an interval of time, its turn. `used_until` is the end of the last turn given.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""One connection, in pipeline mode: statements are queued, and only one whose rows are needed costs a round trip."""
+"""One connection in pipeline mode. Statements are queued, and only one whose rows are needed costs a round trip."""
 
 import functools
 import itertools
@@ -25,11 +25,11 @@ _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of 
 _BYTEA = 17
 _TYPES = {int: 20, bool: 20, float: 701, bytes: _BYTEA}  # the server works out the others
 _PLAIN_INSERT = re.compile(r"(INSERT INTO [^?]* VALUES )(\(\?(?:, \?)*\))(?:, \2)*([^?]*)")
-_Statement = tuple[str, list[bytes | None], list[int]]  # with its values, and their types
+_Statement = tuple[str, list[bytes | None], list[int]]  # the SQL, its parameters and their types
 
 
 class Address:
-    """A `postgresql://` URL. Its password is in no message."""
+    """A parsed `postgresql://` URL, which keeps its password out of every message."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -47,6 +47,7 @@ class Address:
         self.name = f"postgresql://{host}{port and f':{port}'}/{database}"
 
     def outage(self, error: object) -> StoreError:
+        """Wraps a driver's error in a `StoreError`, with passwords masked."""
         text = " ".join(str(error).split())
         for secret in filter(None, map(self.options.get, ("password", "sslpassword"))):
             text = text.replace(secret, "***")
@@ -85,16 +86,16 @@ def _numbered(sql: str) -> bytes:
 
 @functools.lru_cache(1024)
 def _for_rows(sql: str, count: int) -> str | None:
-    """A plain INSERT of that many rows. None for any other statement."""
+    """Rewrites a plain INSERT to take `count` rows. Returns None for any other statement."""
     found = _PLAIN_INSERT.fullmatch(sql)
     return f"{found[1]}{', '.join([found[2]] * count)}{found[3]}" if found and "RETURNING" not in sql else None
 
 
 class Connection:
-    """Blocks, so it is used in threads."""
+    """A `Db` on PostgreSQL. Its methods block, so it is used in threads."""
 
     def __init__(self, address: Address, name: str, settings: Mapping[str, str]) -> None:
-        self.merges = True  # neighbouring INSERTs into one statement
+        self.merges = True  # whether neighbouring INSERTs are merged into one statement
         self._address = address
         self._queue: list[_Statement] = []
         self._prepared: dict[object, bytes] = {}
@@ -114,16 +115,20 @@ class Connection:
 
     @property
     def closed(self) -> bool:
+        """Whether the connection was closed or lost."""
         return self._session.closed
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        """Queues a statement. It is sent by the next `rows`, `row` or `flush`."""
         self._queue.append((sql, [_wire(value) for value in params], [_TYPES.get(type(value), 0) for value in params]))
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Queues the statement once for each row of parameters."""
         for row in rows:
             self.execute(sql, row)
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        """Sends the queued statements and this query, and returns the query's rows."""
         self.execute(sql, params)
         result = self._exchange()
         self._loader.set_pgresult(result)
@@ -132,21 +137,26 @@ class Connection:
     stream = rows
 
     def row(self, sql: str, params: Sequence[Any] = ()) -> Any:
+        """Like `rows`, but returns the first row or None."""
         return next(iter(self.rows(sql, params)), None)
 
     def flush(self) -> None:
+        """Sends the queued statements, and raises the first error among them."""
         if self._queue:
             self._exchange()
 
     def is_outage(self, error: Exception) -> bool:
+        """Whether the database failed, rather than one statement."""
         return isinstance(error, StoreError)
 
     def roll_back(self) -> None:
+        """Drops the queued statements and rolls back the open transaction, if any."""
         self._queue.clear()
         if not self.closed and self.raw.transaction_status != pq.TransactionStatus.IDLE:
             self.rows("ROLLBACK")
 
     def close(self) -> None:
+        """Disconnects without sending the queued statements."""
         self._session.close()
 
     def _merged(self, queue: list[_Statement]) -> Iterator[_Statement]:
@@ -183,11 +193,12 @@ class Connection:
         return results[-1]
 
     def _send(self, statements: Iterable[_Statement]) -> dict[int, object]:
-        """Gives the places, among the results, of the statements that it prepares."""
+        """Sends the statements, preparing new ones. Returns each new one's cache key, by its position in the
+        results."""
         raw, preparing = self.raw, dict[int, object]()
         for index, (sql, values, kinds) in enumerate(statements):
             formats = [int(kind == _BYTEA) for kind in kinds]
-            types = () if _for_rows(sql, 1) else tuple(kinds)  # an INSERT's columns tell them
+            types = () if _for_rows(sql, 1) else tuple(kinds)  # the server infers an INSERT's types from its columns
             name = self._prepared.get(key := (sql, types))
             if name is None and values and len(self._prepared) < _MOST_PREPARED:
                 preparing[index + len(preparing)] = key

@@ -59,6 +59,8 @@ def _lease() -> float:
 
 
 class Postgres:
+    """A `Database` on PostgreSQL, with one writing connection and a small pool of readers."""
+
     shared = True
     reprieve = 3.0
 
@@ -79,6 +81,7 @@ class Postgres:
 
     @classmethod
     async def open(cls, url: str) -> Self:
+        """Connects, checks the server's version and encoding, and creates this backend's own tables if needed."""
         database = cls(url)
         try:
             if not await database.read(database._inspect, False):
@@ -89,26 +92,33 @@ class Postgres:
         return database
 
     def now(self) -> float:
+        """The server's time, estimated without a round trip."""
         return elapsed() + (self._clock.offset or 0)
 
     def translate(self, ddl: str) -> str:
+        """Rewrites a migration's SQLite column types as PostgreSQL's."""
         return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
 
     async def transact(self, work: Callable[[Db], T]) -> T:
+        """Runs `work` in the writer's thread, under the global write lock, and commits it."""
         return await self._in(self._write_thread, lambda: self._transact(work))
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
+        """Runs `query` on one snapshot, in a thread. Heavy queries may use only half of the readers."""
         async with self._heavy_reads if heavy else contextlib.nullcontext():
             return await self._session(query, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     async def aside(self, work: Callable[[Db], T]) -> T:
-        """For hints between processes, which need neither the write lock nor the disk."""
+        """Commits `work` without the write lock or a sync to disk. It is for hints between processes, which may be
+        lost."""
         return await self._session(work, "BEGIN ISOLATION LEVEL READ COMMITTED")
 
     async def announce(self, text: str) -> None:
+        """Sends `text` with NOTIFY to every process that holds an owner's lock."""
         await self.aside(lambda db: db.execute("SELECT pg_notify(?, ?)", (CHANNEL, text)))
 
     async def backup(self, target: Path) -> None:
+        """Always refuses, and names the `pg_dump` command to use."""
         raise Refused(
             "The store is in PostgreSQL, which has its own tool for this. It is safe while Mendflow runs:"
             f' pg_dump --format=custom --file={target} "$MENDFLOW_STORE"',
@@ -116,20 +126,24 @@ class Postgres:
         )
 
     async def hold(self, owner: str) -> None:
+        """Takes the owner's advisory lock, on a connection of its own that sends heartbeats."""
         connect = functools.partial(self._connect, "owner", idle_session_timeout=f"{self.lease * 1000:.0f}")
         every = min(self.lease / 6, self.reprieve / 3)  # a reset that only the server saw is noticed at the next beat
         self._owners[owner] = await asyncio.to_thread(Presence, owner, connect, every, self._beat, self._hear)
 
     async def let_go(self, owner: str) -> None:
+        """Releases the owner's lock."""
         if presence := self._owners.pop(owner, None):
             await asyncio.to_thread(presence.close)
 
     async def is_held(self, owner: str) -> bool:
+        """Whether the owner's lock is taken. Also true while this process has just lost its own connection."""
         query = f"SELECT pg_try_advisory_xact_lock_shared({OWNER_KEY})"
         free = await self.read(lambda db: db.row(query, (owner,))[0], False)
         return not free or any(presence.unsure for presence in self._owners.values())
 
     async def close(self) -> None:
+        """Releases every owner's lock and closes all connections."""
         for owner in list(self._owners):
             await self.let_go(owner)
         await self._in(self._write_thread, self._disconnect)
@@ -145,7 +159,7 @@ class Postgres:
         return Connection(self._address, f"mendflow {role}", _PLANNING | settings)
 
     def _inspect(self, db: Db) -> bool:
-        """Whether its own tables exist."""
+        """Checks the server and reads its clock. Returns whether this backend's own tables exist."""
         version, encoding, ready = db.row(
             "SELECT current_setting('server_version_num')::int, current_setting('server_encoding'),"
             " to_regclass('commits') IS NOT NULL"
@@ -167,7 +181,7 @@ class Postgres:
             raise self._address.outage(error) from None
 
     def _set_clock(self, db: Db) -> None:
-        """Moves it only as far as it is surely wrong."""
+        """Adjusts the estimate of the server's clock, but only by as much as the round trip proves it wrong."""
         before = elapsed()
         (theirs,) = db.row("SELECT extract(epoch FROM clock_timestamp())::float8")
         self._clock.follow(min(max(self._clock.offset or 0, theirs - elapsed()), theirs - before), before)
@@ -209,7 +223,7 @@ class Postgres:
         return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
 
     def _begin(self) -> Connection:
-        """Returns once it has the write lock."""
+        """Begins a transaction on the writing connection, and waits for the write lock."""
 
         def lock(db: Connection) -> Connection:
             db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -248,7 +262,8 @@ class Postgres:
         return self._transact(work, merges=False)  # one statement cannot write the same row twice
 
     def _landed(self, number: int) -> bool:
-        """The lost transaction had the write lock, so it is over once this one has it."""
+        """Whether a commit whose reply was lost took effect. Taking the write lock waits for that transaction to
+        end."""
         db = self._begin()
         found = db.row("SELECT number FROM commits WHERE writer = ?", (self._id,))
         db.roll_back()

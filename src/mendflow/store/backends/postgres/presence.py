@@ -25,7 +25,8 @@ _present: set["Presence"] = set()
 
 
 class Presence:
-    """It has its own thread, so a step that blocks the event loop costs no lease."""
+    """Holds an owner's lock and sends heartbeats from its own thread, so a blocked event loop does not lose the
+    lease."""
 
     def __init__(
         self,
@@ -45,10 +46,12 @@ class Presence:
 
     @property
     def unsure(self) -> bool:
-        """What cut this owner off may have cut off the others, who need a moment to take their locks again."""
+        """Whether this owner was disconnected just now. Others may have been too, and need time to retake their
+        locks."""
         return time.monotonic() < self._unsure_until
 
     def close(self) -> None:
+        """Stops the heartbeats and releases the lock."""
         _present.discard(self)
         self._stop.send(b".")
         self._thread.join()
@@ -96,7 +99,7 @@ class Presence:
 
 
 def _forget_in_child() -> None:
-    """A step that forks must not keep its dead owner looking alive."""
+    """Closes inherited connections in a forked child, which would otherwise make a dead parent look alive."""
     while _present:
         with contextlib.suppress(psycopg.Error, OSError):
             os.close(_present.pop()._connection.raw.socket)
