@@ -6,6 +6,8 @@ import pytest
 
 from mendflow.actions.connections import queue_for
 from mendflow.base.errors import Failed
+from mendflow.base.files import to_file
+from mendflow.base.values import decode, encode
 from mendflow.definition.origins import written_origins
 
 
@@ -125,3 +127,39 @@ async def test_an_absent_or_unnamed_database_is_not_queried(project, url, sql):
     assert (failure.type, failure.outcome_unknown) == ("ConnectionError", False)
     project.named = set()
     assert "hosts" in (await failure_of(sql("SELECT 1"))).message
+
+
+LONG = "12345678901234567890.123456789"
+
+
+async def test_a_file_is_stored_as_its_bytes_and_comes_back_as_a_file(sql, url):
+    data = bytes(range(256))
+    await sql(f"CREATE TABLE f (data {'blob' if url.startswith('sqlite') else 'bytea'})")
+    await sql("INSERT INTO f VALUES (:data)", [{"data": to_file(data, "a.bin")}, {"data": to_file(b"")}])
+    rows = (await sql("SELECT data, length(data) AS size FROM f ORDER BY size"))["rows"]
+    assert rows == [{"data": to_file(b""), "size": 0}, {"data": to_file(data), "size": 256}]
+    failure = await failure_of(sql("INSERT INTO f VALUES (:data)", {"data": {"base64": "?"}}))
+    assert (failure.type, "`params.data`" in failure.message) == ("DataError", True)
+
+
+@only_postgres
+async def test_a_list_of_files_is_an_array(sql):
+    files = [to_file(b"\xff"), None]
+    assert (await sql("SELECT :files::bytea[] AS files", {"files": files}))["rows"] == [{"files": files}]
+
+
+@only_postgres
+async def test_postgres_rounds_no_long_number(sql):
+    params = decode(f'{{"n": {LONG}, "some": [{LONG}, 1.5, 2, null], "doc": {{"n": {LONG}}}}}')
+    [row] = (await sql("SELECT :n AS n, :some AS some, :doc::jsonb AS doc", params))["rows"]
+    assert (row["n"], row["some"]) == (LONG, [LONG, "1.5", "2", None])
+    assert encode(row["doc"]).decode() == f'{{"n":{LONG}}}'
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_sqlite_refuses_a_number_that_it_would_round(sql):
+    long = decode(LONG)
+    failure = await failure_of(sql(INSERT, [{"id": 1, "name": "x"}, {"id": 2, "name": long}]))
+    assert (failure.type, "`params.name` has more digits" in failure.message) == ("DataError", True)
+    await sql(INSERT, {"id": decode("1234567890123456789.0"), "name": LONG, "unused": long})
+    assert (await sql("SELECT * FROM t"))["rows"] == [{"id": 1234567890123456789, "name": LONG}]

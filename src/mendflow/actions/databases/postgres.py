@@ -12,15 +12,17 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
+from psycopg.types.json import set_json_loads
 
-from mendflow.actions.databases.rows import Rows, left_open
+from mendflow.actions.databases.rows import Rows, blob, left_open
 from mendflow.actions.failures import failed, unfit
 from mendflow.actions.origins import Origin, blocked, public_address
 from mendflow.actions.parameters import as_text
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed
-from mendflow.base.values import Json, LongNumber
+from mendflow.base.files import is_file
+from mendflow.base.values import Json, LongNumber, decode
 
 Connection = psycopg.AsyncConnection[Any]
 
@@ -50,7 +52,7 @@ class Postgres:
         numbered, names = _numbered(query)
         if missing := [name for params in batch for name in names if name not in params]:
             raise unfit(f"the query has :{missing[0]}, but params does not")
-        bound = [[_bound(params[name]) for name in names] for params in batch]
+        bound = [[_bound(name, params[name]) for name in names] for params in batch]
         settings |= await self._allowed_addresses(url, settings, context)
         return await self._execute(url, await self._connection(url, settings), numbered, bound)
 
@@ -100,6 +102,7 @@ class Postgres:
         rows = Rows(self._toolkit.services.payload_limit)
         try:
             cursor = psycopg.AsyncRawCursor(connection)
+            set_json_loads(decode, cursor)  # the default rounds long numbers
             async with connection.transaction() if len(bound) > 1 else nullcontext():
                 for values in bound:
                     await cursor.execute(query, values or None)
@@ -131,7 +134,7 @@ async def _collect(cursor: psycopg.AsyncRawCursor[Any], rows: Rows) -> None:
     try:
         while some := await cursor.fetchmany(1000):
             rows.add(columns, some)
-    except psycopg.DataError as error:  # such as the date `infinity`; the statement itself has run
+    except (psycopg.DataError, ValueError) as error:  # such as the date `infinity`; the statement itself has run
         raise failed("SerializationError", f"the result has no JSON form: {error}", outcome_unknown=True) from None
 
 
@@ -146,8 +149,15 @@ def _numbered(query: str) -> tuple[str, tuple[str, ...]]:
     return _TOKEN.sub(number, query), tuple(names)
 
 
-def _bound(value: Json) -> Json:
-    """A list of plain values is an array; a map, or a list that holds more, is JSON."""
+def _bound(name: str, value: Json) -> Json:
+    """A file is bytes, and a list of plain values or of files is an array. Any other map or list is JSON."""
+    if is_file(value):
+        return blob(name, value)
+    if isinstance(value, list) and (parts := [part for part in value if part is not None]):
+        if all(map(is_file, parts)):
+            return [part and blob(name, part) for part in value]
+        if LongNumber in (kinds := set(map(type, parts))) and kinds <= {LongNumber, float, int}:
+            return [None if part is None else Decimal(repr(part)) for part in value]  # an array has one type
     if type(value) is LongNumber:
         return Decimal(value.text)
     nested = isinstance(value, list) and any(isinstance(part, dict | list) for part in value)

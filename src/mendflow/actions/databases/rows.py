@@ -1,4 +1,4 @@
-"""Collects a query's result as JSON."""
+"""What both databases share: a query's result as JSON, and files as bytes."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,7 +7,8 @@ import msgspec
 
 from mendflow.actions.failures import too_large, unfit
 from mendflow.base.errors import Failed
-from mendflow.base.values import Json, encode
+from mendflow.base.files import file_bytes, to_file
+from mendflow.base.values import Json, LongNumber, encode
 
 
 class Rows:
@@ -24,7 +25,7 @@ class Rows:
             names.append(f"{column}_{position}" if column in names else column)
         before = len(self._rows)
         for values in rows:
-            row = msgspec.to_builtins(dict(zip(names, values, strict=True)), enc_hook=str)
+            row = dict(zip(names, map(_as_json, values), strict=True))
             self._size += len(encode(row))
             if self._size > self._limit:
                 raise too_large("the query's result", self._size, self._limit)
@@ -33,6 +34,22 @@ class Rows:
 
     def output(self) -> dict[str, Json]:
         return {"rows": self._rows, "count": self._count}
+
+
+def _as_json(value: object) -> Json:
+    if isinstance(value, bytes):
+        return to_file(value)
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return msgspec.to_builtins(value, builtin_types=(LongNumber,), enc_hook=str)
+
+
+def blob(name: str, file: Json) -> bytes:
+    """The bytes to bind for the file in the parameter of that name."""
+    try:
+        return file_bytes(file)
+    except ValueError as error:
+        raise unfit(f"`params.{name}`: {error}") from None
 
 
 def left_open() -> Failed:

@@ -6,12 +6,13 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from mendflow.actions.databases.rows import Rows, left_open
+from mendflow.actions.databases.rows import Rows, blob, left_open
 from mendflow.actions.failures import failed, unfit
 from mendflow.actions.parameters import as_text
 from mendflow.actions.threads import in_thread
 from mendflow.base.errors import Failed
-from mendflow.base.values import Json
+from mendflow.base.files import is_file
+from mendflow.base.values import Json, LongNumber
 
 _PATIENCE = 30  # seconds to wait for another program's lock
 _DUPLICATE = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_ROWID)
@@ -49,9 +50,8 @@ def _execute(connection: sqlite3.Connection, query: str, batch: list[dict[str, J
     if len(batch) > 1:
         connection.execute("BEGIN IMMEDIATE")
     for params in batch:
-        bound = {name: as_text(value) if isinstance(value, dict | list) else value for name, value in params.items()}
         before = connection.total_changes
-        cursor = connection.execute(query, bound)
+        cursor = connection.execute(query, _Bound(params))
         changed = cursor.rowcount if cursor.rowcount >= 0 else connection.total_changes - before
         rows.add([column[0] for column in cursor.description or ()], cursor, changed)
     if len(batch) > 1:
@@ -59,6 +59,24 @@ def _execute(connection: sqlite3.Connection, query: str, batch: list[dict[str, J
     if connection.in_transaction:
         raise left_open()
     return rows.output()
+
+
+class _Bound(dict[str, Json]):
+    """Converts a value when SQLite asks for it, so that one which the query does not use is never refused."""
+
+    def __getitem__(self, name: str) -> Json:
+        value = super().__getitem__(name)
+        if type(value) is LongNumber:
+            if value.is_integer() and abs(int(value)) < 2**63:
+                return int(value)
+            # Text would not do: a numeric column rounds it too, and it compares as greater than any number.
+            raise unfit(
+                f"`params.{name}` has more digits than a number in SQLite holds. End its expression in `| string` to"
+                " keep them in a TEXT column, or in `| float` to round it"
+            )
+        if is_file(value):
+            return blob(name, value)
+        return as_text(value) if isinstance(value, dict | list) else value
 
 
 def _failure(error: sqlite3.Error, code: int) -> Failed:
