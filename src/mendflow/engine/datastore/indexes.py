@@ -19,7 +19,7 @@ from mendflow.store.queries import tables
 
 log = logging.getLogger("mendflow.engine")
 
-MOST_FOR_A_TABLE = 16  # each makes writes dearer
+MOST_FOR_A_TABLE = 16  # each one slows every write
 _FIRST_BATCH = 64
 _RECORDS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**18
@@ -50,6 +50,7 @@ class Index:
 
     @property
     def is_filled(self) -> bool:
+        """Whether every record of the table has been indexed."""
         return self._row.filled_to is None
 
     @cached_property
@@ -58,18 +59,18 @@ class Index:
         return self._core.vault.decrypt(self._row.secret)
 
     def candidates(self, db: Db, where: dict[str, Json]) -> list[tuple[str, bytes]]:
-        """At least the records that have these values in this index's fields."""
+        """The records that may have these values in this index's fields. The caller checks each."""
         values = self._values(where)
         tokens = [_hash(values), _hash(values, self._secret)] if self._row.secret else [_hash(values)]
         return tables.with_tokens(db, self._core.project, self._table, tokens)
 
     def change(self, db: Db, key: str, new: bytes | None) -> None:
-        """Follows a write of one record, unless the filling has yet to reach its key. None is a deletion."""
+        """Updates the index for a written record, or a deleted one if `new` is None. Skips keys not yet filled."""
         if self._row.filled_to is None or key <= self._row.filled_to:
             tables.put_token(db, self.id, key, self._token(db, new))
 
     def fill(self, db: Db, limit: int) -> int:
-        """Takes in the next few records. Gives how many to ask for next time."""
+        """Indexes up to `limit` more records, and returns the limit for the next call."""
         count = size = 0
         for key, packed in tables.page(db, self._core.project, self._table, self._row.filled_to or "", limit):
             tables.put_token(db, self.id, key, self._token(db, packed))
@@ -83,7 +84,7 @@ class Index:
         return min(2 * count, _RECORDS_AT_ONCE)
 
     def _token(self, db: Db, packed: bytes | None) -> bytes | None:
-        """None for anything but a map, as only a map can be found by its fields."""
+        """The record's token, or None if it is not a map and so has no fields."""
         if packed is None or not isinstance(data := decode(unseal(self._core.vault, packed)), dict):
             return None
         if is_in_clear(packed):
@@ -103,7 +104,7 @@ def indexes(core: TxCore, db: Db, table: str) -> list[Index]:
 
 
 async def provide(core: TxCore, run: str, table: str, fields: list[str]) -> None:
-    """Makes the index. All but a small table's is filled in the background, by whichever process next wants it."""
+    """Creates an index on these fields if there is room. A large table's index is filled in the background."""
 
     def begin(tx: Tx) -> Index | None:
         present = indexes(core, tx.db, table)
@@ -120,7 +121,7 @@ async def provide(core: TxCore, run: str, table: str, fields: list[str]) -> None
 
 
 async def _fill(core: TxCore, table: str, id: str) -> None:
-    """In many short transactions, so that runs go on meanwhile."""
+    """Fills an index in many short transactions, so that runs go on meanwhile."""
     limit = 1
 
     def go_on(tx: Tx) -> int:
@@ -130,7 +131,7 @@ async def _fill(core: TxCore, table: str, id: str) -> None:
     try:
         while limit := await core.transact(go_on):
             pass
-    except StoreError:  # closed or out of order; the next `find` takes it up again
+    except StoreError:  # the store is closed or unavailable; the next `find` resumes the filling
         pass
     except Exception:
         log.exception("An index of the table %r cannot be filled, so `find` reads the whole table", table)

@@ -28,26 +28,30 @@ log = logging.getLogger("mendflow.engine")
 
 
 def load(folder: Path, vault: Vault, inspect: InspectAction | None = None, memory: Memory | None = None) -> Checked:
+    """Loads and checks the project in a folder."""
     return load_project(folder, inspect, lambda document: not vault.sensitive(document), memory)
 
 
 def as_stored(name: str, home: Path) -> Project:
-    """Stands for whichever version was deployed last under that name."""
+    """A placeholder for whichever version was deployed last under that name."""
     return Project.restore({"name": name, "settings": {}, "workflows": {}, "files": {}, "as_stored": True}, home)
 
 
 class Catalog:
-    """It stores nothing by itself: a version is stored with its first run, and a release by `releases`."""
+    """Looks up workflows by id or version, and reloads the project's files.
+
+    It does not decide when to store them: a version is stored with its first run, and a release by `releases`.
+    """
 
     def __init__(self, origin: Path | Project, key: str, store: Store, vault: Vault, inspect: InspectAction) -> None:
         self.folder = origin if isinstance(origin, Path) else origin.folder
         self.project: Project | None = None  # what this process works with
         self.newest: Project | None = None  # the store's newest release, if that is another
-        self.checked = Checked(None, [])  # the files, when they were last read
+        self.checked = Checked(None, [])  # the result of the latest check of the files
         self.settings = Settings()
         self.on_change: list[Callable[[], None]] = []
-        self.on_check: list[Callable[[], Awaitable[None]]] = []  # told of each `reload`
-        self.keeps_last_good = False  # of whatever has errors, for new work too
+        self.on_check: list[Callable[[], Awaitable[None]]] = []  # called after each `reload`
+        self.keeps_last_good = False  # whether a workflow with errors falls back to its last good version
         self.reads_folder = isinstance(origin, Path)
         self.stored: set[str] = set()  # the versions of workflows that are known to be in the store
         self.secrets = StoredSecrets(key, store, vault)
@@ -66,6 +70,7 @@ class Catalog:
 
     @property
     def name(self) -> str:
+        """The project's name, also when its files cannot be loaded."""
         return self.project.name if self.project else self._key or (self.folder.name if self.folder else "")
 
     @property
@@ -74,7 +79,7 @@ class Catalog:
         return [project for project in (self.project, self.newest) if project is not None]
 
     async def open(self) -> None:
-        """Stored runs go on whatever state the files are in, so this imports no Python and refuses nothing."""
+        """Loads the project without importing its Python. Errors in the files are tolerated, so stored runs go on."""
         await self.secrets.load()
         if isinstance(self._origin, Project) and self._origin.source.get("as_stored"):
             if (project := await self._released()) is None:
@@ -89,7 +94,7 @@ class Catalog:
         return await self._follow() if self.reads_folder else None
 
     async def catch_up(self) -> None:
-        """With the secrets and the releases that other processes have stored."""
+        """Loads the secrets and the releases that other processes have stored."""
         await self.secrets.load()
         await self._follow()
 
@@ -103,7 +108,7 @@ class Catalog:
             elif not self.reads_folder:
                 self._use(await self._released())
             elif self.newest is None or self.newest.version != stored:
-                with suppress(Unavailable):  # with another key; commands that only read must still work
+                with suppress(Unavailable):  # it is encrypted with another key, and read-only commands must still work
                     self.newest = await self._released()
 
     async def _released(self) -> Project | None:
@@ -137,7 +142,8 @@ class Catalog:
         return checked
 
     def _edited_since_opening(self, now: Project) -> dict[str, Workflow]:
-        """Their Python was not checked, but they are more recent than what the store has."""
+        """The earlier versions of workflows edited since opening. They are unchecked, but newer than the stored
+        ones."""
         opened = self.checked.partial.workflows if self.checked.partial else {}
         versions = {each.version for each in now.workflows.values()}
         return {
@@ -160,6 +166,7 @@ class Catalog:
         return project.replacing(changed)
 
     def deploy(self, project: Project) -> None:
+        """Switches to a deployed version. Refuses if the project is read from a folder or has another name."""
         if self.reads_folder:
             raise Refused(f"{self.name} is read from a folder; change the files there", code="FAILED_PRECONDITION")
         if project.name != self.name:
@@ -173,7 +180,7 @@ class Catalog:
                 await self.reload()
 
     async def workflow(self, id: str, *, or_last_good: bool = False) -> Workflow:
-        """For new work, which is refused if the workflow has errors, or calls one that has."""
+        """The workflow for a new run. Refuses if it has errors, or calls a workflow that has."""
         if not (or_last_good and self.project) and (not self._is_inspected or self._refusal(id, or_last_good=False)):
             await self.reload()
         if reasons := self._refusal(id, or_last_good=or_last_good):
@@ -183,7 +190,7 @@ class Catalog:
         return workflow
 
     async def for_redrive(self, id: str, if_gone: str) -> Workflow:
-        """Like `workflow`, for one that has had work. `if_gone` says what to do if its file is no longer there."""
+        """Like `workflow`, for a redrive. `if_gone` is the advice to give if the workflow's file no longer exists."""
         try:
             return await self.workflow(id)
         except Refused as refusal:
@@ -197,7 +204,8 @@ class Catalog:
         return [] if or_last_good and id in self._kept else self.checked.blocked.get(id, [])
 
     async def mended(self, id: str) -> Workflow:
-        """For work that is already accepted. Raises `Unavailable`, so that it waits, while the workflow has errors."""
+        """The workflow for work that is already accepted. Raises `Unavailable` while it has errors, so the work
+        waits."""
         if (workflow := self.current(id)) is None or not broken.is_stand_in(workflow):
             return workflow or self.known(id)
         if not self.keeps_last_good:  # nobody else is watching the files
@@ -214,6 +222,8 @@ class Catalog:
         return self.project
 
     def current(self, id: str) -> Workflow | None:
+        """The workflow's current version, which is a stand-in if it has errors, or None if there is no such
+        workflow."""
         return project.workflows.get(id) if (project := self.holder(id)) else None
 
     def keeps(self, id: str) -> bool:
@@ -225,19 +235,22 @@ class Catalog:
         return self.project is not None and definitions.project_version(db, self._key) == self.project.version
 
     def is_gone(self, version: str) -> bool:
-        """Whether nothing is left of the project that this version of a workflow was a file of."""
+        """Whether the project that this workflow version came from no longer has any workflows."""
         known = self._versions.get(version)
         return not (self.project and self.project.workflows) and not (known and known.source.get("fileless"))
 
     def is_enabled(self, workflow: Workflow) -> bool:
+        """Whether the workflow's triggers may start it: it is enabled and has a usable version."""
         is_blocked = workflow.id in self.checked.blocked and workflow.id not in self._kept
         return workflow.enabled and not is_blocked and not broken.is_stand_in(workflow)
 
     def refuse_if_broken(self) -> None:
+        """Raises `Refused` if errors keep the whole project from loading."""
         if self.checked.partial is None and self.checked.errors:
             raise Refused(*self.checked.errors, code="INVALID_DEFINITION")
 
     def known(self, id: str) -> Workflow:
+        """The workflow with that id. Raises `Refused`, with a suggestion, if there is none."""
         workflows = self.project.workflows if self.project else {}
         if id not in workflows:
             stem = Path(id).stem if id.endswith((".yaml", ".yml", ".json")) else id  # people give the file
@@ -249,6 +262,7 @@ class Catalog:
         return workflows[id]
 
     async def version(self, version: str) -> Workflow:
+        """The workflow as it was in that version, compiled from the store on first use."""
         if version not in self._versions:
             self._compiled(version, await self._store.read(lambda db: definitions.source(db, version)))
         return self._versions[version]
@@ -261,15 +275,15 @@ class Catalog:
         return self._versions.setdefault(version, compile_workflow(decode(unseal(self._vault, source))))
 
     def add(self, workflow: Workflow) -> None:
-        """Makes known a workflow that has no file."""
+        """Registers a workflow that has no file."""
         self._versions[workflow.version] = workflow
 
     def store(self, db: Db, version: str) -> None:
-        """Stores a workflow's version, in the transaction of a run that has it."""
+        """Stores a workflow's version, in the transaction that stores a run of it."""
         if not self._store.database.shared:  # a store in memory ends with this catalog, which holds every version
             return
         definitions.add(db, version, seal(self._vault, encode(self._versions[version].source)))
-        # Nobody follows the releases in a project's own store, which may never see a server.
+        # A project's own store may never have a server to make releases, so a run records the last good one.
         if not self._key and self._is_inspected and not self.checked.errors and not self.is_newest(db):
             self.save(db, deployed=False)
 

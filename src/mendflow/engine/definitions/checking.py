@@ -12,7 +12,8 @@ from mendflow.secrets import Vault
 
 
 def check_project(folder: Path, vault: Vault) -> Checked:
-    actions = Actions(folder, cast(Services, SimpleNamespace(vault=vault)))  # nothing is performed
+    """Checks a project's files and the signatures of the Python functions that they call."""
+    actions = Actions(folder, cast(Services, SimpleNamespace(vault=vault)))  # a stub will do, as no action is performed
     try:
         return catalog.load(folder, vault, actions.mistakes)
     finally:

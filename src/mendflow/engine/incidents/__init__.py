@@ -1,1 +1,1 @@
-"""Incidents, their groups, and the error workflows that hear of them."""
+"""Incidents, their groups, and the error workflows that they start."""

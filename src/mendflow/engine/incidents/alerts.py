@@ -1,4 +1,4 @@
-"""Starting error workflows: at once, throttled into a summary, and when all that they were told of has recovered."""
+"""Starts error workflows: for a new incident, for a summary of throttled ones, and when all have recovered."""
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
@@ -12,10 +12,11 @@ from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.timers import Timer
 
 SUMMARY_TIMER = "summary"
-_STUCK = "stuck "  # begins the name of a bucket that only remembers that a stuck group was reported
+_STUCK = "stuck "  # the prefix of a bucket that only records that a group of stuck runs was reported
 
 
 def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json], root_run: str | None) -> None:
+    """Starts an error workflow for an incident, or counts the incident for a summary if the trigger is throttled."""
     trigger = handler.error_trigger
     assert trigger is not None
     payload = about if trigger.include_data else payloads.without_data(about)
@@ -28,10 +29,10 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
     span = {"group": incident.grp, "workflow": incident.workflow, "all": ""}[throttle.by if throttle else "group"]
     bucket = Bucket(
         incident.project, handler.id, f"{payload['environment']} {span}"
-    )  # a test run hides no real failure
+    )  # by environment, so that a development run cannot throttle a real failure
     subject = _subject(bucket)
     if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:
-        summarise(tx, window, root_run)  # no process was there when it fell due
+        summarise(tx, window, root_run)  # no process was running when the window ended
     told = recovers and alerts.note_told(tx.db, incident.id, bucket)
     in_window = alerts.count(tx.db, bucket, throttled=int(is_news and throttle is not None), told=int(told))
     tx.latest_alerts[bucket] = payload
@@ -45,7 +46,7 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
 
 
 def _is_first_of_group(tx: Tx, handler: Workflow, incident: IncidentRow) -> bool:
-    """One missing module can hold up thousands of runs, and the handler hears of that once."""
+    """Whether this is the group's first stuck incident. One missing module can block thousands of runs."""
     bucket = Bucket(incident.project, handler.id, f"{_STUCK}{incident.workflow} {incident.grp}")
     known = alerts.is_told(tx.db, bucket)
     alerts.note_told(tx.db, incident.id, bucket)
@@ -57,6 +58,7 @@ def _subject(bucket: Bucket) -> str:
 
 
 def summarise(tx: Tx, timer: Timer, root_run: str | None = None) -> None:
+    """Ends a throttle's window, and starts the error workflow with a summary if any incident was held back."""
     if timers.take(tx.db, timer):
         bucket = Bucket(timer.project, *decode(timer.subject))
         count, latest = alerts.reset(tx.db, bucket, "throttled")
@@ -65,10 +67,11 @@ def summarise(tx: Tx, timer: Timer, root_run: str | None = None) -> None:
 
 
 def after_closing(tx: Tx, incident: IncidentRow, root_run: str | None) -> None:
+    """Starts the `recovered` phase of each error workflow for which this was the last open incident."""
     for bucket in alerts.forget(tx.db, incident.project, incident.id):
         if bucket.bucket.startswith(_STUCK):
             continue
-        # A recovery ends the throttle's window, so that it is never the last word on a new failure.
+        # A recovery ends the throttle's window, so that the next failure is reported at once.
         timers.cancel(tx.db, bucket.project, SUMMARY_TIMER, _subject(bucket))
         alerts.end_window(tx.db, bucket)
         count, latest = alerts.reset(tx.db, bucket, "told")

@@ -1,4 +1,4 @@
-"""The list of its actions in doubt that an incident's row holds, so that lists of incidents read no journal."""
+"""The list of in-doubt actions in an incident's row, which lets incidents be listed without reading journals."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from mendflow.journal.fields import ANSWER, DOUBTED
 from mendflow.journal.records import Answer, Doubt
 from mendflow.store.database import Db
 
-Place = tuple[str, Address]  # of an action: its run, and its address there
+Place = tuple[str, Address]  # an action's run, and its address in that run
 Answers = Mapping[Place, Answer]
 
 
@@ -26,18 +26,19 @@ class _Entry(msgspec.Struct, omit_defaults=True):
     since: float = 0  # it is in doubt only from then on, when its key has expired
     answer: Literal["applied", "not-applied"] | None = None
     by: Literal["person", "verify", "attempt"] | None = None
-    answers: int = 0  # so that the row changes with each, also if only the output does
+    answers: int = 0  # counts the answers, so that the row changes even if only the output does
 
 
 _decode = msgspec.json.Decoder(list[_Entry | str]).decode  # format 3 stored only paths
 
 
 def place_of(doubt: Doubt) -> Place:
+    """The run and the address that identify an in-doubt action."""
     return doubt.run, doubt.address
 
 
 def paths(doubts: Sequence[Doubt]) -> list[str]:
-    """A different name for each: its path, with the calls that lead to it and then a number where that is needed."""
+    """A unique name for each action: its path, prefixed by its calls and then numbered where that is needed."""
     names = [doubt.address.path for doubt in doubts]
     counts, seen = Counter(names), Counter[str]()
     names = [doubt.via * (counts[name] > 1) + name for doubt, name in zip(doubts, names, strict=True)]
@@ -48,7 +49,7 @@ def paths(doubts: Sequence[Doubt]) -> list[str]:
 
 
 def answers_to(core: TxCore, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Answer]:
-    """Those that are stored. One that was used belongs to an earlier attempt, if its action is in doubt again."""
+    """The stored answers to these doubts. A used answer is left out if its action is in doubt again."""
     found = {place_of(doubt): journals.record(core, db, doubt.run, doubt.address, ANSWER) for doubt in doubts}
     return {
         (run, address): answer
@@ -58,7 +59,7 @@ def answers_to(core: TxCore, db: Db, doubts: Sequence[Doubt]) -> dict[Place, Ans
 
 
 def encoded(core: TxCore, db: Db, doubts: Sequence[Doubt]) -> str:
-    """The list to store, with the answers that there are already."""
+    """Encodes the list for an incident's row, with the answers that are already known."""
     if not doubts:
         return "[]"
     entries = []
@@ -79,11 +80,12 @@ def answered(stored: str, answers: Answers) -> str:
 
 
 def is_current(stored: str) -> bool:
-    """Whether it has the form that answers can be entered in."""
+    """Whether the list has the current format. Answers cannot be entered in one from format 3."""
     return not any(isinstance(entry, str) for entry in _decode(stored))
 
 
 def shown(stored: str, now: float) -> list[views.Doubt]:
+    """The stored list as views, without the actions that their idempotency key still protects."""
     return [
         views.Doubt(entry, None, None, None, None)
         if isinstance(entry, str)

@@ -1,4 +1,4 @@
-"""Who is told of an incident, and what they are given."""
+"""Chooses the error workflows for an incident, and builds their input."""
 
 import logging
 from collections import defaultdict
@@ -37,7 +37,7 @@ class AtHand(msgspec.Struct):
 
 
 def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> list[Workflow]:
-    """The assigned handler and the watchers, each once. `setting` is the workflow's `error_workflow`."""
+    """The assigned error workflow and those that watch this workflow. `setting` is its `error_workflow`."""
     if setting == "disabled":
         return []
     assigned = project.settings.error_workflow if setting == "inherit" else setting
@@ -63,7 +63,7 @@ async def prepare(
     commit: Callable[[], Awaitable[object]] | None,
     at_hand: AtHand | None = None,
 ) -> None:
-    """Fills in each trouble's handlers and their input. `commit` brings the run's journal up to date."""
+    """Fills in each draft's error workflows and their input. `commit` brings the run's journal up to date first."""
     for draft in drafts:
         draft.is_dev = bool(row.is_dev)
     if not drafts or row.error_handler_for is not None:
@@ -110,7 +110,7 @@ def why_none(core: TxCore, row: RunRow) -> str:
 
 
 def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | None = None) -> IncidentDraft:
-    """IncidentDraft that is no step's doing, so that no journal is read for it."""
+    """Drafts an incident that no step caused, with its error workflows and their input. It reads no journal."""
     draft = IncidentDraft(kind, workflow, run, error)
     if (project := core.catalog.holder(workflow)) is not None:
         # The project's error workflow also hears of a workflow that is gone.
@@ -126,7 +126,7 @@ def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | Non
 
 
 async def _setting(core: TxCore, project: Project, row: RunRow) -> str:
-    """The current setting, as only that is known to name a handler that exists."""
+    """The workflow's `error_workflow` setting. The current one is preferred, as it names a handler that exists."""
     current = project.workflows.get(row.workflow)
     if current is not None:
         return current.error_workflow
@@ -159,7 +159,8 @@ async def _describe(
 
 
 def _recent(core: TxCore, db: Db, run: str, workflow: Workflow) -> Entries:
-    """Enough records for a full log. Not every step gives a line, and those outside loops come whatever their age."""
+    """Reads enough recent records to fill `execution_logs`. It may take several reads, as not every step gives a
+    line."""
     steps = payload.MOST_LOGS
     while True:
         found = journals.entries(core.unpacker(db), journal.latest(db, run, steps))

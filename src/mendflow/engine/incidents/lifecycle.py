@@ -1,4 +1,4 @@
-"""An incident's life: opened, kept by a redrive that fails there again, and closed."""
+"""Opening, updating and closing incidents."""
 
 import msgspec
 
@@ -23,22 +23,23 @@ REDRIVE_TIMER = "redrive"
 
 
 class IncidentDraft(msgspec.Struct):
-    """An incident to be, and who is to be told of it."""
+    """An incident that is about to be opened, with the error workflows to start for it."""
 
     kind: str
     workflow: str
     run: str | None
     error: Failure
     doubts: list[Doubt] = []
-    detail: Json = None  # of an `incomplete`: its Park
+    detail: Json = None  # for an `incomplete` incident, its `Park`
     shown: Failure | None = None
     handlers: list[Workflow] = []
-    watched: bool = False  # other projects are to hear of it
+    watched: bool = False  # whether other projects watch it
     payload: dict[str, Json] = {}
     is_dev: bool = False
 
 
 def get(core: TxCore, db: Db, id: str) -> IncidentRow:
+    """The project's incident with that id. Raises `Refused` if there is none."""
     row = incidents.get(db, id) if id.isalnum() else None
     if row is None or row.project != core.project:
         raise Refused(f"There is no incident {id!r}; `mendflow incidents` lists them", code="NOT_FOUND")
@@ -46,7 +47,7 @@ def get(core: TxCore, db: Db, id: str) -> IncidentRow:
 
 
 def free(core: TxCore, db: Db, id: str) -> IncidentRow:
-    """The incident, if a person may act on it now."""
+    """The incident, or `Refused` if it is closed or is being redriven or rolled back."""
     row = get(core, db, id)
     if row.closed_at is not None:
         raise Refused(f"Incident {id} is already {row.state}", code="FAILED_PRECONDITION")
@@ -57,16 +58,22 @@ def free(core: TxCore, db: Db, id: str) -> IncidentRow:
 
 
 def changed(id: str) -> Refused:
+    """The refusal for an incident that changed while a request about it was being prepared."""
     return Refused(f"Incident {id} has just changed; look at it again", code="FAILED_PRECONDITION")
 
 
 def park_of(core: TxCore, db: Db, row: IncidentRow) -> Park | None:
+    """The parked work of an `incomplete` incident, or None for any other kind."""
     return msgspec.convert(core.unpacker(db).unpack(row.detail), Park) if row.kind == "incomplete" else None
 
 
 def open_one(
     tx: Tx, draft: IncidentDraft, root_run: str | None, top: str | None = None, kept: IncidentRow | None = None
 ) -> IncidentRow:
+    """Stores an incident, notifies of it, and either schedules its automatic redrive or starts its error workflows.
+
+    `kept` is an existing incident to update instead, and `top` is the top-level run.
+    """
     error = shown(tx.core, draft)
     row = IncidentRow(
         id=kept.id if kept else new_id(),
@@ -105,7 +112,7 @@ def open_one(
 
 
 def shown(core: TxCore, draft: IncidentDraft) -> Failure:
-    """Its error, as anybody may see it."""
+    """The draft's error, masked so that anybody may see it."""
     if draft.shown is None:
         hidden = draft.kind in ("failed", "incomplete") and core.is_confidential(draft.run, draft.workflow)
         draft.shown = confidential.failure(draft.error) if hidden else masked(core, draft.error)
@@ -113,7 +120,7 @@ def shown(core: TxCore, draft: IncidentDraft) -> Failure:
 
 
 def save(tx: Tx, row: IncidentRow) -> None:
-    """Stores it, and tells whoever watches."""
+    """Stores an incident, and announces the change to waiting callers and the live feed."""
     incidents.save(tx.db, row)
     tx.incidents.append(row)
     tx.changed.append(row.id)
@@ -121,6 +128,7 @@ def save(tx: Tx, row: IncidentRow) -> None:
 
 
 def close(tx: Tx, row: IncidentRow, resolution: Resolution, root_run: str | None) -> None:
+    """Resolves or dismisses an incident, and tells the error workflows, channels and projects that knew of it."""
     row.state = "resolved" if resolution in ("redriven", "recovered") else "dismissed"
     row.resolution, row.closed_at, row.busy = resolution, tx.now, None
     stop_retrying(tx, row)
@@ -132,12 +140,14 @@ def close(tx: Tx, row: IncidentRow, resolution: Resolution, root_run: str | None
 
 
 def stop_retrying(tx: Tx, row: IncidentRow) -> None:
+    """Cancels the incident's automatic redrive. The caller saves the row."""
     if row.retry_at is not None:
         timers.cancel(tx.db, row.project, REDRIVE_TIMER, row.id)
         row.retry_at = None
 
 
 def after_run(tx: Tx, run: RunRow, drafts: list[IncidentDraft], redriven: IncidentRow | None) -> None:
+    """Opens a run's incidents, and closes the one that it redrove unless the run failed at the same step again."""
     for draft in drafts:
         again = redriven is not None and (redriven.workflow, redriven.path) == (draft.workflow, draft.error.path)
         open_one(tx, draft, run.root_run, run.id, redriven if again else None)
@@ -147,7 +157,7 @@ def after_run(tx: Tx, run: RunRow, drafts: list[IncidentDraft], redriven: Incide
 
 
 def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Doubt]) -> None:
-    """It is open again, with that run as its own. That run knows its parked scope, if it had one."""
+    """Reopens the incident of a terminated redrive as a failure of that run, which records its own parked scope."""
     row.kind, row.state, row.busy, row.run, row.top, row.detail = "failed", "open", None, run, None, None
     row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
     save(tx, row)
@@ -155,7 +165,7 @@ def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Do
 
 
 def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
-    """Shows answers that no request brought, on the open incidents of that run and of the runs that called it."""
+    """Copies answers from a `verify` or a late result to the open incidents of the run, its callers and redrives."""
     above = [run]
     while (row := runs.get(tx.db, above[-1])) is not None and row.awaited and row.parent is not None:
         above.append(row.parent)
@@ -169,6 +179,7 @@ def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
 
 
 def after_rollback(tx: Tx, row: IncidentRow, undo_error: Failure | None, doubts: list[Doubt], root_run: str) -> None:
+    """Closes the incident after a successful rollback, or leaves it open with the error of the undo that failed."""
     if undo_error is None:
         return close(tx, row, "rolled_back", root_run)
     row.busy, row.state = None, "open"

@@ -14,6 +14,7 @@ MOST_LOGS = 1000
 
 
 def of_workflow(core: TxCore, workflow: Workflow, run: str | None = None, *, is_dev: bool = False) -> dict[str, Json]:
+    """The part of the input that describes the workflow."""
     return {
         "execution": {"jobId": run, "url": run and run_url(core, run), "autoRecoveryAttempts": 0},
         "workflow": {
@@ -34,6 +35,7 @@ def of_workflow(core: TxCore, workflow: Workflow, run: str | None = None, *, is_
 
 
 def of_run(core: TxCore, row: RunRow, workflow: Workflow, input: Json, recent: Entries) -> dict[str, Json]:
+    """The part of the input that describes the workflow and its run, with secrets masked."""
     about = of_workflow(core, workflow, row.id, is_dev=bool(row.is_dev))
     about["execution"]["autoRecoveryAttempts"] = row.recoveries
     return about | {"execution_logs": core.vault.mask(logs(workflow, recent)), "input": core.vault.mask(input)}
@@ -42,7 +44,7 @@ def of_run(core: TxCore, row: RunRow, workflow: Workflow, input: Json, recent: E
 def of_error(
     core: TxCore, about: dict[str, Json], workflow: Workflow, error: Failure, last_data: Json
 ) -> dict[str, Json]:
-    """`error` is masked already."""
+    """The whole input: `about` with the error added. `error` must be masked already."""
     stack = next((link.stack for link in error.chain() if link.stack), None)
     execution = {"error": {"message": error.message, "stackTrace": stack}, "lastTaskExecuted": error.step}
     return about | {
@@ -58,6 +60,8 @@ def of_error(
 
 
 def without_data(payload: dict[str, Json]) -> dict[str, Json]:
+    """The input without the run's data and the errors' details, for `include_data: false`."""
+
     def bare(error: Json) -> Json:
         return error and {name: value for name, value in error.items() if name != "details"} | {
             "cause": bare(error["cause"])

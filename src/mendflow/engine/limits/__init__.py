@@ -1,1 +1,1 @@
-"""What may hold work back: admission, turns under concurrency limits, pauses, and the hosts that are called."""
+"""What may hold work back: admission, concurrency limits, pauses, and hosts' rate limits and circuit breakers."""

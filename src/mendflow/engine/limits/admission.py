@@ -16,6 +16,7 @@ def is_free(settings: Settings, workflow: Workflow) -> bool:
 
 
 def overload(core: TxCore) -> Exhausted | None:
+    """A refusal if an earlier start has waited too long for the store, and otherwise None."""
     oldest = next(iter(core.accepting.values()), None)
     if oldest is None or core.now() - oldest < LONGEST_ACCEPTANCE:
         return None
@@ -24,7 +25,10 @@ def overload(core: TxCore) -> Exhausted | None:
 
 
 def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:
-    """Returns its refusal, as raising it would make the writer repeat the whole batch."""
+    """Checks a start against the cost cap, the queue's size and the start rate, and counts it against the rate.
+
+    A refusal is returned, because raising it would make the writer repeat the whole batch.
+    """
     db, project, limits = tx.db, tx.core.project, tx.core.catalog.settings.limits
     if rates.is_spent(db, project, limits.monthly_cost, tx.now):
         message = f"This month's attempts have cost all that limits.monthly_cost allows ({limits.monthly_cost:g})"

@@ -7,7 +7,7 @@ from mendflow.store.queries import usage
 
 
 def next_start(db: Db, project: str, rate: float, now: float) -> float:
-    """The earliest time for one more start. A second's worth may come at once."""
+    """The earliest time at which `rate` allows another start. A burst of one second's starts is allowed."""
     burst = max(1 - 1 / rate, 0) + 1e-4  # the excess absorbs rounding
     return max(now, usage.starts_used_until(db, project) - burst)
 
@@ -32,5 +32,6 @@ def is_spent(db: Db, project: str, cap: float | None, now: float) -> bool:
 
 
 def next_month(now: float) -> float:
+    """The start of the next month in UTC, when the cost cap resets."""
     first = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     return (first + timedelta(32)).replace(day=1).timestamp()

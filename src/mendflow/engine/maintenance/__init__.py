@@ -1,1 +1,1 @@
-"""Care of the store: its secrets, retention and backups."""
+"""Maintenance of the store: its secrets, retention and backups."""

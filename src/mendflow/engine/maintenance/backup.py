@@ -8,6 +8,7 @@ from mendflow.engine.transaction import TxCore
 
 
 async def copy(core: TxCore, path: Path, actor: str) -> reports.Backup:
+    """Writes a backup to a new file, and records that in the audit log."""
     path = path.absolute()
     try:
         await core.store.database.backup(path)

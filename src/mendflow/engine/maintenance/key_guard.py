@@ -1,4 +1,4 @@
-"""Holds all who write to a store to one key, so that no part of its data can be locked away from the rest."""
+"""Makes every process that writes to a store use the same key, so that one key can read all its data."""
 
 from mendflow.base.errors import Unavailable
 from mendflow.secrets import Vault

@@ -13,7 +13,10 @@ _PAUSE = 0.05
 
 @asynccontextmanager
 async def leased(core: TxCore, name: str) -> AsyncIterator[None]:
-    """Waits until the last holder has let go or died. Letting go writes nothing, so an outage cannot prevent it."""
+    """Holds the named lease for the block, after waiting until its last holder has released it or died.
+
+    Releasing writes nothing, so it works during an outage too.
+    """
     database, holder = core.store.database, new_id()
     if not database.shared:
         yield

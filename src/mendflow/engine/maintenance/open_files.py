@@ -1,4 +1,4 @@
-"""Each call in flight needs a socket, and the usual soft limit of 1,024 open files is less than a busy engine has."""
+"""Raises the limit on open files. Each running call needs a socket, and the usual 1,024 are too few."""
 
 import contextlib
 import resource

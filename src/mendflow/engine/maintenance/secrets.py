@@ -17,15 +17,19 @@ _LONGEST_VALUE = 64_000
 
 
 class StoredSecrets:
+    """A project's stored secrets. `load` decrypts them into the vault."""
+
     def __init__(self, project: str, store: Store, vault: Vault) -> None:
         self.locked: str | None = None  # why they cannot be read
         self._project, self._store, self._vault = project, store, vault
         self._loaded: dict[str, bytes] | None = None
 
     async def names(self) -> list[str]:
+        """The names of the stored secrets, sorted."""
         return sorted(await self._read())
 
     async def load(self) -> None:
+        """Decrypts the secrets into the vault if they have changed. If the key is missing or wrong, sets `locked`."""
         if (sealed := await self._read()) == self._loaded and self.locked is None:
             return
         former = await self._store.read(lambda db: secrets.former(db, self._project))
@@ -38,6 +42,7 @@ class StoredSecrets:
             self.locked, self._loaded = None, sealed
 
     async def put(self, core: "TxCore", name: str, value: str, actor: str) -> None:
+        """Validates, encrypts and stores a secret. Its old value is kept so that it stays masked."""
         if not re.fullmatch(r"\w{1,200}", name, re.ASCII):
             raise Refused(f"A secret's name is made of letters, digits and `_`, such as API_TOKEN; {name!r} is not")
         try:
@@ -59,6 +64,7 @@ class StoredSecrets:
         await self.load()
 
     async def delete(self, core: "TxCore", name: str, actor: str) -> None:
+        """Deletes a secret. Its value is kept so that it stays masked."""
         if name not in await self._read():
             raise Refused(f"There is no stored secret {name!r}; `mendflow secrets` lists them", code="NOT_FOUND")
 
@@ -71,7 +77,8 @@ class StoredSecrets:
         await self.load()
 
     def _readable(self, sealed: list[tuple[str, bytes]]) -> Iterator[tuple[str, str]]:
-        """A value under a lost key stops nothing: the records that hold it cannot be read either."""
+        """Decrypts the values that it can. One under a lost key is skipped, as the records that hold it are lost
+        too."""
         for name, data in sealed:
             with suppress(Unavailable):
                 yield name, self._vault.decrypt(data).decode()

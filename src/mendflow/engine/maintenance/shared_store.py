@@ -53,7 +53,7 @@ def required_name(folder: Path, project: Project | None) -> str:
 
 
 def name_to_open(folder: Path, project: Project | None) -> str:
-    """Like `required_name`, but settings that no longer give a name do not keep a folder from its stored runs."""
+    """Like `required_name`, but falls back to the name that the folder last used, so its runs stay reachable."""
     try:
         return required_name(folder, project)
     except Refused:

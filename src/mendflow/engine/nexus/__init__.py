@@ -1,4 +1,4 @@
-"""Nexus operations in the store: those that steps call, those that workflows offer, and the requests that we owe."""
+"""Nexus operations: those that steps call, those that workflows offer, and outgoing callbacks and cancels."""
 
-CHANNEL = "nexus "  # begins the outbox's channels for callbacks and cancels
-KEY = "nexus "  # begins the key of a run that is an operation
+CHANNEL = "nexus "  # the prefix of the outbox channels for callbacks and cancels
+KEY = "nexus "  # the prefix of the key of a run that is an operation

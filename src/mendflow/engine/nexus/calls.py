@@ -33,10 +33,10 @@ _ENDED_BEFORE = "It had ended so before this attempt; to start a new operation, 
 
 
 class _Call(msgspec.Struct, omit_defaults=True):
-    run: str  # the latest that started it
+    run: str  # the latest run that started the operation
     request: str
     ending: Ending | None = None
-    token: str | None = None  # of the operation that ended so
+    token: str | None = None  # the token of the operation that `ending` is about
     is_old: bool = False  # the ending came before that start, which may have begun another operation
 
 
@@ -50,7 +50,7 @@ def _keep(tx: Tx, key: str, call: _Call) -> None:
 
 
 async def expect(core: Core, context: Context, endpoint: str) -> tuple[str, str | None]:
-    """Before a start: gives its request id, and its callback URL if the endpoint could reach one."""
+    """Prepares a start. Returns its request id, and a callback URL if the endpoint can reach this server."""
     key, run = context.idempotency_key, context.run_id
     base = core.catalog.settings.public_url or (core.server_url if _is_on_this_machine(endpoint) else None)
     if base is None:
@@ -82,12 +82,13 @@ def _is_on_this_machine(endpoint: str) -> bool:
 
 
 async def verify(core: Core, request: str, signature: str) -> None:
+    """Raises `Refused` unless the callback URL's signature is valid."""
     if not await signing.is_signed(core, signature, "callback", request):
         raise Refused("This callback URL does not have the signature that it was given", code="UNAUTHENTICATED")
 
 
 async def complete(core: Core, request: str, ending: Ending, token: str | None) -> None:
-    """Of several callbacks for one start, the first counts."""
+    """Stores a callback's result and wakes the run. Of several callbacks for one start, the first counts."""
     key = request.partition(".")[0]
 
     def store(tx: Tx) -> None:
@@ -118,6 +119,7 @@ class Operation:
         self._context, self._token = context, token
 
     async def outcome(self) -> tuple[Json | Failure] | None:
+        """The operation's output or failure in a 1-tuple, or None while it has not ended."""
         core, key, token = self._core, self._context.idempotency_key, self._token
         call = await core.store.read(lambda db: _get(core, db, key))
         if call is None:
@@ -137,6 +139,7 @@ class Operation:
         return (outcome,)
 
     def call_off(self) -> Failure:
+        """Queues a request to cancel the operation, and returns the step's failure, whose outcome is unknown."""
         params = self._params
         url = protocol.address(params.endpoint, params.service, params.operation, "cancel")
         headers = (params.headers or {}) | {protocol.TOKEN: self._token}

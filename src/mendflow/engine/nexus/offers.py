@@ -1,4 +1,4 @@
-"""A run as an operation: its answer, its token, and the callbacks that its end owes."""
+"""Offers a run as a Nexus operation: its answer, its token, and the callbacks to send when it ends."""
 
 import asyncio
 import contextlib
@@ -26,12 +26,14 @@ _MOST_CALLBACKS = 20
 
 
 class Callback(NamedTuple):
+    """Where a caller wants an asynchronous operation's result to be sent."""
+
     url: str
     headers: dict[str, Json]
 
 
 async def refuse_unless_deliverable(core: Core, callback: Callback) -> None:
-    """Now the caller can be told; after the run, it could only wait for ever."""
+    """Refuses an unusable callback at the start, while the caller can still be told."""
     try:
         origin = Origin.of(callback.url)
         if origin.scheme not in ("http", "https"):
@@ -47,7 +49,10 @@ async def refuse_unless_deliverable(core: Core, callback: Callback) -> None:
 
 
 async def answer(core: Core, run: str, patience: float, callback: Callback | None) -> Ending | str:
-    """How the run, or its newest redrive, ended; or its token, if that takes too long. Then the callback is owed."""
+    """Waits up to `patience` seconds for the run, or its newest redrive, and returns how it ended.
+
+    If it takes longer, returns the operation's token and registers the callback.
+    """
     row = await core.store.read(lambda db: control.newest(core, db, run))
     deadline = core.now() + patience
 
@@ -70,6 +75,7 @@ async def answer(core: Core, run: str, patience: float, callback: Callback | Non
 
 
 async def cancel(core: Core, workflow: str, token: str, actor: str) -> None:
+    """Asks the run behind an operation token to cancel. It is no error if the run has ended."""
     run, _, signature = token.partition(".")
     if not await signing.is_signed(core, signature, "operation", workflow, run):
         raise Refused("This operation gave no such token", code="NOT_FOUND")
@@ -81,12 +87,12 @@ async def cancel(core: Core, workflow: str, token: str, actor: str) -> None:
 
 
 def _owed(tx: Tx, run: str) -> dict[str, dict[str, Json]]:
-    """Headers by URL."""
+    """The run's registered callbacks, as headers by URL."""
     return tx.unpack(tables.receipt(tx.db, f"nexus callbacks {run}")) or {}
 
 
 def _promise(tx: Tx, run: str, token: str, callback: Callback) -> Ending | None:
-    """Unless the run has just ended."""
+    """Registers a callback. If the run has just ended, returns its ending instead."""
     if (row := tx.core.run(tx.db, run)).ended_at is not None:
         return _ending(tx.core, tx.db, row)
     owed = _owed(tx, run) | {callback.url: callback.headers | {protocol.TOKEN: token}}
@@ -97,7 +103,7 @@ def _promise(tx: Tx, run: str, token: str, callback: Callback) -> Ending | None:
 
 
 def after_run(tx: Tx, row: RunRow) -> None:
-    """In the transaction of its end."""
+    """Puts the run's callbacks into the outbox, in the transaction that ends it."""
     if not (owed := _owed(tx, row.id)):
         return
     ending = _ending(tx.core, tx.db, row)
@@ -111,7 +117,7 @@ def after_run(tx: Tx, row: RunRow) -> None:
 
 
 def _ending(core: TxCore, db: Db, row: RunRow) -> Ending:
-    """The output is the answer that was asked for, so a confidential run gives it too."""
+    """The run's outcome as an operation's. It includes a confidential run's output, which the caller asked for."""
     if row.status in ("completed", "warning"):
         return Ending("succeeded", caller_answers.masked(core, db, row, *caller_answers.unpack(core, db, row.output)))
     error = viewer.failure(core, db, row.error, row.id, row.workflow)

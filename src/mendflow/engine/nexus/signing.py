@@ -10,6 +10,8 @@ _NAME = "remembered nexus key"
 
 
 async def signature(core: TxCore, *words: str) -> str:
+    """An HMAC of the words, under a key that is created on first use."""
+
     def make(tx: Tx) -> bytes:
         if (sealed := secrets.get(tx.db, core.project, _NAME)) is None:
             secrets.put(tx.db, core.project, _NAME, sealed := core.vault.encrypt(os.urandom(32).hex().encode()))
@@ -20,4 +22,5 @@ async def signature(core: TxCore, *words: str) -> str:
 
 
 async def is_signed(core: TxCore, given: str, *words: str) -> bool:
+    """Whether `given` is the signature of the words, compared in constant time."""
     return hmac.compare_digest(given.encode(), (await signature(core, *words)).encode())

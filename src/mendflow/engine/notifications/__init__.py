@@ -1,1 +1,1 @@
-"""Telling people, and other projects, of what happened. Letters are stored with their cause, and sent later."""
+"""Notifies people and other projects. A message is stored in the transaction of its cause, and sent later."""

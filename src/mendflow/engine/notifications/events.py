@@ -1,4 +1,4 @@
-"""Which letters a run's end, or a change of an incident group, puts into the outbox."""
+"""Decides which notifications a run's end, or a change of an incident group, puts into the outbox."""
 
 import hashlib
 
@@ -22,16 +22,17 @@ _OF_A_RUN = {
     "terminated": ("JOB_CANCELLED", "a run was terminated"),
 }
 _REDRIVABLE = ("failed", "incomplete", "missed")
-# These end no run, so they go to the channels of JOB_FAILED unless an error workflow hears of them.
+# These kinds end no run, so they go to the channels of JOB_FAILED unless an error workflow handles them.
 _UNHEARD = {"missed": "scheduled runs were missed", "overdue": "work is overdue", "stuck": "work is stuck"}
 
 
 def channel_of(kind: str, parameters: Template) -> str:
+    """A channel's name in the outbox: its kind and a hash of its parameters."""
     return f"{kind} {hashlib.sha256(encode(parameters.source)).hexdigest()[:12]}"
 
 
 def post(tx: Tx, entries: list[Notification], message: Message) -> None:
-    """A channel that several of the entries name gets one letter."""
+    """Puts the message into the outbox, once for each distinct channel of the entries."""
     for channel, entry in _channels(entries).items():
         _post_to(tx, channel, entry, message)
 
@@ -46,7 +47,7 @@ def _post_to(tx: Tx, channel: str, entry: Notification, message: Message) -> Non
 
 
 def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
-    """Of a run that has just ended."""
+    """The message about a run that has just ended, with the command that redrives its incidents."""
     opened = [each for each in incidents.of_run(tx.db, row.id) if each.closed_at is None and each.kind in _REDRIVABLE]
     error = viewer.failure(tx.core, tx.db, opened[0].error if opened else row.error, row.id, row.workflow)
     message = compose(tx, event, title, row.workflow, row.id, error)
@@ -60,15 +61,16 @@ def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
 
 
 def after_run(tx: Tx, row: RunRow) -> None:
+    """Notifies the channels that subscribe to this run's kind of ending."""
     event, title = _OF_A_RUN[row.status]
     if entries := tx.core.catalog.settings.hearing(event, row.workflow):
         post(tx, entries, of_run(tx, event, title, row))
 
 
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
-    """Tells each channel that does not know of the group yet. `handled` says whether an error workflow hears of it."""
+    """Notifies channels of an incident that joined a group. `handled` says whether an error workflow gets it."""
     settings, db, project, group = tx.core.catalog.settings, tx.db, incident.project, incident.grp
-    # The outage that lost a message may well fail the error workflow too, and only a letter is tried until it ends.
+    # The outage that lost a message may fail the error workflow too, and only the outbox retries until it is over.
     unheard = incident.kind in _UNHEARD and (not handled or error.type == UNDELIVERED)
     instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []
     if not (instead or _groups_matter(tx, incident)):
@@ -93,7 +95,7 @@ def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: boo
 
 
 def after_leaving(tx: Tx, incident: IncidentRow) -> None:
-    """It was closed, or now has another cause."""
+    """Sends GROUP_RESOLVED if the incident, now closed or in another group, was its group's last open one."""
     if incident.kind == "stuck":
         notices.drop_lost(tx.db, incident.id)
     settings = tx.core.catalog.settings
@@ -117,7 +119,7 @@ def announced_group(message: Json) -> str | None:
 
 
 def is_outdated(tx: Tx, message: Json) -> bool:
-    """Whether a stored message says of a group what no longer holds. Sent late, it would be the last word."""
+    """Whether a stored message about a group is no longer true, and so would mislead if it were sent late."""
     if message.get("event") == "GROUP_RESOLVED":
         return incidents.is_group_open(tx.db, tx.core.project, message["group"])
     group = announced_group(message)

@@ -28,18 +28,20 @@ class Message(msgspec.Struct, kw_only=True):
     run: str | None = None
     incident: str | None = None
     group: str | None = None
-    kind: str | None = None  # of the incident
+    kind: str | None = None  # the incident's kind
     link: str | None = None
-    command: str | None = None  # that recovers it, or else shows it
+    command: str | None = None  # the command that recovers the work, or else shows it
     is_dev: bool = False
 
     @property
     def subject(self) -> str:
+        """One line that names the project, the workflow and the event."""
         about = f"{self.project}/{self.workflow}" if self.workflow else self.project
         return f"{about}: {self.title}{' (development run)' * self.is_dev}"
 
     @property
     def text(self) -> str:
+        """The whole message as plain text."""
         lines = {
             "Step": self.step,
             "Cause": self.type and f"{self.type}: {self.cause}",
@@ -52,7 +54,7 @@ class Message(msgspec.Struct, kw_only=True):
 
 
 def compose(tx: Tx, event: str, title: str, workflow: str, run: str | None, error: Failure | None) -> Message:
-    """`error` is one that may be shown."""
+    """Builds a message about a workflow or one of its runs. `error` must be masked already."""
     core: TxCore = tx.core
     return Message(
         event=event,

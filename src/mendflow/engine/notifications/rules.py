@@ -6,10 +6,11 @@ from mendflow.engine.transaction import Tx
 from mendflow.store.queries import notification_rules
 from mendflow.store.queries.runs import RunRow
 
-_PERIODS = 60  # of a sliding window
+_PERIODS = 60  # the number of periods in a sliding window
 
 
 def after_run(tx: Tx, row: RunRow) -> None:
+    """Updates the rules that cover the run's workflow, and notifies for each that holds and is not in its cooldown."""
     every = tx.core.catalog.settings.notifications
     rules = dict.fromkeys(entry.rule for entry in every if entry.rule and entry.covers(row.workflow))
     for rule in rules:

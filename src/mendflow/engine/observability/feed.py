@@ -18,6 +18,8 @@ _LOG_LASTS = 60
 
 
 class Feed:
+    """Streams changes of runs and incidents to readers in this process, by polling the store's change log."""
+
     def __init__(self, core: TxCore) -> None:
         self._core = core
         self._readers: set[asyncio.Queue[Event | None]] = set()
@@ -25,6 +27,7 @@ class Feed:
         self._flag_until = 0.0
 
     async def events(self) -> AsyncGenerator[Event, None]:
+        """Yields events until the feed closes. A `sync` event says that some may have been missed."""
         reader: asyncio.Queue[Event | None] = asyncio.Queue()
         self._readers.add(reader)
         if self._task is None or self._task.done():
@@ -39,6 +42,7 @@ class Feed:
             self._readers.remove(reader)
 
     async def close(self) -> None:
+        """Ends every reader's stream and stops polling."""
         for reader in self._readers:
             reader.put_nowait(None)
         if self._task is not None:
@@ -56,7 +60,7 @@ class Feed:
             with contextlib.suppress(StoreError):
                 if core.now() > self._flag_until - _FLAG_LASTS + _RENEW_EVERY:
                     last, now = await core.transact(_renew)
-                    if now > self._flag_until:  # for a while nothing was logged
+                    if now > self._flag_until:  # the flag had expired, so changes went unlogged
                         seen = last
                         self._tell(self._sync)
                     self._flag_until = now + _FLAG_LASTS

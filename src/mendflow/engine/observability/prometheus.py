@@ -35,14 +35,18 @@ _GAUGES = {
 
 
 class Snapshot(Collector):
+    """A Prometheus collector of metrics that have already been gathered."""
+
     def __init__(self, metrics: list[Metric]) -> None:
         self._metrics = metrics
 
     def collect(self) -> Iterable[Metric]:
+        """The gathered metrics."""
         return self._metrics
 
 
 async def snapshot(cores: list[Core]) -> Snapshot:
+    """Gathers the metrics of these engines. The first call also turns on the timing of steps."""
     values = Counter({(name, value): 0 for name, (_, shown, _) in _COUNTERS.items() for value in shown})
     for core in cores:
         core.time_steps()

@@ -36,7 +36,7 @@ _READ = re.compile(r"""\bsecrets\s*(?:\.\s*(\w+)|\[\s*\\?["'](\w+)\\?["']\s*\]|\
 
 @dataclass(slots=True)
 class _Met:
-    """By a run and its children."""
+    """The secrets and credentials that a run and its children came across."""
 
     names: set[str] = field(default_factory=set)  # of the secrets that their steps read
     headers: set[tuple[str, str]] = field(default_factory=set)  # the credentials in their replies
@@ -55,7 +55,7 @@ async def output(core: TxCore, run: str, largest: int | None = None) -> Json:
 
 
 async def reading(core: TxCore, run: str, read: Callable[[Db], T]) -> T:
-    """A read that may go through the run's journal, which is kept off the event loop if that is long."""
+    """Runs a query that may read the run's whole journal, off the event loop if that journal is long."""
     short = await core.store.read(lambda db: None if journal.is_long(db, run) else (read(db),))
     return short[0] if short else await core.store.read(read, heavy=True)
 
@@ -68,7 +68,7 @@ def unpack(core: TxCore, db: Db, packed: bytes | None, largest: int | None = Non
 
 
 def masked(core: TxCore, db: Db, row: RunRow, value: Json, held: Held | None) -> Json:
-    """That run's answer, from a value that holds these secrets."""
+    """Masks a value for the run's caller. `held` is the secrets in it, as `unpack` returns them."""
     is_clear = held is None
     held = {each: names for each, names in (held or {}).items() if names != [FOREIGN]}
     only_if_read = {secret for secret, names in held.items() if names and is_short(secret)}

@@ -24,6 +24,7 @@ _STEP = {
 
 
 async def start(core: Core, name: str, command: Sequence[str], caller: "Caller | None") -> str:
+    """Starts a run that executes the command in the current directory, and returns the run's id."""
     from mendflow.actions.builtin.exec import Caller, callers
 
     if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME) or "/" in name:

@@ -28,6 +28,7 @@ def _ended(row: RunRow) -> Refused:
 
 
 async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
+    """Stores a message for the run, or its newest redrive, and wakes it. Returns the message's id and that run."""
     body, message = stored_form(core, body, "message"), new_id()
     if not name or not name.isprintable():
         raise Refused("A message's name must be printable text")
@@ -44,6 +45,7 @@ async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tupl
 
 
 async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> views.Reply:
+    """Sends a message and waits for the run's reply. A run that ends without replying gives an error."""
     message, row = await send(core, id, name, body, actor)
     core.dispatcher.follow(row.root_run)
 
@@ -73,6 +75,8 @@ async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> vi
 
 
 async def request(core: TxCore, id: str, what: str, actor: str) -> RunRow:
+    """Asks an open run to stop, where `what` is `cancel` or `terminate`. It does not wait for the run to end."""
+
     def ask(tx: Tx) -> RunRow:
         row = core.run(tx.db, id)
         if not tx.wake(id, ask=what):

@@ -1,4 +1,4 @@
-"""Attempts that timed out in a thread, which nothing can stop. A result that comes after all says that it happened."""
+"""Attempts that timed out in a thread, which cannot be stopped. A late result proves that the action took effect."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ _PAUSE_IN_OUTAGE = 1
 def follow(
     core: Core, row: RunRow, recorder: Recorder, address: Address, key: str, attempt: asyncio.Future[object]
 ) -> None:
-    """From the run's next commit on, every process knows that the thread runs. Its end is stored when it comes."""
+    """Records with the run's next commit that the thread is still running, and stores its result when it ends."""
     id, owner = new_id(), str(row.owner)
     recorder.stage(lambda tx: threads.add(tx.db, id, key, owner, tx.now, tx.now + THREAD_PATIENCE))
 

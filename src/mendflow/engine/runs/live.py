@@ -45,6 +45,8 @@ _CHILD_START = 0.25  # how long a parent gives this process to take its new chil
 
 
 class LiveRun:
+    """A claimed run. It is a `HeldRun` to the dispatcher and a `Host` to the interpreter."""
+
     def __init__(self, core: Core, row: RunRow) -> None:
         self.core = core
         self.row = row
@@ -52,7 +54,7 @@ class LiveRun:
         self.given: dict[str, Json] | None = None  # `input`, and `request` after a webhook
         self.recorder = Recorder(core, row)
         self.commit, self.stage = self.recorder.commit, self.recorder.stage
-        self.records = ScopeRecords("", self.recorder.unwritten)  # of the workflow's own scope
+        self.records = ScopeRecords("", self.recorder.unwritten)  # the records of the top-level scope
         self.ended: JustEnded | None = None
         self.now = core.now
         self.secrets = core.vault
@@ -66,6 +68,7 @@ class LiveRun:
     # For the dispatcher
 
     async def advance(self) -> None:
+        """Executes the run until it ends or must wait. After a fault of the engine, it is released to be retried."""
         try:
             try:
                 outcome = await self._interpret()
@@ -96,6 +99,8 @@ class LiveRun:
             self._interpreter = None
 
     def wake(self, news: Wake) -> None:
+        """Passes a new message, request or child's end to the interpreter. A wake-up that was already seen is
+        ignored."""
         row, interpreter = self.row, self._interpreter
         if news.wakes <= row.wakes:
             return
@@ -108,6 +113,7 @@ class LiveRun:
             interpreter.tasks.wake(topic)
 
     def suspend(self, *, abandon: bool = False) -> None:
+        """Makes the run start no further step and release itself. `abandon` also gives up its running attempts."""
         self._suspending = True
         if self._interpreter is not None:
             self._interpreter.tasks.suspend(abandon=abandon)
@@ -209,23 +215,28 @@ class LiveRun:
 
     @property
     def facts(self) -> dict[str, Json]:
+        """The value of `run` in expressions."""
         row = self.row
         return {"id": row.id, "workflow": row.workflow, "url": run_url(self.core, row.id), "is_dev": bool(row.is_dev)}
 
     async def load(self, scope: str) -> ScopeRecords:
+        """Reads the stored records of one scope."""
         core = self.core
         return await core.store.read(lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope))
 
     async def stored(self, address: Address, field: Field[R]) -> R | None:
+        """Reads one record from the store, without looking at uncommitted changes."""
         return await self.core.store.read(lambda db: journals.record(self.core, db, self.row.id, address, field))
 
     async def find(self, field: Field[R]) -> list[tuple[Address, R]]:
+        """Commits, and returns the run's records of that field from all scopes, in the order of writing."""
         core = self.core
         await self.commit()
         found = await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, self.row.id, field.kind))
         return sorted(found.each(field), key=lambda pair: pair[1].seq)
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
+        """Whether the run may leave memory. It stays if a wait ends soon or is for a child in this process."""
         loop, soon = asyncio.get_running_loop(), self.now() + _LINGER
         starting = loop.time() - self._child_started_at < _CHILD_START
         for until, topic in waits:
@@ -242,6 +253,7 @@ class LiveRun:
             self._interpreter.tasks.suspend_if_idle()
 
     def executor(self, step: Action) -> Executor:
+        """The function that performs the step's action, or one that raises the failure injected for that step."""
         if self.row.ended_at is not None and (request := self.records.of(WORKFLOW).get(REOPENED)) and request.by_person:
             return partial(self._perform_or_fail, step)
         injected = self.workflow.source.get("fail")
@@ -254,7 +266,8 @@ class LiveRun:
         return failing
 
     async def _perform_or_fail(self, step: Action, params: Json, context: Context) -> object:
-        """A person waits for this, and can do nothing else with the incident meanwhile. So it must not get stuck."""
+        """Performs an action in a rollback that a person waits for. A missing dependency fails it instead of
+        blocking."""
         try:
             return await self.core.executor(step)(params, context)
         except StoreError:
@@ -263,16 +276,20 @@ class LiveRun:
             raise Failed(Failure("UnavailableError", str(error), "server")) from None
 
     def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+        """The semaphore that limits the connections which this action may open, if there is one."""
         return queue_for(step.action, params)
 
     def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:
+        """Keeps following a timed-out attempt whose thread is still running, to store its late result."""
         late_results.follow(self.core, self.row, self.recorder, address, key, attempt)
 
     async def has_thread(self, key: str) -> bool:
+        """Whether an earlier attempt with this idempotency key is still running in a thread of any process."""
         await self.commit()
         return await late_results.is_awaited(self.core, key)
 
     def gate(self, step: Action, params: Json) -> Gate | None:
+        """The rate limit, circuit breaker and cost count for the step's attempts, or None if none applies."""
         settings = self.core.catalog.settings
         if not settings.hosts and settings.limits.monthly_cost is None and step.action != "nexus":
             return None
@@ -280,31 +297,39 @@ class LiveRun:
         return gate if gate.is_needed else None
 
     def pending(self, params: Json, context: Context, token: str) -> PendingWork:
+        """The asynchronous Nexus operation that the step has started under this token."""
         from mendflow.engine.nexus.calls import Operation
 
         return Operation(self.core, self.row, self.stage, params, context, token)
 
     async def quarantine(self) -> Callable[[], None]:
+        """Waits for the engine's quarantine lock, and returns the function that releases it."""
         await self.core.quarantine.acquire()
         return self.core.quarantine.release
 
     def revert(self, receipt: str) -> Awaitable[None]:
+        """Undoes the `datastore` write with that receipt."""
         return tables.revert(self.core, self.row.id, receipt)
 
     async def start_child(self, request: ChildRequest) -> str:
+        """Stages a child run for the next commit, and returns its id."""
         id, insert = await children.prepare(self.core, self.row, request)
         self._child_started_at = asyncio.get_running_loop().time()
         self.stage(insert)
         return id
 
     async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
+        """Stages a request to a child run for the next commit."""
         self._child_started_at = asyncio.get_running_loop().time()
         self.stage(await children.asking(self.core, child, request, self.records.of(WORKFLOW).get(REOPENED)))
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
+        """The child's outcome, or None while it is open."""
         return self.core.store.read(lambda db: children.outcome(self.core, db, child))
 
     async def take_message(self, name: str, before: float | None) -> Taken | None:
+        """Takes the oldest message of that name, if one was sent by `before`. The next commit marks it as taken."""
+
         def oldest(db: Db) -> Taken | None:
             found = messages.oldest(db, self.row.id, name, before)
             return found and Taken(id=found[0], value=self.core.unpacker(db).unpack(found[1]))
@@ -321,6 +346,8 @@ class LiveRun:
         return message
 
     def answer(self, message: str, output: Json, error: Failure | None) -> None:
+        """Stages the reply to an update for the next commit."""
+
         def reply(tx: Tx) -> None:
             messages.answer(tx.db, message, tx.pack(self.row.id, [output, error]))
             tx.changed.append(message)

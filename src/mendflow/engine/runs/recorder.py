@@ -14,6 +14,8 @@ from mendflow.store.writer import Write
 
 
 class Recorder:
+    """Collects a run's unwritten records and staged work, and commits them under the run's fence."""
+
     __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "packer", "unwritten")
 
     def __init__(self, core: TxCore, row: RunRow) -> None:
@@ -28,7 +30,7 @@ class Recorder:
 
     @property
     def refusal(self) -> BaseException | None:
-        """Why a new run was not stored."""
+        """The error that kept a new run from being stored, or None."""
         return self._accepting.exception() if self._accepting is not None and self._accepting.done() else None
 
     def accept(self) -> asyncio.Future[Any]:
@@ -42,6 +44,7 @@ class Recorder:
         self._staged.append(work)
 
     def commit(self) -> asyncio.Future[Any]:
+        """Returns a future that is done once everything recorded and staged so far is on disk."""
         if self._next is not None:
             return self._next
         if self.unwritten.changes or self._staged:

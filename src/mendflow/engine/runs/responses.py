@@ -11,6 +11,8 @@ from mendflow.store.queries.runs import RunRow
 
 
 async def give(core: TxCore, run: str, response: Response) -> None:
+    """Stores the response for the top-level run's caller. Only the first response counts."""
+
     def store(tx: Tx) -> None:
         row = core.run(tx.db, run)
         while row.awaited and row.parent is not None:
@@ -23,6 +25,8 @@ async def give(core: TxCore, run: str, response: Response) -> None:
 
 
 async def of(core: TxCore, run: str) -> Response | None:
+    """Waits for the run's response. Returns None if the run ends or gets stuck without giving one."""
+
     def look(db: Db) -> tuple[RunRow, bytes | None] | None:
         row = core.run(db, run)
         given = tables.receipt(db, f"{run} response")

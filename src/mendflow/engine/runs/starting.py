@@ -37,7 +37,11 @@ async def start(
     request: Json = None,
     linger: bool = False,
 ) -> tuple[RunRow, LiveRun | None]:
-    """Returns once the run is on disk; with `linger`, once this process has ended or released it."""
+    """Validates and stores a new run. Returns its row, and its `LiveRun` if it began at once in this process.
+
+    It returns once the run is on disk, or with `linger` once this process has ended or released it. A repeated `key`
+    returns the first run.
+    """
     input = stored_form(core, input, "input")
     if type(input) is Raw and reads_input(workflow):
         input = decode(bytes(input))
@@ -67,7 +71,7 @@ async def start(
 
 
 def _stored_key(workflow: Workflow, key: str | None) -> str | None:
-    """A key is often a part of the input."""
+    """The key to store. A confidential run's is hashed, because a key is often a part of the input."""
     return hashlib.sha256(key.encode()).hexdigest() if key and workflow.confidential else key
 
 
@@ -106,7 +110,7 @@ async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, J
 def _queue(
     tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], key: str | None, detached: bool
 ) -> RunRow | Exhausted:
-    """A repeated key gives the first run, whatever the limits say by now."""
+    """Stores a queued run, or returns the refusal. A repeated key returns the first run, whatever the limits say."""
     for each in filter(None, {row.key, key}):
         if first := runs.by_key(tx.db, row.project, row.workflow, each):
             return first
@@ -119,7 +123,7 @@ def _queue(
 
 
 async def warn_if_held(core: Core, id: str) -> None:
-    """For a caller who is about to wait."""
+    """Logs a warning if the run cannot start until a person acts, for a caller who is about to wait for it."""
     row = await core.store.read(lambda db: core.run(db, id))
     if row.stage >= queues.NEW:
         why = await core.store.read(lambda db: Claims(core, db, core.now()).closed_because(row.workflow, row.stage))

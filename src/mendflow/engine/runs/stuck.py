@@ -19,6 +19,8 @@ _LATER_PAUSE = 30
 
 
 async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
+    """Releases a run after a fault of the engine, to be tried again. `TRIES` faults in a row open a `stuck`
+    incident."""
     row.faults += 1
     drafts = []
     if isinstance(fault, Unavailable) and core.project and core.catalog.keeps_last_good and core.store.database.shared:
@@ -65,6 +67,7 @@ async def take_mended(core: TxCore, row: RunRow) -> Workflow:
 
 
 def resolve(tx: Tx, row: RunRow) -> None:
+    """Resolves the run's open `stuck` incidents."""
     for incident in incident_rows.of_run(tx.db, row.id):
         if incident.kind == "stuck" and incident.closed_at is None:
             lifecycle.close(tx, incident, "recovered", row.root_run)

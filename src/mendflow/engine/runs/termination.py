@@ -25,7 +25,7 @@ TERMINATED = Failure("TerminatedError", "The run was terminated", "terminated")
 
 
 def living_children(db: Db, run: str) -> list[str]:
-    """They end first, so that their parent knows what they leave in doubt."""
+    """The ids of the awaited children that have not ended. They end first, so the parent learns their doubts."""
     return [child.id for child in runs.open_children(db, run) if child.ended_at is None]
 
 
@@ -39,7 +39,7 @@ def pass_on(tx: Tx, row: RunRow) -> None:
 
 
 async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
-    """Puts the records of what was cut off into the run's journal, which must be committed up to here."""
+    """Records the attempts and undos that termination cut off, and returns the run's outcome. Commit before calling."""
 
     def read(db: Db) -> Entries:
         return journals.of_kinds(core.unpacker(db), db, row.id, Started, Ended, Doubted, PendingUndo)

@@ -10,7 +10,7 @@ log = logging.getLogger("mendflow.engine")
 
 
 async def correct(core: TxCore) -> None:
-    """Without it, queued runs, throttles, rates, breakers and notifications would all wait for the wrong date."""
+    """Moves the stored times back if the clock has gone back. Otherwise work would wait for the wrong date."""
     latest = await core.store.read(lambda db: clocks.latest(db, core.project))
     if EARLIEST < core.now() < latest - LEAST_STEP_BACK and (step := await core.transact(_set_back)):
         log.warning("The clock has gone back by %.0fs; the times that were stored meanwhile are moved with it", step)

@@ -1,4 +1,4 @@
-"""One look at the clock. Any number of processes may take it, as each decision is made again in its transaction."""
+"""One round of the scheduler. Any number of processes may run it, as each decision is rechecked in its transaction."""
 
 from mendflow.engine.scheduling import absence, correction, schedules
 from mendflow.engine.transaction import TxCore
@@ -8,7 +8,7 @@ _SHORTEST_PAUSE = 0.001
 
 
 async def tick(core: TxCore) -> float:
-    """Does what is due, and gives the seconds until the next look."""
+    """Fires the due schedules and checks for missing successes. Returns the seconds until the next round."""
     if core.catalog.project is None:
         return _LONGEST_PAUSE
     await correction.correct(core)

@@ -28,6 +28,7 @@ _AT_ONCE = 500
 
 
 async def is_one(core: Core, id: str) -> bool:
+    """Whether the incident is a `missed` one."""
     found = await core.store.read(lambda db: incident_rows.get(db, id)) if id.isalnum() else None
     return found is not None and found.kind == "missed"
 
@@ -45,6 +46,7 @@ async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Sched
 
 
 async def preview(core: Core, id: str, options: requests.Options) -> views.Preview:
+    """Lists the times of the slots that a redrive would run."""
     schedule, times = await _recall(core, id, options)
     return views.Preview(id, schedule.workflow.id, [], [iso(at) for at in times], [])
 
@@ -52,9 +54,10 @@ async def preview(core: Core, id: str, options: requests.Options) -> views.Previ
 async def redrive(
     core: Core, id: str, options: requests.Options, actor: str, *, wait: bool, caller: RunRow | None = None
 ) -> str:
-    """Gives the last run. One that is cut short can be asked for again, as no slot gets a second run.
+    """Starts a run for each missed slot, resolves the incident, and returns the last run's id.
 
-    `caller` is the run whose `redrive` action asks. Its slots wait for a pause to end, and a person's pass it.
+    It is safe to repeat after an interruption, as no slot gets a second run. `caller` is the run whose `redrive` action
+    asks for it; the slots then wait while the workflow is paused, whereas a person's redrive ignores the pause.
     """
     schedule, times = await _recall(core, id, options)
     root_run = new_id()
@@ -101,6 +104,7 @@ async def _carry_out(
 async def redrive_all(
     core: Core, selection: bulk.Selection, options: requests.Options, actor: str, dry_run: bool
 ) -> dict[str, views.Run | views.Preview | views.Skipped]:
+    """Redrives or previews each open `missed` incident of the selection. Returns the results by incident id."""
     group, workflow, since = selection
     found = await core.store.read(
         lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow, kind="missed")
@@ -115,7 +119,7 @@ async def redrive_all(
 
 
 async def from_action(core: Core, context: Context, id: str, given: dict[str, Json]) -> Json:
-    """It does not wait, as the runs may need the slot that the caller has."""
+    """Redrives for a `redrive` step. It does not wait, as the new runs may need the caller's concurrency slot."""
     dry_run, options = given.pop("dry_run", False), msgspec.convert(given, requests.Options)
     try:
         caller = await core.store.read(lambda db: core.run(db, context.run_id))

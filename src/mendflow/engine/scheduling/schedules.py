@@ -29,15 +29,18 @@ _SHOWN_AHEAD = 3
 
 
 class Schedule(NamedTuple):
+    """One schedule trigger of a workflow."""
+
     workflow: Workflow
     trigger: ScheduleTrigger
 
     @property
     def id(self) -> str:
-        """Other times make another schedule, which has missed nothing."""
+        """The workflow and its times. Changing the times therefore makes a new schedule, which has missed nothing."""
         return f"{self.workflow.id} {self.trigger.every or self.trigger.cron} {self.trigger.timezone}"
 
     def since(self, first: float) -> Iterator[float]:
+        """`first`, and then the schedule's later times."""
         return itertools.chain([first], slots.after(self.trigger, first))
 
 
@@ -49,6 +52,7 @@ def of_project(project: Project | None) -> dict[str, Schedule]:
 
 
 def written(core: TxCore) -> dict[str, Schedule]:
+    """The schedules in this process's version of the project, enabled or not."""
     return of_project(core.catalog.project)
 
 
@@ -63,7 +67,7 @@ def late(core: TxCore, db: Db, seconds: float) -> set[str]:
 
 
 def others(core: TxCore, ids: Iterable[str]) -> list[str]:
-    """Those that this release does not have. A broken workflow keeps its own, so that its missed slots are counted."""
+    """The ids that this release does not fire, except a broken workflow's, whose missed slots must still be counted."""
     own, blocked = active(core), core.catalog.checked.blocked
     return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
 
@@ -75,6 +79,7 @@ def forget(tx: Tx, ids: Iterable[str]) -> None:
 
 
 def next_due(core: TxCore, db: Db) -> float:
+    """When `fire` next has work: 0 for at once, and infinity for never."""
     rows = schedules.every(db, core.project)
     now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
     times = (
@@ -85,6 +90,7 @@ def next_due(core: TxCore, db: Db) -> float:
 
 
 def fire(tx: Tx) -> None:
+    """Starts the runs of all due slots, records the missed ones, and stores any schedule that is new."""
     project = tx.core.project
     rows, restored = schedules.every(tx.db, project), holds.of_kind(tx.db, project, "schedule")
     for id, schedule in active(tx.core).items():
@@ -117,7 +123,8 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     if row.last_at is not None and row.last_at > tx.now:
         row.last_at = None
     for slot in schedules.open_slots(tx.db, row.project, row.id):
-        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:  # it fires in time
+        # it will fire again at its proper time
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
             queues.add_queued(tx.db, row.project, -1)
@@ -128,7 +135,10 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
 
 
 def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -> None:
-    """The slots that a `restored` store finds due may have fired since its backup, so they are held."""
+    """Starts, skips or records as missed each of a schedule's due slots.
+
+    After a restore they are put on hold, since they may have fired since the backup.
+    """
     trigger, workflow = schedule.trigger, schedule.workflow.id
     times, oldest = schedule.since(row.next_at), tx.now - max(trigger.catchup, _LEAST_CATCHUP)
     waits = schedules.first_open(tx.db, row.project, row.id) if trigger.overlap == "skip" else None
@@ -175,7 +185,7 @@ def start(
     root_run: str | None = None,
     error_handler_for: str | None = None,
 ) -> RunRow:
-    """The slot's run. Unless runs may overlap, it is not due until those before it have ended."""
+    """Stores the slot's run, or returns the existing one. Unless runs may overlap, it waits for the earlier ones."""
     project, workflow, key = tx.core.project, schedule.workflow, f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
     if earlier := runs.by_key(tx.db, project, workflow.id, key):
         return earlier
@@ -193,7 +203,7 @@ def start(
 
 
 def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
-    """Of a slot's run, or of a redrive that may go back to one."""
+    """Closes the slot of an ended run, or of the run that it redrove, and lets the next slot's run begin."""
     origin: RunRow | None = row
     while origin is not None and origin.redrive_of is not None:
         origin = runs.get(tx.db, origin.redrive_of)
@@ -209,6 +219,7 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
 
 
 def report(core: TxCore, db: Db) -> list[reports.Schedule]:
+    """Each schedule with its next times and its counts of missed and skipped slots."""
     rows, found = schedules.every(db, core.project), []
     for id, (workflow, trigger) in written(core).items():
         row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)

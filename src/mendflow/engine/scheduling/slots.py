@@ -11,7 +11,7 @@ from mendflow.definition.units import time_zone
 
 
 def after(schedule: ScheduleTrigger, moment: float) -> Iterator[float]:
-    """In rising order. `every` counts from 1970, so that all processes agree and a restart shifts nothing."""
+    """The schedule's times after `moment`, in order. `every` counts from 1970, so that all processes agree."""
     if schedule.every:
         times: Iterator[float] = (n * schedule.every for n in itertools.count(math.floor(moment / schedule.every)))
     else:
@@ -34,7 +34,7 @@ def _by_cron(expression: str, zone: tzinfo, moment: float) -> Iterator[float]:
 
 
 def _first_reached(local: datetime, zone: tzinfo) -> float:
-    """The first of two such times; for one that the clocks skip, the moment at which they do."""
+    """The Unix time of a local time. A repeated one counts the first time, and a skipped one when the clocks jump."""
     while (aware := local.replace(tzinfo=zone, fold=0)).astimezone(UTC).astimezone(zone).replace(tzinfo=None) != local:
         local = local.replace(second=0) + timedelta(minutes=1)
     return aware.timestamp()

@@ -1,4 +1,4 @@
-"""What is left of a confidential run wherever it is shown: its course, and each error's type and step."""
+"""Hides a confidential run's data wherever it is shown. Its steps and each error's type and step stay visible."""
 
 from msgspec.structs import replace
 
@@ -13,11 +13,12 @@ WITHHELD = "(confidential)"
 
 
 def failure(error: Failure) -> Failure:
+    """The failure and its causes without their messages, details and stacks."""
     return error.but(message=WITHHELD, details=None, stack=None, cause=error.cause and failure(error.cause))
 
 
 def outcome(whole: Outcome) -> Outcome:
-    """For a parent that is not confidential. The output is the child's answer to it, and stays."""
+    """A child's outcome with its errors hidden, for a parent that is not confidential. The output is kept."""
 
     def doubts(some: list[Doubt]) -> list[Doubt]:
         return [replace(doubt, error=failure(doubt.error)) for doubt in some]
@@ -32,6 +33,7 @@ def outcome(whole: Outcome) -> Outcome:
 
 
 def hide(run: views.Run) -> None:
+    """Removes the inputs, outputs, logs and error texts from a run's view, in place."""
     run.input = run.output = None
     run.edits = run.edits and None
     errors = [run.error, *run.errors]

@@ -1,4 +1,4 @@
-"""A run's steps as people see them, from the pages of its journal."""
+"""Builds the views of a run's steps from its journal."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -24,10 +24,12 @@ _ROLES: dict[Aside | None, views.StepRole] = {
 
 
 def moment(seconds: float) -> datetime:
+    """A Unix time as a datetime in UTC."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
 def error(failure: Failure) -> views.Error:
+    """The view of a failure and its causes. It masks nothing."""
     return views.Error(
         failure.type,
         failure.kind,
@@ -90,7 +92,8 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
 
 
 def _pending(step: views.Step, started: Started) -> views.Pending:
-    """It shares its error with the step's attempt, so what hides that one hides this one."""
+    """The view of a step that is still being tried. It shares the attempt's error object, so one masking covers
+    both."""
     state: Any = "Scheduled" if started.since else "BackingOff"
     if started.pending is not None:
         state = "CancelRequested" if started.called_off else "Started"

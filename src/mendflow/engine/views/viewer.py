@@ -46,11 +46,13 @@ class JustEnded(msgspec.Struct):
 
 
 def run_url(core: TxCore, id: str) -> str | None:
+    """The run's page in the console, or None without a `public_url`."""
     base = core.catalog.settings.public_url
     return base and f"{base.rstrip('/')}/runs/{id}"
 
 
 def masked(core: TxCore, failure: Failure) -> Failure:
+    """The failure with every secret masked, including former ones."""
     masker = core.vault.for_showing()
     return failure.masked(masker.mask) if masker.sensitive(encode(failure)) else failure
 
@@ -62,6 +64,7 @@ def failure(core: TxCore, db: Db, packed: bytes | None, run: str | None = None, 
 
 
 def incident(core: TxCore, row: IncidentRow) -> views.Incident:
+    """The view of an incident, with its error masked."""
     cause = masked(core, _decode_failure(unseal(core.vault, row.error)))
     hidden = row.kind in ("failed", "incomplete") and core.is_confidential(row.run, row.workflow)
     doubts = doubt_lists.shown(row.in_doubt, core.now())
@@ -86,6 +89,7 @@ def incident(core: TxCore, row: IncidentRow) -> views.Incident:
 
 
 def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -> views.Group:
+    """The view of an incident group, from its size, its first time and its latest incident."""
     latest = incident(core, row)
     cause = latest.error
     return views.Group(
@@ -103,6 +107,7 @@ def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -
 
 
 def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) -> reports.GroupWithTrend:
+    """Adds the group's number of new incidents in each of the last 24 hours."""
     since, trend = core.now() - _TREND_HOURS * 3600, [0] * _TREND_HOURS
     for at in incidents.times_since(db, core.project, group.group, since, closed_too=closed_too):
         trend[min(int(at - since) // 3600, _TREND_HOURS - 1)] += 1
@@ -120,14 +125,16 @@ class Viewer:
     ) -> None:
         self._core, self._db = core, db
         sensitive = core.vault.for_showing().sensitive
-        self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)  # whose value is its logs
+        # an `Attempt`'s value is its logs, which are always shown
+        self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)
         self._large_inputs = {} if inputs is None else inputs
 
     def listed(self, row: RunRow) -> views.Run:
-        """Without steps and handlers."""
+        """The view of a run for a list, without its steps and handlers."""
         return self._with_input(self._stored(row, row.errors > 0), row.input)
 
     def whole(self, row: RunRow, last_steps: int | None = None) -> views.Run:
+        """The view of a run with its steps, handlers and redrives. `last_steps` limits it to about that many steps."""
         uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
         run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._scopes(row.id, last_steps))
         self._with_input(run, row.input)
@@ -148,7 +155,7 @@ class Viewer:
         return codec.scopes(self._unpacker.unpack_record, rows)
 
     def _masker(self) -> Masker | None:
-        """None while nothing that was read holds anything to hide."""
+        """The masker for what has been read so far, or None if nothing needs hiding."""
         return None if self._unpacker.all_clear else self._core.vault.for_showing(self._unpacker.held)
 
     def _with_input(self, run: views.Run, packed: bytes) -> views.Run:
@@ -165,6 +172,7 @@ class Viewer:
 
 
 def outline(workflow: Workflow) -> list[views.Place]:
+    """Every step of a workflow, with its kind and the step that contains it."""
     places, main = [], set(map(id, workflow.steps))
     for *above, (step, _) in ways(workflow).values():
         parent, body = above[-1] if above else (None, None if id(step) in main else ASIDE)
@@ -174,7 +182,7 @@ def outline(workflow: Workflow) -> list[views.Place]:
 
 
 def just_ended(core: TxCore, row: RunRow, ended: JustEnded) -> views.Run:
-    """As the transaction of its end left it, without a query. What was just stored in clear holds no secret."""
+    """The view of a run that has just ended here, built from memory without a query."""
     outcome, records, tx = ended.outcome, ended.records, ended.transaction
     run = _run(core, row, ended.input, outcome.value, outcome.error, records if row.errors else ())
     _from_memory(core, run, [records], ended.all_clear)
@@ -186,7 +194,7 @@ def just_ended(core: TxCore, row: RunRow, ended: JustEnded) -> views.Run:
 
 
 def just_accepted(core: TxCore, row: RunRow, input: Json) -> views.Run:
-    """Before its first step."""
+    """The view of a run that has just been stored and has taken no step."""
     return _from_memory(core, _run(core, row, input, None, None, ()), [], is_in_clear(row.input))
 
 
