@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mendflow.definition import tree
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.definition.inputs import input_mistakes
-from mendflow.definition.settings import Host, Limits, Rule
+from mendflow.definition.settings import HostSettings, Limits, Rule
 
 
 def step(written, **keywords):
@@ -231,7 +231,7 @@ def test_triggers_and_settings_are_compiled():
     assert (schedule.cron, schedule.catchup, main.expect_success_every) == ("0 0 * * *", 7200, 86_400)
     assert (main.error_trigger.watch, main.error_trigger.throttle) == ("all", tree.Throttle(every=300))
     assert made.settings.limits == Limits(payload=1_000_000, start_rate=1)
-    assert made.settings.hosts == {"a.example": Host(rate=10, breaker=True)}
+    assert made.settings.hosts == {"a.example": HostSettings(rate=10, breaker=True)}
     assert notification.rule == Rule(failure_rate=0.2, cooldown=7200)
     assert notification.channels["slack"].render({"secrets": {"HOOK": "h"}}) == {"webhook": "h"}
 

@@ -24,10 +24,10 @@ def entry(what):
 def listen(engine, down=lambda: False):
     heard = []
 
-    async def send(letter):
+    async def send(outbox_message):
         if down():
             raise StepError("Slack is down", type="ConnectionError")
-        heard.append(json.loads(letter.body)["message"])
+        heard.append(json.loads(outbox_message.body)["message"])
 
     engine.background_services.relay.send = send
     return heard
@@ -181,10 +181,10 @@ async def test_a_watcher_in_another_project_hears_once_even_if_the_letter_comes_
     async with shop.engine() as engine, ops.engine() as watching, stranger.engine() as unlisted:
         run = await engine.run("main")
         await engine.run("quiet")
-        [letter] = await engine.core.store.read(lambda db: outbox.heads(db, engine.core.project))
+        [outbox_message] = await engine.core.store.read(lambda db: outbox.heads(db, engine.core.project))
         await engine.operations.link([engine, watching, unlisted])
         await engine.idle()
-        await engine.background_services.relay.send(letter)
+        await engine.background_services.relay.send(outbox_message)
         shop.broken = set()
         await engine.redrive(run.incidents[0].id)
 

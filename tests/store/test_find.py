@@ -39,7 +39,7 @@ async def engine(folder, location):
 
 async def write(engine, key, data, run=PLAIN, operation="upsert", table="t"):
     context = Context(run, "step", 1, new_id())
-    await datastore.perform(engine.core, context, operation, table, key, data, None)
+    await datastore.execute(engine.core, context, operation, table, key, data, None)
     return context.idempotency_key
 
 

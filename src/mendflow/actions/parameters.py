@@ -23,7 +23,7 @@ def as_text(value: Json) -> str:
 
 
 @dataclass(slots=True, frozen=True)
-class Names:
+class ParameterNames:
     action: str
     known: frozenset[str]
     required: frozenset[str]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mendflow.actions import log_capture
 from mendflow.actions.builtin import BUILT_INS, BuiltIn, built_in
-from mendflow.actions.parameters import Names
+from mendflow.actions.parameters import ParameterNames
 from mendflow.actions.python import Function, Functions
 from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
@@ -17,7 +17,7 @@ from mendflow.definition.settings import Channel
 from mendflow.definition.tree import Action
 
 EXEC = "mendflow exec"  # not a name that a file may give an action
-_WEBHOOK = Names("webhook", frozenset(("url", "secret", "headers")), frozenset(("url",)))
+_WEBHOOK = ParameterNames("webhook", frozenset(("url", "secret", "headers")), frozenset(("url",)))
 
 _Usage = tuple[str, frozenset[str]]  # an action, and the names of the parameters that a step gives it
 
@@ -62,11 +62,11 @@ class Actions:
     def _capturing(self, function: Function) -> Executor:
         """Performs the function in this process, and keeps what it logs with its attempt."""
 
-        def perform(params: Json, context: Context) -> Awaitable[Json]:
+        def execute(params: Json, context: Context) -> Awaitable[Json]:
             log_capture.start(self.toolkit.services.vault)
-            return function.perform(params, context)
+            return function.execute(params, context)
 
-        return perform
+        return execute
 
     def destination(self, step: Action, params: Json) -> str | None:
         """The host that the step will call, with the port unless that is the scheme's own."""

@@ -48,18 +48,18 @@ class _Pool:
             self._summoned = False
 
     def _work(self) -> None:
-        alarm = threading.Lock()
-        alarm.acquire()
+        wakeup = threading.Lock()
+        wakeup.acquire()
         while True:
             self._summoned = False
             while self._run_next():
                 pass
             with self._lock:
-                self._sleepers.append(alarm)
-            if not alarm.acquire(timeout=_IDLE_SECONDS):
+                self._sleepers.append(wakeup)
+            if not wakeup.acquire(timeout=_IDLE_SECONDS):
                 with self._lock:
-                    if not alarm.acquire(blocking=False):
-                        self._sleepers.remove(alarm)
+                    if not wakeup.acquire(blocking=False):
+                        self._sleepers.remove(wakeup)
                         return
 
     def _run_next(self) -> bool:

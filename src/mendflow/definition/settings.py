@@ -26,7 +26,7 @@ class Limits:
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
-class Host:
+class HostSettings:
     rate: float | None = None
     breaker: bool = False
 
@@ -70,7 +70,7 @@ class Settings:
     error_workflow: str | None = None
     public_url: str | None = None  # with no slash at its end
     limits: Limits = Limits()
-    hosts: Mapping[str, Host] = field(default_factory=dict)  # by `host`, `host:port` or `scheme://host:port`
+    hosts: Mapping[str, HostSettings] = field(default_factory=dict)  # by `host`, `host:port` or `scheme://host:port`
     notifications: tuple[Notification, ...] = ()
     watchers: tuple[str, ...] = ()
 
@@ -90,7 +90,9 @@ def compile_settings(document: Json) -> Settings:
             error_workflow=lambda name: None if name == "disabled" else name,
             public_url=lambda url: url.rstrip("/"),
             limits=lambda limits: Limits(**converted(limits, start_rate=rate, payload=size, retention=duration)),
-            hosts=lambda hosts: {origin(name): Host(**converted(host, rate=rate)) for name, host in hosts.items()},
+            hosts=lambda hosts: {
+                origin(name): HostSettings(**converted(host, rate=rate)) for name, host in hosts.items()
+            },
             notifications=lambda entries: tuple(_notification(index, entry) for index, entry in enumerate(entries)),
             watchers=tuple,
         )

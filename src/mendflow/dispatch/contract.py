@@ -27,7 +27,7 @@ class Survey(msgspec.Struct):
 
     due: list[str] = []  # those that may start now
     next_at: float | None = None  # when more will be due
-    backlog: bool = False  # more might start, but for slots
+    backlog: bool = False  # more might start, but for permits
     held_back: bool = False  # more may be due, and able to start once a run ends
     ahead: set[str] = set()  # root runs that the given ones wait for
 
@@ -48,10 +48,10 @@ class Worker(Protocol):
     def now(self) -> float: ...
 
     @property
-    def slots(self) -> int: ...
+    def permits(self) -> int: ...
 
     def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
-        """Changes nothing. `most` bounds the runs that need a slot of their own."""
+        """Changes nothing. `most` bounds the runs that need a permit of their own."""
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
         """In a transaction: those of these runs that are due, and that their gates let start, are now `owner`'s."""
@@ -77,7 +77,7 @@ class Dispatcher(Protocol):
         """Makes a new run this process's own, if it may start at once. `hold` must follow."""
 
     def adopter(self, row: RunRow) -> str | None:
-        """The owner under which a transaction may store a run that takes over or shares a slot held here.
+        """The owner under which a transaction may store a run that takes over or shares a permit held here.
 
         It is called in any thread, and changes nothing. The run must be among the transaction's `News.adopted`.
         """

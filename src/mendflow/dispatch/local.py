@@ -33,8 +33,8 @@ class LocalDispatcher:
         self._takeovers: dict[str, asyncio.Task[None]] = {}  # by the owner that has lost its lock
         self._held: dict[str, HeldRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._slots: Counter[str] = Counter()
-        self._backlog = False  # runs are due that found no slot
+        self._permits: Counter[str] = Counter()
+        self._backlog = False  # runs are due that found no permit
         self._held_back = False  # or that may start when another ends
         self._stuck_since: float | None = None  # the start of the first tick that has not succeeded
         self._idlers: list[asyncio.Future[None]] = []
@@ -57,7 +57,7 @@ class LocalDispatcher:
 
     def reserve(self, row: RunRow) -> bool:
         self._following.add(row.root_run)
-        if self._backlog or self._closing or len(self._slots) >= self._worker.slots:
+        if self._backlog or self._closing or len(self._permits) >= self._worker.permits:
             self._backlog = True
             return False
         row.owner, row.fence, row.status, row.wake_at = self.owner, 1, "running", None
@@ -71,7 +71,7 @@ class LocalDispatcher:
         if self._closing:
             run.suspend()
         self._held[run.row.id] = run
-        self._slots[run.row.slot] += 1
+        self._permits[run.row.permit] += 1
         task = asyncio.create_task(self._advance(run))
         self._tasks.add(task)
         return task
@@ -131,9 +131,9 @@ class LocalDispatcher:
             self._tasks.discard(asyncio.current_task())
             if self._held.get(row.id) is run:
                 del self._held[row.id]
-            self._slots[row.slot] -= 1
-            if not self._slots[row.slot]:
-                del self._slots[row.slot]
+            self._permits[row.permit] -= 1
+            if not self._permits[row.permit]:
+                del self._permits[row.permit]
             if self._backlog or self._held_back or (self._idlers and not self._held):
                 self._bell.set()
 
@@ -166,7 +166,7 @@ class LocalDispatcher:
         ):
             self._polled_at = tick
             await self._poll()
-        most = min(self._worker.slots - len(self._slots), Survey.BATCH)
+        most = min(self._worker.permits - len(self._permits), Survey.BATCH)
         root_runs = self._following.root_runs()
 
         def look(db: Db) -> tuple[Survey, list[Timer]]:

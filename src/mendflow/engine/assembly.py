@@ -26,7 +26,7 @@ from mendflow.store.queries import audit, keys, restores, runs, secrets
 
 STATE = ".mendflow"
 STORE_FILE = "store.db"
-_SLOTS = "200"
+_PERMITS = "200"
 
 
 def state_folder(folder: Path) -> Path:
@@ -108,16 +108,16 @@ def _dispatcher(core: Core, address: str | None, background: bool) -> Dispatcher
         return LocalDispatcher(core.store, core.project, Worker(core), everything=background)
     from mendflow.dispatch.temporal.dispatcher import TemporalDispatcher
 
-    slots = os.environ.get("MENDFLOW_SLOTS", "").strip() or _SLOTS
-    if not slots.isdecimal() or not int(slots):
-        raise Refused(f"MENDFLOW_SLOTS must be a whole number above 0, not {slots!r}")
+    permits = os.environ.get("MENDFLOW_SLOTS", "").strip() or _PERMITS
+    if not permits.isdecimal() or not int(permits):
+        raise Refused(f"MENDFLOW_SLOTS must be a whole number above 0, not {permits!r}")
     return TemporalDispatcher(
         core.store,
         core.project,
         Worker(core),
         everything=background,
         address=address,
-        slots=int(slots),
+        permits=int(permits),
         give_up=core.waiters.close,
     )
 

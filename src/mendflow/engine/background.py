@@ -19,7 +19,7 @@ _REVIEW_EVERY = 5
 _PRUNE_EVERY = 600
 _ANSWER_EVERY = 60
 _PAUSE_AFTER_FAULT = 2
-_LAST_LETTERS = 5
+_LAST_DELIVERIES = 5
 _TRACE_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
@@ -90,7 +90,7 @@ class BackgroundServices:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         await self.feed.close()
-        await self.relay.close(min(grace, _LAST_LETTERS))
+        await self.relay.close(min(grace, _LAST_DELIVERIES))
 
     async def flush_traces(self) -> None:
         if self._stop_tracing is not None:

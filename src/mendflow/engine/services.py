@@ -42,7 +42,7 @@ class ActionServices:
     async def datastore(
         self, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
     ) -> Json:
-        return await tables.perform(self._core, context, operation, table, key, data, where)
+        return await tables.execute(self._core, context, operation, table, key, data, where)
 
     async def respond(self, context: Context, status: int, headers: dict[str, str], body: Json) -> None:
         await responses.give(self._core, context.run_id, Response(status, headers, body))
@@ -83,7 +83,7 @@ class Worker:
         self.now = core.now
 
     @property
-    def slots(self) -> int:
+    def permits(self) -> int:
         return self._core.catalog.settings.limits.concurrency
 
     def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:

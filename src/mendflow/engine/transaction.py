@@ -115,7 +115,7 @@ class Tx(msgspec.Struct):
     counted: list[tuple[str, str, int]] = []
     versions: list[str] = []  # of workflows, which it stored
     has_mail: bool = False
-    frees_slot: bool = False  # a run ends in it, and a handler may take its place
+    frees_permit: bool = False  # a run ends in it, and a handler may take its place
     handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
     incidents: list[IncidentRow] = []  # those that it opened or changed
     latest_alerts: dict[alerts.Bucket, Json] = {}
@@ -166,12 +166,12 @@ class Tx(msgspec.Struct):
 
     def _adopt(self, row: RunRow) -> RunRow | None:
         """Gives the run to this process at once, if it has no reason to wait in a queue."""
-        workflow = arrival.skipping_the_queue(self.core.catalog, row, self.frees_slot)
+        workflow = arrival.skipping_the_queue(self.core.catalog, row, self.frees_permit)
         if workflow is None or flags.paused(workflow.id) in self.flags:
             return None
         if (owner := self.core.dispatcher.adopter(row)) is None:
             return None
-        self.frees_slot = False
+        self.frees_permit = False
         return msgspec.structs.replace(row, owner=owner, fence=1, status="running", wake_at=None, stage=queues.BEGUN)
 
     def store_version(self, version: str) -> None:

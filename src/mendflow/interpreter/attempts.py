@@ -7,7 +7,7 @@ from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.runner import fly
+from mendflow.interpreter.runner import run_attempt
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import ANSWER, CARRY, ENDED, STARTED, attempt
@@ -147,7 +147,9 @@ class _Attempts:
             started.since = host.now()
             frame.put(STARTED, started)
             await host.commit()
-            outcome = await fly(walk, frame, started, self.executor, decode(self.data), context, self.expendable)
+            outcome = await run_attempt(
+                walk, frame, started, self.executor, decode(self.data), context, self.expendable
+            )
             if type(outcome) is Unwind:
                 self._note_unknown(_CUT_OFF)
             return outcome

@@ -68,7 +68,7 @@ async def _perform(walk: Walk, executor: Executor, params: Json, context: attemp
         return failed.failure.but(outcome_unknown=True)
 
 
-async def fly(
+async def run_attempt(
     walk: Walk,
     frame: Frame[Action],
     started: Started,

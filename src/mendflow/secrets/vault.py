@@ -15,7 +15,7 @@ from mendflow.secrets.masking import Masker
 
 OWN_CREDENTIALS = ("MENDFLOW_KEY", "MENDFLOW_TOKEN")
 
-Names = dict[str, list[str]]  # the names of each secret value; none if no workflow can read it by name
+SecretNames = dict[str, list[str]]  # the names of each secret value; none if no workflow can read it by name
 
 
 class Vault:
@@ -28,8 +28,8 @@ class Vault:
         self._cipher: Cipher | None = None
         self._expected: frozenset[bytes] = frozenset()
         self._lock = threading.Lock()
-        self._former: Names = {}
-        self._names: Names = {}
+        self._former: SecretNames = {}
+        self._names: SecretNames = {}
         self._values: frozenset[str] = frozenset()
         self._current: frozenset[str] = frozenset()
         self._masker = _masker_of(self._values)
@@ -60,7 +60,7 @@ class Vault:
         """Takes the names and values that stored secrets once had. They are masked in what is shown."""
         self._former = _by_value(former)
 
-    def learn(self, secrets: Names) -> None:
+    def learn(self, secrets: SecretNames) -> None:
         """Masks these values too, until the process ends. A record that is written with one hides it for good."""
         if all(value in self._names and set(names).issubset(self._names[value]) for value, names in secrets.items()):
             return
@@ -79,11 +79,11 @@ class Vault:
         """The values that `secrets.NAME` has now."""
         return self._current
 
-    def held(self, data: bytes) -> Names:
+    def held(self, data: bytes) -> SecretNames:
         """The secrets in this JSON."""
         return {value: self._names[value] for value in sorted(self._masker.found(data))}
 
-    def once_held(self, data: bytes) -> Names:
+    def once_held(self, data: bytes) -> SecretNames:
         """The former values of stored secrets in this JSON."""
         former = self._former
         return {value: former[value] for value in _masker_of(frozenset(former)).found(data)}
@@ -149,8 +149,8 @@ def _masker_of(values: frozenset[str]) -> Masker:
     return Masker(values)
 
 
-def _by_value(secrets: Iterable[tuple[str, str]]) -> Names:
-    names: Names = {}
+def _by_value(secrets: Iterable[tuple[str, str]]) -> SecretNames:
+    names: SecretNames = {}
     for name, value in secrets:
         names.setdefault(value, []).append(name)
     return names

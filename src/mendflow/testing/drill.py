@@ -16,7 +16,7 @@ from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempot
 from mendflow.explain.samples import SERVER_ERROR, sample_for
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Case, Reply
-from mendflow.testing.mocks import Call, Fault
+from mendflow.testing.mocks import ActionCall, Fault
 from mendflow.testing.reading import files_of, names_of, read_cases
 from mendflow.testing.running import run_case
 from mendflow.testing.stage import Performance, Stage
@@ -152,7 +152,7 @@ class _Driller:
                 self.drill.rows.append(row := Row(call.name, name, None, ground.judge.verdict(after, call)))
                 self.second_faults(ground, row, fault, after)
 
-    def faults_at(self, ground: _Ground, call: Call) -> Iterator[tuple[str, Fault, Performance]]:
+    def faults_at(self, ground: _Ground, call: ActionCall) -> Iterator[tuple[str, Fault, Performance]]:
         def tried(name: str, reply: Reply, times: float) -> Iterator[tuple[str, Fault, Performance]]:
             fault = Fault(call.name, reply, times)
             if call.step.verify and (reply.error is None or reply.error.outcome_unknown):
@@ -173,7 +173,7 @@ class _Driller:
             yield from tried(type, _failing(type, call), _MOST_FAILURES)
 
     def both_answers(
-        self, ground: _Ground, call: Call, name: str, fault: Fault
+        self, ground: _Ground, call: ActionCall, name: str, fault: Fault
     ) -> Iterator[tuple[str, Fault, Performance]]:
         """A fault that leaves the outcome unknown, after which `verify` finds that it happened, or that it did not."""
         if is_idempotent(call.step):  # it comes to its `verify` only when its retries are spent
@@ -235,11 +235,11 @@ class _Driller:
         return Finding(flaw.kind, flaw.kind in SERIOUS, flaw.message, flaw.remedy, flaw.workflow, flaw.step, *place, [])
 
 
-def _failing(name: str, call: Call) -> Reply:
+def _failing(name: str, call: ActionCall) -> Reply:
     return Reply(error=sample_for(call.step, name))
 
 
-def _that_it_happened(ground: _Ground, call: Call) -> Callable[[Json], Json]:
+def _that_it_happened(ground: _Ground, call: ActionCall) -> Callable[[Json], Json]:
     """What `verify` found if a test mocks it, so that a wrong shape shows. Otherwise the action's usual output."""
     assert call.step.verify is not None
     case, run = ground.case, next(run for run in ground.played.runs if run.id == call.run)

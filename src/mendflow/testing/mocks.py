@@ -31,7 +31,7 @@ Verify: TypeAlias = Callable[[Action, Json], None]  # raises `Failed` for parame
 
 
 @dataclass(slots=True)
-class Call:
+class ActionCall:
     run: str
     workflow: str
     step: Action
@@ -68,7 +68,7 @@ class Mocks:
         assumed: Mapping[tuple[str, str], Json],
         verify: Verify | None,
     ) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[ActionCall] = []
         self.on_call: Callable[[Action, Context], None] = lambda step, context: None
         self._core = core
         self._owners = owners
@@ -83,21 +83,21 @@ class Mocks:
         workflow = self._owners[step]
         is_an_id = step.action in self._ids and (workflow, step.id) != (self._case.workflow, step.action)
 
-        async def perform(params: Json, context: Context) -> object:
+        async def execute(params: Json, context: Context) -> object:
             names = list(names_of(self._case.workflow, workflow, step, context.path))
             if is_an_id:  # `log` then means that one step, not every use of the action
                 names.pop()
             shown = self._core.vault.mask(params) if step.shown_params else params
-            call = Call(context.run_id, workflow, step, context.path, names, shown, context.idempotency_key)
+            call = ActionCall(context.run_id, workflow, step, context.path, names, shown, context.idempotency_key)
             self.calls.append(call)
             self.on_call(step, context)
             output = await self._perform(call, params, context)
             call.finished = True
             return output
 
-        return perform
+        return execute
 
-    async def _perform(self, call: Call, params: Json, context: Context) -> object:
+    async def _perform(self, call: ActionCall, params: Json, context: Context) -> object:
         step = call.step
         if self._verify is not None:
             self._verify(step, params)
@@ -120,7 +120,7 @@ class Mocks:
         output = await self._core.actions.resolve(step)(params, context)
         return assumed if assumed is not None and output in (None, []) else output
 
-    def _reply(self, call: Call) -> Reply:
+    def _reply(self, call: ActionCall) -> Reply:
         for fault in self._faults:
             if fault.at in call.names and self._used[fault] < fault.times:
                 self._used[fault] += 1

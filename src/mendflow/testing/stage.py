@@ -33,7 +33,7 @@ from mendflow.store.database import Db
 from mendflow.store.queries import incidents, runs, timers
 from mendflow.testing import clock
 from mendflow.testing.cases import Case, Message
-from mendflow.testing.mocks import Call, Fault, Mocks, Verify
+from mendflow.testing.mocks import ActionCall, Fault, Mocks, Verify
 
 MOST_YEARS = 10
 MOST_EVENTS = 100_000  # calls and runs
@@ -60,7 +60,7 @@ class Performance:
     run: views.Run
     runs: list[views.Run]  # that one, its children, handlers and redrives, oldest first
     incidents: list[views.Incident]
-    calls: list[Call]
+    calls: list[ActionCall]
     takings: list[Taking]
     told: list[str]
     seconds: float  # of virtual time
@@ -190,7 +190,7 @@ class Stage:
         told = self._told(every, found, mocks.calls)
         return Performance(run, every, found, mocks.calls, list(self._takings), told, seconds, endless)
 
-    def _told(self, every: list[views.Run], found: list[views.Incident], calls: list[Call]) -> list[str]:
+    def _told(self, every: list[views.Run], found: list[views.Incident], calls: list[ActionCall]) -> list[str]:
         """An error workflow that failed has told nobody, apart from what it had sent by then."""
         by_id = {run.id: run for run in every}
         handlers = [run for run in started_handlers(every) if run.status != "failed"]

@@ -10,7 +10,7 @@ from mendflow.explain.paths import writes
 from mendflow.explain.wording import some
 from mendflow.interpreter import ladder
 from mendflow.testing.expectations import undone
-from mendflow.testing.mocks import Call
+from mendflow.testing.mocks import ActionCall
 from mendflow.testing.stage import MESSENGERS, Performance, Stage, Taking, started_handlers
 
 Kind = Literal[
@@ -49,7 +49,7 @@ class Judge:
         self._usual_calls = Counter(call.name for call in usual.calls if call.finished)
         self._usual_errors = {(run.workflow, step.id) for run in usual.runs for step in run.steps or () if step.error}
 
-    def verdict(self, played: Performance, hit: Call) -> Verdict:
+    def verdict(self, played: Performance, hit: ActionCall) -> Verdict:
         """`hit` is the call that the last fault was aimed at."""
         still_open = [each for each in played.incidents if each.state == "open"]
         standing = self._standing(played, [each.run for each in still_open if each.kind == "failed"])
@@ -93,7 +93,7 @@ class Judge:
     def _new_takings(self, played: Performance) -> list[Taking]:
         return [taking for taking in played.takings if taking not in self._usual.takings]
 
-    def _handled_by(self, played: Performance, hit: Call) -> list[str]:
+    def _handled_by(self, played: Performance, hit: ActionCall) -> list[str]:
         steps = (step for run in played.runs for step in run.steps or ())
         found = ["verify"] * any(step.role == "verify" and step.because_of == hit.step.id for step in steps)
         calls = [call for call in played.calls if call.name == hit.name]
@@ -111,7 +111,7 @@ class Judge:
             found.append(f"{'healed by ' * healed}{'a redrive' if redrives == 1 else f'{redrives:,} redrives'}")
         return list(dict.fromkeys(found))
 
-    def _standing(self, played: Performance, failed: list[str | None]) -> list[Call]:
+    def _standing(self, played: Performance, failed: list[str | None]) -> list[ActionCall]:
         """In those runs, in the runs that they redrive, and in children that were not undone."""
         by_id = {run.id: run for run in played.runs}
         family, taken_back = list(failed), set(undone(played))
@@ -124,7 +124,7 @@ class Judge:
         }
         return [call for call in calls.values() if not self._is_aside(call.workflow, call.step.id)]
 
-    def _unheard(self, played: Performance, incident: views.Incident, hit: Call) -> Flaw:
+    def _unheard(self, played: Performance, incident: views.Incident, hit: ActionCall) -> Flaw:
         if any(run.error_handler_for and run.id == hit.run for run in played.runs) or self._is_error_workflow(
             hit.workflow
         ):
@@ -142,7 +142,7 @@ class Judge:
             remedy = f"give it or the project an `error_workflow`, or {remedy}"
         return Flaw("unheard", incident.workflow, None, f"{incident.workflow} fails, and nobody is told", remedy)
 
-    def _needs_person(self, hit: Call) -> Flaw:
+    def _needs_person(self, hit: ActionCall) -> Flaw:
         message = f"if the answer of {self._name(hit.workflow, hit.step.id)} is lost, a person must say what happened"
         other = "a `retry`" if hit.step.idempotent(hit.params) else "`idempotent: true` if repeating it is safe"
         return Flaw("in-doubt", hit.workflow, hit.step.id, message, f"give it a `verify`, or {other}")
@@ -209,7 +209,7 @@ class Judge:
                 remedy = "have the handler `redrive` the incident instead of calling the workflow again"
                 yield Flaw("repeated", call.workflow, call.step.id, message, remedy)
 
-    def _not_undone(self, played: Performance, standing: list[Call]) -> Iterator[Flaw]:
+    def _not_undone(self, played: Performance, standing: list[ActionCall]) -> Iterator[Flaw]:
         rolled_back = any(step.directive == "rollback" for step in played.run.steps or ())
         chosen = "on_failure" in self._stage.project.workflows[self._main].source["document"]
         for call in standing:
@@ -228,7 +228,7 @@ class Judge:
                 yield Flaw("not-undone", call.workflow, call.step.id, message, "set `on_failure: rollback`")
 
 
-def _changes_things(call: Call) -> bool:
+def _changes_things(call: ActionCall) -> bool:
     """A function that is idempotent and has no `undo` is taken to be a look-up."""
     step, params = call.step, call.params if isinstance(call.params, dict) else {}
     if step.undo:

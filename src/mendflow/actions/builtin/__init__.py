@@ -1,4 +1,4 @@
-"""The built-in actions. Each module has `Parameters` and `perform`, and `url_of` if it calls an HTTP service."""
+"""The built-in actions. Each module has `Parameters` and `execute`, and `url_of` if it calls an HTTP service."""
 
 from functools import cache
 from importlib import import_module
@@ -7,7 +7,7 @@ import msgspec
 
 from mendflow.actions.failures import unfit
 from mendflow.actions.origins import Origin
-from mendflow.actions.parameters import Names
+from mendflow.actions.parameters import ParameterNames
 from mendflow.actions.services import Executor
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
@@ -21,7 +21,7 @@ class BuiltIn:
         self._module = import_module(f"{__name__}.{name}")
         fields = msgspec.structs.fields(self._module.Parameters)
         known = frozenset(field.encode_name for field in fields)
-        self.names = Names(name, known, frozenset(field.encode_name for field in fields if field.required))
+        self.names = ParameterNames(name, known, frozenset(field.encode_name for field in fields if field.required))
 
     def executor(self, toolkit: Toolkit) -> Executor:
         names, module = self.names, self._module
@@ -29,7 +29,7 @@ class BuiltIn:
         if hasattr(module, "url_of"):
             _ = toolkit.outbound  # slow to load, which must not count against the first attempt's timeout
 
-        async def perform(params: Json, context: Context) -> object:
+        async def execute(params: Json, context: Context) -> object:
             given = names.check(params)
             for name in used_as_text:
                 given = given | {name: _spelt(given[name])} if name in given else given
@@ -37,9 +37,9 @@ class BuiltIn:
                 parameters = msgspec.convert(given, module.Parameters)
             except msgspec.ValidationError as error:
                 raise unfit(f"the parameters of {names.action} don't fit: {str(error).replace('$.', '')}") from None
-            return await module.perform(parameters, context, toolkit)
+            return await module.execute(parameters, context, toolkit)
 
-        return perform
+        return execute
 
     def destination(self, params: Json) -> str | None:
         url = self._module.url_of(params) if hasattr(self._module, "url_of") and isinstance(params, dict) else None

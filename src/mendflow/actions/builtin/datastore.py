@@ -32,7 +32,7 @@ class Parameters(Fields):
     where: Annotated[dict[str, Json] | None, about("For `find`: fields of `data`, and the values to match.")] = None
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     present = {"key": params.key is not None, "data": params.data is not UNSET, "where": params.where is not None}
     needed, optional = _SHAPES[params.action]
     for name, given in present.items():

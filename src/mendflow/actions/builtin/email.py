@@ -40,7 +40,7 @@ class Parameters(Fields):
     )
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     from mendflow.actions import smtp
 
     vault = toolkit.services.vault

@@ -52,7 +52,7 @@ class Parameters(Fields):
     cwd: str
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     caller, quiet = callers.get(Caller()), subprocess.DEVNULL
     # Only the terminal's own process group may read from it.
     group = None if caller.stdin != subprocess.DEVNULL and _has_terminal() else 0

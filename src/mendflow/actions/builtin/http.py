@@ -57,7 +57,7 @@ def url_of(params: dict[str, Json]) -> Json:
     return params.get("url")
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     method, url = _method(params), _url(params)
     content, media = _content(params)
     headers = checked_headers(_implied_headers(params, method, media, context) | _given_headers(params))

@@ -17,7 +17,7 @@ class Parameters(Fields):
     level: Annotated[str, about("debug, info, warning, error or critical.")] = "info"
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> None:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> None:
     level = "warning" if params.level.lower() == "warn" else params.level.lower()
     if level not in _LEVELS:
         raise unfit(f"{params.level!r} is not a log level; use one of {', '.join(_LEVELS)}")

@@ -28,7 +28,7 @@ def url_of(params: dict[str, Json]) -> Json:
     return params.get("endpoint")
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     url = protocol.address(params.endpoint, params.service, params.operation)
     content = None if params.input is UNSET else encode(params.input)
     request, callback = await toolkit.services.expect_operation(context, params.endpoint)

@@ -23,6 +23,6 @@ class Parameters(Fields):
     dry_run: Annotated[bool | UnsetType, about("Gives the plan, and does nothing.")] = UNSET
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     options = to_builtins(params)
     return await toolkit.services.redrive(context, options.pop("incident"), options)

@@ -17,5 +17,5 @@ class Parameters(Fields):
     body: Annotated[Json, about("Text is sent as it is, anything else as JSON.")] = None
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> None:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> None:
     await toolkit.services.respond(context, params.status, checked_headers(params.headers or {}), params.body)

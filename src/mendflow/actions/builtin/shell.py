@@ -27,7 +27,7 @@ class Parameters(Fields):
     cwd: Annotated[str, about("The working folder, from the project's.")] = "."
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     limit = toolkit.services.payload_limit
     stdout, stderr = bytearray(), bytearray()
 

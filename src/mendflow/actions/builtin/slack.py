@@ -60,7 +60,7 @@ def url_of(params: dict[str, Json]) -> Json:
     return params.get("webhook") or params.get("api_url", _API)
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     if bool(params.webhook) == bool(params.token):
         raise unfit("slack needs either a webhook, or a token and a channel")
     if params.token and not params.channel:

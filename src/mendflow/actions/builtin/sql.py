@@ -18,7 +18,7 @@ class Parameters(Fields):
     ] = None
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     batch = params.params if isinstance(params.params, list) else [params.params or {}]
     url = params.url.strip()
     if url.startswith(("postgresql://", "postgres://")):

@@ -40,7 +40,7 @@ def url_of(params: dict[str, Json]) -> Json:
     return params.get("api_url", _API)
 
 
-async def perform(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
+async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     url = f"{params.api_url.rstrip('/')}/bot{quote(params.token.strip(), safe=':')}/sendMessage"
     unsent = ("token", "api_url", "parse_mode")
     message = {name: value for name, value in to_builtins(params).items() if name not in unsent}

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from mendflow.actions.failures import unfit
-from mendflow.actions.parameters import Names
+from mendflow.actions.parameters import ParameterNames
 from mendflow.actions.python.annotations import PLAIN, resolved
 from mendflow.actions.python.conversion import Converter
 from mendflow.actions.python.results import Result
@@ -32,7 +32,7 @@ class Signature:
         # A decorator may supply any parameter of the function that it wraps, so only its own are surely needed.
         outermost = layers[0].parameters.values()
         required = frozenset(each.name for each in outermost if each in named and each.default is each.empty)
-        self.names = Names(action, known, required, takes_any=rest is not None)
+        self.names = ParameterNames(action, known, required, takes_any=rest is not None)
         self._defaults = {each.name: each.default for each in named if type(each.default) in PLAIN}
         inner = inspect.unwrap(function)
         self._inner_name = getattr(inner, "__qualname__", None) if len(layers) > 1 else None
@@ -74,8 +74,8 @@ class Signature:
     def _convert(self, name: str, kind: Any, value: Json) -> object:
         if value is None and self._defaults.get(name, False) is None:
             return None
-        slot = name if name in self._types else None
-        convert = self._converters.get(slot) or self._converters.setdefault(slot, Converter(kind))
+        cache_key = name if name in self._types else None
+        convert = self._converters.get(cache_key) or self._converters.setdefault(cache_key, Converter(kind))
         try:
             return convert(value)
         except Unfit as error:

@@ -47,7 +47,7 @@ async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.
     log_capture.start(vault)  # after the import, which may set up logging
     current.set(context)
     owner.tell("ready", None)
-    result = await function.perform(request.params, context)
+    result = await function.execute(request.params, context)
     try:
         data = encode_exactly(result)
     except (TypeError, ValueError, RecursionError) as error:

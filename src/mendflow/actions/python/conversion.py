@@ -91,8 +91,8 @@ class Converter:
     def _fields(self) -> dict[str, Any] | None:
         return field_types(self.kind)
 
-    def _of(self, slot: object, kind: Any) -> "Converter":
-        return self._inner.get(slot) or self._inner.setdefault(slot, Converter(kind))
+    def _of(self, cache_key: object, kind: Any) -> "Converter":
+        return self._inner.get(cache_key) or self._inner.setdefault(cache_key, Converter(kind))
 
     def _by_library(self, value: Json, data: bytes | None = None) -> Any:
         if self.adapter is None:

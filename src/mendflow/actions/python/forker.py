@@ -20,20 +20,20 @@ class _Forker:
     def __init__(self) -> None:
         self._control = socket.socket(fileno=0)
         self._leashes: dict[int, int] = {}  # by the id of each child that is not reaped yet
-        self._alarm, self._bell = os.pipe()
+        self._wakeup, self._bell = os.pipe()
         os.set_blocking(self._bell, False)
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._watched = selectors.PollSelector()
         self._watched.register(self._control, selectors.EVENT_READ)
-        self._watched.register(self._alarm, selectors.EVENT_READ)
+        self._watched.register(self._wakeup, selectors.EVENT_READ)
 
     def serve(self) -> None:
         while self._leashes or self._control in self._watched.get_map():
             key, _ = self._watched.select()[0]
             if key.fileobj is self._control:
                 self._take_request()
-            elif key.fd == self._alarm:
+            elif key.fd == self._wakeup:
                 self._reap()
             else:
                 self._watched.unregister(key.fd)
@@ -65,7 +65,7 @@ class _Forker:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.dup2(feed, self._control.detach())
-            for file in (feed, leash, self._alarm, self._bell, *self._leashes.values()):
+            for file in (feed, leash, self._wakeup, self._bell, *self._leashes.values()):
                 os.close(file)
             child.main(reports)
             os._exit(0)  # threads that the function left behind must not keep the step open
@@ -75,7 +75,7 @@ class _Forker:
             os._exit(1)
 
     def _reap(self) -> None:
-        os.read(self._alarm, 4096)
+        os.read(self._wakeup, 4096)
         while self._leashes and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             leash = self._leashes.pop(ended[0])
             with suppress(KeyError, ConnectionError):  # it was let go

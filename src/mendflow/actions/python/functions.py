@@ -26,7 +26,7 @@ class Function:
         self.signature = Signature(name, function)
         self.names = self.signature.names
 
-    async def perform(self, params: Json, context: Context) -> object:
+    async def execute(self, params: Json, context: Context) -> object:
         try:
             return await self._result(params, context)
         except Failed as error:

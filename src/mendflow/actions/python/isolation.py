@@ -26,7 +26,7 @@ class Request(msgspec.Struct):
 
 
 def isolated(action: str, folder: Path | None, services: Services, forks: Forks) -> Executor:
-    async def perform(params: Json, context: Context) -> object:
+    async def execute(params: Json, context: Context) -> object:
         context.starting_up = True
         request = Request(
             action,
@@ -48,7 +48,7 @@ def isolated(action: str, folder: Path | None, services: Services, forks: Forks)
         message = f"the process of {action} {'ended' if code is None else ending(code)} before it gave a result"
         raise Failed(Failure("CrashError", message, "server", True, {"code": code}, outcome_unknown=True))
 
-    return perform
+    return execute
 
 
 def _listen(pipe: IO[bytes], context: Context, outcome: dict[str, Json]) -> None:

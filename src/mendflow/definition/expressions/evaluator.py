@@ -13,9 +13,9 @@ from mendflow.base.values import Json, encode
 from mendflow.definition.expressions.filters import COMPARISONS, FILTERS, TESTS, Function
 from mendflow.definition.expressions.runtime import (
     MOST_BITS,
+    Bindings,
     Budget,
     Missing,
-    Names,
     as_text,
     expect,
     field,
@@ -27,7 +27,7 @@ from mendflow.definition.expressions.runtime import (
 from mendflow.definition.expressions.syntax import LITERALS, STRING, Expression, Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
 
-Code: TypeAlias = Callable[[Names, Budget], Json]
+Code: TypeAlias = Callable[[Bindings, Budget], Json]
 
 _ENVIRONMENT = Environment()
 _MOST_LEVELS = 100
@@ -155,7 +155,7 @@ class _Compiler:
         owner = self.code(node.node)
         bounds = [self.code(bound or nodes.Const(None)) for bound in (node.arg.start, node.arg.stop, node.arg.step)]
 
-        def cut(names: Names, budget: Budget) -> Json:
+        def cut(names: Bindings, budget: Budget) -> Json:
             value = owner(names, budget)
             if not isinstance(value, str | list):
                 raise ValueError(f"only text or a list can be sliced, not {kind_of(value)}")
@@ -166,7 +166,7 @@ class _Compiler:
     def member(self, node: Any) -> Code:
         code = self.code(node)
 
-        def weighed(names: Names, budget: Budget) -> Json:
+        def weighed(names: Bindings, budget: Budget) -> Json:
             budget.copies(value := code(names, budget), 1)
             return value
 
@@ -189,7 +189,7 @@ class _Compiler:
             for link in node.ops
         ]
 
-        def compare(names: Names, budget: Budget) -> bool:
+        def compare(names: Bindings, budget: Budget) -> bool:
             left = first(names, budget)
             for holds, operand in links:
                 right = budget.handle(operand(names, budget))
@@ -209,7 +209,7 @@ class _Compiler:
         if_false = self.code(given.get("boolean", nodes.Const(False)))
         empties = (None, "") if node.name == "if_empty" else (None,) if optional else ()
 
-        def guarded(names: Names, budget: Budget) -> Json:
+        def guarded(names: Bindings, budget: Budget) -> Json:
             try:
                 found = value(names, budget)
             except Missing:
@@ -266,7 +266,7 @@ def _find(kind: str, name: str, table: dict[str, Function]) -> Function:
 
 
 def _defined(value: Code, wanted: bool) -> Code:
-    def test(names: Names, budget: Budget) -> bool:
+    def test(names: Bindings, budget: Budget) -> bool:
         try:
             value(names, budget)
         except Missing:

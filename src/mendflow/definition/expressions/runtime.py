@@ -11,8 +11,8 @@ from mendflow.base.json_forms import SECRET
 from mendflow.base.values import Json, encode
 from mendflow.definition.spelling import kind_of, quoted, suggest
 
-Names: TypeAlias = Mapping[str, Any]
-Render: TypeAlias = Callable[[Names], Json]
+Bindings: TypeAlias = Mapping[str, Any]
+Render: TypeAlias = Callable[[Bindings], Json]
 
 MOST_CHARACTERS = 64_000_000
 MOST_ITEMS = 1_000_000
@@ -101,7 +101,7 @@ def field(owner: Json, key: Json, label: str) -> Json:
     raise Missing(label, owner, key)
 
 
-def lookup(names: Names, name: str) -> Json:
+def lookup(names: Bindings, name: str) -> Json:
     try:
         return names[name]
     except KeyError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mendflow.base.values import Json
-from mendflow.definition.expressions.runtime import Names, Render, field, lookup
+from mendflow.definition.expressions.runtime import Bindings, Render, field, lookup
 from mendflow.definition.spelling import quoted
 
 LITERALS = {"true": True, "false": False, "none": None, "null": None, "True": True, "False": False, "None": None}
@@ -107,13 +107,13 @@ def _follow(head: str, rest: str) -> Render:
     found = list(re.finditer(_KEY, rest))
     keys = [int(key[2] or key[3]) if key.lastindex in (2, 3) else key[key.lastindex or 0] for key in found]
 
-    def carefully(names: Names) -> Json:
+    def carefully(names: Bindings) -> Json:
         value = lookup(names, head)
         for key, place in zip(keys, found, strict=True):
             value = field(value, key, head + rest[: place.start()])
         return value
 
-    def quickly(names: Names) -> Json:
+    def quickly(names: Bindings) -> Json:
         try:
             value = names[head]
             for key in keys:

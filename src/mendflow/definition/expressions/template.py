@@ -8,7 +8,7 @@ from typing import TypeAlias
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
-from mendflow.definition.expressions.runtime import Missing, Names, Render, as_text, fits
+from mendflow.definition.expressions.runtime import Bindings, Missing, Render, as_text, fits
 from mendflow.definition.expressions.syntax import Expression, Malformed, parse, split
 from mendflow.definition.spelling import quoted
 
@@ -74,7 +74,7 @@ class Value:
     def _split(self, text: str) -> Parts:
         return split(text, self.style.ids) if "{" in text else [text]
 
-    def _first_render(self, names: Names) -> Json:
+    def _first_render(self, names: Bindings) -> Json:
         try:
             self._prepare()
         except Malformed as mistake:
@@ -99,7 +99,7 @@ class Value:
         changing = [(key, render) for key in keys if (render := self._part(value[key], (*pointer, key)))]
         copy = value.copy
 
-        def fill(names: Names) -> Json:
+        def fill(names: Bindings) -> Json:
             result = copy()
             for key, render in changing:
                 result[key] = render(names)
@@ -120,7 +120,7 @@ class Value:
         if escape is None or parts[0].safe:
             return whole
 
-        def escaped(names: Names) -> Json:
+        def escaped(names: Bindings) -> Json:
             value = whole(names)
             if isinstance(value, dict | list):
                 return self._escaped_within(value, pointer)
@@ -174,7 +174,7 @@ def texts(value: Json, pointer: Pointer = ()) -> Iterator[tuple[Pointer, str]]:
 def _evaluate(expression: Expression, if_missing: Json = None) -> Render:
     evaluate = expression.evaluate
 
-    def render(names: Names) -> Json:
+    def render(names: Bindings) -> Json:
         try:
             return evaluate(names)
         except _MISTAKES as error:
@@ -195,7 +195,7 @@ def _interpolate(parts: Parts, lenient: bool, escape: Escape | None, text: str) 
     ]
     is_data = [isinstance(part, Expression) and not part.safe for part in parts]
 
-    def render(names: Names) -> str:
+    def render(names: Bindings) -> str:
         filled, length = pieces.copy(), 0
         try:
             for place, evaluate, optional in holes:

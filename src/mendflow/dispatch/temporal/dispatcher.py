@@ -43,7 +43,7 @@ class TemporalDispatcher(LocalDispatcher):
         *,
         everything: bool,
         address: str,
-        slots: int,
+        permits: int,
         give_up: Callable[[str], None],
     ) -> None:
         super().__init__(store, project, worker, everything=everything)
@@ -51,7 +51,7 @@ class TemporalDispatcher(LocalDispatcher):
         self._database = store.database
         queue = f"mendflow-{project}"
         own_queue = None if everything else f"{queue}-{self.owner}"
-        self._station = Station(address, queue, own_queue, slots, self._database.lease)
+        self._station = Station(address, queue, own_queue, permits, self._database.lease)
         self._give_up = give_up  # tells a command's waiting callers that nothing will come
         self._link: Link | None = None
         self._reached = False
@@ -71,7 +71,7 @@ class TemporalDispatcher(LocalDispatcher):
         await super().start()
 
     def reserve(self, row: RunRow) -> bool:
-        """A worker with a free slot need not wait for the run's workflow, as long as Temporal keeps up."""
+        """A worker with a free permit need not wait for the run's workflow, as long as Temporal keeps up."""
         self._following.add(row.root_run)
         if self._station.own_queue is not None:
             self._started_here.add(row.root_run)
@@ -104,7 +104,7 @@ class TemporalDispatcher(LocalDispatcher):
 
     @property
     def _free(self) -> int:
-        return self._station.slots - len(self._slots)
+        return self._station.permits - len(self._permits)
 
     def hear(self, news: News) -> None:
         super().hear(news)
@@ -178,9 +178,9 @@ class TemporalDispatcher(LocalDispatcher):
                 self._wake_idlers(Unavailable(self._last_word))
                 self._give_up(self._last_word)
             return
-        if self._free <= 0:  # what a run here waits for must not wait for that run's slot
-            slots = set(self._slots)
-            await self._claim(await self._store.read(lambda db: outbox.using_slots(db, due, slots)), now)
+        if self._free <= 0:  # what a run here waits for must not wait for that run's permit
+            permits = set(self._permits)
+            await self._claim(await self._store.read(lambda db: outbox.sharing_permits(db, due, permits)), now)
         unsent = [id for id in due if id not in self._sending]
         if self._trouble is not None or not unsent:
             return
@@ -271,7 +271,7 @@ class TemporalDispatcher(LocalDispatcher):
         return await asyncio.shield(claim)
 
     async def _claim_asked(self) -> None:
-        """Those that find no slot wait for one."""
+        """Those that find no permit wait for one."""
         if asked := self._asked[: min(max(self._free, 0), Survey.BATCH)]:
             await self._claim(list({id for id, _ in asked}), self._worker.now())
             del self._asked[: len(asked)]

@@ -101,7 +101,7 @@ class Link:
         station = self._station
         shared: dict[str, Any] = {
             "build_id": "mendflow",  # or the SDK hashes every loaded module
-            "max_concurrent_activities": station.slots,
+            "max_concurrent_activities": station.permits,
             "graceful_shutdown_timeout": timedelta(days=1),  # the dispatcher releases the runs
         }
         deciding: dict[str, Any] = {
@@ -155,7 +155,7 @@ class Link:
     async def _activity(self, run: str) -> Rest:
         turn = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._advance(run), self._engine_loop))
         while not turn.done():
-            # Temporal may give the activity up, but the claim in the store stands, and the run keeps its slot.
+            # Temporal may give the activity up, but the claim in the store stands, and the run keeps its permit.
             with contextlib.suppress(asyncio.CancelledError):
                 if not (await asyncio.wait([turn], timeout=self._station.lease / 4))[0]:
                     activity.heartbeat()

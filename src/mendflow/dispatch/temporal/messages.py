@@ -25,5 +25,5 @@ class Station:
     address: str
     queue: str  # the project's
     own_queue: str | None  # a command's, on which it gets only the runs that it asked for
-    slots: int
+    permits: int
     lease: float

@@ -54,9 +54,9 @@ def prune(db: Db, now: float) -> None:
     db.execute(f"DELETE FROM offers WHERE run = ANY(ARRAY({expired}))", (now,))
 
 
-def using_slots(db: Db, runs: Collection[str], slots: Collection[str]) -> list[str]:
+def sharing_permits(db: Db, runs: Collection[str], permits: Collection[str]) -> list[str]:
     found = db.rows(f"SELECT id, slot FROM runs WHERE id {_AMONG}", (" ".join(runs),))
-    return [id for id, slot in found if slot != id and slot in slots]
+    return [id for id, permit in found if permit != id and permit in permits]
 
 
 def is_running(db: Db, project: str, root_runs: Collection[str] | None) -> bool:

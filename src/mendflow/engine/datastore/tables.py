@@ -13,7 +13,7 @@ from mendflow.store.packing import opened, unseal
 from mendflow.store.queries import tables
 
 
-async def perform(
+async def execute(
     core: TxCore, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
 ) -> Json:
     if operation == "find":

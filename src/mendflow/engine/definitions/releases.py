@@ -62,7 +62,7 @@ class Serving:
                 is_starting = self._version is None and bool(core.project)
                 if not (is_starting and definitions.was_released(tx.db, core.project, version)):
                     _release(tx, self._actor, "serve")
-            for name in incidents.alarms(tx.db, core.project, _BROKEN) - broken.keys():
+            for name in incidents.conditions(tx.db, core.project, _BROKEN) - broken.keys():
                 if name in self._broken or catalog.is_newest(tx.db):
                     conditions.clear(tx, name)
             runs.hasten_faulty(tx.db, core.project, tx.now)  # the change may be what they wait for
@@ -95,16 +95,16 @@ async def report(core: Core, *, serving: bool = False) -> None:
     def changes(db: Db) -> tuple[dict[str, _Stuck], set[str]]:
         held = _held_by_a_pause(core, db)
         due = {_GONE + id: _gone(id) for id in held if core.catalog.current(id) is None}
-        raised = incidents.alarms(db, core.project, _GONE)
+        raised = incidents.conditions(db, core.project, _GONE)
         over = {name for name in raised if name.removeprefix(_GONE) not in held}
         if core.catalog.is_newest(db):  # an older release may well still have the workflow
             over |= raised - due.keys()
         if serving:
             due |= _unfired(core, db) | _broken(core)
             late = {_UNFIRED + id for id in schedules.late(core, db, _UNFIRED_AFTER)}
-            over |= incidents.alarms(db, core.project, _UNFIRED) - late
+            over |= incidents.conditions(db, core.project, _UNFIRED) - late
         # An incident that a person dismissed stays so, until its cause has gone and come again.
-        return {name: why for name, why in due.items() if not incidents.of_alarm(db, core.project, name)}, over
+        return {name: why for name, why in due.items() if not incidents.of_condition(db, core.project, name)}, over
 
     def apply(tx: Tx) -> None:
         new, over = changes(tx.db)
@@ -182,5 +182,5 @@ def _is_rolled_back(core: Core, db: Db) -> bool:
     """Whether a person has said, by dismissing its incident, that the newer release is not coming back."""
     if core.catalog.checked.partial is None or core.catalog.is_newest(db):
         return False
-    told = (incidents.of_alarm(db, core.project, name) for name in _unfired(core, db))
+    told = (incidents.of_condition(db, core.project, name) for name in _unfired(core, db))
     return any(incident is not None and incident.state == "dismissed" for incident in told)

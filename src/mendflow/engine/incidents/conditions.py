@@ -8,15 +8,15 @@ from mendflow.store.queries import incidents as incident_rows
 
 def sound(tx: Tx, name: str, draft: IncidentDraft, root_run: str | None = None) -> str:
     """Opens the condition's incident unless it is open, and gives its id."""
-    incident = incident_rows.of_alarm(tx.db, tx.core.project, name)
+    incident = incident_rows.of_condition(tx.db, tx.core.project, name)
     if incident is None or incident.closed_at is not None:
         incident = lifecycle.open_one(tx, draft, root_run)
-        incident_rows.set_alarm(tx.db, tx.core.project, name, incident.id)
+        incident_rows.set_condition(tx.db, tx.core.project, name, incident.id)
     return incident.id
 
 
 def clear(tx: Tx, name: str, root_run: str | None = None) -> None:
-    if (incident := incident_rows.of_alarm(tx.db, tx.core.project, name)) is not None:
-        incident_rows.set_alarm(tx.db, tx.core.project, name, None)
+    if (incident := incident_rows.of_condition(tx.db, tx.core.project, name)) is not None:
+        incident_rows.set_condition(tx.db, tx.core.project, name, None)
         if incident.closed_at is None:
             lifecycle.close(tx, incident, "recovered", root_run)

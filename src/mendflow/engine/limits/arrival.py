@@ -23,7 +23,7 @@ def skipping_the_queue(catalog: Catalog, row: RunRow, takes_over: bool) -> Workf
 
 
 def line_up(db: Db, catalog: Catalog, row: RunRow, now: float) -> None:
-    if row.redrive_of is not None or row.slot != row.id:
+    if row.redrive_of is not None or row.permit != row.id:
         row.stage = queues.EXEMPT if _passes_its_workflow(db, catalog, row) else queues.BEGUN
     elif row.parent is None and row.error_handler_for is None and row.stage != queues.UNASKED:
         row.stage = queues.NEW
@@ -44,8 +44,8 @@ def _passes_its_workflow(db: Db, catalog: Catalog, row: RunRow) -> bool:
 def _is_awaited_by_its_like(db: Db, row: RunRow) -> bool:
     """Such a run would wait for a place that is given up only when it has ended."""
     above: RunRow | None = row
-    while above is not None and above.slot != above.id:
-        above = runs.get(db, above.parent if above.awaited and above.parent else above.slot)
+    while above is not None and above.permit != above.id:
+        above = runs.get(db, above.parent if above.awaited and above.parent else above.permit)
         if above is not None and above.workflow == row.workflow:
             return True
     return False

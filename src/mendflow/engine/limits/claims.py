@@ -29,8 +29,8 @@ class Claims:
         self._rooms: dict[tuple[str, int], int] = {}
 
     @cached_property
-    def slots(self) -> set[str]:
-        return queues.taken_slots(self._db, self._project)
+    def permits(self) -> set[str]:
+        return queues.taken_permits(self._db, self._project)
 
     @cached_property
     def _flags(self) -> frozenset[str]:
@@ -38,7 +38,7 @@ class Claims:
 
     @property
     def free(self) -> int:
-        return max(self._limits.concurrency - len(self.slots), 0)
+        return max(self._limits.concurrency - len(self.permits), 0)
 
     def room(self, workflow: str, stage: int) -> int:
         """How many more runs the workflow's own gates let in."""
@@ -78,51 +78,51 @@ class Claims:
         if run.stage != URGENT:
             if run.id in self._core.left_to_peers and self._now < run.wake_at + _PEERS_HEAD_START:
                 return False
-            if not self.room(run.workflow, run.stage) or not (self.free or run.slot in self.slots):
+            if not self.room(run.workflow, run.stage) or not (self.free or run.permit in self.permits):
                 return False
             if self.in_strict_order(run.workflow, run.stage):
                 first = queues.first_in_line(self._db, self._project, run.workflow, self._now)
                 if first is None or first.id != run.id:
                     return False
-        self.slots.add(run.slot)
+        self.permits.add(run.permit)
         self._let_in[run.workflow] += 1
         return True
 
 
 def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
-    """Up to `most` runs that need a slot, and those that need none. Work under way comes before new work."""
+    """Up to `most` runs that need a permit, and those that need none. Work under way comes before new work."""
     now, project = core.now(), core.project
     every = queues.every(db, project, root_runs)
     found = Survey(next_at=min((queue.first_at for queue in every if queue.first_at > now), default=None))
-    turns = Claims(core, db, now)
+    claims = Claims(core, db, now)
     due = [queue for queue in every if queue.first_at <= now]
     for queue in sorted(due, key=lambda queue: (queue.stage != URGENT, queue.stage >= NEW, queue.first_at)):
-        if root_runs is not None and turns.in_strict_order(queue.workflow, queue.stage):
+        if root_runs is not None and claims.in_strict_order(queue.workflow, queue.stage):
             first = queues.first_in_line(db, project, queue.workflow, now)
             ahead = {queues.root_run_under_way(db, project, queue.workflow), first and first.root_run}
             found.ahead |= {root_run for root_run in ahead if root_run and root_run not in root_runs}
-        room = turns.room(queue.workflow, queue.stage)
-        slots = Survey.BATCH if queue.stage == URGENT else min(turns.free, most - len(found.due))
-        wanted = min(room, slots)
+        room = claims.room(queue.workflow, queue.stage)
+        permits = Survey.BATCH if queue.stage == URGENT else min(claims.free, most - len(found.due))
+        wanted = min(room, permits)
         ready = queues.due(db, project, root_runs, queue, now, wanted) if wanted > 0 else []
-        found.due += [run.id for run in ready if turns.let_in(run)]
-        found.backlog |= room > 0 and len(ready) >= slots
+        found.due += [run.id for run in ready if claims.let_in(run)]
+        found.backlog |= room > 0 and len(ready) >= permits
     found.held_back = bool(due)
     if found.backlog:
         chosen = set(found.due)
         found.due += [
             run.id
-            for run in queues.due_in_taken_slots(db, project, now)
-            if run.id not in chosen and (root_runs is None or run.root_run in root_runs) and turns.let_in(run)
+            for run in queues.due_with_taken_permits(db, project, now)
+            if run.id not in chosen and (root_runs is None or run.root_run in root_runs) and claims.let_in(run)
         ][: Survey.BATCH]
     return found
 
 
 def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     """Those of these runs that are due and that their gates let in."""
-    core, turns = tx.core, Claims(tx.core, tx.db, tx.now)
+    core, claims = tx.core, Claims(tx.core, tx.db, tx.now)
     due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
-    chosen = [run for run in due if turns.let_in(run)]
+    chosen = [run for run in due if claims.let_in(run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
         queues.add_queued(tx.db, core.project, -len(queued))
@@ -136,8 +136,8 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
 
 def next_due(core: TxCore, db: Db, most_faults: int) -> float | None:
     """When the next run that is neither stuck nor held back is due."""
-    turns = Claims(core, db, core.now())
-    passable = [queue for queue in queues.every(db, core.project, None) if turns.room(queue.workflow, queue.stage)]
+    claims = Claims(core, db, core.now())
+    passable = [queue for queue in queues.every(db, core.project, None) if claims.room(queue.workflow, queue.stage)]
     times = (queues.next_sound(db, core.project, queue, most_faults) for queue in passable)
     return min((time for time in times if time is not None), default=None)
 
@@ -145,8 +145,8 @@ def next_due(core: TxCore, db: Db, most_faults: int) -> float | None:
 def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
     if not is_gated(tx.core.catalog.settings.limits, workflow):
         return flags.paused(workflow.id) in tx.flags
-    turns = Claims(tx.core, tx.db, tx.now)
+    claims = Claims(tx.core, tx.db, tx.now)
     postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
-    # The run whose failure this is has given its slot up, but others that queue come first.
+    # The run whose failure this is has given its permit up, but others that queue come first.
     queued = queues.queued(tx.db, row.project)
-    return postponed or not turns.room(workflow.id, row.stage) or turns.free < queued
+    return postponed or not claims.room(workflow.id, row.stage) or claims.free < queued

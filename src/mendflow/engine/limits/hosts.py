@@ -7,7 +7,7 @@ from functools import lru_cache
 from mendflow.api import reports
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
-from mendflow.definition.settings import Host, Settings
+from mendflow.definition.settings import HostSettings, Settings
 from mendflow.definition.tree import Action, Effect, Workflow, descend
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
@@ -82,7 +82,7 @@ class AttemptGate:
         settings = core.catalog.settings
         address = core.actions.destination(step, params) if settings.hosts else None
         self._name = (address and _entry(settings, address)) or ""
-        self._host = settings.hosts.get(self._name) or Host()
+        self._host = settings.hosts.get(self._name) or HostSettings()
         self._cost = 0 if settings.limits.monthly_cost is None else step.cost
         self._breaker = self._name if self._host.breaker else _of_endpoint(core, step, params)
         self._heeds_breaker = self._breaker and step.id not in _cleanup_steps(workflow)

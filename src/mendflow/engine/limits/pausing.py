@@ -29,7 +29,7 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
     else:
         flags.drop(tx.db, tx.core.project, flags.paused(workflow))
         workflows.end_streak(tx.db, tx.core.project, workflow)
-        conditions.clear(tx, _alarm(workflow))
+        conditions.clear(tx, _condition(workflow))
         tx.news.due = True
     tx.audit(actor, "pause" if paused else "unpause", workflow)
 
@@ -46,13 +46,13 @@ def after_run(tx: Tx, workflow: str, most: int, root_run: str, *, failed: bool) 
         message = f"{workflow} is paused after {strikes} failures in a row, and none of its new runs starts."
         message += f" Mend the cause, then run `mendflow unpause {workflow}`"
         draft = error_workflows.about(tx.core, "stuck", workflow, Failure("PausedError", message, "server"))
-        conditions.sound(tx, _alarm(workflow), draft, root_run)
+        conditions.sound(tx, _condition(workflow), draft, root_run)
     return None
 
 
 def is_unannounced(db: Db, project: str, workflow: str) -> bool:
     """Whether a paused workflow has neither a person nor an incident to answer for that."""
-    return _is_automatic(db, project, workflow) and incidents.of_alarm(db, project, _alarm(workflow)) is None
+    return _is_automatic(db, project, workflow) and incidents.of_condition(db, project, _condition(workflow)) is None
 
 
 def refuse_to_dismiss(db: Db, incident: IncidentRow) -> None:
@@ -60,7 +60,7 @@ def refuse_to_dismiss(db: Db, incident: IncidentRow) -> None:
     workflow = incident.workflow
     if (
         incident.kind == "stuck"
-        and incident == incidents.of_alarm(db, incident.project, _alarm(workflow))
+        and incident == incidents.of_condition(db, incident.project, _condition(workflow))
         and _is_automatic(db, incident.project, workflow)
     ):
         raise Refused(
@@ -75,5 +75,5 @@ def _is_automatic(db: Db, project: str, workflow: str) -> bool:
     return next((actor for _, _, actor, action, *_ in entries if action == "pause"), None) == _AUTOMATIC
 
 
-def _alarm(workflow: str) -> str:
+def _condition(workflow: str) -> str:
     return f"paused {workflow}"

@@ -29,9 +29,9 @@ async def prune(core: TxCore) -> reports.Pruned:
             removed += await core.store.write(partial(_remove_unneeded, [id for _, id in found], cutoff))
             await asyncio.sleep(_BREATHER)
     closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
-    for letter in await core.store.read(lambda db: outbox.heads(db, project)):
-        if letter.channel.startswith(other_projects.CHANNEL):  # to a project that was never served with this one
-            stale = partial(retention.remove_letters, project=project, channel=letter.channel, before=cutoff)
+    for message in await core.store.read(lambda db: outbox.heads(db, project)):
+        if message.channel.startswith(other_projects.CHANNEL):  # to a project that was never served with this one
+            stale = partial(retention.remove_outbox_messages, project=project, channel=message.channel, before=cutoff)
             await _until_none_left(core, partial(stale, limit=_AT_ONCE))
     await core.store.write(partial(_remove_leftovers, project, core.now()))
     return reports.Pruned(removed, closed)
@@ -69,5 +69,5 @@ def _is_needed(db: Db, id: str, cutoff: float) -> bool:
 def _remove_leftovers(project: str, now: float, db: Db) -> None:
     usage.drop_places_before(db, project, now - 86_400)
     outbox.drop_receipts_before(db, project, now - 365 * 86_400)
-    retention.remove_stale_alarms(db, project)
+    retention.remove_stale_conditions(db, project)
     changes.trim(db, now - 3600)

@@ -33,11 +33,11 @@ def post(tx: Tx, row: RunRow, what: str, url: str, headers: dict[str, Json], con
     tx.has_mail = True
 
 
-async def send(core: Core, letter: OutboxMessage, body: Json) -> None:
+async def send(core: Core, message: OutboxMessage, body: Json) -> None:
     """Raises `Failed`."""
     about, url, content = body["message"], body["url"], body["content"]
     reply = await core.actions.toolkit.outbound.send(
-        Context(about["run"], "nexus", letter.attempts + 1, letter.id),
+        Context(about["run"], "nexus", message.attempts + 1, message.id),
         "POST",
         url,
         checked_headers(body["headers"]),

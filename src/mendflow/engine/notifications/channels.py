@@ -25,16 +25,16 @@ class Webhook(msgspec.Struct, forbid_unknown_fields=True):
     headers: dict[str, Json] = {}
 
 
-async def send(core: Core, letter: OutboxMessage, body: Json) -> None:
+async def send(core: Core, outbox_message: OutboxMessage, body: Json) -> None:
     """Raises `Failed`. Parameters are rendered now, so that a mended address or secret helps the next attempt."""
-    settings, kind = _settings_with(core, letter.channel), letter.channel.partition(" ")[0]
-    params = _template(settings, letter.channel.removesuffix(ASIDE), body["entry"]).render(
+    settings, kind = _settings_with(core, outbox_message.channel), outbox_message.channel.partition(" ")[0]
+    params = _template(settings, outbox_message.channel.removesuffix(ASIDE), body["entry"]).render(
         {"vars": settings.vars, "secrets": core.vault}
     )
     message = msgspec.convert(body["message"], Message)
     if message.event == "GROUP_OPENED":
         message.count = await core.store.read(lambda db: notices.group_size(db, core.project, str(message.group)))
-    context = Context("", kind, letter.attempts + 1, letter.id)
+    context = Context("", kind, outbox_message.attempts + 1, outbox_message.id)
     if kind == "webhook":
         await _call(core, params, message, context)
     else:

@@ -20,10 +20,10 @@ def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None
             tx.post(CHANNEL + name, {"from": catalog.name, "incident": bare, "payload": payload})
 
 
-def receive(tx: Tx, letter: str, body: Json) -> None:
+def receive(tx: Tx, message_id: str, body: Json) -> None:
     """In the watching project's transaction."""
     core = tx.core
-    if not outbox.add_receipt(tx.db, core.project, letter, tx.now):
+    if not outbox.add_receipt(tx.db, core.project, message_id, tx.now):
         return None
     incident = msgspec.convert(body["incident"], IncidentRow)
     origin, workflow = body["from"], incident.workflow

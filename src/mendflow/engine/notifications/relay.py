@@ -18,7 +18,7 @@ from mendflow.engine.views.viewer import masked
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import unseal
 from mendflow.store.queries import notices, outbox, owners
-from mendflow.store.queries.nexus import move_letter
+from mendflow.store.queries.nexus import move_message
 from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 log = logging.getLogger("mendflow.notifications")
@@ -55,8 +55,8 @@ class OutboxRelay:
         return self._tried != tried
 
     def next_due(self, db: Db) -> float | None:
-        letters = outbox.heads(db, self._core.project)
-        return min((each.due for each in letters if each.carrier is None and self._can_carry(each)), default=None)
+        heads = outbox.heads(db, self._core.project)
+        return min((each.due for each in heads if each.carrier is None and self._can_carry(each)), default=None)
 
     async def close(self, grace: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -70,65 +70,65 @@ class OutboxRelay:
         if self._id is not None:
             await self._core.store.database.let_go(self._id)
 
-    async def send(self, letter: OutboxMessage) -> None:
-        body = self._body(letter)
-        if watcher := self._watcher(letter):
-            await watcher.transact(lambda tx: other_projects.receive(tx, letter.id, body))
-        elif letter.channel.startswith(nexus.CHANNEL):
+    async def send(self, message: OutboxMessage) -> None:
+        body = self._body(message)
+        if watcher := self._watcher(message):
+            await watcher.transact(lambda tx: other_projects.receive(tx, message.id, body))
+        elif message.channel.startswith(nexus.CHANNEL):
             from mendflow.engine.nexus import outgoing
 
-            await outgoing.send(self._core, letter, body)
+            await outgoing.send(self._core, message, body)
         else:
             from mendflow.engine.notifications import channels
 
-            await channels.send(self._core, letter, body)
+            await channels.send(self._core, message, body)
 
-    def _body(self, letter: OutboxMessage) -> Json:
-        return decode(unseal(self._core.vault, letter.body))
+    def _body(self, message: OutboxMessage) -> Json:
+        return decode(unseal(self._core.vault, message.body))
 
-    def _watcher(self, letter: OutboxMessage) -> Core | None:
+    def _watcher(self, message: OutboxMessage) -> Core | None:
         return next(
-            (other for other in self.others if other_projects.CHANNEL + other.catalog.name == letter.channel), None
+            (other for other in self.others if other_projects.CHANNEL + other.catalog.name == message.channel), None
         )
 
-    def _can_carry(self, letter: OutboxMessage) -> bool:
-        return not letter.channel.startswith(other_projects.CHANNEL) or self._watcher(letter) is not None
+    def _can_carry(self, message: OutboxMessage) -> bool:
+        return not message.channel.startswith(other_projects.CHANNEL) or self._watcher(message) is not None
 
     async def _look(self) -> None:
         core = self._core
         while self._look_again:
             self._look_again, later = False, []
             try:
-                for letter in await core.store.read(lambda db: outbox.heads(db, core.project)):
-                    if letter.channel in self._rounds or not self._can_carry(letter):
+                for message in await core.store.read(lambda db: outbox.heads(db, core.project)):
+                    if message.channel in self._rounds or not self._can_carry(message):
                         continue
-                    if letter.due <= core.now() or await self._is_abandoned(letter):
-                        await self._begin_round(letter)
+                    if message.due <= core.now() or await self._is_abandoned(message):
+                        await self._begin_round(message)
                     else:
-                        later.append(letter.due - core.now())
+                        later.append(message.due - core.now())
             except StoreError:
                 later.append(1)
             if self._timer is not None:
                 self._timer.cancel()
             self._timer = asyncio.get_running_loop().call_later(min(later), self.wake) if later else None
 
-    async def _is_abandoned(self, letter: OutboxMessage) -> bool:
-        if letter.carrier is None or letter.carrier == self._id:
-            return letter.carrier is not None
-        return await owners.is_gone(self._core.store.database, letter.carrier)
+    async def _is_abandoned(self, message: OutboxMessage) -> bool:
+        if message.carrier is None or message.carrier == self._id:
+            return message.carrier is not None
+        return await owners.is_gone(self._core.store.database, message.carrier)
 
-    async def _begin_round(self, letter: OutboxMessage) -> None:
+    async def _begin_round(self, message: OutboxMessage) -> None:
         if self._id is None:
             await self._core.store.database.hold(id := new_id())
             self._id = id
-        self._rounds[letter.channel] = asyncio.create_task(self._round(letter))
+        self._rounds[message.channel] = asyncio.create_task(self._round(message))
 
     async def _round(self, seen: OutboxMessage) -> None:
         core = self._core
         try:
-            letter = await core.transact(lambda tx: self._take(tx, seen.channel, seen))
-            while letter is not None:
-                letter = await core.transact(partial(self._settle, letter, await self._attempt(letter)))
+            message = await core.transact(lambda tx: self._take(tx, seen.channel, seen))
+            while message is not None:
+                message = await core.transact(partial(self._settle, message, await self._attempt(message)))
         except Exception as error:
             log.error("The outbox cannot be worked on, and will be tried again: %s", error)
             self._timer = asyncio.get_running_loop().call_later(5, self.wake)
@@ -138,61 +138,61 @@ class OutboxRelay:
             del self._rounds[seen.channel]
 
     def _take(self, tx: Tx, channel: str, takeable: OutboxMessage | None = None) -> OutboxMessage | None:
-        letter = outbox.head(tx.db, tx.core.project, channel)
-        while letter and channel.endswith(ASIDE) and events.is_outdated(tx, self._body(letter)["message"]):
-            outbox.remove(tx.db, letter.id)
-            letter = outbox.head(tx.db, tx.core.project, channel)
-        if letter is None or (letter.due > tx.now and letter != takeable) or not self._can_carry(letter):
+        message = outbox.head(tx.db, tx.core.project, channel)
+        while message and channel.endswith(ASIDE) and events.is_outdated(tx, self._body(message)["message"]):
+            outbox.remove(tx.db, message.id)
+            message = outbox.head(tx.db, tx.core.project, channel)
+        if message is None or (message.due > tx.now and message != takeable) or not self._can_carry(message):
             return None
-        letter.carrier, letter.due = self._id, tx.now + _LEASE
-        outbox.update(tx.db, letter)
-        return letter
+        message.carrier, message.due = self._id, tx.now + _LEASE
+        outbox.update(tx.db, message)
+        return message
 
-    async def _attempt(self, letter: OutboxMessage) -> Failure | None:
+    async def _attempt(self, message: OutboxMessage) -> Failure | None:
         self._tried += 1
-        if (error := await attempt(self._core, self.send(letter))) is not None:
-            log.warning("A notification by %s failed: %s", letter.channel.partition(" ")[0], error.message)
+        if (error := await attempt(self._core, self.send(message))) is not None:
+            log.warning("A notification by %s failed: %s", message.channel.partition(" ")[0], error.message)
         return error
 
-    def _settle(self, letter: OutboxMessage, error: Failure | None, tx: Tx) -> OutboxMessage | None:
+    def _settle(self, message: OutboxMessage, error: Failure | None, tx: Tx) -> OutboxMessage | None:
         """Gives the channel's next letter, if that is due."""
         if error is None:
-            outbox.remove(tx.db, letter.id)
+            outbox.remove(tx.db, message.id)
             tx.count("notifications", "sent")
-            conditions.clear(tx, f"late {letter.channel.removesuffix(ASIDE)}")
+            conditions.clear(tx, f"late {message.channel.removesuffix(ASIDE)}")
         else:
-            self._after_failure(tx, letter, error)
-        return self._take(tx, letter.channel)
+            self._after_failure(tx, message, error)
+        return self._take(tx, message.channel)
 
-    def _after_failure(self, tx: Tx, letter: OutboxMessage, error: Failure) -> None:
-        body = self._body(letter)
+    def _after_failure(self, tx: Tx, message: OutboxMessage, error: Failure) -> None:
+        body = self._body(message)
         about = body.get("message") or {"workflow": body["incident"]["workflow"]}
         group = events.announced_group(about)
         # Word of lost letters is tried for as long as it holds, as it may be the only way to learn of them.
         is_complaint = about.get("type") == UNDELIVERED
         insists = is_complaint and group is not None
-        has_hope = error.retryable and tx.now - letter.created_at < _GIVE_UP_AFTER
-        if has_hope or insists or letter.channel.startswith(other_projects.CHANNEL):
-            pause = max(min(2 ** min(letter.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
+        has_hope = error.retryable and tx.now - message.created_at < _GIVE_UP_AFTER
+        if has_hope or insists or message.channel.startswith(other_projects.CHANNEL):
+            pause = max(min(2 ** min(message.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
             again = OutboxMessage(
-                letter.id, letter.project, letter.channel, b"", 0, tx.now + pause, letter.attempts + 1
+                message.id, message.project, message.channel, b"", 0, tx.now + pause, message.attempts + 1
             )
             outbox.update(tx.db, again)
-            needs_no_order = letter.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
-            if needs_no_order and not letter.channel.endswith(ASIDE):
-                move_letter(tx.db, letter.id, letter.channel + ASIDE)
+            needs_no_order = message.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
+            if needs_no_order and not message.channel.endswith(ASIDE):
+                move_message(tx.db, message.id, message.channel + ASIDE)
             tx.count("notifications", "retried")
             if again.attempts == _ATTEMPTS_UNTIL_INCIDENT and not is_complaint:
-                _complain(tx, "late", letter, about, error, "are held up, and are still being tried")
+                _complain(tx, "late", message, about, error, "are held up, and are still being tried")
             return
-        outbox.remove(tx.db, letter.id)
+        outbox.remove(tx.db, message.id)
         tx.count("notifications", "lost")
         if group is not None:
-            notices.withdraw(tx.db, letter.project, group, letter.channel.removesuffix(ASIDE))
+            notices.withdraw(tx.db, message.project, group, message.channel.removesuffix(ASIDE))
         if not is_complaint:  # or a broken channel would complain of its own complaints
             what = "were given up; mend the cause, then redrive this incident to send them again"
-            incident = _complain(tx, "lost", letter, about, error, what)
-            notices.keep_lost(tx.db, incident, group or letter.id, letter)
+            incident = _complain(tx, "lost", message, about, error, what)
+            notices.keep_lost(tx.db, incident, group or message.id, message)
 
 
 async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
@@ -207,8 +207,8 @@ async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
     return None
 
 
-def _complain(tx: Tx, alarm: str, letter: OutboxMessage, about: Json, cause: Failure, what: str) -> str:
-    message = f"Notifications by {letter.channel.partition(' ')[0]} {what}: {cause.message}"
-    error = Failure(UNDELIVERED, message, "server", details={"first": about}, cause=cause)
+def _complain(tx: Tx, condition: str, message: OutboxMessage, about: Json, cause: Failure, what: str) -> str:
+    text = f"Notifications by {message.channel.partition(' ')[0]} {what}: {cause.message}"
+    error = Failure(UNDELIVERED, text, "server", details={"first": about}, cause=cause)
     draft = error_workflows.about(tx.core, "stuck", about["workflow"], error)
-    return conditions.sound(tx, f"{alarm} {letter.channel.removesuffix(ASIDE)}", draft)
+    return conditions.sound(tx, f"{condition} {message.channel.removesuffix(ASIDE)}", draft)

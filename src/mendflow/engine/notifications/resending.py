@@ -34,8 +34,8 @@ async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
         raise Refused("Notifications are sent again as they were, so their redrive takes no options")
 
     def read(db: Db) -> views.Preview:
-        letters = notices.lost(db, id, _MOST_LISTED, core.now())
-        messages = [core.unpacker(db).unpack(letter.body)["message"] for letter in letters]
+        outbox_messages = notices.lost(db, id, _MOST_LISTED, core.now())
+        messages = [core.unpacker(db).unpack(outbox_message.body)["message"] for outbox_message in outbox_messages]
         listed = [f"{each.get('event') or each['request']} of {each['workflow']}" for each in messages]
         return views.Preview(id, lifecycle.free(core, db, id).workflow, [], listed, [])
 
@@ -73,22 +73,22 @@ async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> 
 
     def some(tx: Tx) -> tuple[int, bool]:
         incident, caller, resent = lifecycle.get(core, tx.db, id), core.run(tx.db, run), 0
-        letters = notices.lost(tx.db, id, _AT_ONCE, tx.now)
-        for letter in letters:
-            message = tx.unpack(letter.body)["message"]
+        outbox_messages = notices.lost(tx.db, id, _AT_ONCE, tx.now)
+        for outbox_message in outbox_messages:
+            message = tx.unpack(outbox_message.body)["message"]
             if not events.is_outdated(tx, message):
-                channel = letter.channel.removesuffix(ASIDE)
+                channel = outbox_message.channel.removesuffix(ASIDE)
                 if caller.error_handler_for is not None:
-                    letter.channel, letter.due = channel + ASIDE, tx.now + _REMEDY_WAITS
-                outbox.add(tx.db, letter)
+                    outbox_message.channel, outbox_message.due = channel + ASIDE, tx.now + _REMEDY_WAITS
+                outbox.add(tx.db, outbox_message)
                 if group := events.announced_group(message):
                     notices.note(tx.db, core.project, group, channel)
                 tx.has_mail, resent = True, resent + 1
-        if len(letters) == _AT_ONCE:
-            notices.drop_lost(tx.db, id, letters[-1].id)
+        if len(outbox_messages) == _AT_ONCE:
+            notices.drop_lost(tx.db, id, outbox_messages[-1].id)
         elif incident.closed_at is None:
             lifecycle.close(tx, incident, "redriven", caller.root_run)
-        return resent, len(letters) == _AT_ONCE
+        return resent, len(outbox_messages) == _AT_ONCE
 
     dry_run = given.pop("dry_run", False)
     try:

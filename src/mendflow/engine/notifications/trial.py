@@ -36,9 +36,9 @@ async def send_to_all(core: Core, actor: str) -> list[Delivery]:
     )
 
     async def send(channel: str, index: int) -> Delivery:
-        letter = OutboxMessage(new_id(), core.project, channel, b"", now, now)
+        outbox_message = OutboxMessage(new_id(), core.project, channel, b"", now, now)
         body = {"entry": index, "message": msgspec.to_builtins(message)}
-        error = await attempt(core, channels.send(core, letter, body))
+        error = await attempt(core, channels.send(core, outbox_message, body))
         answer = "accepted" if error is None else f"{error.type}: {error.message}"
         return Delivery(index + 1, channel.partition(" ")[0], error is None, answer)
 

@@ -120,10 +120,10 @@ def _mistake(core: Core, kind: str, params: Json) -> str | None:
 
 
 def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
-    for letter in outbox.heads(db, core.project):
-        if (age := core.now() - letter.created_at) > _LATE:
-            to_project = letter.channel.startswith(other_projects.CHANNEL)
-            target = letter.channel if to_project else letter.channel.partition(" ")[0]
+    for outbox_message in outbox.heads(db, core.project):
+        if (age := core.now() - outbox_message.created_at) > _LATE:
+            to_project = outbox_message.channel.startswith(other_projects.CHANNEL)
+            target = outbox_message.channel if to_project else outbox_message.channel.partition(" ")[0]
             remedy = "Serve both projects together" if to_project else "Run `mendflow drain`, which says why it fails"
             yield Diagnosis("notifications", "warning", f"Letters to {target} have waited for {age:.0f}s", remedy)
 
@@ -137,8 +137,8 @@ def _work(core: Core, db: Db) -> Iterator[Diagnosis]:
     if (ahead := clocks.latest(db, core.project) - now) > _LATE:
         message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"
         yield Diagnosis("schedules", "error", message, "Set the clock right; a server or `mendflow drain` moves them")
-    turns = Claims(core, db, now)
-    reasons = (turns.closed_because(queue.workflow, queue.stage) for queue in queues.every(db, core.project, None))
+    claims = Claims(core, db, now)
+    reasons = (claims.closed_because(queue.workflow, queue.stage) for queue in queues.every(db, core.project, None))
     for reason in dict.fromkeys(filter(None, reasons)):
         what, _, remedy = reason.partition("; ")
         yield Diagnosis("gates", "warning", f"Runs queue, as {what}", remedy or "Raise that limit")

@@ -34,8 +34,8 @@ class Pulse:
             reasons = [f"The store has not answered for {_STORE_TIMEOUT}s"]
         if self._time_kept_at is not None and (quiet := now - self._time_kept_at) > STALLED_AFTER:
             reasons.append(f"Schedules have not been looked at for {quiet:.0f}s")
-        if draft := self._core.dispatcher.trouble():
-            reasons.append(draft)
+        if trouble := self._core.dispatcher.trouble():
+            reasons.append(trouble)
         return Health(not reasons, reasons)
 
     async def _try_store(self) -> list[str]:

@@ -29,11 +29,11 @@ class Meter:
         self.times_steps = False
 
     def timed(self, executor: Executor) -> Executor:
-        async def perform(params: Json, context: Context) -> object:
+        async def execute(params: Json, context: Context) -> object:
             began = time.perf_counter()
             try:
                 return await executor(params, context)
             finally:
                 self.step_time.observe(time.perf_counter() - began)
 
-        return perform
+        return execute

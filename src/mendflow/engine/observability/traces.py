@@ -55,7 +55,7 @@ class _Tracer:
         core.on_end.append(self._run_ended)
 
     def _traced(self, step: Action, executor: Executor) -> Executor:
-        async def perform(params: Json, context: Context) -> object:
+        async def execute(params: Json, context: Context) -> object:
             run, began, problem = self._core.dispatcher.holding(context.run_id), self._core.now(), None
             try:
                 return await executor(params, context)
@@ -67,7 +67,7 @@ class _Tracer:
                     facts = {"action": step.action, "path": context.path, "attempt": context.attempt}
                     self._span(step.id, run.row, new_id(), run.row.id, began, problem, facts)
 
-        return perform
+        return execute
 
     def _run_ended(self, row: RunRow) -> None:
         problem = row.status if row.status == "failed" else None

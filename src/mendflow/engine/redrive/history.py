@@ -154,7 +154,7 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
         entries = journals.entries(unpacker, journal.under(db, run, inside))
         for scope in around:
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
-            rows = (row for row in journal.page(db, run, scope) if (row[0], row[1]) != WORKFLOW.at(OUTCOME))
+            rows = (row for row in journal.of_scope(db, run, scope) if (row[0], row[1]) != WORKFLOW.at(OUTCOME))
             entries |= journals.entries(unpacker, rows)
         return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
 
@@ -173,7 +173,7 @@ async def add_finished_items(core: TxCore, past: Past) -> None:
     scopes = [loop.outputs_scope for loop, _ in past.entries.each(CURSOR)]
 
     def read(db: Db) -> Entries:
-        rows = (row for scope in scopes for row in journal.page(db, past.row.id, scope))
+        rows = (row for scope in scopes for row in journal.of_scope(db, past.row.id, scope))
         return journals.entries(core.sharing_unpacker(db), rows)
 
     if past.park is not None:

@@ -282,7 +282,7 @@ async def from_action(core: Core, context: Context, id: str, given: dict[str, Js
             if dry_run:
                 return ready.preview
             row = ready.row
-            row.key, row.root_run, row.slot = key, caller.root_run, caller.slot
+            row.key, row.root_run, row.permit = key, caller.root_run, caller.permit
             row.error_handler_for = caller.error_handler_for or row.error_handler_for
             await submit(core, ready, f"run {caller.id}")
     except Refused as refusal:

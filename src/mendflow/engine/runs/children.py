@@ -46,7 +46,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
             core,
             workflow,
             root_run=parent.root_run,
-            slot=parent.slot if request.awaited else None,
+            permit=parent.permit if request.awaited else None,
             is_dev=parent.is_dev,
             parent=parent.id,
             redrive_of=past.row.id if past else None,

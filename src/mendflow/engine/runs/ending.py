@@ -41,7 +41,7 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
 
     def end(tx: Tx) -> None:
         runs.end(tx.db, ended)
-        tx.frees_slot = row.slot == row.id
+        tx.frees_permit = row.permit == row.id
         tx.changed.append(row.id)
         if row.awaited and row.parent is not None:
             tx.wake(row.parent, topic=row.id)

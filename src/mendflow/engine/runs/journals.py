@@ -41,7 +41,7 @@ def of_kinds(unpacker: Unpacker, db: Db, run: str, *kinds: type[Record]) -> Entr
 
 def of_scope(unpacker: Unpacker, db: Db, run: str, scope: str) -> ScopeRecords:
     """All of the run's records in one scope."""
-    return codec.scope_records(unpacker.unpack_record, scope, journal.page(db, run, scope))
+    return codec.scope_records(unpacker.unpack_record, scope, journal.of_scope(db, run, scope))
 
 
 def record(core: TxCore, db: Db, run: str, step: Address, field: Field[R]) -> R | None:

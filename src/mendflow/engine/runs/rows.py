@@ -15,7 +15,7 @@ from mendflow.store.queries.runs import RunRow
 
 
 def new_run(
-    core: TxCore, workflow: Workflow, *, root_run: str | None = None, slot: str | None = None, **more: Any
+    core: TxCore, workflow: Workflow, *, root_run: str | None = None, permit: str | None = None, **more: Any
 ) -> RunRow:
     """Queued, and still without its input."""
     id, now = new_id(), core.now()
@@ -28,7 +28,7 @@ def new_run(
         workflow.version,
         "queued",
         root_run or id,
-        slot or id,
+        permit or id,
         now,
         b"",
         wake_at=now,

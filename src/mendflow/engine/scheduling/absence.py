@@ -19,7 +19,7 @@ def _watched(core: TxCore) -> dict[str, float]:
 
 def _deadline(core: TxCore, db: Db, workflow: str, since: float, period: float) -> float:
     """An incident that a person dismissed opens again after another period."""
-    incident = incidents.of_alarm(db, core.project, f"absence {workflow}")
+    incident = incidents.of_condition(db, core.project, f"absence {workflow}")
     return (since if incident is None else incident.closed_at or math.inf) + period
 
 
@@ -56,9 +56,11 @@ def check(tx: Tx) -> None:
             _overdue(tx, f"slot {slot.run}", slot.workflow, message, {"scheduled_at": iso(slot.at)}, slot.run)
 
 
-def _overdue(tx: Tx, alarm: str, workflow: str, message: str, details: dict[str, str], run: str | None = None) -> None:
+def _overdue(
+    tx: Tx, condition: str, workflow: str, message: str, details: dict[str, str], run: str | None = None
+) -> None:
     error = Failure("OverdueError", message, "server", details=details)
-    conditions.sound(tx, alarm, error_workflows.about(tx.core, "overdue", workflow, error, run))
+    conditions.sound(tx, condition, error_workflows.about(tx.core, "overdue", workflow, error, run))
 
 
 def after_success(tx: Tx, workflow: str, root_run: str) -> None:

@@ -35,8 +35,8 @@ def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: 
     """Gives the incident's id. Slots that follow an open incident's, for the same reason, join it with nobody told."""
     tx.count("schedule_missed_catchup_window", workflow, gap.count)
     times = {"cron": trigger.cron, "every": trigger.every, "timezone": trigger.timezone, "overlap": trigger.overlap}
-    alarm = f"missed {schedule}"
-    earlier = incident_rows.of_alarm(tx.db, tx.core.project, alarm)
+    condition = f"missed {schedule}"
+    earlier = incident_rows.of_condition(tx.db, tx.core.project, condition)
     if earlier is not None and earlier.closed_at is None:
         detail, details = tx.unpack(earlier.detail), tx.unpack(earlier.error)["details"]
         if detail["why"] == why and next(slots.after(trigger, detail["last"]), None) == gap.first:
@@ -46,7 +46,7 @@ def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: 
     bare = _draft(workflow, times, gap, why)
     draft = error_workflows.about(tx.core, "missed", workflow, bare.error)
     draft.detail = bare.detail
-    incident_rows.set_alarm(tx.db, tx.core.project, alarm, id := lifecycle.open_one(tx, draft, None).id)
+    incident_rows.set_condition(tx.db, tx.core.project, condition, id := lifecycle.open_one(tx, draft, None).id)
     return id
 
 

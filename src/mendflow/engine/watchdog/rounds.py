@@ -27,23 +27,23 @@ def _compare(tx: Tx, found: list[Stall]) -> None:
     seen = stalls.every(tx.db, project)
     for name in seen.keys() - {stall.name for stall in found}:
         stalls.forget(tx.db, project, name)
-        conditions.clear(tx, _alarm(name))
+        conditions.clear(tx, _condition(name))
     for stall in found:
         position, since = seen.get(stall.name, (None, tx.now))
         if position != stall.position or since > tx.now:
             stalls.put(tx.db, project, stall.name, stall.position, tx.now)
-            conditions.clear(tx, _alarm(stall.name))
+            conditions.clear(tx, _condition(stall.name))
         elif tx.now - since >= stall.patience:
             _report(tx, stall, tx.now - since)
 
 
 def _report(tx: Tx, stall: Stall, seconds: float) -> None:
-    earlier = incidents.of_alarm(tx.db, tx.core.project, _alarm(stall.name))
+    earlier = incidents.of_condition(tx.db, tx.core.project, _condition(stall.name))
     if earlier is None or (earlier.closed_at is not None and tx.now - earlier.closed_at >= _AFTER_DISMISSAL):
         message = f"Work of {stall.workflow} is due and has not moved for {seconds // 60:.0f} minutes: {stall.why}"
         error = Failure("StuckError", message, "server", details=stall.run and {"run": stall.run})
-        conditions.sound(tx, _alarm(stall.name), error_workflows.about(tx.core, "stuck", stall.workflow, error))
+        conditions.sound(tx, _condition(stall.name), error_workflows.about(tx.core, "stuck", stall.workflow, error))
 
 
-def _alarm(name: str) -> str:
+def _condition(name: str) -> str:
     return f"stall {name}"

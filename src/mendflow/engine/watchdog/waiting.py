@@ -52,15 +52,15 @@ def find(core: TxCore, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
 
 
 def _queues(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
-    turns, raised = Claims(core, db, now), flags.raised(db, core.project, now)
+    claims, raised = Claims(core, db, now), flags.raised(db, core.project, now)
     late = [queue for queue in queues.every(db, core.project, None) if queue.first_at <= now - _LATE]
     ahead = ""  # changes whenever a queue that is served earlier moves
     for queue in sorted(late, key=lambda queue: (queue.stage >= queues.NEW, queue.first_at)):
         [first] = queues.due(db, core.project, None, queue, now, 1)
         if queue.stage >= queues.NEW and flags.paused(queue.workflow) in raised:
             cause = _paused(core, db, queue.workflow)
-        elif (cause := _own_gate(core, db, turns, queue)) is None:
-            cause = _no_slot(core, db, turns, first, ahead)
+        elif (cause := _own_gate(core, db, claims, queue)) is None:
+            cause = _no_permit(core, db, claims, first, ahead)
             ahead = _position(ahead, first.id)
         if cause is not None:
             yield _stall(f"queue {queue.workflow} {queue.stage}", queue.workflow, first.id, cause, first.wake_at)
@@ -73,12 +73,12 @@ def _paused(core: TxCore, db: Db, workflow: str) -> _Cause | None:
     return None
 
 
-def _own_gate(core: TxCore, db: Db, turns: Claims, queue: Queue) -> _Cause | None:
-    if (why := turns.closed_because(queue.workflow, queue.stage)) is not None:
+def _own_gate(core: TxCore, db: Db, claims: Claims, queue: Queue) -> _Cause | None:
+    if (why := claims.closed_because(queue.workflow, queue.stage)) is not None:
         return _Cause(why)
-    if turns.room(queue.workflow, queue.stage):
+    if claims.room(queue.workflow, queue.stage):
         return None
-    in_order = turns.in_strict_order(queue.workflow, queue.stage)
+    in_order = claims.in_strict_order(queue.workflow, queue.stage)
     holders = [
         holder
         for status in (("running", "waiting") if in_order else ("running",))
@@ -87,14 +87,14 @@ def _own_gate(core: TxCore, db: Db, turns: Claims, queue: Queue) -> _Cause | Non
     return _behind(db, holders, "it is sequential" if in_order else "its `concurrency` is used up")
 
 
-def _no_slot(core: TxCore, db: Db, turns: Claims, first: Due, ahead: str) -> _Cause:
-    if first.stage == queues.URGENT or turns.free:
-        draft = core.dispatcher.trouble() or f"no process takes it up, and {len(turns.slots):,} runs are running"
-        return _Cause(draft, ahead)
-    slots = sorted(turns.slots)
-    holders = [holder for slot in slots[:_MOST_EXAMINED] if (holder := runs.get(db, slot))]
+def _no_permit(core: TxCore, db: Db, claims: Claims, first: Due, ahead: str) -> _Cause:
+    if first.stage == queues.URGENT or claims.free:
+        trouble = core.dispatcher.trouble() or f"no process takes it up, and {len(claims.permits):,} runs are running"
+        return _Cause(trouble, ahead)
+    permits = sorted(claims.permits)
+    holders = [holder for permit in permits[:_MOST_EXAMINED] if (holder := runs.get(db, permit))]
     cause = _behind(db, holders, "limits.concurrency is used up")
-    return _Cause(cause.why, (slots, cause.progress), PATIENCE_BEHIND_WORK)
+    return _Cause(cause.why, (permits, cause.progress), PATIENCE_BEHIND_WORK)
 
 
 def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
@@ -142,12 +142,16 @@ def _redrives(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
 
 
 def _news_for_watchers(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
-    for letter in outbox.heads(db, core.project):
-        project = letter.channel.removeprefix(other_projects.CHANNEL)
-        if project != letter.channel and project in core.catalog.settings.watchers and letter.created_at <= now - _LATE:
-            workflow = decode(unseal(core.vault, letter.body))["incident"]["workflow"]
+    for message in outbox.heads(db, core.project):
+        project = message.channel.removeprefix(other_projects.CHANNEL)
+        if (
+            project != message.channel
+            and project in core.catalog.settings.watchers
+            and message.created_at <= now - _LATE
+        ):
+            workflow = decode(unseal(core.vault, message.body))["incident"]["workflow"]
             why = f"news of its incidents does not reach the watching project {project}; serve the two together"
-            yield Stall(letter.channel, workflow, letter.id, why)
+            yield Stall(message.channel, workflow, message.id, why)
 
 
 def _stall(name: str, workflow: str, run: str, cause: _Cause, due: float | None = None) -> Stall:

@@ -54,18 +54,18 @@ def release_runs(db: Db, project: str, now: float) -> None:
     db.execute("DELETE FROM held_runs WHERE project = ?", (project,))
 
 
-def hold_letters(db: Db, project: str) -> None:
+def hold_outbox(db: Db, project: str) -> None:
     """Takes them out of the outbox, where they would keep newer ones waiting."""
     db.execute("INSERT INTO held_letters SELECT id, project, channel, body FROM outbox WHERE project = ?", (project,))
     db.execute("DELETE FROM outbox WHERE project = ?", (project,))
 
 
-def count_letters(db: Db, project: str) -> int:
+def count_held_messages(db: Db, project: str) -> int:
     """How many are held."""
     return int(db.row("SELECT count(*) FROM held_letters WHERE project = ?", (project,))[0])
 
 
-def release_letters(db: Db, project: str, now: float) -> None:
+def release_outbox(db: Db, project: str, now: float) -> None:
     """Puts them back as if they were posted at `now`."""
     query = "INSERT INTO outbox SELECT id, project, channel, body, ?, ?, 0, NULL FROM held_letters WHERE project = ?"
     db.execute(query, (now, now, project))

@@ -135,18 +135,18 @@ def has_parked(db: Db, project: str, workflow: str) -> bool:
     return any(db.row(f"{query} LIMIT 1", (project, workflow)) for query in (own, below))
 
 
-def of_alarm(db: Db, project: str, name: str) -> IncidentRow | None:
+def of_condition(db: Db, project: str, name: str) -> IncidentRow | None:
     found = db.row("SELECT incident FROM alarms WHERE project = ? AND name = ?", (project, name))
     return get(db, found[0]) if found else None
 
 
-def alarms(db: Db, project: str, prefix: str) -> set[str]:
+def conditions(db: Db, project: str, prefix: str) -> set[str]:
     """The names of the raised alarms that begin with `prefix`."""
     query = "SELECT name FROM alarms WHERE project = ? AND name LIKE ?"
     return {name for (name,) in db.rows(query, (project, f"{prefix}%"))}
 
 
-def set_alarm(db: Db, project: str, name: str, incident: str | None) -> None:
+def set_condition(db: Db, project: str, name: str, incident: str | None) -> None:
     db.execute("DELETE FROM alarms WHERE project = ? AND name = ?", (project, name))
     if incident is not None:
         db.execute("INSERT INTO alarms VALUES (?, ?, ?)", (project, name, incident))

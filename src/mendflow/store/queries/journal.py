@@ -35,7 +35,7 @@ def one(db: Db, run: str, scope: str, key: str) -> list[Any]:
     return db.rows(f"{_SELECT} AND scope = ? AND key = ?", (run, scope, key))
 
 
-def page(db: Db, run: str, scope: str) -> list[Any]:
+def of_scope(db: Db, run: str, scope: str) -> list[Any]:
     return db.rows(f"{_SELECT} AND scope = ?", (run, scope))
 
 

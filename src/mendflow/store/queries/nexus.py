@@ -10,5 +10,5 @@ def keep(db: Db, id: str, run: str, data: bytes) -> None:
     )
 
 
-def move_letter(db: Db, id: str, channel: str) -> None:
+def move_message(db: Db, id: str, channel: str) -> None:
     db.execute("UPDATE outbox SET channel = ? WHERE id = ?", (channel, id))

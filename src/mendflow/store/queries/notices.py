@@ -25,12 +25,12 @@ def forget(db: Db, project: str, group: str) -> None:
     db.execute("DELETE FROM notices WHERE project = ? AND grp = ?", (project, group))
 
 
-def keep_lost(db: Db, incident: str, topic: str, letter: OutboxMessage) -> None:
+def keep_lost(db: Db, incident: str, topic: str, message: OutboxMessage) -> None:
     """Keeps a message that was given up with the incident that says so. It replaces an earlier one on its topic."""
     db.execute(
         "INSERT INTO lost_messages VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (incident, topic) DO UPDATE SET id = excluded.id, body = excluded.body",
-        (incident, topic, letter.id, letter.project, letter.channel, letter.body),
+        (incident, topic, message.id, message.project, message.channel, message.body),
     )
 
 

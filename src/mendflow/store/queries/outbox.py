@@ -18,8 +18,8 @@ class OutboxMessage(msgspec.Struct):
     carrier: str | None = None  # who is delivering it, until it is `due` again
 
 
-def add(db: Db, letter: OutboxMessage) -> None:
-    db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(letter))
+def add(db: Db, message: OutboxMessage) -> None:
+    db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(message))
 
 
 def _first(db: Db, project: str, comparison: str, channel: str) -> OutboxMessage | None:
@@ -34,14 +34,14 @@ def head(db: Db, project: str, channel: str) -> OutboxMessage | None:
 
 def heads(db: Db, project: str) -> list[OutboxMessage]:
     found: list[OutboxMessage] = []
-    while letter := _first(db, project, ">", found[-1].channel if found else ""):
-        found.append(letter)
+    while message := _first(db, project, ">", found[-1].channel if found else ""):
+        found.append(message)
     return found
 
 
-def update(db: Db, letter: OutboxMessage) -> None:
+def update(db: Db, message: OutboxMessage) -> None:
     query = "UPDATE outbox SET due = ?, attempts = ?, carrier = ? WHERE id = ?"
-    db.execute(query, (letter.due, letter.attempts, letter.carrier, letter.id))
+    db.execute(query, (message.due, message.attempts, message.carrier, message.id))
 
 
 def remove(db: Db, id: str) -> None:

@@ -26,12 +26,13 @@ class Due(NamedTuple):
     workflow: str
     stage: int
     wake_at: float
-    slot: str
+    permit: str
     root_run: str
     status: str
 
 
-_SELECT = f"SELECT {', '.join(Due._fields)} FROM runs"
+_COLUMNS = ", ".join("slot" if name == "permit" else name for name in Due._fields)
+_SELECT = f"SELECT {_COLUMNS} FROM runs"
 # `|| ''` keeps the planner on the small index of owned runs.
 _OWNED = "FROM runs WHERE owner IS NOT NULL AND project || '' = ?"
 
@@ -76,7 +77,7 @@ def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
     return sorted((Due(*row) for row in rows), key=lambda run: (run.wake_at, run.id))
 
 
-def due_in_taken_slots(db: Db, project: str, now: float) -> list[Due]:
+def due_with_taken_permits(db: Db, project: str, now: float) -> list[Due]:
     query = f"{_SELECT} WHERE slot IN (SELECT slot {_OWNED}) AND slot != id AND wake_at <= ?"
     return sorted(Due(*row) for row in db.rows(query, (project, now)))
 
@@ -91,8 +92,8 @@ def next_sound(db: Db, project: str, queue: Queue, most_faults: int) -> float | 
     return found[0] if found else None
 
 
-def taken_slots(db: Db, project: str) -> set[str]:
-    return {slot for (slot,) in db.rows(f"SELECT slot {_OWNED}", (project,))}
+def taken_permits(db: Db, project: str) -> set[str]:
+    return {permit for (permit,) in db.rows(f"SELECT slot {_OWNED}", (project,))}
 
 
 def running(db: Db, project: str, workflow: str) -> int:

@@ -40,12 +40,12 @@ def remove_incidents(db: Db, project: str, closed_before: float, limit: int) -> 
     return len(db.rows(f"DELETE FROM incidents WHERE id IN ({old}) RETURNING 1", (project, closed_before, limit)))
 
 
-def remove_stale_alarms(db: Db, project: str) -> None:
+def remove_stale_conditions(db: Db, project: str) -> None:
     gone = "NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.id = alarms.incident)"
     db.execute(f"DELETE FROM alarms WHERE project = ? AND {gone}", (project,))
 
 
-def remove_letters(db: Db, project: str, channel: str, before: float, limit: int) -> int:
+def remove_outbox_messages(db: Db, project: str, channel: str, before: float, limit: int) -> int:
     first = "SELECT id FROM outbox WHERE project = ? AND channel = ? ORDER BY id LIMIT ?"
     query = f"DELETE FROM outbox WHERE id IN ({first}) AND created_at < ? RETURNING 1"
     return len(db.rows(query, (project, channel, limit, before)))

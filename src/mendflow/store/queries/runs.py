@@ -20,7 +20,7 @@ class RunRow(msgspec.Struct):
     version: str
     status: str
     root_run: str  # the run that a person or a trigger started, and that all this came of
-    slot: str  # the run whose place under the concurrency limit it uses
+    permit: str  # the run whose permit under the concurrency limit it uses; stored in the column `slot`
     started_at: float
     input: bytes
     request: bytes | None = None  # what its trigger knew beside the input
@@ -67,7 +67,7 @@ class LostFence(Exception):
     """Another owner has claimed the run."""
 
 
-_COLUMNS = ", ".join(RunRow.__struct_fields__)
+_COLUMNS = ", ".join("slot" if name == "permit" else name for name in RunRow.__struct_fields__)
 _SELECT = f"SELECT {_COLUMNS} FROM runs"
 _INSERT = f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})"
 
@@ -209,7 +209,7 @@ def set_incident(db: Db, id: str, incident: str) -> None:
 
 def hand_over(db: Db, child: str, parent: RunRow) -> None:
     query = "UPDATE runs SET parent = ?, root_run = ?, slot = ? WHERE id = ?"
-    db.execute(query, (parent.id, parent.root_run, parent.slot, child))
+    db.execute(query, (parent.id, parent.root_run, parent.permit, child))
 
 
 def held(db: Db, owner: str) -> list[Wake]:

@@ -4,7 +4,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import iso
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.incidents import alerts, conditions, error_workflows, lifecycle
-from mendflow.engine.maintenance.restoring.refusals import ALARM
+from mendflow.engine.maintenance.restoring.refusals import CONDITION
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
 from mendflow.store.queries import clocks, holds, restores, runs, schedules, timers
@@ -20,7 +20,7 @@ def hold(tx: Tx) -> str | None:
     if not restores.take_mark(db, project):
         return None
     last_written = clocks.latest(db, project)
-    if (earlier := incident_rows.of_alarm(db, project, ALARM)) is not None and earlier.closed_at is None:
+    if (earlier := incident_rows.of_condition(db, project, CONDITION)) is not None and earlier.closed_at is None:
         lifecycle.close(tx, earlier, "dismissed", None)  # the backup was made during a hold, which this one takes over
     for timer in timers.earliest(db, project, ALL):
         if timer.kind == alerts.SUMMARY_TIMER:  # it becomes a run that is held, and new failures are reported at once
@@ -30,7 +30,7 @@ def hold(tx: Tx) -> str | None:
     for owner in runs.owners(db, project):
         runs.orphan(db, owner, tx.now)
     holds.hold_runs(db, project)
-    holds.hold_letters(db, project)
+    holds.hold_outbox(db, project)
     for incident in incident_rows.oldest(db, project):
         holds.hold(db, project, "incident", incident.id)
     for schedule in schedules.every(db, project):
@@ -46,7 +46,7 @@ def hold(tx: Tx) -> str | None:
     )
     details = {"held": counts, "runs": holds.runs(db, project, _MOST_LISTED)}
     error = Failure("RestoredError", message, "server", details=details)
-    return conditions.sound(tx, ALARM, error_workflows.about(tx.core, "stuck", SETTINGS_FILE, error))
+    return conditions.sound(tx, CONDITION, error_workflows.about(tx.core, "stuck", SETTINGS_FILE, error))
 
 
 def count(db: Db, project: str) -> dict[str, int]:
@@ -55,5 +55,5 @@ def count(db: Db, project: str) -> dict[str, int]:
         "runs": len(holds.runs(db, project, ALL)),
         "incidents": len(holds.of_kind(db, project, "incident")),
         "schedules": len(holds.of_kind(db, project, "schedule")),
-        "messages": holds.count_letters(db, project),
+        "messages": holds.count_held_messages(db, project),
     }

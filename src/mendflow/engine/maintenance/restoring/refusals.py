@@ -4,17 +4,17 @@ from mendflow.base.errors import Refused
 from mendflow.store.database import Db
 from mendflow.store.queries import holds, incidents
 
-ALARM = "restored"
+CONDITION = "restored"
 
 
 def is_the_hold(db: Db, project: str, id: str) -> bool:
     """Whether this is the incident under which the project's work is held."""
-    return (incident := incidents.of_alarm(db, project, ALARM)) is not None and incident.id == id
+    return (incident := incidents.of_condition(db, project, CONDITION)) is not None and incident.id == id
 
 
 def reasons(db: Db, project: str) -> dict[str, str]:
     """The incidents that only a person who names one may redrive or roll back, each with the reason."""
-    if (hold := incidents.of_alarm(db, project, ALARM)) is None:
+    if (hold := incidents.of_condition(db, project, CONDITION)) is None:
         return {}
     why = (
         "The store was restored, so this incident's work may have been done already."

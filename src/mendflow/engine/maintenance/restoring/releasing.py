@@ -30,8 +30,8 @@ async def preview(core: TxCore, id: str, has_options: bool) -> views.Preview:
         held = [f"run {run} of {core.run(db, run).workflow}" for run in holds.runs(db, core.project, _MOST_LISTED)]
         held += [f"the automatic redrive of incident {each.id}" for each in _retrying(db, core.project)][:_MOST_LISTED]
         held += [f"slots of {each} since the backup" for each in sorted(holds.of_kind(db, core.project, "schedule"))]
-        if letters := holds.count_letters(db, core.project):
-            held.append(f"messages in the outbox: {letters}")
+        if messages := holds.count_held_messages(db, core.project):
+            held.append(f"messages in the outbox: {messages}")
         return views.Preview(id, lifecycle.free(core, db, id).workflow, [], [], held)
 
     return await core.store.read(read, heavy=True)
@@ -67,8 +67,8 @@ def _release(tx: Tx) -> None:
     for kind in ("incident", "schedule"):
         for id in holds.of_kind(db, project, kind):
             holds.release(db, project, kind, id)
-    holds.release_letters(db, project, tx.now)
-    incident_rows.set_alarm(db, project, refusals.ALARM, None)
+    holds.release_outbox(db, project, tx.now)
+    incident_rows.set_condition(db, project, refusals.CONDITION, None)
     tx.news.due = tx.has_mail = True
 
 
