@@ -15,13 +15,13 @@ from mendflow.store.queries.timers import Timer
 class News(msgspec.Struct):
     """What a committed transaction changed for dispatch."""
 
-    due: bool = False  # a run or a timer may be due sooner than was known
+    due: bool = False  # a run or a timer may now be due sooner than expected
     wakes: list[Wake] = []
-    adopted: list[RunRow] = []  # stored as this process's own, so they need no claim
+    adopted: list[RunRow] = []  # new runs that were stored with this process as their owner, and need no claim
 
 
 class Survey(msgspec.Struct):
-    """The due runs, as the gates see them."""
+    """Which due runs the gates (pauses and limits) allow to start, and when to look again."""
 
     BATCH: ClassVar[int] = 200
 
@@ -33,19 +33,27 @@ class Survey(msgspec.Struct):
 
 
 class HeldRun(Protocol):
+    """A run that this process has claimed, as the dispatcher sees it."""
+
     @property
-    def row(self) -> RunRow: ...
+    def row(self) -> RunRow:
+        """The run's row, as this process last knew it."""
 
     async def advance(self) -> None:
-        """Until the run has ended or was released. Never raises."""
+        """Executes the run until it ends or is released. Never raises."""
 
-    def wake(self, news: Wake) -> None: ...
+    def wake(self, news: Wake) -> None:
+        """Tells the run that a message, a request or a child's end has arrived."""
 
-    def suspend(self, *, abandon: bool = False) -> None: ...
+    def suspend(self, *, abandon: bool = False) -> None:
+        """Makes the run start no further step and release itself. `abandon` also gives up its running attempts."""
 
 
 class Worker(Protocol):
-    def now(self) -> float: ...
+    """What a dispatcher needs from the engine."""
+
+    def now(self) -> float:
+        """The store's time."""
 
     @property
     def permits(self) -> int: ...
@@ -54,27 +62,31 @@ class Worker(Protocol):
         """Changes nothing. `most` bounds the runs that need a permit of their own."""
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
-        """In a transaction: those of these runs that are due, and that their gates let start, are now `owner`'s."""
+        """Claims for `owner` those of the runs that are due and that their gates allow, and returns them."""
 
-    def take(self, row: RunRow) -> HeldRun: ...
+    def take(self, row: RunRow) -> HeldRun:
+        """Prepares a claimed run for execution."""
 
     async def fire(self, timer: Timer) -> None:
-        """Does the timer's work, and takes the timer in the same transaction."""
+        """Does the timer's work, and deletes the timer in the same transaction."""
 
 
 class Dispatcher(Protocol):
-    owner: str  # under which it holds runs
+    """What the engine needs from a dispatcher, which decides when this process advances a run."""
 
-    async def start(self) -> None: ...
+    owner: str  # the id under which this process claims runs
+
+    async def start(self) -> None:
+        """Takes the owner's lock and starts looking for due work."""
 
     def follow(self, root_run: str) -> None:
-        """It also advances the runs of this root run, until they have all ended."""
+        """Also advances this root run and the runs that it causes, until they have all ended."""
 
     def following_everything(self) -> AbstractContextManager[None]:
-        """Inside the block it advances all runs and timers."""
+        """Advances all of the project's runs and timers while the block lasts."""
 
     def reserve(self, row: RunRow) -> bool:
-        """Makes a new run this process's own, if it may start at once. `hold` must follow."""
+        """Makes this process the owner of a new run if it can start at once. If so, `hold` must follow."""
 
     def adopter(self, row: RunRow) -> str | None:
         """The owner under which a transaction may store a run that takes over or shares a permit held here.
@@ -82,20 +94,23 @@ class Dispatcher(Protocol):
         It is called in any thread, and changes nothing. The run must be among the transaction's `News.adopted`.
         """
 
-    def hold(self, run: HeldRun) -> asyncio.Task[None]: ...
+    def hold(self, run: HeldRun) -> asyncio.Task[None]:
+        """Starts advancing a claimed run, and returns the task that does so."""
 
-    def holding(self, id: str) -> HeldRun | None: ...
+    def holding(self, id: str) -> HeldRun | None:
+        """The run with that id, if this process is advancing it."""
 
-    def hear(self, news: News) -> None: ...
+    def hear(self, news: News) -> None:
+        """Acts on what a committed transaction changed: starts adopted runs, and wakes others."""
 
     def trouble(self) -> str | None:
-        """Why it is stalled, if it is."""
+        """Why the dispatcher is stalled, or None if it is healthy."""
 
     async def idle(self) -> None:
-        """Until this process advances nothing, and nothing is due for it."""
+        """Waits until this process advances no run and none is due for it."""
 
     def wind_down(self) -> None:
-        """The runs held here start no further step. `close` must follow."""
+        """Stops this process's runs from starting further steps. `close` must follow."""
 
     async def close(self, grace: float) -> None:
-        """Starts nothing more, gives attempts in flight that long, and releases every run."""
+        """Starts nothing more, gives running attempts `grace` seconds to finish, and releases every run."""

@@ -24,6 +24,8 @@ _LAST_WRITES_SECONDS = 5
 
 
 class LocalDispatcher:
+    """A `Dispatcher` that polls the store, claims due runs and advances them in this process."""
+
     def __init__(self, store: Store, project: str, worker: Worker, *, everything: bool) -> None:
         self.owner = new_id()
         self._store = store
@@ -35,7 +37,7 @@ class LocalDispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._permits: Counter[str] = Counter()
         self._backlog = False  # runs are due that found no permit
-        self._held_back = False  # or that may start when another ends
+        self._held_back = False  # some due runs may start once another ends
         self._stuck_since: float | None = None  # the start of the first tick that has not succeeded
         self._idlers: list[asyncio.Future[None]] = []
         self._bell = asyncio.Event()
@@ -44,18 +46,22 @@ class LocalDispatcher:
         self._serving: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
+        """Takes the owner's lock and starts the polling loop."""
         await self._store.database.hold(self.owner)
         self._serving = asyncio.create_task(self._serve())
 
     def follow(self, root_run: str) -> None:
+        """Also advances this root run and the runs that it causes."""
         self._following.add(root_run)
         self._bell.set()
 
     def following_everything(self) -> contextlib.AbstractContextManager[None]:
+        """Advances all of the project's runs and timers while the block lasts."""
         self._bell.set()
         return self._following.everything()
 
     def reserve(self, row: RunRow) -> bool:
+        """Makes this process the owner of a new run, if a slot is free and no other run waits for one."""
         self._following.add(row.root_run)
         if self._backlog or self._closing or len(self._permits) >= self._worker.permits:
             self._backlog = True
@@ -64,10 +70,12 @@ class LocalDispatcher:
         return True
 
     def adopter(self, row: RunRow) -> str | None:
+        """This process's owner id if it can advance the new run at once, and otherwise None."""
         is_followed = row.root_run in self._following
         return self.owner if is_followed and not self._closing and (row.awaited or not self._backlog) else None
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
+        """Starts a task that advances a claimed run and occupies its slot."""
         if self._closing:
             run.suspend()
         self._held[run.row.id] = run
@@ -77,9 +85,11 @@ class LocalDispatcher:
         return task
 
     def holding(self, id: str) -> HeldRun | None:
+        """The run with that id, if this process is advancing it."""
         return self._held.get(id)
 
     def hear(self, news: News) -> None:
+        """Starts the adopted runs, passes wake-ups to the runs held here, and looks for due work."""
         for row in news.adopted:
             self.hold(self._worker.take(row))
         for wake in news.wakes:
@@ -89,23 +99,27 @@ class LocalDispatcher:
             self._bell.set()
 
     def trouble(self) -> str | None:
+        """Why the polling loop is stalled, or None if it is healthy."""
         if self._serving is None or self._serving.done():
             return "The dispatcher has stopped"
         stuck = 0 if self._stuck_since is None else asyncio.get_running_loop().time() - self._stuck_since
         return f"The dispatcher has made no progress for {stuck:.0f}s" if stuck > _STALLED_AFTER else None
 
     async def idle(self) -> None:
+        """Waits until this process advances no run and none is due for it."""
         self._idlers.append(idler := asyncio.get_running_loop().create_future())
         self._polled_at = float("-inf")
         self._bell.set()
         await idler
 
     def wind_down(self) -> None:
+        """Stops claiming runs, and stops the held ones from starting further steps."""
         self._closing = True
         for run in list(self._held.values()):
             run.suspend()
 
     async def close(self, grace: float) -> None:
+        """Gives running attempts `grace` seconds, abandons the rest, and releases the runs and the owner's lock."""
         self._closing = True
         self._bell.set()
         if self._serving is None:
@@ -118,7 +132,7 @@ class LocalDispatcher:
                 run.suspend(abandon=abandon)
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=seconds)
-        if self._tasks:  # the store is out; whoever comes next recovers these runs
+        if self._tasks:  # the store is unavailable; the next process recovers these runs
             self._store.writer.stop_persisting()
             await asyncio.wait(self._tasks)
         await self._store.database.let_go(self.owner)
@@ -210,13 +224,13 @@ class LocalDispatcher:
         for news in mine:
             if run := self._held.get(news.run):
                 run.wake(news)
-        if strays:  # claimed or released by a commit whose fate was unknown
-            await self._store.write(lambda db: None)  # or adopted by one that had not been heard of yet
+        if strays:  # owned in the store but not held here, as after a commit whose outcome was unknown
+            await self._store.write(lambda db: None)  # first wait for pending commits, which may have adopted them
             for id in (id for id in strays if id not in self._held):
                 await self._orphan(self.owner, id)
 
     async def _take_over(self, owner: str) -> None:
-        """Makes its runs due, unless it comes back in time."""
+        """Frees an owner's runs for recovery, unless it gets its lock back within the grace period."""
         try:
             if await owners.is_gone(self._store.database, owner):
                 await self._orphan(owner)

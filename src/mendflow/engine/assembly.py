@@ -30,6 +30,7 @@ _PERMITS = "200"
 
 
 def state_folder(folder: Path) -> Path:
+    """Creates the project's `.mendflow` folder if needed, and returns it."""
     if not folder.is_dir():
         raise Refused(f"There is no project folder at {folder}; `mendflow init` makes one", code="NOT_FOUND")
     state = folder / STATE
@@ -50,6 +51,7 @@ async def assemble(
     now: Callable[[], float] | None = None,
     temporal: str | None = None,
 ) -> Core:
+    """Opens the store, loads the project and starts the dispatcher. `dismantle` closes them again."""
     folder = origin if isinstance(origin, Path) else origin.folder
     location = store or os.environ.get("MENDFLOW_STORE")
     state = state_folder(folder) if folder is not None and location != MEMORY else None
@@ -81,7 +83,7 @@ async def assemble(
 
 
 def _filed_under(origin: Path | Project, location: str | None, vault: Vault) -> str:
-    """A project's own store files its rows under no name, so that the project can be renamed."""
+    """The name under which the store keeps the project. It is empty in its own store, so it can be renamed."""
     if not location:
         return ""
     if isinstance(origin, Project):
@@ -123,7 +125,7 @@ def _dispatcher(core: Core, address: str | None, background: bool) -> Dispatcher
 
 
 async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, int]:
-    """Gives the number of rows in each table."""
+    """Copies the project's SQLite store to PostgreSQL, and returns the number of rows in each table."""
     from mendflow.store.copy import copy
 
     state = state_folder(folder)
@@ -180,6 +182,7 @@ async def forget_key(folder: Path, actor: str) -> None:
 
 
 async def dismantle(core: Core, grace: float) -> None:
+    """Stops the dispatcher, giving running attempts `grace` seconds, and closes the actions and the store."""
     try:
         await core.dispatcher.close(await late_results.wait_out(core, grace))
         for waiting in list(core.late_results):

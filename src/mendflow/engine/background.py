@@ -1,4 +1,4 @@
-"""What an open engine does beside advancing runs."""
+"""The services that an open engine runs beside its workflows."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ from mendflow.store.queries import stalls
 
 log = logging.getLogger("mendflow.engine")
 
-_LOOK_EVERY = 1  # at what other processes stored: secrets, deploys and letters
+_LOOK_EVERY = 1  # seconds between checks for other processes' secrets, deploys and outbox messages
 _REVIEW_EVERY = 5
 _PRUNE_EVERY = 600
 _ANSWER_EVERY = 60
@@ -24,6 +24,8 @@ _TRACE_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_END
 
 
 class BackgroundServices:
+    """An engine's outbox relay, live feed, health check and periodic tasks."""
+
     def __init__(self, core: Core, *, background: bool) -> None:
         self.core = core
         self.others: list[Core] = []
@@ -43,6 +45,8 @@ class BackgroundServices:
             self._repeat("Answering the watchdog", self._answer_watchdog, _ANSWER_EVERY)
 
     async def keep_time(self, actor: str) -> None:
+        """Makes this process a server of the project: it releases changes, fires schedules, prunes and runs the
+        watchdog."""
         from mendflow.engine.definitions.releases import Serving
         from mendflow.engine.maintenance import retention
         from mendflow.engine.scheduling import keeper
@@ -76,16 +80,18 @@ class BackgroundServices:
         self._repeat("The watchdog", watch, rounds.EVERY)
 
     def link(self, others: list[Core]) -> None:
+        """Sets the other projects in this process, whose error workflows may watch this one."""
         self.others = self.relay.others = others
         self.relay.wake()
 
     async def idle(self) -> None:
+        """Waits until this process has no run to advance and no outbox message in delivery."""
         await self.core.dispatcher.idle()
-        while await self.relay.idle():  # a letter that fails may start a handler
+        while await self.relay.idle():  # a delivery that fails may start an error workflow
             await self.core.dispatcher.idle()
 
     async def close(self, grace: float) -> None:
-        """Letters that are due get a few seconds. What is left stays stored for the next engine."""
+        """Stops the services. Due outbox messages get a few seconds, and the rest stay stored for the next engine."""
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -93,6 +99,7 @@ class BackgroundServices:
         await self.relay.close(min(grace, _LAST_DELIVERIES))
 
     async def flush_traces(self) -> None:
+        """Exports the remaining spans and stops tracing, if it is on."""
         if self._stop_tracing is not None:
             await asyncio.to_thread(self._stop_tracing)
 
@@ -102,14 +109,14 @@ class BackgroundServices:
         return _LOOK_EVERY
 
     async def _answer_watchdog(self) -> float:
-        """Shows that this process is not suspended, if a watchdog has begun to wonder about the runs that it holds."""
+        """Shows that this process is not suspended, if a watchdog is tracking the runs that it holds."""
         core, name = self.core, stalls.of_owner(self.core.dispatcher.owner)
         if name in await core.store.read(lambda db: stalls.every(db, core.project)):
             await core.store.write(lambda db: stalls.put(db, core.project, name, "answered", core.now()))
         return _ANSWER_EVERY
 
     def _repeat(self, name: str, work: Callable[[], Awaitable[float]], first_pause: float) -> None:
-        """`work` gives the seconds until it is due again."""
+        """Runs `work` in a loop, unless a task of that name exists. `work` returns the seconds until its next turn."""
 
         async def loop() -> None:
             pause, failing = first_pause, False

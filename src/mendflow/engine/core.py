@@ -19,16 +19,19 @@ __all__ = ["Core", "Tx"]
 
 @dataclass(slots=True, eq=False)
 class Core(TxCore):
-    """Adds what it takes to run steps to the store, the catalog and the dispatcher of `TxCore`."""
+    """`TxCore` plus what is needed to run steps: the actions and their executors."""
 
     actions: "Actions" = field(init=False)
     executor: Callable[[Action], Executor] = field(init=False)
     quarantine: asyncio.Lock = field(default_factory=asyncio.Lock)
-    on_end: list[Callable[[RunRow], None]] = field(default_factory=list)  # told of each run that ends in this process
+    # Called for each run that ends in this process.
+    on_end: list[Callable[[RunRow], None]] = field(default_factory=list)
     server_url: str | None = None  # where this process serves the project, if it does
-    late_results: set[asyncio.Task[None]] = field(default_factory=set)  # waits for threads that outlived their timeout
+    # Tasks that wait for threads which outlived their timeout.
+    late_results: set[asyncio.Task[None]] = field(default_factory=set)
 
     def time_steps(self) -> None:
+        """Turns on the timing of attempts for the metrics. Later calls do nothing."""
         if not self.meter.times_steps:
             self.meter.times_steps, resolve, timed = True, self.executor, lru_cache(1024)(self.meter.timed)
             self.executor = lambda step: timed(resolve(step))

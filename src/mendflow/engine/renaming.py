@@ -1,4 +1,4 @@
-"""Notices a project that was renamed in a new folder, where nothing but its workflows tells it from a new project."""
+"""Detects a project that was renamed in a new folder, by how many workflow ids it shares with an older one."""
 
 from mendflow.base.errors import Failure
 from mendflow.definition.settings import SETTINGS_FILE
@@ -9,7 +9,7 @@ from mendflow.store.queries import definitions, incidents, paging, runs, schedul
 
 
 def report_predecessors(tx: Tx) -> None:
-    """For a project's first release. Opens an incident for each project that it may have left with open work."""
+    """On a project's first release, opens an incident for each likely predecessor that still has open work."""
     core, db = tx.core, tx.db
     own = set(core.catalog.project.workflows if core.catalog.project else ())
     for other in definitions.released(db):

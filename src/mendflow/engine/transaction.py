@@ -40,16 +40,18 @@ class TxCore:
     waiters: Waiters
     catalog: Catalog = field(init=False)
     dispatcher: Dispatcher = field(init=False)
-    on_mail: list[Callable[[], None]] = field(default_factory=list)  # told when this process has added to the outbox
+    on_mail: list[Callable[[], None]] = field(default_factory=list)  # Called when this process has added to the outbox.
     left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
-    flags: tuple[int, frozenset[str]] = (-1, frozenset())  # the batch that read them last, and what it saw
+    # The writer's batch in which the flags were last read, and the flags.
+    flags: tuple[int, frozenset[str]] = (-1, frozenset())
     time_marked_at: float = 0  # when this process last told the store what time it is
-    large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)  # that runs hold, by hash
+    # The large values that runs in memory hold, by hash.
+    large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)
 
     def transact(self, work: Callable[["Tx"], T]) -> Awaitable[T]:
-        """`work` may run more than once before it commits. It is carried out even if the caller stops waiting."""
+        """Commits `work` and returns its result. It may run more than once, and commits even if the caller gives up."""
 
         def in_transaction(db: Db) -> tuple[Tx, T]:
             tx = Tx(self, db, self.now())
@@ -65,7 +67,7 @@ class TxCore:
         return result()
 
     def publish(self, done: "asyncio.Future[tuple[Tx, Any]]") -> None:
-        """Tells of a transaction if it committed."""
+        """If the transaction committed, tells the dispatcher, the waiting callers, the meter and the outbox relay."""
         if done.exception() is not None:
             return
         tx = done.result()[0]
@@ -79,24 +81,27 @@ class TxCore:
             listener()
 
     def is_confidential(self, run: str | None, workflow: str) -> bool:
-        """Also a run from before its workflow was made so, though that is not stored encrypted."""
+        """Whether the run's data must be hidden. That includes runs from before the workflow became confidential."""
         return is_confidential(run) or (
             (current := self.catalog.current(workflow)) is not None and current.confidential
         )
 
     def unpacker(self, db: Db) -> Unpacker:
+        """A decoder of packed values for one read."""
         return Unpacker(self.vault, db)
 
     def sharing_unpacker(self, db: Db) -> Unpacker:
-        """Its large values are those that runs in memory hold, so they must reach no caller who could change them."""
+        """An unpacker that shares large values with the runs in memory. The caller must not let them be changed."""
         return Unpacker(self.vault, db, self.large)
 
     async def unpack(self, data: bytes | None) -> Json:
+        """Decodes a packed value, reading the store only if it has parts in blobs."""
         if data is not None and lies_apart(data):
             return await self.store.read(lambda db: self.unpacker(db).unpack(data))
         return None if data is None else decode(unseal(self.vault, data))
 
     def run(self, db: Db, id: str) -> RunRow:
+        """The project's run with that id. Raises `Refused` if there is none."""
         row = runs.get(db, id) if id.isalnum() else None
         if row is None or row.project != self.project:
             raise Refused(f"There is no run {id!r}; `mendflow runs` lists them", code="NOT_FOUND")
@@ -104,7 +109,7 @@ class TxCore:
 
 
 class Tx(msgspec.Struct):
-    """One piece of work inside a transaction, and what others must hear once it has committed."""
+    """One piece of work inside a transaction, which collects what must be announced once it has committed."""
 
     core: TxCore
     db: Db
@@ -113,7 +118,7 @@ class Tx(msgspec.Struct):
     news: News = msgspec.field(default_factory=News)
     changed: list[str] = []  # ids that someone may be watching
     counted: list[tuple[str, str, int]] = []
-    versions: list[str] = []  # of workflows, which it stored
+    versions: list[str] = []  # the workflow versions that it stored
     has_mail: bool = False
     frees_permit: bool = False  # a run ends in it, and a handler may take its place
     handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
@@ -131,28 +136,29 @@ class Tx(msgspec.Struct):
 
     @property
     def flags(self) -> frozenset[str]:
-        """Read once for all the work in a batch."""
+        """The project's flags that are set. They are read once for each of the writer's batches."""
         core = self.core
         if core.flags[0] != (batch := core.store.writer.commits):
             core.flags = batch, flags.raised(self.db, core.project, self.now)
         return core.flags[1]
 
     def pack(self, run: str, value: Json) -> bytes:
-        """A large value lasts as long as that run does."""
+        """Encodes a value for the store and writes its blobs, which last as long as that run does."""
         packer = Packer(self.core.vault, run, self.known)
         packed = packer.pack(value)
         packer.write_blobs(self.db)
         return packed
 
     def seal(self, value: Json, source: str | None = None) -> bytes:
-        """For a value that may outlast `source`, the run that it comes from."""
+        """Encodes a value without blobs, so that it can outlast `source`, the run that it comes from."""
         return seal(self.core.vault, encode(value), is_confidential(source))
 
     def unpack(self, data: bytes | None) -> Json:
+        """Decodes a packed value."""
         return self.core.unpacker(self.db).unpack(data)
 
     def insert(self, row: RunRow) -> RunRow:
-        """Gives the row as it was stored."""
+        """Stores a new run, queued or as this process's own, and returns the row as it was stored."""
         if row.owner is None and (adopted := self._adopt(row)):
             self.news.adopted.append(row := adopted)
         elif row.owner is None:
@@ -175,35 +181,39 @@ class Tx(msgspec.Struct):
         return msgspec.structs.replace(row, owner=owner, fence=1, status="running", wake_at=None, stage=queues.BEGUN)
 
     def store_version(self, version: str) -> None:
-        """So that any process can carry on a run that has this version of a workflow."""
+        """Stores a workflow's version, so that any process can continue a run that has it."""
         self.core.catalog.store(self.db, version)
         self.versions.append(version)
 
     def announce(self, type: str, id: str, workflow: str, status: str) -> None:
-        """To live views."""
+        """Logs a change of a run or an incident for the live feed, if anybody is listening."""
         if changes.LISTENED in self.flags:
             changes.add(self.db, self.core.project, self.now, type, id, workflow, status)
 
     def count(self, metric: str, label: str, amount: int = 1) -> None:
+        """Adds to a metric once the transaction has committed."""
         self.counted.append((metric, label, amount))
 
     def post(self, channel: str, body: Json) -> None:
+        """Adds a message to a channel's outbox."""
         outbox.add(
             self.db, outbox.OutboxMessage(new_id(), self.core.project, channel, self.seal(body), self.now, self.now)
         )
         self.has_mail = True
 
     def wake(self, run: str, *, ask: str | None = None, topic: str | None = None) -> bool:
-        """False if the run has ended."""
+        """Wakes a run, with a request such as `cancel` in `ask`. Returns False if the run has ended."""
         if woken := runs.wake(self.db, run, self.now, ask=ask, topic=topic):
             self.news.wakes.append(woken)
         return woken is not None
 
     def set_timer(self, kind: str, subject: str, due: float) -> None:
+        """Sets or moves one of the project's timers."""
         timers.put(self.db, timers.Timer(self.core.project, kind, subject, due))
         self.news.due = True
 
     def audit(self, actor: str, action: str, subject: str, details: Json = None) -> None:
+        """Adds an entry to the audit log, with secrets masked and without a confidential run's data."""
         incident = incidents.get(self.db, subject) if action in ("redrive", "rollback", "settle") else None
         if incident is not None and self.core.is_confidential(incident.run, incident.workflow):
             details = {name: value for name, value in details.items() if name not in ("options", "output")}

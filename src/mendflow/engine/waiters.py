@@ -1,4 +1,4 @@
-"""Waiting for something in the store: told at once if this process changes it, and looking again if another may."""
+"""Waiting for a change in the store: by notification within this process, and by polling for other processes."""
 
 import asyncio
 import contextlib
@@ -13,25 +13,30 @@ T = TypeVar("T")
 
 _FIRST_LOOK = 0.05
 _LONGEST_LOOK = 1
-_LOOKS_A_SECOND = 2000  # by all who wait, so that a bulk redrive does not spend its time on asking
+_LOOKS_A_SECOND = 2000  # the total for all waiters, so that a bulk redrive does not spend its time polling
 
 
 class Waiters:
+    """The callers that wait for a run, an incident or a message to change, by its id."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._bells: dict[str, set[asyncio.Event]] = {}
-        self._closed: str | None = None  # why
+        self._closed: str | None = None  # the reason, once it is closed
 
     def notify(self, subject: str) -> None:
+        """Makes the callers that wait on this id look again."""
         for bell in self._bells.get(subject, ()):
             bell.set()
 
     def close(self, why: str = "The engine was closed; the run goes on when one is opened again") -> None:
+        """Ends every present and future wait with `Refused`."""
         self._closed = self._closed or why
         for subject in self._bells:
             self.notify(subject)
 
     async def until(self, subjects: tuple[str, ...], look: Callable[[Db], T | None]) -> T:
+        """Repeats the query `look` until it returns something other than None. A change of a subject prompts it."""
         bell = asyncio.Event()
         for subject in subjects:
             self._bells.setdefault(subject, set()).add(bell)

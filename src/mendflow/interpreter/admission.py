@@ -18,7 +18,10 @@ from mendflow.journal.records import Started
 async def wait_until_ready(
     walk: Walk, frame: Frame[Action], started: Started, gate: Gate | None, expendable: bool
 ) -> Unwind | None:
-    """Waits out the backoff and the gate. After a crash there is no backoff, and even a halt awaits the outcome."""
+    """Waits for the backoff and the gate. Returns the halt that ended the wait, if one did.
+
+    After a crash there is no backoff, and a halt stops only an `expendable` action, as others need their outcome.
+    """
     if started.crashes:
         if expendable and (halt := frame.halted()):
             return halt
@@ -39,7 +42,7 @@ async def wait_until_ready(
 async def take_connection(
     walk: Walk, frame: Frame[Action], started: Started, queue: asyncio.Semaphore
 ) -> Unwind | None:
-    """Unless it gives a halt or raises, the caller holds one of the queue's connections and must release it."""
+    """Waits for one of the limited connections, which the caller must release. Returns a halt if one comes first."""
     if not queue.locked():
         await queue.acquire()
         return None
@@ -62,7 +65,7 @@ async def take_connection(
 
 
 def _backs_off(walk: Walk, frame: Frame[Action], started: Started) -> bool:
-    """A failure that lies in the future was recorded under a clock that was ahead, and so was its backoff."""
+    """Whether a backoff applies. It does not if the failure is dated in the future, by a clock that was ahead."""
     last = frame.get(attempt(started.failures))
     return started.until is not None and (last is None or last.at < walk.host.now() + LEAST_STEP_BACK)
 

@@ -12,6 +12,7 @@ from mendflow.journal.records import Ended, Outcome, Parked, Started
 
 
 async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
+    """Starts the child run and waits for its output, retrying as the step's policy allows."""
     carry = frame.get(CARRY)
     workflow = walk.render(frame, step.workflow, "workflow")
     started = frame.get(STARTED)

@@ -1,4 +1,4 @@
-"""`undo` and `finalize`. A step that can be undone leaves an `PendingUndo` record, so a rollback needs no replay."""
+"""`undo` and `finalize`. A step that can be undone leaves a `PendingUndo` record, so a rollback needs no replay."""
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
@@ -14,6 +14,7 @@ from mendflow.journal.records import Decision, Ended, Outcome, PendingUndo
 
 
 def is_aside(frame: Frame) -> bool:
+    """Whether the frame lies in a handler, an `undo`, a `finalize` or a `verify`."""
     return any(outer.role in ("handler", "cleanup") for outer in frame.outward())
 
 
@@ -26,12 +27,13 @@ def is_reverted(frame: Frame[Action], params: Json) -> bool:
 
 
 def owe(walk: Walk, frame: Frame, *, child: str | None = None, receipt: str | None = None) -> None:
+    """Records that a rollback must undo this step, by rolling back its child or reverting its datastore write."""
     frame.put(UNDO, PendingUndo(child=child, receipt=receipt))
     walk.count().owes = True
 
 
 def owe_undo(walk: Walk, frame: Frame, step: Effect, ended: Ended) -> None:
-    """Keeps what the step saw. In a redrive the `undo` may have changed, and read more."""
+    """Records the step's pending undo with the values that it reads. A redrive's changed `undo` may add more."""
     owed = frame.get(UNDO) or PendingUndo(seq=ended.seq)
     wanted = data_read(step.undo)
     if owed.value is None or not wanted <= owed.value.keys():
@@ -48,7 +50,7 @@ async def run_aside(walk: Walk, frame: Frame, steps: Steps) -> Failure | None:
 
 
 async def finalize(walk: Walk, frame: Frame, steps: Steps, earlier: Failure | None) -> Failure | None:
-    """Gives its failure if that is the first. It never hides an earlier one."""
+    """Runs `finalize` steps and returns their failure. After an `earlier` error, that failure is only recorded."""
     aside = frame.aside(Aside.FINALIZE, Names(frame.names, {"error": earlier and earlier.public()}))
     failure = await run_aside(walk, aside, steps)
     if failure is None or earlier is None:
@@ -59,6 +61,7 @@ async def finalize(walk: Walk, frame: Frame, steps: Steps, earlier: Failure | No
 
 
 async def child_ending(walk: Walk, child: str) -> Outcome:
+    """Waits for a child's outcome, whatever halts the run meanwhile."""
     outcome = await walk.tasks.wait(None, None, child, lambda: walk.host.child_outcome(child))
     assert isinstance(outcome, Outcome)
     return outcome

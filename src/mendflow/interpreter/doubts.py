@@ -16,6 +16,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 
 
 def note(walk: Walk, frame: Frame[Effect], doubts: list[Doubt]) -> None:
+    """Records the step's doubts, with the values that its `undo` would read."""
     seen = {name: frame.names[name] for name in data_read(frame.step.undo)}
     started = frame.get(STARTED)  # so that doubts are listed in the order in which their steps began
     frame.put(DOUBTED, Doubted(seq=started.seq if started else 0, doubts=doubts, value=seen))
@@ -28,21 +29,24 @@ def inherit(walk: Walk, frame: Frame[Effect], doubts: list[Doubt]) -> None:
 
 
 def of(walk: Walk, frame: Frame) -> list[Doubt]:
+    """The doubts of a step, including those of its handlers."""
     return [doubt for _, record in _inside(walk, frame) for doubt in record.doubts]
 
 
 def settle(walk: Walk, frame: Frame) -> None:
+    """Deletes the doubts of a step and of its handlers."""
     for address, _ in _inside(walk, frame):
         frame.records.of(address).drop(DOUBTED)
 
 
 async def every(walk: Walk) -> list[Doubt]:
-    """Also the actions that will be in doubt only once their key has expired."""
+    """All of the run's doubts, including those that will stand only once their idempotency key has expired."""
     found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
     return [doubt for _, record in found for doubt in record.doubts]
 
 
 async def standing(walk: Walk) -> list[Doubt]:
+    """The run's doubts that stand now, and so prevent a rollback."""
     return [doubt for doubt in await every(walk) if doubt.stands(walk.host.now())]
 
 

@@ -12,6 +12,7 @@ from mendflow.journal.records import Carry, Ended, Started
 
 
 def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, shown: bool = False) -> Json:
+    """Renders the step's parameters and applies a redrive's patches. `shown` gives the form without secrets."""
     template = step.shown_params if shown and isinstance(step, Action) else None
     params = walk.render(frame, template or step.params)
     for patch in carry.patches if carry is not None else ():
@@ -20,6 +21,7 @@ def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, s
 
 
 def begin(walk: Walk, frame: Frame, shown: Json, carry: Carry | None) -> Started:
+    """Records that the step was entered, with any idempotency key that it inherits in a redrive."""
     started = Started(at=walk.host.now(), value=shown)
     if carry is not None:
         started.salt, started.unknown_since = keys.inherited_salt(walk.run_id, carry, shown), carry.unknown_since
@@ -27,7 +29,7 @@ def begin(walk: Walk, frame: Frame, shown: Json, carry: Carry | None) -> Started
 
 
 def recall(walk: Walk, frame: Frame, step: Effect, ended: Ended) -> Result:
-    """The output of a finished step, unless a redrive has made its parameters untrue."""
+    """The recorded output of a finished step. Halts the run if a redrive has changed the step's parameters."""
     carry = frame.get(CARRY)
     if step.undo:
         cleanup.owe_undo(walk, frame, step, ended)

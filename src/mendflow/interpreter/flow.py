@@ -19,32 +19,38 @@ _EXITS: dict[str, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
 
 
 def enter(walk: Walk, frame: Frame, value: Json = None) -> Started:
+    """Records that the step was entered, unless that is recorded already, and restores any halt of it."""
     walk.recall_halt(frame)
     return frame.get(STARTED) or frame.put(STARTED, Started(at=walk.host.now(), value=value))
 
 
 async def set_value(walk: Walk, frame: Frame, step: Set) -> Result:
+    """`set`: computes the step's value."""
     value = walk.render(frame, step.value)
     walk.encoded(value, "value")
     return value
 
 
 async def fail(walk: Walk, frame: Frame, step: Fail) -> Result:
+    """`fail`: raises the error that the step describes."""
     error = walk.render(frame, step.error)
     raise Failed(Failure(error["type"], error["message"], details=error.get("details")))
 
 
 async def choose(walk: Walk, frame: Frame, step: If) -> Result:
+    """`if`: runs one of the two branches."""
     enter(walk, frame)
     return await walk.sequence(walk, frame, step.then if walk.decide(frame, BRANCH, step.condition) else step.otherwise)
 
 
 async def group(walk: Walk, frame: Frame, step: Group) -> Result:
+    """`group`: runs the steps in order."""
     enter(walk, frame)
     return await walk.sequence(walk, frame, step.steps)
 
 
 async def guard(walk: Walk, frame: Frame, step: Try) -> Result:
+    """`try`: runs the steps, and then `catch` if it caught an error of theirs."""
     enter(walk, frame)
     guarded = walk.recall_halt(frame.part("try"))
     result = await walk.sequence(walk, guarded, step.steps)
@@ -55,7 +61,7 @@ async def guard(walk: Walk, frame: Frame, step: Try) -> Result:
 
 
 async def visibly(walk: Walk, frame: Frame, steps: Steps, private: str) -> Result:
-    """Runs steps that have a name of their own in scope, but whose outputs later steps can read."""
+    """Runs steps that see an extra name, `private`, and makes only their outputs visible to later steps."""
     result = await walk.sequence(walk, frame, steps)
     if frame.names.outer is not None:
         frame.names.outer.update((name, value) for name, value in frame.names.items() if name != private)
@@ -63,6 +69,7 @@ async def visibly(walk: Walk, frame: Frame, steps: Steps, private: str) -> Resul
 
 
 async def router(walk: Walk, frame: Frame, step: Router) -> Result:
+    """`router`: runs each matching route in turn, or the fallback if none matches, and lists their outputs."""
     enter(walk, frame)
     outputs = []
     matched = False
@@ -83,6 +90,8 @@ async def router(walk: Walk, frame: Frame, step: Router) -> Result:
 
 
 async def parallel(walk: Walk, frame: Frame, step: Parallel) -> Result:
+    """`parallel`: runs the branches at the same time, and lists their outputs."""
+
     async def branch(index: int, inner: Step) -> Result:
         part = frame.part("branch", index)
         result = await walk.sequence(walk, part, (inner,))
@@ -94,6 +103,7 @@ async def parallel(walk: Walk, frame: Frame, step: Parallel) -> Result:
 
 
 async def exit_early(walk: Walk, frame: Frame, step: Exit) -> Result:
+    """`exit`: ends the enclosing route, loop or workflow."""
     enter(walk, frame)
     unwind = Unwind(_left_by(frame, step), Directive.EXIT, origin=frame.address)
     return unwind if step.target == "route" else walk.halt(unwind)

@@ -60,7 +60,7 @@ class Names(dict[str, Json]):
 
 
 class Unwind:
-    """Returned in place of an output: everything up to `target` is over."""
+    """Returned in place of an output to end every frame up to `target`."""
 
     __slots__ = ("_target", "directive", "error", "inherited", "origin")
 
@@ -77,16 +77,18 @@ class Unwind:
 
     @property
     def target(self) -> Frame:
+        """The outermost frame that this ends."""
         target = self._target()
         assert target is not None
         return target
 
     def to(self, target: Frame) -> Unwind:
+        """A copy with another target."""
         return Unwind(target, self.directive, self.error, self.origin, self.inherited)
 
     @property
     def is_weak(self) -> bool:
-        """Whether a new failure can still come out of it."""
+        """Whether a new failure may replace this halt."""
         return self.inherited or self.directive == Directive.EXIT
 
 
@@ -98,13 +100,13 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
 
     role: Role
     parent: Frame | None
-    step: S  # that this frame is, or belongs to; ROOT for the workflow
+    step: S  # the step that this frame is, or belongs to; ROOT for the workflow
     holder: Address  # the aside that the steps inside lie in, or the workflow
     names: Names
     index: int | None = None  # of the item, round, branch or route
     halt: Unwind | None = None
     last: tuple[Step, Json] | None = None  # the latest output inside
-    outside: bool = False  # of the remainder that this run finishes
+    outside: bool = False  # it lies outside the parked scope that this run finishes
 
     def enter(self, step: T) -> Frame[T]:
         """The frame of a step inside this one."""
@@ -134,7 +136,7 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
             frame = frame.parent
 
     def halted(self) -> Unwind | None:
-        """The outermost halt around this frame. None reaches into an `undo`, a `finalize` or a `verify`."""
+        """The outermost halt around this frame. No halt reaches into an `undo`, a `finalize` or a `verify`."""
         found = None
         frame: Frame | None = self
         while frame is not None:
@@ -181,5 +183,5 @@ def root_frame(records: ScopeRecords, names: Names) -> Frame:
 
 
 def lone_frame(address: Address, step: T, records: ScopeRecords, names: Names) -> Frame[T]:
-    """The frame of a step that is gone to directly, as for its `undo`. Nothing lies around it."""
+    """A frame with no parent, for a step that is reached directly, as for its `undo`."""
     return Frame(address, records, "step", None, step, address.holder, names)

@@ -21,6 +21,8 @@ MESSAGES = "messages"  # the topic of waits for a message; a wait for a child ha
 
 @dataclass(slots=True)
 class ChildRequest:
+    """What a `call` step asks the host to start."""
+
     workflow: str
     input: Json
     awaited: bool
@@ -29,37 +31,42 @@ class ChildRequest:
 
 
 class Gate(Protocol):
-    """Stands before the attempts of a step that calls a protected host."""
+    """The rate limit and circuit breaker that a step's attempts must pass."""
 
     async def admit(self) -> float | None:
         """None lets the attempt start; a time says when to ask again."""
 
-    def report(self, error: Failure | None) -> None: ...
+    def report(self, error: Failure | None) -> None:
+        """Takes an attempt's outcome: its error, or None for success."""
 
 
 class PendingWork(Protocol):
     """What an attempt left going on elsewhere. Its end wakes the topic that is the attempt's idempotency key."""
 
-    async def outcome(self) -> tuple[Json | Failure] | None: ...
+    async def outcome(self) -> tuple[Json | Failure] | None:
+        """Its output or failure in a 1-tuple, or None while it has not ended."""
 
     def call_off(self) -> Failure:
         """Asks it to stop. Gives the error that says so."""
 
 
 class Host(Protocol):
-    """What a method starts or sends is stored by the next `commit`, together with the journal's pending records."""
+    """The interpreter's effects, clock and storage. What a method starts or sends is stored by the next `commit`."""
 
     @property
     def facts(self) -> dict[str, Json]:
         """`run` in expressions, without `error_count`."""
 
     @property
-    def secrets(self) -> object: ...
+    def secrets(self) -> object:
+        """`secrets` in expressions."""
 
     @property
-    def payload_limit(self) -> int: ...
+    def payload_limit(self) -> int:
+        """The most bytes that an input or output may have."""
 
-    def now(self) -> float: ...
+    def now(self) -> float:
+        """The current time, in seconds since 1970."""
 
     def commit(self) -> Awaitable[None]:
         """Done when everything recorded so far is on disk."""
@@ -74,12 +81,13 @@ class Host(Protocol):
         """Commits, then gives each step of the run that has this field, with its record, oldest first."""
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
-        """The run only waits, for these times and topics. Should it leave memory?"""
+        """Whether a run that only waits, for these times and topics, should leave memory."""
 
     def executor(self, step: Action) -> Executor:
-        """Raises `Unavailable`."""
+        """The function that performs the step's action. Raises `Unavailable` if there is none here."""
 
-    def gate(self, step: Action, params: Json) -> Gate | None: ...
+    def gate(self, step: Action, params: Json) -> Gate | None:
+        """The gate for the step's attempts, or None if they need none."""
 
     def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
         """The connections that each attempt of the step needs one of, if they are limited."""
@@ -90,21 +98,26 @@ class Host(Protocol):
     async def has_thread(self, key: str) -> bool:
         """Whether such an attempt still runs, in any process."""
 
-    def pending(self, params: Json, context: Context, token: str) -> PendingWork: ...
+    def pending(self, params: Json, context: Context, token: str) -> PendingWork:
+        """The work that an attempt left running elsewhere under this token."""
 
     def quarantine(self) -> Awaitable[Callable[[], None]]:
-        """Lets one attempt that was cut off twice run at a time; gives the function that lets the next one in."""
+        """Waits for a lock that lets one twice-crashed attempt run at a time. Returns the function that releases it."""
 
     def revert(self, receipt: str) -> Awaitable[None]:
         """Takes a datastore write back, once. Raises `Failed` if the record changed since."""
 
     async def start_child(self, request: ChildRequest) -> str:
-        """Raises `Failed` if there can be no such run."""
+        """Starts a child run and returns its id. Raises `Failed` if it cannot be started."""
 
-    async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None: ...
+    async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
+        """Asks a child run to stop or to roll back."""
 
-    def child_outcome(self, child: str) -> Awaitable[Outcome | None]: ...
+    def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
+        """The child's outcome, or None while it is open."""
 
-    async def take_message(self, name: str, before: float | None) -> Taken | None: ...
+    async def take_message(self, name: str, before: float | None) -> Taken | None:
+        """Takes the run's oldest message of that name, if one was sent by `before`."""
 
-    def answer(self, message: str, output: Json, error: Failure | None) -> None: ...
+    def answer(self, message: str, output: Json, error: Failure | None) -> None:
+        """Replies to a message with an output or an error."""

@@ -25,13 +25,17 @@ _ASIDES = ("handler", "cleanup", "message")
 
 
 class Rung(msgspec.Struct):
-    # `cause` takes nothing: there the error leaves a `catch`. With `escape` it leaves an aside, whose owner decides.
+    """One place on the ladder at which an error may be handled."""
+
+    # `cause` handles nothing: the error leaves a `catch` there, and gains the caught one as its cause. With `escape` it
+    # leaves an aside, whose owner decides.
     kind: Literal["handlers", "continue", "catch", "cause", "escape", "stop", "rollback"]
     frame: Frame
     handlers: tuple[Handler, ...] = ()
 
 
 def rungs(workflow: Workflow, failed: Frame, *, own_handlers: bool = True) -> Iterator[Rung]:
+    """The places that may handle this frame's failure, from the innermost outward."""
     for frame in failed.outward():
         match frame.role:
             case "step":
@@ -64,7 +68,7 @@ def scope_of(failed: Frame, owner: Frame) -> Frame:
 
 
 async def climb(walk: Walk, failed: Frame, error: Failure, *, own_handlers: bool = True) -> Result:
-    """Gives the failed step's substitute output, or how far to unwind."""
+    """Finds and runs the handler for a failure, or replays that. Returns a substitute output, or how far to unwind."""
     decision = failed.get(DECISION)
     if decision is None:
         decision, handler = await _search(walk, failed, error, own_handlers)
@@ -80,6 +84,7 @@ async def climb(walk: Walk, failed: Frame, error: Failure, *, own_handlers: bool
 
 
 def record(walk: Walk, failed: Frame, decision: Decision) -> None:
+    """Stores the decision about a failure, and counts the error if it was handled."""
     failed.put(DECISION, decision)
     if decision.directive in HANDLED:
         walk.count().errors += 1
@@ -109,7 +114,7 @@ async def _search(walk: Walk, failed: Frame, error: Failure, own_handlers: bool)
 
 
 def _route_began(failed: Frame, rung: int) -> bool:
-    """A replay enters such a route even after a halt: it may hold an attempt that was cut off, or a `finalize`."""
+    """Whether this handler has begun. A replay enters it even after a halt, as it may hold a cut-off attempt."""
     return failed.records.has_steps_in(failed.address.aside(Aside.HANDLER, rung))
 
 
@@ -154,7 +159,7 @@ def _owner(failed: Frame, decision: Decision, role: str = "step") -> Frame | Non
 
 
 def _follow(walk: Walk, failed: Frame, decision: Decision) -> Result:
-    """An owner can be gone when a redrive follows an old decision; the error then stays handled where it arose."""
+    """Carries out a decision. If a redrive's definition lacks its owner, the error stays handled where it arose."""
 
     def unwind(target: Frame) -> Unwind:
         return Unwind(target, decision.directive, decision.error, failed.address, decision.inherited)

@@ -15,6 +15,7 @@ _JSON_TYPES = {dict: "a map", str: "text", bool: "a boolean", int: "a number", f
 
 
 def item_names(outer: Names, step: ForEach, items: list[Json], index: int) -> Names:
+    """The names that one item's steps see: `item`, its alias and `index`."""
     return Names(outer, {"item": items[index], step.alias or "item": items[index], "index": index})
 
 
@@ -69,6 +70,7 @@ class _Loop:
 
 
 async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
+    """`for_each`: runs the steps for each item, up to `concurrency` at a time, and lists the outputs."""
     started = frame.get(STARTED)
     items = walk.render(frame, step.items) if started is None else started.value
     if not isinstance(items, list):
@@ -109,6 +111,7 @@ def _too_many(cursor: Cursor, items: int, last: Failure) -> Failure:
 
 
 async def repeat(walk: Walk, frame: Frame, step: Repeat) -> Result:
+    """`repeat`: runs the steps in rounds until `until` holds or an `exit` ends the loop, and lists the outputs."""
     enter(walk, frame)
     loop = _Loop(walk, frame)
     started_before = loop.cursor.next

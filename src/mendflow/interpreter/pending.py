@@ -14,7 +14,10 @@ from mendflow.journal.records import Started
 async def see_through(
     walk: Walk, frame: Frame[Action], started: Started, params: Json, context: Context, expendable: bool
 ) -> Result | Failure:
-    """A halt calls the work off. Unless it is expendable, its outcome is still awaited, so that it can be undone."""
+    """Waits for the outcome of work that goes on elsewhere, and asks it to stop on a halt or a timeout.
+
+    After a halt the outcome is still awaited, so that it can be undone, unless the action is `expendable`.
+    """
     assert started.pending is not None
     work = walk.host.pending(params, context, started.pending)
     until, topic = retry.deadline(frame.step, started), context.idempotency_key

@@ -21,6 +21,7 @@ _TIMEOUTS = {
 
 
 def timed_out(frame: Frame[Effect], started: Started, which: str, *, in_flight: bool) -> Failure:
+    """The error for the timeout named `which`. `in_flight` says that an attempt was running, and may take effect."""
     timeout_type, message = _TIMEOUTS[which]
     last = frame.get(attempt(started.failures)) if which in ("queue", "total") else None
     return Failure(
@@ -36,10 +37,12 @@ def timed_out(frame: Frame[Effect], started: Started, which: str, *, in_flight: 
 
 
 def deadline(step: Effect, started: Started) -> float | None:
+    """When the step's total timeout ends, or None if it has none."""
     return None if step.timeout.total is None else started.at + step.timeout.total
 
 
 def delay(policy: Backoff, attempt: int) -> float:
+    """The seconds to wait after that attempt, with jitter."""
     return policy.wait_after(attempt) * (1 + policy.jitter * random.random())
 
 

@@ -41,9 +41,11 @@ class Interpreter:
 
     @property
     def errors(self) -> int:
+        """The number of errors that the run has handled so far."""
         return self._walk.tally.errors
 
     def stop(self, request: Literal["cancel", "abandon"]) -> None:
+        """Starts no further step, unless the outcome is already decided. `cancel` also leads to a rollback."""
         self._interrupt(Directive(request), _STOPS[Directive(request)])
 
     def _interrupt(self, directive: Directive, error: Failure) -> None:
@@ -51,6 +53,7 @@ class Interpreter:
             self._walk.halt(Unwind(self._walk.root, directive, error), self._walk.root.last_data())
 
     async def run(self) -> Outcome:
+        """Runs the steps, then any rollback and `finalize`, and returns the outcome."""
         walk, workflow, root = self._walk, self._walk.workflow, self._root
         scope = focus.scope if (focus := root.get(FOCUS)) else Scope()
         whole = scope.step is None

@@ -36,6 +36,7 @@ _WALKED_AGAIN = frozenset({"if", "group", "try", "router", "parallel", "wait_for
 
 
 async def sequence(walk: Walk, frame: Frame, steps: Steps) -> Result:
+    """Runs steps in order. Returns the last one's output, or the `Unwind` that stopped them."""
     result: Result = None
     passed_over = None
     for step in steps:

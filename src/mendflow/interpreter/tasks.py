@@ -27,11 +27,13 @@ def _task_around(job: Coroutine[Any, Any, Any], one: Coroutine[Any, Any, T]) -> 
 
 
 class Tasks:
+    """Tracks a run's concurrent tasks and their waits, to suspend the run when all of them are waiting."""
+
     def __init__(self, host: Host) -> None:
         self.suspending = False  # no new step or attempt starts
-        self.abandoning = False  # nor are attempts in flight awaited
+        self.abandoning = False  # running attempts are not awaited either
         self.fault: Exception | None = None
-        self.wake_at: float | None = 0  # when a run that left is due again; None: when something happens
+        self.wake_at: float | None = 0  # when a suspended run is due again; None: only when it is woken
         self._host = host
         self._busy = 1
         self._waits: dict[asyncio.Future[None], tuple[float | None, str | None]] = {}
@@ -47,11 +49,13 @@ class Tasks:
                 _ring(bell)
 
     def suspend(self, *, abandon: bool = False) -> None:
+        """Makes every task raise `Suspend` at its next step or wait. `abandon` also gives up running attempts."""
         self.suspending = True
         self.abandoning |= abandon
         self.wake()
 
     def suspend_if_idle(self) -> None:
+        """Suspends the run if every task is waiting and the host agrees."""
         if self._busy or self.suspending or not self._host.may_suspend(self._waits.values()):
             return
         if not any(bell.done() for bell in self._waits):
@@ -93,7 +97,7 @@ class Tasks:
                     timer.cancel()
 
     async def watch(self, task: asyncio.Future[Any], seconds: float | None) -> None:
-        """Returns when the task is done, the time is up, or the run was halted or told to leave."""
+        """Waits until the task is done, the time is up, or the run is halted or suspended."""
         loop = asyncio.get_running_loop()
         bell = loop.create_future()
         task.add_done_callback(lambda _: _ring(bell))
@@ -107,7 +111,7 @@ class Tasks:
                 timer.cancel()
 
     async def together(self, jobs: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
-        """Runs the jobs at once. If one must leave, the others first record their attempts in flight."""
+        """Runs the jobs concurrently. If one suspends, the others first finish and record their running attempts."""
         if len(jobs) <= 1:
             return [await job for job in jobs]
         unfinished = len(jobs)

@@ -1,4 +1,4 @@
-"""A rollback: running the `undo` of each finished step that owes one, latest first."""
+"""A rollback: running the pending `undo` of each finished step, latest first."""
 
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure

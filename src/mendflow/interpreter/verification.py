@@ -45,14 +45,14 @@ async def _given(walk: Walk, frame: Frame[Action]) -> Answer | None:
 
 
 def _earliest(frame: Frame[Action], step: Action) -> float:
-    """When a request that was still on its way has had the time to land."""
+    """The earliest time to verify, so that a request that was still on its way has had time to arrive."""
     assert step.verify is not None
     started = frame.get(STARTED)
     if started is None or (last := frame.get(attempt(started.failures))) is None:
         return 0
     if step.verify.after is not None:
         return last.at + step.verify.after
-    # Nobody saw a request end that was cut off, and the service may be at work on it for as long as it was allowed.
+    # Nobody saw a cut-off request end, so the service may work on it for the whole of the attempt's timeout.
     was_cut_off = step.action == "http" and last.error.kind in ("server", "terminated")
     return max(last.at, last.since + (step.timeout.attempt or 0) * was_cut_off) + DEFAULT_AFTER
 

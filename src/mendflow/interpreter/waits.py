@@ -21,14 +21,17 @@ def _begin(walk: Walk, frame: Frame, seconds: Template | None) -> Started:
 
 
 async def sleep(walk: Walk, frame: Frame, step: Sleep) -> Result:
+    """`sleep`: waits durably for the step's duration."""
     return await walk.tasks.wait(frame, _begin(walk, frame, step.seconds).until)
 
 
 def message_frame(frame: Frame, message: Taken) -> Frame:
+    """The frame in which a `wait_for`'s steps handle this message."""
     return frame.aside(Aside.MESSAGE, Names(frame.names, {"message": message.value}), message.id)
 
 
 async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
+    """`wait_for`: waits for a message and runs the steps for it. If they fail, it is rejected and the wait goes on."""
     name = walk.render(frame, step.message)
     until = _begin(walk, frame, step.timeout).until
     replayed = frame.has(ENDED)

@@ -23,6 +23,8 @@ _RECORDS_PER_BREATH = 1000
 
 
 class Walk:
+    """The state that all steps of one walk share: the host, the workflow, the root frame and the tasks."""
+
     def __init__(
         self,
         host: Host,
@@ -48,7 +50,8 @@ class Walk:
         self.recall_halt(self.root)
 
     def render(self, frame: Frame, template: Template, site: str = "") -> Json:
-        """`site` tells apart the expressions of one frame, each of which has its own `now()` and `uuid()`."""
+        """Evaluates a template. `site` tells apart a frame's expressions, as each records its own `now()` and
+        `uuid()`."""
         wanted = template.names
         if wanted.isdisjoint(_CHANGING):
             return template.render(frame.names)
@@ -61,7 +64,7 @@ class Walk:
         return template.render(names)
 
     def decide(self, frame: Frame, field: Field[Choice], condition: Template) -> bool:
-        """Judges a condition once; ever after, the journal answers."""
+        """Evaluates a condition and records the result, or returns the recorded one."""
         if (choice := frame.get(field)) is None:
             try:
                 choice = Choice(value=bool(self.render(frame, condition, site_of(field))))
@@ -73,7 +76,7 @@ class Walk:
         return bool(choice.value)
 
     def encoded(self, value: object, what: str) -> bytes:
-        """The JSON of an input or output, if it may be stored."""
+        """Encodes an input or output. Raises `Failed` if it has no JSON form or is over the payload limit."""
         try:
             data = encode_exactly(value)
         except Exception as error:
@@ -95,7 +98,8 @@ class Walk:
         return target.halt
 
     def recall_halt(self, frame: Frame[T]) -> Frame[T]:
-        """A replay must know of a halt from the start, or other tasks would go further than they did."""
+        """Restores the frame's recorded halt. A replay must know of it at once, or tasks would go further than
+        before."""
         if (record := frame.get(HALT)) is not None:
             frame.halt = Unwind(frame, record.directive, record.error, record.origin, record.inherited)
             self.halts = True

@@ -27,7 +27,7 @@ class Aside(StrEnum):
 
 
 class Address(NamedTuple):
-    """The place of a step, of a part or an aside of one, or of one of their records."""
+    """The position in a journal of a step, a part or an aside of one, or one of their records."""
 
     scope: str
     key: str

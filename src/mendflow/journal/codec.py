@@ -25,6 +25,7 @@ def tag_of(kind: type[Record]) -> str:
 
 
 def tags_of(*kinds: type[Record]) -> list[str]:
+    """The stored tags of these kinds of record."""
     return [tag_of(kind) for kind in kinds]
 
 

@@ -35,6 +35,7 @@ class Entries(dict[Address, Record]):
                 yield Address(scope, key[: len(key) - cut]), record
 
     def change(self, changes: Changes) -> None:
+        """Applies the changes in memory. None deletes a record."""
         for address, record in changes.items():
             if record is None:
                 self.pop(address, None)
@@ -57,6 +58,7 @@ class Fields(dict[str, Record]):
     __slots__ = ()
 
     def at(self, field: Field[R]) -> R | None:
+        """The record in that field, or None."""
         return self.get(field)  # type: ignore[return-value]
 
     def need(self, field: Field[R]) -> R:
@@ -68,9 +70,11 @@ class Fields(dict[str, Record]):
         return Fields((field, self[field]) for field in fields if field in self)
 
     def of_kind(self, *kinds: type[Record]) -> "Fields":
+        """Those of its records that are of these kinds."""
         return Fields((field, record) for field, record in self.items() if isinstance(record, kinds))
 
     def each(self, field: Field[R], step: Address) -> Iterable[tuple[str, Address, R]]:
-        """The step and those of its parts that have this field: each as its field here, its address and the record."""
+        """Each record in this field, of the step or of one of its parts, as (its key here, its owner's address,
+        record)."""
         found = ((name, record) for name, record in self.items() if name.endswith(field))
         return [(name, step.at(name.removesuffix(field)), each) for name, each in found if type(each) is field.kind]

@@ -9,7 +9,7 @@ R = TypeVar("R", bound=records.Record, covariant=True)
 
 
 class Field(str, Generic[R]):
-    """What a record's key has after its step's, and the kind of record that lies there."""
+    """The suffix that turns a step's key into a record's key, with the type of that record."""
 
     kind: type[R]
 

@@ -41,6 +41,7 @@ class Doubt(msgspec.Struct, rename=_STORED_NAMES):
     key_expires: float | None = None  # from then on, the service may have forgotten its idempotency key
 
     def is_repeatable(self, now: float) -> bool:
+        """Whether the action is safe to repeat: it is idempotent, and its key has not expired."""
         return self.idempotent and (self.key_expires is None or now < self.key_expires)
 
     @property
@@ -81,6 +82,8 @@ class Edits(msgspec.Struct, omit_defaults=True):
 
 
 class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):
+    """The base of every journal record."""
+
     seq: int = 0  # the order of writing
     value: Json = None  # the user's data, which the store keeps apart when it is large
 
@@ -113,7 +116,7 @@ class Attempt(Record, tag="attempt", kw_only=True):
 
 
 class Ended(Record, tag="ended", kw_only=True):
-    """`value`: the output."""
+    """The step has ended. `value`: its output."""
 
     at: float
     status: Literal["completed", "failed", "skipped", "cancelled"] = "completed"
@@ -124,7 +127,7 @@ class Ended(Record, tag="ended", kw_only=True):
 
 
 class Choice(Record, tag="choice", kw_only=True):
-    """`value`: whether a condition held."""
+    """A condition was evaluated. `value`: whether it held."""
 
     error: Failure | None = None
 
@@ -146,10 +149,7 @@ class Cursor(Record, tag="cursor", kw_only=True):
 
 
 class Item(Record, tag="item", kw_only=True):
-    """`value`: a finished item's output (in the loop's outputs), or a round's `previous` (in the round's).
-
-    At `:rollback`: the id of the latest rollback that a person or a parent asked for.
-    """
+    """A single value: an item's output, a round's `previous`, or the id of the request that reopened the run."""
 
 
 class Taken(Record, tag="taken", kw_only=True):
@@ -178,7 +178,7 @@ class Halt(Record, tag="halt", kw_only=True):
 
 
 class Doubted(Record, tag="doubted", kw_only=True):
-    """`value`: what the step saw, for its `undo` if a person says that it happened."""
+    """The step has actions in doubt. `value`: the names that its `undo` reads, in case it turns out to be applied."""
 
     doubts: list[Doubt]
 
@@ -204,6 +204,8 @@ class Reopened(Record, tag="reopened", kw_only=True):
 
 
 class Parked(Record, tag="parked", kw_only=True):
+    """Work that a `break` at this step skipped, or that this call's child parked."""
+
     parks: list[Park]
 
 
@@ -226,7 +228,8 @@ class Carry(Record, tag="carry", kw_only=True):
     # It is finished, but a step that it reads from runs again.
     recheck: bool = msgspec.field(default=False, name="verify")
     edited: bool = False  # a person changed something that its parameters come from
-    runs: list[str] = msgspec.field(default_factory=list)  # earlier runs, whose ids `value` has this run's in place of
+    # The earlier runs. In `value`, their ids have been replaced by this run's.
+    runs: list[str] = msgspec.field(default_factory=list)
     unknown_since: float | None = None  # as in `Started`
     was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
     child: str | None = None
@@ -249,7 +252,7 @@ class Focus(Record, tag="focus", kw_only=True):
 
 
 class Edited(Record, tag="edited", kw_only=True):
-    """`value`: the options of the redrive that made this run."""
+    """Marks a run as a redrive. `value`: the options that it was given."""
 
 
 class Outcome(Record, tag="outcome", kw_only=True):

@@ -77,7 +77,7 @@ class ScopeRecords:
         return any(key.startswith(prefix) for key in self.by_key)
 
     def in_order_of_index(self) -> list[Record]:
-        """For the scope that holds a loop's outputs."""
+        """The records sorted by item index, for the scope that holds a loop's outputs."""
         return [self.by_key[key] for key in sorted(self.by_key, key=int)]
 
 
@@ -88,6 +88,7 @@ class StepRecords(msgspec.Struct, eq=False):
     records: ScopeRecords
 
     def get(self, field: Field[R]) -> R | None:
+        """The record in that field, or None."""
         return self.records.by_key.get(self.address[1] + field)  # type: ignore[return-value]
 
     def need(self, field: Field[R]) -> R:
@@ -95,10 +96,11 @@ class StepRecords(msgspec.Struct, eq=False):
         return self.records.by_key[self.address[1] + field]  # type: ignore[return-value]
 
     def has(self, field: Field[Record]) -> bool:
+        """Whether there is a record in that field."""
         return self.address[1] + field in self.records.by_key
 
     def put(self, field: Field[R], record: R) -> R:
-        """Also call it after changing a record, so that the change is written."""
+        """Sets a record, to be written by the next commit. Call it again after changing a record in place."""
         records, key = self.records, self.address[1] + field
         unwritten = records.unwritten
         if not record.seq:
@@ -107,6 +109,7 @@ class StepRecords(msgspec.Struct, eq=False):
         return record
 
     def drop(self, field: Field[Record]) -> None:
+        """Deletes a record, if there is one, with the next commit."""
         records, key = self.records, self.address[1] + field
         if records.by_key.pop(key, None) is not None:
             records.unwritten.changes[records.scope, key] = None

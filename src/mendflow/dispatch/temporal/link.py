@@ -29,7 +29,7 @@ _FAREWELL_SECONDS = 2
 
 
 class Link:
-    """Its methods are for the engine's event loop, and so are the calls that it makes."""
+    """The connection to Temporal. Call its methods on the engine's event loop, where its callbacks also run."""
 
     def __init__(
         self,
@@ -52,13 +52,15 @@ class Link:
         threading.Thread(target=self._run, name="mendflow-temporal", daemon=True).start()
 
     def offer(self, run: str, offer: Offer, *, is_new: bool) -> asyncio.Future[None]:
-        """If it is lost, the outbox has it made again."""
+        """Tells the run's workflow, starting it if needed, that the run is due. A lost offer is repeated later."""
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._offer(run, offer, is_new), self._loop))
 
     def stop_taking(self) -> None:
+        """Stops taking new work from the project's task queue."""
         self._loop.call_soon_threadsafe(self._stopping.set)
 
     async def close(self) -> None:
+        """Shuts the workers down, and waits a few seconds for them."""
         self.stop_taking()
         self._loop.call_soon_threadsafe(self._finishing.set)
         await asyncio.wait([asyncio.wrap_future(self._stopped)], timeout=2 * _FAREWELL_SECONDS)
@@ -119,7 +121,7 @@ class Link:
         return [Worker(client, activities=[self._first_activity], no_remote_activities=True, **deciding, **shared), own]
 
     async def _see_off(self, client: Client) -> None:
-        """There may be no other worker to close the workflows of the runs that ended here."""
+        """Waits briefly for the workflows of the runs that ended here, as no other worker may exist to close them."""
         endings = [client.get_workflow_handle(run).result() for run in self._ended]
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*endings, return_exceptions=True), _FAREWELL_SECONDS)

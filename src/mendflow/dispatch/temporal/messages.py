@@ -1,29 +1,29 @@
-"""What the two sides tell each other. Beside a run's id, only `Offer` and `Rest` cross Temporal."""
+"""The messages between the dispatcher and the Temporal workflow. Temporal sees only run ids, `Offer` and `Rest`."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Offer:
-    """The run is due."""
+    """Tells a run's workflow that the run is due."""
 
-    due: float  # its `wake_at`, which tells one turn from the next
-    queue: str | None = None  # of a command that wants to advance it itself; None: any worker of the project
+    due: float  # the run's `wake_at`, which tells one offer from the next
+    queue: str | None = None  # a command's own task queue; None for any worker of the project
 
 
 @dataclass(frozen=True)
 class Rest:
-    """How a turn ended."""
+    """An activity's result: how long the workflow sleeps before it has the run advanced again."""
 
-    seconds: float | None  # until the next, unless an offer comes first; None: the run has ended
+    seconds: float | None  # an offer ends the sleep early; None means that the run has ended
 
 
 @dataclass(frozen=True)
 class Station:
-    """Where and how this process works."""
+    """This process's Temporal settings."""
 
     address: str
-    queue: str  # the project's
-    own_queue: str | None  # a command's, on which it gets only the runs that it asked for
+    queue: str  # the project's task queue
+    own_queue: str | None  # a command's own task queue, on which it gets only the runs that it offered
     permits: int
     lease: float

@@ -1,4 +1,4 @@
-"""Queries on the outbox. A run with a `wake_at` is its entry; an offer is a lease on telling Temporal of it."""
+"""Queries on offers. Due runs act as an outbox to Temporal, and an offer's row is a lease on sending one of them."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ _PUT = "ON CONFLICT (run) DO UPDATE SET due = excluded.due, until = excluded.unt
 
 
 def _end(due: float, now: float) -> float:
-    """The longer a run has been due, the rarer the offers: they must not add to what keeps Temporal behind."""
+    """When an offer's lease ends. It is longer for a run that is long overdue, to spare an overloaded Temporal."""
     return max(due, now) + min(max(now - due, SHORTEST_LEASE), LONGEST_LEASE)
 
 
@@ -41,15 +41,17 @@ def lease(db: Db, due: Collection[str], own: Mapping[str, float] | None, now: fl
 
 
 def promise(db: Db, run: str, due: float, now: float) -> None:
-    """Temporal has a timer for it, and needs no offer unless that fails."""
+    """Records that Temporal has a timer for the run, so that it is offered only if that timer fails."""
     db.execute(f"INSERT INTO offers VALUES (?, ?, ?) {_PUT}", (run, due, _end(due, now)))
 
 
 def withdraw(db: Db, run: str) -> None:
+    """Deletes a run's offer, so that it can be offered again at once."""
     db.execute("DELETE FROM offers WHERE run = ?", (run,))
 
 
 def prune(db: Db, now: float) -> None:
+    """Deletes the expired offers."""
     expired = "SELECT run FROM offers WHERE until < ? FOR UPDATE SKIP LOCKED"
     db.execute(f"DELETE FROM offers WHERE run = ANY(ARRAY({expired}))", (now,))
 
@@ -60,5 +62,6 @@ def sharing_permits(db: Db, runs: Collection[str], permits: Collection[str]) -> 
 
 
 def is_running(db: Db, project: str, root_runs: Collection[str] | None) -> bool:
+    """Whether any process is advancing a run of the project, or of the given root runs."""
     held = db.rows("SELECT project, root_run FROM runs WHERE owner IS NOT NULL")
     return any(its == project and (root_runs is None or root_run in root_runs) for its, root_run in held)

@@ -19,7 +19,7 @@ from mendflow.store.database import Db
 from mendflow.store.queries import definitions, flags, incidents, queues, runs
 from mendflow.store.queries import schedules as schedule_rows
 
-_BROKEN, _GONE, _UNFIRED = "broken ", "gone ", "unfired "  # how the names of the alarms begin
+_BROKEN, _GONE, _UNFIRED = "broken ", "gone ", "unfired "  # prefixes of the alarms' names
 _MOST_ERRORS_SHOWN = 5
 _LEFT_BEHIND_AFTER = 30
 _UNFIRED_AFTER = 300
@@ -43,7 +43,7 @@ async def deploy(core: Core, project: Project, actor: str) -> None:
 
 
 class Serving:
-    """The part of a process that serves a project: it releases its folder's changes, and reports what they hold up."""
+    """Releases the changes in a served project's folder, and opens incidents for the work that they block."""
 
     def __init__(self, core: Core, actor: str) -> None:
         self._core = core
@@ -90,7 +90,7 @@ class Serving:
 
 
 async def report(core: Core, *, serving: bool = False) -> None:
-    """Brings the incidents up to date. A process that is not `serving` reports only the workflows that are gone."""
+    """Opens and closes the incidents about definitions. Unless `serving`, only those about deleted workflows."""
 
     def changes(db: Db) -> tuple[dict[str, _Stuck], set[str]]:
         held = _held_by_a_pause(core, db)
@@ -131,7 +131,7 @@ def _release(tx: Tx, actor: str, action: str) -> None:
 
 
 def _broken(core: Core) -> dict[str, _Stuck]:
-    """An error that holds up the whole project is filed under the name of the settings file."""
+    """An incident for each broken workflow. An error that blocks the whole project is filed under the settings file."""
     catalog, checked, found = core.catalog, core.catalog.checked, {}
     for id, errors in (checked.broken if checked.partial else {SETTINGS_FILE: checked.errors}).items():
         what, has_good = (id, catalog.keeps(id)) if checked.partial else ("The project", catalog.project is not None)

@@ -7,7 +7,7 @@ from mendflow.store.queries import incidents as incident_rows
 
 
 def sound(tx: Tx, name: str, draft: IncidentDraft, root_run: str | None = None) -> str:
-    """Opens the condition's incident unless it is open, and gives its id."""
+    """Opens an incident for the named condition, unless one is open, and returns its id."""
     incident = incident_rows.of_condition(tx.db, tx.core.project, name)
     if incident is None or incident.closed_at is not None:
         incident = lifecycle.open_one(tx, draft, root_run)
@@ -16,6 +16,7 @@ def sound(tx: Tx, name: str, draft: IncidentDraft, root_run: str | None = None) 
 
 
 def clear(tx: Tx, name: str, root_run: str | None = None) -> None:
+    """Ends the named condition, and resolves its incident if that is open."""
     if (incident := incident_rows.of_condition(tx.db, tx.core.project, name)) is not None:
         incident_rows.set_condition(tx.db, tx.core.project, name, None)
         if incident.closed_at is None:

@@ -1,4 +1,4 @@
-"""A run that is stored without an owner: which gates will stand before it."""
+"""Decides which gates apply to a run that is stored without an owner."""
 
 from mendflow.definition.settings import Limits
 from mendflow.definition.tree import Workflow
@@ -12,9 +12,9 @@ _USUAL = Limits()
 
 
 def skipping_the_queue(catalog: Catalog, row: RunRow, takes_over: bool) -> Workflow | None:
-    """The run's workflow, if no limit applies to the run and it shares a place that this process already holds.
+    """The run's workflow if the run may start at once, in a slot that this process holds, and otherwise None.
 
-    `takes_over` says that another run is ending here, whose place an error workflow may take.
+    `takes_over` says that another run is ending here, whose slot an error workflow may take.
     """
     if not (row.awaited or (takes_over and row.error_handler_for is not None)) or row.redrive_of is not None:
         return None
@@ -23,11 +23,12 @@ def skipping_the_queue(catalog: Catalog, row: RunRow, takes_over: bool) -> Workf
 
 
 def line_up(db: Db, catalog: Catalog, row: RunRow, now: float) -> None:
+    """Sets a new run's stage. One that the engine starts is also delayed to keep to `limits.start_rate`."""
     if row.redrive_of is not None or row.permit != row.id:
         row.stage = queues.EXEMPT if _passes_its_workflow(db, catalog, row) else queues.BEGUN
     elif row.parent is None and row.error_handler_for is None and row.stage != queues.UNASKED:
         row.stage = queues.NEW
-    else:  # nobody is there to be refused, so it waits
+    else:  # there is no caller to refuse, so the run waits instead
         row.stage = queues.UNASKED
         if (rate := catalog.settings.limits.start_rate) and row.wake_at is not None:
             row.wake_at = rates.next_start(db, row.project, rate, now)
@@ -42,7 +43,7 @@ def _passes_its_workflow(db: Db, catalog: Catalog, row: RunRow) -> bool:
 
 
 def _is_awaited_by_its_like(db: Db, row: RunRow) -> bool:
-    """Such a run would wait for a place that is given up only when it has ended."""
+    """Whether a run of the same workflow waits for this one. Limiting it would then be a deadlock."""
     above: RunRow | None = row
     while above is not None and above.permit != above.id:
         above = runs.get(db, above.parent if above.awaited and above.parent else above.permit)
@@ -52,7 +53,7 @@ def _is_awaited_by_its_like(db: Db, row: RunRow) -> bool:
 
 
 def is_gated(limits: Limits, workflow: Workflow) -> bool:
-    """If not, only a pause can hold a new run back, or a process that has all it can take."""
+    """Whether any limit applies to the workflow's new runs, other than a pause and the default concurrency."""
     return bool(
         workflow.sequential
         or workflow.concurrency

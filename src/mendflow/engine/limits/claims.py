@@ -19,7 +19,7 @@ _PEERS_HEAD_START = 2  # seconds for which a due run that this process could not
 
 
 class Claims:
-    """The gates at one moment. Each run that is let in leaves less room for the next."""
+    """Applies the gates (pauses and limits) at one moment. Each run that is let in leaves less room for the next."""
 
     def __init__(self, core: TxCore, db: Db, now: float) -> None:
         self._core, self._db, self._now = core, db, now
@@ -38,6 +38,7 @@ class Claims:
 
     @property
     def free(self) -> int:
+        """The number of free slots under `limits.concurrency`."""
         return max(self._limits.concurrency - len(self.permits), 0)
 
     def room(self, workflow: str, stage: int) -> int:
@@ -47,7 +48,7 @@ class Claims:
         return max(self._rooms[workflow, stage] - self._let_in[workflow], 0)
 
     def closed_because(self, id: str, stage: int) -> str | None:
-        """What holds a queue back until a person acts."""
+        """Why this queue is blocked until a person acts, or None if it is not."""
         workflow = self._core.catalog.current(id)
         if stage == HELD:
             return "the store was restored; `mendflow incidents` says how to let its work go on"
@@ -72,9 +73,11 @@ class Claims:
         return most - queues.running(self._db, self._project, id)
 
     def in_strict_order(self, id: str, stage: int) -> bool:
+        """Whether this queue's runs must start one at a time in order, as a sequential workflow's new runs do."""
         return stage >= NEW and (workflow := self._core.catalog.current(id)) is not None and workflow.sequential
 
     def let_in(self, run: Due) -> bool:
+        """Whether the run may start now. If so, it is counted against the limits."""
         if run.stage != URGENT:
             if run.id in self._core.left_to_peers and self._now < run.wake_at + _PEERS_HEAD_START:
                 return False
@@ -119,7 +122,7 @@ def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -
 
 
 def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
-    """Those of these runs that are due and that their gates let in."""
+    """Claims for `owner` those of the runs that are due and that their gates allow."""
     core, claims = tx.core, Claims(tx.core, tx.db, tx.now)
     due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
     chosen = [run for run in due if claims.let_in(run)]
@@ -143,6 +146,7 @@ def next_due(core: TxCore, db: Db, most_faults: int) -> float | None:
 
 
 def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
+    """Whether a new error workflow run will have to queue, which the metrics count as deferred."""
     if not is_gated(tx.core.catalog.settings.limits, workflow):
         return flags.paused(workflow.id) in tx.flags
     claims = Claims(tx.core, tx.db, tx.now)

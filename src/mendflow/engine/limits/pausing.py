@@ -19,11 +19,13 @@ class Paused(Exception):
 
 
 def refuse_if_paused(tx: Tx, workflow: str) -> None:
+    """Raises `Paused` if the workflow is paused."""
     if tx.flags and flags.paused(workflow) in tx.flags:
         raise Paused
 
 
 def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
+    """Pauses or unpauses a workflow. Unpausing also resets its failure count and resolves the pause's incident."""
     if paused:
         flags.put(tx.db, tx.core.project, flags.paused(workflow))
     else:
@@ -35,7 +37,7 @@ def set_paused(tx: Tx, workflow: str, paused: bool, actor: str) -> None:
 
 
 def after_run(tx: Tx, workflow: str, most: int, root_run: str, *, failed: bool) -> None:
-    """For `pause_after_failures`, whose pause has an incident for as long as it lasts."""
+    """Counts a run for `pause_after_failures`. After `most` failures in a row, pauses and opens an incident."""
     project = tx.core.project
     if not failed:
         return workflows.end_streak(tx.db, project, workflow)
@@ -51,12 +53,12 @@ def after_run(tx: Tx, workflow: str, most: int, root_run: str, *, failed: bool) 
 
 
 def is_unannounced(db: Db, project: str, workflow: str) -> bool:
-    """Whether a paused workflow has neither a person nor an incident to answer for that."""
+    """Whether the workflow was paused automatically and no incident says so."""
     return _is_automatic(db, project, workflow) and incidents.of_condition(db, project, _condition(workflow)) is None
 
 
 def refuse_to_dismiss(db: Db, incident: IncidentRow) -> None:
-    """The incident of a pause is the only sign of it, until a person makes the pause their own."""
+    """Refuses to dismiss the incident of an automatic pause, which is the only sign of that pause."""
     workflow = incident.workflow
     if (
         incident.kind == "stuck"

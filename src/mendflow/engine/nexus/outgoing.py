@@ -1,4 +1,4 @@
-"""The requests that we owe, callbacks and cancels, as letters in the outbox."""
+"""Sends Nexus callbacks and cancel requests through the outbox."""
 
 import logging
 import random
@@ -23,7 +23,7 @@ _AT_ONCE = 4  # to one origin
 
 
 def post(tx: Tx, row: RunRow, what: str, url: str, headers: dict[str, Json], content: str | None = None) -> None:
-    """Always encrypted: the URL and the headers are what the other side knows us by."""
+    """Puts a request into the outbox. It is always encrypted, because its URL and headers act as credentials."""
     about = {"workflow": row.workflow, "run": row.id, "request": what}
     body = encode({"message": about, "url": url, "headers": headers, "content": content})
     channel = f"{CHANNEL}{tx.core.vault.mask_text(str(Origin.of(url)))} {random.randrange(_AT_ONCE)}"
@@ -34,7 +34,7 @@ def post(tx: Tx, row: RunRow, what: str, url: str, headers: dict[str, Json], con
 
 
 async def send(core: Core, message: OutboxMessage, body: Json) -> None:
-    """Raises `Failed`."""
+    """Delivers one request from the outbox, or raises `Failed`."""
     about, url, content = body["message"], body["url"], body["content"]
     reply = await core.actions.toolkit.outbound.send(
         Context(about["run"], "nexus", message.attempts + 1, message.id),

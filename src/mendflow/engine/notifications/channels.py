@@ -20,13 +20,18 @@ from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 
 class Webhook(msgspec.Struct, forbid_unknown_fields=True):
+    """The parameters of a `webhook` notification."""
+
     url: str
     secret: str | None = None
     headers: dict[str, Json] = {}
 
 
 async def send(core: Core, outbox_message: OutboxMessage, body: Json) -> None:
-    """Raises `Failed`. Parameters are rendered now, so that a mended address or secret helps the next attempt."""
+    """Delivers one notification, or raises `Failed`.
+
+    The channel's parameters are rendered for each attempt, so a corrected URL or secret takes effect.
+    """
     settings, kind = _settings_with(core, outbox_message.channel), outbox_message.channel.partition(" ")[0]
     params = _template(settings, outbox_message.channel.removesuffix(ASIDE), body["entry"]).render(
         {"vars": settings.vars, "secrets": core.vault}
@@ -62,7 +67,7 @@ def _template(settings: Settings, channel: str, entry: int) -> Template:
 
 
 def with_text(kind: str, params: Json, message: Message) -> Json:
-    """A `text` that the entry has, such as a mention, comes before the message."""
+    """The messenger's parameters with the message as `text`, after any text that the entry has, such as a mention."""
     escaping = BUILTINS[kind].escape
     escape = escaping and escaping(("text",), params)
     text = escape([(message.text, True)]) if escape else message.text
@@ -71,7 +76,7 @@ def with_text(kind: str, params: Json, message: Message) -> Json:
 
 
 def checked_webhook(params: Json) -> tuple[Webhook, bytes | None]:
-    """With its signing key."""
+    """Validates a webhook's parameters, and returns them with the signing key, if any."""
     try:
         hook = msgspec.convert(params, Webhook)
         if hook.secret is None:

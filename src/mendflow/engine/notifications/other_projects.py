@@ -1,4 +1,4 @@
-"""Error workflows that watch another project. Its incidents come as letters, and each is acted on once."""
+"""Error workflows that watch another project. Its incidents arrive through the outbox, and each is handled once."""
 
 import msgspec
 
@@ -8,11 +8,11 @@ from mendflow.engine.transaction import Tx
 from mendflow.store.queries import outbox
 from mendflow.store.queries.incidents import IncidentRow
 
-CHANNEL = "project "  # then the watching project's name
+CHANNEL = "project "  # the prefix of a channel, before the watching project's name
 
 
 def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None:
-    """Without a payload, the incident has closed."""
+    """Sends an incident to each watching project. A `payload` of None says that the incident has closed."""
     catalog = tx.core.catalog
     for name in dict.fromkeys(catalog.settings.watchers):
         if name != catalog.name:
@@ -21,7 +21,7 @@ def post(tx: Tx, incident: IncidentRow, payload: dict[str, Json] | None) -> None
 
 
 def receive(tx: Tx, message_id: str, body: Json) -> None:
-    """In the watching project's transaction."""
+    """Starts the watching project's error workflows for a message, unless it has been received before."""
     core = tx.core
     if not outbox.add_receipt(tx.db, core.project, message_id, tx.now):
         return None

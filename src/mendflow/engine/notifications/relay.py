@@ -1,4 +1,4 @@
-"""Delivers the outbox: each channel's letters in order, each at least once, and none lost without an incident."""
+"""Delivers the outbox: each channel's messages in order, each at least once, and none lost without an incident."""
 
 import asyncio
 import contextlib
@@ -24,13 +24,15 @@ from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 log = logging.getLogger("mendflow.notifications")
 
 _TIMEOUT = 30
-_LEASE = 4 * _TIMEOUT  # matters only if a carrier hangs; the death of one is noticed at once
+_LEASE = 4 * _TIMEOUT  # matters only if a relay hangs; one that dies is noticed at once
 _LONGEST_PAUSE = 300
 _ATTEMPTS_UNTIL_INCIDENT = 10
 _GIVE_UP_AFTER = 86_400
 
 
 class OutboxRelay:
+    """Sends a project's outbox messages, with one task for each channel, and retries them with backoff."""
+
     def __init__(self, core: Core) -> None:
         self.others: list[Core] = []
         self._core = core
@@ -43,22 +45,25 @@ class OutboxRelay:
         self._closed = False
 
     def wake(self) -> None:
+        """Looks for due messages in the background."""
         self._look_again = True
         if not self._closed and (self._looking is None or self._looking.done()):
             self._looking = asyncio.create_task(self._look())
 
     async def idle(self) -> bool:
-        """Until no letter is on its way. Says whether any was."""
+        """Waits until no delivery is in progress, and returns whether any was attempted meanwhile."""
         tried = self._tried
         while busy := [task for task in (self._looking, *self._rounds.values()) if task and not task.done()]:
             await asyncio.wait(busy)
         return self._tried != tried
 
     def next_due(self, db: Db) -> float | None:
+        """When the next unclaimed message that this process can deliver is due, or None."""
         heads = outbox.heads(db, self._core.project)
         return min((each.due for each in heads if each.carrier is None and self._can_carry(each)), default=None)
 
     async def close(self, grace: float) -> None:
+        """Gives deliveries in progress `grace` seconds, then cancels them. Unsent messages stay in the outbox."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(grace):
                 await self.idle()
@@ -71,6 +76,7 @@ class OutboxRelay:
             await self._core.store.database.let_go(self._id)
 
     async def send(self, message: OutboxMessage) -> None:
+        """Makes one attempt to deliver a message to a watching project, a Nexus endpoint or a notification channel."""
         body = self._body(message)
         if watcher := self._watcher(message):
             await watcher.transact(lambda tx: other_projects.receive(tx, message.id, body))
@@ -155,7 +161,7 @@ class OutboxRelay:
         return error
 
     def _settle(self, message: OutboxMessage, error: Failure | None, tx: Tx) -> OutboxMessage | None:
-        """Gives the channel's next letter, if that is due."""
+        """Records an attempt's outcome, and claims the channel's next message if that is due."""
         if error is None:
             outbox.remove(tx.db, message.id)
             tx.count("notifications", "sent")
@@ -168,7 +174,7 @@ class OutboxRelay:
         body = self._body(message)
         about = body.get("message") or {"workflow": body["incident"]["workflow"]}
         group = events.announced_group(about)
-        # Word of lost letters is tried for as long as it holds, as it may be the only way to learn of them.
+        # A notice of lost messages is retried for as long as it is true, as it may be the only way to learn of them.
         is_complaint = about.get("type") == UNDELIVERED
         insists = is_complaint and group is not None
         has_hope = error.retryable and tx.now - message.created_at < _GIVE_UP_AFTER
@@ -189,7 +195,7 @@ class OutboxRelay:
         tx.count("notifications", "lost")
         if group is not None:
             notices.withdraw(tx.db, message.project, group, message.channel.removesuffix(ASIDE))
-        if not is_complaint:  # or a broken channel would complain of its own complaints
+        if not is_complaint:  # or a broken channel would open incidents about its own failure notices
             what = "were given up; mend the cause, then redrive this incident to send them again"
             incident = _complain(tx, "lost", message, about, error, what)
             notices.keep_lost(tx.db, incident, group or message.id, message)

@@ -20,7 +20,7 @@ log = logging.getLogger("mendflow.engine")
 
 
 def begin(core: Core) -> Callable[[], None] | None:
-    """Gives the function that sends what is left."""
+    """Starts tracing. Returns the function that flushes and stops it, or None if OpenTelemetry is not installed."""
     try:
         return _Tracer(core).shutdown
     except ImportError:

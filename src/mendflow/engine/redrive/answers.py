@@ -1,4 +1,4 @@
-"""Turns the answers about a run's actions in doubt into what its journal would hold had they been known at once."""
+"""Rewrites a run's journal as if the answers about its in-doubt actions had been known at once."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from mendflow.journal.records import Answer, Ended, PendingUndo
 
 
 def apply(past: Past) -> tuple[Changes, set[Address]]:
-    """Changes `past` too. Gives the changes, and the steps whose doubts they end."""
+    """Applies the answers to `past`. Returns the changes, and the steps that had a doubt answered."""
     changes: Changes = {}
     settled = set()
     for step, record in past.doubted():
@@ -33,7 +33,7 @@ def apply(past: Past) -> tuple[Changes, set[Address]]:
 
 
 def _as_answered(past: Past, step: Address, answer: Answer, seq: int, seen: dict[str, object] | None) -> Changes:
-    """An action that happened is finished and owes its undo. One that did not has failed, and that is known."""
+    """The records for one answer: a completed step with its undo pending, or a step that is known to have failed."""
     changes: Changes = {step.at(ANSWER): replace(answer, seq=seq, state="used")}
     for field in (STARTED, CARRY):
         if (record := past.at(step, field)) is not None:

@@ -40,34 +40,38 @@ _MOST_NAMED = 20
 
 @dataclass
 class Past:
+    """An ended run with its definition, input and journal. With `park`, it is one piece of the run's parked work."""
+
     row: RunRow
     workflow: Workflow
     input: Json
     request: Json
     entries: Entries  # with `park`, only the scopes on the way to its scope and inside it
     park: Park | None = None
-    known: Known = field(default_factory=dict)  # the large values in all that
-    answers: dict[Place, Answer] = field(default_factory=dict)  # to its doubts, its children's too
+    known: Known = field(default_factory=dict)  # the large values in the input and the entries
+    answers: dict[Place, Answer] = field(default_factory=dict)  # the answers to its doubts and its children's
 
     @property
     def outcome(self) -> Outcome:
+        """How the run ended. A completed run may have stored no outcome."""
         return self.at(WORKFLOW, OUTCOME) or Outcome(status="completed")
 
     @property
     def doubts(self) -> list[Doubt]:
-        """In the order in which they arose, whether they have an answer or not."""
+        """Its doubts in the order in which they arose, answered or not."""
         return [doubt for _, record in self.doubted() for doubt in record.doubts]
 
     def doubted(self) -> list[tuple[Address, Doubted]]:
-        """The steps that this incident answers for and that have doubts."""
+        """The `Doubted` records of the steps that belong to this incident, oldest first."""
         own = (pair for pair in self.entries.each(DOUBTED) if self.answers_for(pair[0]))
         return sorted(own, key=lambda pair: pair[1].seq)
 
     def unsettled(self, now: float) -> list[Doubt]:
+        """The doubts that still stand and have no answer."""
         return [doubt for doubt in self.doubts if doubt.stands(now) and place_of(doubt) not in self.answers]
 
     def paths_of(self, doubts: list[Doubt]) -> list[str]:
-        """As the incident lists them."""
+        """The names under which the incident lists these doubts."""
         every = self.doubts
         named = dict(zip(map(place_of, every), doubt_lists.paths(every), strict=True))
         return [named[place_of(doubt)] for doubt in doubts]
@@ -83,7 +87,7 @@ class Past:
         return next((record.child for record in records if record is not None and record.child), None)
 
     def errors_of(self, step: Address) -> list[Failure]:
-        """Of its failed attempts in this run."""
+        """The errors of the step's failed attempts in this run."""
         started = self.at(step, STARTED)
         attempts = (self.at(step, attempt(number)) for number in range(1, started.failures + 1 if started else 0))
         return [each.error for each in attempts if each is not None]
@@ -95,7 +99,7 @@ class Past:
         return before or any(error.outcome_unknown for error in self.errors_of(step))
 
     def was_refused(self, step: Address) -> bool:
-        """Whether a service would answer its idempotency key with a stored refusal, and did nothing else."""
+        """Whether the step got a definite 4xx refusal, which the service would replay for the same idempotency key."""
         replies = (error.details for error in self.errors_of(step) if not error.from_code)
         statuses = [reply.get("status") for reply in replies if isinstance(reply, dict)]
         refused = any(status in range(400, 500) and status not in (408, 409, 429) for status in statuses)
@@ -114,7 +118,8 @@ class Past:
         return self.entries.at(step, field)
 
     def holds(self, scope: Scope, address: Address) -> bool:
-        """A handler's steps lie where the step that failed does."""
+        """Whether the address lies in that parked scope. A handler's steps count as lying where the failed step
+        does."""
         found = ways(self.workflow)
         return scope.step is None or any(id in found and lies_in(scope, found[id], address.scope) for id in address.ids)
 
@@ -141,6 +146,7 @@ class Past:
 
 
 def lies_in(scope: Scope, way: Way, at: str) -> bool:
+    """Whether the step that `way` leads to, at the loop indexes `at`, lies inside the parked scope."""
     return is_within(at, scope.indexes) and any(
         step.id == scope.step and (scope.part is None or body == (0 if isinstance(step, ForEach) else scope.part))
         for step, body in way
@@ -148,6 +154,8 @@ def lies_in(scope: Scope, way: Way, at: str) -> bool:
 
 
 async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
+    """Reads a run with its journal and answers. With `park`, only the part that concerns that parked work."""
+
     def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
         row, unpacker = core.run(db, run), core.sharing_unpacker(db)
         *around, inside = scopes_to(park.scope.indexes if park else "")
@@ -188,7 +196,7 @@ def _rejected_around(parked: Address, entries: Entries) -> Entries:
 
 
 async def of_incident(core: TxCore, id: str, verb: str) -> tuple[IncidentRow, Past]:
-    """An incident that a person may act on now, and its run."""
+    """Reads a free incident and its run. If it has no run to act on, refuses in words that use `verb`."""
     row, park = await core.store.read(
         lambda db: (row := lifecycle.free(core, db, id), lifecycle.park_of(core, db, row))
     )
@@ -199,6 +207,6 @@ async def of_incident(core: TxCore, id: str, verb: str) -> tuple[IncidentRow, Pa
 
 
 async def of_ended_child(core: TxCore, run: str) -> Past | None:
-    """None for a child that its parent did not wait for, or that is no longer stored."""
+    """Reads an ended child run. Returns None if it is open, was not awaited, or is no longer stored."""
     row = await core.store.read(lambda db: runs.get(db, run))
     return await recall(core, run) if row is not None and row.awaited and row.ended_at is not None else None

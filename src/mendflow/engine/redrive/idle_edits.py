@@ -12,7 +12,10 @@ from mendflow.journal.fields import STARTED
 
 
 def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:
-    """`entries` are the new run's, and `running` has the ids of the actions, calls and loops that get new values."""
+    """A note for each change to the input that has no effect.
+
+    `entries` is the new run's journal, and `running` has the ids of the actions, calls and loops that get new values.
+    """
     if old == new:
         return ["--input changes nothing: the input has these values already"]
     if not isinstance(old, dict) or not isinstance(new, dict):

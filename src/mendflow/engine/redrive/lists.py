@@ -63,7 +63,7 @@ def _items(
         return template.render(Names(names, functions_of(recorded(id, drawn("")) or Drawn(at=0, seed=""))))
 
     def compute(steps: Steps) -> bool:
-        """Until the loop is met."""
+        """Computes the steps before the loop again. Returns True once the loop is reached."""
         for step in steps:
             if step is loop or any(compute(body) for body in step.bodies()):
                 return True

@@ -1,4 +1,4 @@
-"""Which step of the current definition is which step of the one that a run had."""
+"""Matches the steps of the definition that a run had with those of the current one."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,6 +8,7 @@ from mendflow.definition.tree import Action, Call, Effect, Exit, Step, Template,
 
 
 def same(old: Template | None, new: Template | None) -> bool:
+    """Whether two templates have the same source text, or are both missing."""
     return (old and old.source) == (new and new.source)
 
 
@@ -25,13 +26,14 @@ def _does_the_same(old: Step, new: Step) -> bool:
 
 
 def reads_the_same(old: Step, new: Step) -> bool:
+    """Whether two steps have the same `when` and the same expressions for their own work."""
     mine, theirs = (old.when, *work_of(old)), (new.when, *work_of(new))
     return len(mine) == len(theirs) and all(map(same, mine, theirs))
 
 
 @lru_cache(maxsize=64)
 def counterparts(old: Workflow, new: Workflow) -> dict[str, Step]:
-    """By old id. Actions and calls go by id alone; made-up ids shift with an edit, so other steps go by content."""
+    """The new step for each old id. Actions and calls match by id; others also by content, as generated ids shift."""
     before, after = ways(old), ways(new)
     found: dict[str, Step] = {}
     free = {id: way[-1][0] for id, way in after.items()}
@@ -62,7 +64,7 @@ def counterparts(old: Workflow, new: Workflow) -> dict[str, Step]:
 
 
 def _holder(step: Step, old: Way, new: Way) -> Step | None:
-    """The step that holds an inner one now as `step` did."""
+    """The container that now holds an inner step in the way that `step` used to."""
     then, now = ([outer for outer, _ in reversed(way[:-1]) if outer.kind == step.kind] for way in (old, new))
     rank = then.index(step)
     return now[rank] if rank < len(now) else None

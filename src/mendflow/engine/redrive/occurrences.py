@@ -1,4 +1,4 @@
-"""A journal sorted by the step that each record is about."""
+"""Groups a journal's records by the step that each is about."""
 
 from collections import defaultdict
 
@@ -20,19 +20,22 @@ def failures(past: Past) -> list[Address]:
 
 
 def failed_step(past: Past) -> Address | None:
+    """The address of the step that the run failed at, or None."""
     return next(reversed(failures(past)), None)
 
 
 def is_finished(fields: Fields) -> bool:
+    """Whether the step completed."""
     return (ended := fields.at(ENDED)) is not None and ended.status == "completed"
 
 
 def was_undone(fields: Fields) -> bool:
+    """Whether the step completed and was then undone."""
     return (owed := fields.at(UNDO)) is not None and owed.state == "undone" and is_finished(fields)
 
 
 def _broken_off_handlers(past: Past) -> set[Address]:
-    """The handlers' routes that a failed action or a terminate ended, for failures that the redrive tries again."""
+    """The handlers that were cut short by a failed action or by termination, and that the redrive continues."""
     found = set()
     for route in {aside for address in past.entries for aside in address.holders if aside.kind == Aside.HANDLER}:
         failed = route.owner
@@ -49,10 +52,10 @@ def _broken_off_handlers(past: Past) -> set[Address]:
 
 
 class Occurrences:
-    """The steps of an aside share the fate of the step that it ran for.
+    """A journal grouped by step. An aside's records go with the step that it ran for, to be kept or dropped with it.
 
-    Three kinds of aside go on instead, and their steps count like any other: the `finalize` that the run failed in,
-    a handler that was broken off, and the steps for a message that was not rejected.
+    Three kinds of aside are continued instead, and their steps count like any other: the `finalize` that the run failed
+    in, a handler that was cut short, and the steps for a message that was not rejected.
     """
 
     def __init__(self, past: Past) -> None:

@@ -72,17 +72,20 @@ _LASTING = (Directive.CATCH, Directive.CONTINUE, Directive.COMMIT, Directive.EXI
 
 @dataclass(slots=True)
 class Plan:
+    """The new run's journal, and the paths of the steps that it keeps, runs for the first time and repeats."""
+
     entries: Entries = field(default_factory=Entries)
     kept: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
-    children: list[tuple[Address, str, Edits]] = field(default_factory=list)  # to go on from: call, run and edits
+    # The child runs to continue: each with its call and its edits.
+    children: list[tuple[Address, str, Edits]] = field(default_factory=list)
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
 
 
 def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> Plan:
-    """`input` is the new run's. The caller sees to it that no action in doubt would be repeated."""
+    """Plans a redrive whose input is `input`. The caller must ensure that no in-doubt action would be repeated."""
     return _Planner(past, workflow, run_id, edits, input).make()
 
 
@@ -103,8 +106,8 @@ class _Planner:
         undone = {address.step for address, fields in self.sorted.steps.items() if was_undone(fields)}
         self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
         self.stands = cache(self._stands)
-        self.redone: set[Address] = set()  # their handlers and `finalize` are called anew
-        self.reentered: set[Address] = set()  # the steps around those: their `finalize` is
+        self.redone: set[Address] = set()  # steps whose handlers and `finalize` run again
+        self.reentered: set[Address] = set()  # the steps around those, whose `finalize` runs again
         self.result = Plan()
 
     def make(self) -> Plan:
@@ -157,7 +160,10 @@ class _Planner:
         return readers_of(self.workflow, names)
 
     def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
-        """An edit of the files leaves the key of an unknown outcome alone: it alone keeps a repeat harmless."""
+        """Whether an edit may have changed the step's parameters, which can give it a new idempotency key.
+
+        Edits of the files are ignored while the outcome is unknown, because only the old key makes a repeat harmless.
+        """
         old = self.old.step(address.step)
         assert isinstance(old, Effect)
         in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
@@ -206,7 +212,7 @@ class _Planner:
         return decision.by is None or self._halt_stands(decision.by)
 
     def _was_cut(self, ended: Ended) -> bool:
-        """By a halt that the redrive lifts."""
+        """Whether the step was stopped by a halt that the redrive lifts."""
         return ended.by is not None and self.past.at(ended.by, HALT) is not None and not self._halt_stands(ended.by)
 
     def _halt_stands(self, target: Address) -> bool:
@@ -248,7 +254,7 @@ class _Planner:
                 self._keep(address, fields.only(STARTED))  # a sleep that was cut short keeps its end
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
-        """Only what the parked scope could see."""
+        """For a step outside the parked scope, keeps only the records that the scope's steps can read."""
         assert self.scope is not None and self.scope.step is not None
         around = {step for step, _ in self.old[self.scope.step]}
         if around.issuperset(loops_on(self.old[address.step])):
@@ -360,7 +366,7 @@ class _Planner:
         self._keep(address, kept)
 
     def _mark_parked_work(self) -> None:
-        """It is tried again even inside a `try` or a loop that stays abandoned."""
+        """Marks parked work to be tried again, even inside a `try` or a loop that stays abandoned."""
         for address, fields in self.sorted.steps.items() if self.past.park is None else ():
             scopes = [park.scope for park in parked.parks] if (parked := fields.at(PARKED)) else []
             if CHILD_PARKS in fields and is_finished(fields):
@@ -436,7 +442,7 @@ class _Planner:
 
 
 def _divided(edits: Edits, failed: Ended | None) -> tuple[Edits, Edits]:
-    """For this run, and for the failed call's child, where an outdated action may ask for `--from` or `--output`."""
+    """Splits the edits between this run and its failed child, whose outdated action may need `--from` or `--output`."""
     error = cause = failed.error if failed else None
     while cause is not None and cause.kind == "child_workflow":
         cause = cause.cause

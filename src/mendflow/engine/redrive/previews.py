@@ -16,7 +16,7 @@ from mendflow.store.queries.incidents import IncidentRow
 
 
 def begin(core: Core, incident: IncidentRow, workflow: Workflow, rests_on: str | None) -> views.Preview:
-    """An empty preview. Raises if the request rests on one that shows another state of the incident or definition."""
+    """An empty preview, whose id is a hash of the incident and the definitions. Refuses if `rests_on` differs."""
     state = [incident.id, incident.run, incident.in_doubt, bytes(incident.error).hex(), _versions(core, workflow)]
     id = hashlib.sha256(encode(state)).hexdigest()[:16]
     if rests_on not in (None, id):
@@ -25,7 +25,7 @@ def begin(core: Core, incident: IncidentRow, workflow: Workflow, rests_on: str |
 
 
 def _versions(core: Core, workflow: Workflow) -> list[str]:
-    """Of the workflow and of all that it may call."""
+    """The versions of the workflow and of all that it may call."""
     reached, project = [workflow], core.catalog.project
     for each in reached:
         for step in ways(each).steps():

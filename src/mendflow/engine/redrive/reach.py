@@ -15,7 +15,7 @@ from mendflow.journal.records import Scope
 
 
 def starting_at(past: Past, path: str | None, failed: Address | None, scope: Scope | None) -> Callable[[Address], bool]:
-    """For `--from`: whether an occurrence of a step is that one, or comes after it."""
+    """For `--from`: a function that says whether an address is the step at `path`, or comes after it."""
     if path is None:
         return lambda _: False
     found = ways(past.workflow)
@@ -82,9 +82,9 @@ def readers_of(workflow: Workflow, names: set[str]) -> frozenset[str]:
 
 
 def reader_of_output(workflow: Workflow, id: str, scope: Scope | None, output_is_read: bool) -> str | None:
-    """What would read this step's output on the way to the run's end, as it is or as that of a step around it.
+    """Names a reader of this step's output, direct or through an enclosing step, or returns None.
 
-    `output_is_read` says that the run's own output is. With `scope`, only that parked scope runs.
+    `output_is_read` says that something reads the run's own output. With `scope`, only that parked scope runs.
     """
     way, names = ways(workflow)[id], {id}
     for (outer, body), (inner, _) in reversed(list(pairwise(way))):

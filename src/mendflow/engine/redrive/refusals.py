@@ -15,10 +15,12 @@ from mendflow.journal.records import Doubt
 
 
 def refusal(reason: str) -> Refused:
+    """The error for a request that the present state does not allow."""
     return Refused(reason, code="FAILED_PRECONDITION")
 
 
 def needs_output(path: str, reader: str) -> Refused:
+    """The refusal for an action that is assumed applied without an output, when `reader` needs one."""
     return refusal(
         f"{path} is taken to have happened, but has no output, and {reader} reads that. Give it with --output, "
         f"or with `mendflow settle INCIDENT {path} --assume applied --output JSON`"
@@ -26,6 +28,7 @@ def needs_output(path: str, reader: str) -> Refused:
 
 
 def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
+    """Raises `Refused`, naming the actions, if `doubts` is not empty."""
     if doubts:
         raise refusal(
             f"Nobody knows whether {past.names_of(doubts)} took effect, and no `verify` has found out. Look it up, "
@@ -36,7 +39,10 @@ def refuse_if_unsettled(past: Past, doubts: list[Doubt]) -> None:
 def refuse_if_unsafe(
     past: Past, steps: dict[Address, Fields], workflow: Workflow, is_anew: Callable[[Address], bool]
 ) -> None:
-    """`is_anew` tells the steps that `--from` asks to run again."""
+    """Refuses if an undo has failed, or if edits to the definition could make work run twice.
+
+    `is_anew` says which steps `--from` asks to run again.
+    """
     for address, fields in steps.items():
         if (owed := fields.at(UNDO)) and owed.state == "failed" and past.answers_for(address):
             raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")

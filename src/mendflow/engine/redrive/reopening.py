@@ -33,7 +33,7 @@ def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
 
 
 async def definition(core: TxCore, own: Workflow, original: bool) -> Workflow:
-    """Where a reopened run takes each `undo` and `verify` from: the current definition, if there is one."""
+    """The definition that a reopened run takes `undo` and `verify` from: the current one, unless `original` or gone."""
     if original or own.source.get("fileless"):
         return own
     try:

@@ -1,4 +1,4 @@
-"""Child runs, as their parent starts, asks and hears of them."""
+"""Starting child runs, sending them requests, and reading their outcomes."""
 
 from collections.abc import Callable
 
@@ -82,7 +82,7 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
 
 
 async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:
-    """The work that asks a child to stop or to roll back. `reopened` is the rollback that its parent is in."""
+    """Returns the work that asks a child to stop or roll back. `reopened` is the parent's rollback, if any."""
     if request != "rollback":
         return lambda tx: tx.wake(child, ask=request)
     try:
@@ -93,6 +93,7 @@ async def asking(core: Core, child: str, request: str, reopened: Reopened | None
 
 
 def outcome(core: Core, db: Db, child: str) -> Outcome | None:
+    """The child's outcome as its parent may see it, or None while the child is open."""
     row = runs.get(db, child)
     if row is None or row.is_open:
         return None

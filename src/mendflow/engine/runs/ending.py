@@ -24,6 +24,7 @@ from mendflow.store.queries.runs import RunRow
 
 
 async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, at_hand: AtHand | None) -> Tx:
+    """Commits the end of a run or of its rollback with all that follows from it, and returns that transaction."""
     rolled_back = row.ended_at is not None
     drafts = [] if row.awaited or rolled_back else _drafts(row, outcome)
     doubts = outcome.doubts
@@ -69,9 +70,9 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
 
 
 async def _share_doubts(core: Core, row: RunRow, drafts: list[IncidentDraft], doubts: list[Doubt]) -> list[Doubt]:
-    """Parked work also answers for the doubts of its children, and those that arose later, as in a `finalize`.
+    """Adds to each parked draft the doubts of its children, and those that arose later, as in a `finalize`.
 
-    Gives those of the incident that the run was rolled back for, if it was.
+    Returns the doubts of the incident that the run was rolled back for, or else `doubts` unchanged.
     """
     parked = [draft for draft in drafts if isinstance(draft.detail, Park)]
     listed = {place_of(doubt) for draft in parked for doubt in draft.doubts}
@@ -92,7 +93,7 @@ def _count(tx: Tx, row: RunRow, drafts: list[IncidentDraft]) -> None:
 
 
 def _consequences(tx: Tx, row: RunRow) -> None:
-    """For what the project watches over several runs. A development run counts for none of it."""
+    """Updates the schedules, expected successes, automatic pauses and notifications that depend on this run's end."""
     workflow, succeeded = tx.core.catalog.current(row.workflow), row.status in ("completed", "warning")
     is_slot = row.key is not None and row.key.startswith(runs.SLOT_KEY)
     if is_slot or (row.redrive_of is not None and workflow is not None and workflow.schedules):
@@ -115,7 +116,8 @@ def _consequences(tx: Tx, row: RunRow) -> None:
 
 
 def _call_back(tx: Tx, row: RunRow) -> None:
-    """If it may be a Nexus operation, or the redrive of one. A confidential run's key does not tell."""
+    """Sends the Nexus callbacks of a run that may be an operation or its redrive. A confidential run's key is
+    hashed."""
     if row.redrive_of or (row.key and (row.key.startswith(nexus.KEY) or is_confidential(row.id))):
         from mendflow.engine.nexus import offers
 

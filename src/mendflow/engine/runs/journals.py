@@ -31,6 +31,7 @@ def write(tx: Tx, run: str, changes: Mapping[Address, Record | None]) -> None:
 
 
 def entries(unpacker: Unpacker, rows: Iterable[codec.Row]) -> Entries:
+    """Decodes journal rows into records by address."""
     return codec.entries(unpacker.unpack_record, rows)
 
 
@@ -50,7 +51,7 @@ def record(core: TxCore, db: Db, run: str, step: Address, field: Field[R]) -> R 
 
 
 def outcome(core: TxCore, db: Db, run: str) -> Outcome:
-    """Of a run that has ended, and that a parent waited for or that did not complete."""
+    """The stored outcome of an ended run. Only a run that a parent awaited, or that did not complete, has one."""
     found = record(core, db, run, WORKFLOW, OUTCOME)
     assert found is not None
     return found

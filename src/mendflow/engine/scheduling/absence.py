@@ -24,6 +24,7 @@ def _deadline(core: TxCore, db: Db, workflow: str, since: float, period: float) 
 
 
 def next_due(core: TxCore, db: Db) -> float:
+    """When `check` next has work: 0 for at once, and infinity for never."""
     watched, since = _watched(core), workflows.last_successes(db, core.project)
     if watched.keys() - since.keys():
         return 0
@@ -41,6 +42,7 @@ def forget_others(tx: Tx) -> None:
 
 
 def check(tx: Tx) -> None:
+    """Opens an `overdue` incident for each expected success whose deadline has passed."""
     core, db = tx.core, tx.db
     watched, since = _watched(core), workflows.last_successes(db, core.project)
     for id, period in watched.items():
@@ -64,5 +66,6 @@ def _overdue(
 
 
 def after_success(tx: Tx, workflow: str, root_run: str) -> None:
+    """Restarts the workflow's `expect_success_every` period, and resolves its `overdue` incident."""
     workflows.note_success(tx.db, tx.core.project, workflow, tx.now)
     conditions.clear(tx, f"absence {workflow}", root_run)

@@ -17,7 +17,7 @@ _MOST_LISTED = 1000
 
 
 class Gap:
-    """Slots in a row. It takes the same room however many they are."""
+    """A series of consecutive missed slots. It counts all of them and lists only the first thousand."""
 
     def __init__(self) -> None:
         self.count, self.first, self.last = 0, 0.0, 0.0
@@ -32,7 +32,10 @@ class Gap:
 
 
 def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: Gap, why: str) -> str:
-    """Gives the incident's id. Slots that follow an open incident's, for the same reason, join it with nobody told."""
+    """Opens a `missed` incident and returns its id.
+
+    If the slots continue those of an open incident, for the same reason, they are added to it with no new alert.
+    """
     tx.count("schedule_missed_catchup_window", workflow, gap.count)
     times = {"cron": trigger.cron, "every": trigger.every, "timezone": trigger.timezone, "overlap": trigger.overlap}
     condition = f"missed {schedule}"

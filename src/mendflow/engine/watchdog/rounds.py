@@ -1,4 +1,4 @@
-"""Compares the waiting work with what the last round saw. That is in the store, so all processes share one count."""
+"""Compares the waiting work with what the last round saw, which is stored so that all processes agree."""
 
 from mendflow.base.errors import Failure
 from mendflow.engine.incidents import conditions, error_workflows
@@ -12,7 +12,7 @@ _AFTER_DISMISSAL = 3600  # until work that still stands is reported again
 
 
 async def check(core: TxCore, *, keeps_time: bool) -> None:
-    """One round. It writes nothing while no work waits. Only a process that keeps time judges the schedules."""
+    """Runs one round of the watchdog. Schedules are reported only if `keeps_time` says that this process fires them."""
     if core.catalog.project is None:
         return
     found, seen = await core.store.read(

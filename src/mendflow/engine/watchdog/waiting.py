@@ -67,7 +67,7 @@ def _queues(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
 
 
 def _paused(core: TxCore, db: Db, workflow: str) -> _Cause | None:
-    """None if a person knows of it. `releases` reports a paused workflow that is gone."""
+    """The cause to report for an automatic pause that has no incident, and None for any other pause."""
     if pausing.is_unannounced(db, core.project, workflow):
         return _Cause(f"`pause_after_failures` has paused it; `mendflow unpause {workflow}` lets it go on")
     return None
@@ -98,7 +98,7 @@ def _no_permit(core: TxCore, db: Db, claims: Claims, first: Due, ahead: str) -> 
 
 
 def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
-    """Waiting for other runs, which go on as long as they or the children that they wait for do."""
+    """The cause for work that waits behind other runs. Any progress of theirs or of their children counts."""
     if not holders:
         return _Cause(f"{gate}, and an earlier run has not started")
     root_run = list(holders)
@@ -124,7 +124,7 @@ def _schedules(core: TxCore, db: Db, now: float, patience: float) -> Iterator[St
 
 
 def _held_runs(core: TxCore, db: Db) -> Iterator[Stall]:
-    """A process that is suspended keeps its locks. One that is well changes this position now and then."""
+    """The other processes that hold runs. A suspended one keeps its locks; a healthy one keeps resetting its stall."""
     for owner in runs.owners(db, core.project):
         if owner != core.dispatcher.owner:
             run = core.run(db, runs.held(db, owner)[0].run)
@@ -133,7 +133,8 @@ def _held_runs(core: TxCore, db: Db) -> Iterator[Stall]:
 
 
 def _redrives(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
-    """A timer that fails is put off by a few seconds each time, so it is never late."""
+    """The oldest automatic redrive that is about due. A failing timer is postponed each time, so it never looks
+    late."""
     due = [timer for timer in timers.earliest(db, core.project, 200) if timer.due <= now + _LATE]
     oldest = min((timer.subject for timer in due if timer.kind == REDRIVE_TIMER), default=None)
     if oldest is not None and (incident := incidents.get(db, oldest)) is not None:

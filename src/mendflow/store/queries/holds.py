@@ -5,7 +5,8 @@ from mendflow.store.queries.queues import HELD, NEW
 
 _OPEN = "(ended_at IS NULL OR asked IS NOT NULL)"
 _HELD_RUNS = "SELECT run FROM held_runs WHERE project = ?"
-_SLOT_ASIDE = 2  # as a slot's `open`: its run has not begun and is held, so that later slots need not wait for it
+# A value of `slots.open`: the slot's run is held and has not begun, so later slots need not wait for it.
+_SLOT_ASIDE = 2
 
 
 def hold_runs(db: Db, project: str, only: str | None = None) -> None:
@@ -29,7 +30,7 @@ def hold_runs(db: Db, project: str, only: str | None = None) -> None:
 
 
 def runs(db: Db, project: str, limit: int, workflow: str | None = None) -> list[str]:
-    """The oldest that are still held. One that a person has cancelled or terminated is not."""
+    """The ids of the oldest held runs, without those that were cancelled or terminated meanwhile."""
     of_workflow, params = ("", ()) if workflow is None else (" AND workflow = ?", (workflow,))
     still = f"EXISTS (SELECT 1 FROM runs WHERE id = run AND stage = {HELD})"
     query = f"{_HELD_RUNS}{of_workflow} AND {still} ORDER BY run LIMIT ?"
@@ -37,14 +38,14 @@ def runs(db: Db, project: str, limit: int, workflow: str | None = None) -> list[
 
 
 def release_runs(db: Db, project: str, now: float) -> None:
-    """Each is due when it was before, or now if a message or a child's end has come for it."""
+    """Releases all held runs. Each gets its old due time back, or is due now if it was woken meanwhile."""
     db.execute(
         "UPDATE runs SET stage = held.stage,"
         f" wake_at = CASE WHEN held.wakes = runs.wakes OR held.stage >= {NEW} THEN held.wake_at ELSE ? END"
         f" FROM held_runs AS held WHERE held.project = ? AND runs.id = held.run AND runs.stage = {HELD}",
         (now, project),
     )
-    db.execute(  # behind a run of their schedule that has begun meanwhile
+    db.execute(  # a released run waits if another run of its schedule has begun meanwhile
         f"UPDATE runs SET wake_at = NULL WHERE stage >= {NEW} AND id IN (SELECT run FROM slots AS aside"
         f" WHERE project = ? AND open = {_SLOT_ASIDE} AND EXISTS"
         " (SELECT 1 FROM slots WHERE project = aside.project AND schedule = aside.schedule AND open = 1))",
@@ -78,7 +79,7 @@ def hold(db: Db, project: str, kind: str, id: str) -> None:
 
 
 def is_held(db: Db, project: str, kind: str, id: str) -> bool:
-    """Whether that `incident` or `schedule` is."""
+    """Whether that `incident` or `schedule` is held."""
     return bool(db.row("SELECT 1 FROM holds WHERE project = ? AND kind = ? AND id = ?", (project, kind, id)))
 
 

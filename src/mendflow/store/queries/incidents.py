@@ -14,6 +14,8 @@ STATES = (*OPEN, "resolved", "dismissed")
 
 
 class IncidentRow(msgspec.Struct):
+    """An incident as stored. `grp` is its group, and `error` and `detail` are packed."""
+
     id: str
     project: str
     kind: str
@@ -29,7 +31,7 @@ class IncidentRow(msgspec.Struct):
     detail: bytes | None  # what a redrive of this kind needs
     created_at: float
     busy: str | None = None  # the run that is redriving it or rolling it back
-    redrives: int = 0  # automatic ones so far
+    redrives: int = 0  # the number of automatic redrives so far
     retry_at: float | None = None
     closed_at: float | None = None
     resolution: str | None = None
@@ -44,6 +46,7 @@ _SAVE = (
 
 
 def save(db: Db, incident: IncidentRow) -> None:
+    """Inserts or updates an incident."""
     db.execute(_SAVE, msgspec.structs.astuple(incident))
 
 
@@ -52,10 +55,12 @@ def _select(db: Db, condition: str, *params: object) -> list[IncidentRow]:
 
 
 def get(db: Db, id: str) -> IncidentRow | None:
+    """The incident with that id, in any project, or None."""
     return next(iter(_select(db, "id = ?", id)), None)
 
 
 def of_run(db: Db, run: str) -> list[IncidentRow]:
+    """The incidents of a run, and of its descendants if it is a top-level run, oldest first."""
     return sorted(_select(db, "run = ?", run) + _select(db, "top = ?", run), key=lambda incident: incident.id)
 
 
@@ -72,6 +77,7 @@ def oldest(
     kind: str | None = None,
     state: str | None = None,
 ) -> list[IncidentRow]:
+    """A page of the incidents that match the filters, oldest first. By default only open ones are listed."""
     if grp is not None:  # a group lies within one workflow
         member = db.row(f"SELECT workflow FROM incidents WHERE {_in_group(STATES)} LIMIT 1", (project, grp))
         scopes = [{"grp": grp}] if member and workflow in (None, member[0]) else []
@@ -107,16 +113,18 @@ def groups(db: Db, project: str, *, closed_too: bool, limit: int | None) -> list
 
 
 def times_since(db: Db, project: str, grp: str, since: float, *, closed_too: bool) -> list[float]:
+    """The creation times of a group's incidents, from `since` on."""
     condition = f"{_in_group(_states(closed_too))} AND kind IN {KINDS} AND created_at >= ?"
     return [at for (at,) in db.rows(f"SELECT created_at FROM incidents WHERE {condition}", (project, grp, since))]
 
 
 def is_group_open(db: Db, project: str, grp: str, *, but: str = "") -> bool:
+    """Whether the group has an open incident other than `but`."""
     return bool(db.row(f"SELECT 1 FROM incidents WHERE {_in_group(OPEN)} AND id != ? LIMIT 1", (project, grp, but)))
 
 
 def open_counts(db: Db, project: str) -> list[Any]:
-    """Rows of workflow, kind and count."""
+    """Counts the open incidents, as rows of workflow, kind and count. One pair may have a row for each state."""
     query = (
         "SELECT workflow, kind, count(*) FROM incidents WHERE project = ? AND workflow = ? AND state = ?"
         " GROUP BY workflow, kind"

@@ -17,7 +17,7 @@ _SELECT = "SELECT scope, key, data FROM journal WHERE run = ?"
 
 
 def write(db: Db, changes: Sequence[Changes]) -> None:
-    """Of many runs at once. Where one run has several, they take effect in order."""
+    """Writes the journal changes of many runs. Several changes of one run take effect in order."""
     waiting: list[Row] = []
     for rows, gone, write_blobs in changes:
         if write_blobs is not None:
@@ -32,6 +32,7 @@ def write(db: Db, changes: Sequence[Changes]) -> None:
 
 
 def one(db: Db, run: str, scope: str, key: str) -> list[Any]:
+    """The record at that address, as a list of one row or none."""
     return db.rows(f"{_SELECT} AND scope = ? AND key = ?", (run, scope, key))
 
 
@@ -40,20 +41,22 @@ def of_scope(db: Db, run: str, scope: str) -> list[Any]:
 
 
 def under(db: Db, run: str, scope: str) -> Iterable[Any]:
-    """That scope's page and all pages inside it."""
+    """The records of a scope and of all scopes nested in it."""
     return db.stream(f"{_SELECT} AND scope >= ? AND scope < ?", (run, scope, scope + "\x7f"))
 
 
 def of_kinds(db: Db, run: str, kinds: Sequence[str]) -> Iterable[Any]:
+    """The run's records of those kinds, ordered by scope."""
     return db.stream(f"{_SELECT} AND kind IN ({', '.join('?' * len(kinds))}) ORDER BY scope", (run, *kinds))
 
 
 def is_long(db: Db, run: str) -> bool:
+    """Whether the run has more than `LONG` records."""
     return bool(db.row("SELECT 1 FROM journal WHERE run = ? LIMIT 1 OFFSET ?", (run, LONG)))
 
 
 def latest(db: Db, run: str, steps: int) -> Iterable[Any]:
-    """The records written since about that many steps ago."""
+    """The records of about the last `steps` steps, and all those of the top-level scope."""
     oldest = db.row(
         "SELECT seq FROM journal WHERE run = ? AND kind = 'ended' ORDER BY seq DESC LIMIT 1 OFFSET ?", (run, steps)
     )

@@ -1,9 +1,10 @@
-"""Queries for Nexus operations. What is known of one is a receipt, so it lasts as long as its run."""
+"""Queries on Nexus operations. An operation's state is stored as a receipt, so it lasts as long as its run."""
 
 from mendflow.store.database import Db
 
 
 def keep(db: Db, id: str, run: str, data: bytes) -> None:
+    """Inserts or replaces an operation's state."""
     db.execute(
         "INSERT INTO receipts VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET run = excluded.run, data = excluded.data",
         (id, run, data),

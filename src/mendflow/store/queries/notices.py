@@ -1,4 +1,4 @@
-"""Queries on what the channels know: which were told of an open group, and the messages that never reached one."""
+"""Queries on notification channels: which were told of an open group, and which messages never reached one."""
 
 from mendflow.store.database import Db
 from mendflow.store.queries.outbox import OutboxMessage
@@ -26,7 +26,7 @@ def forget(db: Db, project: str, group: str) -> None:
 
 
 def keep_lost(db: Db, incident: str, topic: str, message: OutboxMessage) -> None:
-    """Keeps a message that was given up with the incident that says so. It replaces an earlier one on its topic."""
+    """Stores an undeliverable message with the incident that reports it, replacing an earlier one on its topic."""
     db.execute(
         "INSERT INTO lost_messages VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (incident, topic) DO UPDATE SET id = excluded.id, body = excluded.body",

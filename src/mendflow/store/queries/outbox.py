@@ -1,13 +1,15 @@
-"""Queries on letters that are still to be delivered. Those of one channel go out in order."""
+"""Queries on outbox messages that are still to be delivered. Those of one channel go out in order."""
 
 import msgspec
 
 from mendflow.store.database import Db
 
-ASIDE = " again"  # ends the name of a channel's second queue, where a retried letter holds no new one up
+ASIDE = " again"  # The suffix of a channel's second queue, where a message that is sent again does not delay new ones.
 
 
 class OutboxMessage(msgspec.Struct):
+    """A message that waits for delivery to a channel."""
+
     id: str
     project: str
     channel: str
@@ -19,6 +21,7 @@ class OutboxMessage(msgspec.Struct):
 
 
 def add(db: Db, message: OutboxMessage) -> None:
+    """Appends a message to its channel's queue."""
     db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(message))
 
 
@@ -29,10 +32,12 @@ def _first(db: Db, project: str, comparison: str, channel: str) -> OutboxMessage
 
 
 def head(db: Db, project: str, channel: str) -> OutboxMessage | None:
+    """The channel's oldest message, or None."""
     return _first(db, project, "=", channel)
 
 
 def heads(db: Db, project: str) -> list[OutboxMessage]:
+    """The oldest message of each channel."""
     found: list[OutboxMessage] = []
     while message := _first(db, project, ">", found[-1].channel if found else ""):
         found.append(message)
@@ -40,15 +45,18 @@ def heads(db: Db, project: str) -> list[OutboxMessage]:
 
 
 def update(db: Db, message: OutboxMessage) -> None:
+    """Saves a message's due time, attempts and carrier."""
     query = "UPDATE outbox SET due = ?, attempts = ?, carrier = ? WHERE id = ?"
     db.execute(query, (message.due, message.attempts, message.carrier, message.id))
 
 
 def remove(db: Db, id: str) -> None:
+    """Deletes a message that was delivered or given up."""
     db.execute("DELETE FROM outbox WHERE id = ?", (id,))
 
 
 def count(db: Db, project: str) -> int:
+    """The number of the project's undelivered messages."""
     return int(db.row("SELECT count(*) FROM outbox WHERE project = ?", (project,))[0])
 
 

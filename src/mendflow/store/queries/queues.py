@@ -1,4 +1,4 @@
-"""Queries on due runs. Those of one workflow and stage form a queue, so a gate holds a million back unread."""
+"""Queries on due runs. They are indexed by workflow and stage, so a paused workflow's runs are skipped unread."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -6,22 +6,26 @@ from typing import NamedTuple
 from mendflow.store.database import Db
 from mendflow.store.queries import shards
 
-# A run's stage says which gates stand before it: each has those of the stage below, and one more.
+# A run's stage says which gates (limits on starting) apply to it: those of the stage below, and one more.
 URGENT = 0  # none: it is to be cancelled, terminated or rolled back
 EXEMPT = 1  # the project's concurrency
 BEGUN = 2  # its workflow's concurrency
 NEW = 3  # pauses and `sequential`
 UNASKED = 4  # the cost cap, as the engine started it and there was no caller to refuse
-HELD = 5  # a person's leave, as the store was restored; such a run is in no queue
+HELD = 5  # held after a restore until a person releases it; such a run is in no queue
 
 
 class Queue(NamedTuple):
+    """The runs of one workflow and stage that have a due time. `first_at` is the earliest of those times."""
+
     workflow: str
     stage: int
     first_at: float
 
 
 class Due(NamedTuple):
+    """The columns of a due run that are needed to decide whether it may start."""
+
     id: str
     workflow: str
     stage: int
@@ -48,6 +52,7 @@ def _among(project: str, root_runs: Collection[str] | None) -> tuple[str, tuple[
 
 
 def every(db: Db, project: str, root_runs: Collection[str] | None) -> list[Queue]:
+    """The non-empty queues of the project, or only those of the given root runs."""
     if root_runs is not None:
         query = (
             f"SELECT workflow, stage, min(wake_at) FROM runs WHERE root_run IN ({_marks(root_runs)})"
@@ -67,12 +72,14 @@ def every(db: Db, project: str, root_runs: Collection[str] | None) -> list[Queue
 
 
 def due(db: Db, project: str, root_runs: Collection[str] | None, queue: Queue, now: float, limit: int) -> list[Due]:
+    """The first `limit` runs of a queue that are due at `now`."""
     among, params = _among(project, root_runs)
     query = f"{_SELECT} WHERE {among} AND workflow = ? AND stage = ? AND wake_at <= ? ORDER BY wake_at, id LIMIT ?"
     return [Due(*row) for row in db.rows(query, (*params, queue.workflow, queue.stage, now, limit))]
 
 
 def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
+    """Those of the given runs that are due at `now`, earliest first."""
     rows = db.rows(f"{_SELECT} WHERE id IN ({_marks(ids)}) AND wake_at + 0 <= ?", (*ids, now))
     return sorted((Due(*row) for row in rows), key=lambda run: (run.wake_at, run.id))
 
@@ -97,16 +104,18 @@ def taken_permits(db: Db, project: str) -> set[str]:
 
 
 def running(db: Db, project: str, workflow: str) -> int:
+    """The number of the workflow's runs that some process is advancing."""
     return int(db.row(f"SELECT count(*) {_OWNED} AND workflow || '' = ?", (project, workflow))[0])
 
 
 def first_in_line(db: Db, project: str, workflow: str, now: float) -> Due | None:
+    """The workflow's earliest due run that has not begun, or None."""
     heads = [run for stage in (NEW, UNASKED) for run in due(db, project, None, Queue(workflow, stage, 0), now, 1)]
     return min(heads, key=lambda run: (run.wake_at, run.id), default=None)
 
 
 def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
-    """Of some run of the workflow that has begun and not ended."""
+    """The root run of any one run of the workflow that has begun and not ended, or None."""
     of_workflow = "SELECT root_run FROM runs WHERE project = ? AND workflow = ? AND {} LIMIT 1"
     for condition in ("status IN ('running', 'waiting')", f"stage IN ({EXEMPT}, {BEGUN}) AND wake_at IS NOT NULL"):
         if found := db.row(of_workflow.format(condition), (project, workflow)):
@@ -115,6 +124,7 @@ def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
 
 
 def waiting(db: Db, project: str, workflow: str, most: int) -> int:
+    """The number of the workflow's waiting runs, counted up to `most`."""
     query = "SELECT 1 FROM runs WHERE project = ? AND workflow = ? AND status = 'waiting' LIMIT ?"
     return int(db.row(f"SELECT count(*) FROM ({query}) AS found", (project, workflow, most))[0])
 

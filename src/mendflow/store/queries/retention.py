@@ -8,7 +8,10 @@ from mendflow.store.database import Db
 def ended_before(
     db: Db, project: str, workflow: str, status: str, is_dev: int, past: tuple[float, str], before: float, limit: int
 ) -> list[Any]:
-    """Each as `started_at` and id, which is also what `past` is. It passes over runs that have an open incident."""
+    """A page of (`started_at`, id) of the runs with that status that started before `before`.
+
+    `past` is the last row of the previous page. Runs with an open incident are skipped.
+    """
     return db.rows(
         "SELECT started_at, id FROM runs WHERE project = ? AND workflow = ? AND status = ? AND is_dev = ?"
         " AND started_at >= ? AND (started_at > ? OR id > ?) AND started_at < ?"
@@ -19,12 +22,13 @@ def ended_before(
 
 
 def has_incident_since(db: Db, run: str, since: float) -> bool:
-    """One that is open, or was closed since then."""
+    """Whether the run or a descendant has an incident that is open, or was closed at or after `since`."""
     query = "SELECT 1 FROM incidents WHERE {} = ? AND coalesce(closed_at, ?) >= ? LIMIT 1"
     return any(db.row(query.format(column), (run, since, since)) for column in ("run", "top"))
 
 
 def remove_run(db: Db, run: str) -> None:
+    """Deletes a run with its journal, messages and receipts, and the blobs that no other run uses."""
     db.execute(
         "DELETE FROM blobs WHERE hash IN (SELECT hash FROM blob_uses WHERE run = ?)"
         " AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.hash = blobs.hash AND run != ?)",
@@ -36,6 +40,7 @@ def remove_run(db: Db, run: str) -> None:
 
 
 def remove_incidents(db: Db, project: str, closed_before: float, limit: int) -> int:
+    """Deletes up to `limit` incidents that were closed before that time, and returns how many."""
     old = "SELECT id FROM incidents WHERE project = ? AND closed_at < ? LIMIT ?"
     return len(db.rows(f"DELETE FROM incidents WHERE id IN ({old}) RETURNING 1", (project, closed_before, limit)))
 

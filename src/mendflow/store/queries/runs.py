@@ -1,4 +1,4 @@
-"""Queries on runs. A run with an `owner` is being advanced; one with a `wake_at` is due then; others wait or ended."""
+"""Queries on runs. A run with an `owner` is being advanced, and one with a `wake_at` is due at that time."""
 
 from collections.abc import Collection, Sequence
 from itertools import product
@@ -10,16 +10,18 @@ from mendflow.store.queries import paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
 STATUSES = ("queued", "running", "waiting", *ENDINGS)
-SLOT_KEY = "\t"  # begins the key of a scheduled run, and no caller's
+SLOT_KEY = "\t"  # the prefix of a scheduled run's key, which no caller's key can have
 
 
 class RunRow(msgspec.Struct):
+    """A run as stored. `input`, `request`, `output` and `error` are packed."""
+
     id: str
     project: str
     workflow: str
     version: str
     status: str
-    root_run: str  # the run that a person or a trigger started, and that all this came of
+    root_run: str  # the run, started by a person or a trigger, that caused this one; or its own id
     permit: str  # the run whose permit under the concurrency limit it uses; stored in the column `slot`
     started_at: float
     input: bytes
@@ -31,11 +33,11 @@ class RunRow(msgspec.Struct):
     depth: int = 0
     error_handler_for: str | None = None
     redrive_of: str | None = None
-    incident: str | None = None  # that it redrives or is rolled back for
+    incident: str | None = None  # the incident that it redrives or is rolled back for
     owner: str | None = None
-    fence: int = 0  # raised by every claim
+    fence: int = 0  # a fencing token, incremented by every claim
     wake_at: float | None = None
-    wakes: int = 0  # raised by every message, request and child's end
+    wakes: int = 0  # incremented by every message, request and child's end
     asked: str | None = None  # cancel, abandon, terminate or rollback
     recoveries: int = 0
     faults: int = 0  # tries in a row that the engine itself could not carry out
@@ -47,11 +49,12 @@ class RunRow(msgspec.Struct):
 
     @property
     def is_open(self) -> bool:
+        """Whether the run has not ended, or is being rolled back after its end."""
         return self.ended_at is None or self.asked == "rollback"
 
 
 class Wake(msgspec.Struct):
-    """News for whoever holds a run."""
+    """Tells a run's owner that a message, a request or a child's end has arrived for it."""
 
     run: str
     wakes: int
@@ -60,7 +63,7 @@ class Wake(msgspec.Struct):
 
 
 class KeyTaken(Exception):
-    pass
+    """The workflow already has a run with that key."""
 
 
 class LostFence(Exception):
@@ -73,6 +76,7 @@ _INSERT = f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__
 
 
 def insert(db: Db, run: RunRow) -> None:
+    """Stores a new run. Raises `KeyTaken` if its key is in use."""
     if run.key is None:
         db.execute(_INSERT, msgspec.structs.astuple(run))
     elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
@@ -86,10 +90,12 @@ def _select(db: Db, condition: str, *params: object) -> list[RunRow]:
 
 
 def get(db: Db, id: str) -> RunRow | None:
+    """The run with that id, in any project, or None."""
     return next(iter(_select(db, "id = ?", id)), None)
 
 
 def by_key(db: Db, project: str, workflow: str, key: str) -> RunRow | None:
+    """The workflow's run that was started with that key, or None."""
     return next(iter(_select(db, "project = ? AND workflow = ? AND key = ?", project, workflow, key)), None)
 
 
@@ -100,10 +106,12 @@ def handlers_of(db: Db, id: str) -> list[RunRow]:
 
 
 def open_children(db: Db, id: str) -> list[RunRow]:
+    """The run's open children that it waits for."""
     return [run for run in _select(db, "parent = ?", id) if run.awaited and run.is_open]
 
 
 def redrives_of(db: Db, id: str) -> list[str]:
+    """The ids of the runs that redrive this one, oldest first."""
     return sorted(found for (found,) in db.rows("SELECT id FROM runs WHERE redrive_of = ?", (id,)))
 
 
@@ -119,6 +127,7 @@ def newest(
     before: str | None = None,
     limit: int | None = None,
 ) -> list[RunRow]:
+    """A page of the runs that match the filters, newest first. `before` is the last id of the previous page."""
     choices = product(
         [workflow] if workflow else paging.workflows(db, "runs", project),
         [status] if status else STATUSES,
@@ -132,12 +141,12 @@ def newest(
 
 
 def next_due(db: Db, project: str, root_runs: Collection[str] | None) -> float | None:
-    """Whether or not a gate holds it back."""
+    """The earliest due time of any run, even of one that a gate holds back."""
     return min((queue.first_at for queue in queues.every(db, project, root_runs)), default=None)
 
 
 def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
-    """Of runs that were found to be due in this transaction. Keeps their order."""
+    """Gives the runs to `owner` and returns them in the same order. This transaction must have found them due."""
     if not ids:
         return []
     rows = db.rows(
@@ -152,7 +161,10 @@ def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
 
 
 def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float) -> bool:
-    """Gives the run up until `wake_at`, or until now if it was woken since `run.wakes`. False if it was not held."""
+    """Gives up the claim on a run, which is then due at `wake_at`, or now if it was woken since it was read.
+
+    Returns False if the claim had been lost.
+    """
     found = db.row(
         "UPDATE runs SET owner = NULL, faults = ?, errors = ?, wake_at = CASE WHEN wakes = ? THEN ? ELSE ? END,"
         " status = CASE WHEN ended_at IS NULL THEN ? ELSE status END"
@@ -165,17 +177,18 @@ def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float)
 
 
 def let_begin(db: Db, id: str, now: float) -> None:
-    """Makes due a new run that was stored without a time."""
+    """Makes a queued run due now, if it was stored without a due time."""
     condition = f"id = ? AND status = 'queued' AND stage != {queues.HELD}"
     db.execute(f"UPDATE runs SET wake_at = coalesce(wake_at, ?) WHERE {condition}", (now, id))
 
 
 def let_pass(db: Db, id: str) -> None:
-    """Lets a new run pass the gates that a redrive passes."""
+    """Exempts a new run from pauses, `sequential` and the cost cap, as a redrive is."""
     db.execute(f"UPDATE runs SET stage = {queues.BEGUN} WHERE id = ? AND stage IN {queues.NEW, queues.UNASKED}", (id,))
 
 
 def end(db: Db, run: RunRow) -> None:
+    """Stores the run's outcome and releases its claim."""
     db.execute(
         "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
         " owner = NULL, asked = NULL, faults = 0 WHERE id = ?",
@@ -184,7 +197,11 @@ def end(db: Db, run: RunRow) -> None:
 
 
 def wake(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Wake | None:
-    """None if the run has ended. Only `terminate` replaces an earlier request. No message lets a run begin early."""
+    """Tells a run that something arrived for it, and makes it due if it has no owner. Returns None if it has ended.
+
+    `ask` is a request such as `cancel`; only `terminate` replaces an earlier one. Without a request, a run that has not
+    begun keeps its start time.
+    """
     stage, keeps_its_time = (queues.URGENT, "") if ask else ("stage", f"stage >= {queues.NEW} OR ")
     found = db.row(
         f"UPDATE runs SET wakes = wakes + 1, stage = {stage},"
@@ -197,7 +214,7 @@ def wake(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | No
 
 
 def reopen(db: Db, id: str, incident: str | None, now: float) -> bool:
-    """For a rollback of a run that has ended. False if one is under way."""
+    """Makes an ended run due for a rollback. Returns False if one is already under way."""
     changes = f"asked = 'rollback', stage = {queues.URGENT}, incident = ?, wake_at = ?"
     return bool(db.row(f"UPDATE runs SET {changes} WHERE id = ? AND asked IS NULL RETURNING 1", (incident, now, id)))
 
@@ -208,21 +225,24 @@ def set_incident(db: Db, id: str, incident: str) -> None:
 
 
 def hand_over(db: Db, child: str, parent: RunRow) -> None:
+    """Moves a child run to a new parent, whose root run and concurrency slot it then shares."""
     query = "UPDATE runs SET parent = ?, root_run = ?, slot = ? WHERE id = ?"
     db.execute(query, (parent.id, parent.root_run, parent.permit, child))
 
 
 def held(db: Db, owner: str) -> list[Wake]:
+    """The wake counter and pending request of each run that this owner has claimed."""
     return [Wake(*row) for row in db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))]
 
 
 def owners(db: Db, project: str) -> list[str]:
+    """The owners that have claimed runs of the project, whether or not they are alive."""
     held = db.rows("SELECT DISTINCT owner, project FROM runs WHERE owner IS NOT NULL")
     return [owner for owner, its_project in held if its_project == project]
 
 
 def orphan(db: Db, owner: str, now: float, id: str | None = None) -> None:
-    """Makes due the runs of an owner that is dead, or one that it has lost track of."""
+    """Frees all runs of a dead owner, or the one run `id`, and makes them due for recovery."""
     condition, params = where(owner=owner, id=id)
     db.execute(
         f"UPDATE runs SET owner = NULL, wake_at = ?, recoveries = recoveries + 1 WHERE {condition}", (now, *params)
@@ -230,6 +250,7 @@ def orphan(db: Db, owner: str, now: float, id: str | None = None) -> None:
 
 
 def hasten_faulty(db: Db, project: str, now: float) -> None:
+    """Makes due now the runs that are backing off after a fault of the engine."""
     for id, its_project in db.rows("SELECT id, project FROM runs WHERE faults > 0"):
         if its_project == project:
             db.execute("UPDATE runs SET wake_at = ? WHERE id = ? AND wake_at > ?", (now, id, now))

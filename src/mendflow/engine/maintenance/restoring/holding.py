@@ -1,4 +1,4 @@
-"""Holds all that a restored project could repeat, under one incident."""
+"""Puts on hold all the work that a restored project could repeat, under one incident."""
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import iso
@@ -15,7 +15,10 @@ _MOST_LISTED = 1000
 
 
 def hold(tx: Tx) -> str | None:
-    """Gives the incident's id, or None if there is nothing to hold. It must commit before any work is dispatched."""
+    """Holds the work of a project that is marked as restored. It must commit before any work is dispatched.
+
+    Returns the incident's id, or None if there is nothing to hold.
+    """
     db, project = tx.db, tx.core.project
     if not restores.take_mark(db, project):
         return None
