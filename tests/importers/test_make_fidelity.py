@@ -132,7 +132,8 @@ async def test_text_that_the_scenario_escaped_is_not_escaped_again(bench, servic
     send = request(4, f"{service.url}/200", method="post", contentType="application/json", data='{"a": "{{3.v}}"}')
     await bench.run(scenario(put(2, '{{replace(1.a; newline; "\\n")}}'), put(3, "{{2.v}}"), send), {"a": "x\ny"})
     assert json.loads(service.seen[0]["body"]) == {"a": "x\ny"}
-    assert "its JSON `body` takes values unescaped" in bench.notes("differs")
+    assert (await bench.start({"a": 'x", "admin": "1'})).status == "failed"
+    assert len(service.seen) == 1
 
 
 async def test_mapped_markup_reaches_slack(bench, service, monkeypatch):

@@ -58,6 +58,26 @@ def markup(value: Json, draft: Draft, place: str = "text", is_html: bool = True)
     return _marked(parts[0]) if isinstance(value, Code) and len(parts) == 1 else text_of(map(_marked, parts))
 
 
+def html(value: Json, draft: Draft) -> Json:
+    """For the HTML of a mail, which `email` sends as it is."""
+    if not isinstance(value, Text | Code):
+        return value
+    parts = _parts(value, draft, "escape")
+    _report(parts, draft, "is shown as plain text in `html`; if it is meant to hold markup", "remove its `| escape`")
+    return text_of(part.value.pipe("escape") if part.is_data else part.value for part in parts)
+
+
+def spelt_out(text: str | Text, draft: Draft) -> str | Text:
+    """JSON text with each value taken apart that puts data between quotes of its own, as a variable may."""
+
+    def apart(piece: str | Code) -> list[str | Code]:
+        parts = _parts(piece, draft, None) if isinstance(piece, Code) else []
+        has_quotes = len(parts) > 1 and any('"' in part.value.text for part in parts if not part.is_data)
+        return [part.value for part in parts] if has_quotes else [piece]
+
+    return text if isinstance(text, str) else text_of(part for piece in text.parts for part in apart(piece))
+
+
 def _marked(part: _Part) -> Code:
     if part.is_data or part.value.constant is not VARIES:
         return part.value

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from mendflow.base.values import Json
-from mendflow.importers import escaping
-from mendflow.importers.bytechef import formulas
+from mendflow.importers import escaping, json_text
+from mendflow.importers.bytechef import file_entries, formulas
 from mendflow.importers.code import Code, Unconvertible, code, text_of
 from mendflow.importers.draft import Draft, Reader, Step, accepted, filled, reader, seconds
 from mendflow.importers.replies import Unparsed
@@ -52,16 +52,22 @@ def _http(it: Component) -> Step:
     headers = it.value("headers", default={})
     if isinstance(headers, dict):
         headers = {name: _header(value) for name, value in headers.items()}
-    content, media = _content(it, given.child("body"))
+    content, media = _content(it, given.child("body"), headers)
     if media and isinstance(headers, dict) and "content-type" not in map(str.lower, headers):
         headers["Content-Type"] = media
-    if (reply := given.text("responseType", "responseFormat").upper()) in ("XML", "BINARY") or given.get("proxy"):
-        raise Unconvertible("`http` has no proxy parameter, and gives neither parsed XML nor a stored file")
+    if (reply := given.text("responseType", "responseFormat").upper()) == "XML" or given.get("proxy"):
+        raise Unconvertible("`http` has no proxy parameter, and does not parse XML")
     body = it.output.at("body").as_text() if reply == "TEXT" else it.output.at("body")
     if reply == "TEXT":
         it.draft.replies[body.text] = Unparsed(it.draft.source, it.output.text, {}, reads=1)
     full = reader(it.output, {"statusCode": it.output.at("status"), "body": body})
     it.read = full if given.flag("fullResponse") else reader(body)
+    if reply == "BINARY":
+        content["charset"] = "binary"
+        named = body.pipe("combine", {"filename": name}) if (name := it.value("filename")) else body
+        entry = it.read = file_entries.reader(named, it.draft, has_type=True)
+        if given.flag("fullResponse"):
+            it.read = lambda keys: entry(keys[1:]) if keys and keys[0] == "body" else full(keys)
     given.get("responseContentType", "timeout")
     if given.flag("allowUnauthorizedCerts"):
         raise Unconvertible("`http` always verifies the server's certificate")
@@ -86,20 +92,34 @@ def _header(value: Json) -> Json:
     return value[0] if len(value) == 1 else code(value).pipe("join", ", ")
 
 
-def _content(it: Component, body: Source) -> tuple[dict[str, Json], Json]:
+def _content(it: Component, body: Source, headers: Json) -> tuple[dict[str, Json], Json]:
     kind, content = body.text("bodyContentType").upper(), formulas.convert(body.get("bodyContent"), it.draft)
     if not kind:
         return {}, None
     if kind in ("JSON", "FORM_URL_ENCODED"):
         return {"json" if kind == "JSON" else "form": {} if content is None else content}, None
     if kind in ("FORM_DATA", "BINARY"):
-        it.draft.differs("a file in its body must be a file value, with `base64`, not a ByteChef file entry")
+        file_entries.refuse_stored(content)
         if kind == "BINARY":
             return {"body": content}, body.get("bodyContentMimeType")
         return {"multipart": {} if content is None else content}, None
     if kind != "RAW":
         raise Unconvertible(f"a body of the type {kind} is not converted; write it under `body`")
-    return {"body": content.as_text() if isinstance(content, Code) else content}, body.get("bodyContentMimeType")
+    if json_text.is_json(media := body.get("bodyContentMimeType"), headers):
+        content = json_text.rewritten(content, it.draft)
+    return {"body": content.as_text() if isinstance(content, Code) else content}, media
+
+
+def _write_file(it: Component) -> Step:
+    it.read = file_entries.reader(it.output, it.draft, has_type=False)
+    data = code(_needed(it, "content")).pipe("b64encode")
+    return {"set": {"base64": data, "filename": it.value("filename", default="file.txt")}}
+
+
+def _read_file(it: Component) -> Step:
+    file_entries.refuse_stored(file := _needed(it, "fileEntry"))
+    it.read = reader(it.output.of_kind("text"))
+    return {"set": code(file).at("base64").pipe("b64decode")}
 
 
 def _needed(it: Component, *keys: str) -> Json:
@@ -125,8 +145,8 @@ def _email(it: Component) -> Step:
     url = it.draft.credentials.outside("SMTP_URL", "the mail connection, as smtp://user:password@host:port")
     names = {"from": "from", "cc": "cc", "bcc": "bcc", "reply_to": "replyTo", "subject": "subject", "html": "content"}
     fields = {name: it.value(key) for name, key in names.items()} | {"attachments": it.value("attachments")}
-    if isinstance(fields["html"], Code):
-        fields["html"] = fields["html"].as_text()
+    file_entries.refuse_stored(fields["attachments"])
+    fields["html"] = escaping.html(fields["html"], it.draft)
     return it.message("email", {"url": url, "to": _needed(it, "to"), **fields})
 
 
@@ -178,6 +198,8 @@ CONVERTERS: dict[str, Callable[[Component], Step]] = {
     **{f"dataStorage/{verb}Value": _storage for verb in ("get", "set", "delete")},
     "wait/afterTimeInterval": _wait,
     "delay/sleep": lambda it: {"sleep": seconds(it.value("millis", default=1), "ms")},
+    "fileStorage/write": _write_file,
+    "fileStorage/read": _read_file,
     "email/send": _email,
     "slack/sendChannelMessage": _slack,
     "slack/sendDirectMessage": _slack,

@@ -7,8 +7,8 @@ from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Key, Text, Unconvertible
 from mendflow.importers.draft import Reader, Step, accepted, filled, reader
+from mendflow.importers.json_text import as_json, is_json, rewritten
 from mendflow.importers.make import mappings
-from mendflow.importers.make.json_text import as_json
 from mendflow.importers.make.modules import Module, file_of
 from mendflow.importers.replies import Unparsed
 
@@ -24,7 +24,7 @@ def convert(it: Module) -> Step:
     if not mapper.flag("rejectUnauthorized", True):
         raise Unconvertible("`http` always verifies the server's certificate")
     headers = it.pairs("headers")
-    content, media = _content(it)
+    content, media = _content(it, headers)
     if media and "content-type" not in map(str.lower, headers):
         headers["Content-Type"] = media
     method = it.text("method") or "GET"
@@ -85,7 +85,7 @@ def _auth(it: Module) -> Json:
     return {"bearer": it.connection("HTTP_TOKEN", "the token of its key or connection in Make")}
 
 
-def _content(it: Module) -> tuple[dict[str, Json], Json]:
+def _content(it: Module, headers: Json) -> tuple[dict[str, Json], Json]:
     kind, media = it.mapper.text("bodyType"), it.mapper.text("contentType")
     if "multipart" in kind or media == "multipart":
         return {"multipart": _parts(it)}, None
@@ -103,20 +103,16 @@ def _content(it: Module) -> tuple[dict[str, Json], Json]:
     )
     if not (body := it.text(*keys)):
         return {}, content_type if kind == "raw" else None
-    escaped = it.draft.escaped.intersection(re.findall(r"\w+", repr(body) if isinstance(body, Text) else ""))
-    if content_type == "application/json" and not escaped and (value := as_json(body)) is not None:
+    if content_type == "application/json" and (value := as_json(body, it.draft)) is not None:
         return {"json": value}, None
+    if is_json(content_type, headers) and (text := rewritten(body, it.draft)) is not body:
+        return {"body": text}, content_type
     if isinstance(body, Text) and content_type == "application/x-www-form-urlencoded":
         return {"body": escaping.form(body, it.draft)}, content_type
     match body:
         case Text((Code() as lone,)) if (whole := lone.unguarded()).kind is None:  # it may be a file
             it.draft.uploaded(whole)
             return {"body": whole.at("base64").passes("defined").choose(whole, lone)}, content_type
-        case Text() if content_type == "application/json":
-            it.draft.differs(
-                "its JSON `body` takes values unescaped, so data can add fields; if they come from outside, "
-                "write the body as a map under `json`"
-            )
     return {"body": body}, content_type
 
 

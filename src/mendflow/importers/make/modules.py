@@ -8,8 +8,8 @@ from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Text, Unconvertible, code
 from mendflow.importers.draft import Draft, Reader, Step, filled, reader, seconds
+from mendflow.importers.json_text import as_json, is_json, rewritten
 from mendflow.importers.make import functions, mappings
-from mendflow.importers.make.json_text import as_json
 from mendflow.importers.source import Source, is_blank
 
 
@@ -85,10 +85,9 @@ def file_of(it: Module, entry: Source) -> Json:
 
 def _respond(it: Module) -> Step:
     status = code(it.value("status") or 200).as_number()
-    return {
-        "action": "respond",
-        "with": filled({"status": status, "headers": it.pairs("headers"), "body": it.text("body")}),
-    }
+    headers, body = it.pairs("headers"), it.text("body")
+    body = rewritten(body, it.draft) if is_json(None, headers) else body
+    return {"action": "respond", "with": filled({"status": status, "headers": headers, "body": body})}
 
 
 def _create_json(it: Module) -> Step:
@@ -145,7 +144,7 @@ def _search(it: Module, parameters: Step) -> Step:
 def _slack(it: Module) -> Step:
     it.mapper.get("channelType", "channelWType")
     blocks = it.text("blocks")
-    parsed = as_json(blocks) if blocks else None
+    parsed = as_json(blocks, it.draft) if blocks else None
     if blocks and parsed is None:
         parsed = code(blocks).pipe("fromjson")
         parsed = parsed.at("blocks").pipe("default", parsed)
@@ -175,7 +174,7 @@ def _telegram(it: Module) -> Step:
         "link_preview_options": (it.mapper.flag("disableWebPagePreview") and {"is_disabled": True}) or None,
         "message_thread_id": thread and code(thread).as_number(),
         "reply_parameters": reply and {"message_id": code(reply).as_number()},
-        "reply_markup": markup and (as_json(markup) or code(markup).pipe("fromjson")),
+        "reply_markup": markup and (as_json(markup, it.draft) or code(markup).pipe("fromjson")),
     }
     it.bundle, it.substitute = lambda output: reader(output.at("result")), lambda bundle: {"result": bundle}
     return _message("telegram", parameters)
@@ -195,7 +194,7 @@ def _email(it: Module) -> Step:
         "reply_to": it.value("replyTo"),
         "subject": it.text("subject"),
         "text": it.text("text"),
-        "html": it.text("html", "content"),
+        "html": escaping.html(it.text("html", "content"), it.draft),
         "attachments": [file_of(it, each) for each in it.mapper.children("attachments")],
     }
     it.rename({"messageId": "message_id"})
