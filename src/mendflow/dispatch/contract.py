@@ -27,7 +27,7 @@ class Survey(msgspec.Struct):
 
     due: list[str] = []  # those that may start now
     next_at: float | None = None  # when more will be due
-    backlog: bool = False  # more might start, but for permits
+    backlog: bool = False  # more could start if there were free permits
     held_back: bool = False  # more may be due, and able to start once a run ends
     ahead: set[str] = set()  # root runs that the given ones wait for
 
@@ -56,10 +56,11 @@ class Worker(Protocol):
         """The store's time."""
 
     @property
-    def permits(self) -> int: ...
+    def permits(self) -> int:
+        """The number of concurrency permits: how many runs may execute at once."""
 
     def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
-        """Changes nothing. `most` bounds the runs that need a permit of their own."""
+        """Finds the runs that may start, without claiming them. At most `most` of them need a permit of their own."""
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
         """Claims for `owner` those of the runs that are due and that their gates allow, and returns them."""

@@ -23,7 +23,7 @@ def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workfl
 
 
 async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: Failure | None) -> Failure | None:
-    """Undoes what is due for that request, or else all that is owed. A failure stops no other undo."""
+    """Runs the undo steps that are due for that request, or else all pending ones. One failure stops no other."""
     failures: list[tuple[Address, Failure]] = []
     for address, owed in reversed(await walk.host.find(UNDO)):
         if request is not None and owed.request != request:

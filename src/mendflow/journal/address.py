@@ -95,7 +95,7 @@ class Address(NamedTuple):
         return Address(self.scope, self.key.rpartition("/")[0])
 
     def holder_and_id(self) -> tuple["Address | None", str]:
-        """Of a step: the aside that it lies directly in, if any, and its id."""
+        """The aside that this step lies directly in, if any, and the step's id."""
         aside, _, id = self.key.rpartition("/")
         return Address(self.scope, aside) if aside else None, id
 
@@ -147,7 +147,7 @@ class Address(NamedTuple):
         return f"!{kind}" in self.key[len(below.key) if below else 0 :]
 
     def renamed(self, ids: Mapping[str, str]) -> "Address":
-        """With each step's id replaced by its new one, if it has one."""
+        """A copy with each step's id replaced by its new one, if it has one."""
         return Address(self.scope, _ID.sub(lambda id: ids.get(id[0], id[0]), self.key))
 
     def as_seed(self, run: str) -> str:

@@ -97,7 +97,7 @@ class Started(Record, tag="started", kw_only=True):
     since: float | None = None  # when the attempt in flight began
     used: int = 0  # attempts that count against `retry`
     failures: int = 0  # `Attempt` records
-    crashes: int = 0  # in a row
+    crashes: int = 0  # consecutive attempts that a crash cut off
     heartbeat: Json = None
     pending: str | None = None  # the token of the work that the attempt in flight left going on elsewhere
     called_off: bool = False  # that work was asked to stop
@@ -215,7 +215,7 @@ class PendingUndo(Record, tag="owed", kw_only=True):
     # due: a person or a parent asked for it; elsewhere: another incident answers for it
     state: Literal["owed", "due", "asked", "undone", "failed", "elsewhere"] = "owed"
     child: str | None = None
-    receipt: str | None = None  # of a datastore write
+    receipt: str | None = None  # the receipt of a datastore write to revert
     request: str | None = None  # the rollback that it was last due in; none for the run's own
     error: Failure | None = None
 

@@ -20,7 +20,7 @@ class Unwritten:
     __slots__ = ("changes", "seq")
 
     def __init__(self, seq: int = 0) -> None:
-        self.seq = seq  # of the latest new record
+        self.seq = seq  # the sequence number of the latest new record
         self.changes: dict[tuple[str, str], Record | None] = {}  # by scope and key; None deletes
 
 

@@ -57,6 +57,7 @@ def prune(db: Db, now: float) -> None:
 
 
 def sharing_permits(db: Db, runs: Collection[str], permits: Collection[str]) -> list[str]:
+    """Those of the runs that share one of these permits with another run."""
     found = db.rows(f"SELECT id, slot FROM runs WHERE id {_AMONG}", (" ".join(runs),))
     return [id for id, permit in found if permit != id and permit in permits]
 

@@ -33,7 +33,7 @@ class _Stuck(NamedTuple):
 
 async def deploy(core: Core, project: Project, actor: str) -> None:
     """Makes this version the newest release, for every server and worker on the store to take up."""
-    await core.catalog.secrets.load()  # so that a definition that holds one is stored encrypted
+    await core.catalog.secrets.load()  # so that a definition that contains a secret is stored encrypted
     async with core.catalog.changing:
         core.catalog.deploy(project)
         await core.transact(lambda tx: _release(tx, actor, "deploy"))
@@ -126,7 +126,7 @@ def _release(tx: Tx, actor: str, action: str) -> None:
     catalog.save(tx.db, deployed=action == "deploy")
     schedules.forget(tx, schedule_rows.every(tx.db, tx.core.project))
     absence.forget_others(tx)
-    if tx.core.project:  # in a project's own store, the folder is the one release that there is
+    if tx.core.project:  # a project's own store has no deploys to audit: the folder is its only release
         tx.audit(actor, action, catalog.name, {"version": catalog.project.version})
 
 

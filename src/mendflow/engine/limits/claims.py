@@ -30,6 +30,7 @@ class Claims:
 
     @cached_property
     def permits(self) -> set[str]:
+        """The concurrency permits in use, including those of the runs let in so far."""
         return queues.taken_permits(self._db, self._project)
 
     @cached_property
@@ -93,7 +94,7 @@ class Claims:
 
 
 def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
-    """Up to `most` runs that need a permit, and those that need none. Work under way comes before new work."""
+    """Finds the runs that may start: up to `most` that need a permit, and those that need none. Begun runs go first."""
     now, project = core.now(), core.project
     every = queues.every(db, project, root_runs)
     found = Survey(next_at=min((queue.first_at for queue in every if queue.first_at > now), default=None))
@@ -151,6 +152,6 @@ def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
         return flags.paused(workflow.id) in tx.flags
     claims = Claims(tx.core, tx.db, tx.now)
     postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
-    # The run whose failure this is has given its permit up, but others that queue come first.
+    # The failed run has given up its permit, but runs that are already queued come first.
     queued = queues.queued(tx.db, row.project)
     return postponed or not claims.room(workflow.id, row.stage) or claims.free < queued

@@ -30,7 +30,7 @@ from mendflow.store.queries.runs import RunRow
 
 T = TypeVar("T")
 
-# In a step's parameters as JSON. The name is empty where an expression computes it.
+# Finds a secret's name in a step's parameters as JSON. The name is empty where an expression computes it.
 _READ = re.compile(r"""\bsecrets\s*(?:\.\s*(\w+)|\[\s*\\?["'](\w+)\\?["']\s*\]|\[)""")
 
 
@@ -101,7 +101,7 @@ def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
 
 
 class _Steps(NamedTuple):
-    names: dict[str, list[str]]  # of the secrets that each reads, by its id
+    names: dict[str, list[str]]  # the names of the secrets that each step reads, by the step's id
     requests: set[str]  # the ids of those that are `http`
     has_calls: bool
 

@@ -8,7 +8,7 @@ from mendflow.engine.watchdog.waiting import Stall
 from mendflow.store.queries import incidents, stalls
 
 EVERY = 15
-_AFTER_DISMISSAL = 3600  # until work that still stands is reported again
+_AFTER_DISMISSAL = 3600  # seconds until a dismissed stall that continues is reported again
 
 
 async def check(core: TxCore, *, keeps_time: bool) -> None:

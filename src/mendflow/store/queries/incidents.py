@@ -144,6 +144,7 @@ def has_parked(db: Db, project: str, workflow: str) -> bool:
 
 
 def of_condition(db: Db, project: str, name: str) -> IncidentRow | None:
+    """The incident that is recorded for the named condition, or None."""
     found = db.row("SELECT incident FROM alarms WHERE project = ? AND name = ?", (project, name))
     return get(db, found[0]) if found else None
 
@@ -155,6 +156,7 @@ def conditions(db: Db, project: str, prefix: str) -> set[str]:
 
 
 def set_condition(db: Db, project: str, name: str, incident: str | None) -> None:
+    """Records the incident that a condition opened. None clears the condition."""
     db.execute("DELETE FROM alarms WHERE project = ? AND name = ?", (project, name))
     if incident is not None:
         db.execute("INSERT INTO alarms VALUES (?, ?, ?)", (project, name, incident))

@@ -37,6 +37,7 @@ def one(db: Db, run: str, scope: str, key: str) -> list[Any]:
 
 
 def of_scope(db: Db, run: str, scope: str) -> list[Any]:
+    """The records of one scope, without those of the scopes nested in it."""
     return db.rows(f"{_SELECT} AND scope = ?", (run, scope))
 
 

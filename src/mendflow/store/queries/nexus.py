@@ -12,4 +12,5 @@ def keep(db: Db, id: str, run: str, data: bytes) -> None:
 
 
 def move_message(db: Db, id: str, channel: str) -> None:
+    """Moves an outbox message to another channel."""
     db.execute("UPDATE outbox SET channel = ? WHERE id = ?", (channel, id))

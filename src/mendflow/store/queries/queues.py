@@ -85,6 +85,7 @@ def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
 
 
 def due_with_taken_permits(db: Db, project: str, now: float) -> list[Due]:
+    """The due runs that share the concurrency permit of a running run, and so need no free one."""
     query = f"{_SELECT} WHERE slot IN (SELECT slot {_OWNED}) AND slot != id AND wake_at <= ?"
     return sorted(Due(*row) for row in db.rows(query, (project, now)))
 
@@ -100,6 +101,7 @@ def next_sound(db: Db, project: str, queue: Queue, most_faults: int) -> float | 
 
 
 def taken_permits(db: Db, project: str) -> set[str]:
+    """The concurrency permits that running runs hold, in any process."""
     return {permit for (permit,) in db.rows(f"SELECT slot {_OWNED}", (project,))}
 
 
@@ -115,7 +117,7 @@ def first_in_line(db: Db, project: str, workflow: str, now: float) -> Due | None
 
 
 def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
-    """The root run of any one run of the workflow that has begun and not ended, or None."""
+    """The root run of some run of the workflow that has begun and not ended, or None."""
     of_workflow = "SELECT root_run FROM runs WHERE project = ? AND workflow = ? AND {} LIMIT 1"
     for condition in ("status IN ('running', 'waiting')", f"stage IN ({EXEMPT}, {BEGUN}) AND wake_at IS NOT NULL"):
         if found := db.row(of_workflow.format(condition), (project, workflow)):

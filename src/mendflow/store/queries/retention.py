@@ -46,11 +46,13 @@ def remove_incidents(db: Db, project: str, closed_before: float, limit: int) -> 
 
 
 def remove_stale_conditions(db: Db, project: str) -> None:
+    """Deletes the conditions whose incident no longer exists."""
     gone = "NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.id = alarms.incident)"
     db.execute(f"DELETE FROM alarms WHERE project = ? AND {gone}", (project,))
 
 
 def remove_outbox_messages(db: Db, project: str, channel: str, before: float, limit: int) -> int:
+    """Deletes those of a channel's first `limit` messages that are older than `before`, and returns how many."""
     first = "SELECT id FROM outbox WHERE project = ? AND channel = ? ORDER BY id LIMIT ?"
     query = f"DELETE FROM outbox WHERE id IN ({first}) AND created_at < ? RETURNING 1"
     return len(db.rows(query, (project, channel, limit, before)))
