@@ -14,9 +14,10 @@ from mendflow.base.values import decode, encode_exactly
 from mendflow.definition import units
 from mendflow.definition.documents import read_document
 from mendflow.definition.expressions.evaluator import compile_expression
+from mendflow.definition.expressions.expression import Malformed
 from mendflow.definition.expressions.filters import FILTERS, TESTS
 from mendflow.definition.expressions.runtime import Missing
-from mendflow.definition.expressions.syntax import Malformed, parse
+from mendflow.definition.expressions.syntax import parse
 from mendflow.definition.expressions.template import Style, Value
 from mendflow.definition.project import load_texts
 from mendflow.importers.bytechef import formulas

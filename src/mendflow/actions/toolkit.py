@@ -44,7 +44,7 @@ class Toolkit:
             from mendflow.actions.databases.postgres import Postgres
         except ImportError as error:
             raise failed("ConnectionError", f"PostgreSQL needs `pip install 'mendflow[postgres]'`: {error}") from None
-        return Postgres(self)
+        return Postgres(self.services, self.names)
 
     @cached_property
     def forks(self) -> "Forks":

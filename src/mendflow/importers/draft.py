@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
-from mendflow.definition.expressions.syntax import LITERALS
+from mendflow.definition.expressions.expression import LITERALS
 from mendflow.definition.placeholders import PREFIX
 from mendflow.definition.spelling import listed
 from mendflow.importers.code import Code, Key, code, text_of

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
-from mendflow.definition.expressions.syntax import MOST_LENGTH, Malformed, parse
+from mendflow.definition.expressions.expression import Malformed
+from mendflow.definition.expressions.syntax import MOST_LENGTH, parse
 from mendflow.definition.spelling import quoted
 from mendflow.importers.code import Code, Unconvertible
 from mendflow.importers.draft import Draft

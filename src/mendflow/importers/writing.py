@@ -10,7 +10,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarStri
 
 from mendflow.base.values import Json, LongNumber
 from mendflow.definition.compile import STEP_KINDS
-from mendflow.definition.expressions.syntax import STRING
+from mendflow.definition.expressions.expression import STRING
 from mendflow.importers.code import VARIES, Code, Text, pieces
 from mendflow.importers.credentials import masked
 from mendflow.importers.draft import Draft, Step

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import nullcontext
 from decimal import Decimal
 from functools import lru_cache
@@ -18,7 +19,7 @@ from mendflow.actions.databases.rows import Rows, blob, left_open
 from mendflow.actions.failures import failed, unfit
 from mendflow.actions.origins import Origin, blocked, public_address
 from mendflow.actions.parameters import as_text
-from mendflow.actions.toolkit import Toolkit
+from mendflow.actions.services import Services
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed
 from mendflow.base.files import is_file
@@ -40,8 +41,8 @@ _TOKEN = re.compile(
 
 
 class Postgres:
-    def __init__(self, toolkit: Toolkit) -> None:
-        self._toolkit = toolkit
+    def __init__(self, services: Services, is_named: Callable[[Origin, Context], bool]) -> None:
+        self._services, self._is_named = services, is_named
         self._idle: defaultdict[str, dict[Connection, asyncio.TimerHandle]] = defaultdict(dict)
 
     async def execute(self, url: str, query: str, batch: list[dict[str, Json]], context: Context) -> Json:
@@ -62,7 +63,7 @@ class Postgres:
                 self._drop(url, connection)
 
     async def _allowed_addresses(self, url: str, settings: dict[str, str], context: Context) -> dict[str, str]:
-        if url in self._toolkit.services.vault.current():
+        if url in self._services.vault.current():
             return {}
         hosts = (settings.get("hostaddr") or settings.get("host", "")).split(",")
         addresses = []
@@ -70,7 +71,7 @@ class Postgres:
             local = not host or host.startswith(("/", "@"))  # a Unix socket
             name = "localhost" if local else f"[{host}]" if ":" in host else host.lower()
             origin = Origin(url.partition(":")[0], name, int(port) if port.isdecimal() else 5432)
-            named = self._toolkit.names(origin, context)
+            named = self._is_named(origin, context)
             if local and not named:
                 raise blocked(origin)
             addresses.append(None if named else await public_address(origin))
@@ -99,7 +100,7 @@ class Postgres:
             raise failed("ConnectionError", f"PostgreSQL: {' '.join(str(error).split())}", retryable=True) from None
 
     async def _execute(self, url: str, connection: Connection, query: str, bound: list[list[Any]]) -> Json:
-        rows = Rows(self._toolkit.services.payload_limit)
+        rows = Rows(self._services.payload_limit)
         try:
             cursor = psycopg.AsyncRawCursor(connection)
             set_json_loads(decode, cursor)  # the default rounds long numbers

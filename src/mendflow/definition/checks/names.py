@@ -7,7 +7,7 @@ from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import Pointer
-from mendflow.definition.expressions.syntax import Malformed
+from mendflow.definition.expressions.expression import Malformed
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.settings import Settings
 from mendflow.definition.spelling import quoted, suggest

@@ -10,6 +10,7 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 
 from mendflow.base.values import Json, encode
+from mendflow.definition.expressions.expression import LITERALS, STRING, Expression, Malformed
 from mendflow.definition.expressions.filters import COMPARISONS, FILTERS, TESTS, Function
 from mendflow.definition.expressions.runtime import (
     MOST_BITS,
@@ -24,7 +25,6 @@ from mendflow.definition.expressions.runtime import (
     joined,
     lookup,
 )
-from mendflow.definition.expressions.syntax import LITERALS, STRING, Expression, Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
 
 Code: TypeAlias = Callable[[Bindings, Budget], Json]

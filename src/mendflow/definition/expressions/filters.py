@@ -11,6 +11,7 @@ from typing import Any
 
 from mendflow.base.values import Json, LongNumber, encode, encode_sorted, read_number
 from mendflow.definition.expressions import dates, markup, text
+from mendflow.definition.expressions.expression import Malformed
 from mendflow.definition.expressions.runtime import (
     CALL_COST,
     Budget,
@@ -22,7 +23,6 @@ from mendflow.definition.expressions.runtime import (
     fits,
     joined,
 )
-from mendflow.definition.expressions.syntax import Malformed
 from mendflow.definition.spelling import kind_of, quoted, suggest
 
 _ABSENT: Any = object()

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
 
 from mendflow.base.values import Json
+from mendflow.definition.expressions.expression import LITERALS, STRING, Expression, Malformed
 from mendflow.definition.expressions.runtime import Bindings, Render, field, lookup
 from mendflow.definition.spelling import quoted
 
-LITERALS = {"true": True, "false": False, "none": None, "null": None, "True": True, "False": False, "None": None}
-STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 MOST_LENGTH = 10_000
 
 _KEY = r"""\.([^\W\d]\w*+)|\.([0-9]{1,9})\b|\[(-?[0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]"""
@@ -19,19 +17,6 @@ _PATH = rf"([^\W\d][\w-]*+)((?:{_KEY})*)"
 _path = re.compile(_PATH)
 _opening = re.compile(rf"\{{\{{|\$\{{ *{_PATH} *\}}")
 _token = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
-
-
-class Malformed(ValueError):
-    """An expression that can never work."""
-
-
-@dataclass(slots=True, frozen=True)
-class Expression:
-    text: str
-    names: frozenset[str]
-    evaluate: Render
-    safe: bool = False  # it ends in `| safe`
-    optional: bool = False  # `a if b` with no `else`, which adds nothing to a text
 
 
 def split(text: str, ids: Collection[str]) -> list[str | Expression]:

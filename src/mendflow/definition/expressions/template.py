@@ -8,8 +8,9 @@ from typing import TypeAlias
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer
+from mendflow.definition.expressions.expression import Expression, Malformed
 from mendflow.definition.expressions.runtime import Bindings, Missing, Render, as_text, fits
-from mendflow.definition.expressions.syntax import Expression, Malformed, parse, split
+from mendflow.definition.expressions.syntax import parse, split
 from mendflow.definition.spelling import quoted
 
 # Joins the pieces of a text, each with whether it is data that must be escaped.

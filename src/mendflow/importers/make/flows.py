@@ -29,7 +29,7 @@ class Flows:
         self.gives_output = gives_output
         self.draft = draft
         self.variables = variables
-        self.handlers = Handlers(self)
+        self.handlers = Handlers(self.draft, self.steps)
         self.returns: list[str] = []  # the steps that give the scenario's output
         self.responds = False
         self._merged: dict[str, Code] = {}  # by a merge's id, what the branch that ran gave it

@@ -6,17 +6,14 @@ a `group` around the failed step and the rest of its flow has a handler for that
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, code
-from mendflow.importers.draft import Step, filled
+from mendflow.importers.draft import Draft, Step, filled
 from mendflow.importers.make import bundles, filters, mappings
 from mendflow.importers.make.modules import Module
 from mendflow.importers.source import Source
-
-if TYPE_CHECKING:
-    from mendflow.importers.make.flows import Flows
 
 DIRECTIVES = {f"builtin:{name}": name.lower() for name in ("Resume", "Ignore", "Break", "Commit", "Rollback")}
 ROUTER = "builtin:BasicRouter"
@@ -41,9 +38,15 @@ def route_of(module: Source) -> list[Source]:
     return [inner for entry in entries for inner in (entry.children("flow") if "flow" in entry.value else [entry])]
 
 
+class ConvertFlow(Protocol):
+    """Turns the modules of a flow into steps."""
+
+    def __call__(self, flow: list[Source], filtered: bool) -> list[Step]: ...
+
+
 class Handlers:
-    def __init__(self, flows: "Flows") -> None:
-        self.flows, self.draft = flows, flows.draft
+    def __init__(self, draft: Draft, convert: ConvertFlow) -> None:
+        self.draft, self.convert = draft, convert
         self._raised: list[Step] = []  # handlers for directives that were raised as errors, and have no group yet
         self._owners: list[Module] = []
 
@@ -109,12 +112,12 @@ class Handlers:
                 when = None
             directive = DIRECTIVES.get(last.text("module"))
             if directive and _leads_straight(route) and self._allowed(directive, len(self._owners) > 1):
-                steps += self.flows.steps(route[:-1], filtered=True)
+                steps += self.convert(route[:-1], filtered=True)
                 with draft.converting(title(last)):
                     ending = self._directive(last)
                 steps += draft.take_hoisted()
             else:
-                steps += self.flows.steps(route, filtered=True)
+                steps += self.convert(route, filtered=True)
                 ending = {"then": "ignore"}
                 if len(self._owners) > 1 and not directive:  # the outer route's directive must not be reached
                     steps.append(self._raise(ending, last))
