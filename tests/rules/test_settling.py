@@ -144,3 +144,15 @@ def test_a_bulk_rollback_and_dismissal_skip_what_they_cannot_do(make):
     assert (first.resolution, third.resolution, lab.calls) == ("rolled_back", "rolled_back", ["undo_a[0]", "undo_a[2]"])
     assert "whether pay[1] took" in skipped.reason
     assert [(each.id, each.resolution) for each in lab.ask("dismiss_all")] == [(skipped.incident, "dismissed")]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_answer_shows_on_every_incident_that_lists_the_doubt(make, first):
+    parks = "on_error: [{then: break}]"
+    child = f"[{{for_each: [1], steps: [{{action: x:pay, {parks}}}]}}, x:ship]"
+    lab = make(f"[{{call: child, {parks}}}]", {"pay": UNKNOWN, "ship": UNKNOWN}, child=child)
+    lab.run()
+    incidents = lab.incidents()
+    assert [each.in_doubt for each in incidents] == [["pay[0]"], ["pay[0]", "ship"]]
+    lab.ask("settle", incidents[first].id, "pay[0]", assume="applied")
+    assert [[doubt.answer for doubt in each.doubts] for each in lab.incidents()] == [["applied"], ["applied", None]]

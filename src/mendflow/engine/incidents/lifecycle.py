@@ -164,8 +164,8 @@ def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Do
     tx.news.due = True  # a sequential workflow may have waited for its parked work
 
 
-def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
-    """Copies answers from a `verify` or a late result to the open incidents of the run, its callers and redrives."""
+def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers, *, but: str | None = None) -> None:
+    """Shows answers on the open incidents of that run and of the runs that called it, but for the one named."""
     above = [run]
     while (row := runs.get(tx.db, above[-1])) is not None and row.awaited and row.parent is not None:
         above.append(row.parent)
@@ -173,7 +173,7 @@ def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers) -> None:
         above += runs.redrives_of(tx.db, id)
     for incident in {each.id: each for id in above for each in incidents.of_run(tx.db, id)}.values():
         listed = incident.in_doubt if incident.closed_at else doubt_lists.answered(incident.in_doubt, answers)
-        if listed != incident.in_doubt:
+        if listed != incident.in_doubt and incident.id != but:
             incident.in_doubt = listed
             save(tx, incident)
 

@@ -122,6 +122,9 @@ def write(tx: Tx, incident: IncidentRow, doubts: list[Doubt], given: Given) -> N
             raise refusal(f"Run {run} is being verified, rolled back or stopped; try again when that is done")
     for (run, address), each in given.items():
         journals.write(tx, run, {address.at(ANSWER): each})
+    for run in {run for run, _ in given}:  # other incidents may list the same action
+        own = {place: each for place, each in given.items() if place[0] == run}
+        lifecycle.enter_answers(tx, run, own, but=incident.id)
     if doubt_lists.is_current(incident.in_doubt):
         incident.in_doubt = doubt_lists.answered(incident.in_doubt, given)
     else:
