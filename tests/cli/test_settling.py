@@ -34,3 +34,11 @@ def test_a_bulk_command_that_skipped_anything_exits_with_3(cli):
 def test_a_rollback_that_a_doubt_held_back_is_not_shown_as_done(cli):
     cli.workflow(TWO.replace("stop", "rollback"))
     assert ("failed, not rolled back" in cli("run", "main", exits=1).stdout, cli.calls) == (True, ["first"])
+
+
+def test_a_real_redrive_says_when_its_edit_changes_nothing(cli):
+    cli.workflow("steps: [{id: a, action: 'steps:needs', with: {file: fix}}]")
+    shown = cli("redrive", cli.incident(), "--with", '{"file": "fix"}', exits=1)
+    assert "--with changes nothing: a had these parameters already." in shown.stderr
+    shown = cli("redrive", "--all", "--json", "--input", '{"unread": 1}', "--with", '{"file": "steps.py"}')
+    assert ("which nothing that will run reads" in shown.stderr, "--with changes" in shown.stderr) == (True, False)

@@ -1,9 +1,13 @@
+from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from mendflow.api.views import Preview, Run, Skipped
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import JSON, NAME, RATE, given
 from mendflow.cli.following import exit_status, follow
 from mendflow.cli.selecting import ASSUMPTION, LEFT_SOME, note_skipped, one_or_many, take_selection
@@ -34,6 +38,8 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, **optio
     selection = take_selection(incident, options)
     options |= {name: given(options[name]) for name in ("patch", "input", "output")}
     async with session.engine() as engine:
+        if not dry_run and (options["patch"] is not UNSET or options["input"] is not UNSET):
+            await _tell_notes(session, engine, incident, selection, options)
         if incident is None:
             return await _in_bulk(session, engine, dry_run, **selection, **options)
         if dry_run:
@@ -42,6 +48,21 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, **optio
             return 0
         started = await engine.omitting_over(0).redrive(incident, wait=False, **options)
         return await follow(session, engine, started.id)
+
+
+async def _tell_notes(
+    session: Session, engine: "Engine", incident: str | None, selection: dict[str, Any], options: dict[str, Any]
+) -> None:
+    """Prints what a dry run would note, such as that an edit changes nothing."""
+    with suppress(Refused):  # the redrive itself says why it is refused, unless a `verify` lets it go on
+        results = (
+            await engine.redrive_all(dry_run=True, **selection | {"rate": None}, **options)
+            if incident is None
+            else [await engine.preview(incident, **options)]
+        )
+        notes = Counter(note for each in results if isinstance(each, Preview) for note in each.notes)
+        for note, count in notes.items():
+            session.note(f"{note} ({count} incidents)." if count > 1 else f"{note}.")
 
 
 async def _in_bulk(session: Session, engine: "Engine", dry_run: bool, **options: Any) -> int:
