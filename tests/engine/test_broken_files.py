@@ -144,3 +144,18 @@ async def test_a_module_that_is_spoilt_keeps_its_last_good_code_and_is_told(loca
         module.write_text("def price(): return 3")
         await engine.reload()
         assert ((await engine.run("main")).output, await engine.incidents()) == (3, [])
+
+
+@pytest.mark.parametrize("left", [None, "", "# nothing\n"])
+async def test_a_server_whose_settings_are_deleted_or_emptied_keeps_them_and_tells(local, left):
+    local.write("{name: books, vars: {n: 1}}", main="steps: [{set: '{{ vars.n }}'}]")
+    file = local.folder / "mendflow.yaml"
+    async with serving(local) as engine:
+        file.unlink() if left is None else file.write_text(left)
+        await engine.reload()
+        assert (engine.core.catalog.name, (await engine.run("main")).output) == ("books", 1)
+        (incident,) = await engine.incidents()
+        assert (incident.kind, "deleted or emptied" in incident.error.message) == ("stuck", True)
+        local.write("{name: books, vars: {n: 2}}")
+        await engine.reload()
+        assert ((await engine.run("main")).output, await engine.incidents()) == (2, [])

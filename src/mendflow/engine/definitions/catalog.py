@@ -13,7 +13,7 @@ from mendflow.definition import broken
 from mendflow.definition.cache import Memory
 from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Checked, InspectAction, Project, load_project
-from mendflow.definition.settings import Settings
+from mendflow.definition.settings import SETTINGS_FILE, Settings
 from mendflow.definition.spelling import nearest
 from mendflow.definition.tree import Workflow
 from mendflow.engine.maintenance import shared_store
@@ -25,6 +25,10 @@ from mendflow.store.packing import seal, unseal
 from mendflow.store.queries import definitions
 
 log = logging.getLogger("mendflow.engine")
+
+_SETTINGS_LOST = Finding(
+    "the file was deleted or emptied; put it back, or restart the server to go on with no settings", SETTINGS_FILE, 1
+)
 
 
 def load(folder: Path, vault: Vault, inspect: InspectAction | None = None, memory: Memory | None = None) -> Checked:
@@ -299,9 +303,16 @@ class Catalog:
             is_filed = self._key and self._store.database.shared
             if is_filed and checked.partial and checked.partial.settings.name != self._key:
                 return Checked(None, [shared_store.name_changed(self._key), *checked.errors], name=self._key)
+            if self._has_lost_settings(checked):
+                return Checked(None, [_SETTINGS_LOST, *checked.errors], name=self.name)
             return checked
         project = self.project or self._origin
         return Checked(project, [], name=self._origin.name, partial=project)
+
+    def _has_lost_settings(self, checked: Checked) -> bool:
+        """A project needs none, but a server that lost all of its own would lose its name, limits and channels."""
+        had_some = self.keeps_last_good and self.project is not None and bool(self.project.source["settings"])
+        return had_some and checked.partial is not None and not checked.partial.source["settings"]
 
     def _use(self, project: Project | None) -> None:
         if project is None or (self.project is not None and self.project.version == project.version):
