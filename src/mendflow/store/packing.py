@@ -41,7 +41,7 @@ class Cipher(Protocol):
         """The known secrets that occur in this JSON."""
 
     def once_held(self, data: bytes) -> Held:
-        """The secrets in JSON that was stored without a list of them, including former ones."""
+        """The former values of stored secrets that occur in this JSON."""
 
     def learn(self, secrets: Held) -> None:
         """Adds secrets to those that are masked."""

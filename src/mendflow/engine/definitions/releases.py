@@ -19,7 +19,7 @@ from mendflow.store.database import Db
 from mendflow.store.queries import definitions, flags, incidents, queues, runs
 from mendflow.store.queries import schedules as schedule_rows
 
-_BROKEN, _GONE, _UNFIRED = "broken ", "gone ", "unfired "  # prefixes of the alarms' names
+_BROKEN, _GONE, _UNFIRED = "broken ", "gone ", "unfired "  # prefixes of the conditions' names
 _MOST_ERRORS_SHOWN = 5
 _LEFT_BEHIND_AFTER = 30
 _UNFIRED_AFTER = 300

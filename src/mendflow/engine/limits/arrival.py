@@ -12,9 +12,9 @@ _USUAL = Limits()
 
 
 def skipping_the_queue(catalog: Catalog, row: RunRow, takes_over: bool) -> Workflow | None:
-    """The run's workflow if the run may start at once, in a slot that this process holds, and otherwise None.
+    """The run's workflow if the run may start at once, on a permit that this process holds, and otherwise None.
 
-    `takes_over` says that another run is ending here, whose slot an error workflow may take.
+    `takes_over` says that another run is ending here, whose permit an error workflow may take.
     """
     if not (row.awaited or (takes_over and row.error_handler_for is not None)) or row.redrive_of is not None:
         return None

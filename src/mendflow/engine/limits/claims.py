@@ -39,7 +39,7 @@ class Claims:
 
     @property
     def free(self) -> int:
-        """The number of free slots under `limits.concurrency`."""
+        """The number of free permits under `limits.concurrency`."""
         return max(self._limits.concurrency - len(self.permits), 0)
 
     def room(self, workflow: str, stage: int) -> int:

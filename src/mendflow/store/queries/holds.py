@@ -56,18 +56,18 @@ def release_runs(db: Db, project: str, now: float) -> None:
 
 
 def hold_outbox(db: Db, project: str) -> None:
-    """Takes them out of the outbox, where they would keep newer ones waiting."""
+    """Moves the project's messages out of the outbox, where they would keep newer ones waiting."""
     db.execute("INSERT INTO held_letters SELECT id, project, channel, body FROM outbox WHERE project = ?", (project,))
     db.execute("DELETE FROM outbox WHERE project = ?", (project,))
 
 
 def count_held_messages(db: Db, project: str) -> int:
-    """How many are held."""
+    """The number of held outbox messages."""
     return int(db.row("SELECT count(*) FROM held_letters WHERE project = ?", (project,))[0])
 
 
 def release_outbox(db: Db, project: str, now: float) -> None:
-    """Puts them back as if they were posted at `now`."""
+    """Puts the held messages back into the outbox, as if they were posted at `now`."""
     query = "INSERT INTO outbox SELECT id, project, channel, body, ?, ?, 0, NULL FROM held_letters WHERE project = ?"
     db.execute(query, (now, now, project))
     db.execute("DELETE FROM held_letters WHERE project = ?", (project,))

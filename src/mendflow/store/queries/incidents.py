@@ -150,7 +150,7 @@ def of_condition(db: Db, project: str, name: str) -> IncidentRow | None:
 
 
 def conditions(db: Db, project: str, prefix: str) -> set[str]:
-    """The names of the raised alarms that begin with `prefix`."""
+    """The names of the active conditions that begin with `prefix`."""
     query = "SELECT name FROM alarms WHERE project = ? AND name LIKE ?"
     return {name for (name,) in db.rows(query, (project, f"{prefix}%"))}
 
