@@ -61,7 +61,7 @@ async def timed(count, work):
 
 
 def ask(url, query):
-    with psycopg.connect(url) as connection:
+    with psycopg.connect(url, options="-c search_path=mendflow") as connection:
         return connection.execute(query).fetchone()
 
 

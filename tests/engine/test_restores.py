@@ -196,7 +196,7 @@ async def test_only_a_copy_of_a_database_counts_as_restored(shop, postgres_serve
         await engine.start("main")
         await engine.idle()
     with psycopg.connect(shop.store, autocommit=True) as connection:
-        connection.execute("VACUUM (FULL, FREEZE) birthmarks")
+        connection.execute("VACUUM (FULL, FREEZE) mendflow.birthmarks")
     postgres_server.stop()
     postgres_server.start()
     async with shop.engine() as engine:

@@ -3,6 +3,7 @@
 Import both fixtures in a conftest.py: `from support.postgres import postgres_server, postgres_url`.
 """
 
+import contextlib
 import functools
 import os
 import shutil
@@ -53,6 +54,24 @@ class Server:
     def remove(self):
         self.stop()
         shutil.rmtree(self._folder)
+
+    @contextlib.contextmanager
+    def pooler(self, *settings):
+        """A PgBouncer in front of the server. Gives its port."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if program is None:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PgBouncer is not installed")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.port} user=postgres", "[pgbouncer]", "auth_type = any"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir =", *settings]
+        (file := self._folder / f"{port}.ini").write_text("\n".join([*lines, ""]))
+        with subprocess.Popen([program, file], stderr=subprocess.PIPE, text=True, **self._as_owner) as process:
+            try:
+                assert any("process up" in line for line in process.stderr)
+                yield port
+            finally:
+                process.kill()
 
     def new_database(self):
         import psycopg

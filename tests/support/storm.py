@@ -100,7 +100,7 @@ class Storm:
         self.cluster.add_worker("--slots=20", clock_off=clock_off).clock_off = clock_off
 
     def query(self, sql):
-        with psycopg.connect(self.cluster.store) as connection:
+        with psycopg.connect(self.cluster.store, options="-c search_path=mendflow") as connection:
             return connection.execute(sql).fetchall()
 
     def until(self, condition):

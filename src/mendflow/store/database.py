@@ -70,6 +70,9 @@ class Database(Protocol):
     def translate(self, ddl: str) -> str:
         """Rewrites a migration's SQL for this backend."""
 
+    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
+        """Begins the transaction that migrates it. `tables` gives the tables that a format has."""
+
     async def backup(self, target: Path) -> None:
         """Copies it, as of one moment, into a new file."""
 

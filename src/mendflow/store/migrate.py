@@ -1,5 +1,6 @@
 """Brings a store up to date by the numbered files in `migrations/`, all in one transaction."""
 
+import re
 from pathlib import Path
 
 from mendflow.base.errors import Refused
@@ -13,10 +14,15 @@ def _version(db: Db) -> int:
     return int(db.row("SELECT coalesce(max(version), 0) FROM migrations")[0])
 
 
+def _tables(format: int) -> list[str]:
+    return [name for file in _FILES[:format] for name in re.findall(r"CREATE TABLE (\w+)", file.read_text())]
+
+
 async def migrate(database: Database) -> None:
     """Applies the missing migrations. Refuses a store whose format is newer than this version knows."""
 
     def upgrade(db: Db) -> int:
+        database.make_room(db, _tables)
         db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
         found = _version(db)
         for version, file in enumerate(_FILES[found:], found + 1):

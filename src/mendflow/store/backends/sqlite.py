@@ -149,6 +149,9 @@ class Sqlite:
         """Returns the migration unchanged, since migrations are written for SQLite."""
         return ddl
 
+    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
+        pass
+
     async def transact(self, work: Callable[[Db], T]) -> T:
         """Runs `work` under the write lock and commits it.
 

@@ -20,6 +20,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock, elapsed
 from mendflow.base.values import align_ids, new_id
 from mendflow.definition.units import duration
+from mendflow.store.backends.postgres import pooler, schema
 from mendflow.store.backends.postgres.connection import Address, Connection
 from mendflow.store.backends.postgres.presence import CHANNEL, OWNER_KEY, Presence
 from mendflow.store.database import Db, StoreError
@@ -32,13 +33,6 @@ _WRITE_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'mend')}, 1) IS NU
 _TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA"}
 # Every query has an index. A plan made while a table was empty must still use it once the table is large.
 _PLANNING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
-_OWN_TABLES = (
-    # Each writer's latest commit, for when its answer is lost.
-    "CREATE TABLE IF NOT EXISTS commits (writer TEXT PRIMARY KEY, number BIGINT, at timestamptz DEFAULT now())",
-    # Who has handed which due run to Temporal. Losing a row only costs a second signal.
-    'CREATE UNLOGGED TABLE IF NOT EXISTS offers (run TEXT COLLATE "C" PRIMARY KEY, due float8, until float8)',
-    "CREATE INDEX IF NOT EXISTS offers_by_end ON offers (until)",
-)
 _MARK = "INSERT INTO commits VALUES (?, ?) ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = now()"
 # The server's own timeout misses a process that stopped halfway through sending a batch.
 _END_STALLED_WRITERS = (
@@ -84,8 +78,8 @@ class Postgres:
         """Connects, checks the server's version and encoding, and creates this backend's own tables if needed."""
         database = cls(url)
         try:
-            if not await database.read(database._inspect, False):
-                await database._in(database._write_thread, database._create_own_tables)
+            await database._in(database._read_threads, lambda: pooler.refuse_transaction_mode(database._address))
+            await database.read(database._inspect, False)
         except BaseException:
             await database.close()
             raise
@@ -98,6 +92,9 @@ class Postgres:
     def translate(self, ddl: str) -> str:
         """Rewrites a migration's SQLite column types as PostgreSQL's."""
         return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
+
+    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
+        schema.prepare(db, tables)
 
     async def transact(self, work: Callable[[Db], T]) -> T:
         """Runs `work` in the writer's thread, under the global write lock, and commits it."""
@@ -156,29 +153,18 @@ class Postgres:
             raise StoreError("The store is closed") from None
 
     def _connect(self, role: str, **settings: str) -> Connection:
-        return Connection(self._address, f"mendflow {role}", _PLANNING | settings)
+        return Connection(self._address, f"mendflow {role}", _PLANNING | {"search_path": schema.SCHEMA} | settings)
 
-    def _inspect(self, db: Db) -> bool:
-        """Checks the server and reads its clock. Returns whether this backend's own tables exist."""
-        version, encoding, ready = db.row(
-            "SELECT current_setting('server_version_num')::int, current_setting('server_encoding'),"
-            " to_regclass('commits') IS NOT NULL"
+    def _inspect(self, db: Db) -> None:
+        version, encoding = db.row(
+            "SELECT current_setting('server_version_num')::int, current_setting('server_encoding')"
         )
         if version < _OLDEST_SERVER or encoding not in ("UTF8", "SQL_ASCII"):
             raise Refused(
                 f"The store needs PostgreSQL 14 or later and a UTF8 database; this is {version // 10000}, in {encoding}"
             )
         self._set_clock(db)
-        return bool(ready)
-
-    def _create_own_tables(self) -> None:
-        db = self._begin()
-        try:
-            for statement in (*_OWN_TABLES, "COMMIT"):
-                db.execute(statement)
-            db.flush()
-        except psycopg.Error as error:
-            raise self._address.outage(error) from None
+        schema.refuse_two_stores(db)
 
     def _set_clock(self, db: Db) -> None:
         """Adjusts the estimate of the server's clock, but only by as much as the round trip proves it wrong."""

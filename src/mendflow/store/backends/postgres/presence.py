@@ -62,6 +62,7 @@ class Presence:
 
     def _lock(self) -> Connection:
         connection = self._connect()
+        connection.session.add_notify_handler(lambda notice: self._hear(notice.payload))  # those that come in a beat
         connection.execute(f"SELECT pg_advisory_lock({OWNER_KEY})", (self._owner,))
         connection.rows(f"LISTEN {CHANNEL}")
         return connection
@@ -82,7 +83,7 @@ class Presence:
             self._unsure_until = time.monotonic() + _REPRIEVE_SECONDS
 
     def _attend(self) -> None:
-        raw, due = self._connection.raw, time.monotonic() + self._every
+        raw, due = self._connection.session.pgconn, time.monotonic() + self._every
         while not self._stopped_within(max(due - time.monotonic(), 0), raw.socket):
             raw.consume_input()
             if time.monotonic() >= due:
@@ -102,7 +103,7 @@ def _forget_in_child() -> None:
     """Closes inherited connections in a forked child, which would otherwise make a dead parent look alive."""
     while _present:
         with contextlib.suppress(psycopg.Error, OSError):
-            os.close(_present.pop()._connection.raw.socket)
+            os.close(_present.pop()._connection.session.fileno())
 
 
 os.register_at_fork(after_in_child=_forget_in_child)

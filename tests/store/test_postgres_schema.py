@@ -1,0 +1,83 @@
+"""The store as a guest: in an application's database, and behind a pooler."""
+
+import psycopg
+import pytest
+
+from mendflow.base.errors import Refused
+from mendflow.store import Store
+from mendflow.store.backends.postgres import Postgres
+from mendflow.store.migrate import _FILES
+from mendflow.store.queries import secrets
+
+
+def ask(url, *statements):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = [connection.execute(statement) for statement in statements][-1]
+        return cursor.description and cursor.fetchall()
+
+
+def tables_in(url, schema):
+    return {name for (name,) in ask(url, f"SELECT tablename FROM pg_tables WHERE schemaname = '{schema}'")}
+
+
+def make_format_3(url):
+    ask(
+        url,
+        *(Postgres(url).translate(file.read_text()) for file in _FILES[:3]),
+        "CREATE TABLE migrations (version INTEGER PRIMARY KEY); INSERT INTO migrations VALUES (1), (2), (3)",
+        "CREATE TABLE commits (writer TEXT PRIMARY KEY, number BIGINT); CREATE TABLE offers (run TEXT)",
+        "INSERT INTO secrets VALUES ('p', 'name', 'sealed')",
+    )
+
+
+async def test_an_applications_tables_of_the_same_names_are_left_alone(postgres_url, open_store):
+    names = {"secrets", "migrations", "runs", "commits"}
+    ask(postgres_url, *(f"CREATE TABLE {name} AS SELECT 99 AS version" for name in names))
+    store = await open_store(postgres_url)
+    await store.write(lambda db: secrets.put(db, "p", "name", b"sealed"))
+    assert tables_in(postgres_url, "public") == names < tables_in(postgres_url, "mendflow")
+    assert ask(postgres_url, "TABLE secrets") == [(99,)]
+
+
+async def test_the_tables_of_format_3_move_and_no_others(postgres_url, open_store):
+    make_format_3(postgres_url)
+    ask(postgres_url, "CREATE TABLE orders (id int)", "CREATE TABLE releases (id int)")
+    store = await open_store(postgres_url)
+    assert await store.read(lambda db: secrets.get(db, "p", "name")) == b"sealed"
+    assert tables_in(postgres_url, "public") == {"orders", "releases"}
+
+
+async def test_a_second_store_in_one_database_is_refused(postgres_url, open_store):
+    await open_store(postgres_url)
+    make_format_3(postgres_url)
+    with pytest.raises(Refused, match="older one in the schema public"):
+        await Store.open(postgres_url)
+
+
+async def test_a_role_that_may_not_make_the_schema_is_told_what_to_ask_for(postgres_url, open_store):
+    ask(postgres_url, "CREATE ROLE guest LOGIN")
+    url = postgres_url.replace("postgres@", "guest@")
+    with pytest.raises(Refused, match="CREATE SCHEMA mendflow AUTHORIZATION"):
+        await Store.open(url)
+    ask(postgres_url, "CREATE SCHEMA mendflow AUTHORIZATION guest")
+    await open_store(url)
+
+
+@pytest.mark.parametrize("round_robin", [0, 1])
+async def test_a_pooler_in_transaction_mode_is_refused_and_left_as_it_was(postgres_server, postgres_url, round_robin):
+    with postgres_server.pooler("pool_mode = transaction", f"server_round_robin = {round_robin}") as port:
+        url = postgres_url.replace(f":{postgres_server.port}/", f":{port}/")
+        with psycopg.connect(url) as one, psycopg.connect(url) as other:  # so that the pool has two sessions
+            one.execute("SELECT 1"), other.execute("SELECT 1")
+        with pytest.raises(Refused, match="pooler in transaction mode"):
+            await Store.open(url)
+        assert ask(url, "SHOW search_path") == [('"$user", public',)]
+
+
+async def test_a_pooler_in_session_mode_works(postgres_server, postgres_url):
+    with postgres_server.pooler("pool_mode = session") as port:
+        store = await Store.open(postgres_url.replace(f":{postgres_server.port}/", f":{port}/"))
+        await store.database.hold("me")
+        await store.write(lambda db: secrets.put(db, "p", "name", b"sealed"))
+        assert await store.database.is_held("me")
+        await store.close()
