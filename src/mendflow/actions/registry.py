@@ -28,6 +28,7 @@ class Actions:
     def __init__(self, folder: Path | None, services: Services) -> None:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
+        self.modules = self._functions.modules  # `modules.load(name)` imports one of the project's
         self._executors: dict[tuple[str, bool], Executor] = {}
         self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload
         self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
@@ -63,6 +64,7 @@ class Actions:
         """Performs the function in this process, and keeps what it logs with its attempt."""
 
         def execute(params: Json, context: Context) -> Awaitable[Json]:
+            self.modules.show()
             log_capture.start(self.toolkit.services.vault)
             return function.execute(params, context)
 
@@ -96,7 +98,7 @@ class Actions:
         return self._find(name).schema()
 
     def reload(self) -> None:
-        """The project's modules are imported anew when next needed. Attempts in flight keep the old code."""
+        """Edited modules are imported anew when next needed. Attempts in flight keep the old code."""
         self._functions.forget()
         self._last_good |= self._passed
         self._passed, self._lost = {}, set()
@@ -113,7 +115,7 @@ class Actions:
     async def close(self) -> None:
         log_capture.stop(self.toolkit.services.vault)
         await self.toolkit.close()
-        self.reload()
+        self.modules.close()
 
     def _find(self, name: str) -> BuiltIn | Function:
         if name in BUILT_INS:

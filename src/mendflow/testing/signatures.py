@@ -28,7 +28,7 @@ class Signatures:
             found.names.check(params)
 
     def close(self) -> None:
-        self._functions.forget()
+        self._functions.modules.close()
 
     def _find(self, action: str) -> Function | None:
         if action not in self._found:

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import traceback
 from collections.abc import Callable, Iterable
 from functools import reduce
 from pathlib import Path
@@ -74,13 +73,12 @@ def _from_code(error: BaseException) -> Failed:
 class Functions:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._modules = Modules(folder)
+        self.modules = Modules(folder)
         self._found: dict[str, Function] = {}
         self._missed: set[str] = set()
 
     def find(self, name: str, built_ins: Iterable[str] = ()) -> Function:
         if name not in self._found:
-            self._modules.look_again()
             self._missed.add(name)
             reference = name if ":" in name else _entry_point(name, built_ins)
             self._found[name] = Function(name, self._load(reference))
@@ -89,19 +87,19 @@ class Functions:
 
     def may_be_mended(self, name: str) -> bool:
         """Whether it could not be found before, and a module that is already imported was edited since."""
-        return name in self._missed and self._modules.changed()
+        return name in self._missed and self.modules.changed()
 
     def changed(self) -> bool:
-        return self._modules.changed()
+        return self.modules.changed()
 
     def forget(self) -> None:
-        self._modules.forget()
+        self.modules.reload()
         self._found.clear()
 
     def _load(self, reference: str) -> Callable[..., Any]:
         module_name, _, path = reference.partition(":")
         try:
-            module = self._modules.load(module_name)
+            module = self.modules.load(module_name)
         except (Exception, SystemExit) as error:
             raise Unavailable(f"cannot import {module_name!r}: {self._cause(module_name, error)}") from None
         try:
@@ -114,8 +112,8 @@ class Functions:
         return function
 
     def _cause(self, module_name: str, error: BaseException) -> str:
-        cause = f"{type(error).__name__}: {error}".replace(f"{self._modules.package}.", "")
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self._modules.sources]
+        cause = f"{type(error).__name__}: {error}"
+        own = self.modules.frames_of(error)
         if own and not isinstance(error, SyntaxError):
             return f"{cause} ({Path(own[-1].filename).name}, line {own[-1].lineno})"
         if isinstance(error, ModuleNotFoundError) and self._folder:

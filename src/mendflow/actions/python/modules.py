@@ -1,123 +1,174 @@
-"""Imports a project's modules under a package of their own.
+"""Imports a project's modules as Python would: once, and under their own names. It also notices edits to them."""
 
-The folder is never put on `sys.path`. So two projects can each have a `shop.py`, and a project's `email.py` is not
-what the standard library gets. Instead, each of the project's modules has an `__import__` that looks there first.
-"""
-
-import builtins
 import importlib
 import importlib.util
-import itertools
+import re
 import sys
-from collections.abc import Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, ClassVar
-from weakref import WeakValueDictionary
+from types import ModuleType
 
-_numbers = itertools.count(1)
+from mendflow.actions.python.folders import Folder, folder_at, root, top
+
+_BYTECODE_IS_BLIND_FOR = 2  # seconds; a .pyc file knows its source only by its size and the second of its last change
+
+
+class _Sources:
+    """The text of each module that was imported from one folder, as it was then."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, tuple[str, bytes | None]] = {}  # with its file, by the module's name
+        self.reloads = 0
+        self._looked_at = time.time()
+
+    def note(self, files: dict[str, str], *, just_imported: bool = False) -> None:
+        """A module that a step imported by itself may have been edited since. Its text then counts as unknown."""
+        since, self._looked_at = self._looked_at, time.time()
+        self.texts = {name: known for name, known in self.texts.items() if name in files}
+        for name in files.keys() - self.texts.keys():
+            is_known = just_imported or _changed_at(files[name]) < since
+            self.texts[name] = files[name], _read(files[name]) if is_known else None
+            _distrust_bytecode([files[name]])
+
+    def edited(self) -> dict[str, str]:
+        """The files that differ from what was imported, by the module's name."""
+        return {name: file for name, (file, text) in self.texts.items() if text is None or _read(file) != text}
+
+    def with_importers(self, names: set[str]) -> set[str]:
+        """These top-level modules, and all that mention one of them and so may hold a part of it."""
+        mention = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b".encode())
+        more = {top(name) for name, (_, text) in self.texts.items() if mention.search(text or b"")} - names
+        return self.with_importers(names | more) if more else names
+
+
+_sources: dict[Folder, _Sources] = {}
 
 
 class Modules:
-    def __init__(self, folder: Path | None) -> None:
-        self.package = f"mendflow_project_{next(_numbers)}"
-        self.path = [str(folder)] if folder else []
-        self.builtins = vars(builtins) | {"__import__": self._import}
-        self.sources: dict[str, bytes] = {}
-        self._found: dict[str, ModuleSpec | None] = {}
-        self._importlib = ModuleType("importlib")
-        vars(self._importlib).update(import_module=self.load, __getattr__=lambda name: getattr(importlib, name))
-        _Finder.projects[self.package] = self
-        if _Finder not in sys.meta_path:
-            sys.meta_path.insert(0, _Finder)
+    """One user's hold on a project's modules. All users of a folder in a process get the same modules."""
 
-    def load(self, name: str, package: str | None = None) -> ModuleType:
-        own = self._own(name.partition(".")[0])
-        return importlib.import_module(f"{self.package}.{name}" if own else name, package)
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder_at(folder)
+        self._sources = _sources.setdefault(self._folder, _Sources())
+        self._is_new = True
+        self._reloads = self._sources.reloads
+
+    def load(self, name: str, *, keep: bool = False) -> ModuleType:
+        """Imports a module by its dotted name, from the project's folder or from wherever Python finds it.
+
+        With `keep`, whatever is imported from the folder by now is the application's, and `reload` leaves it alone.
+        """
+        folder = self._folder
+        if self._is_new:  # the files may have been edited since another engine imported them
+            self.reload()
+        self._is_new = False
+        folder.users.add(self)
+        folder.show()
+        if folder.kept is None:
+            self._keep()
+        self._sources.note(folder.files())
+        importlib.invalidate_caches()
+        try:
+            return self._running_script(name) or self._import(name)
+        except BaseException as error:
+            _distrust_bytecode(frame.filename for frame in self.frames_of(error))
+            raise
+        finally:
+            self._sources.note(folder.files(), just_imported=True)
+            if keep:
+                self._keep()
+
+    def show(self) -> None:
+        """Call it before the project's code runs, which may import more. It costs nothing unless projects alternate."""
+        if not self._folder.is_shown:
+            self._folder.users.add(self)
+            self._folder.show()
+
+    def frames_of(self, error: BaseException) -> list[traceback.FrameSummary]:
+        """The part of its traceback that is in the project's own files."""
+        folder = self._folder
+        own = tuple(f"{folder.path}/{name}{end}" for name in folder.names for end in ("/", ".py"))
+        return [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(own)]
 
     def changed(self) -> bool:
-        try:
-            return any(Path(path).read_bytes() != source for path, source in list(self.sources.items()))
-        except OSError:
-            return True
+        """Whether `reload` would give other code."""
+        return self._reloads != self._sources.reloads or bool(self._edited().keys() - (self._folder.kept or ()))
 
-    def look_again(self) -> None:
-        self._found.clear()
-        importlib.invalidate_caches()
+    def outdated(self) -> bool:
+        """Whether any module was edited after this process first imported it, be it the application's own."""
+        return bool(self._sources.reloads or self._edited())
 
-    def forget(self) -> None:
-        for name in list(sys.modules):
-            if name.partition(".")[0] == self.package:
-                del sys.modules[name]
-        self.sources.clear()
-        self.look_again()
+    def reload(self) -> None:
+        """Edited modules, and those that import them, are imported anew when next needed, but for the application's."""
+        kept = self._folder.kept or set()
+        if edited := {name: files for name, files in self._edited().items() if name not in kept}:
+            for files in edited.values():
+                _remove_bytecode(files)
+            self._folder.drop(self._sources.with_importers(set(edited)) - kept)
+            self._sources.note(self._folder.files())
+            self._sources.reloads += 1
+        self._reloads = self._sources.reloads
 
-    def _own(self, top: str) -> ModuleSpec | None:
-        if top not in self._found:
-            spec = PathFinder.find_spec(top, self.path) if top not in ("", "mendflow") else None
-            # As on sys.path, a folder without __init__.py gives way to a real module.
-            gives_way = spec and spec.origin is None and (top in sys.modules or importlib.util.find_spec(top))
-            self._found[top] = None if gives_way else spec
-        return self._found[top]
+    def close(self) -> None:
+        """Takes the folder off `sys.path`, if this was its last user."""
+        self._folder.leave(self)
 
-    def _means_own(self, name: str, importer: str) -> bool:
-        top, dotted, _ = name.partition(".")
-        spec = self._own(top)
-        if spec is None or spec.submodule_search_locations is not None:
-            return spec is not None
-        # In a project with an email.py, `import email.message` and that file's own `import email` mean the library.
-        return not dotted and importer != f"{self.package}.{top}"
+    def _edited(self) -> dict[str, list[str]]:
+        """The edited files, by their top-level module."""
+        found: dict[str, list[str]] = {}
+        if self._folder.kept is not None:
+            self._sources.note(self._folder.files())
+        for name, file in self._sources.edited().items():
+            found.setdefault(top(name), []).append(file)
+        return found
 
-    def _import(
-        self,
-        name: str,
-        globals: Mapping[str, Any] | None = None,
-        locals: Mapping[str, Any] | None = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> ModuleType:
-        try:
-            from_c = fromlist == []  # C code that the module calls imports through it too
-            if level or from_c or not self._means_own(name, (globals or {}).get("__name__", "")):
-                module = builtins.__import__(name, globals, locals, fromlist, level)
-                return self._importlib if module is importlib and not from_c else module
-            module = builtins.__import__(f"{self.package}.{name}", globals, locals, fromlist)
-            return module if fromlist else sys.modules[f"{self.package}.{name.partition('.')[0]}"]
-        except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # keeps the user's stack whole
-            raise
+    def _keep(self) -> None:
+        files = self._folder.files()
+        self._folder.kept = {*(self._folder.kept or ()), *map(top, files)}
+        self._sources.note(files, just_imported=True)
 
-
-class _Finder:
-    projects: ClassVar[WeakValueDictionary[str, Modules]] = WeakValueDictionary()
-
-    @classmethod
-    def find_spec(cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None, /) -> ModuleSpec | None:
-        project = cls.projects.get(name.partition(".")[0])
-        if project is None:
+    def _running_script(self, name: str) -> ModuleType | None:
+        """After `python app.py`, `app` means that program and not a second copy of it."""
+        main, folder = sys.modules.get("__main__"), self._folder.path
+        if folder is None or name in sys.modules or not (file := getattr(main, "__file__", None)):
             return None
-        if name == project.package:
-            root = ModuleSpec(name, None, is_package=True)
-            root.submodule_search_locations = project.path
-            return root
-        spec = PathFinder.find_spec(name, path)
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path, project)
-        return spec
+        return main if Path(file).resolve() == folder / f"{name.replace('.', '/')}.py" else None
+
+    def _import(self, name: str) -> ModuleType:
+        folder, first = self._folder, top(name)
+        if owner := folder.owner_of(name):
+            raise ModuleNotFoundError(f"No module named {first!r} in this project, only in {owner}", name=first)
+        if folder.path is not None and first in folder.names and (folder.path / f"{first}.py").is_file():
+            file = getattr(importlib.import_module(first), "__file__", None)
+            if not file or root(first, file) != folder.path:
+                other = "a module of the standard library" if first in sys.stdlib_module_names else file
+                raise ImportError(f"the project's {first}.py has the same name as {other}; rename it")
+        return importlib.import_module(name)
 
 
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, project: Modules) -> None:
-        super().__init__(name, path)
-        self._project = project
+def _read(file: str) -> bytes | None:
+    try:
+        return Path(file).read_bytes()
+    except OSError:
+        return None
 
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        module = ModuleType(spec.name)
-        vars(module)["__builtins__"] = self._project.builtins
-        return module
 
-    def get_code(self, fullname: str) -> CodeType:
-        """Always from the source: a .pyc file hides an edit of the same size made within the same second."""
-        self._project.sources[self.path] = source = self.get_data(self.path)
-        return compile(source, self.path, "exec", dont_inherit=True)
+def _changed_at(file: str) -> float:
+    try:
+        return Path(file).stat().st_ctime
+    except OSError:
+        return time.time()
+
+
+def _distrust_bytecode(files: Iterable[str]) -> None:
+    """Bytecode that was made just after one edit could hide the next, from another process too."""
+    _remove_bytecode(file for file in files if time.time() - _changed_at(file) < _BYTECODE_IS_BLIND_FOR)
+
+
+def _remove_bytecode(files: Iterable[str]) -> None:
+    for file in files:
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(file)).unlink()

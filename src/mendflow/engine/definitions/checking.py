@@ -17,4 +17,4 @@ def check_project(folder: Path, vault: Vault) -> Checked:
     try:
         return catalog.load(folder, vault, actions.mistakes)
     finally:
-        actions.reload()
+        actions.modules.close()
