@@ -46,7 +46,7 @@ class ConvertFlow(Protocol):
 
 class Handlers:
     def __init__(self, draft: Draft, convert: ConvertFlow) -> None:
-        self.draft, self.convert = draft, convert
+        self.draft, self._convert_flow = draft, convert
         self._raised: list[Step] = []  # handlers for directives that were raised as errors, and have no group yet
         self._owners: list[Module] = []
 
@@ -112,12 +112,12 @@ class Handlers:
                 when = None
             directive = DIRECTIVES.get(last.text("module"))
             if directive and _leads_straight(route) and self._allowed(directive, len(self._owners) > 1):
-                steps += self.convert(route[:-1], filtered=True)
+                steps += self._convert_flow(route[:-1], filtered=True)
                 with draft.converting(title(last)):
                     ending = self._directive(last)
                 steps += draft.take_hoisted()
             else:
-                steps += self.convert(route, filtered=True)
+                steps += self._convert_flow(route, filtered=True)
                 ending = {"then": "ignore"}
                 if len(self._owners) > 1 and not directive:  # the outer route's directive must not be reached
                     steps.append(self._raise(ending, last))
