@@ -4,10 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mendflow.api.reports import Exhausted
     from mendflow.api.views import Incident, Run
     from mendflow.base.context import context
-    from mendflow.base.errors import Refused, StepError
+    from mendflow.base.errors import Exhausted, Refused, StepError
     from mendflow.client import Client
     from mendflow.engine import Engine
 
@@ -17,7 +16,7 @@ __all__ = ["Client", "Engine", "Exhausted", "Incident", "Refused", "Run", "StepE
 _HOMES = {
     "Client": "client",
     "Engine": "engine",
-    "Exhausted": "api.reports",
+    "Exhausted": "base.errors",
     "Incident": "api.views",
     "Refused": "base.errors",
     "Run": "api.views",

@@ -4,7 +4,7 @@ import itertools
 import pytest
 from engine.support import metric, statuses, step, until, virtual
 
-from mendflow.api.reports import Exhausted
+from mendflow.base.errors import Exhausted
 
 NUMBERED = step("{{ input.n }}", takes=0.01)
 ALERT = f"{{triggers: [{{error: {{watch: all}}}}], steps: [{step('alert')}]}}"

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mendflow.server import access
+from mendflow.engine import access
 from mendflow.server.app import ROUTES
 from mendflow.server.process import serving
 

@@ -1,15 +1,10 @@
 import asyncio
-import inspect
 import socket
 
 import pytest
 from aiohttp import web
 
-from mendflow import Client, Engine, Refused
-from mendflow.client.operations import Operations
-from mendflow.engine import operations
-
-LOCAL_ONLY = {"exec", "without_input", "acting_as", "deployed", "keep_time", "link", "response", "metrics"}
+from mendflow import Client, Refused
 
 
 @pytest.fixture
@@ -35,12 +30,6 @@ async def flaky(site):
         client.faults, client.seen = faults, seen
         yield client
     await runner.cleanup()
-
-
-@pytest.mark.parametrize(("local", "remote"), [(Engine, Client), (operations.Operations, Operations)])
-def test_it_has_the_engines_methods(local, remote):
-    methods = {name for name, _ in inspect.getmembers(local, inspect.isroutine) if not name.startswith("_")}
-    assert methods - LOCAL_ONLY - set(dir(remote)) == set()
 
 
 async def test_it_gives_the_engines_views(site):

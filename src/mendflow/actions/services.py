@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
 from mendflow.base.values import Json
 from mendflow.secrets import Vault
@@ -27,7 +28,7 @@ class Services(Protocol):
 
     async def respond(self, context: Context, status: int, headers: dict[str, str], body: Json) -> None: ...
 
-    async def redrive(self, context: Context, incident: str, options: dict[str, Json]) -> Json: ...
+    async def redrive(self, context: Context, incident: str, options: Redrive, *, dry_run: bool) -> Json: ...
 
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:
         """Gives the request id of a Nexus operation that is about to start, and its callback URL if there is one."""

@@ -192,3 +192,15 @@ def _stack(error: BaseException) -> str | None:
             _formatted.clear()
         lines = _formatted[key] = "".join(traceback.format_tb(theirs))
     return _text(f"Traceback (most recent call last):\n{lines}{type(error).__name__}: {_text(error)}")
+
+
+Cause = Literal["RPS_LIMIT", "CONCURRENT_LIMIT", "COST_CAP", "SYSTEM_OVERLOADED", "CIRCUIT_BREAKER_OPEN"]
+
+
+class Exhausted(Refused):
+    """A start that a limit refused. It may be tried again after `retry_after` seconds."""
+
+    def __init__(self, message: str, cause: Cause, retry_after: float) -> None:
+        super().__init__(message, code="RESOURCE_EXHAUSTED")
+        self.cause = cause
+        self.retry_after = retry_after

@@ -10,7 +10,7 @@ from mendflow.cli.display.tree import Relatives
 from mendflow.cli.session import FAILED, Session
 
 if TYPE_CHECKING:
-    from mendflow.engine import Engine
+    from mendflow.api.protocol import Api
 
 _WORST_FIRST = (FAILED, 3, 0)
 _LATEST_STEPS = 2000  # of those inside loops, people are shown only the latest
@@ -22,7 +22,7 @@ def exit_status(runs: Iterable[Run]) -> int:
     return min(statuses, key=_WORST_FIRST.index, default=0)
 
 
-async def settle(engine: "Engine", id: str) -> Run:
+async def settle(engine: "Api", id: str) -> Run:
     """Waits for the run and its handlers, and for what they started until that ends or waits."""
     engine = engine.omitting_over(0)
     run = await engine.wait(id, last_steps=0)
@@ -32,7 +32,7 @@ async def settle(engine: "Engine", id: str) -> Run:
     return run
 
 
-async def follow(session: Session, engine: "Engine", id: str) -> int:
+async def follow(session: Session, engine: "Api", id: str) -> int:
     """Shows the run live until it has settled, and gives its exit status."""
 
     session.after_interruption = lambda: leave(session, id)
@@ -49,10 +49,10 @@ async def leave(session: Session, id: str) -> int:
     return exit_status([run])
 
 
-async def report(session: Session, engine: "Engine", id: str, *, in_full: bool = False, settled: bool = False) -> Run:
+async def report(session: Session, engine: "Api", id: str, *, in_full: bool = False, settled: bool = False) -> Run:
     """Prints the run. Whoever has waited until it `settled` gets its output as the answer."""
 
-    async def show(engine: "Engine", last_steps: int | None = None) -> Run:
+    async def show(engine: "Api", last_steps: int | None = None) -> Run:
         return await (engine.wait if settled else engine.show)(id, last_steps=last_steps)
 
     if session.json or in_full:

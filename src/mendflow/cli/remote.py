@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Unpack
 
-from mendflow.api.views import Reply, Run
+from mendflow.api.requests import RedriveAllOptions
+from mendflow.api.views import Preview, Reply, Run, Skipped
 from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.client import Client
 from mendflow.definition.project import load_project
 from mendflow.definition.settings import SETTINGS_FILE
@@ -36,11 +38,11 @@ class Remote(Client):
         self._followed.append(run)
         return await super().wait(run, last_steps=last_steps)
 
-    async def update(self, run: str, name: str, body: Any = None) -> Reply:
+    async def update(self, run: str, name: str, body: Json = None) -> Reply:
         self._followed.append(run)
         return await super().update(run, name, body)
 
-    async def redrive_all(self, **options: Any) -> list[Any]:
+    async def redrive_all(self, **options: Unpack[RedriveAllOptions]) -> list[Run | Preview | Skipped]:
         results = await super().redrive_all(**options)
         self._followed += [each.id for each in results if isinstance(each, Run) and each.status != "completed"]
         return results
@@ -62,6 +64,3 @@ class Remote(Client):
             if run.status != "running" and (run.status != "queued" or time.monotonic() > until):
                 return run
             await asyncio.sleep(_LOOK_AGAIN)
-
-    async def exec(self, *_: object, **__: object) -> NoReturn:
-        raise Refused("`exec` runs its command on this machine, so it needs the store itself; unset MENDFLOW_URL")

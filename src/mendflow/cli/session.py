@@ -7,7 +7,7 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -17,6 +17,7 @@ from mendflow.cli.display.text import printable, spell
 from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
+    from mendflow.api.protocol import Api
     from mendflow.cli.display.screen import Screen
     from mendflow.client import Client
     from mendflow.engine import Engine
@@ -31,6 +32,7 @@ class Session:
         self.project = project
         self.json = json
         self.url = os.environ.get("MENDFLOW_URL", "").strip()
+        self.store = f"the store of the server at {self.url}"  # where the open engine's writes go, to follow `in`
         self.streams = Streams()
         self.keeps_stdout = json  # nothing that steps print may go there
         self._start_no_step: Callable[[], None] = lambda: None
@@ -45,19 +47,22 @@ class Session:
         return Screen(self.streams, self.project, on_stderr=self.keeps_stdout)
 
     @contextlib.asynccontextmanager
-    async def engine(self, *, needs_project: bool = True) -> AsyncIterator["Engine"]:
+    async def engine(self, *, needs_project: bool = True) -> AsyncIterator["Api"]:
         """It advances only the runs that the command asks for. With MENDFLOW_URL, a client stands in for it."""
-        if self.url:
-            async with self.client() as client:
-                yield cast("Engine", client)
-            return
+        async with self.client() if self.url else self.local_engine(needs_project=needs_project) as engine:
+            yield engine
+
+    @contextlib.asynccontextmanager
+    async def local_engine(self, *, needs_project: bool = True) -> AsyncIterator["Engine"]:
+        """Opens the engine in this process, for what a client cannot stand in for."""
         from mendflow.engine import Engine
 
         if needs_project:
             self.require_project()
         async with Engine(self.project, background=False, grace=_GRACE, actor=self.user) as engine:
-            self.capture(engine.core.vault)
-            self._start_no_step = engine.core.dispatcher.wind_down
+            self.capture(engine.hosting.vault)
+            self.store = engine.hosting.store_name
+            self._start_no_step = engine.hosting.wind_down
             yield engine
 
     def require_project(self) -> None:
@@ -69,11 +74,7 @@ class Session:
                 code="NOT_FOUND",
             )
 
-    def store_of(self, engine: "Engine") -> str:
-        """Where that engine's writes go, in words that can follow `in`."""
-        return f"the store of the server at {self.url}" if self.url else engine.core.store.database.name
-
-    def for_reply(self, engine: "Engine") -> "Engine":
+    def for_reply(self, engine: "Api") -> "Api":
         """For runs that go into the reply. People are shown none of their large values, so those are not read."""
         return engine if self.json else engine.omitting_over(0)
 

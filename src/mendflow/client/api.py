@@ -1,17 +1,19 @@
-"""The same methods and views as `Engine` has. See there for what each does."""
+"""The operations of `Api`, each as a request to a server."""
 
 import copy
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import NoneType
-from typing import Any, Literal, Self
+from typing import Self, Unpack
 
 import msgspec
 from msgspec import UNSET
 
-from mendflow.api import reports, views, wire
+from mendflow.api import requests, views
+from mendflow.api.blocking import BlockingApi, LoopThread, unawaited
+from mendflow.api.protocol import Api
 from mendflow.base.errors import Failure, Refused
-from mendflow.base.values import Json, to_builtins
+from mendflow.base.values import Json
 from mendflow.client.connection import PATIENCE, Connection, Request, moment, path
 from mendflow.client.operations import Operations
 from mendflow.client.unopened import usable_unopened
@@ -20,7 +22,7 @@ _PROGRESS_SECONDS = 0.25
 
 
 @usable_unopened
-class Client:
+class Client(Api):
     """Works through a running server. Use `async with`; in a script that has no event loop, `with`.
     With neither, each request makes a connection of its own.
 
@@ -39,9 +41,13 @@ class Client:
     ) -> None:
         self.project = project
         self.connection = Connection(url, token, patience, on_retry)
-        self.operations = Operations(self.connection, self.at)
+        self._operations = Operations(self.connection, self.at)
         self._owners: dict[str | None, str] = {}
         self._omitting: dict[str, int | None] = {}  # in the query of each request that gives runs
+
+    @property
+    def operations(self) -> Operations:
+        return self._operations
 
     def omitting_over(self, largest: int | None) -> Self:
         view = copy.copy(self)
@@ -55,27 +61,25 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.connection.close()
 
-    def __enter__(self) -> Any:
-        from mendflow.api.blocking import Blocking
-
-        self._blocking = Blocking(self)
-        return self._blocking
+    def __enter__(self) -> "BlockingClient":
+        self._thread = LoopThread(self)
+        return BlockingClient(self, self._thread)
 
     def __exit__(self, *_: object) -> None:
-        self._blocking.close()
+        self._thread.close()
 
     # Projects
 
-    async def projects(self) -> list[wire.Project]:
-        return (await self.connection.get(wire.ProjectPage, path("projects"))).items
+    async def projects(self) -> list[views.Project]:
+        return (await self.connection.get(views.ProjectPage, path("projects"))).items
 
-    async def reload(self) -> wire.Project:
-        return await self.connection.ask(wire.Project, Request("POST", await self.at("reload"), repeatable=True))
+    async def reload(self) -> views.Project:
+        return await self.connection.ask(views.Project, Request("POST", await self.at("reload"), repeatable=True))
 
-    async def deploy(self, name: str, files: dict[str, str]) -> wire.Project:
+    async def deploy(self, name: str, files: dict[str, str]) -> views.Project:
         """`files` holds the texts of mendflow.yaml and workflows/**, by path."""
         request = Request("PUT", path("deployments", name), body={"files": files}, repeatable=True)
-        return await self.connection.ask(wire.Project, request)
+        return await self.connection.ask(views.Project, request)
 
     async def at(self, *parts: str, workflow: str | None = None) -> str:
         """The path of something in the project."""
@@ -87,7 +91,7 @@ class Client:
         names = found = [each.name for each in await self.projects()]
         if len(names) > 1 and workflow is not None:
             pages = [
-                await self.connection.get(wire.WorkflowPage, path("projects", name, "workflows")) for name in names
+                await self.connection.get(views.WorkflowPage, path("projects", name, "workflows")) for name in names
             ]
             found = [name for name, page in zip(names, pages, strict=True) if workflow in (w.id for w in page.items)]
         if not found:
@@ -105,7 +109,7 @@ class Client:
         *,
         key: str | None = None,
         dev: bool = False,
-        fail: Failure | str | None = None,
+        fail: Failure | None = None,
     ) -> views.Run:
         return await self._start(workflow, input, key, fail, wait=True, dev=dev)
 
@@ -117,12 +121,12 @@ class Client:
         key: str | None = None,
         dev: bool = False,
         detach: bool = False,
-        fail: Failure | str | None = None,
+        fail: Failure | None = None,
     ) -> views.Run:
         return await self._start(workflow, input, key, fail, wait=False, dev=dev, detach=detach)
 
     async def _start(
-        self, workflow: str, input: Json, key: str | None, fail: Failure | str | None, **query: bool
+        self, workflow: str, input: Json, key: str | None, fail: Failure | None, **query: bool
     ) -> views.Run:
         if key is not None and not (key and key.isprintable() and key == key.strip()):
             raise Refused("A key must be printable text, with no space at either end")
@@ -147,7 +151,7 @@ class Client:
 
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
         request = Request("POST", await self.at("drain"), {"wait": wait, **self._omitting}, repeatable=True, waits=True)
-        ended = (await self.connection.ask(wire.RunPage, request)).items
+        ended = (await self.connection.ask(views.RunPage, request)).items
         for run in ended:
             if on_end is not None:
                 on_end(run.id)
@@ -158,23 +162,12 @@ class Client:
         return await self.connection.ask(views.Run, Request("GET", path("runs", run), query))
 
     async def outline(self, run: str) -> list[views.Place]:
-        return (await self.connection.get(wire.PlacePage, path("runs", run, "outline"))).items
+        return (await self.connection.get(views.PlacePage, path("runs", run, "outline"))).items
 
-    async def runs(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        is_dev: bool | None = None,
-        limit: int | None = None,
-        before: str | None = None,
-    ) -> list[views.Run]:
-        query = {"workflow": workflow, "status": status, "since": moment(since), "until": moment(until)}
-        return await self.connection.pages(
-            wire.RunPage, path("runs"), limit, before, project=self.project, is_dev=is_dev, **query, **self._omitting
-        )
+    async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
+        limit, before = filters.pop("limit", None), filters.pop("before", None)
+        query = _with_moments(filters) | self._omitting
+        return await self.connection.pages(views.RunPage, path("runs"), limit, before, project=self.project, **query)
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
         request = Request("POST", path("runs", run, "signal"), self._omitting, body={"name": name, "body": body})
@@ -195,50 +188,43 @@ class Client:
     async def incident(self, incident: str) -> views.Incident:
         return await self.connection.get(views.Incident, path("incidents", incident))
 
-    async def incidents(
-        self,
-        *,
-        all: bool = False,
-        group: str | None = None,
-        workflow: str | None = None,
-        kind: str | None = None,
-        state: str | None = None,
-        since: float | None = None,
-        limit: int | None = None,
-        after: str | None = None,
-    ) -> list[views.Incident]:
-        query = {"group": group, "workflow": workflow, "kind": kind, "state": state, "since": moment(since)}
+    async def incidents(self, **filters: Unpack[requests.IncidentFilter]) -> list[views.Incident]:
+        limit, after = filters.pop("limit", None), filters.pop("after", None)
         found = await self.connection.pages(
-            wire.IncidentPage, path("incidents"), limit, after, project=self.project, all=all, **query
+            views.IncidentPage, path("incidents"), limit, after, project=self.project, **_with_moments(filters)
         )
         return msgspec.convert(found, list[views.Incident], from_attributes=True)
 
     async def groups(self, *, all: bool = False, limit: int | None = None, trend: bool = False) -> list[views.Group]:
-        groups = await self.connection.pages(wire.GroupPage, path("groups"), limit, None, project=self.project, all=all)
-        kind = reports.GroupWithTrend if trend else views.Group
+        groups = await self.connection.pages(
+            views.GroupPage, path("groups"), limit, None, project=self.project, all=all
+        )
+        kind = views.GroupWithTrend if trend else views.Group
         return [msgspec.convert(each, kind, from_attributes=True) for each in groups]
 
-    async def preview(self, incident: str, **options: Any) -> views.Preview:
-        body = wire.Redrive(**options)
+    async def preview(self, incident: str, **options: Unpack[requests.RedriveOptions]) -> views.Preview:
+        body = requests.Redrive(**options)
         request = Request("POST", path("incidents", incident, "preview"), body=body, repeatable=True)
         return await self.connection.ask(views.Preview, request)
 
-    async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
+    async def redrive(
+        self, incident: str, *, wait: bool = True, **options: Unpack[requests.RedriveOptions]
+    ) -> views.Run:
         request = Request(
-            "POST", path("incidents", incident, "redrive"), self._omitting, wire.Redrive(**options), waits=True
+            "POST", path("incidents", incident, "redrive"), self._omitting, requests.Redrive(**options), waits=True
         )
         run = await self.connection.ask(views.Run, request)
         return await self.wait(run.id) if wait else run
 
     async def redrive_all(
-        self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **options: Any
+        self, **options: Unpack[requests.RedriveAllOptions]
     ) -> list[views.Run | views.Preview | views.Skipped]:
-        """The server goes on with it if the caller leaves."""
-        body = to_builtins(wire.RedriveAll(all=True, **options)) | {"since": moment(since)}
-        request = Request("POST", await self.at("redrives"), self._omitting, body)
-        bulk = await self.connection.ask(wire.BulkRedrive, request)
+        """As `Api.redrive_all`. The server goes on with it if the caller leaves."""
+        on_progress = options.pop("on_progress", None)
+        request = Request("POST", await self.at("redrives"), self._omitting, _bulk_body(requests.RedriveAll, options))
+        bulk = await self.connection.ask(views.BulkRedrive, request)
         while bulk.state == "running":
-            bulk = await self.connection.get(wire.BulkRedrive, path("redrives", bulk.id), wait=_PROGRESS_SECONDS)
+            bulk = await self.connection.get(views.BulkRedrive, path("redrives", bulk.id), wait=_PROGRESS_SECONDS)
             if on_progress is not None and bulk.total:
                 on_progress(bulk.done, bulk.total)
         if bulk.problem is not None:
@@ -248,36 +234,37 @@ class Client:
         return [*bulk.runs, *bulk.previews, *bulk.skipped]
 
     async def settle(
-        self, incident: str, action: str, /, *, assume: Literal["applied", "not-applied"], output: Json = UNSET
+        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
     ) -> views.Incident:
-        body = wire.Settlement(path=action, assume=assume, output=output)
+        body = requests.Settlement(path=action, assume=assume, output=output)
         return await self.connection.ask(
             views.Incident, Request("POST", path("incidents", incident, "settle"), body=body)
         )
 
-    async def rollback(self, incident: str, **options: Any) -> views.Incident:
-        request = Request("POST", path("incidents", incident, "rollback"), body=wire.Rollback(**options), waits=True)
+    async def rollback(self, incident: str, **options: Unpack[requests.RollbackOptions]) -> views.Incident:
+        request = Request(
+            "POST", path("incidents", incident, "rollback"), body=requests.Rollback(**options), waits=True
+        )
         return await self.connection.ask(views.Incident, request)
 
     async def rollback_all(
-        self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **options: Any
+        self, **options: Unpack[requests.RollbackAllOptions]
     ) -> list[views.Incident | views.Skipped]:
-        return await self._in_bulk("rollbacks", wire.RollbackAll(all=True, **options), since, on_progress)
+        on_progress = options.pop("on_progress", None)
+        return await self._in_bulk("rollbacks", _bulk_body(requests.RollbackAll, options), on_progress)
 
     async def dismiss(self, incident: str) -> views.Incident:
         return await self.connection.ask(views.Incident, Request("POST", path("incidents", incident, "dismiss")))
 
-    async def dismiss_all(
-        self, *, since: float | None = None, on_progress: Callable[[int, int], None] | None = None, **selection: Any
-    ) -> list[views.Incident | views.Skipped]:
-        return await self._in_bulk("dismissals", wire.DismissAll(all=True, **selection), since, on_progress)
+    async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
+        on_progress = options.pop("on_progress", None)
+        return await self._in_bulk("dismissals", _bulk_body(requests.DismissAll, options), on_progress)
 
     async def _in_bulk(
-        self, route: str, asked: wire.Body, since: float | None, on_progress: Callable[[int, int], None] | None
+        self, route: str, body: requests.Body, on_progress: requests.Progress | None
     ) -> list[views.Incident | views.Skipped]:
-        body = {name: value for name, value in msgspec.structs.asdict(asked).items() if value is not UNSET}
-        request = Request("POST", await self.at(route), body=body | {"since": moment(since)}, waits=True)
-        result = await self.connection.ask(wire.BulkResult, request)
+        request = Request("POST", await self.at(route), body=body, waits=True)
+        result = await self.connection.ask(views.BulkResult, request)
         if on_progress is not None:
             on_progress(*[len(result.incidents) + len(result.skipped)] * 2)
         return [*result.incidents, *result.skipped]
@@ -285,16 +272,36 @@ class Client:
     async def audit(
         self, *, subject: str | None = None, limit: int = 100, before: str | None = None
     ) -> list[views.AuditEntry]:
-        return await self.connection.pages(wire.AuditPage, await self.at("audit"), limit, before, subject=subject)
+        return await self.connection.pages(views.AuditPage, await self.at("audit"), limit, before, subject=subject)
 
     # Tokens
 
-    async def tokens(self) -> list[wire.Token]:
-        return (await self.connection.get(wire.TokenPage, path("tokens"))).items
+    async def tokens(self) -> list[views.Token]:
+        return (await self.connection.get(views.TokenPage, path("tokens"))).items
 
-    async def create_token(self, name: str, role: wire.Role) -> wire.IssuedToken:
+    async def create_token(self, name: str, role: requests.Role) -> views.IssuedToken:
         request = Request("POST", path("tokens"), body={"name": name, "role": role})
-        return await self.connection.ask(wire.IssuedToken, request)
+        return await self.connection.ask(views.IssuedToken, request)
 
     async def revoke_token(self, name: str) -> None:
         await self.connection.ask(NoneType, Request("DELETE", path("tokens", name)))
+
+
+class BlockingClient(BlockingApi[Client]):
+    """What `with Client(...)` gives: the client's methods, called without `await`."""
+
+    projects = unawaited(Client.projects)
+    reload = unawaited(Client.reload)
+    deploy = unawaited(Client.deploy)
+    tokens = unawaited(Client.tokens)
+    create_token = unawaited(Client.create_token)
+    revoke_token = unawaited(Client.revoke_token)
+
+
+def _with_moments(keywords: Mapping[str, Json]) -> dict[str, Json]:
+    """Python takes Unix times where the routes take ISO 8601."""
+    return {name: moment(value) if name in ("since", "until") else value for name, value in keywords.items()}
+
+
+def _bulk_body(kind: Callable[..., requests.Body], options: Mapping[str, Json]) -> requests.Body:
+    return kind(all=True, **_with_moments(options))

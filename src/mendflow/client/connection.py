@@ -14,9 +14,8 @@ import msgspec
 import yarl
 from msgspec import UNSET
 
-from mendflow.api.reports import Exhausted
-from mendflow.api.wire import Problem
-from mendflow.base.errors import Refused
+from mendflow.api.views import Problem
+from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decoder, encode_exactly
 

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 import msgspec
 
-from mendflow.api import reports, wire
+from mendflow.api import views
+from mendflow.api.protocol import OperationsApi
 from mendflow.base.errors import Refused
 from mendflow.client.connection import Connection, Request, path
 from mendflow.client.unopened import usable_unopened
@@ -18,38 +19,40 @@ _DATA = b"data: "
 
 
 @usable_unopened
-class Operations:
+class Operations(OperationsApi):
+    """`OperationsApi`, carried out by a server."""
+
     def __init__(self, connection: Connection, at: Callable[..., Awaitable[str]]) -> None:
         self.connection = connection
         self._at = at
 
-    async def workflows(self) -> list[reports.Workflow]:
-        return (await self.connection.get(wire.WorkflowPage, await self._at("workflows"))).items
+    async def workflows(self) -> list[views.Workflow]:
+        return (await self.connection.get(views.WorkflowPage, await self._at("workflows"))).items
 
-    async def schedules(self) -> list[reports.Schedule]:
-        return (await self.connection.get(wire.SchedulePage, await self._at("schedules"))).items
+    async def schedules(self) -> list[views.Schedule]:
+        return (await self.connection.get(views.SchedulePage, await self._at("schedules"))).items
 
-    async def breakers(self) -> list[reports.Breaker]:
-        return (await self.connection.get(wire.BreakerPage, await self._at("breakers"))).items
+    async def breakers(self) -> list[views.Breaker]:
+        return (await self.connection.get(views.BreakerPage, await self._at("breakers"))).items
 
-    async def pause(self, workflow: str) -> reports.Workflow:
+    async def pause(self, workflow: str) -> views.Workflow:
         return await self._switch(workflow, "pause")
 
-    async def unpause(self, workflow: str) -> reports.Workflow:
+    async def unpause(self, workflow: str) -> views.Workflow:
         return await self._switch(workflow, "unpause")
 
-    async def _switch(self, workflow: str, way: str) -> reports.Workflow:
+    async def _switch(self, workflow: str, way: str) -> views.Workflow:
         request = Request("POST", await self._at("workflows", workflow, way, workflow=workflow), repeatable=True)
-        return await self.connection.ask(reports.Workflow, request)
+        return await self.connection.ask(views.Workflow, request)
 
-    async def tables(self) -> list[reports.Table]:
-        return (await self.connection.get(wire.TablePage, await self._at("tables"))).items
+    async def tables(self) -> list[views.Table]:
+        return (await self.connection.get(views.TablePage, await self._at("tables"))).items
 
-    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[reports.Record]:
-        return await self.connection.pages(wire.RecordPage, await self._at("records"), limit, after, table=table)
+    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
+        return await self.connection.pages(views.RecordPage, await self._at("records"), limit, after, table=table)
 
     async def secrets(self) -> list[str]:
-        return (await self.connection.get(wire.SecretPage, await self._at("secrets"))).items
+        return (await self.connection.get(views.SecretPage, await self._at("secrets"))).items
 
     async def set_secret(self, name: str, value: str) -> None:
         request = Request("PUT", await self._at("secrets", name), body={"value": value}, repeatable=True)
@@ -58,8 +61,7 @@ class Operations:
     async def delete_secret(self, name: str) -> None:
         await self.connection.ask(NoneType, Request("DELETE", await self._at("secrets", name)))
 
-    async def backup(self, path: str | os.PathLike[str]) -> reports.Backup:
-        """The new file is on this machine."""
+    async def backup(self, path: str | os.PathLike[str]) -> views.Backup:
         target = Path(path).resolve()
         if target.exists():
             raise Refused(f"{target} exists already; a backup goes to a new file", code="FAILED_PRECONDITION")
@@ -73,26 +75,26 @@ class Operations:
                 target.hardlink_to(draft.name)
         except OSError as error:
             raise Refused(f"{target} cannot be written: {error.strerror}") from None
-        return reports.Backup(str(target), target.stat().st_size)
+        return views.Backup(str(target), target.stat().st_size)
 
-    async def prune(self) -> reports.Pruned:
+    async def prune(self) -> views.Pruned:
         request = Request("POST", await self._at("prune"), repeatable=True, waits=True)
-        return await self.connection.ask(reports.Pruned, request)
+        return await self.connection.ask(views.Pruned, request)
 
-    async def health(self) -> reports.Health:
-        return await self.connection.get(reports.Health, await self._at("health"))
+    async def health(self) -> views.Health:
+        return await self.connection.get(views.Health, await self._at("health"))
 
-    async def doctor(self) -> list[reports.Diagnosis]:
-        return (await self.connection.get(wire.DiagnosisPage, await self._at("doctor"))).items
+    async def doctor(self) -> list[views.Diagnosis]:
+        return (await self.connection.get(views.DiagnosisPage, await self._at("doctor"))).items
 
-    async def test_notifications(self) -> list[reports.Delivery]:
+    async def test_notifications(self) -> list[views.Delivery]:
         request = Request("POST", await self._at("notifications", "test"), waits=True)
-        return (await self.connection.ask(wire.DeliveryPage, request)).items
+        return (await self.connection.ask(views.DeliveryPage, request)).items
 
-    async def events(self) -> AsyncGenerator[reports.Event, None]:
+    async def events(self) -> AsyncGenerator[views.Event, None]:
         """Ends when the server stops."""
         project = unquote((await self._at()).rpartition("/")[2])
         async with self.connection.stream(Request("GET", path("events"), {"project": project})) as content:
             async for line in content:
                 if line.startswith(_DATA):
-                    yield msgspec.json.decode(line.removeprefix(_DATA), type=reports.Event)
+                    yield msgspec.json.decode(line.removeprefix(_DATA), type=views.Event)

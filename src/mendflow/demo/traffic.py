@@ -32,7 +32,7 @@ class Traffic:
             for hours in range(22, -1, -1):
                 offset = -3600.0 * hours
                 align_ids(offset)
-                engine.core.now = lambda offset=offset: time.time() + offset  # type: ignore[misc]
+                engine.hosting.set_clock(lambda offset=offset: time.time() + offset)  # type: ignore[misc]
                 self._shop.carrier_is_down = hours in _OUTAGE
                 orders = [self._order() for _ in range(_OUTAGE.get(hours, 2))]
                 if hours % 5 == 0:

@@ -1,19 +1,20 @@
-"""The engine as its users see it. The command line and the server are thin fronts on these methods."""
+"""The engine as its users see it. `Api` says what each operation means; its logic lies in the folders beside this."""
 
-import asyncio
 import copy
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 import msgspec
 from msgspec import UNSET
 
-from mendflow.api import views
+from mendflow.api import requests, views
+from mendflow.api.blocking import BlockingApi, LoopThread, unawaited
+from mendflow.api.protocol import Api
 from mendflow.base.errors import Failure, Refused
-from mendflow.base.values import Json, decode
+from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow
 from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Workflow
@@ -22,26 +23,22 @@ from mendflow.engine import assembly
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import catalog
+from mendflow.engine.hosting import Hosting
 from mendflow.engine.incidents import lifecycle
-from mendflow.engine.limits import claims
 from mendflow.engine.maintenance import garbage_collector, open_files
-from mendflow.engine.notifications import resending
-from mendflow.engine.redrive import bulk, requests, rollback, settling
-from mendflow.engine.redrive.requests import Options
-from mendflow.engine.redrive.settling import Assumption
-from mendflow.engine.runs import caller_answers, commands, control, starting, stuck
-from mendflow.engine.views import viewer
+from mendflow.engine.operations import BlockingOperations, Operations
+from mendflow.engine.redrive import bulk, rollback, settling
+from mendflow.engine.redrive import requests as redrives
+from mendflow.engine.runs import caller_answers, commands, control, starting
+from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import lies_apart
-from mendflow.store.queries import audit, incidents, journal, runs, timers
-from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
     from mendflow.actions.builtin.exec import Caller
-    from mendflow.engine.operations import Operations
 
 
-class Engine:
+class Engine(Api):
     """Runs one project's workflows. Use `async with`; in a script that has no event loop, `with`.
 
     With `background`, it also carries on all queued, due and interrupted work while it is open. Without, it advances
@@ -71,7 +68,15 @@ class Engine:
 
     @classmethod
     def deployed(
-        cls, project: str | Project, *, store: str | None = None, home: str | os.PathLike[str] = ".", **options: Any
+        cls,
+        project: str | Project,
+        *,
+        store: str | None = None,
+        home: str | os.PathLike[str] = ".",
+        temporal: str | None = None,
+        background: bool = True,
+        grace: float = 30,
+        actor: str = "python",
     ) -> Self:
         """On a project that has no folder: a name in the store, or a version that opening deploys.
 
@@ -84,20 +89,28 @@ class Engine:
             else dataclasses.replace(project, folder=folder)
         )
         store = store or os.environ.get("MENDFLOW_STORE") or str(folder / assembly.STATE / assembly.STORE_FILE)
-        return cls(origin, store=store, **options)
+        return cls(origin, store=store, temporal=temporal, background=background, grace=grace, actor=actor)
 
     @property
     def core(self) -> Core:
+        """The engine's parts. Only code in this package, and tests, use them."""
         if self._core is None:
             raise RuntimeError("The engine is not open: use `async with Engine(...)` or `with Engine(...)`")
         return self._core
 
     @property
-    def operations(self) -> "Operations":
-        from mendflow.engine.operations import Operations
+    def operations(self) -> Operations:
+        return Operations(self._services, self.actor)
 
-        _ = self.core
-        return Operations(self.background_services, self.actor)
+    @property
+    def hosting(self) -> Hosting:
+        """What the server and the command need beyond the operations."""
+        return Hosting(self.core)
+
+    @property
+    def _services(self) -> BackgroundServices:
+        _ = self.core  # raises unless the engine is open
+        return self.background_services
 
     def acting_as(self, actor: str) -> Self:
         """The same open engine, with another name in the audit log."""
@@ -106,10 +119,6 @@ class Engine:
         return view
 
     def omitting_over(self, largest: int | None) -> Self:
-        """The same open engine, whose runs show `{"$omitted": BYTES}` for each value of more than that many bytes.
-
-        Such a value is not read at all. None of 4,096 bytes or less is left out.
-        """
         view = copy.copy(self)
         view._largest = largest
         return view
@@ -148,14 +157,12 @@ class Engine:
             self._core = None
         await self.background_services.flush_traces()
 
-    def __enter__(self) -> Any:
-        from mendflow.api.blocking import Blocking
-
-        self._blocking = Blocking(self)
-        return self._blocking
+    def __enter__(self) -> "BlockingEngine":
+        self._thread = LoopThread(self)
+        return BlockingEngine(self, self._thread)
 
     def __exit__(self, *_: object) -> None:
-        self._blocking.close()
+        self._thread.close()
 
     # Definitions
 
@@ -201,7 +208,6 @@ class Engine:
         request: Json = None,
         fail: Failure | None = None,
     ) -> views.Run:
-        """Starts a run and waits for its end. A failed run is returned, not raised."""
         core, definition = self.core, await self._definition(workflow, dev, fail)
         row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
@@ -223,11 +229,7 @@ class Engine:
         request: Json = None,
         fail: Failure | None = None,
     ) -> views.Run:
-        """Returns once the run is durably accepted. A repeated `key` gives the first run. `detach` only queues it.
-
-        `request` is a webhook's `headers` and `query`. `fail` makes the action `fail.step` of a `dev` run raise it.
-        A start that a limit refuses raises `reports.Exhausted`.
-        """
+        """As `Api.start`. The server gives a webhook's `headers` and `query` as `request`."""
         core, definition = self.core, await self._definition(workflow, dev, fail)
         row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
@@ -243,10 +245,9 @@ class Engine:
         return await (self.wait if wait else self.show)(await commands.start(self.core, name, command, caller))
 
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        """Until the run has ended, or is stuck. Its `output` is the answer, which is masked less than in `show`."""
         if not self._background:
             await starting.warn_if_held(self.core, run)
-        await requests.ending_of(self.core, run, or_stuck=True)
+        await redrives.ending_of(self.core, run, or_stuck=True)
         return await self._with_answer(await self.show(run, last_steps=last_steps))
 
     async def _with_answer(self, run: views.Run) -> views.Run:
@@ -256,111 +257,34 @@ class Engine:
         return run
 
     async def idle(self) -> None:
-        """Until nothing is queued or running here, handlers and notifications included."""
-        _ = self.core
-        await self.background_services.idle()
+        await self._services.idle()
 
     async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
-        """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
-        from mendflow.engine.definitions import releases
-        from mendflow.engine.scheduling import correction
-        from mendflow.engine.watchdog import rounds
+        from mendflow.engine import draining
 
-        core = self.core
-        ended: dict[str, RunRow] = {}
-
-        def note(row: RunRow) -> None:
-            ended[row.id] = row
-            if on_end is not None:
-                on_end(row.id)
-
-        def soonest(db: Db) -> float | None:
-            times = [claims.next_due(core, db, stuck.TRIES - 1), self.background_services.relay.next_due(db)]
-            times += [timer.due for timer in timers.earliest(db, core.project, 1)]
-            return min((time for time in times if time is not None), default=None)
-
-        core.on_end.append(note)
-        try:
-            await releases.report(core)
-            await correction.correct(core)
-            await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
-            with core.dispatcher.following_everything():
-                self.background_services.relay.wake()
-                await self.idle()
-                while (due := await core.store.read(soonest)) is not None and (left := due - core.now()) <= wait:
-                    await asyncio.sleep(min(max(left, 0.01), 1) if core.store.database.shared else max(left, 0))
-                    self.background_services.relay.wake()
-                    await self.idle()
-                await rounds.check(core, keeps_time=False)
-                await self.idle()
-        finally:
-            core.on_end.remove(note)
-        return await core.store.read(lambda db: [*map(self._viewer(db).listed, ended.values())], heavy=True)
+        ended = await draining.drain(self._services, wait, on_end)
+        return await self.core.store.read(lambda db: [*map(self._viewer(db).listed, ended)], heavy=True)
 
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        """`last_steps` leaves out all but about that many of the steps inside loops."""
-        core = self.core
-
-        def read(db: Db) -> views.Run:
-            row = core.run(db, run)
-            row = row if self._shows_input else msgspec.structs.replace(row, input=b"null")
-            return self._viewer(db).whole(row, last_steps)
-
-        short = await core.store.read(lambda db: None if run.isalnum() and journal.is_long(db, run) else read(db))
-        return short or await core.store.read(read, heavy=True)
+        return await listings.run(self.core, run, self._largest, last_steps, with_input=self._shows_input)
 
     async def outline(self, run: str) -> list[views.Place]:
-        """The steps of the definition that the run has, in the order written."""
-        core = self.core
-        row = await core.store.read(lambda db: core.run(db, run))
-        return viewer.outline(await core.catalog.version(row.version))
+        return viewer.outline(await self.hosting.definition_of(run))
 
-    async def runs(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        is_dev: bool | None = None,
-        limit: int | None = None,
-        before: str | None = None,
-    ) -> list[views.Run]:
-        """Newest first, without their steps and handlers. `since` and `until` bound the start, in Unix time."""
-        core = self.core
-        _refuse_unless_among("status", status, runs.STATUSES)
-
-        def read(db: Db) -> list[views.Run]:
-            rows = runs.newest(
-                db,
-                core.project,
-                workflow=workflow,
-                status=status,
-                is_dev=is_dev,
-                since=since,
-                until=until,
-                before=before,
-                limit=limit,
-            )
-            return [*map(self._viewer(db).listed, rows)]
-
-        return await core.store.read(read, heavy=True)
+    async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
+        return await listings.runs(self.core, self._largest, **filters)
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        """Gives the run without its steps, of which one that loops over messages has ever more."""
         _, row = await control.send(self.core, run, name, body, self.actor)
         return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
-        """Waits for the run to handle the message. A rejection is returned as `error`."""
         return await control.update(self.core, run, name, body, self.actor)
 
     async def cancel(self, run: str) -> views.Run:
-        """Asks for a rollback and an end. `wait` gives the run once that is done."""
         return await self.show((await control.request(self.core, run, "cancel", self.actor)).id)
 
     async def terminate(self, run: str) -> views.Run:
-        """Asks for an end at once, with no undo and no `finalize`."""
         return await self.show((await control.request(self.core, run, "terminate", self.actor)).id)
 
     # Incidents
@@ -369,162 +293,79 @@ class Engine:
         core = self.core
         return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, incident)))
 
-    async def incidents(
-        self,
-        *,
-        all: bool = False,
-        group: str | None = None,
-        workflow: str | None = None,
-        kind: str | None = None,
-        state: str | None = None,
-        since: float | None = None,
-        limit: int | None = None,
-        after: str | None = None,
-    ) -> list[views.Incident]:
-        """Oldest first; with `all`, also those that were resolved or dismissed."""
-        core = self.core
-        _refuse_unless_among("kind", kind, incidents.KINDS)
-        _refuse_unless_among("state", state, incidents.STATES)
-
-        def read(db: Db) -> list[views.Incident]:
-            rows = incidents.oldest(
-                db,
-                core.project,
-                closed_too=all,
-                limit=limit,
-                after=after,
-                since=since,
-                grp=group,
-                workflow=workflow,
-                kind=kind,
-                state=state,
-            )
-            return [viewer.incident(core, row) for row in rows]
-
-        return await core.store.read(read, heavy=True)
+    async def incidents(self, **filters: Unpack[requests.IncidentFilter]) -> list[views.Incident]:
+        return await listings.incidents(self.core, **filters)
 
     async def groups(self, *, all: bool = False, limit: int | None = None, trend: bool = False) -> list[views.Group]:
-        """Incidents counted by cause, the largest group first. With `trend`, each is a `reports.GroupWithTrend`."""
-        core = self.core
+        return await listings.groups(self.core, all=all, limit=limit, trend=trend)
 
-        def read(db: Db) -> list[views.Group]:
-            counted = incidents.groups(db, core.project, closed_too=all, limit=limit)
-            found = [viewer.group(core, db, *each) for each in counted]
-            return [viewer.with_trend(core, db, each, closed_too=all) for each in found] if trend else found
+    async def preview(self, incident: str, **options: Unpack[requests.RedriveOptions]) -> views.Preview:
+        from mendflow.engine.redrive import kinds
 
-        return await core.store.read(read, heavy=True)
+        kind = await kinds.of(self.core, incident)
+        return await kind.preview(self.core, incident, requests.Redrive(**options))
 
-    async def preview(self, incident: str, **options: Any) -> views.Preview:
-        """What `redrive` would keep, run and repeat. Changes nothing."""
-        from mendflow.engine.maintenance.restoring import releasing
-        from mendflow.engine.scheduling import missed
+    async def redrive(
+        self, incident: str, *, wait: bool = True, **options: Unpack[requests.RedriveOptions]
+    ) -> views.Run:
+        from mendflow.engine.redrive import kinds
 
-        if await missed.is_one(self.core, incident):
-            return await missed.preview(self.core, incident, Options(**options))
-        if await resending.is_one(self.core, incident):
-            return await resending.preview(self.core, incident, Options(**options) != Options())
-        if await releasing.is_one(self.core, incident):
-            return await releasing.preview(self.core, incident, Options(**options) != Options())
-        return (await requests.prepare(self.core, incident, Options(**options), reload=True, dry_run=True)).preview
-
-    async def redrive(self, incident: str, *, wait: bool = True, **options: Any) -> views.Run:
-        """A new run from the failed step on; of missed slots, the last. The options are the fields of `Options`."""
-        from mendflow.engine.maintenance.restoring import releasing
-        from mendflow.engine.scheduling import missed
-
-        if await missed.is_one(self.core, incident):
-            run = await missed.redrive(self.core, incident, Options(**options), self.actor, wait=wait)
-        elif await resending.is_one(self.core, incident):
-            run = await resending.redrive(self.core, incident, Options(**options) != Options(), self.actor)
-        elif await releasing.is_one(self.core, incident):
-            run = await releasing.redrive(self.core, incident, Options(**options) != Options(), self.actor)
-        else:
-            ready = await requests.prepare(self.core, incident, Options(**options), reload=True)
-            await requests.submit(self.core, ready, self.actor)
-            run = ready.row.id
+        kind = await kinds.of(self.core, incident)
+        run = await kind.redrive(self.core, incident, requests.Redrive(**options), self.actor, wait=wait)
         return await (self.wait if wait else self.show)(run)
 
     async def redrive_all(
-        self,
-        *,
-        group: str | None = None,
-        workflow: str | None = None,
-        since: float | None = None,
-        rate: float | None = None,
-        dry_run: bool = False,
-        on_progress: Callable[[int, int], None] | None = None,
-        **options: Any,
+        self, **options: Unpack[requests.RedriveAllOptions]
     ) -> list[views.Run | views.Preview | views.Skipped]:
-        """Redrives each open incident that matches, at most `rate` a second. `on_progress` gets done and total."""
-        from mendflow.engine.scheduling import missed
+        from mendflow.engine.redrive import kinds
 
-        core, selection, edits = self.core, bulk.Selection(group, workflow, since), Options(**options)
-        runless = await missed.redrive_all(core, selection, edits, self.actor, dry_run)
-        for id in await resending.open_ones(core, *selection) if edits == Options() else ():
-            runless[id] = await (self.preview(id) if dry_run else self.redrive(id))
-        others = await bulk.redrive(core, selection, edits, self.actor, rate, dry_run, on_progress, self._largest)
-        return [*runless.values(), *(each for each in others if getattr(each, "incident", None) not in runless)]
+        return await kinds.redrive_all(self.core, self.actor, self._largest, self.wait, **options)
 
     async def settle(
-        self, incident: str, action: str, /, *, assume: Assumption, output: Json = UNSET
+        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
     ) -> views.Incident:
-        """Says whether the action in doubt at that path took effect. Nothing is run; a later answer replaces this."""
         await settling.settle(self.core, incident, action, assume, output, self.actor)
         return await self.incident(incident)
 
-    async def rollback(self, incident: str, **options: Any) -> views.Incident:
-        """Runs the undo steps that are still owed, then dismisses. If one fails, the incident stays open.
-
-        The options are the fields of `rollback.Options`.
-        """
-        if not (asked := rollback.Options(**options)).original:
-            await requests.refresh(self.core)
+    async def rollback(self, incident: str, **options: Unpack[requests.RollbackOptions]) -> views.Incident:
+        if not (asked := requests.Rollback(**options)).original:
+            await redrives.refresh(self.core)
         await rollback.request(self.core, incident, asked, self.actor)
         return await self.incident(incident)
 
     async def rollback_all(
-        self,
-        *,
-        group: str | None = None,
-        workflow: str | None = None,
-        since: float | None = None,
-        rate: float | None = None,
-        on_progress: Callable[[int, int], None] | None = None,
-        **options: Any,
+        self, **options: Unpack[requests.RollbackAllOptions]
     ) -> list[views.Incident | views.Skipped]:
-        """Rolls back each open incident that matches, at most `rate` a second."""
-        selection = bulk.Selection(group, workflow, since)
-        return await bulk.roll_back(self.core, selection, rollback.Options(**options), self.actor, rate, on_progress)
+        return await bulk.roll_back(self.core, self.actor, **options)
 
     async def dismiss(self, incident: str) -> views.Incident:
-        await requests.dismiss(self.core, incident, self.actor)
+        await redrives.dismiss(self.core, incident, self.actor)
         return await self.incident(incident)
 
-    async def dismiss_all(
-        self,
-        *,
-        group: str | None = None,
-        workflow: str | None = None,
-        since: float | None = None,
-        on_progress: Callable[[int, int], None] | None = None,
-    ) -> list[views.Incident | views.Skipped]:
-        """Gives up each open incident that matches. Nothing is undone."""
-        return await bulk.dismiss(self.core, bulk.Selection(group, workflow, since), self.actor, on_progress)
+    async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
+        return await bulk.dismiss(self.core, self.actor, **options)
 
     async def audit(
         self, *, subject: str | None = None, limit: int = 100, before: str | None = None
     ) -> list[views.AuditEntry]:
-        """What people and remediation workflows did to runs and incidents, newest first."""
-        core = self.core
-        rows = await core.store.read(
-            lambda db: audit.newest(db, core.project, subject=subject, before=before, limit=limit)
-        )
-        return [
-            views.AuditEntry(id, viewer.moment(at), actor, action, subject, decode(details))
-            for id, at, actor, action, subject, details in rows
-        ]
+        return await listings.audit_entries(self.core, subject=subject, limit=limit, before=before)
 
 
-def _refuse_unless_among(what: str, value: str | None, known: tuple[str, ...]) -> None:
-    if value is not None and value not in known:
-        raise Refused(f"There is no {what} {value!r}; there are {', '.join(known)}")
+class BlockingEngine(BlockingApi[Engine]):
+    """What `with Engine(...)` gives: the engine's methods, called without `await`."""
+
+    exec = unawaited(Engine.exec)
+    reload = unawaited(Engine.reload)
+    deploy = unawaited(Engine.deploy)
+
+    @property
+    def operations(self) -> BlockingOperations:
+        return BlockingOperations(self._target.operations, self._thread)
+
+    def acting_as(self, actor: str) -> Self:
+        """The same open engine, with another name in the audit log."""
+        return type(self)(self._target.acting_as(actor), self._thread)
+
+    def without_input(self) -> Self:
+        """The same open engine, whose `show` and `wait` give null for a run's input."""
+        return type(self)(self._target.without_input(), self._thread)

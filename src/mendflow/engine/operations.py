@@ -3,10 +3,12 @@
 import os
 from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from mendflow.api import reports
+from mendflow.api import blocking, views
+from mendflow.api.protocol import OperationsApi
 from mendflow.engine.background import BackgroundServices
+from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables as datastore
 from mendflow.engine.limits import hosts, pausing
 from mendflow.engine.observability import overview
@@ -16,10 +18,18 @@ from mendflow.store.queries import flags, tables
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
 
-    from mendflow.engine.engine import Engine
+
+class Linkable(Protocol):
+    """Another project's open engine."""
+
+    @property
+    def core(self) -> Core:
+        """Its parts."""
 
 
-class Operations:
+class Operations(OperationsApi):
+    """`OperationsApi`, and what only the process that has the engine can ask for."""
+
     def __init__(self, background_services: BackgroundServices, actor: str) -> None:
         self._background_services = background_services
         self._core = background_services.core
@@ -32,29 +42,28 @@ class Operations:
         """
         await self._background_services.keep_time(self._actor)
 
-    async def link(self, others: Iterable["Engine"]) -> None:
+    async def link(self, others: Iterable[Linkable]) -> None:
         """Names the other projects' open engines, whose error workflows may watch this one. Replaces earlier links."""
         self._background_services.link([other.core for other in others if other.core is not self._core])
 
-    async def workflows(self) -> list[reports.Workflow]:
+    async def workflows(self) -> list[views.Workflow]:
         return await self._core.store.read(lambda db: overview.workflows(self._core, db), heavy=True)
 
-    async def schedules(self) -> list[reports.Schedule]:
+    async def schedules(self) -> list[views.Schedule]:
         from mendflow.engine.scheduling import schedules
 
         return await self._core.store.read(lambda db: schedules.report(self._core, db))
 
-    async def breakers(self) -> list[reports.Breaker]:
+    async def breakers(self) -> list[views.Breaker]:
         return await self._core.store.read(lambda db: hosts.report(self._core, db))
 
-    async def pause(self, workflow: str) -> reports.Workflow:
-        """New runs queue; those that have begun go on."""
+    async def pause(self, workflow: str) -> views.Workflow:
         return await self._set_paused(workflow, True)
 
-    async def unpause(self, workflow: str) -> reports.Workflow:
+    async def unpause(self, workflow: str) -> views.Workflow:
         return await self._set_paused(workflow, False)
 
-    async def _set_paused(self, id: str, paused: bool) -> reports.Workflow:
+    async def _set_paused(self, id: str, paused: bool) -> views.Workflow:
         from mendflow.engine.definitions import releases
 
         core = self._core
@@ -65,16 +74,14 @@ class Operations:
         await releases.report(core)
         return await core.store.read(lambda db: overview.workflows(core, db, [id])[0], heavy=True)
 
-    async def tables(self) -> list[reports.Table]:
+    async def tables(self) -> list[views.Table]:
         counted = await self._core.store.read(lambda db: tables.counted(db, self._core.project), heavy=True)
-        return [reports.Table(*each) for each in counted]
+        return [views.Table(*each) for each in counted]
 
-    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[reports.Record]:
-        """By key; `after` is the last key of the page before."""
+    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
         return await self._core.store.read(lambda db: datastore.page(self._core, db, table, after, limit), heavy=True)
 
     async def secrets(self) -> list[str]:
-        """The names of the stored secrets."""
         return await self._core.catalog.secrets.names()
 
     async def set_secret(self, name: str, value: str) -> None:
@@ -83,37 +90,33 @@ class Operations:
     async def delete_secret(self, name: str) -> None:
         await self._core.catalog.secrets.delete(self._core, name, self._actor)
 
-    async def backup(self, path: str | os.PathLike[str]) -> reports.Backup:
-        """Copies the whole store, as of one moment, to a new file."""
+    async def backup(self, path: str | os.PathLike[str]) -> views.Backup:
         from mendflow.engine.maintenance import backup
 
         return await backup.copy(self._core, Path(path), self._actor)
 
-    async def prune(self) -> reports.Pruned:
-        """Removes what is older than `limits.retention` and no longer needed."""
+    async def prune(self) -> views.Pruned:
         from mendflow.engine.maintenance import retention
 
         return await retention.prune(self._core)
 
-    async def health(self) -> reports.Health:
+    async def health(self) -> views.Health:
         return await self._background_services.pulse.health()
 
-    async def doctor(self) -> list[reports.Diagnosis]:
+    async def doctor(self) -> list[views.Diagnosis]:
         from mendflow.engine.observability import doctor
 
         return await doctor.examine(self._core, await self.health())
 
-    async def test_notifications(self) -> list[reports.Delivery]:
-        """Sends a message that is marked as a test to each channel, once, and gives each answer."""
+    async def test_notifications(self) -> list[views.Delivery]:
         from mendflow.engine.notifications import trial
 
         return await trial.send_to_all(self._core, self._actor)
 
-    def events(self) -> AsyncGenerator[reports.Event, None]:
-        """Changes of runs and incidents, whichever process makes them. Close it, as with `contextlib.aclosing`."""
+    def events(self) -> AsyncGenerator[views.Event, None]:
         return self._background_services.feed.events()
 
-    async def response(self, run_id: str) -> reports.Response | None:
+    async def response(self, run_id: str) -> views.Response | None:
         """What the run's first `respond` step says, or said; None once the run has ended, or is stuck, without one."""
         return await responses.of(self._core, run_id)
 
@@ -122,3 +125,12 @@ class Operations:
         from mendflow.engine.observability import prometheus
 
         return await prometheus.snapshot([self._core, *self._background_services.others])
+
+
+class BlockingOperations(blocking.BlockingOperations):
+    """`engine.operations` without `await`."""
+
+    keep_time = blocking.unawaited(Operations.keep_time)
+    link = blocking.unawaited(Operations.link)
+    response = blocking.unawaited(Operations.response)
+    metrics = blocking.unawaited(Operations.metrics)

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 
-from mendflow.api.reports import Response
+from mendflow.api.requests import Redrive
+from mendflow.api.views import Response
 from mendflow.base.context import Context
 from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
@@ -11,7 +12,6 @@ from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import alerts, lifecycle
 from mendflow.engine.limits import claims, hosts
-from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import requests
 from mendflow.engine.runs import responses
 from mendflow.engine.runs.live import LiveRun
@@ -47,14 +47,10 @@ class ActionServices:
     async def respond(self, context: Context, status: int, headers: dict[str, str], body: Json) -> None:
         await responses.give(self._core, context.run_id, Response(status, headers, body))
 
-    async def redrive(self, context: Context, incident: str, options: dict[str, Json]) -> Json:
-        from mendflow.engine.scheduling import missed
+    async def redrive(self, context: Context, incident: str, options: Redrive, *, dry_run: bool) -> Json:
+        from mendflow.engine.redrive import kinds
 
-        if await missed.is_one(self._core, incident):
-            return await missed.from_action(self._core, context, incident, options)
-        if await resending.is_one(self._core, incident):
-            return await resending.from_action(self._core, context.run_id, incident, options)
-        return await requests.from_action(self._core, context, incident, options)
+        return await kinds.from_action(self._core, context, incident, options, dry_run=dry_run)
 
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:
         from mendflow.engine.nexus import calls

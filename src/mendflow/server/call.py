@@ -14,7 +14,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.media import well_formed
 from mendflow.base.values import DEEPEST, Json, decode
 from mendflow.engine import Engine
-from mendflow.server.access import Caller
+from mendflow.engine.access import Caller
 
 if TYPE_CHECKING:
     from mendflow.server.state import Server

@@ -31,9 +31,8 @@ async def get_workflow_diagram(call: Call, project: str, workflow: str) -> Diagr
 @router.get("/api/v1/runs/{id}/diagram", role="viewer")
 async def get_run_diagram(call: Call, id: str) -> Diagram:
     """Give the tree of the version that a run has."""
-    core = (await call.server.projects.of_run(id)).engine.core
-    row = await core.store.read(lambda db: core.run(db, id))
-    return diagram(await core.catalog.version(row.version), core.vault)
+    served = await call.server.projects.of_run(id)
+    return diagram(await served.engine.hosting.definition_of(id), served.vault)
 
 
 @router.get("/assets/{name}", role="public", described=False, any_query=True)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from mendflow.api import wire
+from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import encode
 from mendflow.definition.project import Loading, read_folder
@@ -63,17 +63,17 @@ class Definitions:
         if self.served.checked.project is None:
             raise Refused(*self.served.masked(self.served.checked.errors), code="INVALID_DEFINITION")
 
-    def read(self, file: str) -> wire.Text:
+    def read(self, file: str) -> views.Text:
         content = self.content(file)
-        return wire.Text(file, _text(file, content), version_of(content))
+        return views.Text(file, _text(file, content), version_of(content))
 
-    async def check(self, file: str, text: str) -> wire.Findings:
+    async def check(self, file: str, text: str) -> views.Findings:
         return await self.findings(file, await asyncio.to_thread(self.loading, {file: text.encode()}))
 
-    async def findings(self, file: str, loading: Loading) -> wire.Findings:
+    async def findings(self, file: str, loading: Loading) -> views.Findings:
         """What would stop this text from being saved. Other files' old errors do not, or two could never be mended."""
         served = self.served
-        inspect = served.engine.core.actions.mistakes  # it may import the project's modules, so it takes this thread
+        inspect = served.engine.hosting.actions.mistakes  # it may import the project's modules, so it takes this thread
         checked = loading.finish(inspect)
         errors = checked.errors
         if any(each.file != file for each in errors):
@@ -83,31 +83,31 @@ class Definitions:
         if checked.name != served.name and (not served.folder or checked.name in self._projects.names()):
             reason = "another project has it" if served.folder else "deploy it under that name instead"
             errors.append(Finding(f"the project cannot be renamed to {checked.name!r}: {reason}", SETTINGS_FILE, 1))
-        return wire.Findings(served.masked(errors), served.masked(checked.warnings))
+        return views.Findings(served.masked(errors), served.masked(checked.warnings))
 
-    async def save(self, file: str, text: str, version: str | None, actor: str) -> wire.Saved:
-        def unless_stale(now: wire.Text) -> str:
+    async def save(self, file: str, text: str, version: str | None, actor: str) -> views.Saved:
+        def unless_stale(now: views.Text) -> str:
             if now.version != version:
                 raise _stale(file)
             return text
 
         return await self.change(file, unless_stale, actor)
 
-    async def change(self, file: str, edit: Callable[[wire.Text], str], actor: str) -> wire.Saved:
+    async def change(self, file: str, edit: Callable[[views.Text], str], actor: str) -> views.Saved:
         served = self.served
         async with served.editing:
             before = self.content(file)
-            text = edit(wire.Text(file, _text(file, before), version_of(before)))
+            text = edit(views.Text(file, _text(file, before), version_of(before)))
             findings = await self.check(file, text)
             if findings.errors:
                 raise Refused(*findings.errors, code="INVALID_DEFINITION")
             if (content := _like(before, text)) != before:
                 # First, so that no change goes unrecorded, and a store that is down stops the edit.
                 details = {"from": version_of(before), "to": version_of(content)}
-                await served.engine.core.transact(lambda tx: tx.audit(actor, "edit", file, details))
+                await served.engine.hosting.record(actor, "edit", file, details)
                 await self._write(file, before, content, actor)
             saved = self.read(file)
-            return wire.Saved(file, saved.text, saved.version, findings.warnings)
+            return views.Saved(file, saved.text, saved.version, findings.warnings)
 
     async def _write(self, file: str, before: bytes | None, content: bytes, actor: str) -> None:
         if self.content(file) != before:

@@ -8,7 +8,7 @@ from strawberry.extensions import MaxAliasesLimiter, MaxTokensLimiter, QueryDept
 from strawberry.schema.exceptions import CannotGetOperationTypeError
 from strawberry.types import ExecutionContext
 
-from mendflow.api import wire
+from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
@@ -132,7 +132,7 @@ SCHEMA = _Schema(
 )
 
 
-async def execute(call: Call, request: wire.GraphqlRequest) -> dict[str, Json]:
+async def execute(call: Call, request: requests.GraphqlRequest) -> dict[str, Json]:
     try:
         result = await SCHEMA.execute(request.query, request.variables, call, operation_name=request.operation_name)
     except CannotGetOperationTypeError as error:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from mendflow.base.errors import Refused
-from mendflow.server.access import Caller
+from mendflow.engine.access import Caller
 from mendflow.server.call import Call
 
 _READING = ("GET", "HEAD")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from mendflow.api.wire import Problem
+from mendflow.api.views import Problem
 from mendflow.base.values import Json, decode, encode
 from mendflow.server import problems
 from mendflow.server.routing import JSON, Route
@@ -44,9 +44,11 @@ def description() -> dict[str, Json]:
 
 
 def _short_name(qualified: re.Match[bytes]) -> bytes:
-    """Of two types with one name, the one from a deeper module gets that module's name in front."""
+    """Of two types with one name, one from outside `api` and `base` gets its module's name first."""
     *modules, name = re.split(rb"__|\.", qualified[1])
-    return (modules[-1].title().replace(b"_", b"") if len(modules) > 1 else b"") + name
+    return (
+        modules[-1].title().replace(b"_", b"") if len(modules) > 1 and modules[0] not in (b"api", b"base") else b""
+    ) + name
 
 
 def _replies(route: Route) -> dict[int, tuple[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Protocol, TypeVar
 
 from msgspec import Meta
 
-from mendflow.api.wire import Name
+from mendflow.api.requests import Name
 from mendflow.engine import Engine
 from mendflow.server.call import Call
 

@@ -6,9 +6,8 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
-from mendflow.api.reports import Exhausted
-from mendflow.api.wire import Problem
-from mendflow.base.errors import Finding, Refused, Unavailable
+from mendflow.api.views import Problem
+from mendflow.base.errors import Exhausted, Finding, Refused, Unavailable
 from mendflow.base.values import encode
 from mendflow.server.logs import log
 from mendflow.store.database import StoreError

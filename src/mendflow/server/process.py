@@ -11,7 +11,6 @@ from pathlib import Path
 import uvicorn
 
 from mendflow.base.errors import Refused
-from mendflow.server.access import Access
 from mendflow.server.app import App
 from mendflow.server.projects import Projects
 from mendflow.server.protocol import BoundedProtocol
@@ -40,7 +39,7 @@ async def serving(
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(projects.close)
             await projects.open(folders, grace)
-            access = Access(projects.home.engine.core, os.environ.get("MENDFLOW_TOKEN", "").strip())
+            access = projects.home.engine.hosting.access(os.environ.get("MENDFLOW_TOKEN", "").strip())
             names = frozenset(name.lower().partition(":")[0] for name in (host, *allowed_hosts))
             server = Server(projects, access, names, url, await access.first_token())
             server.spawn(projects.keep_current())

@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mendflow.api import wire
+from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.project import Checked, Project, load_texts
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
 from mendflow.engine import Engine, assembly
+from mendflow.engine.hosting import Hosting
 from mendflow.server import file_changes
 from mendflow.server.logs import log
-from mendflow.store.database import Db, StoreError
-from mendflow.store.queries import definitions, incidents, runs
+from mendflow.store.database import StoreError
 
 _ACTOR = "server"
 _DEPLOYS_SECONDS = 2
@@ -26,8 +26,8 @@ class Served:
     def __init__(self, engine: Engine, folder: Path | None) -> None:
         self.engine = engine
         self.folder = folder  # None if it was deployed
-        self.catalog = engine.core.catalog
-        self.vault = engine.core.vault
+        self.catalog = engine.hosting.catalog
+        self.vault = engine.hosting.vault
         self.checked = Checked(None, [])
         self.editing = asyncio.Lock()
         self.hooks: dict[str, tuple[Workflow, WebhookTrigger]] = {}
@@ -55,8 +55,8 @@ class Served:
     def masked(self, findings: list[Finding]) -> list[Finding]:
         return [Finding(self.vault.mask_text(each.message), each.file, each.line) for each in findings]
 
-    def view(self) -> wire.Project:
-        return wire.Project(
+    def view(self) -> views.Project:
+        return views.Project(
             self.name,
             "folder" if self.folder else "deployed",
             self.catalog.project.version if self.catalog.project else None,
@@ -148,9 +148,9 @@ class Projects:
 
     async def _refuse_to_strand_deployed(self, served: Served) -> None:
         """Only the home's store is searched for deployed projects, so those in another would stop unnoticed."""
-        store = served.engine.core.store
-        is_apart = store.database.name != self.home.engine.core.store.database.name
-        if is_apart and (names := await store.read(definitions.deployed)):
+        hosting = served.engine.hosting
+        is_apart = hosting.store_name != self.home.engine.hosting.store_name
+        if is_apart and (names := await hosting.deployed_projects()):
             raise Refused(
                 f"The store of {served.folder} holds the deployed {', '.join(names)}, which would not be served;"
                 " give that folder first, or a server of its own",
@@ -169,7 +169,7 @@ class Projects:
 
     async def _add_deployed(self) -> None:
         async with self._deploying:
-            for name in await self.home.engine.core.store.read(definitions.deployed):
+            for name in await self.home.engine.hosting.deployed_projects():
                 if name not in self.names() and name not in self._unusable:
                     try:
                         await (await self._add(self._deployed(name), None)).engine.operations.keep_time()
@@ -208,7 +208,7 @@ class Projects:
 
     async def _add(self, engine: Engine, folder: Path | None) -> Served:
         served = Served(await engine.__aenter__(), folder)
-        engine.core.server_url = self.url
+        engine.hosting.serve_at(self.url)
         self._all.append(served)
         for each in self._all:
             await each.engine.operations.link(other.engine for other in self._all)
@@ -230,16 +230,15 @@ class Projects:
         return list(self._all) if name is None else [self.named(name)]
 
     async def of_run(self, id: str) -> Served:
-        return await self._holder(id, runs.get)
+        return await self._holder(id, Hosting.has_run)
 
     async def of_incident(self, id: str) -> Served:
-        return await self._holder(id, incidents.get)
+        return await self._holder(id, Hosting.has_incident)
 
-    async def _holder(self, id: str, get: Callable[[Db, str], runs.RunRow | incidents.IncidentRow | None]) -> Served:
+    async def _holder(self, id: str, has: Callable[[Hosting, str], Awaitable[bool]]) -> Served:
         """If no other project has it, the home says what there is to say."""
         for each in self._all[1:]:
-            row = await each.engine.core.store.read(lambda db: get(db, id))
-            if row is not None and row.project == each.engine.core.project:
+            if await has(each.engine.hosting, id):
                 return each
         return self.home
 

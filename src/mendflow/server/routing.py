@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.routing import compile_path
 
-from mendflow.api import wire
+from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import decoder
 from mendflow.server.call import Call, parse_json
@@ -31,7 +31,7 @@ class Route:
     method: str
     path: str
     handler: Callable[..., Awaitable[Any]]
-    role: wire.Role | Literal["public"]  # the least that may call it; there is no default
+    role: requests.Role | Literal["public"]  # the least that may call it; there is no default
     tag: str
     status: int = 200
     any_query: bool = False  # whether it lets parameters pass that it does not know
@@ -83,7 +83,7 @@ class Router:
         self.routes: list[Route] = []
 
     def route(
-        self, method: str, path: str, *, role: wire.Role | Literal["public"], **options: Any
+        self, method: str, path: str, *, role: requests.Role | Literal["public"], **options: Any
     ) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
             self.routes.append(Route(method, path, handler, role, self.tag, **options))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from mendflow.api import wire
-from mendflow.server.access import Access
+from mendflow.api import views
+from mendflow.engine.access import Access
 from mendflow.server.projects import Projects
 from mendflow.server.request_watchdog import RequestWatchdog
 
@@ -21,7 +21,7 @@ class Server:
     new_token: str | None = None  # the admin token, if this start made it
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     watchdog: RequestWatchdog = field(default_factory=RequestWatchdog)
-    redrives: dict[str, tuple[wire.BulkRedrive, "asyncio.Task[None]"]] = field(default_factory=dict)
+    redrives: dict[str, tuple[views.BulkRedrive, "asyncio.Task[None]"]] = field(default_factory=dict)
     tasks: set["asyncio.Task[None]"] = field(default_factory=set)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":

@@ -13,7 +13,7 @@ from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
-from mendflow.engine.core import Core
+from mendflow.engine.sandbox import Sandbox
 from mendflow.explain.samples import as_raised_by
 from mendflow.interpreter.host import Executor
 from mendflow.testing.cases import Case, Reply
@@ -61,7 +61,7 @@ class Fault:
 class Mocks:
     def __init__(
         self,
-        core: Core,
+        sandbox: Sandbox,
         owners: Mapping[Action, str],
         case: Case,
         faults: tuple[Fault, ...],
@@ -70,7 +70,7 @@ class Mocks:
     ) -> None:
         self.calls: list[ActionCall] = []
         self.on_call: Callable[[Action, Context], None] = lambda step, context: None
-        self._core = core
+        self._sandbox = sandbox
         self._owners = owners
         self._case = case
         self._ids = {step.id for step, workflow in owners.items() if workflow == case.workflow}
@@ -87,7 +87,7 @@ class Mocks:
             names = list(names_of(self._case.workflow, workflow, step, context.path))
             if is_an_id:  # `log` then means that one step, not every use of the action
                 names.pop()
-            shown = self._core.vault.mask(params) if step.shown_params else params
+            shown = self._sandbox.vault.mask(params) if step.shown_params else params
             call = ActionCall(context.run_id, workflow, step, context.path, names, shown, context.idempotency_key)
             self.calls.append(call)
             self.on_call(step, context)
@@ -117,7 +117,7 @@ class Mocks:
             usual = _USUAL.get(step.action)
             return usual | assumed if usual and isinstance(assumed, dict) else usual if assumed is None else assumed
         call.mocked = True
-        output = await self._core.actions.resolve(step)(params, context)
+        output = await self._sandbox.actions.resolve(step)(params, context)
         return assumed if assumed is not None and output in (None, []) else output
 
     def _reply(self, call: ActionCall) -> Reply:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, cast
 
-from mendflow.actions import Actions
 from mendflow.api import views
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused
@@ -16,21 +15,10 @@ from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
-from mendflow.engine import assembly
-from mendflow.engine.core import Core
-from mendflow.engine.incidents import alerts
-from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
-from mendflow.engine.runs import control, starting
-from mendflow.engine.runs.live import LiveRun
-from mendflow.engine.services import ActionServices
-from mendflow.engine.views import viewer
+from mendflow.engine.sandbox import Sandbox, opened
 from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Loaded
 from mendflow.explain.paths import channels
-from mendflow.secrets import Vault
-from mendflow.store import MEMORY
-from mendflow.store.database import Db
-from mendflow.store.queries import incidents, runs, timers
 from mendflow.testing import clock
 from mendflow.testing.cases import Case, Message
 from mendflow.testing.mocks import ActionCall, Fault, Mocks, Verify
@@ -105,19 +93,6 @@ class _LastWord:
         return next((fault.answer(found) for fault in self.faults if fault.answer), found)
 
 
-class _Frank:
-    """The engine's parts, for views that hide nothing of a confidential run: its data is the test's own."""
-
-    def __init__(self, core: Core) -> None:
-        self._core = core
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._core, name)
-
-    def is_confidential(self, *_: object) -> bool:
-        return False
-
-
 class Stage:
     """Has a copy of the project in which nothing starts by itself and no notification is sent."""
 
@@ -172,20 +147,14 @@ class Stage:
     ) -> Performance:
         self._takings.clear()
         self._faults[:] = faults
-        core = await assembly.assemble(self._sealed, MEMORY, background=True, now=clock.now)
-        try:
-            core.vault = Vault(None, environ={})  # real secrets stay out, even if they are set
-            core.vault.load({**self._secrets, **case.secrets})
-            core.actions = Actions(None, ActionServices(core))
-            mocks = Mocks(core, self._owners, case, faults, assumed, verify)
-            core.executor = mocks.executor
-            await _fill_datastore(core, case)
-            row, _ = await starting.start(core, self.project.workflows[case.workflow], case.input)
-            endless = await _see_through(core, mocks, row.id, case.messages)
-            every, found = await core.store.read(lambda db: _everything(cast(Core, _Frank(core)), db))
-        finally:
-            await assembly.dismantle(core, 0)
-        run = next(each for each in every if each.id == row.id)
+        async with opened(self._sealed, {**self._secrets, **case.secrets}, clock.now) as sandbox:
+            mocks = Mocks(sandbox, self._owners, case, faults, assumed, verify)
+            sandbox.execute_with(mocks.executor)
+            await _fill_datastore(sandbox, case)
+            id = await sandbox.start(self.project.workflows[case.workflow], case.input)
+            endless = await _see_through(sandbox, mocks, id, case.messages)
+            every, found = await sandbox.everything()
+        run = next(each for each in every if each.id == id)
         seconds = max((each.ended_at or each.started_at) - run.started_at for each in every).total_seconds()
         told = self._told(every, found, mocks.calls)
         return Performance(run, every, found, mocks.calls, list(self._takings), told, seconds, endless)
@@ -212,17 +181,17 @@ def started_handlers(every: list[views.Run]) -> list[views.Run]:
     return [run for run in every if run.error_handler_for and not run.parent and not run.redrive_of]
 
 
-async def _fill_datastore(core: Core, case: Case) -> None:
+async def _fill_datastore(sandbox: Sandbox, case: Case) -> None:
     for table, records in case.datastore.items():
         for key, data in records.items():
             params = {"action": "upsert", "table": table, "key": key, "data": data}
             try:
-                await core.actions.executor("datastore")(params, Context("test", key, 1, f"{table} {key}"))
+                await sandbox.actions.executor("datastore")(params, Context("test", key, 1, f"{table} {key}"))
             except Failed as failed:
                 raise Refused(f"The test's `datastore` cannot be filled: {failed}", code="INVALID_TEST") from None
 
 
-async def _see_through(core: Core, mocks: Mocks, run: str, messages: tuple[Message, ...]) -> str | None:
+async def _see_through(sandbox: Sandbox, mocks: Mocks, run: str, messages: tuple[Message, ...]) -> str | None:
     """Until nothing more will happen by itself. Says why, if that time never comes."""
     loop, events = clock.virtual_loop(), 0
     why = f"{MOST_YEARS} years"
@@ -232,7 +201,7 @@ async def _see_through(core: Core, mocks: Mocks, run: str, messages: tuple[Messa
         events, why = MOST_EVENTS, reason
         limit.reschedule(0)
 
-    def count(*_: object) -> None:
+    def count() -> None:
         nonlocal events
         events += 1
         if events == MOST_EVENTS:
@@ -240,18 +209,17 @@ async def _see_through(core: Core, mocks: Mocks, run: str, messages: tuple[Messa
 
     def called(step: tree.Action, context: Context) -> None:
         count()
-        if context.attempt == MOST_ATTEMPTS and step.retry.attempts == sys.maxsize and events < MOST_EVENTS:
-            live = core.dispatcher.holding(context.run_id)
-            if step.timeout.total is None and not (isinstance(live, LiveRun) and live.workflow.timeout):
-                give_up(f"{MOST_ATTEMPTS} attempts of {context.path}, which has no `timeout.total`")
+        is_endless = context.attempt == MOST_ATTEMPTS and step.retry.attempts == sys.maxsize and events < MOST_EVENTS
+        if is_endless and step.timeout.total is None and not sandbox.has_timeout(context.run_id):
+            give_up(f"{MOST_ATTEMPTS} attempts of {context.path}, which has no `timeout.total`")
 
-    sending = asyncio.create_task(_send(core, run, messages))
+    sending = asyncio.create_task(_send(sandbox, run, messages))
     try:
         async with asyncio.timeout(MOST_YEARS * 365 * 86_400) as limit:
             mocks.on_call = called
-            core.on_end.append(count)
+            sandbox.on_end(count)
             await loop.idle()
-            while not sending.done() or await core.store.read(lambda db: _more_is_due(core, db)):
+            while not sending.done() or await sandbox.more_is_due():
                 await loop.idle_later()
     except TimeoutError:
         return why
@@ -261,24 +229,10 @@ async def _see_through(core: Core, mocks: Mocks, run: str, messages: tuple[Messa
     return None
 
 
-async def _send(core: Core, run: str, messages: tuple[Message, ...]) -> None:
+async def _send(sandbox: Sandbox, run: str, messages: tuple[Message, ...]) -> None:
     for message in sorted(messages, key=lambda message: message.after):
         await asyncio.sleep(message.after - asyncio.get_running_loop().time())
         try:
-            await control.send(core, run, message.name, message.body, "test")
+            await sandbox.signal(run, message.name, message.body)
         except Refused:  # the run has ended, which its status shows
             continue
-
-
-def _more_is_due(core: Core, db: Db) -> bool:
-    return (
-        runs.next_due(db, core.project, None) is not None
-        or bool(runs.owners(db, core.project))
-        or any(timer.kind in (REDRIVE_TIMER, alerts.SUMMARY_TIMER) for timer in timers.earliest(db, core.project, 100))
-    )
-
-
-def _everything(core: Core, db: Db) -> tuple[list[views.Run], list[views.Incident]]:
-    rows = runs.newest(db, core.project, workflow=None, status=None, before=None, limit=None)
-    found = incidents.oldest(db, core.project, closed_too=True, limit=None)
-    return [*map(viewer.Viewer(core, db).whole, reversed(rows))], [viewer.incident(core, row) for row in found]

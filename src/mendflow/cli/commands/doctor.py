@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mendflow.api.reports import Diagnosis
+from mendflow.api.views import Diagnosis
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.cli.display.lines import Line, indented, marked
 from mendflow.cli.session import FAILED, Session, command

@@ -1,6 +1,7 @@
 import click
 
 from mendflow.api.views import Run
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.following import leave, report, settle
 from mendflow.cli.session import FAILED, Session, command
@@ -19,10 +20,12 @@ async def exec_(session: Session, name: str, words: tuple[str, ...]) -> int:
     from mendflow.actions.builtin.exec import Caller
 
     session.keeps_stdout = True  # it is the command's
+    if session.url:
+        raise Refused("`exec` runs its command on this machine, so it needs the store itself; unset MENDFLOW_URL")
     streams = session.streams
     caller = Caller(0, 2, 2) if session.json else Caller(0, streams.out.fileno(), streams.err.fileno())
     session.takes_signal = caller.pass_on
-    async with session.engine(needs_project=False) as engine:
+    async with session.local_engine(needs_project=False) as engine:
         started = await engine.exec(name, words, caller=caller, wait=False)
         session.after_interruption = lambda: leave(session, started.id)
         run = await settle(engine, started.id)

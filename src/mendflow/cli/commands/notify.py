@@ -1,6 +1,6 @@
 import click
 
-from mendflow.api.reports import Delivery
+from mendflow.api.views import Delivery
 from mendflow.cli.display.lines import Line, marked
 from mendflow.cli.session import FAILED, Session, command
 

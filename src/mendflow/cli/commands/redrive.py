@@ -1,11 +1,12 @@
 from collections import Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import click
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.api.requests import RedriveAllOptions
 from mendflow.api.views import Preview, Run, Skipped
 from mendflow.base.errors import Refused
 from mendflow.cli.arguments import JSON, NAME, RATE, given
@@ -14,7 +15,7 @@ from mendflow.cli.selecting import ASSUMPTION, LEFT_SOME, note_skipped, one_or_m
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
-    from mendflow.engine import Engine
+    from mendflow.api.protocol import Api
 
 
 @command
@@ -41,7 +42,7 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, **optio
         if not dry_run and (options["patch"] is not UNSET or options["input"] is not UNSET):
             await _tell_notes(session, engine, incident, selection, options)
         if incident is None:
-            return await _in_bulk(session, engine, dry_run, **selection, **options)
+            return await _in_bulk(session, engine, dry_run=dry_run, **selection, **options)
         if dry_run:
             preview = await engine.preview(incident, **options)
             session.reply(preview, lambda screen: screen.previews([preview]))
@@ -51,12 +52,13 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, **optio
 
 
 async def _tell_notes(
-    session: Session, engine: "Engine", incident: str | None, selection: dict[str, Any], options: dict[str, Any]
+    session: Session, engine: "Api", incident: str | None, selection: dict[str, Any], options: dict[str, Any]
 ) -> None:
     """Prints what a dry run would note, such as that an edit changes nothing."""
+    unpaced: dict[str, Any] = selection | {"rate": None}
     with suppress(Refused):  # the redrive itself says why it is refused, unless a `verify` lets it go on
         results = (
-            await engine.redrive_all(dry_run=True, **selection | {"rate": None}, **options)
+            await engine.redrive_all(dry_run=True, **unpaced, **options)
             if incident is None
             else [await engine.preview(incident, **options)]
         )
@@ -65,9 +67,10 @@ async def _tell_notes(
             session.note(f"{note} ({count} incidents)." if count > 1 else f"{note}.")
 
 
-async def _in_bulk(session: Session, engine: "Engine", dry_run: bool, **options: Any) -> int:
+async def _in_bulk(session: Session, engine: "Api", **options: Unpack[RedriveAllOptions]) -> int:
     with session.progress("Redriving") as on_progress:
-        results = await session.for_reply(engine).redrive_all(dry_run=dry_run, on_progress=on_progress, **options)
+        options["on_progress"] = on_progress
+        results = await session.for_reply(engine).redrive_all(**options)
         await engine.idle()
     runs = [each for each in results if isinstance(each, Run)]
     previews = [each for each in results if isinstance(each, Preview)]

@@ -1,4 +1,4 @@
-from mendflow.api.reports import Schedule
+from mendflow.api.views import Schedule
 from mendflow.cli.display.lines import line, table
 from mendflow.cli.display.text import local, span
 from mendflow.cli.session import Session, command

@@ -29,7 +29,7 @@ async def secrets(session: Session, action: str, name: str | None, value: str | 
     if action == "set" and value in (None, "-"):
         value = _read(str(name))
     async with session.engine() as engine:
-        store = session.store_of(engine)
+        store = session.store
         if name is None:
             names = await engine.operations.secrets()
             session.reply(names, lambda screen: screen.say(*names or [f"No secret is stored in {store}."]))

@@ -68,7 +68,7 @@ async def serve(
 
 async def announce(session: Session, server: "Server") -> None:
     from mendflow.cli.display.text import printable
-    from mendflow.server.access import LINK_SECONDS
+    from mendflow.engine.access import LINK_SECONDS
 
     names, link = [each.name for each in server.projects], await server.sign_in_link()
     lines = [

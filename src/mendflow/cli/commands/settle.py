@@ -1,7 +1,6 @@
-from typing import Literal
-
 import click
 
+from mendflow.api.requests import Assumption
 from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.selecting import ASSUMPTION
@@ -13,9 +12,7 @@ from mendflow.cli.session import Session, command
 @click.argument("path", type=NAME)
 @click.option("--assume", type=ASSUMPTION, required=True, help="Whether the action took effect.")
 @click.option("--output", type=JSON, help="With `applied`: its output, which later steps and its undo see.")
-async def settle(
-    session: Session, incident: str, path: str, assume: Literal["applied", "not-applied"], output: Json
-) -> None:
+async def settle(session: Session, incident: str, path: str, assume: Assumption, output: Json) -> None:
     """Say whether an action in doubt took effect.
 
     Nothing is run: `redrive` or `rollback` does that next. A later answer replaces this one.

@@ -9,7 +9,7 @@ from mendflow.cli.following import report, settle
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
-    from mendflow.engine import Engine
+    from mendflow.api.protocol import Api
 
 _PATIENCE = 5  # seconds for another process to end the run
 
@@ -32,7 +32,7 @@ async def terminate(session: Session, run: str) -> None:
         await _see_it_end(session, engine, run)
 
 
-async def _see_it_end(session: Session, engine: "Engine", id: str) -> None:
+async def _see_it_end(session: Session, engine: "Api", id: str) -> None:
     await engine.idle()
     # With nothing running here, a run that is running is another process's. One that waits, as for an undo's retry,
     # is carried on here.

@@ -1,24 +1,24 @@
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from mendflow.api import wire
+from mendflow.api import requests
 from mendflow.cli.arguments import NAME
 from mendflow.cli.display.lines import line, table
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
     from mendflow.client import Client
-    from mendflow.server.access import Tokens
+    from mendflow.engine.access import Tokens
 
 
 @command
 @click.argument("action", type=click.Choice(["list", "create", "revoke"]), default="list")
 @click.argument("name", type=NAME, required=False)
-@click.option("--role", type=click.Choice(get_args(wire.Role)), help="Of a new token. [default: viewer]")
-async def tokens(session: Session, action: str, name: str | None, role: wire.Role | None) -> None:
+@click.option("--role", type=click.Choice(get_args(requests.Role)), help="Of a new token. [default: viewer]")
+async def tokens(session: Session, action: str, name: str | None, role: requests.Role | None) -> None:
     """List, create or revoke the server's tokens.
 
     They are kept in the store of the project that `serve` is given first.
@@ -48,10 +48,9 @@ async def tokens(session: Session, action: str, name: str | None, role: wire.Rol
 
 @contextlib.asynccontextmanager
 async def _keeper(session: Session) -> AsyncIterator[tuple["Client | Tokens", str]]:
-    async with session.engine() as engine:
-        if session.url:
-            yield cast("Client", engine), session.store_of(engine)
-        else:
-            from mendflow.server.access import Tokens
-
-            yield Tokens(engine.core, engine.actor), session.store_of(engine)
+    if session.url:
+        async with session.client() as client:
+            yield client, session.store
+    else:
+        async with session.local_engine() as engine:
+            yield engine.hosting.access().tokens(engine.actor), session.store

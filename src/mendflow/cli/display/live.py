@@ -19,7 +19,7 @@ from mendflow.cli.display.tree import Relatives, run_tree
 from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
-    from mendflow.engine import Engine
+    from mendflow.api.protocol import Api
 
 _LATEST_STEPS = 50
 _MOST_HELD = 200
@@ -79,7 +79,7 @@ def _region(console: Console, streams: Streams, content: RenderableType) -> Iter
 
 
 @contextlib.asynccontextmanager
-async def tree(console: Console, streams: Streams, engine: "Engine", id: str) -> AsyncIterator[None]:
+async def tree(console: Console, streams: Streams, engine: "Api", id: str) -> AsyncIterator[None]:
     async def watch(live: Live) -> None:
         relatives, pause = Relatives(), _SHORTEST_PAUSE
         while True:

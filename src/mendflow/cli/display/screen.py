@@ -21,8 +21,8 @@ from mendflow.cli.streams import Streams
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from mendflow.api.protocol import Api
     from mendflow.definition.project import Checked
-    from mendflow.engine import Engine
 
 _MOST_LISTED = 20
 _MORE = line("There are more; --limit shows them.", "dim")
@@ -56,7 +56,7 @@ class Screen:
 
     # While it works
 
-    def live(self, engine: "Engine", run: str) -> contextlib.AbstractAsyncContextManager[None]:
+    def live(self, engine: "Api", run: str) -> contextlib.AbstractAsyncContextManager[None]:
         if not self._is_terminal:
             return contextlib.nullcontext()
         from mendflow.cli.display import live

@@ -10,7 +10,7 @@ from mendflow.cli.display.lines import Line, Node, colour, line, marked
 from mendflow.cli.display.text import between, brief, cause, count, one_line
 
 if TYPE_CHECKING:
-    from mendflow.engine import Engine
+    from mendflow.api.protocol import Api
 
 _MOST_RUNS = 30
 _MOST_ITEMS = 5
@@ -39,7 +39,7 @@ class Relatives:
     children: dict[str, Run] = field(default_factory=dict)
     outlines: dict[str, dict[str, Place]] = field(default_factory=dict)  # by version, then by step
 
-    async def gather(self, engine: "Engine", run: Run) -> "Relatives":
+    async def gather(self, engine: "Api", run: Run) -> "Relatives":
         engine, pending = engine if self.in_full else engine.omitting_over(0), [run]
         for each in pending:
             if each.version not in self.outlines:

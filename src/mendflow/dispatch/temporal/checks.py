@@ -10,7 +10,7 @@ from cryptography import x509
 from temporalio.client import Client
 from temporalio.service import RPCError, TLSConfig
 
-from mendflow.api.reports import Diagnosis
+from mendflow.api.views import Diagnosis
 from mendflow.base.values import new_id
 from mendflow.dispatch.temporal import client as clients
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mendflow.api.reports import Diagnosis
+from mendflow.api.views import Diagnosis
 from mendflow.base.errors import Unavailable
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.local import POLL_SECONDS, LocalDispatcher

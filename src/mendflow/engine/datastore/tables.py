@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, decode, encode, new_id
@@ -88,7 +88,7 @@ def _clue(name: str, wanted: Json) -> str:
     return f"{encode(name).decode()}:{encode(wanted).decode() if has_one_form else ''}"
 
 
-def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> list[reports.Record]:
+def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> list[views.Record]:
     """For people: masked, and without the data that confidential runs wrote."""
 
     def shown(packed: bytes) -> Json:
@@ -96,7 +96,7 @@ def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> lis
         return core.vault.for_showing(held).mask(decode(data))
 
     return [
-        reports.Record(key, None if packed[:1] == b"#" else shown(packed))
+        views.Record(key, None if packed[:1] == b"#" else shown(packed))
         for key, packed in tables.page(db, core.project, table, after or "", limit)
     ]
 

@@ -1,6 +1,6 @@
 """Whether a start that somebody asks for is accepted."""
 
-from mendflow.api.reports import Exhausted
+from mendflow.base.errors import Exhausted
 from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Workflow
 from mendflow.engine.limits import arrival, claims, hosts, rates

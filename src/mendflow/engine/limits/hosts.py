@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from functools import lru_cache
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.settings import HostSettings, Settings
@@ -181,14 +181,14 @@ def still_open(tx: Tx, timer: Timer) -> None:
         )
 
 
-def report(core: Core, db: Db) -> list[reports.Breaker]:
+def report(core: Core, db: Db) -> list[views.Breaker]:
     rows = breakers.every(db, core.project)
     guarded = [name for name, host in core.catalog.settings.hosts.items() if host.breaker]
     guarded += [name for name in rows if name.startswith(_ENDPOINT)]  # one has a row only while it fails
     return [_view(rows.get(name) or BreakerRow(core.project, name)) for name in guarded]
 
 
-def _view(row: BreakerRow) -> reports.Breaker:
+def _view(row: BreakerRow) -> views.Breaker:
     if row.opened_at is None:
-        return reports.Breaker(row.host, "closed", row.failures, None, None)
-    return reports.Breaker(row.host, "open", row.failures, moment(row.opened_at), moment(row.probe_at))
+        return views.Breaker(row.host, "closed", row.failures, None, None)
+    return views.Breaker(row.host, "open", row.failures, moment(row.opened_at), moment(row.probe_at))

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.engine.transaction import TxCore
 
 
-async def copy(core: TxCore, path: Path, actor: str) -> reports.Backup:
+async def copy(core: TxCore, path: Path, actor: str) -> views.Backup:
     """Writes a backup to a new file, and records that in the audit log."""
     path = path.absolute()
     try:
@@ -15,4 +15,4 @@ async def copy(core: TxCore, path: Path, actor: str) -> reports.Backup:
     except OSError as error:
         raise Refused(f"{path} cannot be written: {error.strerror}") from None
     await core.transact(lambda tx: tx.audit(actor, "backup", str(path)))
-    return reports.Backup(str(path), path.stat().st_size)
+    return views.Backup(str(path), path.stat().st_size)

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.engine.notifications import other_projects
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
@@ -15,9 +15,9 @@ _AT_ONCE = 50
 _BREATHER = 0.005  # for other work, and other processes that want to write
 
 
-async def prune(core: TxCore) -> reports.Pruned:
+async def prune(core: TxCore) -> views.Pruned:
     if core.catalog.project is None:  # nobody knows how long it wants its runs kept
-        return reports.Pruned(0, 0)
+        return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
@@ -34,7 +34,7 @@ async def prune(core: TxCore) -> reports.Pruned:
             stale = partial(retention.remove_outbox_messages, project=project, channel=message.channel, before=cutoff)
             await _until_none_left(core, partial(stale, limit=_AT_ONCE))
     await core.store.write(partial(_remove_leftovers, project, core.now()))
-    return reports.Pruned(removed, closed)
+    return views.Pruned(removed, closed)
 
 
 async def _until_none_left(core: TxCore, remove: Callable[[Db], int]) -> int:

@@ -1,7 +1,9 @@
 """The redrive of an incident that says that notifications were given up: it puts them back into the outbox."""
 
 from mendflow.api import views
-from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.api.requests import Redrive
+from mendflow.base.context import Context
+from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core
@@ -28,9 +30,9 @@ async def is_one(core: Core, id: str) -> bool:
     return id.isalnum() and id in await core.store.read(lambda db: notices.incidents_of_lost(db, core.project))
 
 
-async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
+async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
     """Lists the messages as what would run."""
-    if has_options:
+    if options != Redrive():
         raise Refused("Notifications are sent again as they were, so their redrive takes no options")
 
     def read(db: Db) -> views.Preview:
@@ -42,9 +44,9 @@ async def preview(core: Core, id: str, has_options: bool) -> views.Preview:
     return await core.store.read(read)
 
 
-async def redrive(core: Core, id: str, has_options: bool, actor: str) -> str:
+async def redrive(core: Core, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
     """Starts the run that sends them again, and gives its id."""
-    await preview(core, id, has_options)
+    await preview(core, id, options)
     workflow = compile_workflow(workflow_source(_WORKFLOW, {"steps": [_STEP]}) | {"fileless": True})
     core.catalog.add(workflow)
     row, _ = await starting.start(core, workflow, {"incident": id})
@@ -68,8 +70,9 @@ async def open_ones(core: Core, group: str | None, workflow: str | None, since: 
     return await core.store.read(read)
 
 
-async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> Json:
-    """Does the work, for the `redrive` step of `run`. A message that is given up again opens a new incident."""
+async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
+    """Does the work, for a `redrive` step. A message that is given up again opens a new incident."""
+    run = context.run_id
 
     def some(tx: Tx) -> tuple[int, bool]:
         incident, caller, resent = lifecycle.get(core, tx.db, id), core.run(tx.db, run), 0
@@ -90,14 +93,10 @@ async def from_action(core: Core, run: str, id: str, given: dict[str, Json]) -> 
             lifecycle.close(tx, incident, "redriven", caller.root_run)
         return resent, len(outbox_messages) == _AT_ONCE
 
-    dry_run = given.pop("dry_run", False)
-    try:
-        if (await core.store.read(lambda db: core.run(db, run))).workflow != _WORKFLOW:  # which a person started
-            await core.store.read(lambda db: restored.unless_free(db, core.project, id))
-        if dry_run or given:
-            return await preview(core, id, bool(given))
-    except Refused as refusal:
-        raise Failed(Failure("DataError", str(refusal))) from None
+    if (await core.store.read(lambda db: core.run(db, run))).workflow != _WORKFLOW:  # which a person started
+        await core.store.read(lambda db: restored.unless_free(db, core.project, id))
+    if dry_run or options != Redrive():
+        return await preview(core, id, options)
     total, more = 0, True
     while more:
         resent, more = await core.transact(some)

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from mendflow.api.reports import Delivery
+from mendflow.api.views import Delivery
 from mendflow.base.errors import Refused
 from mendflow.base.values import iso, new_id
 from mendflow.engine.core import Core

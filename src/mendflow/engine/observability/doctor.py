@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from mendflow.actions.builtin import built_in
-from mendflow.api.reports import Diagnosis, Health
+from mendflow.api.views import Diagnosis, Health
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.expressions.template import texts

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 from functools import partial
 
-from mendflow.api.reports import Event
+from mendflow.api.views import Event
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import StoreError
 from mendflow.store.queries import changes, flags

@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from mendflow.api.reports import Health
+from mendflow.api.views import Health
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import StoreError
 from mendflow.store.queries import health, timers

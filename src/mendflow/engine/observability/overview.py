@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.definition.broken import stand_in
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.queries import flags, incidents, runs
 
 
-def workflows(core: TxCore, db: Db, ids: list[str] | None = None) -> list[reports.Workflow]:
+def workflows(core: TxCore, db: Db, ids: list[str] | None = None) -> list[views.Workflow]:
     """The project's workflows, or those with the given ids, whether or not their files still exist."""
     raised = flags.raised(db, core.project, core.now())
     broken: Counter[str] = Counter()
@@ -26,7 +26,7 @@ def workflows(core: TxCore, db: Db, ids: list[str] | None = None) -> list[report
             "nexus": workflow.nexus_triggers,
         }
         found.append(
-            reports.Workflow(
+            views.Workflow(
                 id=id,
                 name=workflow.name,
                 triggers=[kind for kind, triggers in kinds.items() if triggers],

@@ -9,7 +9,7 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from mendflow.api.reports import Cause
+from mendflow.base.errors import Cause
 from mendflow.engine.core import Core
 from mendflow.engine.observability.meter import BOUNDS, Histogram
 from mendflow.store.database import Db

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, Unpack
 
 from msgspec import UNSET
 
 from mendflow.api import views
+from mendflow.api.requests import Progress, Redrive, Rollback, RollbackOptions
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, new_id
 from mendflow.engine.core import Core
@@ -22,7 +23,6 @@ from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries.incidents import IncidentRow
 
 T = TypeVar("T")
-Progress = Callable[[int, int], None] | None
 
 _AT_ONCE = 100
 
@@ -36,11 +36,11 @@ class Selection(NamedTuple):
 async def redrive(
     core: Core,
     selection: Selection,
-    options: requests.Options,
+    options: Redrive,
     actor: str,
     rate: float | None,
     dry_run: bool,
-    on_progress: Progress,
+    on_progress: Progress | None,
     largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
     if options.preview is not None:
@@ -78,8 +78,18 @@ async def redrive(
 
 
 async def roll_back(
-    core: Core, selection: Selection, options: rollback.Options, actor: str, rate: float | None, on_progress: Progress
+    core: Core,
+    actor: str,
+    *,
+    group: str | None = None,
+    workflow: str | None = None,
+    since: float | None = None,
+    rate: float | None = None,
+    on_progress: Progress | None = None,
+    **keywords: Unpack[RollbackOptions],
 ) -> list[views.Incident | views.Skipped]:
+    """Rolls back the open incidents that match."""
+    selection, options = Selection(group, workflow, since), Rollback(**keywords)
     await _refresh(core, options.original)
     working, verifies_ahead = asyncio.Semaphore(_AT_ONCE), options.output is UNSET
     by_run: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # a run's parked items are undone in that run
@@ -97,9 +107,16 @@ async def roll_back(
 
 
 async def dismiss(
-    core: Core, selection: Selection, actor: str, on_progress: Progress
+    core: Core,
+    actor: str,
+    *,
+    group: str | None = None,
+    workflow: str | None = None,
+    since: float | None = None,
+    on_progress: Progress | None = None,
 ) -> list[views.Incident | views.Skipped]:
-    working = asyncio.Semaphore(_AT_ONCE)
+    """Gives up the open incidents that match."""
+    selection, working = Selection(group, workflow, since), asyncio.Semaphore(_AT_ONCE)
 
     async def one(incident: IncidentRow) -> views.Incident:
         try:
@@ -122,7 +139,7 @@ async def _for_each(
     selection: Selection,
     act: Callable[[IncidentRow], Awaitable[T]],
     pace: _Pace,
-    on_progress: Progress,
+    on_progress: Progress | None,
     *,
     runs_steps: bool = True,
 ) -> list[T | views.Skipped]:

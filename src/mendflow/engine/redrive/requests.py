@@ -9,8 +9,9 @@ import msgspec
 from msgspec import UNSET
 
 from mendflow.api import views
+from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
-from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.errors import Refused
 from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
@@ -25,9 +26,9 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
-from mendflow.engine.redrive.settling import Assumption, Given
+from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import journals, stuck
-from mendflow.engine.runs.rows import new_run, stored_form
+from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
@@ -41,17 +42,6 @@ from mendflow.store.queries import journal, messages, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
-
-
-class Options(msgspec.Struct, kw_only=True, omit_defaults=True, rename={"patch": "with", "start_from": "from"}):
-    patch: Json = UNSET  # a JSON Merge Patch on the failed action's parameters
-    input: Json = UNSET  # one on the input
-    output: Json = UNSET  # of the action in doubt, else of the failed step, which then does not run
-    step: str | None = None  # which action in doubt
-    start_from: str | None = None  # an earlier step, to run anew with all after it
-    original: bool = False  # the definition that the run had
-    assume: Assumption | None = None  # what became of the actions in doubt that have no answer yet
-    preview: str | None = None  # the id of the preview that the request rests on
 
 
 @dataclass(slots=True)
@@ -69,12 +59,12 @@ class Ready:
 
 
 async def prepare(
-    core: Core, id: str, options: Options, *, reload: bool = False, dry_run: bool = False, verify: bool = True
+    core: Core, id: str, options: Redrive, *, reload: bool = False, dry_run: bool = False, verify: bool = True
 ) -> Ready:
     """Plans a redrive, or raises `Refused`. It stores nothing but what any `verify` finds."""
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
     written = stored_form(core, options, "redrive's options")
-    options = msgspec.convert(written, Options)
+    options = read_request(written, Redrive)
     if reload and not options.original:
         await refresh(core)
     if (found := await stuck_runs.find(core, id)) is None:
@@ -125,7 +115,7 @@ def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRo
     )
 
 
-async def _edits(core: Core, past: Past, options: Options, given: Given) -> Edits:
+async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edits:
     """`--output` stands in for the failed step, unless an action in doubt has taken it."""
     output = UNSET if any(not answer.blank for answer in given.values()) else options.output
     failed = failed_step(past)
@@ -235,7 +225,7 @@ async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
 
 async def automatically(core: Core, timer: Timer) -> None:
     try:
-        ready = await prepare(core, timer.subject, Options(original=True), verify=False)
+        ready = await prepare(core, timer.subject, Redrive(original=True), verify=False)
         ready.row.error_handler_for = (
             await core.store.read(lambda db: core.run(db, str(ready.row.redrive_of)))
         ).error_handler_for
@@ -267,26 +257,35 @@ async def _give_up(core: Core, timer: Timer) -> None:
     await core.transact(reopen)
 
 
-async def from_action(core: Core, context: Context, id: str, given: dict[str, Json]) -> Json:
+async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
+    """Lists what a redrive would keep, run and repeat."""
+    return (await prepare(core, id, options, reload=True, dry_run=True)).preview
+
+
+async def redrive(core: Core, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
+    """Starts the new run, and gives its id."""
+    ready = await prepare(core, id, options, reload=True)
+    await submit(core, ready, actor)
+    return ready.row.id
+
+
+async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
     """The step's idempotency key becomes the run's key, so an attempt after a crash finds the run that it started."""
-    dry_run, key = given.pop("dry_run", False), context.idempotency_key
+    key = context.idempotency_key
 
     def read(db: Db) -> tuple[RunRow, RunRow | None]:
         return core.run(db, context.run_id), runs.by_key(db, core.project, lifecycle.get(core, db, id).workflow, key)
 
-    try:
-        caller, row = await core.store.read(read)
-        if row is None:
-            await core.store.read(lambda db: restored.unless_free(db, core.project, id))
-            ready = await prepare(core, id, msgspec.convert(given, Options), reload=True, dry_run=dry_run)
-            if dry_run:
-                return ready.preview
-            row = ready.row
-            row.key, row.root_run, row.permit = key, caller.root_run, caller.permit
-            row.error_handler_for = caller.error_handler_for or row.error_handler_for
-            await submit(core, ready, f"run {caller.id}")
-    except Refused as refusal:
-        raise Failed(Failure("DataError", str(refusal))) from None
+    caller, row = await core.store.read(read)
+    if row is None:
+        await core.store.read(lambda db: restored.unless_free(db, core.project, id))
+        ready = await prepare(core, id, options, reload=True, dry_run=dry_run)
+        if dry_run:
+            return ready.preview
+        row = ready.row
+        row.key, row.root_run, row.permit = key, caller.root_run, caller.permit
+        row.error_handler_for = caller.error_handler_for or row.error_handler_for
+        await submit(core, ready, f"run {caller.id}")
     ended = await ending_of(core, row.id)
     return await core.store.read(lambda db: viewer.Viewer(core, db).listed(ended))
 

@@ -4,8 +4,9 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.api.requests import Rollback
 from mendflow.base.errors import Refused, Unavailable
-from mendflow.base.values import Json, new_id
+from mendflow.base.values import new_id
 from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine.core import Core
@@ -13,9 +14,9 @@ from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
-from mendflow.engine.redrive.settling import Assumption, Given
+from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import journals
-from mendflow.engine.runs.rows import stored_form
+from mendflow.engine.runs.rows import read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.interpreter import undo
 from mendflow.journal.address import WORKFLOW, Address, Aside
@@ -26,17 +27,10 @@ from mendflow.journal.records import PendingUndo, Reopened, Started, Tally
 from mendflow.store.queries import runs
 
 
-class Options(msgspec.Struct, kw_only=True, omit_defaults=True):
-    assume: Assumption | None = None  # what became of the actions in doubt that have no answer yet
-    output: Json = UNSET  # of the only one of them, or of `step`
-    step: str | None = None
-    original: bool = False  # each `undo` as the run had it
-
-
-async def request(core: Core, id: str, options: Options, actor: str, *, verified: bool = False) -> None:
+async def request(core: Core, id: str, options: Rollback, actor: str, *, verified: bool = False) -> None:
     """Ends the doubts, then runs what is owed and waits for that. `verified` says that no `verify` is left to run."""
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
-    options = msgspec.convert(stored_form(core, options, "output"), Options)
+    options = read_request(stored_form(core, options, "output"), Rollback)
     incident, past = await history.of_incident(core, id, "roll back")
     if not verified:
         incident, past = await verifying.verify_first(
@@ -64,7 +58,7 @@ async def request(core: Core, id: str, options: Options, actor: str, *, verified
     await verifying.until_closed(core, past.row.id)
 
 
-async def _answers(core: Core, past: Past, options: Options) -> Given:
+async def _answers(core: Core, past: Past, options: Rollback) -> Given:
     step = options.step
     if options.output is not UNSET and step is None and not past.unsettled(core.now()):
         earlier = past.doubts or [doubt async for doubt in settling.replaceable(core, past)]

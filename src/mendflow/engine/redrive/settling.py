@@ -1,11 +1,11 @@
 """A person's answers about actions in doubt: finding the action that one is for, and storing it."""
 
 from collections.abc import AsyncIterator
-from typing import Literal
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.api.requests import Assumption
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core
@@ -21,7 +21,6 @@ from mendflow.journal.fields import ANSWER, ENDED, STARTED, UNDO
 from mendflow.journal.records import Answer, Doubt
 from mendflow.store.queries.incidents import IncidentRow
 
-Assumption = Literal["applied", "not-applied"]
 Given = dict[Place, Answer]  # answers that a request brings, and that are not stored yet
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
+from mendflow.api.requests import Assumption
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, new_id
 from mendflow.definition.layout import same_effect
@@ -17,7 +18,7 @@ from mendflow.engine.redrive import history, reopening, settling
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.engine.redrive.settling import Assumption, Given
+from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import stuck
 from mendflow.journal.address import Address
 from mendflow.journal.fields import ANSWER

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from mendflow.api.reports import Response
+from mendflow.api.views import Response
 from mendflow.engine.runs import caller_answers, stuck
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db

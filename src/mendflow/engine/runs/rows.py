@@ -1,9 +1,11 @@
 """What every new run is made of, whoever starts it."""
 
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from msgspec import Raw
 
+from mendflow.api.requests import Body
 from mendflow.base.errors import Refused
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly, new_id
@@ -12,6 +14,8 @@ from mendflow.engine.runs import unread_input
 from mendflow.engine.transaction import TxCore
 from mendflow.store.packing import confidential_id, is_confidential
 from mendflow.store.queries.runs import RunRow
+
+Request = TypeVar("Request", bound=Body)
 
 
 def new_run(
@@ -47,3 +51,11 @@ def stored_form(core: TxCore, value: object, what: str) -> Json:
             f"The {what} has {len(data):,} bytes, and limits.payload allows {limit:,}", code="PAYLOAD_TOO_LARGE"
         )
     return Raw(data) if type(value) is Raw else decode(data)
+
+
+def read_request(stored: Json, kind: type[Request]) -> Request:
+    """Reads a request back from its `stored_form`. Python callers' values are checked only here."""
+    try:
+        return msgspec.convert(stored, kind)
+    except msgspec.ValidationError as error:
+        raise Refused(f"The options do not fit: {error}") from None

@@ -6,8 +6,7 @@ import logging
 
 from msgspec import Raw
 
-from mendflow.api.reports import Exhausted
-from mendflow.base.errors import Refused
+from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.values import Json, decode
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow

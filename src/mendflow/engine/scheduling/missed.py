@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator
 from functools import partial
 
-import msgspec
-
 from mendflow.api import views
+from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
-from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.errors import Refused
 from mendflow.base.values import Json, iso, new_id
 from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine.core import Core
@@ -33,8 +32,8 @@ async def is_one(core: Core, id: str) -> bool:
     return found is not None and found.kind == "missed"
 
 
-async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Schedule, Iterator[float]]:
-    if options != requests.Options():
+async def _recall(core: Core, id: str, options: Redrive) -> tuple[Schedule, Iterator[float]]:
+    if options != Redrive():
         raise Refused("Missed slots have no run yet, so their redrive takes no options")
     incident, detail = await core.store.read(
         lambda db: (row := lifecycle.free(core, db, id), core.unpacker(db).unpack(row.detail))
@@ -45,14 +44,14 @@ async def _recall(core: Core, id: str, options: requests.Options) -> tuple[Sched
     return schedule, itertools.takewhile(lambda at: at <= detail["last"], schedule.since(detail["first"]))
 
 
-async def preview(core: Core, id: str, options: requests.Options) -> views.Preview:
+async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
     """Lists the times of the slots that a redrive would run."""
     schedule, times = await _recall(core, id, options)
     return views.Preview(id, schedule.workflow.id, [], [iso(at) for at in times], [])
 
 
 async def redrive(
-    core: Core, id: str, options: requests.Options, actor: str, *, wait: bool, caller: RunRow | None = None
+    core: Core, id: str, options: Redrive, actor: str, *, wait: bool, caller: RunRow | None = None
 ) -> str:
     """Starts a run for each missed slot, resolves the incident, and returns the last run's id.
 
@@ -92,7 +91,7 @@ async def redrive(
 
 
 async def _carry_out(
-    core: Core, id: str, options: requests.Options, actor: str, *, dry_run: bool, caller: RunRow | None = None
+    core: Core, id: str, options: Redrive, actor: str, *, dry_run: bool, caller: RunRow | None = None
 ) -> views.Run | views.Preview:
     await core.store.read(lambda db: restored.unless_free(db, core.project, id))
     if dry_run:
@@ -102,7 +101,7 @@ async def _carry_out(
 
 
 async def redrive_all(
-    core: Core, selection: bulk.Selection, options: requests.Options, actor: str, dry_run: bool
+    core: Core, selection: bulk.Selection, options: Redrive, actor: str, dry_run: bool
 ) -> dict[str, views.Run | views.Preview | views.Skipped]:
     """Redrives or previews each open `missed` incident of the selection. Returns the results by incident id."""
     group, workflow, since = selection
@@ -118,11 +117,7 @@ async def redrive_all(
     return results
 
 
-async def from_action(core: Core, context: Context, id: str, given: dict[str, Json]) -> Json:
+async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
     """Redrives for a `redrive` step. It does not wait, as the new runs may need the caller's concurrency slot."""
-    dry_run, options = given.pop("dry_run", False), msgspec.convert(given, requests.Options)
-    try:
-        caller = await core.store.read(lambda db: core.run(db, context.run_id))
-        return await _carry_out(core, id, options, f"run {caller.id}", dry_run=dry_run, caller=caller)
-    except Refused as refusal:
-        raise Failed(Failure("DataError", str(refusal))) from None
+    caller = await core.store.read(lambda db: core.run(db, context.run_id))
+    return await _carry_out(core, id, options, f"run {caller.id}", dry_run=dry_run, caller=caller)

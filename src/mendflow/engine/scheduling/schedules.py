@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mendflow.api import reports
+from mendflow.api import views
 from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
 from mendflow.base.values import iso
 from mendflow.definition.project import Project
@@ -218,14 +218,14 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
             tx.news.due = True
 
 
-def report(core: TxCore, db: Db) -> list[reports.Schedule]:
+def report(core: TxCore, db: Db) -> list[views.Schedule]:
     """Each schedule with its next times and its counts of missed and skipped slots."""
     rows, found = schedules.every(db, core.project), []
     for id, (workflow, trigger) in written(core).items():
         row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)
         ahead = itertools.islice(slots.after(trigger, core.now()), _SHOWN_AHEAD * enabled)
         found.append(
-            reports.Schedule(
+            views.Schedule(
                 workflow=workflow.id,
                 cron=trigger.cron,
                 every=trigger.every,

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import msgspec
 
-from mendflow.api import reports, views
+from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decoder, encode
 from mendflow.definition.layout import ASIDE, ways
@@ -106,12 +106,12 @@ def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -
     )
 
 
-def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) -> reports.GroupWithTrend:
+def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) -> views.GroupWithTrend:
     """Adds the group's number of new incidents in each of the last 24 hours."""
     since, trend = core.now() - _TREND_HOURS * 3600, [0] * _TREND_HOURS
     for at in incidents.times_since(db, core.project, group.group, since, closed_too=closed_too):
         trend[min(int(at - since) // 3600, _TREND_HOURS - 1)] += 1
-    return reports.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
+    return views.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
 
 
 class Viewer:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeAlias
 import yaml
 from msgspec import UNSET, Meta
 
-from mendflow.api import wire
+from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
@@ -41,14 +41,14 @@ NEW_STEPS: dict[str, Json] = {
 Place: TypeAlias = Annotated[Pointer, Meta(max_length=MOST_LEVELS)]
 
 
-class SetValue(wire.Body, tag_field="op", tag="set"):
+class SetValue(requests.Body, tag_field="op", tag="set"):
     """Without a value, it removes the key or the item."""
 
     at: Place
     value: Json = UNSET
 
 
-class InsertItem(wire.Body, tag_field="op", tag="insert", kw_only=True):
+class InsertItem(requests.Body, tag_field="op", tag="insert", kw_only=True):
     """Into a list, which is made if need be. Without an index, at the end."""
 
     into: Place
@@ -56,7 +56,7 @@ class InsertItem(wire.Body, tag_field="op", tag="insert", kw_only=True):
     value: Json
 
 
-class MoveItem(wire.Body, tag_field="op", tag="move"):
+class MoveItem(requests.Body, tag_field="op", tag="move"):
     """To before the item that is now at `index`."""
 
     at: Place
@@ -64,11 +64,11 @@ class MoveItem(wire.Body, tag_field="op", tag="move"):
     index: int | None = None
 
 
-class AddStep(wire.Body, tag_field="op", tag="add_step", kw_only=True):
+class AddStep(requests.Body, tag_field="op", tag="add_step", kw_only=True):
     into: Place
     index: int | None = None
     kind: Literal["action", "flow"]
-    name: wire.Name
+    name: requests.Name
 
 
 Change: TypeAlias = SetValue | InsertItem | MoveItem | AddStep

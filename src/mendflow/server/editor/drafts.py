@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
-from mendflow.api import views, wire
+from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import Json
 from mendflow.definition import model, tree
@@ -112,7 +112,7 @@ class Draft:
         loading, _ = await asyncio.to_thread(lambda: self._loaded)
         return await asyncio.to_thread(self._sketch, await self.definitions.findings(self.file, loading))
 
-    def _sketch(self, found: wire.Findings) -> Sketch:
+    def _sketch(self, found: views.Findings) -> Sketch:
         drawn = diagram(self.workflow, self.served.vault) if self.workflow else None
         for step in _parts_of(drawn) if drawn else ():
             if isinstance(step, DiagramStep):

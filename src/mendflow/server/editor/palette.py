@@ -26,7 +26,7 @@ class Palette(views.View):
 
 
 def palette(served: Served) -> Palette:
-    built_in = served.engine.core.actions.schemas()
+    built_in = served.engine.hosting.actions.schemas()
     actions = [Offer(name, schema.get("description", "")) for name, schema in built_in.items()]
     actions += [Offer(each.name, each.value) for each in entry_points(group="mendflow.actions")]
     steps = (step for each in served.workflows for step in tree.descend(each.steps, *each.asides(), asides=True))

@@ -110,8 +110,7 @@ def _usual(draft: Draft, workflow: tree.Workflow) -> dict[str, Json]:
         "input": {"scheduled_at": "2030-01-01T09:00:00Z"} if workflow.schedules else {},
     }
     if workflow.error_trigger is not None:
-        core = served.engine.core
-        told = payload.of_error(core, payload.of_workflow(core, workflow, "…"), workflow, error, None)
+        told = served.engine.hosting.sample_error_input(workflow, error)
         told["incident"] = {"id": "…", "kind": "failed", "group": "…", "phase": "opened", "occurrences": 1}
         told = told if workflow.error_trigger.include_data else payload.without_data(told)
         data["input"] = dict(sorted(told.items(), key=lambda pair: isinstance(pair[1], dict)))

@@ -4,13 +4,13 @@ import asyncio
 
 from msgspec import UNSET
 
-from mendflow.api import views, wire
+from mendflow.api import requests, views
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
-from mendflow.server.access import RANKS
+from mendflow.engine.access import RANKS
 from mendflow.server.call import Call
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging
@@ -34,25 +34,25 @@ class OpenedDraft(views.View):
     sketch: Sketch
 
 
-class DraftChange(wire.Draft):
+class DraftChange(requests.Draft):
     change: Change | None = None
 
 
-class DraftPlace(wire.Draft):
+class DraftPlace(requests.Draft):
     at: Place
 
 
-class DraftTrial(wire.Draft):
+class DraftTrial(requests.Draft):
     input: Json = UNSET
-    fail: wire.Name | None = None
+    fail: requests.Name | None = None
 
 
-class DraftBase(wire.Draft):
+class DraftBase(requests.Draft):
     base: str
 
 
 class Conflict(views.View):
-    theirs: wire.Text
+    theirs: views.Text
     difference: list[str]  # from the base to theirs
     merged: str | None  # null if the changes collide
 
@@ -66,11 +66,11 @@ def _changed(draft: Draft, change: Change) -> tuple[str, Pointer]:
     return changed(draft.text, draft.file, change, draft.ids if isinstance(change, AddStep) else frozenset())
 
 
-def _saved(call: Call, project: str, workflow: str) -> wire.Text:
+def _saved(call: Call, project: str, workflow: str) -> views.Text:
     """With the line ends that a browser has. Saving gives the file its own again."""
     definitions = Definitions(call.server.projects, project)
     saved = definitions.read(definitions.existing(workflow))
-    return wire.Text(saved.file, saved.text.replace("\r\n", "\n"), saved.version)
+    return views.Text(saved.file, saved.text.replace("\r\n", "\n"), saved.version)
 
 
 def _may_edit(call: Call) -> bool:
@@ -114,7 +114,7 @@ async def try_draft(call: Call, project: str, workflow: str, body: DraftTrial) -
 
 
 @router.post(f"{_DRAFT}/drill", role="editor")
-async def drill_draft(call: Call, project: str, workflow: str, body: wire.Draft) -> Drill:
+async def drill_draft(call: Call, project: str, workflow: str, body: requests.Draft) -> Drill:
     """Drill a text."""
     draft = await _draft(call, project, workflow, body.text)
     return await asyncio.to_thread(lambda: drill(draft.project(), workflow))
@@ -144,6 +144,6 @@ async def get_action_schema(call: Call, project: str, action: str) -> dict[str, 
     if not _may_edit(call) and not any(isinstance(step, tree.Action) and step.action == action for step in steps):
         raise Refused(f"No workflow of {project!r} uses the action {action!r}", code="NOT_FOUND")
     try:
-        return served.engine.core.actions.schema_of(action)
+        return served.engine.hosting.actions.schema_of(action)
     except Unavailable as error:
         raise Refused(served.vault.mask_text(str(error)), code="NOT_FOUND") from None

@@ -7,7 +7,7 @@ import uuid
 from msgspec import Raw
 from starlette.responses import Response
 
-from mendflow.api import reports, wire
+from mendflow.api import views
 from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, encode, iso
 from mendflow.definition.tree import WebhookTrigger, Workflow
@@ -28,11 +28,11 @@ _NOT_THE_WORKFLOWS = ("content-length", "transfer-encoding", "connection", "cont
 @router.post(
     "/hooks/{project}/{path:path}",
     role="public",
-    replies={202: (JSON, wire.Accepted), 200: (JSON, Json)},
+    replies={202: (JSON, views.Accepted), 200: (JSON, Json)},
     any_query=True,
     any_method=True,
 )
-async def deliver_webhook(call: Call, project: str, path: str) -> Response | wire.Accepted:
+async def deliver_webhook(call: Call, project: str, path: str) -> Response | views.Accepted:
     """Deliver a webhook.
 
     The body is JSON, a form, text or a file. The answer is 202 once the run is stored; for a hook with `wait`, the
@@ -63,7 +63,7 @@ async def deliver_webhook(call: Call, project: str, path: str) -> Response | wir
     if hook.signing == "twilio":  # it reports an error unless the answer is TwiML
         return Response("<Response/>", media_type="text/xml")
     call.status = 202
-    return wire.Accepted(run.id, run.workflow, run.status)
+    return views.Accepted(run.id, run.workflow, run.status)
 
 
 async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> bytes | None:
@@ -90,7 +90,7 @@ async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> byte
         assert secret
         urls = _urls(call, served) if hook.signing == "twilio" else ()
         delivery = signatures.Delivery(
-            call.headers, (sent,) if body is sent else (sent, body), served.engine.core.now(), urls
+            call.headers, (sent,) if body is sent else (sent, body), served.engine.hosting.now(), urls
         )
         signatures.verify(hook.signing, secret, delivery)
     return body
@@ -125,7 +125,7 @@ def _key(workflow: Workflow, hook: WebhookTrigger, input: Json, request: Json, s
     names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"request": request, "vars": workflow.vars}
     try:
         value = hook.key.render(
-            names | {"now": lambda: iso(served.engine.core.now()), "uuid": lambda: str(uuid.uuid4())}
+            names | {"now": lambda: iso(served.engine.hosting.now()), "uuid": lambda: str(uuid.uuid4())}
         )
     except Failed as error:
         reason = served.vault.mask_text(error.failure.message)
@@ -146,7 +146,7 @@ async def _answer(served: Served, id: str) -> Response:
     return Response(encode(run.output), media_type=JSON)
 
 
-def _response(said: reports.Response) -> Response:
+def _response(said: views.Response) -> Response:
     is_text = isinstance(said.body, str)
     body = said.body.encode() if is_text else b"" if said.body is None else encode(said.body)
     body = b"" if said.status in (204, 205, 304) else body

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from mendflow.api import wire
+from mendflow.api import requests, views
+from mendflow.api.requests import Moment, Name
 from mendflow.api.views import Incident, Preview, Run, Skipped, View
-from mendflow.api.wire import Moment, Name
 from mendflow.base.errors import Refused
 from mendflow.base.values import new_id
 from mendflow.engine import Engine
@@ -32,23 +32,23 @@ async def _engine(call: Call, incident: str) -> Engine:
 
 
 def _of_project(kind: Callable[..., T], view: View, engine: Engine) -> T:
-    return kind(**asdict(view), project=engine.core.catalog.name)
+    return kind(**asdict(view), project=engine.hosting.catalog.name)
 
 
-def _options(body: wire.Redrive | wire.Rollback) -> dict[str, Any]:
-    names = (wire.Redrive if isinstance(body, wire.Redrive) else wire.Rollback).__struct_fields__
-    return {name: getattr(body, name) for name in names} | {"original": bool(body.original)}
+def _options(body: requests.Redrive | requests.Rollback) -> dict[str, Any]:
+    names = (requests.Redrive if isinstance(body, requests.Redrive) else requests.Rollback).__struct_fields__
+    return {name: getattr(body, name) for name in names}
 
 
-def _selection(body: wire.RedriveAll | wire.RollbackAll | wire.DismissAll) -> dict[str, Any]:
+def _selection(body: requests.RedriveAll | requests.RollbackAll | requests.DismissAll) -> dict[str, Any]:
     if not (body.all or body.group or body.workflow or body.since):
         raise Refused("Say which incidents: give `group`, `workflow` or `since`, or set `all`")
     return {"group": body.group, "workflow": body.workflow, "since": body.since and body.since.timestamp()}
 
 
-def _result(results: list[Incident | Skipped]) -> wire.BulkResult:
+def _result(results: list[Incident | Skipped]) -> views.BulkResult:
     skipped = [each for each in results if isinstance(each, Skipped)]
-    return wire.BulkResult([each for each in results if isinstance(each, Incident)], skipped)
+    return views.BulkResult([each for each in results if isinstance(each, Incident)], skipped)
 
 
 @router.get("/api/v1/incidents", role="viewer")
@@ -63,10 +63,10 @@ async def list_incidents(
     all: All = False,
     limit: Limit = 50,
     cursor: Cursor = None,
-) -> wire.IncidentPage:
+) -> views.IncidentPage:
     """List incidents, oldest first."""
 
-    async def read(engine: Engine) -> list[wire.ProjectIncident]:
+    async def read(engine: Engine) -> list[views.ProjectIncident]:
         found = await engine.incidents(
             all=all,
             group=group,
@@ -77,9 +77,9 @@ async def list_incidents(
             limit=limit + 1,
             after=cursor,
         )
-        return [_of_project(wire.ProjectIncident, each, engine) for each in found]
+        return [_of_project(views.ProjectIncident, each, engine) for each in found]
 
-    return wire.IncidentPage(*paging.page(await paging.from_each(call, project, read), limit, newest_first=False))
+    return views.IncidentPage(*paging.page(await paging.from_each(call, project, read), limit, newest_first=False))
 
 
 @router.get("/api/v1/groups", role="viewer")
@@ -89,35 +89,37 @@ async def list_groups(
     all: All = False,
     limit: Limit = 50,
     cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,9}$")] | None = None,
-) -> wire.GroupPage:
+) -> views.GroupPage:
     """Count incidents by cause, the largest group first."""
     start = int(cursor or 0)
     end = start + limit
 
-    async def read(engine: Engine) -> list[wire.ProjectGroup]:
+    async def read(engine: Engine) -> list[views.ProjectGroup]:
         found = await engine.groups(all=all, limit=end + 1, trend=True)
-        return [_of_project(wire.ProjectGroup, each, engine) for each in found]
+        return [_of_project(views.ProjectGroup, each, engine) for each in found]
 
     groups = await paging.from_each(call, project, read)
     groups.sort(key=lambda group: -group.count)
-    return wire.GroupPage(groups[start:end], str(end) if len(groups) > end else None)
+    return views.GroupPage(groups[start:end], str(end) if len(groups) > end else None)
 
 
 @router.get("/api/v1/incidents/{id}", role="viewer")
-async def get_incident(call: Call, id: str) -> wire.ProjectIncident:
+async def get_incident(call: Call, id: str) -> views.ProjectIncident:
     """Show an incident."""
     engine = await _engine(call, id)
-    return _of_project(wire.ProjectIncident, await engine.incident(id), engine)
+    return _of_project(views.ProjectIncident, await engine.incident(id), engine)
 
 
 @router.post("/api/v1/incidents/{id}/preview", role="operator")
-async def preview_redrive(call: Call, id: str, body: wire.Redrive) -> Preview:
+async def preview_redrive(call: Call, id: str, body: requests.Redrive) -> Preview:
     """List what a redrive would keep, run and repeat."""
     return await (await _engine(call, id)).preview(id, **_options(body))
 
 
 @router.post("/api/v1/incidents/{id}/redrive", role="operator", replies={200: (JSON, Run), 202: (JSON, Run)})
-async def redrive_incident(call: Call, id: str, body: wire.Redrive, wait: Wait = False, largest: Largest = None) -> Run:
+async def redrive_incident(
+    call: Call, id: str, body: requests.Redrive, wait: Wait = False, largest: Largest = None
+) -> Run:
     """Start a new run from the failed step on."""
     engine = (await _engine(call, id)).omitting_over(largest)
     run = await engine.redrive(id, wait=False, **_options(body))
@@ -128,13 +130,13 @@ async def redrive_incident(call: Call, id: str, body: wire.Redrive, wait: Wait =
 
 
 @router.post("/api/v1/incidents/{id}/settle", role="operator")
-async def settle_action(call: Call, id: str, body: wire.Settlement) -> Incident:
+async def settle_action(call: Call, id: str, body: requests.Settlement) -> Incident:
     """Say whether an action in doubt took effect. Nothing is run, and a later answer replaces this one."""
     return await (await _engine(call, id)).settle(id, body.path, assume=body.assume, output=body.output)
 
 
 @router.post("/api/v1/incidents/{id}/rollback", role="operator")
-async def roll_back_incident(call: Call, id: str, body: wire.Rollback) -> Incident:
+async def roll_back_incident(call: Call, id: str, body: requests.Rollback) -> Incident:
     """Run the undo steps that are owed, then dismiss. If one fails, the incident stays open."""
     return await (await _engine(call, id)).rollback(id, **_options(body))
 
@@ -146,29 +148,29 @@ async def dismiss_incident(call: Call, id: str) -> Incident:
 
 
 @router.post("/api/v1/projects/{project}/rollbacks", role="operator")
-async def roll_back_incidents(call: Call, project: str, body: wire.RollbackAll) -> wire.BulkResult:
+async def roll_back_incidents(call: Call, project: str, body: requests.RollbackAll) -> views.BulkResult:
     """Roll back every open incident that matches. It goes on without the caller."""
     return _result(await call.engine(project).rollback_all(rate=body.rate, **_selection(body), **_options(body)))
 
 
 @router.post("/api/v1/projects/{project}/dismissals", role="operator")
-async def dismiss_incidents(call: Call, project: str, body: wire.DismissAll) -> wire.BulkResult:
+async def dismiss_incidents(call: Call, project: str, body: requests.DismissAll) -> views.BulkResult:
     """Give up every open incident that matches. Nothing is undone."""
     return _result(await call.engine(project).dismiss_all(**_selection(body)))
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", status=202)
 async def start_bulk_redrive(
-    call: Call, project: str, body: wire.RedriveAll, largest: Largest = None
-) -> wire.BulkRedrive:
+    call: Call, project: str, body: requests.RedriveAll, largest: Largest = None
+) -> views.BulkRedrive:
     """Redrive every open incident that matches.
 
     It goes on without the caller. If the server stops, the incidents that it had not reached stay open.
     """
     _selection(body)
     engine, known = call.engine(project).omitting_over(largest), call.server.redrives
-    now = moment(engine.core.now())
-    bulk = wire.BulkRedrive(
+    now = moment(engine.hosting.now())
+    bulk = views.BulkRedrive(
         new_id(), project, call.actor, bool(body.dry_run), "running", 0, None, now, [], [], [], None
     )
     known[bulk.id] = bulk, call.server.spawn(_carry_out(engine, body, bulk))
@@ -177,7 +179,7 @@ async def start_bulk_redrive(
     return bulk
 
 
-async def _carry_out(engine: Engine, asked: wire.RedriveAll, bulk: wire.BulkRedrive) -> None:
+async def _carry_out(engine: Engine, asked: requests.RedriveAll, bulk: views.BulkRedrive) -> None:
     def note(done: int, total: int) -> None:
         if bulk.state == "running":
             bulk.done, bulk.total = done, total
@@ -199,7 +201,7 @@ async def _carry_out(engine: Engine, asked: wire.RedriveAll, bulk: wire.BulkRedr
         bulk.state, bulk.done, bulk.total = "done", len(results), len(results)
 
 
-def _bulk(call: Call, id: str) -> "tuple[wire.BulkRedrive, asyncio.Task[None]]":
+def _bulk(call: Call, id: str) -> "tuple[views.BulkRedrive, asyncio.Task[None]]":
     if id not in call.server.redrives:
         raise Refused(
             f"There is no bulk redrive {id!r}. A restart ends one; the incidents that it had not reached stay open",
@@ -209,15 +211,15 @@ def _bulk(call: Call, id: str) -> "tuple[wire.BulkRedrive, asyncio.Task[None]]":
 
 
 @router.get("/api/v1/redrives", role="viewer")
-async def list_bulk_redrives(call: Call) -> wire.BulkRedrivePage:
+async def list_bulk_redrives(call: Call) -> views.BulkRedrivePage:
     """List the bulk redrives that are running."""
-    return wire.BulkRedrivePage([bulk for bulk, task in call.server.redrives.values() if not task.done()], None)
+    return views.BulkRedrivePage([bulk for bulk, task in call.server.redrives.values() if not task.done()], None)
 
 
 @router.get("/api/v1/redrives/{id}", role="viewer")
 async def get_bulk_redrive(
     call: Call, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
-) -> wire.BulkRedrive:
+) -> views.BulkRedrive:
     """Show a bulk redrive's progress, and then its results, with the `largest` that it was started with."""
     bulk, task = _bulk(call, id)
     await asyncio.wait([task], timeout=wait)
@@ -225,7 +227,7 @@ async def get_bulk_redrive(
 
 
 @router.post("/api/v1/redrives/{id}/stop", role="operator")
-async def stop_bulk_redrive(call: Call, id: str) -> wire.BulkRedrive:
+async def stop_bulk_redrive(call: Call, id: str) -> views.BulkRedrive:
     """Start no more of a bulk redrive. Its runs that have begun go on."""
     bulk, task = _bulk(call, id)
     if task.cancel():

@@ -14,11 +14,11 @@ from mendflow.actions.failures import too_large
 from mendflow.actions.nexus import failures, protocol
 from mendflow.actions.nexus.protocol import Ending
 from mendflow.actions.replies import Reply
-from mendflow.api.wire import Problem
+from mendflow.api.views import Problem
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.tree import NexusTrigger, Workflow
-from mendflow.engine.nexus import KEY, calls, offers
+from mendflow.engine.nexus import KEY, offers
 from mendflow.server import bodies, problems
 from mendflow.server.call import Call
 from mendflow.server.logs import log
@@ -61,14 +61,14 @@ async def start_operation(call: Call, project: str, operation: str, callback: st
     The body is the input. A run that ends soon answers 200 or 424; any other 201, and its end goes to `callback`.
     """
     served, workflow = await _offered(call, project, operation)
-    core = served.engine.core
+    nexus = served.engine.hosting.nexus
     input = bodies.parse(await call.read(served.payload_limit), call.header("content-type") or "")
     owed = offers.Callback(callback, _callback_headers(call)) if callback else None
     if owed is not None:
-        await offers.refuse_unless_deliverable(core, owed)
+        await nexus.refuse_unless_deliverable(owed)
     request = call.headers.get(protocol.REQUEST_ID.encode()) or new_id().encode()
     run = await served.engine.start(workflow.id, input, key=KEY + hashlib.sha256(request).hexdigest())
-    answer = await call.while_connected(offers.answer(core, run.id, _patience(call, owed), owed))
+    answer = await call.while_connected(nexus.answer(run.id, _patience(call, owed), owed))
     if isinstance(answer, str):
         return Response(encode({"token": answer, "state": "running"}), 201, media_type=JSON)
     status = 200 if answer.state == "succeeded" else 424
@@ -88,7 +88,7 @@ async def cancel_operation(call: Call, project: str, operation: str, token: str 
     served, workflow = await _offered(call, project, operation)
     if not (token := call.header(protocol.TOKEN) or token):
         raise Refused("A cancel needs the operation's token, in the header Nexus-Operation-Token or as ?token=")
-    await offers.cancel(served.engine.core, workflow.id, token, call.caller.name if call.caller else "nexus")
+    await served.engine.hosting.nexus.cancel(workflow.id, token, call.caller.name if call.caller else "nexus")
     return Response(status_code=202)
 
 
@@ -105,8 +105,8 @@ async def complete_operation(call: Call, project: str, request: str, signature: 
     The step gave its handler this URL. The answer is 200 once the outcome is stored.
     """
     served = call.server.projects.named(project)
-    await calls.verify(served.engine.core, request, signature)
-    await calls.complete(served.engine.core, request, await _ending(call, served), call.header(protocol.TOKEN))
+    await served.engine.hosting.nexus.verify(request, signature)
+    await served.engine.hosting.nexus.complete(request, await _ending(call, served), call.header(protocol.TOKEN))
     return Response()
 
 

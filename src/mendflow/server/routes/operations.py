@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 from starlette.responses import Response, StreamingResponse
 
-from mendflow.api import reports, wire
-from mendflow.api.wire import Name
+from mendflow.api import requests, views
+from mendflow.api.requests import Name
 from mendflow.server import paging
 from mendflow.server.call import Call
 from mendflow.server.paging import Cursor, Limit
@@ -22,67 +22,67 @@ _CHUNK = 1 << 20
 
 
 @router.get(f"{_PROJECT}/workflows", role="viewer")
-async def list_workflows(call: Call, project: str) -> wire.WorkflowPage:
+async def list_workflows(call: Call, project: str) -> views.WorkflowPage:
     """List the workflows, with how each is doing."""
-    return wire.WorkflowPage(await call.engine(project).operations.workflows(), None)
+    return views.WorkflowPage(await call.engine(project).operations.workflows(), None)
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/pause", role="operator")
-async def pause_workflow(call: Call, project: str, workflow: str) -> reports.Workflow:
+async def pause_workflow(call: Call, project: str, workflow: str) -> views.Workflow:
     """Let new runs queue."""
     return await call.engine(project).operations.pause(workflow)
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/unpause", role="operator")
-async def unpause_workflow(call: Call, project: str, workflow: str) -> reports.Workflow:
+async def unpause_workflow(call: Call, project: str, workflow: str) -> views.Workflow:
     """Let queued runs start again."""
     return await call.engine(project).operations.unpause(workflow)
 
 
 @router.get(f"{_PROJECT}/schedules", role="viewer")
-async def list_schedules(call: Call, project: str) -> wire.SchedulePage:
+async def list_schedules(call: Call, project: str) -> views.SchedulePage:
     """List the schedules, with their next times."""
-    return wire.SchedulePage(await call.engine(project).operations.schedules(), None)
+    return views.SchedulePage(await call.engine(project).operations.schedules(), None)
 
 
 @router.get(f"{_PROJECT}/breakers", role="viewer")
-async def list_breakers(call: Call, project: str) -> wire.BreakerPage:
+async def list_breakers(call: Call, project: str) -> views.BreakerPage:
     """List the circuit breakers."""
-    return wire.BreakerPage(await call.engine(project).operations.breakers(), None)
+    return views.BreakerPage(await call.engine(project).operations.breakers(), None)
 
 
 @router.get(f"{_PROJECT}/tables", role="viewer")
-async def list_tables(call: Call, project: str) -> wire.TablePage:
+async def list_tables(call: Call, project: str) -> views.TablePage:
     """List the datastore's tables."""
-    return wire.TablePage(await call.engine(project).operations.tables(), None)
+    return views.TablePage(await call.engine(project).operations.tables(), None)
 
 
 @router.get(f"{_PROJECT}/records", role="viewer")
 async def list_records(
     call: Call, project: str, table: Name, limit: Limit = 50, cursor: paging.KeyCursor = None
-) -> wire.RecordPage:
+) -> views.RecordPage:
     """List a table's records, by key."""
     records = await call.engine(project).operations.records(table, cursor, limit + 1)
-    return wire.RecordPage(records[:limit], records[limit - 1].key if len(records) > limit else None)
+    return views.RecordPage(records[:limit], records[limit - 1].key if len(records) > limit else None)
 
 
 @router.get(f"{_PROJECT}/audit", role="viewer")
 async def list_audit(
     call: Call, project: str, subject: Name | None = None, limit: Limit = 50, cursor: Cursor = None
-) -> wire.AuditPage:
+) -> views.AuditPage:
     """List who did what, newest first."""
     entries = await call.engine(project).audit(subject=subject, limit=limit + 1, before=cursor)
-    return wire.AuditPage(*paging.page(entries, limit, newest_first=True))
+    return views.AuditPage(*paging.page(entries, limit, newest_first=True))
 
 
 @router.get(f"{_PROJECT}/secrets", role="editor")
-async def list_secrets(call: Call, project: str) -> wire.SecretPage:
+async def list_secrets(call: Call, project: str) -> views.SecretPage:
     """List the names of the stored secrets. No route gives a value."""
-    return wire.SecretPage(await call.engine(project).operations.secrets(), None)
+    return views.SecretPage(await call.engine(project).operations.secrets(), None)
 
 
 @router.put(f"{_PROJECT}/secrets/{{name}}", role="admin")
-async def set_secret(call: Call, project: str, name: str, body: wire.SecretValue) -> None:
+async def set_secret(call: Call, project: str, name: str, body: requests.SecretValue) -> None:
     """Store a secret."""
     await call.engine(project).operations.set_secret(name, body.value)
 
@@ -94,25 +94,25 @@ async def delete_secret(call: Call, project: str, name: str) -> None:
 
 
 @router.get(f"{_PROJECT}/health", role="viewer")
-async def get_health(call: Call, project: str) -> reports.Health:
+async def get_health(call: Call, project: str) -> views.Health:
     """Say whether the project's engine is well, and why not."""
     return await call.engine(project).operations.health()
 
 
 @router.get(f"{_PROJECT}/doctor", role="operator")
-async def run_doctor(call: Call, project: str) -> wire.DiagnosisPage:
+async def run_doctor(call: Call, project: str) -> views.DiagnosisPage:
     """Examine the settings, the store and the services."""
-    return wire.DiagnosisPage(await call.engine(project).operations.doctor(), None)
+    return views.DiagnosisPage(await call.engine(project).operations.doctor(), None)
 
 
 @router.post(f"{_PROJECT}/notifications/test", role="operator")
-async def test_notifications(call: Call, project: str) -> wire.DeliveryPage:
+async def test_notifications(call: Call, project: str) -> views.DeliveryPage:
     """Send a test message to each notification channel, and give each answer."""
-    return wire.DeliveryPage(await call.engine(project).operations.test_notifications(), None)
+    return views.DeliveryPage(await call.engine(project).operations.test_notifications(), None)
 
 
 @router.post(f"{_PROJECT}/prune", role="admin")
-async def prune(call: Call, project: str) -> reports.Pruned:
+async def prune(call: Call, project: str) -> views.Pruned:
     """Remove what is older than `limits.retention` now."""
     return await call.engine(project).operations.prune()
 

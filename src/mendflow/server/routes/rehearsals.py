@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from pathlib import Path
 
-from mendflow.api import wire
+from mendflow.api import requests
 from mendflow.definition.project import Project
 from mendflow.explain import explain
 from mendflow.explain.views import Explanation
@@ -33,12 +33,12 @@ async def explain_workflow(call: Call, project: str, workflow: str) -> Explanati
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/drill", role="editor")
-async def drill_workflow(call: Call, project: str, workflow: str, body: wire.DrillStart) -> Drill:
+async def drill_workflow(call: Call, project: str, workflow: str, body: requests.DrillStart) -> Drill:
     """Inject every kind of fault at every action, and say what comes of each."""
     return await asyncio.to_thread(drill, _origin(call, project), workflow, test=body.test or "", input=body.input)
 
 
 @router.post(f"{_PROJECT}/tests", role="editor")
-async def run_project_tests(call: Call, project: str, matching: wire.Name | None = None) -> Report:
+async def run_project_tests(call: Call, project: str, matching: requests.Name | None = None) -> Report:
     """Run the project's tests."""
     return await asyncio.to_thread(run_tests, _origin(call, project), matching=matching or "")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw
 
-from mendflow.api import wire
+from mendflow.api import requests, views
+from mendflow.api.requests import Moment, Name
 from mendflow.api.views import Reply, Run, Status, Step
-from mendflow.api.wire import Moment, Name
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
@@ -73,7 +73,7 @@ async def list_runs(
     limit: Limit = 50,
     cursor: Cursor = None,
     largest: Largest = None,
-) -> wire.RunPage:
+) -> views.RunPage:
     """List runs, newest first, without their steps and handlers."""
 
     async def read(engine: Engine) -> list[Run]:
@@ -87,7 +87,7 @@ async def list_runs(
             before=cursor,
         )
 
-    return wire.RunPage(*paging.page(await paging.from_each(call, project, read), limit, newest_first=True))
+    return views.RunPage(*paging.page(await paging.from_each(call, project, read), limit, newest_first=True))
 
 
 @router.get("/api/v1/runs/{id}", role="viewer")
@@ -129,19 +129,19 @@ async def _run_or_step(engine: Engine, id: str, path: str | None, nth: int) -> R
 
 
 @router.get("/api/v1/runs/{id}/outline", role="viewer")
-async def get_outline(call: Call, id: str) -> wire.PlacePage:
+async def get_outline(call: Call, id: str) -> views.PlacePage:
     """List the steps of the definition that a run has."""
-    return wire.PlacePage(await (await _engine(call, id)).outline(id), None)
+    return views.PlacePage(await (await _engine(call, id)).outline(id), None)
 
 
 @router.post("/api/v1/runs/{id}/signal", role="operator", status=202)
-async def signal_run(call: Call, id: str, body: wire.Message, largest: Largest = None) -> Run:
+async def signal_run(call: Call, id: str, body: requests.Message, largest: Largest = None) -> Run:
     """Store a message for a run."""
     return await (await _engine(call, id, largest)).signal(id, body.name, None if body.body is UNSET else body.body)
 
 
 @router.post("/api/v1/runs/{id}/update", role="operator")
-async def update_run(call: Call, id: str, body: wire.Message) -> Reply:
+async def update_run(call: Call, id: str, body: requests.Message) -> Reply:
     """Send a run a message, and wait for its answer."""
     engine = await _engine(call, id)
     return await call.while_connected(engine.update(id, body.name, None if body.body is UNSET else body.body))
@@ -165,9 +165,9 @@ async def drain(
     project: str,
     wait: Annotated[float, Meta(ge=0, le=10**9, description="Also for work that is due within these seconds.")] = 0,
     largest: Largest = None,
-) -> wire.RunPage:
+) -> views.RunPage:
     """Wait until nothing is due, and list the runs that ended meanwhile."""
-    return wire.RunPage(await call.while_connected(call.engine(project).omitting_over(largest).drain(wait)), None)
+    return views.RunPage(await call.while_connected(call.engine(project).omitting_over(largest).drain(wait)), None)
 
 
 @router.get("/api/v1/idle", role="viewer")

@@ -2,10 +2,10 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from mendflow.api import wire
+from mendflow.api import requests, views
 from mendflow.base.errors import Refused
 from mendflow.base.values import encode
-from mendflow.server.access import SESSION_SECONDS, Caller
+from mendflow.engine.access import SESSION_SECONDS, Caller
 from mendflow.server.call import Call
 from mendflow.server.routing import JSON, Router
 
@@ -20,18 +20,18 @@ async def _signed_in(call: Call, caller: Caller, response: Response) -> Response
 
 
 @router.get("/api/v1/me", role="viewer")
-async def get_me(call: Call) -> wire.Me:
+async def get_me(call: Call) -> views.Me:
     """Who the caller is."""
     assert call.caller is not None
-    return wire.Me(call.caller.name, call.caller.role)
+    return views.Me(call.caller.name, call.caller.role)
 
 
-@router.post("/api/v1/session", role="public", replies={200: (JSON, wire.Me)})
-async def sign_in(call: Call, body: wire.SignIn) -> Response:
+@router.post("/api/v1/session", role="public", replies={200: (JSON, views.Me)})
+async def sign_in(call: Call, body: requests.SignIn) -> Response:
     """Trade a token for a session cookie."""
     if (caller := await call.server.access.of_token(body.token.strip().encode())) is None:
         raise Refused("This token is unknown or was revoked", code="UNAUTHENTICATED")
-    reply = Response(encode(wire.Me(caller.name, caller.role)), media_type=JSON)
+    reply = Response(encode(views.Me(caller.name, caller.role)), media_type=JSON)
     return await _signed_in(call, caller, reply)
 
 
@@ -54,13 +54,13 @@ async def follow_link(call: Call, code: str = "") -> Response:
 
 
 @router.get("/api/v1/tokens", role="admin")
-async def list_tokens(call: Call) -> wire.TokenPage:
+async def list_tokens(call: Call) -> views.TokenPage:
     """List the stored tokens."""
-    return wire.TokenPage(await call.server.access.tokens(call.actor).tokens(), None)
+    return views.TokenPage(await call.server.access.tokens(call.actor).tokens(), None)
 
 
 @router.post("/api/v1/tokens", role="admin", status=201)
-async def create_token(call: Call, body: wire.NewToken) -> wire.IssuedToken:
+async def create_token(call: Call, body: requests.NewToken) -> views.IssuedToken:
     """Make a token."""
     return await call.server.access.tokens(call.actor).create_token(body.name, body.role)
 

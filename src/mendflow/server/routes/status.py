@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
-from mendflow.api import reports, wire
+from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
@@ -21,12 +21,12 @@ _HEARTBEAT = 10  # seconds; it keeps proxies from closing a quiet stream
 
 
 @router.get("/healthz", role="public")
-async def get_healthz(call: Call) -> wire.Alive:
+async def get_healthz(call: Call) -> views.Alive:
     """200, or 503 while a store, the timers or a dispatcher stall."""
     for each in call.server.projects:
         if not (await each.engine.operations.health()).ok:
             raise Refused("The server is not healthy; `mendflow doctor` says why", code="UNAVAILABLE")
-    return wire.Alive("ok")
+    return views.Alive("ok")
 
 
 @router.get("/metrics", role="viewer", replies={200: ("text/plain", str)})
@@ -46,7 +46,7 @@ async def get_openapi(call: Call) -> dict[str, Json]:
     return description()
 
 
-@router.get("/api/v1/events", role="viewer", replies={200: ("text/event-stream", reports.Event)})
+@router.get("/api/v1/events", role="viewer", replies={200: ("text/event-stream", views.Event)})
 async def stream_events(call: Call, project: ProjectFilter = None) -> Response:
     """Follow changes of runs and incidents, as server-sent events.
 
@@ -60,7 +60,7 @@ async def stream_events(call: Call, project: ProjectFilter = None) -> Response:
 
 async def _stream(call: Call, project: str | None) -> AsyncIterator[bytes]:
     """Ends when the token is revoked, the server stops or its projects change; browsers then connect again."""
-    events: asyncio.Queue[reports.Event | None] = asyncio.Queue(1000)
+    events: asyncio.Queue[views.Event | None] = asyncio.Queue(1000)
 
     async def follow(engine: Engine) -> None:
         try:

@@ -12,6 +12,11 @@ def is_the_hold(db: Db, project: str, id: str) -> bool:
     return (incident := incidents.of_condition(db, project, CONDITION)) is not None and incident.id == id
 
 
+def only_a_person(hold: str) -> str:
+    """Why neither an action nor a bulk command may redrive the incident that holds the work."""
+    return f"Only a person releases a restored store, with `mendflow redrive {hold}`"
+
+
 def reasons(db: Db, project: str) -> dict[str, str]:
     """The incidents that only a person who names one may redrive or roll back, each with the reason."""
     if (hold := incidents.of_condition(db, project, CONDITION)) is None:
@@ -20,8 +25,7 @@ def reasons(db: Db, project: str) -> dict[str, str]:
         "The store was restored, so this incident's work may have been done already."
         f" Act on it by its id, or release all that is held with `mendflow redrive {hold.id}`"
     )
-    own = f"Only a person releases a restored store, with `mendflow redrive {hold.id}`"
-    return dict.fromkeys(holds.of_kind(db, project, "incident"), why) | {hold.id: own}
+    return dict.fromkeys(holds.of_kind(db, project, "incident"), why) | {hold.id: only_a_person(hold.id)}
 
 
 def unless_free(db: Db, project: str, id: str) -> None:

@@ -1,7 +1,10 @@
 """A person's redrive of a restored store's incident, which lets the held work go on."""
 
 from mendflow.api import views
+from mendflow.api.requests import Redrive
+from mendflow.base.context import Context
 from mendflow.base.errors import Refused
+from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import holding, refusals
@@ -21,9 +24,9 @@ async def is_one(core: TxCore, id: str) -> bool:
     return await core.store.read(lambda db: refusals.is_the_hold(db, core.project, id))
 
 
-async def preview(core: TxCore, id: str, has_options: bool) -> views.Preview:
+async def preview(core: TxCore, id: str, options: Redrive) -> views.Preview:
     """Lists the held work as what may be repeated."""
-    if has_options:
+    if options != Redrive():
         raise Refused("Held work goes on as it was, so the redrive of a restored store takes no options")
 
     def read(db: Db) -> views.Preview:
@@ -37,9 +40,9 @@ async def preview(core: TxCore, id: str, has_options: bool) -> views.Preview:
     return await core.store.read(read, heavy=True)
 
 
-async def redrive(core: TxCore, id: str, has_options: bool, actor: str) -> str:
+async def redrive(core: TxCore, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
     """Makes the held work due, and gives the id of the run that records this."""
-    await preview(core, id, has_options)
+    await preview(core, id, options)
     core.catalog.add(workflow := compile_workflow(_RECEIPT | {"fileless": True}))
     row = new_run(core, workflow)
 
@@ -54,6 +57,11 @@ async def redrive(core: TxCore, id: str, has_options: bool, actor: str) -> str:
     await core.transact(release)
     core.dispatcher.follow(row.root_run)
     return row.id
+
+
+async def from_action(core: TxCore, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
+    """Refuses, as only a person releases a restored store."""
+    raise Refused(refusals.only_a_person(id), code="FAILED_PRECONDITION")
 
 
 def _release(tx: Tx) -> None:

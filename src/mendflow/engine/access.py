@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, cast, get_args
 
-from mendflow.api import wire
+from mendflow.api import requests, views
 from mendflow.base.errors import Refused
 from mendflow.engine.core import Core, Tx
 from mendflow.engine.views.viewer import moment
@@ -16,7 +16,7 @@ from mendflow.store.database import Db
 from mendflow.store.queries import tokens
 from mendflow.store.queries.tokens import TokenRow
 
-RANKS = {role: rank for rank, role in enumerate(get_args(wire.Role))}
+RANKS = {role: rank for rank, role in enumerate(get_args(requests.Role))}
 SESSION_SECONDS = 14 * 86_400
 LINK_SECONDS = 15 * 60
 _ADMIN = "admin"
@@ -25,10 +25,10 @@ _TRUSTED_SECONDS = 0.2  # a look-up is reused this long, and a revocation waits 
 
 class Caller(NamedTuple):
     name: str
-    role: wire.Role
+    role: requests.Role
     token: str  # its digest
 
-    def require(self, role: wire.Role) -> None:
+    def require(self, role: requests.Role) -> None:
         if RANKS[self.role] < RANKS[role]:
             raise Refused(
                 f"This needs the role {role}, and the token {self.name!r} has {self.role}", code="PERMISSION_DENIED"
@@ -45,8 +45,8 @@ class Tokens:
         self._core = core
         self._actor = actor
 
-    async def create_token(self, name: str, role: wire.Role) -> wire.IssuedToken:
-        if not re.fullmatch(wire.TOKEN_NAME, name):
+    async def create_token(self, name: str, role: requests.Role) -> views.IssuedToken:
+        if not re.fullmatch(requests.TOKEN_NAME, name):
             raise Refused("A token's name has up to 100 letters, digits and `_.@-`, and starts with a letter or digit")
         token = f"mf_{secrets.token_urlsafe(32)}"
         row = TokenRow(digest(token.encode()), name, role, self._core.now())
@@ -58,11 +58,11 @@ class Tokens:
             tx.audit(self._actor, "create_token", name, {"role": role})
 
         await self._core.transact(add)
-        return wire.IssuedToken(name, role, moment(row.created_at), token)
+        return views.IssuedToken(name, role, moment(row.created_at), token)
 
-    async def tokens(self) -> list[wire.Token]:
+    async def tokens(self) -> list[views.Token]:
         rows = await self._core.store.read(tokens.every)
-        return [wire.Token(row.name, cast(wire.Role, row.role), moment(row.created_at)) for row in rows]
+        return [views.Token(row.name, cast(requests.Role, row.role), moment(row.created_at)) for row in rows]
 
     async def revoke_token(self, name: str) -> None:
         """Once this returns, no server takes the token or a session made from it."""
@@ -158,4 +158,4 @@ class Access:
 
 
 def _caller(row: TokenRow) -> Caller:
-    return Caller(row.name, cast(wire.Role, row.role), row.digest)
+    return Caller(row.name, cast(requests.Role, row.role), row.digest)

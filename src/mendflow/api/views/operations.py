@@ -3,20 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
-from mendflow.api.views import Group, Status, View
-from mendflow.base.errors import Refused
+from mendflow.api.views.runs import Group, Status, View
 from mendflow.base.values import Json
-
-Cause = Literal["RPS_LIMIT", "CONCURRENT_LIMIT", "COST_CAP", "SYSTEM_OVERLOADED", "CIRCUIT_BREAKER_OPEN"]
-
-
-class Exhausted(Refused):
-    """A start that a limit refused. It may be tried again after `retry_after` seconds."""
-
-    def __init__(self, message: str, cause: Cause, retry_after: float) -> None:
-        super().__init__(message, code="RESOURCE_EXHAUSTED")
-        self.cause = cause
-        self.retry_after = retry_after
 
 
 class GroupWithTrend(Group):

@@ -1,7 +1,7 @@
 """What the engine shows of runs and incidents, in Python and as JSON. Secrets are masked."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -17,7 +17,7 @@ Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismi
 class View(msgspec.Struct, gc=False):
     """Fields read as attributes, or by key as in the JSON."""
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Json:
         if name not in self.__struct_fields__:
             raise KeyError(name)
         return getattr(self, name)

@@ -1,0 +1,183 @@
+"""The operations, each with its signature and its meaning. `Engine` carries them out, and `Client` asks a server to."""
+
+import os
+from collections.abc import AsyncGenerator, Callable
+from typing import Protocol, Self, Unpack
+
+from msgspec import UNSET
+
+from mendflow.api import requests, views
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+
+
+class Api(Protocol):
+    """What both `Engine` and `Client` do. A request that is not carried out raises `Refused`."""
+
+    @property
+    def operations(self) -> "OperationsApi":
+        """What an operator asks of the project."""
+
+    def omitting_over(self, largest: int | None) -> Self:
+        """The same open object, whose runs show `{"$omitted": BYTES}` for each value of more than that many bytes.
+
+        Such a value is not read at all. None of 4,096 bytes or less is left out.
+        """
+
+    # Runs
+
+    async def run(
+        self,
+        workflow: str,
+        input: Json = UNSET,
+        *,
+        key: str | None = None,
+        dev: bool = False,
+        fail: Failure | None = None,
+    ) -> views.Run:
+        """Starts a run and waits for its end. A failed run is returned, not raised."""
+
+    async def start(
+        self,
+        workflow: str,
+        input: Json = UNSET,
+        *,
+        key: str | None = None,
+        dev: bool = False,
+        detach: bool = False,
+        fail: Failure | None = None,
+    ) -> views.Run:
+        """Returns once the run is durably accepted. A repeated `key` gives the first run. `detach` only queues it.
+
+        `fail` makes the action `fail.step` of a `dev` run raise it. A start that a limit refuses raises `Exhausted`.
+        """
+
+    async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
+        """Waits until the run has ended, or is stuck. Its `output` is the answer, which `show` masks further."""
+
+    async def idle(self) -> None:
+        """Waits until nothing is queued or running, handlers and notifications included."""
+
+    async def drain(self, wait: float = 0, *, on_end: Callable[[str], None] | None = None) -> list[views.Run]:
+        """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
+
+    async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
+        """Gives a run with its steps. `last_steps` leaves out all but about that many of those inside loops."""
+
+    async def outline(self, run: str) -> list[views.Place]:
+        """Lists the steps of the definition that the run has, in the order written."""
+
+    async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
+        """Lists runs, newest first, without their steps and handlers."""
+
+    async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
+        """Stores a message for the run. Gives the run without its steps, as a loop over messages has ever more."""
+
+    async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
+        """Sends a message and waits for the run to handle it. A rejection is returned as `error`."""
+
+    async def cancel(self, run: str) -> views.Run:
+        """Asks for a rollback and an end. `wait` gives the run once that is done."""
+
+    async def terminate(self, run: str) -> views.Run:
+        """Asks for an end at once, with no undo and no `finalize`."""
+
+    # Incidents
+
+    async def incident(self, incident: str) -> views.Incident:
+        """Gives one incident."""
+
+    async def incidents(self, **filters: Unpack[requests.IncidentFilter]) -> list[views.Incident]:
+        """Lists the open incidents, oldest first."""
+
+    async def groups(self, *, all: bool = False, limit: int | None = None, trend: bool = False) -> list[views.Group]:
+        """Counts incidents by cause, the largest group first. With `trend`, each is a `GroupWithTrend`."""
+
+    async def preview(self, incident: str, **options: Unpack[requests.RedriveOptions]) -> views.Preview:
+        """Lists what `redrive` would keep, run and repeat. It changes nothing."""
+
+    async def redrive(
+        self, incident: str, *, wait: bool = True, **options: Unpack[requests.RedriveOptions]
+    ) -> views.Run:
+        """Starts a new run from the failed step on. For missed slots it gives the last of their runs."""
+
+    async def redrive_all(
+        self, **options: Unpack[requests.RedriveAllOptions]
+    ) -> list[views.Run | views.Preview | views.Skipped]:
+        """Redrives each open incident that matches, at most `rate` a second."""
+
+    async def settle(
+        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
+    ) -> views.Incident:
+        """Says whether the action in doubt at that path took effect. Nothing is run; a later answer replaces this."""
+
+    async def rollback(self, incident: str, **options: Unpack[requests.RollbackOptions]) -> views.Incident:
+        """Runs the undo steps that are still owed, then dismisses. If one fails, the incident stays open."""
+
+    async def rollback_all(
+        self, **options: Unpack[requests.RollbackAllOptions]
+    ) -> list[views.Incident | views.Skipped]:
+        """Rolls back each open incident that matches, at most `rate` a second."""
+
+    async def dismiss(self, incident: str) -> views.Incident:
+        """Gives an incident up. Nothing is undone."""
+
+    async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
+        """Gives up each open incident that matches. Nothing is undone."""
+
+    async def audit(
+        self, *, subject: str | None = None, limit: int = 100, before: str | None = None
+    ) -> list[views.AuditEntry]:
+        """Lists what people and remediation workflows did to runs and incidents, newest first."""
+
+
+class OperationsApi(Protocol):
+    """What both `engine.operations` and `client.operations` do."""
+
+    async def workflows(self) -> list[views.Workflow]:
+        """Lists the workflows, with how each is doing."""
+
+    async def schedules(self) -> list[views.Schedule]:
+        """Lists the schedules, with their next times."""
+
+    async def breakers(self) -> list[views.Breaker]:
+        """Lists the circuit breakers."""
+
+    async def pause(self, workflow: str) -> views.Workflow:
+        """Lets new runs queue. Those that have begun go on."""
+
+    async def unpause(self, workflow: str) -> views.Workflow:
+        """Lets queued runs start again."""
+
+    async def tables(self) -> list[views.Table]:
+        """Lists the datastore's tables."""
+
+    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
+        """Lists a table's records by key. `after` is the last key of the page before."""
+
+    async def secrets(self) -> list[str]:
+        """Lists the names of the stored secrets."""
+
+    async def set_secret(self, name: str, value: str) -> None:
+        """Stores a secret."""
+
+    async def delete_secret(self, name: str) -> None:
+        """Removes a secret."""
+
+    async def backup(self, path: str | os.PathLike[str]) -> views.Backup:
+        """Copies the whole store, as of one moment, to a new file on the caller's machine."""
+
+    async def prune(self) -> views.Pruned:
+        """Removes what is older than `limits.retention` and no longer needed."""
+
+    async def health(self) -> views.Health:
+        """Says whether the engine is well, and why not."""
+
+    async def doctor(self) -> list[views.Diagnosis]:
+        """Examines the settings, the store and the services."""
+
+    async def test_notifications(self) -> list[views.Delivery]:
+        """Sends a message that is marked as a test to each channel, once, and gives each answer."""
+
+    def events(self) -> AsyncGenerator[views.Event, None]:
+        """Yields changes of runs and incidents, whichever process makes them. Close it with `contextlib.aclosing`."""

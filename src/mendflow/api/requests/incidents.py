@@ -1,0 +1,146 @@
+"""The requests that act on incidents.
+
+Each is one struct, which is at once the route's body and what the engine works from. Python cannot type a method's
+keywords by a struct, so a `TypedDict` beside it lists their names; mypy and a test hold the two together.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
+
+from msgspec import UNSET, Meta, field
+
+from mendflow.api.requests.base import Body, Moment, Name
+from mendflow.api.requests.listings import Selection
+from mendflow.base.values import Json
+
+Assumption = Literal["applied", "not-applied"]
+Progress = Callable[[int, int], None]  # is told how many incidents are done, and of how many
+
+_Assume = Annotated[
+    Assumption | None, Meta(description="What became of the actions in doubt that are left once any `verify` has run.")
+]
+_Step = Annotated[Name | None, Meta(description="Which action in doubt `output` is for.")]
+_Rate = Annotated[float, Meta(ge=1e-6, description="Starts per second.")]
+if TYPE_CHECKING:
+    _Flag = bool
+else:
+    _Flag = bool | None  # JSON may say null, which `__post_init__` turns into false
+
+
+class Changes(Body, kw_only=True):
+    """What a redrive does differently. The `redrive` action may ask for these too."""
+
+    patch: Annotated[Json, Meta(description="A JSON Merge Patch on the failed action's parameters.")] = field(
+        name="with", default=UNSET
+    )
+    input: Annotated[Json, Meta(description="A JSON Merge Patch on the input of the remaining steps.")] = UNSET
+    output: Annotated[Json, Meta(description="Of the action in doubt, or the failed step; it is not run.")] = UNSET
+    step: _Step = None
+    start_from: Annotated[Name | None, Meta(description="An earlier step, to run anew with all after it.")] = field(
+        name="from", default=None
+    )
+    original: Annotated[_Flag, Meta(description="Use the definition that the run had.")] = False
+
+    def __post_init__(self) -> None:
+        self.original = bool(self.original)
+
+
+class Redrive(Changes, kw_only=True):
+    """Run an incident's failed work again, from the failed step on."""
+
+    assume: _Assume = None
+    preview: Annotated[Name | None, Meta(description="A preview's id. It is refused if that is out of date.")] = None
+
+
+class RedriveOptions(TypedDict, total=False):
+    """The fields of `Redrive`, as keywords."""
+
+    patch: Json
+    input: Json
+    output: Json
+    step: str | None
+    start_from: str | None
+    original: bool
+    assume: Assumption | None
+    preview: str | None
+
+
+class Rollback(Body, kw_only=True):
+    """Run the undo steps that an incident's run still owes."""
+
+    assume: _Assume = None
+    output: Annotated[Json, Meta(description="Of the action in doubt, which then counts as applied.")] = UNSET
+    step: _Step = None
+    original: Annotated[_Flag, Meta(description="Use each `undo` as the run had it.")] = False
+
+    def __post_init__(self) -> None:
+        self.original = bool(self.original)
+
+
+class RollbackOptions(TypedDict, total=False):
+    """The fields of `Rollback`, as keywords."""
+
+    assume: Assumption | None
+    output: Json
+    step: str | None
+    original: bool
+
+
+class Settlement(Body):
+    """Say whether an action in doubt took effect."""
+
+    path: Annotated[Name, Meta(description="Of the action, as the incident lists it.")]
+    assume: Assumption
+    output: Annotated[Json, Meta(description="With `applied`: the output that later steps and its undo see.")] = UNSET
+
+
+# In bulk. A struct can have only one base with fields, so each repeats those that select the incidents.
+
+
+class DismissAll(Body, kw_only=True):
+    """Give `group`, `workflow` or `since`, or say `all`."""
+
+    group: Name | None = None
+    workflow: Name | None = None
+    since: Moment | None = None
+    all: bool | None = None
+
+
+class DismissAllOptions(Selection, total=False):
+    """The keywords of `dismiss_all`."""
+
+    on_progress: Progress | None
+
+
+class RollbackAll(Rollback, kw_only=True):
+    """Give `group`, `workflow` or `since`, or say `all`."""
+
+    group: Name | None = None
+    workflow: Name | None = None
+    since: Moment | None = None
+    all: bool | None = None
+    rate: _Rate | None = None
+
+
+class RollbackAllOptions(RollbackOptions, DismissAllOptions, total=False):
+    """The keywords of `rollback_all`."""
+
+    rate: float | None
+
+
+class RedriveAll(Redrive, kw_only=True):
+    """Give `group`, `workflow` or `since`, or say `all`."""
+
+    group: Name | None = None
+    workflow: Name | None = None
+    since: Moment | None = None
+    all: bool | None = None
+    rate: _Rate | None = None
+    dry_run: bool | None = None
+
+
+class RedriveAllOptions(RedriveOptions, DismissAllOptions, total=False):
+    """The keywords of `redrive_all`."""
+
+    rate: float | None
+    dry_run: bool

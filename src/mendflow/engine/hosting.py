@@ -1,0 +1,89 @@
+"""`engine.hosting`: what the server, the command and the demo need of an engine beyond its public operations."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.incidents import payload
+from mendflow.store.database import Db
+from mendflow.store.queries import definitions, incidents, runs
+
+if TYPE_CHECKING:
+    from mendflow.engine.access import Access
+    from mendflow.engine.nexus.endpoint import Endpoint
+
+
+class Hosting:
+    """An open engine, as the program around it sees it."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.catalog = core.catalog
+        self.vault = core.vault
+        self.actions = core.actions
+
+    @property
+    def store_name(self) -> str:
+        """Where the engine's writes go, in words that can follow `in`."""
+        return self._core.store.database.name
+
+    @property
+    def nexus(self) -> "Endpoint":
+        """The engine's side of the Nexus routes."""
+        from mendflow.engine.nexus.endpoint import Endpoint
+
+        return Endpoint(self._core)
+
+    def access(self, admin_token: str | None = None) -> "Access":
+        """Makes a keeper of the tokens and sessions in this engine's store."""
+        from mendflow.engine.access import Access
+
+        return Access(self._core, admin_token)
+
+    def now(self) -> float:
+        """Gives the engine's time, as a Unix time."""
+        return self._core.now()
+
+    def set_clock(self, now: Callable[[], float]) -> None:
+        """Makes the engine take its time from `now`."""
+        self._core.now = now
+
+    def serve_at(self, url: str | None) -> None:
+        """Names the server that links to runs and Nexus callbacks lead to."""
+        self._core.server_url = url
+
+    def wind_down(self) -> None:
+        """Starts no further step. Attempts in flight go on."""
+        self._core.dispatcher.wind_down()
+
+    async def record(self, actor: str, action: str, subject: str, details: Json) -> None:
+        """Adds an entry to the audit log."""
+        await self._core.transact(lambda tx: tx.audit(actor, action, subject, details))
+
+    async def deployed_projects(self) -> list[str]:
+        """Lists the projects that were deployed to this engine's store."""
+        return await self._core.store.read(definitions.deployed)
+
+    async def has_run(self, id: str) -> bool:
+        """Says whether the run is one of this project's."""
+        return await self._has(lambda db: runs.get(db, id))
+
+    async def has_incident(self, id: str) -> bool:
+        """Says whether the incident is one of this project's."""
+        return await self._has(lambda db: incidents.get(db, id))
+
+    async def _has(self, get: Callable[[Db], runs.RunRow | incidents.IncidentRow | None]) -> bool:
+        row = await self._core.store.read(get)
+        return row is not None and row.project == self._core.project
+
+    async def definition_of(self, run: str) -> Workflow:
+        """Gives the version of its workflow that a run has."""
+        row = await self._core.store.read(lambda db: self._core.run(db, run))
+        return await self.catalog.version(row.version)
+
+    def sample_error_input(self, workflow: Workflow, error: Failure) -> dict[str, Json]:
+        """Gives what an error workflow would be told if that workflow failed so, apart from the incident."""
+        return payload.of_error(self._core, payload.of_workflow(self._core, workflow, "…"), workflow, error, None)
