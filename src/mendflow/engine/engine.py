@@ -78,7 +78,7 @@ class Engine(Api):
         grace: float = 30,
         actor: str = "python",
     ) -> Self:
-        """On a project that has no folder: a name in the store, or a version that opening deploys.
+        """An engine for a project with no folder: the name of one in the store, or a version to deploy on opening.
 
         `home` is where Python modules and the key are looked for, and the store unless another is set.
         """
@@ -100,6 +100,7 @@ class Engine(Api):
 
     @property
     def operations(self) -> Operations:
+        """The operator's methods: pauses, schedules, secrets, backups and health."""
         return Operations(self._services, self.actor)
 
     @property
@@ -290,6 +291,7 @@ class Engine(Api):
     # Incidents
 
     async def incident(self, incident: str) -> views.Incident:
+        """The incident with that id."""
         core = self.core
         return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, incident)))
 
@@ -339,6 +341,7 @@ class Engine(Api):
         return await bulk.roll_back(self.core, self.actor, **options)
 
     async def dismiss(self, incident: str) -> views.Incident:
+        """Closes an incident without running or undoing anything."""
         await redrives.dismiss(self.core, incident, self.actor)
         return await self.incident(incident)
 

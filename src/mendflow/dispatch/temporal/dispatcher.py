@@ -25,15 +25,19 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("mendflow.dispatch")
 
-_CATCH_UP_SECONDS = 1  # for dead owners, and for wakes whose notice was lost
-_FIRST_SECONDS = 2  # of a run, for which a workflow task stays open
-_LONGEST_REST = 86_400  # so that a workflow closes even if its run ended behind its back
+_CATCH_UP_SECONDS = 1  # how often to look for dead owners, and for wake-ups whose notice was lost
+_FIRST_SECONDS = 2  # how long the local activity waits for a run, which keeps its workflow task open
+_LONGEST_REST = 86_400  # so that a workflow closes even if it is never told that its run ended
 
 _Claim = tuple[RunRow, asyncio.Task[None]]
 
 
 class TemporalDispatcher(LocalDispatcher):
-    """With `everything` it is one of the project's workers. Without, it gets only what it offers, on its own queue."""
+    """A dispatcher that offers due runs to Temporal, and advances those that Temporal hands to it.
+
+    With `everything` it is one of the project's workers. Otherwise it has a task queue of its own, and gets only the
+    runs that it offered.
+    """
 
     def __init__(
         self,
@@ -59,19 +63,21 @@ class TemporalDispatcher(LocalDispatcher):
         self._asked: list[tuple[str, asyncio.Future[_Claim | None]]] = []
         self._claims: dict[str, _Claim] = {}
         self._reserved: set[str] = set()
-        self._ended_here: deque[str] = deque(maxlen=2 * Survey.BATCH)  # lately; perhaps before their workflow began
+        # Runs that completed here recently, perhaps before their workflow began.
+        self._ended_here: deque[str] = deque(maxlen=2 * Survey.BATCH)
         self._offered: dict[str, float] = {}
         self._sending: dict[str, asyncio.Future[None]] = {}
         self._notices: set[asyncio.Task[None]] = set()
         self._started_here: set[str] = set()
 
     async def start(self) -> None:
+        """Listens for other processes' wake-ups, and starts the polling loop."""
         loop = asyncio.get_running_loop()
         self._database.on_notice.append(lambda project: loop.call_soon_threadsafe(self._woken, project))
         await super().start()
 
     def reserve(self, row: RunRow) -> bool:
-        """A worker with a free permit need not wait for the run's workflow, as long as Temporal keeps up."""
+        """Starts a new run here without waiting for its workflow, if a permit is free and Temporal keeps up."""
         self._following.add(row.root_run)
         if self._station.own_queue is not None:
             self._started_here.add(row.root_run)
@@ -82,9 +88,10 @@ class TemporalDispatcher(LocalDispatcher):
         return reserved
 
     def adopter(self, row: RunRow) -> None:
-        """Such a run goes through Temporal like any other."""
+        """Always None: a run that shares a permit goes through Temporal like any other."""
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
+        """Starts advancing a claimed run. For a reserved run it also starts the Temporal workflow."""
         id, task = run.row.id, super().hold(run)
         self._claims[id] = claim = (run.row, task)
 
@@ -107,20 +114,24 @@ class TemporalDispatcher(LocalDispatcher):
         return self._station.permits - len(self._permits)
 
     def hear(self, news: News) -> None:
+        """Acts on a commit, and notifies the other processes if it woke a run that is not held here."""
         super().hear(news)
         if any(wake.run not in self._held for wake in news.wakes):
             self._notices.add(notice := asyncio.create_task(self._announce()))
             notice.add_done_callback(self._notices.discard)
 
     def trouble(self) -> str | None:
+        """Why Temporal cannot be used or the polling loop is stalled, or None."""
         return self._trouble or super().trouble()
 
     async def diagnose(self) -> list[Diagnosis]:
+        """The checks of Temporal that `mendflow doctor` prints."""
         from mendflow.dispatch.temporal import checks
 
         return await checks.diagnose(self._station.address, self._worker.now)
 
     async def close(self, grace: float) -> None:
+        """Stops taking activities, releases the runs, and disconnects from Temporal."""
         self._closing = True
         if self._sending and not self._trouble:
             await asyncio.wait(self._sending.values(), timeout=_FIRST_SECONDS)
@@ -178,13 +189,13 @@ class TemporalDispatcher(LocalDispatcher):
                 self._wake_idlers(Unavailable(self._last_word))
                 self._give_up(self._last_word)
             return
-        if self._free <= 0:  # what a run here waits for must not wait for that run's permit
+        if self._free <= 0:  # a child shares its parent's permit, so it must not wait for a free one
             permits = set(self._permits)
             await self._claim(await self._store.read(lambda db: outbox.sharing_permits(db, due, permits)), now)
         unsent = [id for id in due if id not in self._sending]
         if self._trouble is not None or not unsent:
             return
-        # A command goes by no offer but its own: the last one may have come from a command that was killed.
+        # A command ignores others' offers, because the last one may have come from a command that was killed.
         self._offered = {id: self._offered[id] for id in due if id in self._offered}
         own = None if own_queue is None else dict(self._offered)
         leased = await self._database.aside(lambda db: outbox.lease(db, unsent, own, now))
@@ -197,7 +208,7 @@ class TemporalDispatcher(LocalDispatcher):
         call.add_done_callback(lambda _: self._sending.pop(id))
 
     async def _start_workflow(self, row: RunRow, task: asyncio.Task[None]) -> None:
-        """For a run that began here. One that a gate or its key refused ends at once, and gets none."""
+        """Starts the workflow of a run that began here, unless a gate or a duplicate key refused the run."""
         assert self._link is not None
         await asyncio.wait([task], timeout=POLL_SECONDS)
         with contextlib.suppress(StoreError):
@@ -216,7 +227,7 @@ class TemporalDispatcher(LocalDispatcher):
         self._bell.set()
 
     async def _is_quiet(self) -> bool:
-        """What was started here may be running on another worker, or have just made more due there."""
+        """Whether nothing that was started here is running or due, on this worker or any other."""
         root_runs = None if self._station.own_queue is None else set(self._started_here)
         following = self._following.root_runs()
 
@@ -228,7 +239,7 @@ class TemporalDispatcher(LocalDispatcher):
     # Taking what Temporal hands back
 
     async def _first_turn(self, id: str) -> Rest:
-        """The local activity. Whatever cannot be done here and now is left to the activity."""
+        """The local activity: advances a run briefly if a permit is free. The rest is left to the normal activity."""
         if self._station.own_queue is not None:
             return Rest(0)
         if id in self._ended_here:
@@ -262,7 +273,7 @@ class TemporalDispatcher(LocalDispatcher):
         return Rest(_LONGEST_REST)
 
     async def _ask(self, id: str) -> _Claim | None:
-        """None if the run is neither due nor held here."""
+        """Waits for a permit and claims the run. Returns None if it is neither due nor held here."""
         if self._closing:
             return self._claims.get(id)
         claim: asyncio.Future[_Claim | None] = asyncio.get_running_loop().create_future()
@@ -271,7 +282,7 @@ class TemporalDispatcher(LocalDispatcher):
         return await asyncio.shield(claim)
 
     async def _claim_asked(self) -> None:
-        """Those that find no permit wait for one."""
+        """Claims as many of the runs that Temporal handed over as there are free permits. The others keep waiting."""
         if asked := self._asked[: min(max(self._free, 0), Survey.BATCH)]:
             await self._claim(list({id for id, _ in asked}), self._worker.now())
             del self._asked[: len(asked)]
@@ -279,7 +290,7 @@ class TemporalDispatcher(LocalDispatcher):
                 claim.set_result(self._claims.get(id))
             self._bell.set()
 
-    # Pokes for runs that other processes hold
+    # Waking runs that other processes hold
 
     async def _announce(self) -> None:
         with contextlib.suppress(StoreError):

@@ -16,6 +16,7 @@ from mendflow.store.queries import tables
 async def execute(
     core: TxCore, context: Context, operation: str, table: str, key: str | None, data: Json, where: Json
 ) -> Json:
+    """Carries out one `datastore` operation. A repeated write returns its first result and changes nothing."""
     if operation == "find":
         return await find(core, context.run_id, table, where or {})
     if operation == "get":
@@ -38,6 +39,8 @@ async def execute(
 
 
 async def revert(core: TxCore, run: str, receipt: str) -> None:
+    """Undoes the write with that receipt, once. Fails with `DataError` if the record has changed since."""
+
     def take_back(tx: Tx) -> None:
         if tables.receipt(tx.db, f"{receipt} reverted") or not (done := tables.receipt(tx.db, receipt)):
             return
@@ -54,6 +57,7 @@ async def revert(core: TxCore, run: str, receipt: str) -> None:
 
 
 async def find(core: TxCore, run: str, table: str, where: dict[str, Json]) -> list[Json]:
+    """The records whose fields equal `where`, in key order. Creates an index for those fields if none exists."""
     fields = sorted(where)
 
     def search(db: Db) -> tuple[list[Json], bool]:
@@ -81,7 +85,7 @@ def _matching(core: TxCore, candidates: Iterable[tuple[str, bytes]], where: dict
 
 
 def _clue(name: str, wanted: Json) -> str:
-    """Text that the JSON of every record with this value holds. A number has several forms: 2, 2.0, -0.0 and 1e16."""
+    """Text that every matching record's JSON contains. A value with several spellings (2, 2.0) is left out of it."""
     if type(wanted) is float and wanted.is_integer():
         wanted = int(wanted)
     has_one_form = type(wanted) in (str, bool) or (type(wanted) is int and 0 < abs(wanted) < 10**15)
@@ -89,7 +93,7 @@ def _clue(name: str, wanted: Json) -> str:
 
 
 def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> list[views.Record]:
-    """For people: masked, and without the data that confidential runs wrote."""
+    """A page of records for display: masked, and without the data that confidential runs wrote."""
 
     def shown(packed: bytes) -> Json:
         data, held = opened(core.vault, packed)

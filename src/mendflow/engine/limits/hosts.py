@@ -1,4 +1,4 @@
-"""What stands before an attempt: the rate and the circuit breaker of the host that it calls, and the cost count."""
+"""The checks before an attempt: its host's rate limit and circuit breaker. It also counts the attempt's cost."""
 
 import hashlib
 from collections.abc import Callable
@@ -25,13 +25,13 @@ FAILURES_TO_OPEN = 5
 PROBE_EVERY = 60
 OVERDUE_AFTER = 300
 _LONGEST_NAME = 300
-_NEAR = 0.5  # a turn this near is given out, since the run stays in memory until then
+_NEAR = 0.5  # seconds; a turn this near is granted, since the run stays in memory until then
 _ENDPOINT = "nexus "  # begins the name of a Nexus endpoint's breaker
 _SCHEMES = (("https", 443), ("http", 80))
 
 
 def _entry(settings: Settings, address: str) -> str | None:
-    """The closest key of `hosts` for `host` or `host:port`."""
+    """The most specific key of `hosts` that matches `host` or `host:port`."""
     host, _, port = address.rpartition(":")
     if port.isdigit():
         names = [*(f"{scheme}://{address}" for scheme, _ in _SCHEMES), address, host]
@@ -59,7 +59,7 @@ def _cleanup_steps(workflow: Workflow) -> frozenset[str]:
 
 
 def _of_endpoint(core: Core, step: Action, params: Json) -> str:
-    """Every Nexus endpoint has a breaker, also where several share a host."""
+    """The name of the breaker of the Nexus endpoint that the step calls, or "". Each endpoint has its own."""
     endpoint = params.get("endpoint") if step.action == "nexus" and isinstance(params, dict) else None
     if not isinstance(endpoint, str) or not endpoint.isprintable() or not core.actions.destination(step, params):
         return ""
@@ -70,6 +70,8 @@ def _of_endpoint(core: Core, step: Action, params: Json) -> str:
 
 
 class AttemptGate:
+    """Applies a host's rate limit and circuit breaker to one step's attempts, and counts their cost."""
+
     def __init__(
         self,
         core: Core,
@@ -91,9 +93,11 @@ class AttemptGate:
 
     @property
     def is_needed(self) -> bool:
+        """Whether the step has a rate limit, a breaker or a cost to count."""
         return bool(self._cost or self._host.rate or self._breaker)
 
     async def admit(self) -> float | None:
+        """Returns None if the attempt may start now, and otherwise the time at which to ask again."""
         core = self._core
         if self._turn is None:
             if self._heeds_breaker and (again := await self._wait_for_breaker()) is not None:
@@ -111,6 +115,7 @@ class AttemptGate:
         return None
 
     def report(self, error: Failure | None) -> None:
+        """Counts an attempt's outcome. A retryable error counts against the breaker, and anything else closes it."""
         if self._breaker:
             self._stage(self._count_failure if error is not None and error.retryable else self._close)
 
@@ -132,7 +137,7 @@ class AttemptGate:
         return None
 
     def _take_turn(self, tx: Tx) -> tuple[float, bool]:
-        """A turn, or else a place in the line for one. Places are a turn apart, so that not all ask again at once."""
+        """Returns the time of a turn and True, or the time to ask again and False. Waiting runs ask a turn apart."""
         db, project, gap = tx.db, tx.core.project, 1 / float(self._host.rate or 1)
         host, run = self._name, self._row.id
         rate = usage.lock_host_rate(db, project, host)
@@ -165,13 +170,14 @@ class AttemptGate:
 
 
 def _ask_again(breaker: BreakerRow, now: float) -> float:
-    """While a probe is out, ever more seldom; so those who wait go on soon after it has succeeded."""
+    """When to look at an open breaker again. While a probe is out it backs off, so a quick success is seen soon."""
     if breaker.probing_since is None:
         return breaker.probe_at
     return min(now + max(now - breaker.probing_since, _NEAR), breaker.probe_at)
 
 
 def still_open(tx: Tx, timer: Timer) -> None:
+    """Handles a breaker's timer: opens an `overdue` incident if the breaker is still open."""
     breaker = breakers.get(tx.db, timer.project, timer.subject)
     if timers.take(tx.db, timer) and breaker is not None and breaker.opened_at is not None:
         message = f"The circuit breaker of {breaker.host} has been open for {OVERDUE_AFTER // 60} minutes; calls wait"
@@ -182,9 +188,10 @@ def still_open(tx: Tx, timer: Timer) -> None:
 
 
 def report(core: Core, db: Db) -> list[views.Breaker]:
+    """The state of each configured breaker, and of each failing Nexus endpoint's."""
     rows = breakers.every(db, core.project)
     guarded = [name for name, host in core.catalog.settings.hosts.items() if host.breaker]
-    guarded += [name for name in rows if name.startswith(_ENDPOINT)]  # one has a row only while it fails
+    guarded += [name for name in rows if name.startswith(_ENDPOINT)]  # these have a row only while they fail
     return [_view(rows.get(name) or BreakerRow(core.project, name)) for name in guarded]
 
 

@@ -12,11 +12,12 @@ from mendflow.store.database import Db
 from mendflow.store.queries import changes, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
-_BREATHER = 0.005  # for other work, and other processes that want to write
+_BREATHER = 0.005  # a pause that lets other work and other processes write
 
 
 async def prune(core: TxCore) -> views.Pruned:
-    if core.catalog.project is None:  # nobody knows how long it wants its runs kept
+    """Deletes the expired runs and incidents and other stale rows, and returns how many runs and incidents."""
+    if core.catalog.project is None:  # without its settings, the retention period is unknown
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
@@ -60,7 +61,7 @@ def _is_needed(db: Db, id: str, cutoff: float) -> bool:
             continue
         if row.is_open or (row.ended_at or 0) >= cutoff or retention.has_incident_since(db, each, cutoff):
             return True
-        # Past the first, only parents that waited count, or a workflow that restarts itself would keep all its past.
+        # Further up, only parents that waited count. Otherwise a workflow that restarts itself would keep all its runs.
         above = [row.parent] if row.parent and (row.awaited or each == id) else []
         linked += [other for other in (*above, *runs.redrives_of(db, each)) if other not in linked]
     return False

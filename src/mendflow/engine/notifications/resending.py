@@ -19,8 +19,8 @@ from mendflow.store.queries.outbox import ASIDE
 
 _AT_ONCE = 500
 _MOST_LISTED = 1000
-_REMEDY_WAITS = 60  # or an error workflow and a channel that is gone would keep each other busy
-# Every redrive gives a run, so a person's is a run of this workflow, which has no file.
+_REMEDY_WAITS = 60  # a delay, or an error workflow would resend to a dead channel in a tight loop
+# Every redrive returns a run, so a person's redrive starts this workflow, which has no file.
 _WORKFLOW = "resend notifications"
 _STEP = {"id": "resend", "action": "redrive", "idempotent": True, "with": {"incident": "{{ input.incident }}"}}
 

@@ -33,7 +33,7 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     found += [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in reasons]
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
     found += await core.store.read(lambda db: [*_letters(core, db), *_work(core, db)], heavy=True)
-    if diagnose := getattr(core.dispatcher, "diagnose", None):  # one that relies on a service
+    if diagnose := getattr(core.dispatcher, "diagnose", None):  # only a dispatcher that relies on a service has checks
         found += await diagnose()
     passed = {
         "definitions": "The project passes `mendflow check`",

@@ -14,6 +14,8 @@ _PROBE_EVERY = 1  # anybody may ask, and must not be able to keep the disk busy
 
 
 class Pulse:
+    """Answers health checks."""
+
     def __init__(self, core: TxCore) -> None:
         self._core = core
         self._time_kept_at: float | None = None
@@ -22,9 +24,11 @@ class Pulse:
         self._opened_at = core.now()
 
     def time_kept(self) -> None:
+        """Records that the scheduler has just completed a round."""
         self._time_kept_at = asyncio.get_running_loop().time()
 
     async def health(self) -> Health:
+        """Checks that the store takes writes, and that schedules, timers and the dispatcher are not stalled."""
         now = asyncio.get_running_loop().time()
         if self._probe is None or (self._probe.done() and now - self._probed_at >= _PROBE_EVERY):
             self._probe, self._probed_at = asyncio.create_task(self._try_store()), now

@@ -28,6 +28,8 @@ _AT_ONCE = 100
 
 
 class Selection(NamedTuple):
+    """Which open incidents a bulk command applies to. None matches all."""
+
     group: str | None
     workflow: str | None
     since: float | None
@@ -43,6 +45,7 @@ async def redrive(
     on_progress: Progress | None,
     largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
+    """Redrives each selected incident, at most `rate` a second, and waits for the runs. `dry_run` previews them."""
     if options.preview is not None:
         raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
     await _refresh(core, options.original)
@@ -131,7 +134,7 @@ async def dismiss(
 class _Pace(NamedTuple):
     rate: float | None  # starts a second
     room: asyncio.Semaphore  # taken for each incident, whose work gives it back
-    original: bool | None  # which definition's `verify` runs first; None for none
+    original: bool | None  # whether `verify` comes from the run's own definition; None skips verifying
 
 
 async def _for_each(
@@ -182,11 +185,11 @@ async def _for_each(
 
 
 async def _verify(core: Core, some: list[IncidentRow], pace: _Pace) -> None:
-    """Together, since each verification of a run's parked items opens that run again."""
+    """Verifies these incidents' doubts in one go, since each verification reopens the run."""
     doubts: list[Doubt] = []
     for incident in some:
         if any(each.answer is None for each in doubt_lists.shown(incident.in_doubt, core.now())):
-            with contextlib.suppress(Refused):  # its own turn will say why
+            with contextlib.suppress(Refused):  # the refusal is reported when this incident's turn comes
                 _, past = await history.of_incident(core, incident.id, "verify")
                 left = past.unsettled(core.now())
                 doubts += left if await verifying.verifiable(core, left, original=bool(pace.original)) else []

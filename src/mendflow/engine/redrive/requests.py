@@ -46,6 +46,8 @@ from mendflow.store.queries.timers import Timer
 
 @dataclass(slots=True)
 class Ready:
+    """A planned redrive, which `submit` stores."""
+
     incident: IncidentRow
     row: RunRow
     input: Json
@@ -132,7 +134,7 @@ async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edit
 
 
 async def refresh(core: Core) -> None:
-    """A fix to the files needs no restart before the redrive."""
+    """Reloads the files and the Python, so that a fix takes effect without a restart."""
     core.actions.reload_if_changed()
     await core.catalog.reload()
 
@@ -156,7 +158,7 @@ class _Planning(NamedTuple):
 
 
 async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview) -> Entries:
-    """Also plans the children that will go on, so that what would stop them is refused now, and all is shown."""
+    """Plans a run and the children that it continues, so that the preview and any refusal cover them too."""
     past, workflow = each.past, each.workflow
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
@@ -188,6 +190,10 @@ async def _calls_down(core: Core, past: Past) -> int | None:
 
 
 async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | None = None) -> None:
+    """Stores the new run and marks the incident as busy. Refuses if the incident has changed since the planning.
+
+    An automatic redrive passes its `timer`, and does nothing if another process has taken that.
+    """
     row = ready.row
 
     def start(tx: Tx) -> None:
@@ -216,6 +222,8 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
 
 
 async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
+    """Waits until the run has ended, or with `or_stuck` until it is stuck, and returns its row."""
+
     def ended(db: Db) -> RunRow | None:
         row = core.run(db, run)
         return row if row.ended_at is not None or (or_stuck and row.faults >= stuck.TRIES) else None
@@ -224,6 +232,7 @@ async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
 
 
 async def automatically(core: Core, timer: Timer) -> None:
+    """Starts the automatic redrive that a timer is due for. If that is refused, the incident is left to a person."""
     try:
         ready = await prepare(core, timer.subject, Redrive(original=True), verify=False)
         ready.row.error_handler_for = (
@@ -235,7 +244,7 @@ async def automatically(core: Core, timer: Timer) -> None:
 
 
 async def _give_up(core: Core, timer: Timer) -> None:
-    """Unless a person came first, the incident now needs one, and says so."""
+    """Reopens the incident and starts its error workflows, unless a person has acted on it meanwhile."""
     incident, park, row = await core.store.read(
         lambda db: (
             found := lifecycle.get(core, db, timer.subject),
@@ -270,7 +279,10 @@ async def redrive(core: Core, id: str, options: Redrive, actor: str, *, wait: bo
 
 
 async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
-    """The step's idempotency key becomes the run's key, so an attempt after a crash finds the run that it started."""
+    """Redrives for a `redrive` step, and waits for the new run.
+
+    The step's idempotency key becomes the run's key, so an attempt after a crash finds the run that it started.
+    """
     key = context.idempotency_key
 
     def read(db: Db) -> tuple[RunRow, RunRow | None]:
@@ -291,6 +303,7 @@ async def from_action(core: Core, context: Context, id: str, options: Redrive, *
 
 
 async def dismiss(core: Core, id: str, actor: str) -> None:
+    """Closes an incident without running or undoing anything."""
     root_run = new_id()
 
     def give_up(tx: Tx) -> None:

@@ -1,4 +1,4 @@
-"""`rollback`: opening a run that has ended again, to undo what it still owes."""
+"""`rollback`: reopens a run that has ended, to run its pending undo steps."""
 
 import msgspec
 from msgspec import UNSET
@@ -28,7 +28,7 @@ from mendflow.store.queries import runs
 
 
 async def request(core: Core, id: str, options: Rollback, actor: str, *, verified: bool = False) -> None:
-    """Ends the doubts, then runs what is owed and waits for that. `verified` says that no `verify` is left to run."""
+    """Settles the doubts, then runs the pending undo steps and waits for them. `verified` skips any `verify`."""
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
     options = read_request(stored_form(core, options, "output"), Rollback)
     incident, past = await history.of_incident(core, id, "roll back")
@@ -72,10 +72,10 @@ async def _answers(core: Core, past: Past, options: Rollback) -> Given:
 
 
 async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Changes:
-    """The changes that mark each undo that is owed. One that failed goes on from the step that it failed at.
+    """The journal changes that make each pending undo due. One that failed resumes at the step that it failed at.
 
-    One that is itself in doubt stays failed, unless it is safe to repeat. A rollback that a person asked for is
-    refused if it could not be done.
+    An undo that is itself in doubt stays failed, unless it is safe to repeat. A rollback that a person asked for is
+    refused if it could not be carried out.
     """
     request = new_id()
     current = await reopening.definition(core, past.workflow, asked.original)
@@ -115,7 +115,7 @@ def _can_be_owed(past: Past, address: Address) -> Step | None:
 
 
 def _added_undos(past: Past, current: Workflow) -> Changes:
-    """A finished step owes the `undo` that the current definition has given it."""
+    """Pending undos for the finished steps to which the current definition has added an `undo`."""
     changes: Changes = {}
     for step, ended in past.entries.each(ENDED) if current.version != past.workflow.version else ():
         if ended.status == "completed":
@@ -128,7 +128,7 @@ def _added_undos(past: Past, current: Workflow) -> Changes:
 
 
 async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Reopened, given: Given) -> Changes:
-    """A call with no `undo` of its own owes what its child does by now. What would stop that is refused here."""
+    """Pending undos for the calls that have no `undo` of their own and whose child has some. May refuse."""
     changes: Changes = {}
     for address, started in past.entries.each(STARTED):
         if started.child is None or _can_be_owed(past, address) is None:
@@ -219,7 +219,7 @@ def ask_child(tx: Tx, child: str, changes: Changes) -> None:
 
 
 def _adopt(tx: Tx, child: str) -> None:
-    """The run that waits for a child's rollback may be a redrive of its parent, which must then hear of its end."""
+    """Makes the run that waits for the child's rollback its parent. That may be a redrive of the first parent."""
     lineage = [str(tx.core.run(tx.db, child).parent)]
     for id in lineage:
         lineage += runs.redrives_of(tx.db, id)

@@ -46,6 +46,7 @@ async def settle(core: Core, id: str, path: str, assume: Assumption, output: Jso
 
 
 def refuse_unless_fitting(assume: str | None, output: Json, step: str | None = None) -> None:
+    """Raises `Refused` if `--assume`, `--output` and `--step` are invalid or contradict each other."""
     if assume not in (None, "applied", "not-applied"):
         raise Refused(f"--assume is `applied` or `not-applied`, not {assume!r}")
     if assume == "not-applied" and output is not UNSET and step is None:
@@ -55,17 +56,19 @@ def refuse_unless_fitting(assume: str | None, output: Json, step: str | None = N
 
 
 def not_in_doubt(core: Core, past: Past, path: str) -> Refused:
+    """The refusal for a path that is not in doubt, which lists those that are."""
     left = past.unsettled(core.now())
     return Refused(f"{path} is not in doubt" + (f"; these are: {past.names_of(left)}" if left else ""))
 
 
 def answer(doubt: Doubt, applied: bool, output: Json = UNSET) -> Answer:
+    """A person's answer to a doubt."""
     blank = output is UNSET
     return Answer(doubt=doubt, applied=applied, by="person", blank=blank, value=None if blank else output)
 
 
 async def answer_for(core: Core, past: Past, path: str, applied: bool, output: Json) -> Answer | None:
-    """For the action with this path, if it is in doubt or had an answer that can still be replaced."""
+    """Builds the answer for the action at this path. None unless it is in doubt or its answer can be replaced."""
     if doubt := _named(past.doubts, path):
         return answer(doubt, applied, output)
     if doubt := _named([doubt async for doubt in replaceable(core, past)], path):
@@ -98,13 +101,14 @@ async def replaceable(core: Core, past: Past, via: str = "") -> AsyncIterator[Do
 
 
 def give(past: Past, given: Given) -> Past:
-    """Lets a run that was read from the store have the request's answers too."""
+    """Adds the request's answers to `past`, in memory only, and returns it."""
     past.answers.update(given)
     past.entries.change({address.at(ANSWER): each for (run, address), each in given.items() if run == past.row.id})
     return past
 
 
 async def refuse_while_running(core: Core, given: Given) -> None:
+    """Refuses the answers if one of their attempts is still running in a thread."""
     for each in given.values():
         key = each.doubt.error.idempotency_key
         if key is not None and await late_results.is_awaited(core, key):

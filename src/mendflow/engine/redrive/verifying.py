@@ -1,4 +1,4 @@
-"""What a redrive and a rollback do first: end the doubts, by `verify` and then by what the request says."""
+"""Settles the doubts before a redrive or a rollback: by `verify`, and then by the request's options."""
 
 import asyncio
 from collections import defaultdict
@@ -31,7 +31,7 @@ from mendflow.store.queries.runs import RunRow
 async def verify_first(
     core: Core, incident: IncidentRow, past: Past, *, output: Json, step: str | None, original: bool
 ) -> tuple[IncidentRow, Past]:
-    """Runs each `verify`, except of the action whose output the request gives. Gives both as they then are."""
+    """Runs each doubt's `verify`, unless the request gives its output. Returns the incident and run as updated."""
     left = past.unsettled(core.now())
     if output is not UNSET and (step is not None or len(left) == 1):
         told = step and await settling.answer_for(core, past, step, True, output)
@@ -45,7 +45,7 @@ async def verify_first(
 
 
 async def from_request(core: Core, past: Past, assume: Assumption | None, output: Json, step: str | None) -> Given:
-    """The answers that these options give, which `past` then has too. `output` may be for no action in doubt."""
+    """Turns the options into answers, and adds them to `past`. `output` is ignored if it fits no doubt."""
     given: Given = {}
     left = past.unsettled(core.now())
     if output is not UNSET:

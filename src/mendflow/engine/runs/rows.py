@@ -21,7 +21,7 @@ Request = TypeVar("Request", bound=Body)
 def new_run(
     core: TxCore, workflow: Workflow, *, root_run: str | None = None, permit: str | None = None, **more: Any
 ) -> RunRow:
-    """Queued, and still without its input."""
+    """The row of a new, queued run. The caller sets its input and stores it."""
     id, now = new_id(), core.now()
     if workflow.confidential or is_confidential(more.get("parent")) or is_confidential(more.get("redrive_of")):
         id = confidential_id(id)

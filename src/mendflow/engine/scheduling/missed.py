@@ -118,6 +118,6 @@ async def redrive_all(
 
 
 async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
-    """Redrives for a `redrive` step. It does not wait, as the new runs may need the caller's concurrency slot."""
+    """Redrives for a `redrive` step. It does not wait, as the new runs may need the caller's concurrency permit."""
     caller = await core.store.read(lambda db: core.run(db, context.run_id))
     return await _carry_out(core, id, options, f"run {caller.id}", dry_run=dry_run, caller=caller)

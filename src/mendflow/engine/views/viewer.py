@@ -230,7 +230,7 @@ def _run(
 
 
 def _hide_secrets(core: TxCore, run: views.Run, masker: Masker | None) -> views.Run:
-    """Only the user's data is masked, so that a short secret cannot garble an id or a status."""
+    """Masks the user's data in a view. Other fields are left alone, so a short secret cannot garble an id."""
     if core.is_confidential(run.id, run.workflow):
         confidential.hide(run)
     if masker is None:

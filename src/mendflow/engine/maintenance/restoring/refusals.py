@@ -18,7 +18,7 @@ def only_a_person(hold: str) -> str:
 
 
 def reasons(db: Db, project: str) -> dict[str, str]:
-    """The incidents that only a person who names one may redrive or roll back, each with the reason."""
+    """The held incidents, each with the reason why it can be redriven or rolled back only by a person, by its id."""
     if (hold := incidents.of_condition(db, project, CONDITION)) is None:
         return {}
     why = (
@@ -29,13 +29,13 @@ def reasons(db: Db, project: str) -> dict[str, str]:
 
 
 def unless_free(db: Db, project: str, id: str) -> None:
-    """For a `redrive` action or a bulk command, as there no person has named the incident."""
+    """Refuses a held incident to a `redrive` action or a bulk command, where no person has named it."""
     if is_the_hold(db, project, id) or holds.is_held(db, project, "incident", id):
         raise Refused(reasons(db, project)[id], code="FAILED_PRECONDITION")
 
 
 def to_dismiss(db: Db, project: str, id: str) -> None:
-    """The incident is the only sign of the held work."""
+    """Refuses to dismiss the incident of a restore, which is the only sign of the held work."""
     if is_the_hold(db, project, id):
         raise Refused(
             f"Work is held under this incident. Terminate the runs that must not go on, then `mendflow redrive {id}`",

@@ -15,7 +15,7 @@ from mendflow.store.queries import holds, runs, schedules
 from mendflow.store.queries import incidents as incident_rows
 
 _MOST_LISTED = 1000
-# Every redrive gives a run. This one has no file, and its output says how much was released.
+# Every redrive returns a run. This one's workflow has no file, and its output says how much was released.
 _RECEIPT = workflow_source("release restored store", {"steps": [{"id": "released", "set": "{{ input }}"}]})
 
 
