@@ -8,6 +8,7 @@ from typing import Self, TypeAlias, TypeVar
 
 from mendflow.base.errors import Finding
 from mendflow.base.values import Json, encode
+from mendflow.definition.audience import Audience
 from mendflow.definition.broken import with_callers
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
@@ -37,6 +38,7 @@ class Project:
     version: str
     origins: frozenset[str]
     error_workflows: tuple[Workflow, ...]  # those that are enabled
+    audience: Audience
 
     @classmethod
     def restore(cls, source: Json, folder: Path | None = None) -> Self:
@@ -60,7 +62,9 @@ class Project:
         origins = written_origins(source["settings"], settings.hosts).union(*(w.origins for w in workflows.values()))
         version = fingerprint(encode(source))
         listening = tuple(each for each in workflows.values() if each.error_trigger is not None and each.enabled)
-        return cls(source["name"], folder, settings, workflows, source["files"], source, version, origins, listening)
+        name, files = source["name"], source["files"]
+        audience = Audience(name, settings, listening)
+        return cls(name, folder, settings, workflows, files, source, version, origins, listening, audience)
 
 
 @dataclass(slots=True)

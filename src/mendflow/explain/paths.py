@@ -9,11 +9,9 @@ from typing import Any
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
-from mendflow.definition.checks.audience import notified
 from mendflow.definition.checks.retries import total_wait
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
-from mendflow.engine.incidents.error_workflows import handlers_of
 from mendflow.explain.frames import Layout, role_of
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
@@ -44,8 +42,7 @@ def explain(project: Origin, workflow_id: str) -> Explanation:
 
 def channels(project: Project, workflow: str, kind: str, top: str) -> list[str]:
     """The notifications that an incident of this kind sets off, in a top-level run of `top`."""
-    entries = notified(project.settings, workflow, kind, top)
-    return list(dict.fromkeys(f"{name} notification" for entry in entries for name in entry.channels))
+    return project.audience.channels(workflow, kind, top)
 
 
 def named_types(workflow: tree.Workflow, frame: Frame) -> list[str]:
@@ -75,10 +72,10 @@ class _Explainer:
 
     def _told(self, kind: str) -> list[str]:
         workflow = self.workflow
-        handlers = handlers_of(self.project, workflow.id, workflow.error_workflow, kind)
+        handlers = self.project.audience.error_workflows(workflow.id, workflow.error_workflow, kind)
         if workflow.error_trigger is not None:  # the run of a handler starts no other
             handlers = []
-        return [*(handler.id for handler in handlers), *channels(self.project, workflow.id, kind, workflow.id)]
+        return [*(handler.id for handler in handlers), *self.project.audience.channels(workflow.id, kind, workflow.id)]
 
     def step(self, frame: Frame, line: int | None) -> StepPaths:
         step = frame.step
@@ -177,12 +174,8 @@ class _Explainer:
         directive, step = taker.directive, failed.step
         if role_of(failed) == "step":
             taker.status = "failed" if directive in ("stop", "rollback") else "completed"
-        if directive == "resume" or (directive == "continue" and owner is failed):
+        if (scope := ladder.skipped_to(directive, failed, owner, list(failed.outward())[-1])) is None:
             return taker
-        if directive in ("ignore", "break"):
-            scope = ladder.scope_of(failed, owner)
-        else:
-            scope = owner if directive in ("catch", "continue") else list(failed.outward())[-1]
         ends: Any = "step" if scope.role == "try" else scope.role
         taker.scope, taker.skips = ends, self.skipped(failed, scope)
         if directive not in ("break", "stop", "rollback"):

@@ -67,6 +67,24 @@ def scope_of(failed: Frame, owner: Frame) -> Frame:
     )
 
 
+def skipped_to(directive: str, failed: Frame, owner: Frame, root: Frame) -> Frame | None:
+    """The frame whose remaining steps a directive skips, or None if the step after the failed one runs.
+
+    `owner` is the frame whose rung took the error. Both the interpreter and `explain` ask here.
+    """
+    match directive:
+        case Directive.RESUME:
+            return None
+        case Directive.IGNORE | Directive.BREAK:
+            return scope_of(failed, owner)
+        case Directive.CONTINUE | Directive.CATCH:
+            return None if owner is failed else owner
+        case Directive.ESCAPE:
+            return next(frame for frame in failed.outward() if frame.role in _ASIDES)
+        case _:
+            return root
+
+
 async def climb(walk: Walk, failed: Frame, error: Failure, *, own_handlers: bool = True) -> Result:
     """Finds and runs the handler for a failure, or replays that. Returns a substitute output, or how far to unwind."""
     decision = failed.get(DECISION)
@@ -161,23 +179,23 @@ def _owner(failed: Frame, decision: Decision, role: str = "step") -> Frame | Non
 def _follow(walk: Walk, failed: Frame, decision: Decision) -> Result:
     """Carries out a decision. If a redrive's definition lacks its owner, the error stays handled where it arose."""
 
-    def unwind(target: Frame) -> Unwind:
-        return Unwind(target, decision.directive, decision.error, failed.address, decision.inherited)
-
-    match decision.directive:
-        case Directive.RESUME:
-            return decision.value
+    directive = decision.directive
+    if directive == Directive.LATE:
+        return failed.halted()
+    if directive == Directive.RESUME:
+        return decision.value
+    owner = _owner(failed, decision, "try" if directive == Directive.CATCH else "step") or failed
+    target = skipped_to(directive, failed, owner, walk.root) or failed
+    unwind = Unwind(target, directive, decision.error, failed.address, decision.inherited)
+    match directive:
         case Directive.IGNORE | Directive.BREAK:
-            return unwind(scope_of(failed, _owner(failed, decision) or failed))
+            return unwind
         case Directive.CONTINUE | Directive.CATCH:
-            target = _owner(failed, decision, "try" if decision.directive == Directive.CATCH else "step") or failed
-            return unwind(target) if target is failed else walk.halt(unwind(target))
+            return unwind if target is failed else walk.halt(unwind)
         case Directive.ESCAPE:
-            return walk.halt(unwind(next(frame for frame in failed.outward() if frame.role in _ASIDES)))
-        case Directive.LATE:
-            return failed.halted()
+            return walk.halt(unwind)
         case _:
-            return walk.halt(unwind(walk.root), failed.last_data())
+            return walk.halt(unwind, failed.last_data())
 
 
 def _park(walk: Walk, failed: Frame, decision: Decision, handler: Handler) -> None:

@@ -1,24 +1,10 @@
 """Warnings about trouble that nobody would hear of."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 
 from mendflow.definition import tree
+from mendflow.definition.audience import Audience
 from mendflow.definition.checks.references import Survey
-from mendflow.definition.settings import Notification, Settings
-
-_OF_THE_RUN = {"failed": "JOB_FAILED", "incomplete": "JOB_WARNING"}  # by the kind of its incident
-
-
-def notified(settings: Settings, workflow: str, kind: str, top: str) -> list[Notification]:
-    """The entries that a single incident sets off. Work that a child parked ends the run of `top` as a warning."""
-    rules = [
-        entry
-        for entry in settings.notifications
-        if kind == "failed" and entry.rule and entry.rule.consecutive_failures == 1 and entry.covers(top)
-    ]
-    return [*settings.hearing(_OF_THE_RUN[kind], top), *settings.hearing("GROUP_OPENED", workflow), *rules]
 
 
 def unheard_failures(survey: Survey) -> None:
@@ -65,24 +51,19 @@ def _heard_when_parking(survey: Survey) -> set[str]:
 
 
 def _heard(survey: Survey, kind: str) -> Iterator[str]:
-    yield from (id for id in survey.workflows if notified(survey.settings, id, kind, id))
+    audience = _audience(survey)
+    yield from (id for id in survey.workflows if audience.notifications(id, kind, id))
     yield from _handled(survey, kind)
 
 
 def _handled(survey: Survey, kind: str) -> Iterator[str]:
-    watchers: dict[str | None, set[str]] = defaultdict(set)
-    listening, of_everything = set[str](), set[str]()
-    for handler in survey.workflows.values():
-        trigger = handler.error_trigger
-        if trigger is None or not handler.enabled or kind not in trigger.kinds:
-            continue
-        listening.add(handler.id)
-        for entry in ("*/*",) if trigger.watch == "all" else trigger.watch or ():
-            (of_everything if entry in ("*/*", f"{survey.name}/*") else watchers[survey.local(entry)]).add(handler.id)
+    audience = _audience(survey)
     for id, workflow in survey.workflows.items():
-        assigned = survey.settings.error_workflow if workflow.error_workflow == "inherit" else workflow.error_workflow
-        handlers = chain(of_everything, watchers[id], listening & {assigned})
         # The run of an error workflow starts no other.
         only_handles = workflow.error_trigger is not None and len(workflow.source["document"]["triggers"]) == 1
-        if assigned != "disabled" and not only_handles and any(handler != id for handler in handlers):
+        if not only_handles and audience.has_error_workflow(id, workflow.error_workflow, kind):
             yield id
+
+
+def _audience(survey: Survey) -> Audience:
+    return Audience(survey.name, survey.settings, survey.workflows.values())

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from functools import cache
 
 import msgspec
@@ -36,26 +36,6 @@ class AtHand(msgspec.Struct):
     records: ScopeRecords
 
 
-def handlers_of(project: Project, workflow: str, setting: str, kind: str) -> list[Workflow]:
-    """The assigned error workflow and those that watch this workflow. `setting` is its `error_workflow`."""
-    if setting == "disabled":
-        return []
-    assigned = project.settings.error_workflow if setting == "inherit" else setting
-
-    def is_among(watched: Collection[str]) -> bool:
-        names = {workflow, f"{project.name}/{workflow}", f"{project.name}/*", f"*/{workflow}", "*/*"}
-        return watched == "all" or not names.isdisjoint(watched)
-
-    return [
-        handler
-        for handler in project.error_workflows
-        if (trigger := handler.error_trigger) is not None
-        and handler.id != workflow
-        and kind in trigger.kinds
-        and (handler.id == assigned or (trigger.watch and is_among(trigger.watch)))
-    ]
-
-
 async def prepare(
     core: TxCore,
     row: RunRow,
@@ -76,15 +56,15 @@ async def prepare(
         return
     setting = await _setting(core, project, row)
     for draft in drafts:
-        handlers = handlers_of(project, row.workflow, setting, draft.kind)
+        handlers = project.audience.error_workflows(row.workflow, setting, draft.kind)
         if (
             draft.workflow != row.workflow
             and setting != "disabled"
             and (child := project.workflows.get(draft.workflow))
         ):
-            handlers += handlers_of(project, child.id, child.error_workflow, draft.kind)
+            handlers += project.audience.error_workflows(child.id, child.error_workflow, draft.kind)
         draft.handlers = list(dict.fromkeys(handlers))
-        draft.watched = bool(project.settings.watchers) and setting != "disabled"
+        draft.watched = project.audience.is_watched(setting)
     if told := [draft for draft in drafts if draft.handlers or draft.watched]:
         if commit is not None and at_hand is None:
             await commit()
@@ -117,8 +97,8 @@ def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | Non
         current = core.catalog.current(workflow) or Workflow(
             id=workflow, version="", source={}, name=workflow, steps=()
         )
-        draft.handlers = handlers_of(project, workflow, current.error_workflow, kind)
-        draft.watched = bool(project.settings.watchers) and current.error_workflow != "disabled"
+        draft.handlers = project.audience.error_workflows(workflow, current.error_workflow, kind)
+        draft.watched = project.audience.is_watched(current.error_workflow)
         draft.payload = payload.of_error(
             core, payload.of_workflow(core, current, run), current, shown(core, draft), None
         )
