@@ -71,7 +71,7 @@ class Api(Protocol):
         """Lists runs, newest first, without their steps and handlers."""
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        """Stores a message for the run. Gives the run without its steps, as a loop over messages has ever more."""
+        """Stores a message for the run. Returns the run without its steps, which may be very many."""
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         """Sends a message and waits for the run to handle it. A rejection is returned as `error`."""
@@ -144,10 +144,10 @@ class OperationsApi(Protocol):
         """Lists the circuit breakers."""
 
     async def pause(self, workflow: str) -> views.Workflow:
-        """Lets new runs queue. Those that have begun go on."""
+        """Pauses a workflow: its new runs queue, and those that have begun go on."""
 
     async def unpause(self, workflow: str) -> views.Workflow:
-        """Lets queued runs start again."""
+        """Lets a paused workflow's queued runs start."""
 
     async def tables(self) -> list[views.Table]:
         """Lists the datastore's tables."""

@@ -24,11 +24,14 @@ _TRUSTED_SECONDS = 0.2  # a look-up is reused this long, and a revocation waits 
 
 
 class Caller(NamedTuple):
+    """Who has made a request, and with which role."""
+
     name: str
     role: requests.Role
-    token: str  # its digest
+    token: str  # the token's digest
 
     def require(self, role: requests.Role) -> None:
+        """Raises `Refused` unless the caller has at least that role."""
         if RANKS[self.role] < RANKS[role]:
             raise Refused(
                 f"This needs the role {role}, and the token {self.name!r} has {self.role}", code="PERMISSION_DENIED"
@@ -36,16 +39,19 @@ class Caller(NamedTuple):
 
 
 def digest(secret: bytes) -> str:
-    """Tokens and cookies are 256 random bits, so a slow hash would add nothing."""
+    """The hash under which a token or cookie is stored. They are 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret).hexdigest()
 
 
 class Tokens:
+    """Creates, lists and revokes access tokens, in the name of one actor."""
+
     def __init__(self, core: Core, actor: str) -> None:
         self._core = core
         self._actor = actor
 
     async def create_token(self, name: str, role: requests.Role) -> views.IssuedToken:
+        """Creates a token with a unique name. Only its digest is stored, so it is shown just this once."""
         if not re.fullmatch(requests.TOKEN_NAME, name):
             raise Refused("A token's name has up to 100 letters, digits and `_.@-`, and starts with a letter or digit")
         token = f"mf_{secrets.token_urlsafe(32)}"
@@ -61,11 +67,12 @@ class Tokens:
         return views.IssuedToken(name, role, moment(row.created_at), token)
 
     async def tokens(self) -> list[views.Token]:
+        """Lists the tokens' names and roles, oldest first."""
         rows = await self._core.store.read(tokens.every)
         return [views.Token(row.name, cast(requests.Role, row.role), moment(row.created_at)) for row in rows]
 
     async def revoke_token(self, name: str) -> None:
-        """Once this returns, no server takes the token or a session made from it."""
+        """Revokes a token. Once this returns, no server accepts it or a session made from it."""
 
         def remove(tx: Tx) -> None:
             if (row := tokens.named(tx.db, name)) is None:
@@ -78,7 +85,7 @@ class Tokens:
 
 
 class Access:
-    """Finds out whose a token, a cookie or a sign-in link is."""
+    """Identifies the caller behind a token, a session cookie or a sign-in link."""
 
     def __init__(self, core: Core, admin_token: str | None = None) -> None:
         self._core = core
@@ -87,6 +94,7 @@ class Access:
         self._links: dict[str, tuple[Caller, float]] = {}
 
     def tokens(self, actor: str) -> Tokens:
+        """Token management, with `actor` as the name in the audit log."""
         return Tokens(self._core, actor)
 
     async def first_token(self) -> str | None:
@@ -99,19 +107,21 @@ class Access:
         return (await stored.create_token(name, "admin")).token
 
     async def of_token(self, token: bytes) -> Caller | None:
+        """The caller that this token stands for, or None."""
         key = digest(token)
         if self._given and key == self._given.token:
             return self._given
         return await self._look_up(key, lambda db: self._holder(db, key))
 
     async def of_session(self, cookie: str) -> Caller | None:
+        """The caller that this session cookie stands for, or None."""
         key, now = digest(cookie.encode()), self._core.now()
         return await self._look_up(
             f"session {key}", lambda db: self._holder(db, tokens.token_of_session(db, key, now) or "")
         )
 
     async def sign_in(self, caller: Caller) -> str:
-        """Gives the cookie."""
+        """Opens a session for the caller, and returns its cookie."""
         cookie = secrets.token_urlsafe(32)
 
         def open(tx: Tx) -> None:
@@ -122,17 +132,19 @@ class Access:
         return cookie
 
     async def sign_out(self, cookie: str) -> None:
+        """Ends the session of this cookie."""
         await self._core.transact(lambda tx: tokens.close_session(tx.db, digest(cookie.encode())))
         self._recent.clear()
 
     async def link_code(self) -> str:
-        """For one sign-in as the admin."""
+        """Makes a code that allows one sign-in as the admin."""
         code, admin = secrets.token_urlsafe(32), await self._admin()
         if admin is not None:
             self._links[digest(code.encode())] = admin, self._core.now() + LINK_SECONDS
         return code
 
     def of_link(self, code: str) -> Caller | None:
+        """Uses up a sign-in code and returns its caller, or None if it is unknown or expired."""
         caller, until = self._links.pop(digest(code.encode()), (None, 0))
         return caller if self._core.now() < until else None
 

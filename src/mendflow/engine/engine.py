@@ -363,6 +363,7 @@ class BlockingEngine(BlockingApi[Engine]):
 
     @property
     def operations(self) -> BlockingOperations:
+        """`engine.operations`, called without `await`."""
         return BlockingOperations(self._target.operations, self._thread)
 
     def acting_as(self, actor: str) -> Self:

@@ -38,7 +38,7 @@ class Hosting:
         return Endpoint(self._core)
 
     def access(self, admin_token: str | None = None) -> "Access":
-        """Makes a keeper of the tokens and sessions in this engine's store."""
+        """Makes the object that checks the tokens and sessions in this engine's store."""
         from mendflow.engine.access import Access
 
         return Access(self._core, admin_token)
@@ -85,5 +85,5 @@ class Hosting:
         return await self.catalog.version(row.version)
 
     def sample_error_input(self, workflow: Workflow, error: Failure) -> dict[str, Json]:
-        """Gives what an error workflow would be told if that workflow failed so, apart from the incident."""
+        """The input that an error workflow would get for this failure of that workflow, without the incident."""
         return payload.of_error(self._core, payload.of_workflow(self._core, workflow, "…"), workflow, error, None)

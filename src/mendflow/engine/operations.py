@@ -24,7 +24,7 @@ class Linkable(Protocol):
 
     @property
     def core(self) -> Core:
-        """Its parts."""
+        """The engine's internal parts."""
 
 
 class Operations(OperationsApi):

@@ -71,7 +71,7 @@ class Database(Protocol):
         """Rewrites a migration's SQL for this backend."""
 
     def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
-        """Begins the transaction that migrates it. `tables` gives the tables that a format has."""
+        """Prepares the place for the tables, at the start of a migration. `tables` lists the tables of a format."""
 
     async def backup(self, target: Path) -> None:
         """Copies it, as of one moment, into a new file."""

@@ -14,7 +14,7 @@ from mendflow.api.requests.listings import Selection
 from mendflow.base.values import Json
 
 Assumption = Literal["applied", "not-applied"]
-Progress = Callable[[int, int], None]  # is told how many incidents are done, and of how many
+Progress = Callable[[int, int], None]  # called with the number of incidents done, and the total
 
 _Assume = Annotated[
     Assumption | None, Meta(description="What became of the actions in doubt that are left once any `verify` has run.")
@@ -98,7 +98,7 @@ class Settlement(Body):
 
 
 class DismissAll(Body, kw_only=True):
-    """Give `group`, `workflow` or `since`, or say `all`."""
+    """Dismiss many incidents. Give `group`, `workflow` or `since`, or say `all`."""
 
     group: Name | None = None
     workflow: Name | None = None
@@ -113,7 +113,7 @@ class DismissAllOptions(Selection, total=False):
 
 
 class RollbackAll(Rollback, kw_only=True):
-    """Give `group`, `workflow` or `since`, or say `all`."""
+    """Roll back many incidents. Give `group`, `workflow` or `since`, or say `all`."""
 
     group: Name | None = None
     workflow: Name | None = None
@@ -129,7 +129,7 @@ class RollbackAllOptions(RollbackOptions, DismissAllOptions, total=False):
 
 
 class RedriveAll(Redrive, kw_only=True):
-    """Give `group`, `workflow` or `since`, or say `all`."""
+    """Redrive many incidents. Give `group`, `workflow` or `since`, or say `all`."""
 
     group: Name | None = None
     workflow: Name | None = None

@@ -14,45 +14,65 @@ Role = Literal["viewer", "operator", "editor", "admin"]
 
 
 class Message(Body):
+    """A signal or an update for a run that waits for a message of this name."""
+
     name: Name
     body: Json = UNSET
 
 
 class SignIn(Body):
+    """Exchange a token for a session cookie."""
+
     token: Name
 
 
 class NewToken(Body):
+    """Create an access token with this role."""
+
     name: Annotated[str, Meta(pattern=TOKEN_NAME)]
     role: Role
 
 
 class Deployment(Body):
+    """A whole project, to become the newest release."""
+
     files: Annotated[dict[Name, str], Meta(description="The texts of mendflow.yaml and workflows/**, by path.")]
 
 
 class Draft(Body):
+    """The text of a definition that is not saved yet."""
+
     text: str
 
 
 class NewWorkflow(Draft):
+    """Create a workflow's file with this id and text."""
+
     id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$(?!\n)")]
 
 
 class Edit(Draft):
+    """Replace a definition's text, unless it has changed since `version`."""
+
     version: Annotated[Name | None, Meta(description="Of the text that was edited.")]
 
 
 class DrillStart(Body):
+    """Start a drill, which injects faults into a workflow's steps."""
+
     test: Annotated[Name | None, Meta(description="Start from the passing tests with this in their name.")] = None
     input: Annotated[Json, Meta(description="Start from this input.")] = UNSET
 
 
 class GraphqlRequest(msgspec.Struct, rename="camel"):
+    """A GraphQL query with its variables."""
+
     query: Annotated[str, Meta(min_length=1, max_length=100_000)]
     variables: dict[str, Json] | None = None
     operation_name: str | None = None
 
 
 class SecretValue(Body):
+    """The value to store as a secret."""
+
     value: str

@@ -8,10 +8,14 @@ from mendflow.base.values import Json
 
 
 class GroupWithTrend(Group):
+    """An incident group with its hourly counts for the last day."""
+
     trend: list[int]  # new incidents in each of the last 24 hours, oldest first
 
 
 class Workflow(View):
+    """A workflow's state at a glance: its triggers, pause, open incidents and last run."""
+
     id: str
     name: str
     triggers: list[str]  # their kinds
@@ -23,6 +27,8 @@ class Workflow(View):
 
 
 class Schedule(View):
+    """A schedule trigger, with its next times and its counts of missed and skipped slots."""
+
     workflow: str
     cron: str | None
     every: float | None
@@ -36,6 +42,8 @@ class Schedule(View):
 
 
 class Breaker(View):
+    """The circuit breaker of a host or a Nexus endpoint. While it is open, calls wait for a probe to succeed."""
+
     host: str
     state: Literal["closed", "open"]
     failures: int  # in a row
@@ -44,11 +52,15 @@ class Breaker(View):
 
 
 class Table(View):
+    """A datastore table and its number of records."""
+
     name: str
     count: int
 
 
 class Record(View):
+    """A datastore record. `data` is null if a confidential run wrote it."""
+
     key: str
     data: Json
 
@@ -72,11 +84,15 @@ class Event(View):
 
 
 class Health(View):
+    """Whether the engine is working, and the reasons if it is not."""
+
     ok: bool
     reasons: list[str]
 
 
 class Diagnosis(View):
+    """One finding of `doctor`, with what to do about it."""
+
     check: str
     level: Literal["ok", "warning", "error"]
     message: str
@@ -93,10 +109,14 @@ class Delivery(View):
 
 
 class Backup(View):
+    """The file that a backup was written to, and its size."""
+
     path: str
     bytes: int
 
 
 class Pruned(View):
+    """How many runs and incidents retention has deleted."""
+
     runs: int
     incidents: int

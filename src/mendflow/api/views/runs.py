@@ -15,7 +15,7 @@ Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismi
 
 
 class View(msgspec.Struct, gc=False):
-    """Fields read as attributes, or by key as in the JSON."""
+    """The base of all replies. Fields can be read as attributes, or by key as in the JSON."""
 
     def __getitem__(self, name: str) -> Json:
         if name not in self.__struct_fields__:
@@ -23,11 +23,14 @@ class View(msgspec.Struct, gc=False):
         return getattr(self, name)
 
     def to_json(self) -> dict[str, Json]:
+        """The view as plain maps and lists."""
         fields: dict[str, Json] = to_builtins(self)
         return fields
 
 
 class Error(View):
+    """A failure, with the step at which it happened and its chain of causes."""
+
     type: str
     kind: Kind
     message: str
@@ -40,16 +43,20 @@ class Error(View):
     outcome_unknown: bool
     cause: "Error | None"
     idempotency_key: str | None  # of the action that failed
-    directive: str | UnsetType = UNSET  # in a run's `errors`: how it went on
+    directive: str | UnsetType = UNSET  # in a run's `errors`: how it was handled
 
 
 class LogLine(View):
+    """A line that an action logged during an attempt."""
+
     at: Json
     level: str
     message: Json
 
 
 class Attempt(View):
+    """One try of a step's action or call."""
+
     started_at: datetime
     ended_at: datetime | None
     error: Error | None
@@ -57,6 +64,8 @@ class Attempt(View):
 
 
 class Step(View):
+    """One execution of a step. Inside loops, `path` has the indexes too, as in `send[3]`."""
+
     id: str
     path: str
     status: Literal["running", "waiting", "completed", "failed", "skipped", "cancelled", "undone"]
@@ -98,13 +107,15 @@ class Doubt(View):
     """An action of which nobody knew whether it took effect, and the answer once there is one."""
 
     path: str
-    run: str | None  # that it lies in, which may be a child of the incident's
+    run: str | None  # the run that it belongs to, which may be a child of the incident's
     idempotency_key: str | None
     answer: Literal["applied", "not-applied"] | None
     answered_by: Literal["person", "verify", "attempt"] | None
 
 
 class Incident(View):
+    """A failure or a stall that stays open until it is redriven, recovers or is dismissed."""
+
     id: str
     kind: Literal["failed", "incomplete", "missed", "overdue", "stuck"]
     state: Literal["open", "retrying", "resolved", "dismissed"]
@@ -124,6 +135,8 @@ class Incident(View):
 
 
 class Group(View):
+    """The incidents that have the same cause, with the error of the latest."""
+
     group: str
     count: int
     kind: str
@@ -137,6 +150,8 @@ class Group(View):
 
 
 class Run(View):
+    """One execution of a workflow. `error` is what ended it, and `errors` are those that it handled."""
+
     id: str
     project: str
     workflow: str
@@ -176,18 +191,22 @@ class Preview(View):
 
 
 class Skipped(View):
+    """An incident that a bulk command left alone, and why."""
+
     incident: str
     reason: str
 
 
 class Reply(View):
-    """To an update."""
+    """A run's answer to an update: its output, or the error that rejected it."""
 
     output: Json = UNSET
     error: Error | UnsetType = UNSET
 
 
 class AuditEntry(View):
+    """Who did what to which run, incident or other subject, and when."""
+
     id: str
     at: datetime
     actor: str

@@ -34,74 +34,104 @@ class Problem(View):
 
 
 class RunPage(View):
+    """A page of runs. `next` is the cursor for the following page, or null."""
+
     items: list[Run]
     next: str | None
 
 
 class ProjectIncident(Incident):
+    """An incident with the name of its project."""
+
     project: str
 
 
 class ProjectGroup(GroupWithTrend):
+    """An incident group with the name of its project."""
+
     project: str
 
 
 class IncidentPage(View):
+    """A page of incidents."""
+
     items: list[ProjectIncident]
     next: str | None
 
 
 class GroupPage(View):
+    """A page of incident groups."""
+
     items: list[ProjectGroup]
     next: str | None
 
 
 class AuditPage(View):
+    """A page of the audit log."""
+
     items: list[AuditEntry]
     next: str | None
 
 
 class PlacePage(View):
+    """A page of the steps in a run's definition."""
+
     items: list[Place]
     next: str | None
 
 
 class WorkflowPage(View):
+    """A page of workflows."""
+
     items: list[Workflow]
     next: str | None
 
 
 class SchedulePage(View):
+    """A page of schedules."""
+
     items: list[Schedule]
     next: str | None
 
 
 class BreakerPage(View):
+    """A page of circuit breakers."""
+
     items: list[Breaker]
     next: str | None
 
 
 class TablePage(View):
+    """A page of the datastore's tables."""
+
     items: list[Table]
     next: str | None
 
 
 class RecordPage(View):
+    """A page of one table's records."""
+
     items: list[Record]
     next: str | None
 
 
 class DiagnosisPage(View):
+    """A page of the findings of `doctor`."""
+
     items: list[Diagnosis]
     next: str | None
 
 
 class DeliveryPage(View):
+    """A page of the channels' answers to a test message."""
+
     items: list[Delivery]
     next: str | None
 
 
 class SecretPage(View):
+    """A page of the stored secrets' names."""
+
     items: list[str]
     next: str | None
 
@@ -115,7 +145,7 @@ class Accepted(View):
 
 
 class BulkRedrive(View):
-    """Its lists fill when it has ended. `total` is null until the first incident is done."""
+    """A bulk redrive's progress. Its lists fill at its end, and `total` is null until one incident is done."""
 
     id: str
     project: str
@@ -132,6 +162,8 @@ class BulkRedrive(View):
 
 
 class BulkRedrivePage(View):
+    """A page of bulk redrives."""
+
     items: list[BulkRedrive]
     next: str | None
 
@@ -144,32 +176,42 @@ class BulkResult(View):
 
 
 class Me(View):
+    """The caller's token name and role."""
+
     name: str
     role: Role
 
 
 class Token(View):
+    """An access token, without its value."""
+
     name: str
     role: Role
     created_at: datetime
 
 
 class IssuedToken(Token):
+    """A new access token, with its value."""
+
     token: Annotated[str, Meta(description="Shown this once.")]
 
 
 class TokenPage(View):
+    """A page of access tokens."""
+
     items: list[Token]
     next: str | None
 
 
 class Findings(View):
+    """The errors and warnings that checking a definition has found."""
+
     errors: list[Finding]
     warnings: list[Finding]
 
 
 class Project(View):
-    """While it has `errors`, its last good version runs."""
+    """A project on this server. While it has `errors`, its last good version runs."""
 
     name: str
     origin: Literal["folder", "deployed"]
@@ -180,6 +222,8 @@ class Project(View):
 
 
 class ProjectPage(View):
+    """A page of projects."""
+
     items: list[Project]
     next: str | None
 
@@ -193,8 +237,12 @@ class Text(View):
 
 
 class Saved(Text):
+    """A definition as it was saved, with any warnings about it."""
+
     warnings: list[Finding]
 
 
 class Alive(View):
+    """The reply of a server that is up."""
+
     status: Literal["ok"]

@@ -310,7 +310,7 @@ class Catalog:
         return Checked(project, [], name=self._origin.name, partial=project)
 
     def _has_lost_settings(self, checked: Checked) -> bool:
-        """A project needs none, but a server that lost all of its own would lose its name, limits and channels."""
+        """Whether the settings have vanished. A server that went on would lose its name, limits and channels."""
         had_some = self.keeps_last_good and self.project is not None and bool(self.project.source["settings"])
         return had_some and checked.partial is not None and not checked.partial.source["settings"]
 

@@ -165,7 +165,7 @@ def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Do
 
 
 def enter_answers(tx: Tx, run: str, answers: doubt_lists.Answers, *, but: str | None = None) -> None:
-    """Shows answers on the open incidents of that run and of the runs that called it, but for the one named."""
+    """Copies answers to the open incidents of the run and of its callers, except the incident that is named."""
     above = [run]
     while (row := runs.get(tx.db, above[-1])) is not None and row.awaited and row.parent is not None:
         above.append(row.parent)

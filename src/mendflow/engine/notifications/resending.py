@@ -71,7 +71,7 @@ async def open_ones(core: Core, group: str | None, workflow: str | None, since: 
 
 
 async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
-    """Does the work, for a `redrive` step. A message that is given up again opens a new incident."""
+    """Puts the messages back into the outbox, for a `redrive` step. One that is given up again opens a new incident."""
     run = context.run_id
 
     def some(tx: Tx) -> tuple[int, bool]:

@@ -150,7 +150,7 @@ class Sqlite:
         return ddl
 
     def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
-        pass
+        """Does nothing, as a SQLite file has no schema to create."""
 
     async def transact(self, work: Callable[[Db], T]) -> T:
         """Runs `work` under the write lock and commits it.

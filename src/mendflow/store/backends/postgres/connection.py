@@ -44,7 +44,7 @@ class Address:
         self.name = f"postgresql://{host}{port and f':{port}'}/{database}"
 
     def connect(self, name: str) -> psycopg.Connection[Any]:
-        """A session in which nothing has been set yet."""
+        """Opens a new session, with no settings applied yet."""
         options: dict[str, Any] = self.options | {"application_name": name}
         try:
             return psycopg.connect(**options, autocommit=True, prepare_threshold=2, cursor_factory=psycopg.RawCursor)
@@ -108,7 +108,7 @@ class Connection:
         self.session.adapters.register_dumper(int, Int8BinaryDumper)  # one type, so that a statement is prepared once
         self.session.adapters.register_loader("text", _Text)
         self.session.adapters.register_loader("numeric", _Sum)
-        # It stays open. Leaving one sends a message that stops the server's timers for a silent client.
+        # The pipeline stays open, because leaving it sends a message that stops the server's idle timeouts.
         self._closing = contextlib.ExitStack()
         self._pipeline = self._closing.enter_context(self.session.pipeline())
         self.many("SELECT set_config(?, ?, false)", settings.items())
@@ -180,7 +180,7 @@ class Connection:
         try:
             for sql, values in self._merged(queue):
                 cursor = self.session.execute(_numbered(sql), values, prepare=None if values else False, binary=True)
-        except psycopg.Error as error:  # of an earlier statement, whose answer has come already
+        except psycopg.Error as error:  # an earlier statement's error, whose reply has already arrived
             errors.append(error)
         try:
             self._pipeline.sync()

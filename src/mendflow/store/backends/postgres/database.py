@@ -94,6 +94,7 @@ class Postgres:
         return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
 
     def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
+        """Creates the store's schema, and moves an older store's tables into it."""
         schema.prepare(db, tables)
 
     async def transact(self, work: Callable[[Db], T]) -> T:

@@ -9,7 +9,10 @@ _LOOKS = 4
 
 
 def refuse_transaction_mode(address: Address) -> None:
-    """It sets nothing in the sessions that it tries, as such a pooler would hand them on to other programs."""
+    """Raises if the connection goes through a pooler in transaction mode.
+
+    It changes no setting in the sessions that it tries, as such a pooler would hand them on to other programs.
+    """
 
     def backend(session: psycopg.Connection[tuple[int]]) -> int:
         return session.execute("SELECT pg_backend_pid()", prepare=False).fetchall()[0][0]

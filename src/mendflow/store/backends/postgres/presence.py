@@ -62,7 +62,8 @@ class Presence:
 
     def _lock(self) -> Connection:
         connection = self._connect()
-        connection.session.add_notify_handler(lambda notice: self._hear(notice.payload))  # those that come in a beat
+        # notifications that arrive during a heartbeat
+        connection.session.add_notify_handler(lambda notice: self._hear(notice.payload))
         connection.execute(f"SELECT pg_advisory_lock({OWNER_KEY})", (self._owner,))
         connection.rows(f"LISTEN {CHANNEL}")
         return connection

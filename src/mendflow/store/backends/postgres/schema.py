@@ -19,7 +19,7 @@ _OWN_TABLES = (
 
 
 def of_older_store(db: Db) -> str | None:
-    """Formats 1 to 3 lay in the first schema of the role's search path. Gives its quoted name, if they are there."""
+    """The quoted name of the schema that holds a store of formats 1 to 3, if any: the first in the search path."""
     db.execute("SET LOCAL search_path TO DEFAULT")
     found = db.row(
         "SELECT relnamespace::regnamespace::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
@@ -32,7 +32,7 @@ def of_older_store(db: Db) -> str | None:
 
 
 def refuse_two_stores(db: Db) -> None:
-    """Otherwise a store that only its search path kept apart would be swapped for another without a word."""
+    """Refuses if both an older and a current store exist, since one would silently be used in place of the other."""
     if (older := of_older_store(db)) and _exists(db, "migrations"):
         raise Refused(
             f"This database has a store in the schema {SCHEMA}, and an older one in the schema {older}."
@@ -42,7 +42,7 @@ def refuse_two_stores(db: Db) -> None:
 
 
 def prepare(db: Db, tables: Callable[[int], list[str]]) -> None:
-    """Makes the schema. An older store's tables move into it, of those that `tables` names for its format."""
+    """Creates the schema, and moves an older store's tables into it. `tables` lists the tables of a format."""
     if db.row("SELECT to_regnamespace(?) IS NULL", (SCHEMA,))[0]:
         try:
             db.rows(f"CREATE SCHEMA {SCHEMA}")
