@@ -21,6 +21,7 @@ from mendflow.actions.tls import Tls, ssl_context
 from mendflow.base import compression
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed
+from mendflow.base.forking import keep_from_children
 from mendflow.base.outcomes import failed_to_connect
 
 _MOST_REDIRECTS = 10
@@ -169,7 +170,7 @@ def _failure(error: Exception, request: str, origin: Origin, proxy: URL | None) 
 def _session(unguarded: bool) -> aiohttp.ClientSession:
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if unguarded else _public_socket
+            limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=_socket if unguarded else _public_socket
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=30),
@@ -183,11 +184,14 @@ def _session(unguarded: bool) -> aiohttp.ClientSession:
     return session
 
 
+def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    return keep_from_children(socket.socket(*address[:3]))
+
+
 def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    family, kind, protocol, _, (host, *_) = address
-    if not is_public(str(host)):
+    if not is_public(str(address[4][0])):
         raise OSError(errno.EACCES, _NOT_PUBLIC)
-    return socket.socket(family, kind, protocol)
+    return _socket(address)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from mendflow.actions.threads import in_thread
+from mendflow.base.forking import keep_from_children
 
 # Leads the process group, and kills it when its input closes, which the system does however the owner dies.
 _WARDEN = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
@@ -24,6 +25,8 @@ class Group:
             _WARDEN, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
         )
         self.id = self._warden.pid
+        assert self._warden.stdin is not None
+        keep_from_children(self._warden.stdin)
 
     def __enter__(self) -> Self:
         return self

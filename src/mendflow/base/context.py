@@ -1,9 +1,11 @@
 """What an action can learn about the attempt that it is running in."""
 
+import contextvars
 import hashlib
 import uuid
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any
 
 from mendflow.base.values import Json, decode, encode
 
@@ -70,6 +72,15 @@ class Pending(Exception):
 
 
 current: ContextVar[Context] = ContextVar("mendflow_attempt")
+callers: ContextVar[Any] = ContextVar("mendflow_caller")  # whose streams `mendflow exec` gives its command
+
+
+def variables_for_run() -> contextvars.Context:
+    """The context variables of a run's task. It has none of the application's, as after a restart it would not."""
+    variables = contextvars.Context()
+    if (caller := callers.get(None)) is not None:
+        variables.run(callers.set, caller)
+    return variables
 
 
 def context() -> Context:

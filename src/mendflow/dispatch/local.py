@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import Counter
 
+from mendflow.base.context import variables_for_run
 from mendflow.base.values import new_id
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.following import Following
@@ -80,7 +81,7 @@ class LocalDispatcher:
             run.suspend()
         self._held[run.row.id] = run
         self._permits[run.row.permit] += 1
-        task = asyncio.create_task(self._advance(run))
+        task = variables_for_run().run(asyncio.create_task, self._advance(run))
         self._tasks.add(task)
         return task
 

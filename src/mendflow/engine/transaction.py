@@ -1,6 +1,7 @@
 """A transaction on one project's store, and the parts of the engine that it may use."""
 
 import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from mendflow.base.errors import Refused
+from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine.definitions.catalog import Catalog
@@ -25,6 +26,8 @@ from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
 T = TypeVar("T")
+
+incident_log = logging.getLogger("mendflow.incidents")
 
 _MARK_TIME_EVERY = 10
 
@@ -77,6 +80,10 @@ class TxCore:
             self.waiters.notify(subject)
         for metric, label, amount in tx.counted:
             self.meter.counts[metric, label] += amount
+        for row, error in tx.opened:
+            place = f"{row.workflow} at {row.path}" if row.path else row.workflow
+            facts = {"project": self.catalog.name, "workflow": row.workflow, "run": row.run, "incident": row.id}
+            incident_log.error("Incident %s in %s: %s: %s", row.id, place, error.type, error.message, extra=facts)
         for listener in self.on_mail if tx.has_mail else ():
             listener()
 
@@ -123,6 +130,7 @@ class Tx(msgspec.Struct):
     frees_permit: bool = False  # a run ends in it, and a handler may take its place
     handlers: list[tuple[RunRow, Json]] = []  # the error workflows that it started, and their input
     incidents: list[IncidentRow] = []  # those that it opened or changed
+    opened: list[tuple[IncidentRow, Failure]] = []  # incidents for the log, each with its masked error
     latest_alerts: dict[alerts.Bucket, Json] = {}
 
     def finish(self) -> None:

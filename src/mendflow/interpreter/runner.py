@@ -6,7 +6,7 @@ from mendflow.base import context as attempt
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Action
-from mendflow.interpreter import retry
+from mendflow.interpreter import retry, stray_threads
 from mendflow.interpreter.frames import Frame, Result
 from mendflow.interpreter.host import Executor
 from mendflow.interpreter.tasks import Suspend
@@ -111,10 +111,13 @@ async def run_attempt(
         pulse.started = None
         if not task.done():
             context.cancelled = True
-            if context.in_thread and (not expendable or frame.step.verify):
+            matters = not expendable or frame.step.verify
+            if context.in_thread and matters:
                 walk.host.outlive(frame.address, context.idempotency_key, task)  # its result may settle the doubt
             else:
                 task.cancel()
+                if matters and (ended := stray_threads.end_of(context)) is not None:
+                    walk.host.outlive(frame.address, context.idempotency_key, ended)
             _given_up.add(task)
             task.add_done_callback(_given_up.discard)
 

@@ -6,7 +6,6 @@ import select
 import signal
 import subprocess
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import IO
 
@@ -15,7 +14,7 @@ from mendflow.actions.failures import unfit
 from mendflow.actions.parameters import Fields
 from mendflow.actions.threads import in_thread
 from mendflow.actions.toolkit import Toolkit
-from mendflow.base.context import Context
+from mendflow.base.context import Context, callers
 from mendflow.base.values import Json
 
 _KEPT = 16_000  # characters from the end of each stream
@@ -44,16 +43,13 @@ class Caller:
         return True
 
 
-callers: ContextVar[Caller] = ContextVar("mendflow_caller")  # a redrive has none
-
-
 class Parameters(Fields):
     command: list[str]
     cwd: str
 
 
 async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
-    caller, quiet = callers.get(Caller()), subprocess.DEVNULL
+    caller, quiet = callers.get(Caller()), subprocess.DEVNULL  # a redrive has no caller
     # Only the terminal's own process group may read from it.
     group = None if caller.stdin != subprocess.DEVNULL and _has_terminal() else 0
     with subprocess.Popen(

@@ -20,6 +20,7 @@ from typing import IO
 from mendflow.actions.processes import GRACE, Group
 from mendflow.actions.threads import in_thread
 from mendflow.base.errors import Unavailable
+from mendflow.base.forking import keep_from_children
 
 _STDERR = 2
 _LIMITS = [number for name, number in vars(resource).items() if name.startswith("RLIMIT_")]
@@ -41,6 +42,7 @@ class _Forker:
         # -P keeps the working folder, where a module may be named like a standard one, off sys.path.
         command = [sys.executable, "-P", "-u", "-m", f"{__package__}.forker"]
         self.control, theirs = socket.socketpair()
+        keep_from_children(self.control)
         with theirs:
             process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=_STDERR, process_group=0)
         self.reaper = threading.Thread(target=process.wait, name="mendflow-forker", daemon=True)
@@ -106,5 +108,5 @@ class Forks:
 
 def _pair(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int]:
     near, far = socket.socketpair()
-    ours.enter_context(near).setblocking(False)
+    ours.enter_context(keep_from_children(near)).setblocking(False)
     return near, theirs.enter_context(far).fileno()

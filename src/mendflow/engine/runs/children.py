@@ -52,6 +52,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
             redrive_of=past.row.id if past else None,
             awaited=int(request.awaited),
             depth=parent.depth + 1,
+            trace=parent.trace,
             error_handler_for=parent.error_handler_for,
         )
         seed = _continued(core, past, workflow, row.id, edits, request.input) if past else Entries()

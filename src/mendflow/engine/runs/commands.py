@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mendflow.actions.registry import EXEC
+from mendflow.base.context import callers
 from mendflow.base.errors import Refused
 from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core
@@ -25,7 +26,7 @@ _STEP = {
 
 async def start(core: Core, name: str, command: Sequence[str], caller: "Caller | None") -> str:
     """Starts a run that executes the command in the current directory, and returns the run's id."""
-    from mendflow.actions.builtin.exec import Caller, callers
+    from mendflow.actions.builtin.exec import Caller
 
     if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME) or "/" in name:
         raise Refused(f"A command's name is printable text of 1 to {_LONGEST_NAME} characters, with no `/`")

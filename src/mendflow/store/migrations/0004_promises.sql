@@ -232,3 +232,6 @@ DROP TABLE counters;
 
 -- An older process that is still running stops at this with an error.
 ALTER TABLE runs RENAME COLUMN family TO root_run;
+
+-- The W3C trace context of whoever started a run, as JSON.
+ALTER TABLE runs ADD COLUMN trace TEXT;

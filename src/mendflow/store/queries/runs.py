@@ -45,6 +45,7 @@ class RunRow(msgspec.Struct):
     output: bytes | None = None
     error: bytes | None = None
     ended_at: float | None = None
+    trace: str | None = None  # the trace context of whoever started it
     stage: int = queues.BEGUN
 
     @property
