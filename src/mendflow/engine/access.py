@@ -10,7 +10,8 @@ from typing import NamedTuple, cast, get_args
 
 from mendflow.api import requests, views
 from mendflow.base.errors import Refused
-from mendflow.engine.core import Core, Tx
+from mendflow.engine.core import Core
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
 from mendflow.store.queries import tokens

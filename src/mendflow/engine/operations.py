@@ -91,11 +91,15 @@ class Operations(OperationsApi):
 
     async def set_secret(self, name: str, value: str) -> None:
         """Stores a secret, encrypted, in place of any with that name."""
-        await self._core.catalog.secrets.put(self._core, name, value, self._actor)
+        from mendflow.engine.maintenance import secrets
+
+        await secrets.put(self._core, name, value, self._actor)
 
     async def delete_secret(self, name: str) -> None:
         """Deletes a stored secret."""
-        await self._core.catalog.secrets.delete(self._core, name, self._actor)
+        from mendflow.engine.maintenance import secrets
+
+        await secrets.delete(self._core, name, self._actor)
 
     async def backup(self, path: str | os.PathLike[str]) -> views.Backup:
         from mendflow.engine.maintenance import backup

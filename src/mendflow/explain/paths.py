@@ -40,11 +40,6 @@ def explain(project: Origin, workflow_id: str) -> Explanation:
     return Explanation(workflow_id, workflow.name, file, workflow.on_failure, workflow.timeout, told, callers, steps)
 
 
-def channels(project: Project, workflow: str, kind: str, top: str) -> list[str]:
-    """The notifications that an incident of this kind sets off, in a top-level run of `top`."""
-    return project.audience.channels(workflow, kind, top)
-
-
 def named_types(workflow: tree.Workflow, frame: Frame) -> list[str]:
     """The types that the step's `retry` and the handlers above it name, as far as the step can raise them."""
     named = {

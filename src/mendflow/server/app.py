@@ -1,13 +1,14 @@
 """The ASGI application: every request passes the guard, then one route. To add routes, add a router to `ROUTERS`."""
 
 import logging
+from functools import cache
 from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from mendflow.base.errors import Refused
-from mendflow.base.values import encode
+from mendflow.base.values import Json, encode
 from mendflow.server import console, guard, problems
 from mendflow.server.call import Call, Gone
 from mendflow.server.editor import routes as editor
@@ -134,3 +135,11 @@ def _with_headers(send: Send, usual: list[tuple[bytes, bytes]]) -> Send:
         await send(message)
 
     return sending
+
+
+@cache
+def description() -> dict[str, Json]:
+    """The OpenAPI description of all routes, made when it is first asked for."""
+    from mendflow.server.description import describe
+
+    return describe(ROUTES)

@@ -11,7 +11,7 @@ from pathlib import Path
 import uvicorn
 
 from mendflow.base.errors import Refused
-from mendflow.server.app import App
+from mendflow.server.app import App, description
 from mendflow.server.projects import Projects
 from mendflow.server.protocol import BoundedProtocol
 from mendflow.server.state import Server
@@ -41,7 +41,7 @@ async def serving(
             await projects.open(folders, grace)
             access = projects.home.engine.hosting.access(os.environ.get("MENDFLOW_TOKEN", "").strip())
             names = frozenset(name.lower().partition(":")[0] for name in (host, *allowed_hosts))
-            server = Server(projects, access, names, url, await access.first_token())
+            server = Server(projects, access, description, names, url, await access.first_token())
             server.spawn(projects.keep_current())
             http = _http(server)
             await http.startup([listener])

@@ -1,12 +1,13 @@
 """What all requests share."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from mendflow.api import views
+from mendflow.base.values import Json
 from mendflow.engine.access import Access
 from mendflow.server.projects import Projects
 from mendflow.server.request_watchdog import RequestWatchdog
@@ -16,6 +17,7 @@ from mendflow.server.request_watchdog import RequestWatchdog
 class Server:
     projects: Projects
     access: Access
+    description: Callable[[], dict[str, Json]]  # in OpenAPI; given from outside, as the routes import this file
     allowed_hosts: frozenset[str] = frozenset()
     url: str = ""
     new_token: str | None = None  # the admin token, if this start made it

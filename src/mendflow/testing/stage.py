@@ -18,7 +18,6 @@ from mendflow.definition.project import Project
 from mendflow.engine.sandbox import Sandbox, opened
 from mendflow.explain.frames import Layout
 from mendflow.explain.loading import Loaded
-from mendflow.explain.paths import channels
 from mendflow.testing import clock
 from mendflow.testing.cases import Case, Message
 from mendflow.testing.mocks import ActionCall, Fault, Mocks, Verify
@@ -168,7 +167,7 @@ class Stage:
         for incident in found:
             if incident.kind in ("failed", "incomplete"):
                 top = tops.get(incident.id, incident.workflow)
-                told += channels(self.project, incident.workflow, incident.kind, top)
+                told += self.project.audience.channels(incident.workflow, incident.kind, top)
         for call in calls:
             if call.finished and call.step.action in MESSENGERS and (run := by_id[call.run]) not in handlers:
                 in_route = any(step.role == "handler" and step.path == call.path for step in run.steps or ())

@@ -16,8 +16,8 @@ from mendflow.definition.project import Checked, InspectAction, Project, load_pr
 from mendflow.definition.settings import SETTINGS_FILE, Settings
 from mendflow.definition.spelling import nearest
 from mendflow.definition.tree import Workflow
+from mendflow.engine.definitions.stored_secrets import StoredSecrets
 from mendflow.engine.maintenance import shared_store
-from mendflow.engine.maintenance.secrets import StoredSecrets
 from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db

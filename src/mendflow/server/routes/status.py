@@ -41,9 +41,7 @@ async def get_metrics(call: Call) -> Response:
 @router.get("/openapi.json", role="viewer")
 async def get_openapi(call: Call) -> dict[str, Json]:
     """This description."""
-    from mendflow.server.openapi import description
-
-    return description()
+    return call.server.description()
 
 
 @router.get("/api/v1/events", role="viewer", replies={200: ("text/event-stream", views.Event)})
