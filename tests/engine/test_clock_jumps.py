@@ -6,7 +6,7 @@ import time
 import pytest
 from engine.support import START, statuses, step, virtual
 from engine.test_being_told import Heard, channel
-from engine.test_timekeeping import minutes_run, scheduled
+from engine.test_timekeeping import minutes_run, scheduled, sleep_through
 
 from mendflow.base import steady_clock
 from mendflow.base.steady_clock import SETTLES_AFTER, SteadyClock
@@ -157,3 +157,48 @@ async def test_each_kind_of_store_moves_its_times_back(shop):
         [timer] = await core.store.read(lambda db: timers.earliest(db, core.project, 1))
         assert 200 < timer.due - real() < 400
         assert [each.id for each in await engine.drain()] == [run.id]
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@virtual
+async def test_a_clock_that_returns_from_an_hour_ago_owes_no_slot_of_that_hour(lab, machine, is_new):
+    lab.write(main="steps: [{set: 1}]" if is_new else scheduled("every: 1m"), other=scheduled("every: 1m"))
+    async with lab.engine() as engine:
+        await engine.operations.keep_time()
+        await asyncio.sleep(310)
+        machine.wrong = -3600
+        await asyncio.sleep(20)
+        lab.write(main=scheduled("every: 1m"))
+        await engine.reload()
+        await machine.be_wrong(-3600, 60)
+        await asyncio.sleep(100)
+        assert sorted(await minutes_run(engine)) == list(range(6 if is_new else 1, 9))
+        assert await engine.incidents(all=True) == []
+
+
+@virtual
+async def test_slots_that_were_missed_before_the_clock_was_behind_stay_missed_and_no_others_join_them(lab, machine):
+    lab.write(main=scheduled("every: 1m, catchup: 100s"))
+    async with lab.engine() as engine:
+        await engine.operations.keep_time()
+        await asyncio.sleep(70)
+        sleep_through(240)
+        await asyncio.sleep(180)
+        [before] = await engine.incidents()
+        await machine.be_wrong(-3600, 60)
+        await asyncio.sleep(60)
+        [after] = await engine.incidents()
+        assert (after.error.details, before.error.details["count"]) == (before.error.details, 2)
+        await engine.redrive(after.id)
+        assert sorted(await minutes_run(engine)) == list(range(1, 11))
+
+
+@virtual
+async def test_a_schedule_that_began_under_a_wrong_date_goes_on_and_loses_no_slot(lab, machine):
+    lab.write(main=scheduled("every: 1m, catchup: 10m"))
+    machine.wrong = DAY
+    async with lab.engine() as engine:
+        await engine.operations.keep_time()
+        await machine.be_wrong(DAY, 20)
+        await asyncio.sleep(290)
+        assert sorted(await minutes_run(engine)) == [1, 2, 3, 4, 5]

@@ -17,6 +17,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.limits import hosts
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.notifications import channels, other_projects
+from mendflow.engine.scheduling.schedules import late as late_schedules
 from mendflow.store.database import Db
 from mendflow.store.queries import clocks, incidents, keys, outbox, queues, schedules
 
@@ -132,7 +133,7 @@ def _work(core: Core, db: Db) -> Iterator[Diagnosis]:
     now, rows = core.now(), schedules.every(db, core.project).values()
     workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
     scheduled = any(each.schedules and each.enabled for each in workflows)
-    if scheduled and (not rows or any(row.next_at < now - _LATE for row in rows)):
+    if scheduled and (not rows or late_schedules(core, db, _LATE)):
         yield Diagnosis("schedules", "warning", "No server is firing the schedules", "Run `mendflow serve`")
     if (ahead := clocks.latest(db, core.project) - now) > _LATE:
         message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"

@@ -19,13 +19,14 @@ from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.queries import flags, holds, queues, retention, runs, schedules
+from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.schedules import ScheduleRow, Slot
 
 _ON_TIME = 5  # seconds; a slot that is found later is being caught up with
 _LEAST_CATCHUP = 1
 _SHOWN_AHEAD = 3
+_STEP_BACK_PATIENCE = 180  # seconds for which a clock that went back is expected to come forward again
 
 
 class Schedule(NamedTuple):
@@ -63,7 +64,8 @@ def active(core: TxCore) -> dict[str, Schedule]:
 
 def late(core: TxCore, db: Db, seconds: float) -> set[str]:
     """The stored schedules that have been due for that long."""
-    return {id for id, row in schedules.every(db, core.project).items() if row.next_at < core.now() - seconds}
+    rows, step = schedules.every(db, core.project), clocks.last_step_back(db, core.project)
+    return {id for id, row in rows.items() if _due_at(row, step) < core.now() - seconds}
 
 
 def others(core: TxCore, ids: Iterable[str]) -> list[str]:
@@ -82,8 +84,9 @@ def next_due(core: TxCore, db: Db) -> float:
     """When `fire` next has work: 0 for at once, and infinity for never."""
     rows = schedules.every(db, core.project)
     now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
+    step = clocks.last_step_back(db, core.project)
     times = (
-        0 if id not in rows or id in restored or _is_ahead(schedule, rows[id], now) else rows[id].next_at
+        0 if id not in rows or id in restored or _is_ahead(schedule, rows[id], now) else _due_at(rows[id], step)
         for id, schedule in active(core).items()
     )
     return min(times, default=math.inf)
@@ -93,15 +96,23 @@ def fire(tx: Tx) -> None:
     """Starts the runs of all due slots, records the missed ones, and stores any schedule that is new."""
     project = tx.core.project
     rows, restored = schedules.every(tx.db, project), holds.of_kind(tx.db, project, "schedule")
+    step = clocks.last_step_back(tx.db, project)
     for id, schedule in active(tx.core).items():
         if id not in rows:
-            schedules.save(tx.db, ScheduleRow(project, id, next(slots.after(schedule.trigger, tx.now), math.inf)))
+            first, owed = (_first_after(schedule.trigger, at) for at in (tx.now, max(tx.now, step.before)))
+            schedules.save(tx.db, ScheduleRow(project, id, first, resume_at=owed))
         elif _is_ahead(schedule, rows[id], tx.now):
             _set_back(tx, schedule, rows[id])
-        if id in rows and rows[id].next_at <= tx.now:
-            _catch_up(tx, schedule, rows[id], restored=id in restored)
+        if id in rows and _due_at(rows[id], step) <= tx.now:
+            _catch_up(tx, schedule, rows[id], step, restored=id in restored)
         if id in restored:  # the slots from now on are new work
             holds.release(tx.db, project, "schedule", id)
+
+
+def _due_at(row: ScheduleRow, step: clocks.StepBack) -> float:
+    """A slot that is not owed unless the clock was right to go back waits, to see whether the clock stays there."""
+    patience = min(step.after + _STEP_BACK_PATIENCE, step.before) if row.next_at < row.resume_at else 0
+    return max(row.next_at, patience)
 
 
 def _is_ahead(schedule: Schedule, row: ScheduleRow, now: float) -> bool:
@@ -118,8 +129,10 @@ def _first_after(trigger: ScheduleTrigger, moment: float) -> float:
 
 def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     """Goes on from the present after the clock was ahead. A slot that has run early gets no second run."""
+    taken, first_taken = unfired.forget_future(tx, schedule.workflow.id, schedule.trigger)
+    row.resume_at = min(max(row.next_at, row.resume_at), first_taken)
     row.next_at = _first_after(schedule.trigger, tx.now)
-    row.missed = max(row.missed - unfired.forget_future(tx, schedule.workflow.id), 0)
+    row.missed = max(row.missed - taken, 0)
     if row.last_at is not None and row.last_at > tx.now:
         row.last_at = None
     for slot in schedules.open_slots(tx.db, row.project, row.id):
@@ -127,6 +140,7 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
         if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
+            row.resume_at = min(row.resume_at, slot.at)
             queues.add_queued(tx.db, row.project, -1)
     if following := schedules.first_open(tx.db, row.project, row.id):
         runs.let_begin(tx.db, following.run, tx.now)
@@ -134,12 +148,14 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
     schedules.save(tx.db, row)
 
 
-def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -> None:
+def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, step: clocks.StepBack, *, restored: bool) -> None:
     """Starts, skips or records as missed each of a schedule's due slots.
 
     After a restore they are put on hold, since they may have fired since the backup.
     """
     trigger, workflow = schedule.trigger, schedule.workflow.id
+    if step.before <= tx.now and row.next_at < min(row.resume_at, tx.now - _ON_TIME):
+        row.next_at = row.resume_at  # the clock was behind and has returned, so those slots have had their turn
     times, oldest = schedule.since(row.next_at), tx.now - max(trigger.catchup, _LEAST_CATCHUP)
     waits = schedules.first_open(tx.db, row.project, row.id) if trigger.overlap == "skip" else None
     # Under `skip` no slots pile up, so those that a closed gate keeps out would be dropped with nobody told.
@@ -152,15 +168,18 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -
         )
         if held is None and ahead is not None and ahead.faults >= stuck.TRIES:
             held = "an earlier slot's run is stuck"
-    gap, due = unfired.Gap(), []
+    gaps, due = [unfired.Gap()], []
     while (at := next(times, math.inf)) <= tx.now:
-        if at >= oldest and held is None:
+        if at <= step.before + LEAST_STEP_BACK and runs.by_key(tx.db, row.project, workflow, _key(schedule, at)):
+            gaps.append(unfired.Gap())  # it fired before the clock went back, and a gap has no holes
+        elif at >= oldest and held is None:
             due.append(at)
         else:
-            gap.add(at)
+            gaps[-1].add(at)
     row.next_at = at
-    on_time = not gap.count and len(due) == 1 and tx.now - due[0] < _ON_TIME
-    if gap.count:
+    gaps = [gap for gap in gaps if gap.count]
+    on_time = not gaps and len(due) == 1 and tx.now - due[0] < _ON_TIME
+    for gap in gaps:
         row.missed += gap.count
         why = unfired.RESTORED if restored else held.partition(";")[0] if held else unfired.NO_SERVER
         incident = unfired.record(tx, row.id, workflow, trigger, gap, why)
@@ -177,6 +196,10 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, *, restored: bool) -
     schedules.save(tx.db, row)
 
 
+def _key(schedule: Schedule, at: float) -> str:
+    return f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
+
+
 def start(
     tx: Tx,
     schedule: Schedule,
@@ -186,7 +209,7 @@ def start(
     error_handler_for: str | None = None,
 ) -> RunRow:
     """Stores the slot's run, or returns the existing one. Unless runs may overlap, it waits for the earlier ones."""
-    project, workflow, key = tx.core.project, schedule.workflow, f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
+    project, workflow, key = tx.core.project, schedule.workflow, _key(schedule, at)
     if earlier := runs.by_key(tx.db, project, workflow.id, key):
         return earlier
     row = new_run(

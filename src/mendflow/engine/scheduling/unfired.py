@@ -1,6 +1,7 @@
 """Records the slots that a schedule did not fire as a `missed` incident, whose redrive runs them."""
 
 import itertools
+import math
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
@@ -53,14 +54,16 @@ def record(tx: Tx, schedule: str, workflow: str, trigger: ScheduleTrigger, gap: 
     return id
 
 
-def forget_future(tx: Tx, workflow: str) -> int:
-    """Takes back the slots that only a clock that was ahead had missed, and gives their number."""
-    taken = 0
+def forget_future(tx: Tx, workflow: str, trigger: ScheduleTrigger) -> tuple[int, float]:
+    """Takes back the schedule's missed slots that now lie ahead. Returns their number, and the first or infinity."""
+    taken, first = 0, math.inf
     for incident in incident_rows.oldest(tx.db, tx.core.project, workflow=workflow, kind="missed"):
         detail, gap = tx.unpack(incident.detail), Gap()
-        if detail["last"] <= tx.now:
+        is_own = all(detail["trigger"][key] == getattr(trigger, key) for key in ("cron", "every", "timezone"))
+        if detail["last"] <= tx.now or not is_own:
             continue
-        times = itertools.chain([detail["first"]], slots.after(ScheduleTrigger(**detail["trigger"]), detail["first"]))
+        first = min(first, max(detail["first"], next(slots.after(trigger, tx.now))))
+        times = itertools.chain([detail["first"]], slots.after(trigger, detail["first"]))
         for at in itertools.takewhile(lambda at: at <= tx.now, times):
             gap.add(at)
         taken += tx.unpack(incident.error)["details"]["count"] - gap.count
@@ -70,7 +73,7 @@ def forget_future(tx: Tx, workflow: str) -> int:
             )
         else:
             lifecycle.close(tx, incident, "recovered", None)
-    return taken
+    return taken, first
 
 
 def _draft(workflow: str, times: Json, gap: Gap, why: str) -> IncidentDraft:

@@ -11,6 +11,7 @@ from mendflow.engine.limits import pausing
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.notifications import other_projects
 from mendflow.engine.scheduling.schedules import active as active_schedules
+from mendflow.engine.scheduling.schedules import late as late_schedules
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import unseal
@@ -45,7 +46,7 @@ def find(core: TxCore, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
     """All the project's work that is due and has not started."""
     now = core.now()
     yield from _queues(core, db, now)
-    yield from _schedules(core, db, now, PATIENCE if keeps_time else math.inf)
+    yield from _schedules(core, db, PATIENCE if keeps_time else math.inf)
     yield from _held_runs(core, db)
     yield from _redrives(core, db, now)
     yield from _news_for_watchers(core, db, now)
@@ -110,10 +111,11 @@ def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
     return _Cause(f"{gate}, and run {holders[0].id} has finished no step in that time", progress, PATIENCE_BEHIND_WORK)
 
 
-def _schedules(core: TxCore, db: Db, now: float, patience: float) -> Iterator[Stall]:
+def _schedules(core: TxCore, db: Db, patience: float) -> Iterator[Stall]:
     own = active_schedules(core)  # `releases` reports those that only another release has
+    late = late_schedules(core, db, _LATE)
     for id, row in schedules.every(db, core.project).items():
-        if id in own and row.next_at <= now - _LATE:
+        if id in own and id in late:
             why = "its schedule does not fire; the server's log says why"
             yield Stall(f"schedule {id}", own[id].workflow.id, _position(row.next_at), why, patience)
         match schedules.open_slots(db, core.project, id, 2):

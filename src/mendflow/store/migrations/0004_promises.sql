@@ -235,3 +235,8 @@ ALTER TABLE runs RENAME COLUMN family TO root_run;
 
 -- The W3C trace context of whoever started a run, as JSON.
 ALTER TABLE runs ADD COLUMN trace TEXT;
+
+-- The clock's last step back, and where each schedule goes on if that step is undone.
+ALTER TABLE clocks ADD COLUMN set_back_from REAL NOT NULL DEFAULT 0;
+ALTER TABLE clocks ADD COLUMN set_back_to REAL NOT NULL DEFAULT 0;
+ALTER TABLE schedules ADD COLUMN resume_at REAL NOT NULL DEFAULT 0;

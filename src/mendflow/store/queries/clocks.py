@@ -1,5 +1,7 @@
 """Queries on the latest time that a project has seen, and on the times that were stored while the clock was ahead."""
 
+from typing import NamedTuple
+
 from mendflow.store.database import Db
 
 # The columns that say when something is next allowed or due. A run's `wake_at` only says when to look at the run again:
@@ -29,11 +31,23 @@ def latest(db: Db, project: str) -> float:
     return float(found[0]) if found else 0
 
 
+class StepBack(NamedTuple):
+    """What the clock showed before and after it went back."""
+
+    before: float
+    after: float
+
+
+def last_step_back(db: Db, project: str) -> StepBack:
+    """Both times are 0 if the clock has never gone back."""
+    return StepBack(*db.row("SELECT set_back_from, set_back_to FROM clocks WHERE project = ?", (project,)) or (0, 0))
+
+
 def mark(db: Db, project: str, now: float) -> None:
     """Records the time, unless a later one is known."""
     db.execute(
-        "INSERT INTO clocks VALUES (?, ?) ON CONFLICT (project) DO UPDATE SET latest = excluded.latest"
-        " WHERE clocks.latest < excluded.latest",
+        "INSERT INTO clocks (project, latest) VALUES (?, ?)"
+        " ON CONFLICT (project) DO UPDATE SET latest = excluded.latest WHERE clocks.latest < excluded.latest",
         (project, now),
     )
 
@@ -50,4 +64,6 @@ def set_back(db: Db, project: str, now: float, by: float) -> None:
             (now + by, by, now, project, now + by / 2),
         )
     db.execute("DELETE FROM tallies WHERE project = ?", (project,))
-    db.execute("UPDATE clocks SET latest = ? WHERE project = ?", (now, project))
+    db.execute(
+        "UPDATE clocks SET set_back_from = latest, set_back_to = ?, latest = ? WHERE project = ?", (now, now, project)
+    )

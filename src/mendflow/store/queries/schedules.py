@@ -16,6 +16,7 @@ class ScheduleRow(msgspec.Struct):
     last_at: float | None = None
     missed: int = 0
     skipped: int = 0
+    resume_at: float = 0  # the first slot that was still owed when the clock went back
 
 
 class Slot(NamedTuple):
@@ -38,7 +39,7 @@ def every(db: Db, project: str) -> dict[str, ScheduleRow]:
 def save(db: Db, schedule: ScheduleRow) -> None:
     """Inserts or replaces a schedule."""
     forget(db, schedule.project, schedule.id)
-    db.execute("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(schedule))
+    db.execute("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?)", msgspec.structs.astuple(schedule))
 
 
 def forget(db: Db, project: str, id: str) -> None:
