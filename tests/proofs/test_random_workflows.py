@@ -137,7 +137,8 @@ def test_random_workflows_keep_the_promises(tmp_path, caplog, first):
         print("seed", seed)
         game = Game(tmp_path / str(seed), seed)
         game.play()
-        assert not [record.message for record in caplog.records if record.levelno >= logging.ERROR]
+        errors = [record for record in caplog.records if record.levelno >= logging.ERROR]
+        assert not [record.message for record in errors if record.name != "mendflow.incidents"]
         seen += game.service.seen + Counter(crashes=game.crashes)
         shutil.rmtree(game.folder)
     print(dict(seen))

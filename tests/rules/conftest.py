@@ -10,4 +10,5 @@ from support.postgres import postgres_server, postgres_url  # noqa: F401
 def make(tmp_path, caplog):
     """Makes a `Lab`. A fault of the engine is only logged, as its run is tried again; here it fails the test."""
     yield partial(Lab, tmp_path)
-    assert not [record.message for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
+    errors = [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
+    assert not [record.message for record in errors if record.name != "mendflow.incidents"]

@@ -1,5 +1,6 @@
 """Finds what an action's name stands for."""
 
+import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
 from pathlib import Path
 
@@ -7,13 +8,14 @@ from mendflow.actions import log_capture
 from mendflow.actions.builtin import BUILT_INS, BuiltIn, built_in
 from mendflow.actions.parameters import ParameterNames
 from mendflow.actions.python import Function, Functions
+from mendflow.actions.python.hooks import Lifespan
 from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
-from mendflow.definition.settings import Channel
+from mendflow.definition.settings import Channel, Hook, Settings
 from mendflow.definition.tree import Action
 
 EXEC = "mendflow exec"  # not a name that a file may give an action
@@ -34,9 +36,32 @@ class Actions:
         self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
         self._lost: set[_Usage] = set()  # those of them that are known to fail the check now
         self.toolkit = Toolkit(self._folder, services)
+        self._settings = Settings()
+        self._lifespan = Lifespan()
+        self._threads = asyncio.Semaphore(self._settings.limits.threads)
+        self._blocking: dict[str, bool] = {}  # of each function that has been resolved, whether it is a plain `def`
+
+    def configure(self, settings: Settings) -> None:
+        """Takes up the project's `lifespan`, `around_step` and `limits.threads`."""
+        if settings.limits.threads != self._settings.limits.threads:
+            self._threads = asyncio.Semaphore(settings.limits.threads)
+        self._settings, self._functions.lifespan = settings, settings.lifespan
+        self._executors.clear()
+
+    def enter_lifespan(self) -> asyncio.Future[None] | None:
+        """Tries to enter the `lifespan`, if there is one and it is not entered. The future says when that is over."""
+        if (name := self._settings.lifespan) is None:
+            return None
+        return self._lifespan.enter(lambda: self._functions.load(name))
+
+    def threads_for(self, step: Action) -> asyncio.Semaphore | None:
+        """The queue that an attempt of this resolved step waits in, if it is a plain `def`."""
+        return self._threads if self._blocking.get(step.action) else None
 
     def resolve(self, step: Action) -> Executor:
         """Raises `Unavailable` if the action cannot be found here."""
+        if self._lifespan.failure and self._settings.lifespan and step.action not in (*BUILT_INS, EXEC):
+            raise Unavailable(self._lifespan.failure)
         if self._last_good and not step.isolate and (kept := self._kept_for(step)):
             return self._capturing(kept)
         return self._executors.get((step.action, step.isolate)) or self.executor(step.action, step.isolate)
@@ -54,19 +79,21 @@ class Actions:
         elif isolate:
             from mendflow.actions.python.isolation import isolated
 
-            executor = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks)
+            executor = isolated(name, self._folder, self.toolkit.services, self.toolkit.forks, self._settings)
         else:
             executor = self._capturing(found)
         self._executors[name, isolate] = executor
+        self._blocking[name] = isinstance(found, Function) and not found.is_async
         return executor
 
     def _capturing(self, function: Function) -> Executor:
         """Performs the function in this process, and keeps what it logs with its attempt."""
+        around = self._functions.load(name) if (name := self._settings.around_step) else None
 
         def execute(params: Json, context: Context) -> Awaitable[Json]:
             self.modules.show()
             log_capture.start(self.toolkit.services.vault)
-            return function.execute(params, context)
+            return function.execute(params, context, around)
 
         return execute
 
@@ -76,7 +103,13 @@ class Actions:
             return None
         return built_in(step.action).destination(params)
 
-    def mistakes(self, step: Action | Channel) -> Iterable[str]:
+    def mistakes(self, step: Action | Channel | Hook) -> Iterable[str]:
+        if isinstance(step, Hook):
+            try:
+                self._functions.load(step.action)
+            except Unavailable as error:
+                return [str(error)]
+            return []
         if isinstance(step, Channel):
             return list(_channel_mistakes(step.action, step.params.source))
         try:
@@ -113,6 +146,7 @@ class Actions:
             self.reload()
 
     async def close(self) -> None:
+        await self._lifespan.leave()
         log_capture.stop(self.toolkit.services.vault)
         await self.toolkit.close()
         self.modules.close()

@@ -174,8 +174,12 @@ def command(function: Callable[..., Any]) -> click.Command:
         session.keeps_stdout = session.json
         if not inspect.iscoroutinefunction(function):
             return function(session, **arguments)
+        import logging
+
         import uvloop
 
+        # A command shows incidents in its own way. This keeps `logging` from printing them for want of a handler.
+        logging.getLogger("mendflow.incidents").addHandler(logging.NullHandler())
         return uvloop.run(session.until_signalled(function(session, **arguments)))
 
     made = click.command(function.__name__.rstrip("_"))(click.pass_obj(call))

@@ -382,6 +382,7 @@ def _notification_rule(entry: Json, at: Pointer, report: Report) -> None:
 _LIMITS = {
     "start_rate": Key(RATE, "Faster starts are refused. Default: no limit."),
     "concurrency": Key(COUNT, "More runs than this queue. Default: 1,000."),
+    "threads": Key(COUNT, "More `def` steps than this wait, in each process. Default: 40."),
     "queued": Key(_at_least(0), "Starts are refused while this many runs queue. Default: 1,000,000."),
     "monthly_cost": Key(_at_least(0, whole=False), "Starts are refused once a month's attempts cost this much."),
     "payload": Key(_unit("a size such as `32MB`", lambda value: size(value) > 0), "The largest input or output."),
@@ -414,6 +415,8 @@ _NOTIFICATION = Record(
 )
 _ADDRESS = Scalar("a host, `host:port` or `scheme://host:port`", (str,), lambda name: origin(name) is not None)
 
+_HOOK = _matching("a name such as `app.boot:resources`", r"[\w.]+:[\w.]+")
+
 SETTINGS = Record(
     "mendflow.yaml",
     {
@@ -426,6 +429,8 @@ SETTINGS = Record(
         "hosts": Key(MapOf(Record("a host", _HOST, blank=True), _ADDRESS), "The services that it calls."),
         "notifications": Key(ListOf(_NOTIFICATION, "a list of notifications"), "Who is told of what."),
         "watchers": Key(ListOf(NAME, "a list of projects"), "The projects whose error workflows may watch this one."),
+        "lifespan": Key(_HOOK, "A context manager that each process enters before it runs steps."),
+        "around_step": Key(_HOOK, "A context manager that is entered around each attempt of a Python function."),
     },
     blank=True,
     stand_in={},

@@ -18,10 +18,10 @@ from mendflow.definition.compile import compile_workflow, fingerprint, workflow_
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
 from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
-from mendflow.definition.settings import SETTINGS_FILE, Channel, Settings, compile_settings
+from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
 from mendflow.definition.tree import Action, Workflow, descend
 
-InspectAction: TypeAlias = Callable[[Action | Channel], Iterable[str]]
+InspectAction: TypeAlias = Callable[[Action | Channel | Hook], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -259,6 +259,9 @@ def _check_file(document: Document, findings: Findings, compile: Callable[[Json]
 
 def _inspect_actions(survey: Survey, inspect: InspectAction) -> set[str]:
     """Reports what is wrong with each action. Gives the errors that are placeholders, as text."""
+    for key in ("lifespan", "around_step"):  # first, as the lifespan's module may prepare for the others
+        for message in inspect(Hook(name)) if (name := getattr(survey.settings, key)) else ():
+            survey.settings_findings.error((key,), message)
     for index, notification in enumerate(survey.settings.notifications):
         for kind, params in notification.channels.items():
             for message in inspect(Channel(kind, params)):

@@ -19,6 +19,7 @@ CHANNELS = ("email", "slack", "telegram", "webhook")
 class Limits:
     start_rate: float | None = None
     concurrency: int = 1000
+    threads: int = 40
     queued: int = 1_000_000
     monthly_cost: float | None = None
     payload: int = 32_000_000
@@ -50,6 +51,13 @@ class Channel:
     params: Template
 
 
+@dataclass(slots=True, frozen=True)
+class Hook:
+    """The context manager that `lifespan` or `around_step` names, to be inspected like an action."""
+
+    action: str
+
+
 @dataclass(slots=True, frozen=True, kw_only=True)
 class Notification:
     channels: Mapping[str, Template]  # of `CHANNELS`, each with its parameters
@@ -73,6 +81,8 @@ class Settings:
     hosts: Mapping[str, HostSettings] = field(default_factory=dict)  # by `host`, `host:port` or `scheme://host:port`
     notifications: tuple[Notification, ...] = ()
     watchers: tuple[str, ...] = ()
+    lifespan: str | None = None
+    around_step: str | None = None
 
     def hearing(self, event: str, workflow: str) -> list[Notification]:
         return [entry for entry in self.notifications if event in entry.events and entry.covers(workflow)]

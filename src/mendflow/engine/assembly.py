@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -70,6 +71,7 @@ async def assemble(
         core.executor = core.actions.resolve
         core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes)
         core.dispatcher = _dispatcher(core, address, background)
+        core.catalog.on_change.append(partial(_configure, core.actions, core.catalog))
         await core.catalog.open()
         if await opened.read(lambda db: restores.is_marked(db, name)):
             from mendflow.engine.maintenance.restoring import holding
@@ -80,6 +82,10 @@ async def assemble(
         await opened.close()
         raise
     return core
+
+
+def _configure(actions: Actions, known: Catalog) -> None:
+    actions.configure(known.settings)
 
 
 def _filed_under(origin: Path | Project, location: str | None, vault: Vault) -> str:

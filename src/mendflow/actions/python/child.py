@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from mendflow.actions import log_capture
 from mendflow.actions.failures import failed, too_large
 from mendflow.actions.python.functions import Functions
+from mendflow.actions.python.hooks import Lifespan
 from mendflow.actions.python.isolation import Request
 from mendflow.base.context import Context, current
 from mendflow.base.errors import Failure, Unavailable
@@ -41,13 +43,23 @@ class _ForwardedLogs(list[dict[str, Json]]):
 
 
 async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.Raw:
-    function = Functions(Path(request.folder) if request.folder else None).find(request.action)
+    functions, lifespan = Functions(Path(request.folder) if request.folder else None), Lifespan()
+    functions.lifespan = request.lifespan
+    function = functions.find(request.action)
+    around = functions.load(request.around_step) if request.around_step else None
+    if request.lifespan is not None:
+        await lifespan.enter(partial(functions.load, request.lifespan))
+        if lifespan.failure is not None:
+            raise Unavailable(lifespan.failure)
     vault = Vault(None)
     vault.load({secret: secret for secret in request.secrets})
     log_capture.start(vault)  # after the import, which may set up logging
     current.set(context)
     owner.tell("ready", None)
-    result = await function.execute(request.params, context)
+    try:
+        result = await function.execute(request.params, context, around)
+    finally:
+        await lifespan.leave()
     try:
         data = encode_exactly(result)
     except (TypeError, ValueError, RecursionError) as error:

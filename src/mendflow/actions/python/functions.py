@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from mendflow.actions import given_secrets
 from mendflow.actions.failures import suggestion
 from mendflow.actions.python.arguments import Signature
 from mendflow.actions.python.exits import contain_exits
+from mendflow.actions.python.hooks import Around, manager_from
 from mendflow.actions.python.modules import Modules
 from mendflow.actions.threads import in_thread
 from mendflow.base.context import Context
@@ -21,31 +22,33 @@ from mendflow.base.values import Json
 class Function:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._function = function
-        self._is_async = inspect.iscoroutinefunction(function)
+        self.is_async = inspect.iscoroutinefunction(function)
         self.signature = Signature(name, function)
         self.names = self.signature.names
 
-    async def execute(self, params: Json, context: Context) -> object:
+    async def execute(self, params: Json, context: Context, around: Callable[[], object] | None = None) -> object:
+        """Makes one attempt. `around` is the function that `around_step` names."""
         try:
-            return await self._result(params, context)
+            return await self._result(params, context, around)
         except Failed as error:
             if (masker := given_secrets.masker(context)) is None:
                 raise
             raise Failed(error.failure.masked(masker.without_secrets)) from None
 
-    async def _result(self, params: Json, context: Context) -> object:
-        arguments = self.signature.bind(params)
-        if not self._is_async:
+    async def _result(self, params: Json, context: Context, around: Callable[[], object] | None) -> object:
+        call = partial(self._function, **self.signature.bind(params))
+        if not self.is_async:
             context.in_thread = True
-            result = await in_thread(self.call, arguments)
+            result = await (self._in_thread_around(call, around) if around else in_thread(self._call, call))
             context.in_thread = False
             if not hasattr(result, "__await__"):  # a plain decorator may wrap an async function
                 return self.signature.result.stored(result)
             if context.cancelled:
                 raise asyncio.CancelledError
+            call = partial(_itself, result)
         contain_exits()
         try:
-            result = await (self._function(**arguments) if self._is_async else result)
+            result = await (Around(manager_from("around_step", around)).wait(call) if around else call())
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             raise self.signature.left_out(error) or _from_code(error) from None
         except asyncio.CancelledError as error:
@@ -55,15 +58,41 @@ class Function:
             raise _from_code(error) from None  # something that the function awaited was cancelled
         return self.signature.result.stored(result)
 
-    def call(self, arguments: dict[str, Any]) -> Any:
+    async def _in_thread_around(self, call: Callable[[], Any], make: Callable[[], object]) -> Any:
+        """A sync context manager is entered in the function's thread, and an async one on the event loop."""
+
+        def begin() -> Any:
+            around = Around(manager_from("around_step", make))
+            return around.call(call) if around.is_sync else around
+
+        if not isinstance(result := await in_thread(self._call, begin), Around):
+            return result
         try:
-            return self._function(**arguments)
+            return await result.wait(partial(in_thread, _without_stop, call))
+        except (Exception, SystemExit, BaseExceptionGroup) as error:
+            raise self.signature.left_out(error) or _from_code(error) from None
+
+    def _call(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
         except BaseException as error:
             raise self.signature.left_out(error) or _from_code(error) from None
 
     def schema(self) -> dict[str, Json]:
         described = {"title": self.names.action, "description": inspect.getdoc(self._function) or ""}
         return described | self.signature.schema()
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _without_stop(call: Callable[[], Any]) -> Any:
+    """A future cannot hold a `StopIteration`."""
+    try:
+        return call()
+    except StopIteration as error:
+        raise _from_code(error) from None
 
 
 def _from_code(error: BaseException) -> Failed:
@@ -76,12 +105,13 @@ class Functions:
         self.modules = Modules(folder)
         self._found: dict[str, Function] = {}
         self._missed: set[str] = set()
+        self.lifespan: str | None = None  # its module is imported before any other
 
     def find(self, name: str, built_ins: Iterable[str] = ()) -> Function:
         if name not in self._found:
             self._missed.add(name)
             reference = name if ":" in name else _entry_point(name, built_ins)
-            self._found[name] = Function(name, self._load(reference))
+            self._found[name] = Function(name, self.load(reference))
             self._missed.remove(name)
         return self._found[name]
 
@@ -96,10 +126,16 @@ class Functions:
         self.modules.reload()
         self._found.clear()
 
-    def _load(self, reference: str) -> Callable[..., Any]:
+    def load(self, reference: str) -> Callable[..., Any]:
+        """Imports what `module:function` names. Raises `Unavailable`."""
+        if self.lifespan is not None:
+            self._load(self.lifespan, keep=True)  # what it has set up must not be imported anew
+        return self._load(reference)
+
+    def _load(self, reference: str, *, keep: bool = False) -> Callable[..., Any]:
         module_name, _, path = reference.partition(":")
         try:
-            module = self.modules.load(module_name)
+            module = self.modules.load(module_name, keep=keep)
         except (Exception, SystemExit) as error:
             raise Unavailable(f"cannot import {module_name!r}: {self._cause(module_name, error)}") from None
         try:

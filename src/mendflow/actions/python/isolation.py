@@ -13,6 +13,7 @@ from mendflow.actions.services import Executor, Services
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode, encode
+from mendflow.definition.settings import Settings
 
 
 class Request(msgspec.Struct):
@@ -23,9 +24,11 @@ class Request(msgspec.Struct):
     context: tuple[str, str, int, str, Json]
     secrets: list[str]
     payload_limit: int
+    lifespan: str | None
+    around_step: str | None
 
 
-def isolated(action: str, folder: Path | None, services: Services, forks: Forks) -> Executor:
+def isolated(action: str, folder: Path | None, services: Services, forks: Forks, settings: Settings) -> Executor:
     async def execute(params: Json, context: Context) -> object:
         context.starting_up = True
         request = Request(
@@ -36,6 +39,8 @@ def isolated(action: str, folder: Path | None, services: Services, forks: Forks)
             (context.run_id, context.path, context.attempt, context._identity, context.last_heartbeat),
             list(services.vault.values()),
             services.payload_limit,
+            settings.lifespan,
+            settings.around_step,
         )
         outcome: dict[str, Json] = {}
         code = await forks.run(encode(request), lambda pipe: _listen(pipe, context, outcome))

@@ -99,6 +99,8 @@ def open_one(
         row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), draft.error.retry_after or 0)
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
     save(tx, row)
+    if kept is None or row.state == "open":
+        tx.opened.append((row, error))
     if kept is None or kept.grp != row.grp:
         events.after_joining(tx, row, error, handled=bool(draft.handlers))
         if kept is not None:

@@ -20,7 +20,7 @@ from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits.hosts import AttemptGate
-from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination
+from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination, trace_context
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
@@ -124,6 +124,10 @@ class LiveRun:
             raise Suspend
         if core.catalog.secrets.locked is not None:
             raise Unavailable(core.catalog.secrets.locked)
+        if (entering := core.actions.enter_lifespan()) is not None:
+            await entering
+        if row.trace is not None:
+            trace_context.resume(row.trace)
         if self.given is None:
             if is_confidential(row.id):
                 confidential.withhold_logs(core.vault)
@@ -277,7 +281,7 @@ class LiveRun:
 
     def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
         """The semaphore that limits the connections which this action may open, if there is one."""
-        return queue_for(step.action, params)
+        return self.core.actions.threads_for(step) or queue_for(step.action, params)
 
     def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:
         """Keeps following a timed-out attempt whose thread is still running, to store its late result."""

@@ -13,6 +13,7 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission, pausing
 from mendflow.engine.limits.claims import Claims
+from mendflow.engine.runs import trace_context
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
@@ -51,12 +52,12 @@ async def start(
     if refusal := admission.overload(core):
         raise _counted(core, refusal)
     given = {"input": input, "request": request}
-    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev))
+    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev), trace=trace_context.of_caller())
     if not detach and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
             return row, await _begin(core, workflow, row, given, linger)
         except (KeyTaken, pausing.Paused):
-            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev)
+            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace)
     core.accepting[row.id] = row.started_at
     try:
         stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, key, detach))
