@@ -7,14 +7,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from mendflow.definition.tree import Action
-from mendflow.engine.transaction import Tx, TxCore
+from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.host import Executor
 from mendflow.store.queries.runs import RunRow
 
 if TYPE_CHECKING:
     from mendflow.actions import Actions
-
-__all__ = ["Core", "Tx"]
 
 
 @dataclass(slots=True, eq=False)
