@@ -13,8 +13,8 @@ import click
 import msgspec
 
 from mendflow.base.errors import Finding, Refused
+from mendflow.cli.display.streams import Streams
 from mendflow.cli.display.text import printable, spell
-from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
     from mendflow.api.protocol import Api

@@ -14,9 +14,9 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from mendflow.cli.display.lines import Line, line
+from mendflow.cli.display.streams import Streams
 from mendflow.cli.display.text import printable
 from mendflow.cli.display.tree import Relatives, run_tree
-from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
     from mendflow.api.protocol import Api

@@ -14,9 +14,9 @@ from mendflow.base.values import encode
 from mendflow.cli.display import lists
 from mendflow.cli.display.lines import Line, line, marked
 from mendflow.cli.display.outcome import failure, outcome, recovery
+from mendflow.cli.display.streams import Streams
 from mendflow.cli.display.text import count, printable, spell
 from mendflow.cli.display.tree import Relatives, run_tree
-from mendflow.cli.streams import Streams
 
 if TYPE_CHECKING:
     from rich.console import Console
