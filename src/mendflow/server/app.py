@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.server import console, guard, problems
-from mendflow.server.call import Call, Gone
+from mendflow.server.call import Gone, HttpCall
 from mendflow.server.editor import routes as editor
 from mendflow.server.logs import log
 from mendflow.server.routes import definitions, hooks, incidents, nexus, operations, rehearsals, runs, sessions, status
@@ -57,7 +57,7 @@ class App:
         self._server = server
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        call = Call(self._server, scope, receive)
+        call = HttpCall(self._server, scope, receive)
         try:
             reply = await self._answer(call)
             if not isinstance(reply, Response):
@@ -84,7 +84,7 @@ class App:
             who = call.caller and call.caller.name
             log.log(level, "%s %s %d", scope["method"], scope["path"], call.status, extra={"actor": who})
 
-    async def _answer(self, call: Call) -> Any:
+    async def _answer(self, call: HttpCall) -> Any:
         guard.check_host(call)
         if b"origin" in call.headers:
             guard.check_origin(call)

@@ -29,7 +29,7 @@ class Gone(Exception):
     """The caller hung up."""
 
 
-class Call:
+class HttpCall:
     __slots__ = ("_received", "caller", "headers", "receive", "scope", "server", "status")
 
     def __init__(self, server: "Server", scope: Scope, receive: Receive) -> None:

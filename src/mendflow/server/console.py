@@ -6,7 +6,7 @@ from pathlib import Path
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 
 from mendflow.base.errors import Refused
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.diagram import Diagram, diagram
 from mendflow.server.routing import Router
 
@@ -22,21 +22,21 @@ _NOT_BUILT = "The console is not built. With Node.js installed, run `make consol
 
 
 @router.get("/api/v1/projects/{project}/workflows/{workflow}/diagram", role="viewer")
-async def get_workflow_diagram(call: Call, project: str, workflow: str) -> Diagram:
+async def get_workflow_diagram(call: HttpCall, project: str, workflow: str) -> Diagram:
     """Give the tree of a workflow's current version."""
     served = call.server.projects.named(project)
     return diagram(served.catalog.known(workflow), served.vault)
 
 
 @router.get("/api/v1/runs/{id}/diagram", role="viewer")
-async def get_run_diagram(call: Call, id: str) -> Diagram:
+async def get_run_diagram(call: HttpCall, id: str) -> Diagram:
     """Give the tree of the version that a run has."""
     served = await call.server.projects.of_run(id)
     return diagram(await served.engine.hosting.definition_of(id), served.vault)
 
 
 @router.get("/assets/{name}", role="public", described=False, any_query=True)
-async def console_file(call: Call, name: str) -> Response:
+async def console_file(call: HttpCall, name: str) -> Response:
     file = next((each for each in BUNDLE.glob("assets/*") if each.name == name), None)
     if file is None:
         raise Refused(f"The console has no file {name!r}; load the page again", code="NOT_FOUND")
@@ -47,7 +47,7 @@ async def console_file(call: Call, name: str) -> Response:
 
 
 @router.get("/{address:path}", role="public", described=False, any_query=True)
-async def console_page(call: Call, address: str) -> Response:
+async def console_page(call: HttpCall, address: str) -> Response:
     """Holds no data, so it is public: it asks for a token itself."""
     try:
         page = (BUNDLE / "index.html").read_text()

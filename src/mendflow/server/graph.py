@@ -14,7 +14,7 @@ from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.tree import Workflow
 from mendflow.server import problems
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor.changes import with_key
 from mendflow.server.projects import Served
@@ -25,7 +25,7 @@ _MOST_ALIASES = 20
 _KEYWORDS = ("inherit", "disabled")
 
 ID = strawberry.ID
-Info = strawberry.Info[Call, None]
+Info = strawberry.Info[HttpCall, None]
 
 
 @strawberry.type
@@ -101,7 +101,7 @@ def _handler(id: str | None) -> str | None:
     return id
 
 
-async def _assign(call: Call, project: str, workflow: str | None, handler: str | None) -> bool:
+async def _assign(call: HttpCall, project: str, workflow: str | None, handler: str | None) -> bool:
     assert call.caller is not None
     call.caller.require("editor")
     definitions = Definitions(call.server.projects, project)
@@ -132,7 +132,7 @@ SCHEMA = _Schema(
 )
 
 
-async def execute(call: Call, request: requests.GraphqlRequest) -> dict[str, Json]:
+async def execute(call: HttpCall, request: requests.GraphqlRequest) -> dict[str, Json]:
     try:
         result = await SCHEMA.execute(request.query, request.variables, call, operation_name=request.operation_name)
     except CannotGetOperationTypeError as error:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from mendflow.base.errors import Refused
 from mendflow.engine.access import Caller
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 
 _READING = ("GET", "HEAD")
 
@@ -25,7 +25,7 @@ def _foreign_name(host: bytes) -> str | None:
     return None
 
 
-def check_host(call: Call) -> None:
+def check_host(call: HttpCall) -> None:
     """Stops DNS rebinding."""
     host = call.headers.get(b"host")
     name = host and _foreign_name(host)
@@ -36,7 +36,7 @@ def check_host(call: Call) -> None:
         )
 
 
-def check_origin(call: Call) -> None:
+def check_origin(call: HttpCall) -> None:
     """Stops other sites' pages, and those on other ports of this machine."""
     origin = call.header("origin")
     if origin is None or origin in call.server.public_origins():
@@ -45,7 +45,7 @@ def check_origin(call: Call) -> None:
         raise Refused(f"A page from {origin!r} may not call this server", code="ORIGIN_NOT_ALLOWED")
 
 
-async def identify(call: Call) -> Caller:
+async def identify(call: HttpCall) -> Caller:
     access = call.server.access
     if (token := call.bearer) is not None:
         if caller := await access.of_token(token):

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from mendflow.api.requests import Name
 from mendflow.engine import Engine
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Cursor = Annotated[Name | None, Meta(description="The `next` of the page before.")]
@@ -24,7 +24,7 @@ T = TypeVar("T")
 Item = TypeVar("Item", bound=_HasId)
 
 
-async def from_each(call: Call, project: str | None, read: Callable[[Engine], Awaitable[list[T]]]) -> list[T]:
+async def from_each(call: HttpCall, project: str | None, read: Callable[[Engine], Awaitable[list[T]]]) -> list[T]:
     return [item for each in call.server.projects.chosen(project) for item in await read(each.engine)]
 
 

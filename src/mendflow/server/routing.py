@@ -19,7 +19,7 @@ from starlette.routing import compile_path
 from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import decoder
-from mendflow.server.call import Call, parse_json
+from mendflow.server.call import HttpCall, parse_json
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -56,7 +56,7 @@ class Route:
         self._last_query: tuple[bytes | None, dict[str, Any]] = None, {}
         self._decoder = decoder(self.body or Any)
 
-    async def arguments(self, call: Call, in_path: dict[str, str]) -> dict[str, Any]:
+    async def arguments(self, call: HttpCall, in_path: dict[str, str]) -> dict[str, Any]:
         if (query := call.scope["query_string"]) != self._last_query[0]:
             self._last_query = query, self._parse_query(query)
         arguments = in_path | self._last_query[1]

@@ -11,7 +11,7 @@ from mendflow.definition import tree
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.engine.access import RANKS
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging
 from mendflow.server.editor.changes import AddStep, Change, Place, changed
@@ -57,7 +57,7 @@ class Conflict(views.View):
     merged: str | None  # null if the changes collide
 
 
-async def _draft(call: Call, project: str, workflow: str, text: str) -> Draft:
+async def _draft(call: HttpCall, project: str, workflow: str, text: str) -> Draft:
     definitions = Definitions(call.server.projects, project)
     return await asyncio.to_thread(Draft, definitions, workflow, text.removeprefix("\ufeff"))
 
@@ -66,19 +66,19 @@ def _changed(draft: Draft, change: Change) -> tuple[str, Pointer]:
     return changed(draft.text, draft.file, change, draft.ids if isinstance(change, AddStep) else frozenset())
 
 
-def _saved(call: Call, project: str, workflow: str) -> views.Text:
+def _saved(call: HttpCall, project: str, workflow: str) -> views.Text:
     """With the line ends that a browser has. Saving gives the file its own again."""
     definitions = Definitions(call.server.projects, project)
     saved = definitions.read(definitions.existing(workflow))
     return views.Text(saved.file, saved.text.replace("\r\n", "\n"), saved.version)
 
 
-def _may_edit(call: Call) -> bool:
+def _may_edit(call: HttpCall) -> bool:
     return call.caller is not None and RANKS[call.caller.role] >= RANKS["editor"]
 
 
 @router.get(_DRAFT, role="viewer")
-async def open_draft(call: Call, project: str, workflow: str) -> OpenedDraft:
+async def open_draft(call: HttpCall, project: str, workflow: str) -> OpenedDraft:
     """Read a workflow's file, with its graph, its findings and what would become of each step's errors."""
     saved = _saved(call, project, workflow)
     draft = await _draft(call, project, workflow, saved.text)
@@ -89,7 +89,7 @@ async def open_draft(call: Call, project: str, workflow: str) -> OpenedDraft:
 
 
 @router.post(_DRAFT, role="editor")
-async def change_draft(call: Call, project: str, workflow: str, body: DraftChange) -> Sketch:
+async def change_draft(call: HttpCall, project: str, workflow: str, body: DraftChange) -> Sketch:
     """Give the same for a text that is not saved, after making a change to it if one is given."""
     draft, at = await _draft(call, project, workflow, body.text), None
     if body.change is not None:
@@ -101,27 +101,27 @@ async def change_draft(call: Call, project: str, workflow: str, body: DraftChang
 
 
 @router.post(f"{_DRAFT}/pills", role="editor")
-async def list_pills(call: Call, project: str, workflow: str, body: DraftPlace) -> Pills:
+async def list_pills(call: HttpCall, project: str, workflow: str, body: DraftPlace) -> Pills:
     """List the data that an expression can read at a place in a text."""
     return await pills(await _draft(call, project, workflow, body.text), body.at)
 
 
 @router.post(f"{_DRAFT}/trial", role="editor")
-async def try_draft(call: Call, project: str, workflow: str, body: DraftTrial) -> views.Run:
+async def try_draft(call: HttpCall, project: str, workflow: str, body: DraftTrial) -> views.Run:
     """Run a text on a virtual clock, with no action called. `fail` is STEP or STEP=TYPE."""
     draft = await _draft(call, project, workflow, body.text)
     return await asyncio.to_thread(lambda: try_out(draft.project(), workflow, body.input, fail=body.fail))
 
 
 @router.post(f"{_DRAFT}/drill", role="editor")
-async def drill_draft(call: Call, project: str, workflow: str, body: requests.Draft) -> Drill:
+async def drill_draft(call: HttpCall, project: str, workflow: str, body: requests.Draft) -> Drill:
     """Drill a text."""
     draft = await _draft(call, project, workflow, body.text)
     return await asyncio.to_thread(lambda: drill(draft.project(), workflow))
 
 
 @router.post(f"{_DRAFT}/merge", role="editor")
-async def merge_draft(call: Call, project: str, workflow: str, body: DraftBase) -> Conflict:
+async def merge_draft(call: HttpCall, project: str, workflow: str, body: DraftBase) -> Conflict:
     """Join a text with what was saved since `base` was read."""
     theirs = _saved(call, project, workflow)
     return Conflict(
@@ -130,13 +130,13 @@ async def merge_draft(call: Call, project: str, workflow: str, body: DraftBase) 
 
 
 @router.get(f"{_PROJECT}/palette", role="viewer")
-async def get_palette(call: Call, project: str) -> Palette:
+async def get_palette(call: HttpCall, project: str) -> Palette:
     """List the actions, functions and kinds of step that a workflow can have."""
     return palette(call.server.projects.named(project))
 
 
 @router.get(f"{_PROJECT}/actions/{{action}}/schema", role="viewer")
-async def get_action_schema(call: Call, project: str, action: str) -> dict[str, Json]:
+async def get_action_schema(call: HttpCall, project: str, action: str) -> dict[str, Json]:
     """Give the JSON Schema of an action's parameters. Below the role editor, only of one that a workflow uses."""
     served = call.server.projects.named(project)
     steps = (way[-1][0] for each in served.workflows for way in ways(each).values())

@@ -5,7 +5,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.access import RANKS
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.routing import Router
 
@@ -16,19 +16,19 @@ _WORKFLOW = f"{_PROJECT}/workflows/{{workflow}}"
 
 
 @router.get("/api/v1/projects", role="viewer")
-async def list_projects(call: Call) -> views.ProjectPage:
+async def list_projects(call: HttpCall) -> views.ProjectPage:
     """List the projects."""
     return views.ProjectPage([each.view() for each in call.server.projects], None)
 
 
 @router.get(_PROJECT, role="viewer")
-async def get_project(call: Call, project: str) -> views.Project:
+async def get_project(call: HttpCall, project: str) -> views.Project:
     """Show a project, with what the last check of its files found."""
     return call.server.projects.named(project).view()
 
 
 @router.post(f"{_PROJECT}/reload", role="operator")
-async def reload_project(call: Call, project: str) -> views.Project:
+async def reload_project(call: HttpCall, project: str) -> views.Project:
     """Check the files now, and take them into use if they pass."""
     served = call.server.projects.named(project)
     await served.reload()
@@ -36,7 +36,7 @@ async def reload_project(call: Call, project: str) -> views.Project:
 
 
 @router.get("/api/v1/schema", role="viewer")
-async def get_schema(call: Call, settings: bool = False) -> dict[str, Json]:
+async def get_schema(call: HttpCall, settings: bool = False) -> dict[str, Json]:
     """Give the JSON Schema of a workflow file, or of mendflow.yaml."""
     from mendflow.definition.schema import json_schema, settings_schema
 
@@ -44,12 +44,12 @@ async def get_schema(call: Call, settings: bool = False) -> dict[str, Json]:
 
 
 @router.put("/api/v1/deployments/{name}", role="editor")
-async def deploy_project(call: Call, name: str, body: requests.Deployment) -> views.Project:
+async def deploy_project(call: HttpCall, name: str, body: requests.Deployment) -> views.Project:
     """Store a version of a project that has no folder on the server."""
     return (await call.server.projects.deploy(name, body.files, call.actor)).view()
 
 
-def _read(call: Call, definitions: Definitions, file: str) -> views.Text:
+def _read(call: HttpCall, definitions: Definitions, file: str) -> views.Text:
     text = definitions.read(file)
     if call.caller is None or RANKS[call.caller.role] < RANKS["editor"]:  # who may save must get the real text
         text.text = definitions.served.vault.mask_text(text.text)
@@ -57,25 +57,25 @@ def _read(call: Call, definitions: Definitions, file: str) -> views.Text:
 
 
 @router.get(f"{_PROJECT}/settings/text", role="viewer")
-async def read_settings(call: Call, project: str) -> views.Text:
+async def read_settings(call: HttpCall, project: str) -> views.Text:
     """Read mendflow.yaml."""
     return _read(call, Definitions(call.server.projects, project), SETTINGS_FILE)
 
 
 @router.post(f"{_PROJECT}/settings/check", role="editor")
-async def check_settings(call: Call, project: str, body: requests.Draft) -> views.Findings:
+async def check_settings(call: HttpCall, project: str, body: requests.Draft) -> views.Findings:
     """Check a text for mendflow.yaml without saving it."""
     return await Definitions(call.server.projects, project).check(SETTINGS_FILE, body.text)
 
 
 @router.put(f"{_PROJECT}/settings/text", role="editor")
-async def save_settings(call: Call, project: str, body: requests.Edit) -> views.Saved:
+async def save_settings(call: HttpCall, project: str, body: requests.Edit) -> views.Saved:
     """Save mendflow.yaml, unless the text has errors or the file has changed."""
     return await Definitions(call.server.projects, project).save(SETTINGS_FILE, body.text, body.version, call.actor)
 
 
 @router.post(f"{_PROJECT}/workflows", role="editor", status=201)
-async def create_workflow(call: Call, project: str, body: requests.NewWorkflow) -> views.Saved:
+async def create_workflow(call: HttpCall, project: str, body: requests.NewWorkflow) -> views.Saved:
     """Write a new workflow's file."""
     definitions = Definitions(call.server.projects, project)
     if taken := definitions.file_of(body.id):
@@ -84,28 +84,28 @@ async def create_workflow(call: Call, project: str, body: requests.NewWorkflow) 
 
 
 @router.get(f"{_WORKFLOW}/text", role="viewer")
-async def read_workflow(call: Call, project: str, workflow: str) -> views.Text:
+async def read_workflow(call: HttpCall, project: str, workflow: str) -> views.Text:
     """Read a workflow's file."""
     definitions = Definitions(call.server.projects, project)
     return _read(call, definitions, definitions.existing(workflow))
 
 
 @router.post(f"{_WORKFLOW}/check", role="editor")
-async def check_workflow(call: Call, project: str, workflow: str, body: requests.Draft) -> views.Findings:
+async def check_workflow(call: HttpCall, project: str, workflow: str, body: requests.Draft) -> views.Findings:
     """Check a text for a workflow, which may be a new one, without saving it."""
     definitions = Definitions(call.server.projects, project)
     return await definitions.check(definitions.file_of(workflow) or f"workflows/{workflow}.yaml", body.text)
 
 
 @router.put(f"{_WORKFLOW}/text", role="editor")
-async def save_workflow(call: Call, project: str, workflow: str, body: requests.Edit) -> views.Saved:
+async def save_workflow(call: HttpCall, project: str, workflow: str, body: requests.Edit) -> views.Saved:
     """Save a workflow's file, unless the text has errors or the file has changed."""
     definitions = Definitions(call.server.projects, project)
     return await definitions.save(definitions.existing(workflow), body.text, body.version, call.actor)
 
 
 @router.post("/graphql", role="viewer")
-async def graphql(call: Call, body: requests.GraphqlRequest) -> dict[str, Json]:
+async def graphql(call: HttpCall, body: requests.GraphqlRequest) -> dict[str, Json]:
     """Read and set error workflows through GraphQL. Its mutations need the role editor."""
     from mendflow.server.graph import execute
 

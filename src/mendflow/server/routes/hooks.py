@@ -13,7 +13,7 @@ from mendflow.base.values import Json, encode, iso
 from mendflow.definition.tree import WebhookTrigger, Workflow
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.server import bodies, forms, problems, signatures
-from mendflow.server.call import Call, parse_json
+from mendflow.server.call import HttpCall, parse_json
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
@@ -32,7 +32,7 @@ _NOT_THE_WORKFLOWS = ("content-length", "transfer-encoding", "connection", "cont
     any_query=True,
     any_method=True,
 )
-async def deliver_webhook(call: Call, project: str, path: str) -> Response | views.Accepted:
+async def deliver_webhook(call: HttpCall, project: str, path: str) -> Response | views.Accepted:
     """Deliver a webhook.
 
     The body is JSON, a form, text or a file. The answer is 202 once the run is stored; for a hook with `wait`, the
@@ -66,7 +66,7 @@ async def deliver_webhook(call: Call, project: str, path: str) -> Response | vie
     return views.Accepted(run.id, run.workflow, run.status)
 
 
-async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> bytes | None:
+async def _proven_body(call: HttpCall, served: Served, hook: WebhookTrigger) -> bytes | None:
     """None for Slack's check of the certificate, which need not be signed and starts nothing."""
     secret = served.vault.get(hook.secret) if hook.secret else None
     if hook.secret and not secret:
@@ -96,7 +96,7 @@ async def _proven_body(call: Call, served: Served, hook: WebhookTrigger) -> byte
     return body
 
 
-def _urls(call: Call, served: Served) -> list[str]:
+def _urls(call: HttpCall, served: Served) -> list[str]:
     """Without `public_url`, a proxy in front may have hidden the scheme."""
     public, host = served.settings.public_url, call.header("host")
     path, query = call.scope["raw_path"], call.scope["query_string"]
@@ -104,7 +104,7 @@ def _urls(call: Call, served: Served) -> list[str]:
     return [base + target for base in ([public] if public else [f"https://{host}", f"http://{host}"])]
 
 
-def _headers(call: Call, hook: WebhookTrigger) -> dict[str, str]:
+def _headers(call: HttpCall, hook: WebhookTrigger) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in call.scope["headers"]:
         name, value = raw_name.decode(), raw_value.decode(errors="replace")
@@ -113,7 +113,7 @@ def _headers(call: Call, hook: WebhookTrigger) -> dict[str, str]:
     return headers
 
 
-def _query(call: Call) -> dict[str, Json]:
+def _query(call: HttpCall) -> dict[str, Json]:
     query = call.scope["query_string"]
     return forms.gathered(forms.pairs(query, errors="replace")) if query else {}
 

@@ -15,7 +15,7 @@ from mendflow.base.values import new_id
 from mendflow.engine import Engine
 from mendflow.engine.views.viewer import moment
 from mendflow.server import paging, problems
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
 from mendflow.server.routes.runs import Largest, Wait
 from mendflow.server.routing import JSON, Router
@@ -27,7 +27,7 @@ All = Annotated[bool, Meta(description="Also those that were resolved or dismiss
 _ENDED_KEPT = 20  # bulk redrives
 
 
-async def _engine(call: Call, incident: str) -> Engine:
+async def _engine(call: HttpCall, incident: str) -> Engine:
     return call.acting((await call.server.projects.of_incident(incident)).engine)
 
 
@@ -53,7 +53,7 @@ def _result(results: list[Incident | Skipped]) -> views.BulkResult:
 
 @router.get("/api/v1/incidents", role="viewer")
 async def list_incidents(
-    call: Call,
+    call: HttpCall,
     project: ProjectFilter = None,
     workflow: Name | None = None,
     group: Name | None = None,
@@ -84,7 +84,7 @@ async def list_incidents(
 
 @router.get("/api/v1/groups", role="viewer")
 async def list_groups(
-    call: Call,
+    call: HttpCall,
     project: ProjectFilter = None,
     all: All = False,
     limit: Limit = 50,
@@ -104,21 +104,21 @@ async def list_groups(
 
 
 @router.get("/api/v1/incidents/{id}", role="viewer")
-async def get_incident(call: Call, id: str) -> views.ProjectIncident:
+async def get_incident(call: HttpCall, id: str) -> views.ProjectIncident:
     """Show an incident."""
     engine = await _engine(call, id)
     return _of_project(views.ProjectIncident, await engine.incident(id), engine)
 
 
 @router.post("/api/v1/incidents/{id}/preview", role="operator")
-async def preview_redrive(call: Call, id: str, body: requests.Redrive) -> Preview:
+async def preview_redrive(call: HttpCall, id: str, body: requests.Redrive) -> Preview:
     """List what a redrive would keep, run and repeat."""
     return await (await _engine(call, id)).preview(id, **_options(body))
 
 
 @router.post("/api/v1/incidents/{id}/redrive", role="operator", replies={200: (JSON, Run), 202: (JSON, Run)})
 async def redrive_incident(
-    call: Call, id: str, body: requests.Redrive, wait: Wait = False, largest: Largest = None
+    call: HttpCall, id: str, body: requests.Redrive, wait: Wait = False, largest: Largest = None
 ) -> Run:
     """Start a new run from the failed step on."""
     engine = (await _engine(call, id)).omitting_over(largest)
@@ -130,38 +130,38 @@ async def redrive_incident(
 
 
 @router.post("/api/v1/incidents/{id}/settle", role="operator")
-async def settle_action(call: Call, id: str, body: requests.Settlement) -> Incident:
+async def settle_action(call: HttpCall, id: str, body: requests.Settlement) -> Incident:
     """Say whether an action in doubt took effect. Nothing is run, and a later answer replaces this one."""
     return await (await _engine(call, id)).settle(id, body.path, assume=body.assume, output=body.output)
 
 
 @router.post("/api/v1/incidents/{id}/rollback", role="operator")
-async def roll_back_incident(call: Call, id: str, body: requests.Rollback) -> Incident:
+async def roll_back_incident(call: HttpCall, id: str, body: requests.Rollback) -> Incident:
     """Run the undo steps that are owed, then dismiss. If one fails, the incident stays open."""
     return await (await _engine(call, id)).rollback(id, **_options(body))
 
 
 @router.post("/api/v1/incidents/{id}/dismiss", role="operator")
-async def dismiss_incident(call: Call, id: str) -> Incident:
+async def dismiss_incident(call: HttpCall, id: str) -> Incident:
     """Give an incident up. Nothing is undone."""
     return await (await _engine(call, id)).dismiss(id)
 
 
 @router.post("/api/v1/projects/{project}/rollbacks", role="operator")
-async def roll_back_incidents(call: Call, project: str, body: requests.RollbackAll) -> views.BulkResult:
+async def roll_back_incidents(call: HttpCall, project: str, body: requests.RollbackAll) -> views.BulkResult:
     """Roll back every open incident that matches. It goes on without the caller."""
     return _result(await call.engine(project).rollback_all(rate=body.rate, **_selection(body), **_options(body)))
 
 
 @router.post("/api/v1/projects/{project}/dismissals", role="operator")
-async def dismiss_incidents(call: Call, project: str, body: requests.DismissAll) -> views.BulkResult:
+async def dismiss_incidents(call: HttpCall, project: str, body: requests.DismissAll) -> views.BulkResult:
     """Give up every open incident that matches. Nothing is undone."""
     return _result(await call.engine(project).dismiss_all(**_selection(body)))
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", status=202)
 async def start_bulk_redrive(
-    call: Call, project: str, body: requests.RedriveAll, largest: Largest = None
+    call: HttpCall, project: str, body: requests.RedriveAll, largest: Largest = None
 ) -> views.BulkRedrive:
     """Redrive every open incident that matches.
 
@@ -201,7 +201,7 @@ async def _carry_out(engine: Engine, asked: requests.RedriveAll, bulk: views.Bul
         bulk.state, bulk.done, bulk.total = "done", len(results), len(results)
 
 
-def _bulk(call: Call, id: str) -> "tuple[views.BulkRedrive, asyncio.Task[None]]":
+def _bulk(call: HttpCall, id: str) -> "tuple[views.BulkRedrive, asyncio.Task[None]]":
     if id not in call.server.redrives:
         raise Refused(
             f"There is no bulk redrive {id!r}. A restart ends one; the incidents that it had not reached stay open",
@@ -211,14 +211,14 @@ def _bulk(call: Call, id: str) -> "tuple[views.BulkRedrive, asyncio.Task[None]]"
 
 
 @router.get("/api/v1/redrives", role="viewer")
-async def list_bulk_redrives(call: Call) -> views.BulkRedrivePage:
+async def list_bulk_redrives(call: HttpCall) -> views.BulkRedrivePage:
     """List the bulk redrives that are running."""
     return views.BulkRedrivePage([bulk for bulk, task in call.server.redrives.values() if not task.done()], None)
 
 
 @router.get("/api/v1/redrives/{id}", role="viewer")
 async def get_bulk_redrive(
-    call: Call, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
+    call: HttpCall, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
 ) -> views.BulkRedrive:
     """Show a bulk redrive's progress, and then its results, with the `largest` that it was started with."""
     bulk, task = _bulk(call, id)
@@ -227,7 +227,7 @@ async def get_bulk_redrive(
 
 
 @router.post("/api/v1/redrives/{id}/stop", role="operator")
-async def stop_bulk_redrive(call: Call, id: str) -> views.BulkRedrive:
+async def stop_bulk_redrive(call: HttpCall, id: str) -> views.BulkRedrive:
     """Start no more of a bulk redrive. Its runs that have begun go on."""
     bulk, task = _bulk(call, id)
     if task.cancel():

@@ -20,7 +20,7 @@ from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.tree import NexusTrigger, Workflow
 from mendflow.engine.nexus import KEY, offers
 from mendflow.server import bodies, problems
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.logs import log
 from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
@@ -55,7 +55,7 @@ def restated(reply: Response) -> Response:
     replies={200: (JSON, Json), 201: (JSON, dict[str, str]), 424: _FAILURE} | _REFUSALS,
     headers={"Nexus-Request-Id": "A start with an id that was seen before gets the first run."},
 )
-async def start_operation(call: Call, project: str, operation: str, callback: str = "") -> Response:
+async def start_operation(call: HttpCall, project: str, operation: str, callback: str = "") -> Response:
     """Start a Nexus operation.
 
     The body is the input. A run that ends soon answers 200 or 424; any other 201, and its end goes to `callback`.
@@ -83,7 +83,7 @@ async def start_operation(call: Call, project: str, operation: str, callback: st
     replies=_REFUSALS,
     headers={"Nexus-Operation-Token": "The token that the start gave; or send it as `token`."},
 )
-async def cancel_operation(call: Call, project: str, operation: str, token: str = "") -> Response:
+async def cancel_operation(call: HttpCall, project: str, operation: str, token: str = "") -> Response:
     """Cancel a Nexus operation."""
     served, workflow = await _offered(call, project, operation)
     if not (token := call.header(protocol.TOKEN) or token):
@@ -99,7 +99,7 @@ async def cancel_operation(call: Call, project: str, operation: str, token: str 
     replies=_REFUSALS,
     headers={"Nexus-Operation-State": "succeeded, failed or canceled."},
 )
-async def complete_operation(call: Call, project: str, request: str, signature: str = "") -> Response:
+async def complete_operation(call: HttpCall, project: str, request: str, signature: str = "") -> Response:
     """Complete a Nexus operation that a step started.
 
     The step gave its handler this URL. The answer is 200 once the outcome is stored.
@@ -110,7 +110,7 @@ async def complete_operation(call: Call, project: str, request: str, signature: 
     return Response()
 
 
-async def _offered(call: Call, project: str, operation: str) -> tuple[Served, Workflow]:
+async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served, Workflow]:
     """Refuses a caller who may not use it."""
     served = next((each for each in call.server.projects if each.name == project), None)
     if served is not None:
@@ -124,7 +124,7 @@ async def _offered(call: Call, project: str, operation: str) -> tuple[Served, Wo
     raise Refused("There is no such service and operation, or its workflow is not enabled", code="NOT_FOUND")
 
 
-async def _prove(call: Call, served: Served, trigger: NexusTrigger) -> None:
+async def _prove(call: HttpCall, served: Served, trigger: NexusTrigger) -> None:
     token = call.bearer or b""
     if trigger.secret is not None:
         if not (secret := served.vault.get(trigger.secret)):
@@ -139,19 +139,19 @@ async def _prove(call: Call, served: Served, trigger: NexusTrigger) -> None:
     raise Refused("This operation needs its token, as `Authorization: Bearer TOKEN`", code="UNAUTHENTICATED")
 
 
-def _callback_headers(call: Call) -> dict[str, Json]:
+def _callback_headers(call: HttpCall) -> dict[str, Json]:
     given = {name.decode(): value.decode(errors="replace") for name, value in call.headers.items()}
     prefix = protocol.CALLBACK_PREFIX
     return {name.removeprefix(prefix): value for name, value in given.items() if name.startswith(prefix)}
 
 
-def _patience(call: Call, callback: offers.Callback | None) -> float:
+def _patience(call: HttpCall, callback: offers.Callback | None) -> float:
     timeout = protocol.timeout_seconds(call.header(protocol.REQUEST_TIMEOUT) or "")
     patience = _PATIENCE_WITHOUT_CALLBACK if timeout is None else timeout * _SHARE_OF_TIMEOUT
     return patience if callback is None else min(patience, _PATIENCE)
 
 
-async def _ending(call: Call, served: Served) -> Ending:
+async def _ending(call: HttpCall, served: Served) -> Ending:
     limit = served.payload_limit
     try:
         content = await call.read(limit)

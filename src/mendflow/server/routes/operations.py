@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from mendflow.api import requests, views
 from mendflow.api.requests import Name
 from mendflow.server import paging
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, Limit
 from mendflow.server.routing import Router
 
@@ -22,44 +22,44 @@ _CHUNK = 1 << 20
 
 
 @router.get(f"{_PROJECT}/workflows", role="viewer")
-async def list_workflows(call: Call, project: str) -> views.WorkflowPage:
+async def list_workflows(call: HttpCall, project: str) -> views.WorkflowPage:
     """List the workflows, with how each is doing."""
     return views.WorkflowPage(await call.engine(project).operations.workflows(), None)
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/pause", role="operator")
-async def pause_workflow(call: Call, project: str, workflow: str) -> views.Workflow:
+async def pause_workflow(call: HttpCall, project: str, workflow: str) -> views.Workflow:
     """Let new runs queue."""
     return await call.engine(project).operations.pause(workflow)
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/unpause", role="operator")
-async def unpause_workflow(call: Call, project: str, workflow: str) -> views.Workflow:
+async def unpause_workflow(call: HttpCall, project: str, workflow: str) -> views.Workflow:
     """Let queued runs start again."""
     return await call.engine(project).operations.unpause(workflow)
 
 
 @router.get(f"{_PROJECT}/schedules", role="viewer")
-async def list_schedules(call: Call, project: str) -> views.SchedulePage:
+async def list_schedules(call: HttpCall, project: str) -> views.SchedulePage:
     """List the schedules, with their next times."""
     return views.SchedulePage(await call.engine(project).operations.schedules(), None)
 
 
 @router.get(f"{_PROJECT}/breakers", role="viewer")
-async def list_breakers(call: Call, project: str) -> views.BreakerPage:
+async def list_breakers(call: HttpCall, project: str) -> views.BreakerPage:
     """List the circuit breakers."""
     return views.BreakerPage(await call.engine(project).operations.breakers(), None)
 
 
 @router.get(f"{_PROJECT}/tables", role="viewer")
-async def list_tables(call: Call, project: str) -> views.TablePage:
+async def list_tables(call: HttpCall, project: str) -> views.TablePage:
     """List the datastore's tables."""
     return views.TablePage(await call.engine(project).operations.tables(), None)
 
 
 @router.get(f"{_PROJECT}/records", role="viewer")
 async def list_records(
-    call: Call, project: str, table: Name, limit: Limit = 50, cursor: paging.KeyCursor = None
+    call: HttpCall, project: str, table: Name, limit: Limit = 50, cursor: paging.KeyCursor = None
 ) -> views.RecordPage:
     """List a table's records, by key."""
     records = await call.engine(project).operations.records(table, cursor, limit + 1)
@@ -68,7 +68,7 @@ async def list_records(
 
 @router.get(f"{_PROJECT}/audit", role="viewer")
 async def list_audit(
-    call: Call, project: str, subject: Name | None = None, limit: Limit = 50, cursor: Cursor = None
+    call: HttpCall, project: str, subject: Name | None = None, limit: Limit = 50, cursor: Cursor = None
 ) -> views.AuditPage:
     """List who did what, newest first."""
     entries = await call.engine(project).audit(subject=subject, limit=limit + 1, before=cursor)
@@ -76,49 +76,49 @@ async def list_audit(
 
 
 @router.get(f"{_PROJECT}/secrets", role="editor")
-async def list_secrets(call: Call, project: str) -> views.SecretPage:
+async def list_secrets(call: HttpCall, project: str) -> views.SecretPage:
     """List the names of the stored secrets. No route gives a value."""
     return views.SecretPage(await call.engine(project).operations.secrets(), None)
 
 
 @router.put(f"{_PROJECT}/secrets/{{name}}", role="admin")
-async def set_secret(call: Call, project: str, name: str, body: requests.SecretValue) -> None:
+async def set_secret(call: HttpCall, project: str, name: str, body: requests.SecretValue) -> None:
     """Store a secret."""
     await call.engine(project).operations.set_secret(name, body.value)
 
 
 @router.delete(f"{_PROJECT}/secrets/{{name}}", role="admin")
-async def delete_secret(call: Call, project: str, name: str) -> None:
+async def delete_secret(call: HttpCall, project: str, name: str) -> None:
     """Remove a secret."""
     await call.engine(project).operations.delete_secret(name)
 
 
 @router.get(f"{_PROJECT}/health", role="viewer")
-async def get_health(call: Call, project: str) -> views.Health:
+async def get_health(call: HttpCall, project: str) -> views.Health:
     """Say whether the project's engine is well, and why not."""
     return await call.engine(project).operations.health()
 
 
 @router.get(f"{_PROJECT}/doctor", role="operator")
-async def run_doctor(call: Call, project: str) -> views.DiagnosisPage:
+async def run_doctor(call: HttpCall, project: str) -> views.DiagnosisPage:
     """Examine the settings, the store and the services."""
     return views.DiagnosisPage(await call.engine(project).operations.doctor(), None)
 
 
 @router.post(f"{_PROJECT}/notifications/test", role="operator")
-async def test_notifications(call: Call, project: str) -> views.DeliveryPage:
+async def test_notifications(call: HttpCall, project: str) -> views.DeliveryPage:
     """Send a test message to each notification channel, and give each answer."""
     return views.DeliveryPage(await call.engine(project).operations.test_notifications(), None)
 
 
 @router.post(f"{_PROJECT}/prune", role="admin")
-async def prune(call: Call, project: str) -> views.Pruned:
+async def prune(call: HttpCall, project: str) -> views.Pruned:
     """Remove what is older than `limits.retention` now."""
     return await call.engine(project).operations.prune()
 
 
 @router.post(f"{_PROJECT}/backup", role="admin", replies={200: ("application/octet-stream", str)})
-async def download_backup(call: Call, project: str) -> Response:
+async def download_backup(call: HttpCall, project: str) -> Response:
     """Download a copy of the project's store, as of one moment."""
     # Beside the store, as the system's temporary folder may be small or in memory.
     with tempfile.TemporaryDirectory(prefix="backup-", dir=call.server.projects.state) as folder:

@@ -8,7 +8,7 @@ from mendflow.api import requests
 from mendflow.definition.project import Project
 from mendflow.explain import explain
 from mendflow.explain.views import Explanation
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.routing import Router
 from mendflow.testing.drill import Drill, drill
 from mendflow.testing.running import Report, run_tests
@@ -18,7 +18,7 @@ router = Router("rehearsals")
 _PROJECT = "/api/v1/projects/{project}"
 
 
-def _origin(call: Call, project: str) -> Path | Project:
+def _origin(call: HttpCall, project: str) -> Path | Project:
     served = call.server.projects.named(project)
     if served.folder is not None:
         return served.folder
@@ -27,18 +27,18 @@ def _origin(call: Call, project: str) -> Path | Project:
 
 
 @router.get(f"{_PROJECT}/workflows/{{workflow}}/explanation", role="viewer")
-async def explain_workflow(call: Call, project: str, workflow: str) -> Explanation:
+async def explain_workflow(call: HttpCall, project: str, workflow: str) -> Explanation:
     """Say what would become of each step's errors."""
     return await asyncio.to_thread(explain, _origin(call, project), workflow)
 
 
 @router.post(f"{_PROJECT}/workflows/{{workflow}}/drill", role="editor")
-async def drill_workflow(call: Call, project: str, workflow: str, body: requests.DrillStart) -> Drill:
+async def drill_workflow(call: HttpCall, project: str, workflow: str, body: requests.DrillStart) -> Drill:
     """Inject every kind of fault at every action, and say what comes of each."""
     return await asyncio.to_thread(drill, _origin(call, project), workflow, test=body.test or "", input=body.input)
 
 
 @router.post(f"{_PROJECT}/tests", role="editor")
-async def run_project_tests(call: Call, project: str, matching: requests.Name | None = None) -> Report:
+async def run_project_tests(call: HttpCall, project: str, matching: requests.Name | None = None) -> Report:
     """Run the project's tests."""
     return await asyncio.to_thread(run_tests, _origin(call, project), matching=matching or "")

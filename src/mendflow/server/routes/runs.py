@@ -11,7 +11,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
 from mendflow.server import paging
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, Limit, ProjectFilter
 from mendflow.server.routing import JSON, Router
 from mendflow.testing.faults import injected
@@ -27,7 +27,7 @@ StepPath = Annotated[Name | None, Meta(description="A step's path. Default: the 
 Nth = Annotated[int, Meta(ge=1, description="Which, if a handler's step ran under that path several times.")]
 
 
-async def _engine(call: Call, run: str, largest: int | None = None) -> Engine:
+async def _engine(call: HttpCall, run: str, largest: int | None = None) -> Engine:
     return call.acting((await call.server.projects.of_run(run)).engine).omitting_over(largest)
 
 
@@ -38,7 +38,7 @@ async def _engine(call: Call, run: str, largest: int | None = None) -> Engine:
     headers={"Idempotency-Key": "A repeated key gives the first run."},
 )
 async def start_run(
-    call: Call,
+    call: HttpCall,
     project: str,
     workflow: str,
     body: Json,
@@ -63,7 +63,7 @@ async def start_run(
 
 @router.get("/api/v1/runs", role="viewer")
 async def list_runs(
-    call: Call,
+    call: HttpCall,
     project: ProjectFilter = None,
     workflow: Name | None = None,
     status: Status | None = None,
@@ -92,7 +92,7 @@ async def list_runs(
 
 @router.get("/api/v1/runs/{id}", role="viewer")
 async def get_run(
-    call: Call,
+    call: HttpCall,
     id: str,
     last_steps: Annotated[int, Meta(ge=0, le=10**9, description="Of steps in loops, about this many.")] | None = None,
     wait: Wait = False,
@@ -108,13 +108,13 @@ async def get_run(
 
 
 @router.get("/api/v1/runs/{id}/input", role="viewer")
-async def get_input(call: Call, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
+async def get_input(call: HttpCall, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
     """Give only a run's input, or a step's parameters."""
     return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).input))
 
 
 @router.get("/api/v1/runs/{id}/output", role="viewer")
-async def get_output(call: Call, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
+async def get_output(call: HttpCall, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
     """Give only a run's output, or a step's."""
     return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).output))
 
@@ -129,39 +129,39 @@ async def _run_or_step(engine: Engine, id: str, path: str | None, nth: int) -> R
 
 
 @router.get("/api/v1/runs/{id}/outline", role="viewer")
-async def get_outline(call: Call, id: str) -> views.PlacePage:
+async def get_outline(call: HttpCall, id: str) -> views.PlacePage:
     """List the steps of the definition that a run has."""
     return views.PlacePage(await (await _engine(call, id)).outline(id), None)
 
 
 @router.post("/api/v1/runs/{id}/signal", role="operator", status=202)
-async def signal_run(call: Call, id: str, body: requests.Message, largest: Largest = None) -> Run:
+async def signal_run(call: HttpCall, id: str, body: requests.Message, largest: Largest = None) -> Run:
     """Store a message for a run."""
     return await (await _engine(call, id, largest)).signal(id, body.name, None if body.body is UNSET else body.body)
 
 
 @router.post("/api/v1/runs/{id}/update", role="operator")
-async def update_run(call: Call, id: str, body: requests.Message) -> Reply:
+async def update_run(call: HttpCall, id: str, body: requests.Message) -> Reply:
     """Send a run a message, and wait for its answer."""
     engine = await _engine(call, id)
     return await call.while_connected(engine.update(id, body.name, None if body.body is UNSET else body.body))
 
 
 @router.post("/api/v1/runs/{id}/cancel", role="operator", status=202)
-async def cancel_run(call: Call, id: str, largest: Largest = None) -> Run:
+async def cancel_run(call: HttpCall, id: str, largest: Largest = None) -> Run:
     """Ask a run to roll back and end."""
     return await (await _engine(call, id, largest)).cancel(id)
 
 
 @router.post("/api/v1/runs/{id}/terminate", role="operator", status=202)
-async def terminate_run(call: Call, id: str, largest: Largest = None) -> Run:
+async def terminate_run(call: HttpCall, id: str, largest: Largest = None) -> Run:
     """Ask a run to end at once, with no undo and no `finalize`."""
     return await (await _engine(call, id, largest)).terminate(id)
 
 
 @router.post("/api/v1/projects/{project}/drain", role="operator")
 async def drain(
-    call: Call,
+    call: HttpCall,
     project: str,
     wait: Annotated[float, Meta(ge=0, le=10**9, description="Also for work that is due within these seconds.")] = 0,
     largest: Largest = None,
@@ -171,7 +171,7 @@ async def drain(
 
 
 @router.get("/api/v1/idle", role="viewer")
-async def wait_until_idle(call: Call, project: ProjectFilter = None) -> None:
+async def wait_until_idle(call: HttpCall, project: ProjectFilter = None) -> None:
     """Wait until nothing is queued or running."""
     for each in call.server.projects.chosen(project):
         await call.while_connected(each.engine.idle())

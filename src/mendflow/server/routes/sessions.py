@@ -6,13 +6,13 @@ from mendflow.api import requests, views
 from mendflow.base.errors import Refused
 from mendflow.base.values import encode
 from mendflow.engine.access import SESSION_SECONDS, Caller
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.routing import JSON, Router
 
 router = Router("access")
 
 
-async def _signed_in(call: Call, caller: Caller, response: Response) -> Response:
+async def _signed_in(call: HttpCall, caller: Caller, response: Response) -> Response:
     secure = (call.header("origin") or "").startswith("https://") or call.header("x-forwarded-proto") == "https"
     cookie = await call.server.access.sign_in(caller)
     response.set_cookie(call.cookie_name, cookie, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict")
@@ -20,14 +20,14 @@ async def _signed_in(call: Call, caller: Caller, response: Response) -> Response
 
 
 @router.get("/api/v1/me", role="viewer")
-async def get_me(call: Call) -> views.Me:
+async def get_me(call: HttpCall) -> views.Me:
     """Who the caller is."""
     assert call.caller is not None
     return views.Me(call.caller.name, call.caller.role)
 
 
 @router.post("/api/v1/session", role="public", replies={200: (JSON, views.Me)})
-async def sign_in(call: Call, body: requests.SignIn) -> Response:
+async def sign_in(call: HttpCall, body: requests.SignIn) -> Response:
     """Trade a token for a session cookie."""
     if (caller := await call.server.access.of_token(body.token.strip().encode())) is None:
         raise Refused("This token is unknown or was revoked", code="UNAUTHENTICATED")
@@ -36,7 +36,7 @@ async def sign_in(call: Call, body: requests.SignIn) -> Response:
 
 
 @router.delete("/api/v1/session", role="viewer", replies={204: ("", None)})
-async def sign_out(call: Call) -> Response:
+async def sign_out(call: HttpCall) -> Response:
     """End the caller's session."""
     if call.cookie:
         await call.server.access.sign_out(call.cookie)
@@ -46,7 +46,7 @@ async def sign_out(call: Call) -> Response:
 
 
 @router.get("/welcome", role="public", any_query=True, described=False)
-async def follow_link(call: Call, code: str = "") -> Response:
+async def follow_link(call: HttpCall, code: str = "") -> Response:
     """The link that `serve` prints. A used one leads to the console too, which asks for a token if it must."""
     home = RedirectResponse("/", 303)
     caller = call.server.access.of_link(code) if call.scope["method"] == "GET" else None
@@ -54,18 +54,18 @@ async def follow_link(call: Call, code: str = "") -> Response:
 
 
 @router.get("/api/v1/tokens", role="admin")
-async def list_tokens(call: Call) -> views.TokenPage:
+async def list_tokens(call: HttpCall) -> views.TokenPage:
     """List the stored tokens."""
     return views.TokenPage(await call.server.access.tokens(call.actor).tokens(), None)
 
 
 @router.post("/api/v1/tokens", role="admin", status=201)
-async def create_token(call: Call, body: requests.NewToken) -> views.IssuedToken:
+async def create_token(call: HttpCall, body: requests.NewToken) -> views.IssuedToken:
     """Make a token."""
     return await call.server.access.tokens(call.actor).create_token(body.name, body.role)
 
 
 @router.delete("/api/v1/tokens/{name}", role="admin")
-async def revoke_token(call: Call, name: str) -> None:
+async def revoke_token(call: HttpCall, name: str) -> None:
     """Revoke a token, and end its sessions."""
     await call.server.access.tokens(call.actor).revoke_token(name)

@@ -11,7 +11,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
 from mendflow.server import guard
-from mendflow.server.call import Call
+from mendflow.server.call import HttpCall
 from mendflow.server.paging import ProjectFilter
 from mendflow.server.routing import Router
 
@@ -21,7 +21,7 @@ _HEARTBEAT = 10  # seconds; it keeps proxies from closing a quiet stream
 
 
 @router.get("/healthz", role="public")
-async def get_healthz(call: Call) -> views.Alive:
+async def get_healthz(call: HttpCall) -> views.Alive:
     """200, or 503 while a store, the timers or a dispatcher stall."""
     for each in call.server.projects:
         if not (await each.engine.operations.health()).ok:
@@ -30,7 +30,7 @@ async def get_healthz(call: Call) -> views.Alive:
 
 
 @router.get("/metrics", role="viewer", replies={200: ("text/plain", str)})
-async def get_metrics(call: Call) -> Response:
+async def get_metrics(call: HttpCall) -> Response:
     """Prometheus metrics of all projects."""
     from prometheus_client import generate_latest
 
@@ -39,13 +39,13 @@ async def get_metrics(call: Call) -> Response:
 
 
 @router.get("/openapi.json", role="viewer")
-async def get_openapi(call: Call) -> dict[str, Json]:
+async def get_openapi(call: HttpCall) -> dict[str, Json]:
     """This description."""
     return call.server.description()
 
 
 @router.get("/api/v1/events", role="viewer", replies={200: ("text/event-stream", views.Event)})
-async def stream_events(call: Call, project: ProjectFilter = None) -> Response:
+async def stream_events(call: HttpCall, project: ProjectFilter = None) -> Response:
     """Follow changes of runs and incidents, as server-sent events.
 
     Each `data` line holds one event. Nothing is replayed: after a `sync`, read the lists anew.
@@ -56,7 +56,7 @@ async def stream_events(call: Call, project: ProjectFilter = None) -> Response:
     )
 
 
-async def _stream(call: Call, project: str | None) -> AsyncIterator[bytes]:
+async def _stream(call: HttpCall, project: str | None) -> AsyncIterator[bytes]:
     """Ends when the token is revoked, the server stops or its projects change; browsers then connect again."""
     events: asyncio.Queue[views.Event | None] = asyncio.Queue(1000)
 
