@@ -17,6 +17,7 @@ const gzip: Plugin = {
 };
 
 export default defineConfig({
+  base: "./", // an application may mount the console under any prefix
   plugins: [react(), gzip],
   html: { cspNonce: "CSP_NONCE" }, // the server puts a new one into each page
   build: {

@@ -1,4 +1,5 @@
 import { createBrowserRouter } from "react-router";
+import { PREFIX } from "./api/client";
 import BulkPage from "./incidents/BulkPage";
 import GroupPage from "./incidents/GroupPage";
 import Inbox from "./incidents/Inbox";
@@ -33,11 +34,13 @@ const pages = [
   { path: "*", Component: NoPage },
 ];
 
-export const router = createBrowserRouter([
+const routes = [
   {
     Component: Shell,
     HydrateFallback: Loading,
     ErrorBoundary: Broken,
     children: [{ ErrorBoundary: Broken, children: pages }],
   },
-]);
+];
+
+export const router = createBrowserRouter(routes, { basename: decodeURI(PREFIX) || "/" });

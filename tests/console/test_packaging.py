@@ -16,7 +16,7 @@ def test_a_wheel_built_from_the_source_distribution_has_the_console_and_needs_no
         sdist.extractall(tmp_path / "source")
     subprocess.run([*build, "wheel"], cwd=next(tmp_path.glob("source/*")), env=os.environ | {"PATH": ""}, check=True)
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        wanted = re.findall(r'"/(assets/[^"]+)"', wheel.read("mendflow/server/static/index.html").decode())
+        wanted = re.findall(r'"\./(assets/[^"]+)"', wheel.read("mendflow/server/static/index.html").decode())
         assert any(name.endswith(".js") for name in wanted)
         assert {f"mendflow/server/static/{name}" for name in wanted} <= set(wheel.namelist())
         assert "mendflow/demo/shop/workflows/orders.yaml" in wheel.namelist()

@@ -7,6 +7,10 @@ import type { components, paths } from "./schema";
 export type Schemas = components["schemas"];
 export type Problem = Schemas["Problem"];
 
+const prefix = document.querySelector<HTMLMetaElement>("meta[name=prefix]")?.content ?? "";
+/** The path under which an application has mounted the console. Vite's own server leaves the placeholder in. */
+export const PREFIX = prefix.startsWith("/") ? prefix : "";
+
 export const ME = ["me"];
 
 /** A request that was refused or got no answer. `status` is 0 for the latter. */
@@ -48,7 +52,7 @@ export async function send(request: Request): Promise<Response> {
 }
 
 /** `await data(http.GET(path, options))` */
-export const http = createFetchClient<paths>({ fetch: send });
+export const http = createFetchClient<paths>({ baseUrl: PREFIX, fetch: send });
 export const data = async <T>(reply: Promise<{ data?: T }>) => (await reply).data as T;
 
 /** `api.useQuery("get", path, options)` and `api.useMutation("post", path)` */

@@ -2,7 +2,7 @@
 
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
-import { data, http, ME, queries, type Schemas } from "./client";
+import { data, http, ME, PREFIX, queries, type Schemas } from "./client";
 
 const LIVE = "live";
 const LEAST_PAUSE_MS = 700;
@@ -109,7 +109,7 @@ function follow(onConnection: (connected: boolean) => void) {
     }
     reading = false;
   }
-  const source = new EventSource("/api/v1/events");
+  const source = new EventSource(`${PREFIX}/api/v1/events`);
   source.onopen = () => onConnection(true);
   source.onerror = () => onConnection(false);
   source.onmessage = (message: MessageEvent<string>) => {

@@ -8,6 +8,7 @@ From an engine's first Python action until the last such engine closes, three th
 """
 
 import logging
+import os
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ from mendflow.secrets import Vault
 _lock = threading.Lock()  # engines may run in several threads
 _vaults: set[Vault] = set()  # one for each engine that captures
 _stand_ins: dict[Vault, Callable[[str], str | None]] = {}
+
+
+def _unlock_in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class _LoweredLevel(int):

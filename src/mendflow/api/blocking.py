@@ -1,13 +1,11 @@
 """For scripts that have no event loop: the same operations, called without `await`."""
 
-import asyncio
 import functools
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from mendflow.api import views
+from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api, OperationsApi
 
 P = ParamSpec("P")
@@ -15,43 +13,6 @@ T = TypeVar("T")
 Owner = TypeVar("Owner")
 Target = TypeVar("Target", covariant=True)
 AnApi = TypeVar("AnApi", bound=Api, covariant=True)
-
-
-class LoopThread:
-    """Keeps an asynchronous object open on an event loop in a thread of its own."""
-
-    def __init__(self, target: AbstractAsyncContextManager[object]) -> None:
-        import uvloop
-
-        self._target = target
-        self._loop = uvloop.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="mendflow", daemon=True)
-        self._thread.start()
-        try:
-            self.wait(target.__aenter__())
-        except BaseException:
-            self._stop()
-            raise
-
-    def wait(self, work: Awaitable[T]) -> T:
-        """Awaits it on the loop, and gives its result."""
-
-        async def result() -> T:
-            return await work
-
-        return asyncio.run_coroutine_threadsafe(result(), self._loop).result()
-
-    def close(self) -> None:
-        """Closes the object, and ends the thread."""
-        try:
-            self.wait(self._target.__aexit__(None, None, None))
-        finally:
-            self._stop()
-
-    def _stop(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
 
 
 class Blocking(Generic[Target]):
@@ -64,6 +25,8 @@ class Blocking(Generic[Target]):
     if not TYPE_CHECKING:  # or any misspelt name would pass the type checker
 
         def __getattr__(self, name: str) -> object:
+            if not name.startswith("_"):
+                self._thread.open()
             return getattr(self._target, name)
 
 
@@ -72,6 +35,7 @@ def unawaited(method: Callable[Concatenate[Owner, P], Awaitable[T]]) -> Callable
 
     @functools.wraps(method)
     def call(self: Blocking[object], /, *args: P.args, **options: P.kwargs) -> T:
+        self._thread.open()
         work: Awaitable[T] = getattr(self._target, method.__name__)(*args, **options)
         return self._thread.wait(work)
 
@@ -134,6 +98,7 @@ class BlockingApi(Blocking[AnApi]):
     @property
     def operations(self) -> BlockingOperations:
         """What an operator asks of the project."""
+        self._thread.open()
         return BlockingOperations(self._target.operations, self._thread)
 
     def omitting_over(self, largest: int | None) -> Self:

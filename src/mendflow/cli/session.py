@@ -188,6 +188,8 @@ def command(function: Callable[..., Any]) -> click.Command:
 
 
 def _handle_signals(handler: Any) -> None:
+    import mendflow.base.forking  # noqa: F401 (it resets these handlers in a forked child)
+
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handler)
 

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import UNSET
 
 from mendflow.api import requests, views
-from mendflow.api.blocking import BlockingApi, LoopThread, unawaited
+from mendflow.api.blocking import BlockingApi, unawaited
+from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
@@ -63,6 +64,7 @@ class Client(Api):
 
     def __enter__(self) -> "BlockingClient":
         self._thread = LoopThread(self)
+        self._thread.open(closes_at_exit=False)
         return BlockingClient(self, self._thread)
 
     def __exit__(self, *_: object) -> None:

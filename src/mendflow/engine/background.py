@@ -9,6 +9,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications.relay import OutboxRelay
 from mendflow.engine.observability.feed import Feed
 from mendflow.engine.observability.health import Pulse
+from mendflow.engine.scheduling import presence
 from mendflow.store.database import StoreError
 from mendflow.store.queries import stalls
 
@@ -41,6 +42,7 @@ class BackgroundServices:
             self._stop_tracing = traces.begin(core)
         if background and core.store.database.shared:
             self._repeat("Catching up with other processes", self._catch_up, 0)
+            self._repeat("Looking for a keeper of schedules", presence.Watch(core).look, _LOOK_EVERY)
         if core.store.database.shared:
             self._repeat("Answering the watchdog", self._answer_watchdog, _ANSWER_EVERY)
 
@@ -70,6 +72,7 @@ class BackgroundServices:
             return _REVIEW_EVERY
 
         if "Reviewing releases" not in self._tasks:
+            await presence.announce(self.core)
             serving = Serving(self.core, actor)
             self.core.catalog.on_check.append(serving.after_check)
             await serving.after_check()

@@ -1,17 +1,20 @@
 """The engine as its users see it. `Api` says what each operation means; its logic lies in the folders beside this."""
 
+import asyncio
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
 import msgspec
 from msgspec import UNSET
 
+from mendflow.actions.python import exits
 from mendflow.api import requests, views
-from mendflow.api.blocking import BlockingApi, LoopThread, unawaited
+from mendflow.api.blocking import BlockingApi, unawaited
+from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
@@ -26,6 +29,7 @@ from mendflow.engine.definitions import catalog
 from mendflow.engine.hosting import Hosting
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance import garbage_collector, open_files
+from mendflow.engine.opening import Opening
 from mendflow.engine.operations import BlockingOperations, Operations
 from mendflow.engine.redrive import bulk, rollback, settling
 from mendflow.engine.redrive import requests as redrives
@@ -35,6 +39,8 @@ from mendflow.store.database import Db
 from mendflow.store.packing import lies_apart
 
 if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
     from mendflow.actions.builtin.exec import Caller
 
 
@@ -43,6 +49,7 @@ class Engine(Api):
 
     With `background`, it also carries on all queued, due and interrupted work while it is open. Without, it advances
     only the runs that its caller asks for. Closing gives attempts in flight `grace` seconds; open runs stay stored.
+    With `schedules`, it also does the timed work of a server: schedules, retention and the watchdog.
     """
 
     def __init__(
@@ -52,9 +59,13 @@ class Engine(Api):
         store: str | os.PathLike[str] | None = None,
         temporal: str | None = None,
         background: bool = True,
+        schedules: bool = False,
         grace: float = 30,
         actor: str = "python",
     ) -> None:
+        if schedules and not background:
+            raise Refused("`schedules=True` needs `background=True`, or the scheduled runs would only queue")
+        self._schedules = schedules
         self.grace = grace
         self.actor = actor  # who the audit log names
         self._largest: int | None = None
@@ -63,8 +74,7 @@ class Engine(Api):
         self._store = store and os.fspath(store)
         self._background = background
         self._temporal = temporal
-        self._core: Core | None = None
-        self.background_services: BackgroundServices
+        self._opening = Opening()
 
     @classmethod
     def deployed(
@@ -94,9 +104,7 @@ class Engine(Api):
     @property
     def core(self) -> Core:
         """The engine's parts. Only code in this package, and tests, use them."""
-        if self._core is None:
-            raise RuntimeError("The engine is not open: use `async with Engine(...)` or `with Engine(...)`")
-        return self._core
+        return self._opening.require_core()
 
     @property
     def operations(self) -> Operations:
@@ -107,6 +115,11 @@ class Engine(Api):
     def hosting(self) -> Hosting:
         """What the server and the command need beyond the operations."""
         return Hosting(self.core)
+
+    @property
+    def background_services(self) -> BackgroundServices:
+        """What it runs beside its workflows. Only code in this package, and tests, use them."""
+        return self._opening.services
 
     @property
     def _services(self) -> BackgroundServices:
@@ -134,32 +147,65 @@ class Engine(Api):
         return viewer.Viewer(self.core, db, self._largest)
 
     async def __aenter__(self) -> Self:
-        self._core = await assembly.assemble(
-            self._origin, self._store or None, background=self._background, temporal=self._temporal
+        opening = self._opening
+        opening.begin(background=self._background)
+        opening.core = core = await assembly.assemble(
+            self._origin, self._store or None, background=opening.background, temporal=self._temporal
         )
-        self._core.catalog.on_check.append(self._drop_old_code)
-        if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
-            try:
-                await self.deploy(self._origin)
-            except BaseException:
-                await assembly.dismantle(self._core, 0)
-                raise
-        self.background_services = BackgroundServices(self._core, background=self._background)
+        core.catalog.on_check.append(self._drop_old_code)
+        opening.services = BackgroundServices(core, background=opening.background)
         garbage_collector.relax()
-        open_files.raise_limit()
+        opening.changes.callback(garbage_collector.restore)
+        opening.changes.enter_context(open_files.raised_limit())
+        opening.changes.enter_context(exits.restoring_factory())
+        try:
+            if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
+                await self.deploy(self._origin)
+            if opening.background and (entering := core.actions.enter_lifespan()) is not None:
+                await entering
+            if opening.background and self._schedules:
+                await core.catalog.inspect()
+                await self.operations.keep_time()
+        except BaseException:
+            await self._close(0)
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        garbage_collector.restore()
-        try:
-            await self.background_services.close(self.grace)
-        finally:
-            await assembly.dismantle(self.core, self.grace)
-            self._core = None
-        await self.background_services.flush_traces()
+        await self._close(self.grace)
+
+    async def _close(self, grace: float) -> None:
+        core, opening = self.core, self._opening
+        with opening.changes:
+            try:
+                await opening.services.close(grace)
+            finally:
+                await assembly.dismantle(core, grace)
+                opening.core = None
+        await opening.services.flush_traces()
+
+    def blocking(self) -> "BlockingEngine":
+        """For a program with no event loop and no place for `with`, such as a WSGI application.
+
+        The engine opens at its first use in each process, and closes when the process ends.
+        """
+        return BlockingEngine(self, LoopThread(self))
+
+    def asgi(self, *, allowed_hosts: Collection[str] = ()) -> "ASGIApp":
+        """The API, webhooks and console, to mount under any prefix. It answers while the engine is open.
+
+        `allowed_hosts` are names that callers reach it by, besides the one in `public_url`.
+        """
+
+        async def loop() -> asyncio.AbstractEventLoop:
+            self._opening.require_core()
+            return self._opening.loop
+
+        return _mounted(self, allowed_hosts, loop)
 
     def __enter__(self) -> "BlockingEngine":
         self._thread = LoopThread(self)
+        self._thread.open(closes_at_exit=False)
         return BlockingEngine(self, self._thread)
 
     def __exit__(self, *_: object) -> None:
@@ -232,6 +278,7 @@ class Engine(Api):
     ) -> views.Run:
         """As `Api.start`. The server gives a webhook's `headers` and `query` as `request`."""
         core, definition = self.core, await self._definition(workflow, dev, fail)
+        detach = detach or self._opening.hands_over
         row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
         )
@@ -246,7 +293,7 @@ class Engine(Api):
         return await (self.wait if wait else self.show)(await commands.start(self.core, name, command, caller))
 
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        if not self._background:
+        if not self._opening.background:
             await starting.warn_if_held(self.core, run)
         await redrives.ending_of(self.core, run, or_stuck=True)
         return await self._with_answer(await self.show(run, last_steps=last_steps))
@@ -354,6 +401,14 @@ class Engine(Api):
         return await listings.audit_entries(self.core, subject=subject, limit=limit, before=before)
 
 
+def _mounted(
+    engine: Engine, allowed_hosts: Collection[str], loop: Callable[[], Awaitable[asyncio.AbstractEventLoop]]
+) -> "ASGIApp":
+    from mendflow.server.mounted import Mounted
+
+    return Mounted(engine, allowed_hosts, loop)
+
+
 class BlockingEngine(BlockingApi[Engine]):
     """What `with Engine(...)` gives: the engine's methods, called without `await`."""
 
@@ -361,9 +416,22 @@ class BlockingEngine(BlockingApi[Engine]):
     reload = unawaited(Engine.reload)
     deploy = unawaited(Engine.deploy)
 
+    def open(self) -> None:
+        """Opens the engine in the background, so that stored work goes on before the engine is first used."""
+        self._thread.open_soon()
+
+    def close(self) -> None:
+        """Closes the engine now, and not when the process ends."""
+        self._thread.close()
+
+    def asgi(self, *, allowed_hosts: Collection[str] = ()) -> "ASGIApp":
+        """As `Engine.asgi`."""
+        return _mounted(self._target, allowed_hosts, lambda: asyncio.to_thread(self._thread.open))
+
     @property
     def operations(self) -> BlockingOperations:
         """`engine.operations`, called without `await`."""
+        self._thread.open()
         return BlockingOperations(self._target.operations, self._thread)
 
     def acting_as(self, actor: str) -> Self:

@@ -5,6 +5,7 @@ import codecs
 import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 from starlette.requests import cookie_parser
@@ -60,6 +61,11 @@ class HttpCall:
     def bearer(self) -> bytes | None:
         scheme, _, token = self.headers.get(b"authorization", b"").partition(b" ")
         return token.strip() if scheme.lower() == b"bearer" else None
+
+    @property
+    def prefix(self) -> str:
+        """The path under which an application has mounted the server, as it is written in a URL. Usually empty."""
+        return quote(self.scope.get("root_path", ""))
 
     @property
     def cookie_name(self) -> str:

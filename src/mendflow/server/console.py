@@ -1,5 +1,6 @@
 """Serves the web console: its diagrams, its files, and its one page at every address that is not the API's."""
 
+import re
 import secrets
 from pathlib import Path
 
@@ -53,6 +54,7 @@ async def console_page(call: HttpCall, address: str) -> Response:
         page = (BUNDLE / "index.html").read_text()
     except FileNotFoundError:
         return PlainTextResponse(_NOT_BUILT, 404)
+    page = re.sub(r'"\.?/assets/', f'"{call.prefix}/assets/', page).replace("URL_PREFIX", call.prefix)
     nonce = secrets.token_urlsafe(16)
     return HTMLResponse(
         page.replace("CSP_NONCE", nonce), headers={"content-security-policy": _POLICY.format(nonce=nonce)}

@@ -97,6 +97,7 @@ class Definitions:
         served = self.served
         async with served.editing:
             before = self.content(file)
+            self._projects.refuse_if_fixed()
             text = edit(views.Text(file, _text(file, before), version_of(before)))
             findings = await self.check(file, text)
             if findings.errors:

@@ -11,6 +11,7 @@ from pathlib import Path
 import uvicorn
 
 from mendflow.base.errors import Refused
+from mendflow.base.forking import keep_from_children
 from mendflow.server.app import App, description
 from mendflow.server.projects import Projects
 from mendflow.server.protocol import BoundedProtocol
@@ -31,7 +32,7 @@ async def serving(
     projects: Projects | None = None,
 ) -> AsyncIterator[Server]:
     """Serves until the block is left. Then it takes no more requests, and attempts in flight get `grace` seconds."""
-    with _listen(host, port) as listener:
+    with keep_from_children(_listen(host, port)) as listener:
         port = listener.getsockname()[1]
         shown = "127.0.0.1" if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
         projects = projects or Projects()

@@ -129,6 +129,9 @@ class Projects:
     def _store(self) -> str:
         return os.environ.get("MENDFLOW_STORE") or str(self.state / assembly.STORE_FILE)
 
+    def refuse_if_fixed(self) -> None:
+        """Raises if definitions cannot be changed through this server."""
+
     def names(self) -> list[str]:
         return [each.name for each in self._all]
 
@@ -181,6 +184,7 @@ class Projects:
 
     async def deploy(self, name: str, files: Mapping[str, str | bytes], actor: str) -> Served:
         """The Python that it calls is not looked for: it is installed on the workers, perhaps later."""
+        self.refuse_if_fixed()
         checked = load_texts(files, name)
         if checked.project is None:
             raise Refused(*checked.errors, code="INVALID_DEFINITION")

@@ -5,6 +5,8 @@ from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from mendflow.base.forking import keep_from_children
+
 _HEADER_BYTES = 65_536
 _HEADER_SECONDS = 10
 
@@ -18,7 +20,12 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        keep_from_children(self)
         self._watch()
+
+    def fileno(self) -> int:
+        """The connection's socket, or -1 once it is closing."""
+        return -1 if self.transport.is_closing() else int(self.transport.get_extra_info("socket").fileno())
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_clock()

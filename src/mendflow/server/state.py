@@ -1,6 +1,7 @@
 """What all requests share."""
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,7 @@ class Server:
     allowed_hosts: frozenset[str] = frozenset()
     url: str = ""
     new_token: str | None = None  # the admin token, if this start made it
+    longest_stream: float = math.inf  # seconds after which a stream of events ends, and its reader connects again
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     watchdog: RequestWatchdog = field(default_factory=RequestWatchdog)
     redrives: dict[str, tuple[views.BulkRedrive, "asyncio.Task[None]"]] = field(default_factory=dict)

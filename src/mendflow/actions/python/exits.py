@@ -1,11 +1,15 @@
 """Keeps `sys.exit` in a task that a step started from ending the process: asyncio lets it out of the event loop."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections import Counter
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mendflow.base import context
 from mendflow.base.errors import Failed, Failure
+
+_engines: Counter[int] = Counter()  # that are open, by the id of their loop
 
 
 class _TaskFactory:
@@ -35,3 +39,18 @@ def contain_exits() -> None:
     loop = asyncio.get_running_loop()
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
+
+
+@contextmanager
+def restoring_factory() -> Iterator[None]:
+    """For the life of an engine. When the last one on this loop closes, the loop gets its own task factory back."""
+    loop = asyncio.get_running_loop()
+    _engines[id(loop)] += 1
+    try:
+        yield
+    finally:
+        _engines[id(loop)] -= 1
+        if not _engines[id(loop)]:
+            del _engines[id(loop)]
+            if isinstance(factory := loop.get_task_factory(), _TaskFactory):
+                loop.set_task_factory(factory._previous)

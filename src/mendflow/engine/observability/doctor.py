@@ -17,9 +17,10 @@ from mendflow.engine.core import Core
 from mendflow.engine.limits import hosts
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.notifications import channels, other_projects
+from mendflow.engine.scheduling import presence
 from mendflow.engine.scheduling.schedules import late as late_schedules
 from mendflow.store.database import Db
-from mendflow.store.queries import clocks, incidents, keys, outbox, queues, schedules
+from mendflow.store.queries import clocks, incidents, keys, outbox, queues
 
 _LEAST_FREE = 1_000_000_000
 _LATE = 60
@@ -33,7 +34,8 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     reasons = [why for why in health.reasons if all(why not in each.message for each in found)]
     found += [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in reasons]
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
-    found += await core.store.read(lambda db: [*_letters(core, db), *_work(core, db)], heavy=True)
+    unkept = await presence.are_unkept(core)
+    found += await core.store.read(lambda db: [*_letters(core, db), *_work(core, db, unkept)], heavy=True)
     if diagnose := getattr(core.dispatcher, "diagnose", None):  # only a dispatcher that relies on a service has checks
         found += await diagnose()
     passed = {
@@ -129,12 +131,12 @@ def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
             yield Diagnosis("notifications", "warning", f"Letters to {target} have waited for {age:.0f}s", remedy)
 
 
-def _work(core: Core, db: Db) -> Iterator[Diagnosis]:
-    now, rows = core.now(), schedules.every(db, core.project).values()
+def _work(core: Core, db: Db, unkept: bool) -> Iterator[Diagnosis]:
+    now = core.now()
     workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
     scheduled = any(each.schedules and each.enabled for each in workflows)
-    if scheduled and (not rows or late_schedules(core, db, _LATE)):
-        yield Diagnosis("schedules", "warning", "No server is firing the schedules", "Run `mendflow serve`")
+    if unkept or (scheduled and late_schedules(core, db, _LATE)):
+        yield Diagnosis("schedules", "warning", "No process is firing the schedules", presence.REMEDY)
     if (ahead := clocks.latest(db, core.project) - now) > _LATE:
         message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"
         yield Diagnosis("schedules", "error", message, "Set the clock right; a server or `mendflow drain` moves them")

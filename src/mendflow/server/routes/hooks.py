@@ -99,9 +99,10 @@ async def _proven_body(call: HttpCall, served: Served, hook: WebhookTrigger) -> 
 def _urls(call: HttpCall, served: Served) -> list[str]:
     """Without `public_url`, a proxy in front may have hidden the scheme."""
     public, host = served.settings.public_url, call.header("host")
-    path, query = call.scope["raw_path"], call.scope["query_string"]
+    path, query = call.scope["raw_path"].removeprefix(call.prefix.encode()), call.scope["query_string"]
     target = (path + b"?" + query if query else path).decode(errors="replace")
-    return [base + target for base in ([public] if public else [f"https://{host}", f"http://{host}"])]
+    bases = [public] if public else [f"{scheme}://{host}{call.prefix}" for scheme in ("https", "http")]
+    return [base + target for base in bases]
 
 
 def _headers(call: HttpCall, hook: WebhookTrigger) -> dict[str, str]:

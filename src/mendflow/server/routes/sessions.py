@@ -15,7 +15,15 @@ router = Router("access")
 async def _signed_in(call: HttpCall, caller: Caller, response: Response) -> Response:
     secure = (call.header("origin") or "").startswith("https://") or call.header("x-forwarded-proto") == "https"
     cookie = await call.server.access.sign_in(caller)
-    response.set_cookie(call.cookie_name, cookie, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict")
+    response.set_cookie(
+        call.cookie_name,
+        cookie,
+        SESSION_SECONDS,
+        path=call.prefix or "/",
+        secure=secure,
+        httponly=True,
+        samesite="strict",
+    )
     return response
 
 
@@ -41,14 +49,14 @@ async def sign_out(call: HttpCall) -> Response:
     if call.cookie:
         await call.server.access.sign_out(call.cookie)
     response = Response(status_code=204)
-    response.delete_cookie(call.cookie_name, httponly=True, samesite="strict")
+    response.delete_cookie(call.cookie_name, call.prefix or "/", httponly=True, samesite="strict")
     return response
 
 
 @router.get("/welcome", role="public", any_query=True, described=False)
 async def follow_link(call: HttpCall, code: str = "") -> Response:
     """The link that `serve` prints. A used one leads to the console too, which asks for a token if it must."""
-    home = RedirectResponse("/", 303)
+    home = RedirectResponse(f"{call.prefix}/", 303)
     caller = call.server.access.of_link(code) if call.scope["method"] == "GET" else None
     return await _signed_in(call, caller, home) if caller else home
 

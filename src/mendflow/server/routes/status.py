@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
@@ -69,6 +70,7 @@ async def _stream(call: HttpCall, project: str | None) -> AsyncIterator[bytes]:
             with contextlib.suppress(asyncio.QueueFull):
                 events.put_nowait(None)
 
+    until = time.monotonic() + call.server.longest_stream
     followed = call.server.projects.chosen(project)
     tasks = [call.server.spawn(follow(each.engine)) for each in followed]
     try:
@@ -86,6 +88,9 @@ async def _stream(call: HttpCall, project: str | None) -> AsyncIterator[bytes]:
             except Exception:
                 return
             yield b"".join(b"data: %s\n\n" % encode(event) for event in batch if event) or b":\n\n"
+            if time.monotonic() >= until:
+                yield b"retry: 0\n\n"
+                return
     finally:
         for task in tasks:
             task.cancel()

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock
-from mendflow.store.backends import backup_files
+from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
 from mendflow.store.database import Db, StoreError
 from mendflow.store.queries import restores
@@ -31,10 +31,6 @@ _LOOK_AGAIN = 0.02
 _LOCKED = "another process holds its write lock"
 _FAULTS = (sqlite3.OperationalError, OSError)
 
-# These change nothing, but spare `sqlite3` a slow search for a way to adapt each such value.
-sqlite3.adapters.setdefault((type(None), sqlite3.PrepareProtocol), {}.get)
-sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes.__bytes__)
-
 
 class _Connection:
     def __init__(self, path: Path | None) -> None:
@@ -50,6 +46,8 @@ class _Connection:
             check_same_thread=False,
             cached_statements=512,
         )
+        self.path = path and path.resolve()
+        sqlite_forks.connections.add(self)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         self.raw.execute(sql, params)
@@ -81,9 +79,13 @@ def _beside(path: Path, suffix: str) -> Path:
 def _connect_for_writing(path: Path) -> _Connection:
     if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
         path.touch(0o600)
-    connection = _Connection(path)
-    for pragma in (*_PRAGMAS, "busy_timeout=0"):  # SQLite's own wait for a lock would stop the event loop
-        connection.rows(f"PRAGMA {pragma}")
+    sqlite_forks.enter(user := object())
+    try:
+        connection = _Connection(path)
+        for pragma in (*_PRAGMAS, "busy_timeout=0"):  # SQLite's own wait for a lock would stop the event loop
+            connection.rows(f"PRAGMA {pragma}")
+    finally:
+        sqlite_forks.leave(user)
     return connection
 
 
@@ -121,6 +123,7 @@ class Sqlite:
         """Opens or creates the file. An existing store opens without the write lock, so it can always be read."""
         try:
             with contextlib.ExitStack() as unless_opened:
+                sqlite_forks.close_inherited(path)
                 _beside(path, "owners").mkdir(0o700, parents=True, exist_ok=True)
                 # SQLite before 3.51.3 can corrupt its log when two connections write or checkpoint at once.
                 unless_opened.callback((lock := FileLock(_beside(path, "lock"))).close)
@@ -175,7 +178,7 @@ class Sqlite:
             if self._slow_in_a_row < 2 or lock is None:  # a single slow commit is taken for a checkpoint
                 self._commit()
             else:
-                await asyncio.wrap_future(self._thread.submit(self._commit))
+                await asyncio.wrap_future(self._thread.submit(self._commit_in_thread))
         except _FAULTS as error:
             if not self._writing.is_outage(error):
                 raise
@@ -184,14 +187,17 @@ class Sqlite:
         finally:
             if raw.in_transaction:
                 raw.rollback()
+            sqlite_forks.leave(self)
             if lock is not None:
                 lock.release()
         return result
 
     def _begin(self) -> bool:
+        sqlite_forks.enter(self)
         try:
             self._writing.raw.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
+            sqlite_forks.leave(self)
             if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
                 raise
             return False
@@ -204,6 +210,12 @@ class Sqlite:
     def _locked_out(self) -> StoreError:
         self._locked_out_at = time.monotonic()
         return StoreError(f"The store cannot be written: {_LOCKED}")
+
+    def _commit_in_thread(self) -> None:
+        try:
+            self._commit()
+        finally:
+            sqlite_forks.leave(self)  # the event loop may be waiting to fork
 
     def _commit(self) -> None:
         began = time.perf_counter()
@@ -219,6 +231,7 @@ class Sqlite:
         return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
 
     def _read(self, query: Callable[[Db], T]) -> T:
+        sqlite_forks.enter(user := object())
         try:
             if not self.shared:
                 return query(self._writing)
@@ -234,6 +247,8 @@ class Sqlite:
                 self._readers.append(connection)
         except _FAULTS as error:
             raise StoreError(f"The store cannot be read: {error}") from error
+        finally:
+            sqlite_forks.leave(user)
 
     async def backup(self, target: Path) -> None:
         """Writes a consistent copy to a new file, marked so that opening it counts as a restore."""

@@ -16,3 +16,14 @@ def take(db: Db, project: str, name: str, new: str, seen: str | None) -> bool:
         " WHERE leases.holder IN (?, excluded.holder) RETURNING 1"
     )
     return db.row(query, (project, name, new, seen)) is not None
+
+
+def holders(db: Db, project: str, prefix: str) -> list[str]:
+    """Who last took each lease whose name begins so."""
+    query = "SELECT holder FROM leases WHERE project = ? AND name > ? AND name < ?"
+    return [found for (found,) in db.rows(query, (project, prefix, prefix + "~"))]
+
+
+def remove(db: Db, project: str, name: str) -> None:
+    """Forgets a lease that nobody will take again."""
+    db.execute("DELETE FROM leases WHERE project = ? AND name = ?", (project, name))

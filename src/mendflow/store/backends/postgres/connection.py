@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from mendflow.base.errors import Refused
+from mendflow.base.forking import keep_from_children
 from mendflow.store.database import StoreError
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
@@ -103,7 +104,7 @@ class Connection:
         self.merges = True  # whether neighbouring INSERTs are merged into one statement
         self._address = address
         self._queue: list[_Statement] = []
-        self.session = address.connect(name)
+        self.session = keep_from_children(address.connect(name))
         self.session.prepared_max = _MOST_PREPARED
         self.session.adapters.register_dumper(int, Int8BinaryDumper)  # one type, so that a statement is prepared once
         self.session.adapters.register_loader("text", _Text)

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import select
 import socket
 import threading
@@ -20,8 +19,6 @@ CHANNEL = "mendflow"
 OWNER_KEY = "hashtextextended(?, 0)"
 _RECONNECT_SECONDS = 0.2
 _REPRIEVE_SECONDS = 5
-
-_present: set["Presence"] = set()
 
 
 class Presence:
@@ -42,7 +39,6 @@ class Presence:
         self._stop, self._stopped = socket.socketpair()
         self._thread = threading.Thread(target=self._keep, name="mendflow-presence", daemon=True)
         self._thread.start()
-        _present.add(self)
 
     @property
     def unsure(self) -> bool:
@@ -52,7 +48,6 @@ class Presence:
 
     def close(self) -> None:
         """Stops the heartbeats and releases the lock."""
-        _present.discard(self)
         self._stop.send(b".")
         self._thread.join()
         with contextlib.suppress(StoreError):  # closing frees it too, but only a moment later
@@ -98,13 +93,3 @@ class Presence:
         for descriptor in (self._stopped.fileno(), *unless_readable):
             poll.register(descriptor, select.POLLIN)
         return self._stopped.fileno() in dict(poll.poll(seconds * 1000))
-
-
-def _forget_in_child() -> None:
-    """Closes inherited connections in a forked child, which would otherwise make a dead parent look alive."""
-    while _present:
-        with contextlib.suppress(psycopg.Error, OSError):
-            os.close(_present.pop()._connection.session.fileno())
-
-
-os.register_at_fork(after_in_child=_forget_in_child)

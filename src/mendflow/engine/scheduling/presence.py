@@ -1,0 +1,48 @@
+"""Whether a living process keeps a project's schedules. Each that does has a lease of its own."""
+
+import logging
+
+from mendflow.engine.transaction import TxCore
+from mendflow.store.queries import leases
+
+log = logging.getLogger("mendflow.engine")
+
+REMEDY = "Run `mendflow serve` or `mendflow worker`, or open the application's engine with `schedules=True`"
+_LEASE = "schedules "
+_SECOND_LOOK = 3  # a keeper may be starting, in this process or another
+_LOOK_EVERY = 60
+
+
+async def announce(core: TxCore) -> None:
+    """Says that this process keeps them, until it closes or dies."""
+    owner = core.dispatcher.owner
+    for each, is_alive in (await _keepers(core)).items():
+        if not is_alive:
+            await core.store.write(lambda db, each=each: leases.remove(db, core.project, _LEASE + each))  # type: ignore[misc]
+    await core.store.write(lambda db: leases.take(db, core.project, _LEASE + owner, owner, None))
+
+
+async def are_unkept(core: TxCore) -> bool:
+    """Whether the project has schedules, and no process to fire them."""
+    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
+    return any(each.schedules and each.enabled for each in workflows) and not any((await _keepers(core)).values())
+
+
+async def _keepers(core: TxCore) -> dict[str, bool]:
+    owners = await core.store.read(lambda db: leases.holders(db, core.project, _LEASE))
+    return {each: each == core.dispatcher.owner or await core.store.database.is_held(each) for each in owners}
+
+
+class Watch:
+    """Warns in the log each time that the schedules come to have no keeper."""
+
+    def __init__(self, core: TxCore) -> None:
+        self._core = core
+        self._misses = 0
+
+    async def look(self) -> float:
+        """Gives the seconds until the next look."""
+        self._misses = self._misses + 1 if await are_unkept(self._core) else 0
+        if self._misses == 2:
+            log.warning("No process is firing the schedules of %s. %s", self._core.catalog.name, REMEDY)
+        return _SECOND_LOOK if self._misses == 1 else _LOOK_EVERY
