@@ -8,9 +8,34 @@ if TYPE_CHECKING:
     from mendflow.base.context import context
     from mendflow.base.errors import Exhausted, Refused, StepError
     from mendflow.client import Client
+    from mendflow.code.calls import call, changed, now, sleep, uuid, wait_for
+    from mendflow.code.decorators import step, workflow
+    from mendflow.code.each import each
+    from mendflow.code.exceptions import InDoubt, StepFailed, error_of
     from mendflow.engine import Engine
 
-__all__ = ["Client", "Engine", "Exhausted", "Incident", "Refused", "Run", "StepError", "context"]
+__all__ = [
+    "Client",
+    "Engine",
+    "Exhausted",
+    "InDoubt",
+    "Incident",
+    "Refused",
+    "Run",
+    "StepError",
+    "StepFailed",
+    "call",
+    "changed",
+    "context",
+    "each",
+    "error_of",
+    "now",
+    "sleep",
+    "step",
+    "uuid",
+    "wait_for",
+    "workflow",
+]
 
 # Imported on first use, so that a step's module and the command line start quickly.
 _HOMES = {
@@ -22,6 +47,10 @@ _HOMES = {
     "Run": "api.views",
     "StepError": "base.errors",
     "context": "base.context",
+    **dict.fromkeys(("call", "changed", "now", "sleep", "uuid", "wait_for"), "code.calls"),
+    **dict.fromkeys(("step", "workflow"), "code.decorators"),
+    **dict.fromkeys(("InDoubt", "StepFailed", "error_of"), "code.exceptions"),
+    "each": "code.each",
 }
 
 

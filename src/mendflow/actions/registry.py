@@ -31,7 +31,7 @@ class Actions:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
         self.modules = self._functions.modules  # `modules.load(name)` imports one of the project's
-        self._executors: dict[tuple[str, bool], Executor] = {}
+        self._executors: dict[tuple[str, bool] | Function, Executor] = {}
         self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload
         self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
         self._lost: set[_Usage] = set()  # those of them that are known to fail the check now
@@ -56,15 +56,25 @@ class Actions:
 
     def threads_for(self, step: Action) -> asyncio.Semaphore | None:
         """The queue that an attempt of this resolved step waits in, if it is a plain `def`."""
-        return self._threads if self._blocking.get(step.action) else None
+        is_blocking = self._blocking.get(step.action) if step.function is None else not step.function.is_async
+        return self._threads if is_blocking else None
 
     def resolve(self, step: Action) -> Executor:
         """Raises `Unavailable` if the action cannot be found here."""
         if self._lifespan.failure and self._settings.lifespan and step.action not in (*BUILT_INS, EXEC):
             raise Unavailable(self._lifespan.failure)
+        if (function := step.function) is not None:
+            return self._executors.get(function) or self._executors.setdefault(function, self._capturing(function))
         if self._last_good and not step.isolate and (kept := self._kept_for(step)):
             return self._capturing(kept)
         return self._executors.get((step.action, step.isolate)) or self.executor(step.action, step.isolate)
+
+    def body(self, reference: str) -> Function:
+        """The function of a workflow in Python. Raises `Unavailable` if it cannot be found here."""
+        self.modules.show()
+        if self._functions.may_be_mended(reference):
+            self.reload()
+        return self._functions.find(reference)
 
     def _kept_for(self, step: Action) -> Function | None:
         """The last good function, if an edit has left none that fits the step."""

@@ -63,6 +63,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
     retry_after: float | None = None
     from_code: bool = False  # raised by a Python function or an expression
     idempotency_key: str | None = None  # of the action that failed
+    raised: Json = None  # the exception's classes and attributes, for a workflow in Python to raise it again
 
     @classmethod
     def of(cls, error: BaseException, depth: int = 0) -> "Failure":

@@ -78,6 +78,7 @@ def compile_workflow(source: Json) -> tree.Workflow:
         version=fingerprint(encoded),
         source=source,
         name=document.get("name", source["id"]),
+        body=document.get("body"),
         vars=source["vars"],
         trigger_ids=trigger_ids,
         error_trigger=next(iter(of_kind("error", _error_trigger)), None),
@@ -100,6 +101,12 @@ def compile_workflow(source: Json) -> tree.Workflow:
     if (trigger := workflow.error_trigger) is not None and not trigger.kinds:
         workflow.error_trigger = replace(trigger, kinds=_default_kinds(workflow))
     return workflow
+
+
+def compile_step(workflow: tree.Workflow, written: Json) -> tree.Step:
+    """One step by itself, as if it stood in that workflow."""
+    compiler = _Compiler(workflow.source["defaults"] | workflow.source["document"].get("defaults", {}))
+    return compiler.step(written, (), Style(lenient=workflow.error_trigger is not None))
 
 
 class _Compiler:

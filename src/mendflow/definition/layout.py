@@ -28,7 +28,10 @@ ASIDE = -1
 # From the workflow down to a step: each step with the number of the body that leads on (or ASIDE), then (step, None).
 Way = tuple[tuple[Step, int | None], ...]
 
-_NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars"})
+# The names under which a call from Python gives its arguments and its result to its step. No expression can have them.
+ARGUMENTS, RESULT = "$arguments", "$result"
+
+_NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars", ARGUMENTS, RESULT})
 
 
 class StepIndex(dict[str, Way]):
@@ -57,7 +60,8 @@ def ways(workflow: Workflow) -> StepIndex:
 
     def visit(steps: Steps, above: Way) -> None:
         for step in steps:
-            found[step.id] = (*above, (step, None))
+            if step.id not in found or not above or above[-1][1] != ASIDE:  # in Python, a step may also be an undo
+                found[step.id] = (*above, (step, None))
             for number, body in enumerate(step.bodies()):
                 visit(body, (*above, (step, number)))
             for aside in step.asides():
@@ -73,7 +77,7 @@ def same_effect(old: Workflow, new: Workflow, id: str) -> Effect | None:
     """The action or call with this id in the new definition, if it still does what it did in the old one."""
     was, now = ways(old).find(id), ways(new).find(id)
     if isinstance(was, Action) and isinstance(now, Action):
-        return now if was.action == now.action else None
+        return now if was.action == now.action or (old.body and new.body) else None
     if isinstance(was, Call) and isinstance(now, Call):
         return now if was.workflow.source == now.workflow.source and was.wait == now.wait else None
     return None

@@ -124,6 +124,7 @@ class Action(Effect):
     may_pend: bool = False  # an attempt may leave its work going on elsewhere
     cost: float = 1
     verify: Verify | None = None
+    function: Any = None  # what a body has at hand, and so need not be found by its name
 
     def asides(self) -> tuple[Steps, ...]:
         return (*Effect.asides(self), self.verify.steps if self.verify else ())
@@ -319,6 +320,7 @@ class Workflow:
     source: Json  # all that `compile_workflow` needs to make this again: id, document, project defaults and vars
     name: str
     steps: Steps
+    body: str | None = None  # `module:function` of a workflow in Python, whose steps are known only from a run
     vars: Mapping[str, Json] = field(default_factory=dict)
     trigger_ids: tuple[str, ...] = ()
     error_trigger: ErrorTrigger | None = None

@@ -37,6 +37,12 @@ def recall(walk: Walk, frame: Frame, step: Effect, ended: Ended) -> Result:
         return ended.value
     if keys.are_unchanged(walk.run_id, carry, parameters(walk, frame, step, carry, shown=True)):
         return ended.value
+    return outdated(walk, frame)
+
+
+def outdated(walk: Walk, frame: Frame) -> Unwind:
+    """Fails the run at a finished step whose parameters a redrive has made untrue."""
+    step = frame.step
     message = (
         f"{frame.path} is finished, but steps that were undone have run again and its parameters are now different. "
         f"Repeat it with --from {step.id}, or keep it with --output"

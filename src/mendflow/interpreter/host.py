@@ -74,6 +74,9 @@ class Host(Protocol):
     async def load(self, scope: str) -> ScopeRecords:
         """The stored records of one scope."""
 
+    async def load_all(self) -> list[ScopeRecords]:
+        """The stored records of every scope but the workflow's own."""
+
     async def stored(self, address: Address, field: Field[R]) -> R | None:
         """A record as the store has it, for one that may be written from outside the run."""
 

@@ -95,7 +95,12 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
                 cursor.dropped += 1
                 if step.max_errors is not None and cursor.dropped > step.max_errors(len(items)):
                     walk.halt(
-                        Unwind(loop.items, Directive.LIMIT, _too_many(cursor, len(items), result.error), frame.address)
+                        Unwind(
+                            loop.items,
+                            Directive.LIMIT,
+                            too_many(cursor.dropped, len(items), result.error),
+                            frame.address,
+                        )
                     )
 
     tasks = min(step.concurrency, len(reopened) + len(items) - cursor.next)
@@ -103,11 +108,10 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 
-def _too_many(cursor: Cursor, items: int, last: Failure) -> Failure:
-    message = (
-        f"{cursor.dropped} of {items} items failed, more than max_errors; the last with {last.type}: {last.message}"
-    )
-    return Failure("LimitExceededError", message, details={"errors": cursor.dropped, "items": items})
+def too_many(dropped: int, items: int, last: Failure) -> Failure:
+    """The error of a loop that has more than its `max_errors`."""
+    message = f"{dropped} of {items} items failed, more than max_errors; the last with {last.type}: {last.message}"
+    return Failure("LimitExceededError", message, details={"errors": dropped, "items": items})
 
 
 async def repeat(walk: Walk, frame: Frame, step: Repeat) -> Result:

@@ -6,14 +6,14 @@ from itertools import takewhile
 
 from mendflow.base.errors import Failed
 from mendflow.base.values import Json
-from mendflow.definition.layout import loops_on, ways
+from mendflow.definition.layout import ARGUMENTS, RESULT, loops_on, ways
 from mendflow.definition.tree import ForEach, Set, Workflow
 from mendflow.interpreter.frames import Frame, Names, T, lone_frame
 from mendflow.interpreter.loops import item_names
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address, Aside, indexes, scopes_to
-from mendflow.journal.fields import DECISION, ENDED, PREVIOUS, STARTED, TAKEN, UNDO
-from mendflow.journal.scopes import ScopeRecords
+from mendflow.journal.fields import CARRY, DECISION, ENDED, PREVIOUS, STARTED, TAKEN, UNDO
+from mendflow.journal.scopes import ScopeRecords, StepRecords
 
 Scopes = Sequence[ScopeRecords]  # from the workflow's inward
 
@@ -21,6 +21,8 @@ Scopes = Sequence[ScopeRecords]  # from the workflow's inward
 async def frame_at(walk: Walk, address: Address, step: T, definition: Workflow) -> Frame[T]:
     """A frame for the step at this address, with the names that it saw. The step may be of a later `definition`."""
     scopes = [walk.root.records, *[await walk.records_of(scope) for scope in scopes_to(address.scope)[1:]]]
+    if definition.body is not None:
+        return lone_frame(address, step, scopes[-1], Names(walk.root.names, of_call(scopes[-1].of(address))))
     names = names_at(walk.workflow, walk.root.names, address, scopes)
     names["vars"] = definition.vars
     frame = lone_frame(address, step, scopes[-1], names)
@@ -29,6 +31,12 @@ async def frame_at(walk: Walk, address: Address, step: T, definition: Workflow) 
             with contextlib.suppress(Failed):  # it may lie on another route
                 names[added.id] = walk.render(frame, added.value, added.id)
     return frame
+
+
+def of_call(call: StepRecords) -> dict[str, Json]:
+    """What the `undo` and the `verify` of a body's call take their parameters from."""
+    began, ended = call.get(STARTED) or call.get(CARRY), call.get(ENDED)
+    return {ARGUMENTS: began and began.value, RESULT: ended and ended.value}
 
 
 def names_at(workflow: Workflow, outer: Names, address: Address, scopes: Scopes) -> Names:

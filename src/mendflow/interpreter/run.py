@@ -1,6 +1,7 @@
 """A run from its first step to its outcome: the steps, then undo, then the workflow's `finalize`."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from copy import copy
 from typing import Literal
 
@@ -9,7 +10,7 @@ from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.interpreter import cleanup, doubts, recollection, remainder, undo, verification
-from mendflow.interpreter.frames import Unwind
+from mendflow.interpreter.frames import Result, Unwind
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.steps import sequence
 from mendflow.interpreter.walk import Walk
@@ -52,8 +53,8 @@ class Interpreter:
         if not self._root.has(OUTCOME):
             self._walk.halt(Unwind(self._walk.root, directive, error), self._walk.root.last_data())
 
-    async def run(self) -> Outcome:
-        """Runs the steps, then any rollback and `finalize`, and returns the outcome."""
+    async def run(self, body: Callable[[Walk], Awaitable[Result]] | None = None) -> Outcome:
+        """Runs the steps or a Python `body`, then any rollback and `finalize`, and returns the outcome."""
         walk, workflow, root = self._walk, self._walk.workflow, self._root
         scope = focus.scope if (focus := root.get(FOCUS)) else Scope()
         whole = scope.step is None
@@ -62,8 +63,11 @@ class Interpreter:
             root.put(STARTED, Started(at=walk.host.now()))
         timer = self._start_timer()
         try:
-            frame, steps = (walk.root, workflow.steps) if whole else await remainder.reach(walk, scope)
-            result = await sequence(walk, frame, steps)
+            if body is not None:
+                result = await body(walk)
+            else:
+                frame, steps = (walk.root, workflow.steps) if whole else await remainder.reach(walk, scope)
+                result = await sequence(walk, frame, steps)
             result = walk.root.halt or result
         finally:
             if timer is not None:
@@ -75,7 +79,7 @@ class Interpreter:
             return await self._conclude(decided)
 
         outcome = copy(root.put(OUTCOME, decided))
-        if outcome.undo and (failure := await undo.roll_back(walk, workflow, None, outcome.error)):
+        if outcome.undo and (failure := await undo.roll_back(walk, walk.workflow, None, outcome.error)):
             outcome.status, outcome.error, outcome.undo_error = "failed", failure, failure
         if finalizes:
             earlier = outcome.error or (result.error if isinstance(result, Unwind) and not result.inherited else None)

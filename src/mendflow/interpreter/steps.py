@@ -14,7 +14,7 @@ from mendflow.journal.address import Aside
 from mendflow.journal.fields import CARRY, ENDED, STARTED
 from mendflow.journal.records import Ended
 
-_KINDS: dict[str, Callable[..., Awaitable[Result]]] = {
+KINDS: dict[str, Callable[..., Awaitable[Result]]] = {
     "action": attempts.action,
     "set": flow.set_value,
     "if": flow.choose,
@@ -71,7 +71,7 @@ async def _step(walk: Walk, frame: Frame) -> Result:
             if not (began := began or (step.when is not None and bool(walk.render(frame, step.when, "when")))):
                 frame.put(ENDED, Ended(at=walk.host.now(), status="skipped", began=False))
                 return None
-            result = await _KINDS[step.kind](walk, frame, step)
+            result = await KINDS[step.kind](walk, frame, step)
             if not frame.has(ENDED):
                 frame.put(ENDED, _ending(walk, frame, result))
     except Failed as failed:

@@ -114,27 +114,58 @@ class Tasks:
         """Runs the jobs concurrently. If one suspends, the others first finish and record their running attempts."""
         if len(jobs) <= 1:
             return [await job for job in jobs]
-        unfinished = len(jobs)
-        left = False
+        group = Group(self)
+        tasks = [group.start(job) for job in jobs]
+        await group.wait(for_all=True)
+        return [task.result() for task in tasks]
 
-        async def one(job: Coroutine[Any, Any, T]) -> Any:
-            nonlocal unfinished, left
+
+class Group:
+    """Jobs that run at once. If one must suspend, the others first record their attempts in flight."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self.running: set[asyncio.Task[Any]] = set()
+        self._suspended = False
+        self._bell: asyncio.Future[None] | None = None
+        self._for_all = False
+
+    def start(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        self._tasks._busy += 1
+        self.running.add(task := _task_around(job, self._see_through(job)))
+        return task
+
+    async def wait(self, *, for_all: bool = False) -> None:
+        """Until a job has ended, or all have. Raises `Suspend`, once none runs, if one had to suspend."""
+        if self.running:
+            self._bell, self._for_all = asyncio.get_running_loop().create_future(), for_all
+            self._tasks._busy -= 1
+            self._tasks.suspend_if_idle()
             try:
-                return await job
-            except Exception as reason:
-                left = True
-                if not isinstance(reason, Suspend):
-                    self.fault = self.fault or reason
-                    self.suspend()
-            finally:
-                unfinished -= 1
-                if unfinished:
-                    self._host.commit()  # its last outcome must not wait for the other tasks
-                    self._busy -= 1
-                    self.suspend_if_idle()
-
-        self._busy += unfinished - 1
-        results = await asyncio.gather(*(_task_around(job, one(job)) for job in jobs))
-        if left:
+                await self._bell
+            except asyncio.CancelledError:
+                for task in self.running:
+                    task.cancel()
+                raise
+        if self._suspended:
             raise Suspend
-        return results
+
+    async def _see_through(self, job: Coroutine[Any, Any, T]) -> Any:
+        tasks = self._tasks
+        try:
+            return await job
+        except Exception as reason:
+            self._suspended = True
+            if not isinstance(reason, Suspend):
+                tasks.fault = tasks.fault or reason
+                tasks.suspend()
+        finally:
+            self.running.discard(asyncio.current_task())
+            if self.running:
+                tasks._host.commit()  # its last outcome must not wait for the others
+            is_enough = not self.running or not (self._for_all or self._suspended)
+            if is_enough and self._bell is not None and not self._bell.done():
+                self._bell.set_result(None)  # whoever waits is busy in its place
+            else:
+                tasks._busy -= 1
+                tasks.suspend_if_idle()

@@ -1,6 +1,6 @@
 """The records that a step can have, each with its type. A step's address and a field give one record's address."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Generic, Self, TypeVar
 
 from mendflow.journal import records
@@ -36,9 +36,11 @@ PREVIOUS = Field(":previous", records.Item)  # in a round's scope: the output of
 OUTPUT = Field("", records.Item)  # at `Address.output_of`
 TAKEN = Field(":taken", records.Taken)
 REJECTED = Field(":rejected", records.Taken)  # of a message's aside
+ESCAPED = Field(":escaped", records.Escaped)  # of the workflow, or of an `each` in its item's scope
 
 # Only the workflow has these.
 TALLY = Field(":tally", records.Tally)
+DECLARED = Field(":declared", records.Declared)
 OUTCOME = Field(":outcome", records.Outcome)
 FOCUS = Field(":focus", records.Focus)
 EDITED = Field(":edits", records.Edited)
@@ -51,7 +53,7 @@ def attempt(number: int) -> Field[records.Attempt]:
     return Field(f":{number}", records.Attempt)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def choice(site: str) -> Field[records.Choice]:
     """How one of the step's conditions was judged. `site` names the condition."""
     return Field(f":{site}", records.Choice)
@@ -62,7 +64,6 @@ def route(index: int | None) -> Field[records.Choice]:
     return choice(f"route{index}")
 
 
-@cache
 def drawn(site: str) -> Field[records.Drawn]:
     """What `now()` and `uuid()` gave in one of the step's expressions."""
     return Field(f":drawn{site}", records.Drawn)
@@ -71,6 +72,11 @@ def drawn(site: str) -> Field[records.Drawn]:
 def site_of(field: Field[records.Choice]) -> str:
     """The name of the condition that a choice is about."""
     return field[1:]
+
+
+def changed(name: str) -> Field[records.Choice]:
+    """What `changed(name)` answered in a body."""
+    return choice(f"changed{name.encode().hex()}")
 
 
 def retried(part: int | None) -> Field[records.Focus]:

@@ -79,6 +79,7 @@ class Edits(msgspec.Struct, omit_defaults=True):
     by_person: bool = False  # format 3 only: its other actions in doubt did not happen
     new_input: bool = False  # the input comes from steps that were undone and have run again
     edited_input: bool = False  # a person changed the input
+    pass_over: bool = False  # the calls that a body made after its error need not be made again
 
 
 class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):
@@ -105,6 +106,7 @@ class Started(Record, tag="started", kw_only=True):
     unknown_since: float | None = None  # an attempt may have taken effect then, and nothing has shown otherwise
     verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
     reopened: bool = False  # a rollback tries it again, perhaps with other parameters
+    digest: str | None = None  # of the arguments of a body's call, by which a replay knows it
 
 
 class Attempt(Record, tag="attempt", kw_only=True):
@@ -124,6 +126,7 @@ class Ended(Record, tag="ended", kw_only=True):
     by: Address | None = None  # it did not end by itself: the run was unwinding to there
     began: bool = True  # false if its `when` did not let it
     logs: list[Json] | None = None
+    in_doubt: bool = False  # a body's call, which then raised `InDoubt`
 
 
 class Choice(Record, tag="choice", kw_only=True):
@@ -232,8 +235,23 @@ class Carry(Record, tag="carry", kw_only=True):
     runs: list[str] = msgspec.field(default_factory=list)
     unknown_since: float | None = None  # as in `Started`
     was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
+    # The rest is for a body's call.
+    digest: str | None = None  # as in `Started`
+    place: int | None = None  # its outcome is handed over where its earlier one, with this `seq`, was
+    optional: bool = False  # the body need not make it again
     child: str | None = None
     edits: Edits | None = None
+
+
+class Declared(Record, tag="declared", kw_only=True):
+    """`value`: the declarations of a body's calls, by id."""
+
+
+class Escaped(Record, tag="escaped", kw_only=True):
+    """What a redrive must know of the error that ended a body, or one of its parked items."""
+
+    again: list[Address]  # the calls that the error came from, and those that it cancelled
+    passed_over: list[Address]  # the calls that were made while it was being handled
 
 
 class Tally(Record, tag="tally", kw_only=True):
@@ -285,6 +303,8 @@ AnyRecord = (
     | Parked
     | PendingUndo
     | Carry
+    | Declared
+    | Escaped
     | Tally
     | Focus
     | Edited

@@ -13,6 +13,7 @@ from mendflow.actions.python.arguments import Signature
 from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.hooks import Around, manager_from
 from mendflow.actions.python.modules import Modules
+from mendflow.actions.python.named import Decorated, known
 from mendflow.actions.threads import in_thread
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
@@ -21,7 +22,7 @@ from mendflow.base.values import Json
 
 class Function:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self._function = function
+        self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
         self.signature = Signature(name, function)
         self.names = self.signature.names
@@ -36,7 +37,7 @@ class Function:
             raise Failed(error.failure.masked(masker.without_secrets)) from None
 
     async def _result(self, params: Json, context: Context, around: Callable[[], object] | None) -> object:
-        call = partial(self._function, **self.signature.bind(params))
+        call = partial(self.function, **self.signature.bind(params))
         if not self.is_async:
             context.in_thread = True
             result = await (self._in_thread_around(call, around) if around else in_thread(self._call, call))
@@ -79,7 +80,7 @@ class Function:
             raise self.signature.left_out(error) or _from_code(error) from None
 
     def schema(self) -> dict[str, Json]:
-        described = {"title": self.names.action, "description": inspect.getdoc(self._function) or ""}
+        described = {"title": self.names.action, "description": inspect.getdoc(self.function) or ""}
         return described | self.signature.schema()
 
 
@@ -133,6 +134,8 @@ class Functions:
         return self._load(reference)
 
     def _load(self, reference: str, *, keep: bool = False) -> Callable[..., Any]:
+        if (at_hand := known(reference)) is not None:
+            return at_hand
         module_name, _, path = reference.partition(":")
         try:
             module = self.modules.load(module_name, keep=keep)
@@ -143,6 +146,8 @@ class Functions:
         except Exception:
             nearest = suggestion(path, (name for name, value in vars(module).items() if callable(value)))
             raise Unavailable(f"the module {module_name!r} has no function {path!r}{nearest}") from None
+        if isinstance(function, Decorated) and hasattr(function, "fn"):
+            return function.fn
         if not callable(function):
             raise Unavailable(f"{reference} is not a function but a {type(function).__name__}")
         return function

@@ -45,6 +45,14 @@ class Result:
             return form
         raise failed("SerializationError", f"The output cannot be stored as JSON: {reason}", outcome_unknown=True)
 
+    def rebuilt(self, form: Json) -> object:
+        """The result as its annotation has it, from its JSON form. Raises `Unfit`."""
+        return form if self._converter is None else self._converter(form)
+
+    @cached_property
+    def _converter(self) -> Converter | None:
+        return None if self._annotation in (Any, None, NoneType) else Converter(self._annotation)
+
     def _check_choice(self, converter: Converter, value: object, form: Json) -> None:
         try:
             arrived = converter(form)

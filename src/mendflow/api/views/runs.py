@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from mendflow.base.errors import Kind
+from mendflow.base.errors import Failure, Kind
 from mendflow.base.values import Json, to_builtins
 
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
@@ -44,6 +44,24 @@ class Error(View):
     cause: "Error | None"
     idempotency_key: str | None  # of the action that failed
     directive: str | UnsetType = UNSET  # in a run's `errors`: how it was handled
+
+    @classmethod
+    def of(cls, failure: Failure) -> "Error":
+        """The view of a failure and its causes. It masks nothing."""
+        return cls(
+            failure.type,
+            failure.kind,
+            failure.message,
+            failure.retryable,
+            failure.details,
+            failure.stack,
+            failure.step,
+            failure.path,
+            failure.attempts,
+            failure.outcome_unknown,
+            cls.of(failure.cause) if failure.cause else None,
+            failure.idempotency_key,
+        )
 
 
 class LogLine(View):

@@ -71,7 +71,7 @@ async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> vi
         return views.Reply(output=output)
     await core.transact(lambda tx: messages.withdraw(tx.db, message))  # or a redrive would still get it
     error = Failure("WorkflowUpdateFailedError", f"The update {name!r} was rejected: {cause.message}", cause=cause)
-    return views.Reply(error=viewer.error(viewer.masked(core, error)))
+    return views.Reply(error=views.Error.of(viewer.masked(core, error)))
 
 
 async def request(core: TxCore, id: str, what: str, actor: str) -> RunRow:

@@ -13,6 +13,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.broken import is_stand_in
+from mendflow.definition.declared import EACH
 from mendflow.definition.layout import has_loops
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core
@@ -20,22 +21,24 @@ from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits.hosts import AttemptGate
-from mendflow.engine.runs import children, ending, journals, late_results, stuck, termination, trace_context
+from mendflow.engine.runs import bodies, children, ending, journals, late_results, stuck, termination, trace_context
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
+from mendflow.interpreter.frames import Result
 from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, PendingWork
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
+from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address
-from mendflow.journal.fields import ANSWER, REOPENED, Field
+from mendflow.journal.fields import ANSWER, REOPENED, STARTED, Field
 from mendflow.journal.records import Outcome, Reopened, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import Known, is_confidential, lies_apart
-from mendflow.store.queries import messages, runs
+from mendflow.store.queries import journal, messages, runs
 from mendflow.store.queries.runs import LostFence, RunRow, Wake
 
 log = logging.getLogger("mendflow.engine")
@@ -83,7 +86,7 @@ class LiveRun:
                     await self.commit()
                     return None
                 outcome = await termination.conclude(self.core, self.row, self.records)
-            at_hand = AtHand(self.given["input"], self.records) if self.given and not has_loops(self.workflow) else None
+            at_hand = AtHand(self.given["input"], self.records) if self.given and self._is_at_hand() else None
             transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
             if at_hand is not None:
                 self.ended = JustEnded(
@@ -97,6 +100,12 @@ class LiveRun:
             if self._second_look is not None:
                 self._second_look.cancel()
             self._interpreter = None
+
+    def _is_at_hand(self) -> bool:
+        """Whether all of the run's records are in its top-level scope, and so in memory."""
+        if self.workflow.body is None:
+            return not has_loops(self.workflow)
+        return not self.records.of(WORKFLOW.inner(EACH, "")).has(STARTED)
 
     def wake(self, news: Wake) -> None:
         """Passes a new message, request or child's end to the interpreter. A wake-up that was already seen is
@@ -135,18 +144,28 @@ class LiveRun:
             if is_stand_in(self.workflow) and row.asked is None:
                 self.workflow = await stuck.take_mended(core, row)
             self.given = await self._recall()
+        if self.workflow.body is not None and row.asked == "rollback":
+            self.workflow = await bodies.of_run(core, row.id, self.workflow)
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.records)
         self._obey(interpreter)
         if self._suspending:
             interpreter.tasks.suspend()
         try:
-            return await (self._reopen(interpreter) if row.asked == "rollback" else interpreter.run())
+            return await (self._reopen(interpreter) if row.asked == "rollback" else interpreter.run(self._body()))
         finally:
             row.errors = interpreter.errors
+
+    def _body(self) -> Callable[[Walk], Awaitable[Result]] | None:
+        if (reference := self.workflow.body) is None:
+            return None
+        from mendflow.code.running import run_body
+
+        return partial(run_body, find=partial(self.core.actions.body, reference))
 
     async def _reopen(self, interpreter: Interpreter) -> Outcome:
         request = self.records.of(WORKFLOW).get(REOPENED) or Reopened()
         current = await self.core.catalog.version(request.version or self.row.version)
+        current = current if current.body is None else await bodies.of_run(self.core, self.row.id, current)
         outcome = await interpreter.reopen(request, current)
         if request.verify:
             answers = dict(await self.find(ANSWER))
@@ -227,6 +246,15 @@ class LiveRun:
         """Reads the stored records of one scope."""
         core = self.core
         return await core.store.read(lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope))
+
+    async def load_all(self) -> list[ScopeRecords]:
+        """Reads the stored records of every scope but the top-level one."""
+
+        def read(db: Db) -> list[ScopeRecords]:
+            rows = (row for row in journal.under(db, self.row.id, "") if row[0])
+            return list(journals.entries(self.core.sharing_unpacker(db), rows).by_scope().values())
+
+        return await self.core.store.read(read, heavy=True)
 
     async def stored(self, address: Address, field: Field[R]) -> R | None:
         """Reads one record from the store, without looking at uncommitted changes."""

@@ -8,7 +8,7 @@ from mendflow.definition.builtins import sends_key
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core
-from mendflow.engine.runs import children, journals
+from mendflow.engine.runs import bodies, children, journals
 from mendflow.engine.transaction import Tx
 from mendflow.interpreter import keys
 from mendflow.interpreter.doubts import KEY_LIFE
@@ -46,6 +46,7 @@ async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
 
     entries = await core.store.read(read, heavy=await core.store.read(lambda db: journal.is_long(db, row.id)))
     workflow, cut_off, changes = await core.catalog.version(row.version), [], Entries()
+    workflow = workflow if workflow.body is None else await bodies.of_run(core, row.id, workflow)
     for address, started in entries.each(STARTED):
         if entries.at(address, ENDED) is None:
             if started.child is not None:

@@ -28,7 +28,7 @@ def reads_input(workflow: Workflow) -> bool:
         return isinstance(part, tuple | list) and any(map(reads, part))
 
     parts = workflow.steps, workflow.on_error, workflow.finalize, workflow.output
-    return workflow.input_schema is not None or reads(parts)
+    return workflow.input_schema is not None or workflow.body is not None or reads(parts)
 
 
 def normalized(raw: msgspec.Raw) -> bytes:

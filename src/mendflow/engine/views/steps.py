@@ -6,7 +6,6 @@ from operator import itemgetter
 from typing import Any
 
 from mendflow.api import views
-from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.fields import DECISION, EDITED, ENDED, STARTED, UNDO, attempt
@@ -26,24 +25,6 @@ _ROLES: dict[Aside | None, views.StepRole] = {
 def moment(seconds: float) -> datetime:
     """A Unix time as a datetime in UTC."""
     return datetime.fromtimestamp(seconds, UTC)
-
-
-def error(failure: Failure) -> views.Error:
-    """The view of a failure and its causes. It masks nothing."""
-    return views.Error(
-        failure.type,
-        failure.kind,
-        failure.message,
-        failure.retryable,
-        failure.details,
-        failure.stack,
-        failure.step,
-        failure.path,
-        failure.attempts,
-        failure.outcome_unknown,
-        error(failure.cause) if failure.cause else None,
-        failure.idempotency_key,
-    )
 
 
 def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
@@ -78,7 +59,7 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
         path=id + step.address.scope,
         status=status,
         output=ended and (decision if decision and ended.error else ended).value,
-        error=error(ended.error) if ended and ended.error else None,
+        error=views.Error.of(ended.error) if ended and ended.error else None,
         attempts=attempts,
         input=started.value if started and (attempts or started.child) else None,
         started_at=moment(started.at) if started else ended_at,  # type: ignore[arg-type]
@@ -116,7 +97,9 @@ def _attempts(
     attempts = []
     for number in range(1, started.failures + 1):
         if each := step.get(attempt(number)):
-            attempts.append(views.Attempt(moment(each.since), moment(each.at), error(each.error), _logs(each.value)))
+            attempts.append(
+                views.Attempt(moment(each.since), moment(each.at), views.Error.of(each.error), _logs(each.value))
+            )
     if started.since is not None:
         attempts.append(views.Attempt(moment(started.since), ended_at, None, _logs(ended.logs) if ended else []))
     return attempts

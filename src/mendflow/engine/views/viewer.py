@@ -15,7 +15,6 @@ from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
 from mendflow.engine.views.steps import add_steps
-from mendflow.engine.views.steps import error as error
 from mendflow.engine.views.steps import moment as moment
 from mendflow.journal import codec
 from mendflow.journal.directives import HANDLED
@@ -77,7 +76,7 @@ def incident(core: TxCore, row: IncidentRow) -> views.Incident:
         run=row.run,
         step=row.step,
         path=row.path,
-        error=error(confidential.failure(cause) if hidden else cause),
+        error=views.Error.of(confidential.failure(cause) if hidden else cause),
         in_doubt=[each.path for each in doubts if each.answer is None],
         doubts=doubts,
         created_at=moment(row.created_at),
@@ -217,8 +216,10 @@ def _run(
         status=row.status,  # type: ignore[arg-type]
         input=input,
         output=output,
-        error=error(failure) if failure else None,
-        errors=[msgspec.structs.replace(error(each.error), directive=each.directive.value) for each in handled],
+        error=views.Error.of(failure) if failure else None,
+        errors=[
+            msgspec.structs.replace(views.Error.of(each.error), directive=each.directive.value) for each in handled
+        ],
         incidents=[],
         parent=row.parent,
         error_handler_for=row.error_handler_for,

@@ -1,0 +1,28 @@
+"""Functions by `module:name`, for those that a workflow in Python names as its body, an `undo` or a `verify`."""
+
+import contextlib
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+_known: WeakValueDictionary[str, Callable[..., object]] = WeakValueDictionary()
+
+
+class Decorated:
+    """A function that `@step` or `@workflow` has taken the place of."""
+
+    fn: Callable[..., object]
+
+
+def reference_of(function: Callable[..., object]) -> str:
+    """The function's name in a store. This process finds it by that even if it cannot be imported."""
+    name = getattr(function, "__qualname__", None) or type(function).__qualname__
+    reference = f"{getattr(function, '__module__', None) or type(function).__module__}:{name}"
+    with contextlib.suppress(TypeError):  # a built-in function has no weak reference, but can be imported
+        _known[reference] = function
+    return reference
+
+
+def known(reference: str) -> Callable[..., object] | None:
+    """The function, if it was defined where an import cannot reach it: inside another, or in the main script."""
+    module, _, name = reference.partition(":")
+    return _known.get(reference) if "<" in name or module == "__main__" else None

@@ -1,0 +1,81 @@
+"""A call's arguments: copied through JSON, and summed up in a digest by which a replay knows the call."""
+
+import dataclasses
+import hashlib
+import inspect
+from collections.abc import Mapping
+from functools import lru_cache
+
+import msgspec
+
+from mendflow.base.json_forms import fields_of, is_model, json_form, to_json
+from mendflow.base.values import Json, decode, encode, encode_exactly
+
+_SCALARS = frozenset({str, int, bool, type(None)})
+_MISSING = object()
+
+
+class Parameters:
+    """Binds the arguments of a function's calls by name."""
+
+    def __init__(self, signature: inspect.Signature) -> None:
+        every = signature.parameters.values()
+        self._positional = [each.name for each in every if each.kind is each.POSITIONAL_OR_KEYWORD]
+        self.defaults = {each.name: each.default for each in every if each.default is not each.empty}
+
+    def bind(self, args: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
+        """Raises `TypeError`. A wrong name fails the step, which checks its parameters."""
+        if not args:
+            return named
+        if len(args) > len(self._positional) or not named.keys().isdisjoint(self._positional[: len(args)]):
+            raise TypeError(f"A step's arguments are stored by name, and these do not fit {self._positional}")
+        return dict(zip(self._positional, args, strict=False)) | named
+
+
+def copied(value: object) -> Json:
+    """The value as a step gets it. Changing the original afterwards changes nothing."""
+    return decode(encode_exactly(to_json(value)))
+
+
+def digest(value: object, defaults: Mapping[str, object] | None = None) -> str:
+    """The same for values that differ only in the order of maps and sets, or in values that are at their default."""
+    form = _canonical(value) if not defaults or not isinstance(value, dict) else _fields(value, defaults)
+    return hashlib.blake2b(encode(form), digest_size=12).hexdigest()
+
+
+def _canonical(value: object) -> Json:
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Mapping):
+        return dict(sorted(((str(json_form(key)), _canonical(part)) for key, part in value.items()), key=_key))
+    if isinstance(value, list | tuple):
+        return [_canonical(part) for part in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_canonical, value), key=encode)
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    kind: type = type(value)
+    fields = fields_of(value)
+    return json_form(value) if fields is None else _fields(fields, _defaults(kind))
+
+
+def _key(pair: tuple[str, Json]) -> str:
+    return pair[0]
+
+
+def _fields(fields: Mapping[str, object], defaults: Mapping[str, object]) -> Json:
+    def is_default(name: str, value: object) -> bool:
+        return type(default := defaults.get(name, _MISSING)) is type(value) and bool(default == value)
+
+    return _canonical({name: value for name, value in fields.items() if not is_default(name, value)})
+
+
+@lru_cache(maxsize=1024)
+def _defaults(kind: type) -> dict[str, object]:
+    """Of a model, dataclass or struct. A factory counts only if it makes an empty container, as others may vary."""
+    if is_model(kind):
+        fields = [(name, each.default, each.default_factory) for name, each in kind.model_fields.items()]  # type: ignore[attr-defined]
+    else:
+        found = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else msgspec.structs.fields(kind)
+        fields = [(each.name, each.default, each.default_factory) for each in found]
+    return {name: make() if make in (list, dict, set, tuple) else default for name, default, make in fields}

@@ -1,0 +1,80 @@
+"""What a body awaits and asks beside its steps: waits, children, the time, and whether its code has changed."""
+
+import os
+import uuid as uuids
+from collections.abc import Coroutine
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, TypeVar, Unpack, overload
+
+from mendflow.base.values import Json
+from mendflow.code import arguments
+from mendflow.code.decorators import CallKeys, WorkflowFunction, call_target
+from mendflow.code.replay import FOR_EVER, ITEM, SLEEP, Call, current
+from mendflow.code.targets import Target, in_seconds
+from mendflow.definition.units import duration
+from mendflow.journal import fields
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.records import Choice, Drawn
+
+R = TypeVar("R")
+Duration = str | float | timedelta
+
+_WAIT_FOR = Target("wait_for", {"wait_for": "message"})
+
+
+def sleep(length: Duration) -> Coroutine[Any, Any, None]:
+    """Waits durably: the run leaves memory, and goes on after a restart."""
+    return Call(current(), SLEEP, None, None, duration(in_seconds(length)))
+
+
+def wait_for(name: str, timeout: Duration | None = None) -> Coroutine[Any, Any, Json]:
+    """Gives the oldest message of this name, once there is one. Raises `TimeoutError` after `timeout`."""
+    seconds = FOR_EVER if timeout is None else duration(in_seconds(timeout))
+    return Call(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
+
+
+@overload
+def call(
+    workflow: WorkflowFunction[..., R], input: object = ..., wait: Literal[True] = ..., **keys: Unpack[CallKeys]
+) -> Coroutine[Any, Any, R]: ...
+@overload
+def call(
+    workflow: WorkflowFunction[..., object] | str, input: object = ..., wait: bool = ..., **keys: Unpack[CallKeys]
+) -> Coroutine[Any, Any, Json]: ...
+def call(
+    workflow: WorkflowFunction[..., object] | str, input: object = None, wait: bool = True, **keys: Unpack[CallKeys]
+) -> Coroutine[Any, Any, Json]:
+    """Starts a child run and gives its output; without `wait`, `{"run": ID}`."""
+    input = {} if input is None else input
+    return Call(current(), call_target(workflow, wait, keys), arguments.copied(input), arguments.digest(input))
+
+
+def now() -> datetime:
+    """The present time, in UTC. A replay gives the same."""
+    return datetime.fromtimestamp(_drawn("now").at, UTC)
+
+
+def uuid() -> uuids.UUID:
+    """A random UUID. A replay gives the same."""
+    return uuids.UUID(_drawn("uuid").seed, version=4)
+
+
+def _drawn(what: str) -> Drawn:
+    replay, item = current(), ITEM.get()
+    replay.drawn[item, what] += 1
+    field = fields.drawn(f"{what}{replay.drawn[item, what]}")
+    records = replay.history.records_of(item.scope).of(WORKFLOW.inner(item.loop or "", item.scope))
+    found = records.get(field) or Drawn(at=replay.now(), seed=os.urandom(16).hex())
+    return found if found.seq or replay.is_unwinding else records.put(field, found)
+
+
+def changed(name: str) -> bool:
+    """False in a run that had come past this place before the code was changed. The first answer holds for the run."""
+    replay, field = current(), fields.changed(name)
+    root = replay.history.root
+    if (choice := root.get(field)) is None:
+        replay.match()
+        choice = Choice(value=not replay.history.unmet)
+        if not replay.is_unwinding:
+            root.put(field, choice)
+    return bool(choice.value)

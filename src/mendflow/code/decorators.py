@@ -1,0 +1,220 @@
+"""`@workflow` and `@step`."""
+
+import asyncio
+import functools
+import inspect
+import re
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from mendflow.actions.python.named import Decorated, reference_of
+from mendflow.base import context
+from mendflow.base.values import Json
+from mendflow.code import arguments
+from mendflow.code.loop import BodyLoop
+from mendflow.code.replay import Call, current
+from mendflow.code.targets import Target, callee_of, in_seconds, signature_of
+from mendflow.definition.declared import EACH
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+Duration = str | float | timedelta
+
+
+class CallKeys(TypedDict, total=False):
+    """The keys that a child call and a step share. They mean what they do in a file."""
+
+    id: str
+    name: str
+    retry: int | Mapping[str, Json]
+    timeout: Duration | Mapping[str, Duration]
+    undo: Callable[..., object]
+
+
+class StepKeys(CallKeys, total=False):
+    """The keys of a step."""
+
+    idempotent: bool
+    isolate: bool
+    cost: float
+    verify: Callable[..., object] | Mapping[str, object]
+
+
+class WorkflowKeys(TypedDict, total=False):
+    """The keys of a workflow, which mean what they do in a file."""
+
+    id: str
+    name: str
+    description: str
+    triggers: Sequence[Mapping[str, Json]]
+    defaults: Mapping[str, Json]
+    on_failure: Literal["stop", "rollback"]
+    timeout: Duration
+    error_workflow: "str | WorkflowFunction[..., object]"
+    auto_commit: bool
+    enabled: bool
+    expect_success_every: Duration
+    concurrency: int | Mapping[str, Json]
+    sequential: bool | Mapping[str, Json]
+    pause_after_failures: int
+    confidential: bool
+
+
+class StepFunction(Decorated, Generic[P, R]):
+    """A function or an action as a step. In a body, await its call. `fn` is the plain function."""
+
+    def __init__(self, target: Callable[..., Any] | str, keys: StepKeys) -> None:
+        if isinstance(target, StepFunction):
+            keys = {**target.keys, **keys}
+            target = target.action or target.fn
+        self.keys: StepKeys = keys
+        self.action: str | None = target if isinstance(target, str) else None
+        if not isinstance(target, str):
+            functools.update_wrapper(self, target, updated=())
+            self.fn = target
+        self._callee = callee = None if self.action else callee_of(self.fn)
+        name = self.action or getattr(target, "__name__", type(target).__name__)
+        declaration = _declaration({"action": self.action or reference_of(self.fn)}, self.keys)
+        convert = None if callee is None else callee.signature.result.rebuilt
+        self.target = Target(_id(self.keys.get("id"), name), declaration, callee, convert)
+        # An undo or a verify gets the step's arguments, also those that a call leaves at their default.
+        wanted = {
+            name
+            for key in ("undo", "verify")
+            for name in declaration.get(key, {}).get("takes", {}).get("arguments", ())
+        }
+        self._passed_on = (
+            {name: value for name, value in callee.parameters.defaults.items() if name in wanted} if callee else {}
+        )
+
+    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
+        loop = asyncio._get_running_loop()
+        if not isinstance(loop, BodyLoop):
+            return self._call_plainly(loop is not None, args, named)
+        if self._callee is None:
+            if args:
+                raise TypeError(f"The action {self.action} takes its parameters by name")
+            return Call(current(), self.target, arguments.copied(named), arguments.digest(named))
+        bound = self._callee.parameters.bind(args, named)
+        digest = arguments.digest(bound, self._callee.parameters.defaults)
+        return Call(current(), self.target, arguments.copied(self._passed_on | bound), digest)
+
+    def _call_plainly(
+        self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]
+    ) -> Coroutine[Any, Any, R]:
+        if context.current.get(None) is None or self.action is not None:
+            remedy = "" if self.action else f"; `{self.target.id}.fn(...)` calls the plain function"
+            raise RuntimeError(f"The step {self.target.id} can be called only in the body of a workflow{remedy}")
+        result: Any = self.fn(*args, **named)
+        if is_awaited and not inspect.isawaitable(result):
+            return _at_once(result)
+        return result  # type: ignore[no-any-return]
+
+
+async def _at_once(result: T) -> T:
+    return result
+
+
+class WorkflowFunction(Decorated, Generic[P, R]):
+    """An `async def` as a workflow. Start it through an engine, or from a body with `mendflow.call`."""
+
+    def __init__(self, function: Callable[P, Coroutine[Any, Any, R]], keys: WorkflowKeys) -> None:
+        if not inspect.iscoroutinefunction(function):
+            raise TypeError(f"The workflow {function.__name__} must be an `async def`")
+        if len(inspect.signature(function).parameters) > 1:
+            raise TypeError(f"The workflow {function.__name__} may have one parameter, its input")
+        functools.update_wrapper(self, function, updated=())
+        self.fn, self.keys = function, keys
+        self.id = keys.get("id", function.__name__)
+        self.reference = reference_of(function)
+
+    def document(self) -> dict[str, Json]:
+        """The workflow as a file would have it, with `body` in place of `steps`. Its code is no part of that."""
+        written = {key: getattr(value, "id", value) for key, value in self.keys.items() if key != "id"}
+        schema = callee_of(self.fn).signature.schema()
+        input = next(iter(schema["properties"].values()), None)
+        written |= {"input": input | {key: schema[key] for key in schema.keys() & {"$defs"}}} if input else {}
+        document: dict[str, Json] = in_seconds(written) | {"body": self.reference}
+        return document
+
+    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
+        raise RuntimeError(
+            f"The workflow {self.id} is started with `engine.run({self.id}, input)`, or from another with "
+            f"`await mendflow.call({self.id}, input)`"
+        )
+
+
+class _StepDecorator(Protocol):
+    @overload
+    def __call__(self, target: Callable[P, Coroutine[Any, Any, T]], /) -> StepFunction[P, T]: ...
+    @overload
+    def __call__(self, target: Callable[P, T], /) -> StepFunction[P, T]: ...
+
+
+@overload
+def step(target: str, /, **keys: Unpack[StepKeys]) -> StepFunction[..., Json]: ...
+@overload
+def step(target: Callable[P, Coroutine[Any, Any, T]], /, **keys: Unpack[StepKeys]) -> StepFunction[P, T]: ...
+@overload
+def step(target: Callable[P, T], /, **keys: Unpack[StepKeys]) -> StepFunction[P, T]: ...
+@overload
+def step(**keys: Unpack[StepKeys]) -> _StepDecorator: ...
+def step(target: Callable[..., Any] | str | None = None, /, **keys: Unpack[StepKeys]) -> object:
+    """Makes a function, or an action such as `"http"`, a step: its outcome is recorded, and never computed twice."""
+    return (lambda target: StepFunction(target, keys)) if target is None else StepFunction(target, keys)
+
+
+@overload
+def workflow(function: Callable[P, Coroutine[Any, Any, T]], /) -> WorkflowFunction[P, T]: ...
+@overload
+def workflow(
+    **keys: Unpack[WorkflowKeys],
+) -> Callable[[Callable[P, Coroutine[Any, Any, T]]], WorkflowFunction[P, T]]: ...
+def workflow(function: Callable[..., Any] | None = None, /, **keys: Unpack[WorkflowKeys]) -> object:
+    """Makes an `async def` a workflow. Its one parameter is the input, and it does its work in steps."""
+    return (lambda function: WorkflowFunction(function, keys)) if function is None else WorkflowFunction(function, keys)
+
+
+def call_target(workflow: WorkflowFunction[..., object] | str, wait: bool, keys: CallKeys) -> Target:
+    """What a body's call of a child workflow is."""
+    id = workflow if isinstance(workflow, str) else workflow.id
+    convert = None if isinstance(workflow, str) or not wait else callee_of(workflow.fn).signature.result.rebuilt
+    return Target(_id(keys.get("id"), id), _declaration({"call": id, "wait": wait}, keys), None, convert)
+
+
+def _id(given: str | None, name: str) -> str:
+    if given is not None and (not re.fullmatch(r"[A-Za-z_][\w-]*", given) or given == EACH):
+        raise ValueError(f"A step's id has letters, digits, `_` and `-`, and is not `each`; {given!r} will not do")
+    id = given or re.sub(r"[^\w-]", "", name.rpartition(":")[2].rpartition(".")[2]) or "step"
+    return f"{id}_" if id == EACH else id
+
+
+def _declaration(kind: dict[str, Json], keys: Mapping[str, Any]) -> dict[str, Json]:
+    declaration = kind | {key: value for key, value in keys.items() if key != "id" and value is not None}
+    if "undo" in declaration:
+        declaration["undo"] = _companion(declaration["undo"], "undo")
+    if (verify := declaration.get("verify")) is not None:
+        more = dict(verify) if isinstance(verify, Mapping) else {"steps": verify}
+        declaration["verify"] = _companion(more.pop("steps", None), "verify") | more
+    return declaration
+
+
+def _companion(given: object, key: str) -> dict[str, Json]:
+    """An `undo` or a `verify` as one action, with the names of the parameters that it takes."""
+    keys = dict(given.keys) if isinstance(given, StepFunction) else {}
+    function = getattr(given, "fn", None) if isinstance(given, StepFunction) else given
+    if not callable(function) or getattr(function, "__name__", "<").startswith("<") or inspect.ismethod(function):
+        raise TypeError(f"`{key}` must be a named function, or a step of one, so that another process can find it")
+    parameters = signature_of(function).parameters.values()
+    names = [each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    takes: dict[str, Json] = {}
+    if key == "undo" and names:
+        takes["result"] = names.pop(0)
+    elif "error" in names:
+        takes["error"] = True
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+        takes["arguments"] = names
+    policy = {name: value for name, value in keys.items() if name not in ("undo", "verify")}
+    return policy | {"action": reference_of(function), "takes": takes}

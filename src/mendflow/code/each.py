@@ -1,0 +1,140 @@
+"""`each`: a loop whose items have paths of their own, and can be ignored or parked one by one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Generic, Literal, TypeVar
+
+from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.code import escapes, exceptions
+from mendflow.code.history import Item, Recorded
+from mendflow.code.replay import ITEM, Call, ItemClosed, Replay, current
+from mendflow.code.targets import Target
+from mendflow.definition import tree
+from mendflow.definition.declared import EACH
+from mendflow.interpreter.loops import too_many
+from mendflow.journal.address import indexes
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, PARKED, TALLY
+from mendflow.journal.records import Ended, Park, Parked, Scope
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def each(
+    items: Iterable[T],
+    f: Callable[[T], Awaitable[R]],
+    concurrency: int = 1,
+    on_error: Literal["ignore", "break"] | None = None,
+    max_errors: int | str | None = None,
+    redrive: int | dict[str, Json] | None = None,
+) -> list[R]:
+    """Awaits `f(item)` for each item, and gives the results of those that finished, in order.
+
+    With `on_error="break"`, an item that fails is parked as an incident of its own, whose redrive runs only that item.
+    """
+    if on_error not in (None, "ignore", "break") or (redrive is not None and on_error != "break"):
+        raise ValueError('`on_error` is "ignore" or "break", and `redrive` goes with "break"')
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise ValueError("`concurrency` is a whole number of at least 1")
+    keys: dict[str, Json] = {} if max_errors is None else {"max_errors": max_errors}
+    if on_error is not None:
+        keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
+    replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})
+    recorded: Recorded = await Call(replay, target, None, None)
+    step = target.step(replay.workflow, recorded.id)
+    assert isinstance(step, tree.ForEach)
+    return await _Loop(replay, recorded, step, list(items), f).run(concurrency)
+
+
+class _Loop(Generic[T, R]):
+    def __init__(
+        self, replay: Replay, recorded: Recorded, step: tree.ForEach, items: list[T], f: Callable[[T], Awaitable[R]]
+    ) -> None:
+        self.replay, self.recorded, self.step, self.items, self.f = replay, recorded, step, items, f
+        self.results: dict[int, R] = {}
+        self.dropped = 0
+        self.last_error: Failure | None = None
+        self.left = iter(self._indexes())
+
+    def _indexes(self) -> Iterable[int]:
+        """The redrive of a parked item goes only to that one."""
+        history, scope = self.replay.history, self.recorded.item.scope
+        focus = history.focus
+        if focus is None or self.step.id not in history.loops_around(focus.step):
+            return range(len(self.items))
+        index = indexes(focus.indexes)[len(indexes(scope))]
+        return [index] if index < len(self.items) else []
+
+    async def run(self, concurrency: int) -> list[R]:
+        if concurrency == 1:
+            await self._work()
+        else:
+            workers = [asyncio.ensure_future(self._work()) for _ in range(min(concurrency, len(self.items)))]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                if unfinished := [worker for worker in workers if worker.cancel()]:
+                    await asyncio.wait(unfinished)
+        if self.recorded.ended is None:
+            self.recorded.records.put(ENDED, Ended(at=self.replay.now()))
+        return [self.results[index] for index in sorted(self.results)]
+
+    async def _work(self) -> None:
+        for index in self.left:
+            item = Item(self.recorded.records.address.in_item(index).scope, self.step.id)
+            outer = ITEM.set(item)
+            try:
+                self.results[index] = await self.f(self.items[index])
+            except ItemClosed:
+                pass
+            except (Exception, exceptions.InDoubt, BaseExceptionGroup) as raised:
+                if not self.step.on_error:
+                    raise
+                self._drop(item, index, raised)
+            finally:
+                ITEM.reset(outer)
+            focus = self.replay.history.focus
+            if focus is not None and (focus.indexes, focus.step) == item:
+                self.replay.finished = (self.results.get(index),)
+                await self.replay.loop.create_future()
+            self._check_limit()
+
+    def _check_limit(self) -> None:
+        if self.last_error and self.step.max_errors and self.dropped > self.step.max_errors(len(self.items)):
+            raise exceptions.rebuilt(too_many(self.dropped, len(self.items), self.last_error))
+
+    def _drop(self, item: Item, index: int, raised: BaseException) -> None:
+        """Records that the item was ignored or parked, at the call that its error came from."""
+        replay, history, handler = self.replay, self.replay.history, self.step.on_error[0]
+        if replay.is_unwinding:
+            return
+        escape = escapes.trace(replay, [raised], item.scope)
+        if item in history.closed:  # in an earlier pass; a redrive counts afresh
+            self.dropped += item not in history.inherited
+            self.last_error = escape.error
+            return
+        origin = next((each for each in escape.failed if each.item == item), None) or self._own_failure(
+            item, escape.error
+        )
+        assert origin.ended is not None and origin.ended.error is not None
+        error = escape.error.but(step=origin.id, path=origin.records.address.path)
+        replay.decide(origin, Directive(handler.then), self.step.id)
+        history.closed.add(item)
+        self.dropped, self.last_error = self.dropped + 1, error
+        if handler.then == "break":
+            doubts = [doubt for each in escape.failed if (found := each.records.get(DOUBTED)) for doubt in found.doubts]
+            scope, address = Scope(self.step.id, index, item.scope), origin.records.address
+            park = Park(replay.run_id, replay.workflow.id, address, scope, replay.now(), error, doubts, handler.redrive)
+            origin.records.put(PARKED, Parked(parks=[park], value=replay.last_output))
+            origin.records.records.of(self.recorded.records.address).put(ESCAPED, escape.record)
+            replay.tally.parks = True
+            history.root.put(TALLY, replay.tally)
+
+    def _own_failure(self, item: Item, error: Failure) -> Recorded:
+        """A step that stands for the item's own code, where no call failed."""
+        recorded = self.replay.history.add(item, "item", {"fail": "", "loop": item.loop}, None)
+        error = error.but(step=recorded.id, path=recorded.records.address.path)
+        recorded.records.put(ENDED, Ended(at=self.replay.now(), status="failed", error=error))
+        return recorded

@@ -1,0 +1,164 @@
+"""The calls that a run has on record, and the ids that new ones get."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mendflow.definition.declared import Declaration, base_of, declaration_of
+from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
+from mendflow.journal.records import Carry, Declared, Ended, Started
+from mendflow.journal.scopes import ScopeRecords, StepRecords
+
+
+class Item(NamedTuple):
+    """Where in its `each` loops a call is made."""
+
+    scope: str = ""
+    loop: str | None = None  # the id of the innermost
+
+
+class Recorded:
+    """One call in the journal."""
+
+    __slots__ = ("carry", "digest", "id", "is_met", "is_required", "item", "records")
+
+    def __init__(self, records: StepRecords, id: str, item: Item, digest: str | None, carry: Carry | None) -> None:
+        self.records, self.id, self.item, self.digest, self.carry = records, id, item, digest, carry
+        self.is_met = False  # the body has made it again
+        self.is_required = False  # and must, before anything new may start
+
+    @property
+    def ended(self) -> Ended | None:
+        return self.records.get(ENDED)
+
+    @property
+    def place(self) -> int | None:
+        """Where its outcome comes among the others. A call that a redrive runs again has its place before it ends."""
+        ended = self.ended
+        return (self.carry and self.carry.place) or (ended.seq if ended else None)
+
+
+class History:
+    """Matches the calls that a body makes with those on record: by item, id and arguments, and then in order."""
+
+    def __init__(self, scopes: Iterable[ScopeRecords]) -> None:
+        self.scopes = {records.scope: records for records in scopes}
+        self.root = self.scopes[""].of(WORKFLOW)
+        self.declared: dict[str, Declaration] = dict(stored.value) if (stored := self.root.get(DECLARED)) else {}
+        self.focus = focus.scope if (focus := self.root.get(FOCUS)) else None  # the parked item that it finishes
+        self.calls: list[Recorded] = []
+        self.closed: set[Item] = set()  # items that were ignored or parked
+        self.inherited: set[Item] = set()  # those of them that were so before this redrive
+        self.unmet = 0  # required calls
+        self._unmet_in: Counter[str] = Counter()  # by each scope around them
+        self._rerun: set[str] = set()  # scopes in which a redrive runs a call again
+        self._equal: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
+        self._alike: dict[tuple[Item, str], deque[Recorded]] = defaultdict(deque)
+        self._ids: set[str] = set()
+        self._counts: Counter[tuple[str, str]] = Counter()
+        for records in self.scopes.values():
+            self._read(records)
+
+    def _read(self, records: ScopeRecords) -> None:
+        for address, decision in records.each(DECISION):
+            self._ids.add(address.step)
+            if decision.directive in (Directive.IGNORE, Directive.BREAK):
+                self.closed.add(Item(records.scope, decision.owner))
+                self.inherited.update([Item(records.scope, decision.owner)] * decision.inherited)
+        firsts: dict[Address, Started | Carry] = {**dict(records.each(STARTED)), **dict(records.each(CARRY))}
+        for address, first in sorted(firsts.items(), key=lambda pair: pair[1].seq):
+            if address == WORKFLOW or address.asides:
+                continue
+            id, step, carry = address.step, records.of(address), first if isinstance(first, Carry) else None
+            item, base = Item(records.scope, declaration_of(self.declared, id).get("loop")), base_of(id)
+            self.calls.append(call := Recorded(step, id, item, (step.get(STARTED) or first).digest, carry))
+            self._ids.update((id, base))
+            self._equal[item, base, call.digest].append(call)
+            if carry is not None:
+                self._alike[item, base].append(call)
+                self._rerun.update(scopes_to(item.scope)[1:] if carry.place else ())
+            if not (carry and carry.optional) and item not in self.closed and self.is_in_focus(item):
+                call.is_required = True
+                self._count(call, 1)
+
+    def is_in_focus(self, item: Item) -> bool:
+        """Whether calls may start there. The redrive of a parked item runs only that."""
+        focus = self.focus
+        return focus is None or (focus.indexes in scopes_to(item.scope) and focus.step in self.loops_around(item.loop))
+
+    def loops_around(self, loop: str | None) -> list[str]:
+        """This loop and those that it lies in."""
+        return [] if loop is None else [loop, *self.loops_around(declaration_of(self.declared, loop).get("loop"))]
+
+    # Matching
+
+    def take_equal(self, item: Item, base: str, digest: str | None) -> Recorded | None:
+        """The first such call that has not been met."""
+        return self._take(self._equal.get((item, base, digest)))
+
+    def take_alike(self, item: Item, base: str) -> Recorded | None:
+        """The first call of that step whose arguments a redrive may have changed."""
+        return self._take(self._alike.get((item, base)))
+
+    def _take(self, calls: deque[Recorded] | None) -> Recorded | None:
+        while calls:
+            if not (call := calls.popleft()).is_met:
+                call.is_met = True
+                self._release(call)
+                return call
+        return None
+
+    def _release(self, call: Recorded) -> None:
+        if call.is_required:
+            call.is_required = False
+            self._count(call, -1)
+
+    def _count(self, call: Recorded, change: int) -> None:
+        self.unmet += change
+        for scope in scopes_to(call.item.scope)[1:] if call.item.scope else ():
+            self._unmet_in[scope] += change
+
+    def release_all(self) -> None:
+        """After a call that a redrive ran again has failed again: the body will not get as far as it did."""
+        for call in self.calls:
+            self._release(call)
+
+    def may_start(self, item: Item) -> bool:
+        """Only once every call on record has been met; in an item that a redrive takes up again, those of that item."""
+        if self.unmet and not any(each in self._rerun and not self._unmet_in[each] for each in scopes_to(item.scope)):
+            return False
+        return self.is_in_focus(item)
+
+    def first_unmet(self) -> Recorded:
+        return min((call for call in self.calls if call.is_required), key=lambda call: call.place or 2**63)
+
+    # New calls
+
+    def records_of(self, scope: str) -> ScopeRecords:
+        if scope not in self.scopes:
+            self.scopes[scope] = self.root.records.beside(scope)
+        return self.scopes[scope]
+
+    def add(self, item: Item, base: str, declaration: Declaration, digest: str | None) -> Recorded:
+        """Gives a new call its id: `charge`, then `charge#2`. In all of a run, an id has one declaration."""
+        records = self.records_of(item.scope)
+        while True:
+            self._counts[item.scope, base] = number = self._counts[item.scope, base] + 1
+            id = base if number == 1 else f"{base}#{number}"
+            step = records.of(WORKFLOW.inner(id, item.scope))
+            is_free = not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
+            if is_free and (id not in self._ids or declaration_of(self.declared, id) == declaration):
+                break
+        self.declare(id, declaration)
+        self._ids.add(id)
+        self.calls.append(call := Recorded(step, id, item, digest, None))
+        call.is_met = True
+        return call
+
+    def declare(self, id: str, declaration: Declaration) -> None:
+        """Stores the declaration, unless the run has it already."""
+        if declaration_of(self.declared, id) != declaration:
+            self.declared[id] = declaration
+            self.root.put(DECLARED, Declared(value=dict(self.declared)))

@@ -1,0 +1,193 @@
+"""A private event loop for one body. Nothing happens in it but what the replay hands over, so it is deterministic."""
+
+import asyncio
+import contextvars
+import itertools
+import logging
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from types import FrameType
+from typing import Any, NoReturn, Protocol
+
+log = logging.getLogger("mendflow.engine")
+
+_NOT_THE_BODY = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_ROUNDS_TO_UNWIND = 20
+_set_aside: list[object] = []  # bodies that would not end; the garbage collector must never run their `finally`
+
+
+class Owner(Protocol):
+    """What the loop asks of the replay."""
+
+    def clock(self) -> float: ...
+
+    def start_timer(self, seconds: float) -> asyncio.Future[Any]: ...
+
+
+class NotDurable(RuntimeError):
+    """A body did something that only a step may do."""
+
+
+class BodyTask(asyncio.Task[Any]):
+    """A task that is hashed by its number, and knows the exception that was being handled when it was made."""
+
+    number = 0
+    handling: BaseException | None = None
+
+    def __hash__(self) -> int:
+        return self.number
+
+
+class _Timer(asyncio.TimerHandle):
+    __slots__ = ("wait",)
+
+    wait: asyncio.Future[Any]
+
+
+class BodyLoop(asyncio.AbstractEventLoop):
+    """Runs a body's tasks until all of them wait. Its timers are durable, and it has no I/O and no threads."""
+
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self.number = itertools.count(1).__next__  # for hashes, so that sets have the same order in every process
+        self.tasks: dict[BodyTask, None] = {}  # those that have not ended, in the order made
+        self._ready: deque[asyncio.Handle] = deque()
+
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._ready)
+
+    def run_ready(self) -> None:
+        """Runs callbacks until there are none. The caller's own loop and task step aside meanwhile."""
+        if not self._ready:
+            return
+        outer = asyncio._get_running_loop()
+        task = asyncio.current_task(outer) if outer is not None else None
+        if outer is not None and task is not None:
+            asyncio._leave_task(outer, task)
+        asyncio._set_running_loop(self)
+        try:
+            while self._ready:
+                if not (handle := self._ready.popleft()).cancelled():
+                    try:
+                        handle._run()
+                    except SystemExit:  # its task has it as its exception
+                        continue
+        finally:
+            asyncio._set_running_loop(outer)
+            if outer is not None and task is not None:
+                asyncio._enter_task(outer, task)
+
+    def unwind(self, name: str) -> None:
+        """Ends every task here and now. Otherwise the garbage collector would, perhaps inside another run."""
+        for _ in range(_ROUNDS_TO_UNWIND):
+            self.run_ready()
+            if not self.tasks:
+                return
+            for task in list(self.tasks):
+                task.cancel()
+        _set_aside.append(self)
+        log.error("The body of %s goes on catching its cancellation, so it was set aside", name)
+
+    def handling(self) -> BaseException | None:
+        """The exception whose `except` or `finally` the running code is in, or was started from."""
+        task = asyncio.current_task(self)
+        return sys.exception() or (task.handling if isinstance(task, BodyTask) else None)
+
+    # What asyncio asks of a loop
+
+    def call_soon(
+        self, callback: Callable[..., object], *args: object, context: contextvars.Context | None = None
+    ) -> asyncio.Handle:
+        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        return handle
+
+    def call_later(
+        self, delay: float, callback: Callable[..., object], *args: object, context: contextvars.Context | None = None
+    ) -> asyncio.TimerHandle:
+        timer = _Timer(self.time() + delay, callback, args, self, context)
+        timer.wait = self.owner.start_timer(delay)
+        timer.wait.add_done_callback(lambda wait: None if wait.cancelled() or timer.cancelled() else timer._run())
+        return timer
+
+    def call_at(
+        self, when: float, callback: Callable[..., object], *args: object, context: contextvars.Context | None = None
+    ) -> asyncio.TimerHandle:
+        return self.call_later(when - self.time(), callback, *args, context=context)
+
+    def _timer_handle_cancelled(self, timer: _Timer) -> None:
+        timer.wait.cancel()
+
+    def time(self) -> float:
+        return self.owner.clock()
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def create_task(  # type: ignore[override]
+        self, coro: Coroutine[Any, Any, Any], *, name: str | None = None, context: Any = None, **_: object
+    ) -> BodyTask:
+        task = BodyTask.__new__(BodyTask)
+        task.number = self.number()  # before asyncio puts it into a set
+        task.handling = self.handling() if asyncio._get_running_loop() is self else None
+        task.__init__(coro, loop=self, name=name, context=context)  # type: ignore[misc]
+        self.tasks[task] = None
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: BodyTask) -> None:
+        del self.tasks[task]
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        if "never retrieved" not in context["message"]:  # a call's error is on the run's record
+            log.error("In a workflow's body: %s", context["message"], exc_info=context.get("exception"))
+
+    def get_debug(self) -> bool:
+        return False
+
+    def get_task_factory(self) -> None:
+        return None
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+
+def line_of_body(frame: FrameType | None) -> str:
+    """The innermost place in the user's own code, from this frame outward."""
+    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_BODY):
+        frame = frame.f_back
+    return "its body" if frame is None else f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
+
+
+def line_awaiting(task: BodyTask) -> str:
+    """The innermost place in the user's own code at which the task waits."""
+    awaited: object = task.get_coro()
+    found = None
+    while (frame := getattr(awaited, "cr_frame", None)) is not None:
+        found = found if frame.f_code.co_filename.startswith(_NOT_THE_BODY) else frame
+        awaited = getattr(awaited, "cr_await", None)
+    return line_of_body(found)
+
+
+def _refusing(what: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        place = line_of_body(sys._getframe())
+        raise NotDurable(f"A workflow's body cannot use {what} ({place}), since a replay would do it again; use a step")
+
+    return refuse
+
+
+for _what, _names in {
+    "a thread": "run_in_executor call_soon_threadsafe",
+    "a subprocess": "subprocess_exec subprocess_shell connect_read_pipe connect_write_pipe add_signal_handler",
+    "the network": "getaddrinfo getnameinfo create_connection create_server create_unix_connection create_unix_server "
+    "create_datagram_endpoint add_reader add_writer sock_connect sock_accept sock_recv sock_sendall",
+}.items():
+    for _name in _names.split():
+        setattr(BodyLoop, _name, _refusing(_what))

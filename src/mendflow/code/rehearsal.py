@@ -1,0 +1,42 @@
+"""Replays a body against a journal in memory. It calls no step and writes nothing."""
+
+from typing import NamedTuple
+
+from mendflow.actions.python import Function
+from mendflow.base.values import Json
+from mendflow.code.history import History
+from mendflow.code.replay import Diverged, Replay
+from mendflow.code.running import begin
+from mendflow.definition.declared import EACH, Declaration
+from mendflow.definition.tree import Workflow
+from mendflow.journal.entries import Entries
+from mendflow.journal.records import Tally
+from mendflow.journal.scopes import ScopeRecords, Unwritten
+
+
+class Rehearsal(NamedTuple):
+    """What the present code makes of a run's records."""
+
+    problem: str | None  # why the run would be stuck
+    first_calls: list[str]  # those with no record that would run next
+    declared: dict[str, Declaration]  # of the calls on record, with the `undo` and `verify` that they have now
+
+
+def rehearse(workflow: Workflow, function: Function, input: Json, entries: Entries, now: float) -> Rehearsal:
+    """Goes as far as the records allow: to the body's end, or to the first calls that would run."""
+    history = History(({"": ScopeRecords("", Unwritten())} | entries.by_scope()).values())
+    replay = Replay(workflow, history, Tally(), lambda: now, "")
+    problem, first = None, []
+    try:
+        begin(replay, function, input)
+        replay.advance()
+        calls = [] if replay.is_over else replay.take_startable()
+        first = [call.recorded for call in calls if call.recorded and call.target.id != EACH]
+        if not calls and replay.outdated is None and (history.unmet or replay.held_ids()):
+            raise replay.divergence()
+    except Diverged as diverged:
+        problem = str(diverged)
+    finally:
+        replay.declare()
+        replay.unwind()
+    return Rehearsal(problem, [each.records.address.path for each in first if each.digest], history.declared)

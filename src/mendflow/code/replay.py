@@ -1,0 +1,408 @@
+"""Runs a body against its history. Recorded calls give their outcomes one at a time, in the order in which they ended.
+
+Nothing here waits or acts. `advance` goes as far as the records allow, and `take_startable` says what must run next.
+"""
+
+import asyncio
+import contextvars
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any
+
+from mendflow.base.errors import Failure, Unavailable
+from mendflow.base.json_forms import Unfit
+from mendflow.base.values import Json, decode, encode
+from mendflow.code import exceptions
+from mendflow.code.exceptions import InDoubt
+from mendflow.code.history import History, Item, Recorded
+from mendflow.code.loop import BodyLoop, BodyTask
+from mendflow.code.targets import Target
+from mendflow.definition import tree
+from mendflow.definition.declared import EACH, base_of
+from mendflow.journal.directives import HANDLED, Directive
+from mendflow.journal.fields import DECISION, DOUBTED, STARTED, TALLY
+from mendflow.journal.records import Decision, Ended, Tally
+
+FOR_EVER = float("inf")  # the length of a wait that has no timeout
+SLEEP = Target("sleep", {"sleep": 0})
+
+ITEM: contextvars.ContextVar[Item] = contextvars.ContextVar("mendflow_item", default=Item())  # noqa: B039
+
+
+class Diverged(Unavailable):
+    """The body no longer makes the calls that the run has on record. Nothing is repeated, and nothing is skipped."""
+
+
+class ItemClosed(BaseException):
+    """Ends an item that was ignored or parked before, if the code has since changed so that it would go on."""
+
+
+class Call(Coroutine[Any, Any, Any]):
+    """A call that a body makes. It is made when it is first awaited, and hashed by its number, like a task."""
+
+    __slots__ = (
+        "_number",
+        "_replay",
+        "_waiting",
+        "arguments",
+        "cancelled_by",
+        "digest",
+        "future",
+        "handling",
+        "is_cleanup",
+        "item",
+        "recorded",
+        "seconds",
+        "target",
+    )
+
+    def __init__(
+        self, replay: "Replay", target: Target, arguments: Json, digest: str | None, seconds: float | None = None
+    ) -> None:
+        self.target, self.arguments, self.digest, self.seconds = target, arguments, digest, seconds
+        self.item, self.handling = ITEM.get(), replay.loop.handling()
+        self.future = replay.loop.create_future()
+        self.recorded: Recorded | None = None
+        self.is_cleanup = False  # it was made after a cancel or the run's timeout
+        self.cancelled_by: Recorded | None = None  # the call upon whose outcome the body stopped awaiting this one
+        self._replay, self._number = replay, replay.loop.number()
+        self._waiting: Generator[Any, None, Any] | None = None
+
+    def __hash__(self) -> int:
+        return self._number
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        if self._waiting is None:
+            self._waiting = self._wait()
+            return self._waiting
+        return self.future.__await__()
+
+    def _wait(self) -> Generator[Any, None, Any]:
+        self._replay.make(self)
+        try:
+            return (yield from self.future.__await__())
+        except asyncio.CancelledError as cancelled:
+            self._replay.raised[id(cancelled)] = cancelled, self
+            raise
+
+    def send(self, value: None) -> Any:
+        return (self._waiting or self.__await__()).send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return (self._waiting or self.__await__()).throw(*error)
+
+    def close(self) -> None:
+        if self._waiting is not None:
+            self._waiting.close()
+
+
+class Replay:
+    """One pass through a body."""
+
+    def __init__(
+        self, workflow: tree.Workflow, history: History, tally: Tally, now: Callable[[], float], run_id: str
+    ) -> None:
+        self.workflow, self.history, self.tally, self.now = workflow, history, tally, now
+        self.run_id = run_id
+        self.drawn: Counter[tuple[Item, str]] = Counter()  # how often each item has called `now` and `uuid`
+        self.last_output: Json = None
+        self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
+        self.main: BodyTask
+        self.made: list[Call] = []  # those that were made while an exception was handled, or after a stop
+        self.raised: dict[int, tuple[BaseException, Call]] = {}  # the call that each exception came from, by its id
+        self.abandoned: list[Call] = []  # that the body stopped awaiting, in order
+        self.outdated: Recorded | None = None  # a kept call whose arguments a redrive has changed
+        self.is_stopped = False  # by a cancel or the run's timeout
+        self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
+        self._time = min(
+            (started.at for each in history.calls[:1] if (started := each.records.get(STARTED))), default=now()
+        )
+        self._fresh: list[Call] = []  # not matched yet
+        self._held: list[Call] = []  # with no record
+        self._unfinished: list[Call] = []  # with a record and no outcome, and not started by this pass
+        self._outcomes: list[tuple[int, int, Call | None]] = []  # a heap by place; None is the stop
+        self._orphans: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
+        self._doubts: dict[tuple[Item, str], tuple[InDoubt, Call]] = {}
+        self._awaiting: dict[Recorded, Call] = {}
+        self._latest: Recorded | None = None
+        self._to_declare: list[Call] = []
+        self.is_unwinding = False
+
+    def start(self, body: Coroutine[Any, Any, Any]) -> None:
+        """The body sees none of the context variables of whoever advances the run."""
+        self.main = self.loop.create_task(body, context=contextvars.Context())
+
+    @property
+    def is_over(self) -> bool:
+        return self.main.done() or self.finished is not None or self.outdated is not None
+
+    def advance(self) -> None:
+        """Hands over outcomes until the body has ended, or waits for something that has no outcome yet."""
+        while True:
+            self.loop.run_ready()
+            if self.is_over:
+                return
+            self.match()
+            if not self.loop.has_ready and not self._hand_over() and not self._match_alike():
+                return
+
+    def stop(self, place: int) -> None:
+        """Has the body cancelled, after the outcomes that came before this place."""
+        heapq.heappush(self._outcomes, (place, 0, None))
+
+    def unwind(self) -> None:
+        """Ends the body's tasks. No call that they make meanwhile starts."""
+        self.is_unwinding = True
+        self.loop.unwind(self.workflow.id)
+
+    # For the loop and the body
+
+    def clock(self) -> float:
+        return self._time
+
+    def start_timer(self, seconds: float) -> asyncio.Future[Any]:
+        self.make(call := Call(self, SLEEP, None, None, seconds))
+        return call.future
+
+    def make(self, call: Call) -> None:
+        """Takes a call that the body has begun to await."""
+        if self.is_unwinding:
+            return
+        call.is_cleanup = self.is_stopped
+        if self.is_stopped and call.seconds is not None:
+            call.future.cancel()
+            return
+        call.future.add_done_callback(lambda future: self._abandon(call) if future.cancelled() else None)
+        self._fresh.append(call)
+        if call.handling is not None or call.is_cleanup:
+            self.made.append(call)
+
+    # Matching calls with records
+
+    def match(self) -> None:
+        """Finds the records of the calls that have just been made."""
+        fresh, self._fresh = self._fresh, []
+        for call in fresh:
+            if call.future.cancelled():
+                continue
+            key = call.item, call.target.id, call.digest
+            orphans = self._orphans.get(key)
+            if recorded := orphans.popleft() if orphans else self.history.take_equal(*key):
+                self._meet(call, recorded)
+            elif call.item in self.history.closed:
+                call.future.set_exception(ItemClosed())
+            elif doubt := self._doubts.get(key[:2]):
+                call.future.set_exception(doubt[0])
+            else:
+                self._held.append(call)
+
+    def _match_alike(self) -> bool:
+        """In a redrive, a call that equals none on record may be one whose arguments have changed."""
+        for call in self._held:
+            if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
+                self._held.remove(call)
+                if recorded.ended is not None and recorded.carry is not None and recorded.carry.recheck:
+                    self.outdated = recorded
+                self._meet(call, recorded)
+                return True
+        return False
+
+    def _meet(self, call: Call, recorded: Recorded) -> None:
+        is_running = recorded in self._awaiting and recorded.ended is None
+        call.recorded, self._awaiting[recorded] = recorded, call
+        self._to_declare.append(call)
+        if call.target.id == EACH and (started := recorded.records.get(STARTED)):
+            heapq.heappush(self._outcomes, (started.seq, hash(call), call))
+            return
+        if (place := recorded.place) is not None:
+            heapq.heappush(self._outcomes, (place, hash(call), call))
+        if recorded.ended is None and not is_running:
+            self._unfinished.append(call)
+
+    def _abandon(self, call: Call) -> None:
+        """The outcome of an action that is not idempotent goes to the next equal call, which does not run again."""
+        call.cancelled_by, recorded = self._latest, call.recorded
+        if recorded is None or self.is_unwinding:
+            return
+        self.abandoned.append(call)
+        step = call.target.step(self.workflow, call.target.id)
+        if isinstance(step, tree.Effect) and not (isinstance(step, tree.Action) and step.idempotent(call.arguments)):
+            self._orphans[call.item, call.target.id, call.digest].append(recorded)
+
+    # Starting calls
+
+    def take_startable(self) -> list[Call]:
+        """The calls that may run now. Each has its `recorded`, and the caller writes its start."""
+        history = self.history
+        if not history.unmet:
+            self.declare()
+        first = self._outcomes[0][2] if self._outcomes else None
+
+        def may_start(call: Call) -> bool:
+            is_due = first is not None and call.recorded is not None and call.recorded.place is not None
+            return is_due or history.may_start(call.item)
+
+        waiting = [*self._unfinished, *(call for call in self._held if not call.future.done())]
+        ready: list[Call] = []
+        self._unfinished, self._held = [], []
+        for call in waiting:
+            (ready if may_start(call) else self._unfinished if call.recorded else self._held).append(call)
+        for call in ready:
+            if call.recorded is None:
+                declaration = call.target.declaration_in(call.item.loop)
+                call.recorded = history.add(call.item, call.target.id, declaration, call.digest)
+                self._awaiting[call.recorded] = call
+        return ready
+
+    def take_unfinished(self) -> list[Call]:
+        """At the body's end: the calls on record that still have no outcome, and that this pass has not started."""
+        unfinished, self._unfinished = self._unfinished, []
+        return unfinished
+
+    def declare(self) -> None:
+        """Stores what the present code says of the calls that were met, such as an `undo` that was added."""
+        for call in self._to_declare:
+            assert call.recorded is not None
+            self.history.declare(call.recorded.id, call.target.declaration_in(call.item.loop))
+        self._to_declare.clear()
+
+    def has_ended(self, recorded: Recorded) -> None:
+        """Puts the outcome of a call that was started in its place."""
+        call = self._awaiting[recorded]
+        if not (recorded.carry and recorded.carry.place):
+            first = recorded.records.get(STARTED) if call.target.id == EACH else recorded.ended
+            assert first is not None
+            heapq.heappush(self._outcomes, (first.seq, hash(call), call))
+
+    def held_ids(self) -> list[str]:
+        """The calls that the body is waiting to make and that have no record, each with its item."""
+        return [call.target.id + call.item.scope for call in self._held if not call.future.done()]
+
+    def divergence(self) -> Diverged:
+        """Says which call on record the body did not make, and what it did instead."""
+        if not self.history.unmet:
+            return Diverged(f"the code of {self.workflow.id} now calls {self.held_ids()[0]} before the parked item")
+        missing, ended = self.history.first_unmet(), self.main.done() and not self.main.cancelled()
+        held = [call for call in self._held if not call.future.done()]
+        path, began = missing.records.address.path, missing.records.get(STARTED) or missing.carry
+        if alike := next((call for call in held if call.target.id == base_of(missing.id)), None):
+            instead = f"calls it with other arguments ({_difference(began and began.value, alike.arguments)})"
+        elif held:
+            instead = f"calls {self.held_ids()[0]} instead"
+        elif ended and (error := self.main.exception()):
+            instead = f"raises {type(error).__name__} before it: {error}"
+        else:
+            instead = "ends before it" if ended else "waits for something else"
+        return Diverged(
+            f"the run has a call of {path} on record, and the code of {self.workflow.id} now {instead}. "
+            f"Change the code back, guard the change with `mendflow.changed`, or redrive with --from {path}"
+        )
+
+    # Handing outcomes over
+
+    def _hand_over(self) -> bool:
+        """Gives the body the next outcome in order. False if there is none, or its call is still running."""
+        if not self._outcomes:
+            return False
+        call = self._outcomes[0][2]
+        recorded = None if call is None else call.recorded
+        if call is not None and recorded is not None and recorded.ended is None and call.target.id != EACH:
+            return False
+        heapq.heappop(self._outcomes)
+        if call is None or recorded is None:
+            self.is_stopped, self._latest = True, None
+            self.main.cancel()
+        elif call.target.id == EACH:
+            if not call.future.done():
+                call.future.set_result(recorded)
+        elif self._awaiting.get(recorded) is call and (ended := recorded.ended) is not None:
+            self._time, self._latest = max(self._time, ended.at), recorded
+            self._give(call, recorded, ended)
+        return True
+
+    def _give(self, call: Call, recorded: Recorded, ended: Ended) -> None:
+        if call.future.done():
+            self.note_late(recorded)
+            return
+        del self._awaiting[recorded]
+        if ended.error is not None:
+            call.future.set_exception(self._exception(call, recorded, ended))
+        elif ended.status == "completed":
+            self.last_output = self.last_output if ended.value is None else ended.value
+            call.future.set_result(self._result(call, recorded, ended.value))
+        elif self.is_stopped:
+            call.future.cancel()
+        else:  # it was given up before it had acted, and is wanted after all
+            call.recorded = None
+            self._fresh.append(call)
+
+    def _result(self, call: Call, recorded: Recorded, value: Json) -> object:
+        """A copy, since the body may change it."""
+        value = decode(encode(value)) if isinstance(value, dict | list) else value
+        try:
+            return value if call.target.convert is None else call.target.convert(value)
+        except Unfit as error:
+            path = recorded.records.address.path
+            raise Diverged(f"the result of {path} does not fit its function's return annotation: {error}") from None
+
+    def _exception(self, call: Call, recorded: Recorded, ended: Ended) -> BaseException:
+        assert ended.error is not None
+        if recorded.carry is not None and recorded.carry.place is not None:
+            self.history.release_all()
+        if ended.in_doubt:
+            key = call.item, call.target.id
+            exception: BaseException = InDoubt(ended.error, lambda: self._accept(key, recorded))
+            self._doubts[key] = exception, call  # type: ignore[assignment]
+        else:
+            exception = exceptions.rebuilt(ended.error)
+            self.decide(recorded, Directive.CATCH)  # until it proves to be the one that ends the body
+        self.raised[id(exception)] = exception, call
+        return exception
+
+    def doubt_of(self, recorded: Recorded, error: Failure) -> BaseException:
+        """The exception that this call in doubt raised, or would have."""
+        raised = (each for each, call in self.raised.values() if call.recorded is recorded and type(each) is InDoubt)
+        exception = next(raised, None) or InDoubt((recorded.ended and recorded.ended.error) or error, lambda: None)
+        if recorded in self._awaiting:
+            self.raised[id(exception)] = exception, self._awaiting[recorded]
+        return exception
+
+    def _accept(self, key: tuple[Item, str], recorded: Recorded) -> None:
+        if not self.is_unwinding:
+            self._doubts.pop(key, None)
+            recorded.records.drop(DOUBTED)
+            self.decide(recorded, Directive.CATCH)
+
+    def note_late(self, recorded: Recorded) -> None:
+        """Lists the error of a call that the body no longer awaited, if it has one."""
+        if (ended := recorded.ended) is not None and ended.error is not None:
+            self.decide(recorded, Directive.LATE)
+
+    def decide(self, recorded: Recorded, directive: Directive | None, owner: str | None = None) -> None:
+        """Records what became of a call's error. None takes that back. `catch` and `late` replace nothing."""
+        records, ended = recorded.records, recorded.ended
+        earlier = records.get(DECISION)
+        if earlier is not None and directive in (Directive.CATCH, Directive.LATE, earlier.directive):
+            return
+        self.tally.errors += (directive in HANDLED) - (earlier is not None and earlier.directive in HANDLED)
+        self.history.root.put(TALLY, self.tally)
+        if directive is None:
+            records.drop(DECISION)
+        elif ended is not None and ended.error is not None:
+            records.put(DECISION, Decision(directive=directive, error=ended.error, owner=owner))
+
+
+def current() -> Replay:
+    """The replay of the body that is running. Raises `RuntimeError` anywhere else."""
+    loop = asyncio._get_running_loop()
+    if not isinstance(loop, BodyLoop) or not isinstance(loop.owner, Replay):
+        raise RuntimeError("This works only in the body of a workflow, while Mendflow runs it")
+    return loop.owner
+
+
+def _difference(old: Json, new: Json) -> str:
+    """Names only, since the values may be secret."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return "its input"
+    return ", ".join(name for name in old | new if old.get(name) != new.get(name))

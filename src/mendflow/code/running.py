@@ -1,0 +1,310 @@
+"""Carries a body on: replays what is on record, runs its new calls through the interpreter, and records its end."""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+
+from mendflow.actions.python import Function
+from mendflow.base.errors import Failed, Unavailable
+from mendflow.base.json_forms import Unfit, to_json
+from mendflow.base.values import Json, decode, encode
+from mendflow.code import escapes
+from mendflow.code.history import History, Recorded
+from mendflow.code.loop import NotDurable, line_awaiting
+from mendflow.code.replay import FOR_EVER, Call, Diverged, Replay
+from mendflow.code.targets import callee_of
+from mendflow.definition import declared, tree
+from mendflow.definition.declared import EACH
+from mendflow.definition.layout import ARGUMENTS, ways
+from mendflow.interpreter import doubts, effects
+from mendflow.interpreter.frames import Frame, Names, Result, Unwind
+from mendflow.interpreter.steps import KINDS
+from mendflow.interpreter.tasks import Group, Suspend
+from mendflow.interpreter.walk import Walk
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import CHILD_PARKS, DECISION, DOUBTED, ENDED, ESCAPED, HALT, OUTCOME, PARKED, STARTED
+from mendflow.journal.records import Decision, Ended, Escaped, Started
+from mendflow.journal.scopes import ScopeRecords
+
+
+async def run_body(walk: Walk, find: Callable[[], Function]) -> Result:
+    """Gives the body's output, or the halt that ends the run. `find` gives its function, or raises `Unavailable`."""
+    root = walk.root
+    history = History([root.records, *await _inner_scopes(walk)])
+    result: Result = None
+    if not root.has(OUTCOME) and not root.has(ESCAPED) and (root.halt is None or history.calls):
+        try:
+            result = await _Runner(walk, history, find()).run()
+        except Unavailable:
+            if root.halt is None or root.halt.directive not in (Directive.CANCEL, Directive.ABANDON):
+                raise
+            await _stop_without_body(walk, history)
+    if walk.tally.owes:
+        walk.workflow = _with_calls(walk, history)
+    return root.halt or result
+
+
+def begin(replay: Replay, function: Function, input: Json) -> None:
+    """Starts the body with its input. One that no longer fits its annotation keeps the run from going on."""
+    name = _parameter(function)
+    try:
+        arguments = function.signature.bind({} if name is None else {name: decode(encode(input))})
+    except Failed as failed:
+        raise Diverged(f"the run's input no longer fits: {failed}") from None
+    replay.start(function.function(**arguments))
+    halt = replay.history.root.get(HALT)
+    if halt is not None and halt.error is not None and halt.origin is None and halt.error.kind != "application":
+        replay.stop(halt.seq)
+
+
+@lru_cache(maxsize=1024)
+def _parameter(function: Function) -> str | None:
+    return next(iter(inspect.signature(function.function).parameters), None)
+
+
+async def _inner_scopes(walk: Walk) -> list[ScopeRecords]:
+    if not any(step.step.startswith(EACH) for step, _ in walk.root.records.each(STARTED)):
+        return []
+    scopes = []
+    for stored in await walk.host.load_all():
+        scopes.append(walk.root.records.beside(stored.scope))
+        scopes[-1].fill(stored)
+    return scopes
+
+
+def _with_calls(walk: Walk, history: History) -> tree.Workflow:
+    return declared.with_calls(walk.workflow, history.declared, (call.id for call in history.calls))
+
+
+class _Runner:
+    def __init__(self, walk: Walk, history: History, function: Function) -> None:
+        self.walk, self.history, self.function = walk, history, function
+        self.replay = Replay(walk.workflow, history, walk.tally, walk.host.now, walk.run_id)
+        self.group = Group(walk.tasks)
+        self.running: dict[Recorded, Frame] = {}
+        self.left_behind: list[Recorded] = []  # still running when the body ended
+        self._abandoned = 0  # how many of the replay's have been told
+        self._is_told = walk.root.halt is not None  # of the halt
+
+    async def run(self) -> Result:
+        replay = self.replay
+        begin(replay, self.function, self.walk.root.names["input"])
+        try:
+            stalled = await self._until_over()
+            await self._await_the_rest()
+            return self._end(stalled)
+        except Unavailable:
+            await self._await_running()
+            raise
+        finally:
+            replay.unwind()
+
+    async def _until_over(self) -> NotDurable | None:
+        """Gives the error of a body that waits for what nothing durable can end."""
+        replay, walk = self.replay, self.walk
+        while True:
+            if not self._is_told and walk.root.halt is not None:
+                self._is_told = True
+                replay.stop(walk.root.need(HALT).seq)
+            replay.advance()
+            self._halt_abandoned()
+            if replay.is_over:
+                break
+            calls = [] if walk.tasks.suspending else [self._begin(call) for call in replay.take_startable()]
+            jobs = [call for call in calls if call.target.id != EACH]
+            if len(calls) == len(jobs) == 1 and not self.running.keys() - {jobs[0].recorded}:
+                await self._perform(jobs[0])  # nothing else can happen meanwhile, so it needs no task
+                continue
+            for call in jobs:
+                self.group.start(self._perform(call))
+            if len(calls) > len(jobs):
+                continue
+            if not self.group.running:
+                await self.group.wait()
+                if walk.tasks.suspending:
+                    raise Suspend
+                if self.history.unmet or replay.held_ids():
+                    raise replay.divergence()
+                place = line_awaiting(list(replay.loop.tasks)[-1])
+                return NotDurable(f"The body waits ({place}) for something that no step, timer or message can end")
+            await self.group.wait()
+        if self.history.unmet and replay.outdated is None:
+            raise replay.divergence()
+        replay.declare()
+        return None
+
+    def _begin(self, call: Call) -> Call:
+        """Records the call at once, so that a replay knows of it before any later outcome."""
+        walk, recorded = self.walk, call.recorded
+        assert recorded is not None
+        step = call.target.step(walk.workflow, recorded.id)
+        if call.is_cleanup and isinstance(step, tree.Effect) and step.undo:
+            step = dataclasses.replace(step, undo=())
+        frame = self._frame(recorded, step, call.arguments, is_cleanup=call.is_cleanup)
+        if not frame.has(STARTED):
+            is_effect = isinstance(step, tree.Effect)
+            shown = effects.parameters(walk, frame, step, recorded.carry) if is_effect else call.arguments  # type: ignore[arg-type]
+            started = effects.begin(walk, frame, shown, recorded.carry)
+            started.digest = call.digest
+            started.until = None if call.seconds in (None, FOR_EVER) else started.at + call.seconds
+        if call.target.id == EACH:
+            self.replay.has_ended(recorded)
+        else:
+            self.running[recorded] = frame
+            if call.future.cancelled():
+                self._halt(frame)
+        return call
+
+    def _frame(self, recorded: Recorded, step: tree.Step, arguments: Json = None, *, is_cleanup: bool = False) -> Frame:
+        return _frame(self.walk, recorded, step, arguments, is_cleanup=is_cleanup)
+
+    async def _perform(self, call: Call) -> None:
+        assert call.recorded is not None
+        try:
+            await _perform(self.walk, self.running[call.recorded])
+        finally:
+            del self.running[call.recorded]
+        self.replay.has_ended(call.recorded)
+
+    def _halt_abandoned(self) -> None:
+        """As when a run stops: waits are cut short, and an attempt in flight is awaited unless it is expendable."""
+        for call in self.replay.abandoned[self._abandoned :]:
+            if call.recorded in self.running:
+                self._halt(self.running[call.recorded])
+        self._abandoned = len(self.replay.abandoned)
+
+    def _halt(self, frame: Frame) -> None:
+        frame.halt, self.walk.halts = Unwind(frame, Directive.ABANDON), True
+        self.walk.tasks.wake()
+
+    async def _await_the_rest(self) -> None:
+        """The calls that the body has left behind get their outcomes too."""
+        left = [
+            self._begin(call)
+            for call in self.replay.take_unfinished()
+            if call.recorded and call.recorded.records.has(STARTED)
+        ]
+        for call in left:
+            self.group.start(self._perform(call))
+        self.left_behind = list(self.running)
+        for frame in self.running.values():
+            self._halt(frame)
+        await self.group.wait(for_all=True)
+
+    async def _await_running(self) -> None:
+        """Before the run is given up as stuck, its attempts in flight are recorded."""
+        if self.group.running:
+            self.walk.tasks.suspend()
+            with contextlib.suppress(Suspend):
+                await self.group.wait(for_all=True)
+
+    def _end(self, stalled: NotDurable | None) -> Result:
+        walk, replay = self.walk, self.replay
+        if (outdated := replay.outdated) is not None:
+            walk.root.put(ESCAPED, Escaped(again=self._cut_short([]), passed_over=[]))
+            return effects.outdated(walk, self._frame(outdated, tree.Step(id=outdated.id)))
+        raised = stalled or (None if replay.finished else _exception_of(replay))
+        for recorded in [*self.left_behind, *(call.recorded for call in replay.abandoned if call.recorded)]:
+            replay.note_late(recorded)
+        if raised is None and walk.root.halt is None and not (unsure := self._standing_doubts()):
+            output = self._output(replay.finished[0] if replay.finished else replay.main.result())
+            if not isinstance(output, Failed):
+                return output
+            raised = output
+        escape = escapes.trace(replay, [raised] if raised else [] if walk.root.halt else unsure)
+        escape.record.again = self._cut_short(escape.record.again)
+        walk.root.put(ESCAPED, escape.record)
+        return walk.root.halt or self._fail(escape)
+
+    def _cut_short(self, again: list[Address]) -> list[Address]:
+        cancelled = (each for each in self.history.calls if (ended := each.ended) and ended.status == "cancelled")
+        is_halted = self.walk.root.halt is not None
+        return [*again, *(each.records.address for each in cancelled if is_halted or each in self.left_behind)]
+
+    def _standing_doubts(self) -> list[BaseException]:
+        """However the body swallowed them. An action that it went on from and that is safe to repeat is in no doubt."""
+        found: list[BaseException] = []
+        for recorded in self.history.calls if self.walk.tally.doubts else ():
+            doubted, decision = recorded.records.get(DOUBTED), recorded.records.get(DECISION)
+            if doubted is None or recorded.records.has(PARKED) or recorded.records.has(CHILD_PARKS):
+                continue
+            if any(doubt.stands(self.walk.host.now()) for doubt in doubted.doubts):
+                found.append(self.replay.doubt_of(recorded, doubted.doubts[0].error))
+            elif decision is not None:
+                recorded.records.drop(DOUBTED)
+        return found
+
+    def _output(self, result: object) -> Json | Failed:
+        try:
+            return self.function.signature.result.stored(result) if self.replay.finished is None else to_json(result)
+        except Failed as failed:
+            return Failed(failed.failure.but(outcome_unknown=False))
+        except Unfit:  # an item's result need not have a JSON form
+            return None
+
+    def _fail(self, escape: escapes.Escape) -> Unwind:
+        """Fails the run at the call that the error came from, if there is one."""
+        walk, origin = self.walk, next(iter(escape.failed), None)
+        for recorded in escape.failed:
+            self.replay.decide(recorded, None)
+        directive = Directive(walk.workflow.on_failure)
+        if origin is not None:
+            origin.records.put(DECISION, Decision(directive=directive, error=escape.error))
+        unwind = Unwind(walk.root, directive, escape.error, origin.records.address if origin else None)
+        return walk.halt(unwind, self.replay.last_output or walk.root.names["input"])
+
+
+def _exception_of(replay: Replay) -> BaseException | None:
+    try:
+        replay.main.result()
+    except BaseException as raised:
+        return raised
+    return None
+
+
+def _frame(walk: Walk, recorded: Recorded, step: tree.Step, arguments: Json, *, is_cleanup: bool = False) -> Frame:
+    """No halt of the run reaches a call that the body makes after it."""
+    parent = walk.root.part("cleanup") if is_cleanup else walk.root
+    names = Names(walk.root.names, {ARGUMENTS: arguments})
+    return Frame(recorded.records.address, recorded.records.records, "step", parent, step, WORKFLOW, names)
+
+
+async def _perform(walk: Walk, frame: Frame) -> None:
+    """Runs one call to its outcome. An error climbs no ladder: the body gets it."""
+    started, step = frame.need(STARTED), frame.step
+    try:
+        if walk.tasks.suspending:
+            raise Suspend
+        result: Result = frame.halted() if walk.halts and not _has_begun(started) else None
+        result = result or await KINDS[step.kind](walk, frame, step)
+    except Failed as failed:
+        in_doubt = any(doubt.stands(walk.host.now()) for doubt in doubts.of(walk, frame))
+        error = failed.failure.but(step=step.id, path=frame.path)
+        frame.put(ENDED, Ended(at=walk.host.now(), status="failed", error=error, in_doubt=in_doubt))
+        return
+    if type(result) is Unwind:
+        frame.put(ENDED, Ended(at=walk.host.now(), status="cancelled", by=WORKFLOW))
+    elif not frame.has(ENDED):
+        frame.put(ENDED, Ended(at=walk.host.now(), value=result))
+
+
+def _has_begun(started: Started) -> bool:
+    return bool(started.since or started.failures or started.child or started.unknown_since)
+
+
+async def _unavailable(**_: object) -> None:
+    raise RuntimeError("The run was cancelled while it was stuck")
+
+
+async def _stop_without_body(walk: Walk, history: History) -> None:
+    """Cancels a stuck run. Its children are cancelled, and an attempt that was cut off has an unknown outcome."""
+    steps = ways(_with_calls(walk, history))
+    for recorded in history.calls:
+        started, step = recorded.records.get(STARTED), steps.step(recorded.id)
+        if started is not None and recorded.ended is None and _has_begun(started):
+            if isinstance(step, tree.Action):
+                step = dataclasses.replace(step, function=callee_of(_unavailable), verify=None)
+            await _perform(walk, _frame(walk, recorded, step, started.value))

@@ -1,0 +1,112 @@
+"""What a body can call: a function, a built-in action, a child workflow or a wait, each with its declaration."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any
+
+from mendflow.actions.python import Function
+from mendflow.actions.python.named import reference_of
+from mendflow.base.context import Context
+from mendflow.base.errors import Failed
+from mendflow.base.values import Json, decode, encode
+from mendflow.code import exceptions
+from mendflow.code.arguments import Parameters
+from mendflow.definition import declared, tree
+from mendflow.definition.declared import PLAIN, Declaration
+
+# These keys matter only while the call runs, and then the body has them at hand.
+_NOT_STORED = ("name", "retry", "timeout", "isolate", "cost", "max_errors", "on_error")
+
+
+class Callee(Function):
+    """A Python function as a step."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(reference_of(function), function)
+        self.parameters = Parameters(signature_of(function))
+
+    async def execute(self, params: Json, context: Context, around: Callable[[], object] | None = None) -> object:
+        """Makes one attempt. Its error also says what was raised, so that the body can catch that."""
+        try:
+            return await super().execute(params, context, around)
+        except Failed as failed:
+            raised = next((each for each in exceptions.chain(failed) if not isinstance(each, Failed)), None)
+            if raised is None or not failed.failure.from_code:
+                raise
+            raise Failed(failed.failure.but(raised=exceptions.description(raised))) from None
+
+
+callee_of = lru_cache(maxsize=1024)(Callee)
+
+
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    """Some functions written in C have none, and take arguments only by name."""
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return inspect.Signature()
+
+
+class Target:
+    """One kind of call. `convert` rebuilds its result from JSON, and raises `Unfit`."""
+
+    __slots__ = ("_encoded", "_steps", "callee", "convert", "id", "stored")
+
+    def __init__(
+        self,
+        id: str,
+        declaration: Declaration,
+        callee: Callee | None = None,
+        convert: Callable[[Json], object] | None = None,
+    ) -> None:
+        self.id, self.callee, self.convert = id, callee, convert
+        self._encoded = encode(in_seconds(declaration))
+        _refuse_mistakes(self._encoded)
+        self.stored: Declaration = {
+            key: value for key, value in decode(self._encoded).items() if key not in _NOT_STORED
+        }
+        self._steps: tuple[tree.Workflow, tree.Step] | None = None
+
+    def declaration_in(self, loop: str | None) -> Declaration:
+        """What a run stores of it."""
+        if loop is not None:
+            return self.stored | {"loop": loop}
+        return PLAIN if self.callee is not None and len(self.stored) == 1 else self.stored
+
+    def step(self, workflow: tree.Workflow, id: str) -> tree.Step:
+        """The step for one call, with the workflow's defaults."""
+        if self._steps is None or self._steps[0] is not workflow:
+            first = dataclasses.replace(declared.step_of(workflow, self._encoded), id=self.id)
+            if isinstance(first, tree.Action) and self.callee is not None and not first.isolate:
+                first.function = self.callee
+            self._steps = workflow, first
+        first = self._steps[1]
+        return first if id == first.id else dataclasses.replace(first, id=id)
+
+
+def in_seconds(value: object) -> Json:
+    """Keys as a file would have them: a `timedelta` is its seconds, and an exception's class its name."""
+    if isinstance(value, Mapping):
+        return {key: in_seconds(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [in_seconds(part) for part in value]
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.__name__ if isinstance(value, type) else value
+
+
+@lru_cache(maxsize=1024)
+def _refuse_mistakes(encoded: bytes) -> None:
+    """Holds the keys to the rules of a step in a file."""
+    written = decode(encoded)
+    if len(written) == 1 and "call" not in written:  # spares most programs the import
+        return
+    from mendflow.definition import model
+
+    mistakes: list[str] = []
+    model.STEP_LIST.clean([declared.as_written(written)], (), lambda at, message: mistakes.append(message))
+    if mistakes:
+        raise ValueError("; ".join(mistakes))

@@ -1,0 +1,26 @@
+"""A workflow in Python has no steps of its own. Each of its runs has those that its body has called."""
+
+from mendflow.definition import declared
+from mendflow.definition.tree import Workflow
+from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import DECLARED
+from mendflow.journal.records import Carry, Declared, Ended, Started
+
+
+def with_calls(workflow: Workflow, entries: Entries) -> Workflow:
+    """The workflow with a step for each call in these records. One from a file is given as it is."""
+    if workflow.body is None:
+        return workflow
+    stored = entries.at(WORKFLOW, DECLARED)
+    firsts = sorted((each.seq, at) for at, each in entries.items() if isinstance(each, Started | Carry | Ended))
+    ids = (address.step for _, address in firsts if address.step and not address.asides)
+    return declared.with_calls(workflow, stored.value if stored else {}, ids)
+
+
+async def of_run(core: TxCore, run: str, workflow: Workflow) -> Workflow:
+    """Like `with_calls`, for the run's records in the store."""
+    kinds = Declared, Started, Carry, Ended
+    return with_calls(workflow, await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, run, *kinds)))
