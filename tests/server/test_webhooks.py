@@ -254,7 +254,8 @@ async def test_a_compressed_body_is_read_whole_and_under_the_limit_or_refused(ho
         ("br", BODY, 415),
         ("gzip", gzip.compress(b" " * 10_000_000 + BODY), 413),
         ("gzip", gzip.compress(b" " * 60_000) * 2 + gzip.compress(BODY), 413),
-        ("gzip", gzip.compress(b"") * 101, 413),
+        ("gzip", gzip.compress(b"") * 101 + gzip.compress(BODY), 200),
+        ("deflate", zlib.compress(b"") * 10_000, 413),  # too many members, in fewer bytes than the limit
     ):
         answer = await site.deliver(data=body, headers=JSON | {"content-encoding": encoding})
         assert (answer.status, answer.json == {"id": 7}) == (status, status == 200), body[:40]

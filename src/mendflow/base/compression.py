@@ -12,6 +12,10 @@ class TooLarge(ValueError):
     """The data passes a limit once it is decompressed."""
 
 
+class TooManyMembers(ValueError):
+    """The data is joined from more compressed streams than are worth reading."""
+
+
 def decompress(data: bytes, coding: str, limit: int) -> bytes:
     """Decompresses the data, or raises `ValueError`. Raises `TooLarge` as soon as the output passes `limit` bytes."""
     # Some send deflate without its header, whose first four bits are an 8.
@@ -32,4 +36,4 @@ def decompress(data: bytes, coding: str, limit: int) -> bytes:
             if (left := left - len(pieces[-1])) < 0:
                 raise TooLarge(f"over the limit of {limit:,} bytes (limits.payload)")
             at += len(given) - len(stream.unused_data)
-    raise ValueError(f"it has {_MOST_MEMBERS:,} members or more")
+    raise TooManyMembers(f"it has {_MOST_MEMBERS:,} members or more")

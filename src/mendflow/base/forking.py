@@ -3,13 +3,17 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 from weakref import WeakSet
 
 from mendflow.base.context import current
 
-_DEFAULT_HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+_DEFAULT_HANDLERS: dict[int, Callable[..., object] | signal.Handlers] = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+}
 
 
 class File(Protocol):

@@ -33,6 +33,8 @@ def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
         return compression.decompress(body, encoding, limit)
     except compression.TooLarge as error:
         raise Refused(f"Once decompressed, the body is {error}", code="PAYLOAD_TOO_LARGE") from None
+    except compression.TooManyMembers as error:
+        raise Refused(f"The body is too large: {error}", code="PAYLOAD_TOO_LARGE") from None
     except ValueError as error:
         raise Refused(f"The body is not valid {encoding}: {error}") from None
 

@@ -136,7 +136,8 @@ class Lifespan:
                 loop.call_soon_threadsafe(ready)
                 leave.wait()
 
-        holding, leaving = in_thread(hold), asyncio.ensure_future(self._leave.wait())
+        holding: asyncio.Future[Any] = in_thread(hold)
+        leaving = asyncio.ensure_future(self._leave.wait())
         try:
             await asyncio.wait([holding, leaving], return_when=asyncio.FIRST_COMPLETED)
         finally:
