@@ -33,6 +33,12 @@ def test_nothing_is_lost_or_stands_still_untold(sequence, store, seed):
     print(dict(sequence(seed, store)))
 
 
+def test_two_servers_that_believe_a_step_back_at_different_moments_agree_on_it(sequence, caplog):
+    sequence(1197)  # the later one used to undo the other's correction, and to hold up the channel for an hour
+    assert caplog.text.count("The clock has gone back") == 1
+    assert caplog.text.count("MissedScheduleError") < 10
+
+
 def _nothing(*args, **options):
     pass
 

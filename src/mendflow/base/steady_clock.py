@@ -20,17 +20,23 @@ class SteadyClock:
 
     def __init__(self) -> None:
         self.offset: float | None = None  # from `elapsed` to the time of day
+        self.jump = 0.0  # by how much the other clock differs, while that is not believed yet
         self._jumped_at: float | None = None
 
     def follow(self, offset: float, at: float) -> float:
         """Takes a reading of the other clock's offset, made when `elapsed` was `at`. Gives the offset to go by."""
         own, jumped_at = self.offset, self._jumped_at
         if own is None or abs(offset - own) < _DRIFT or (jumped_at is not None and at - jumped_at >= SETTLES_AFTER):
-            self.offset, self._jumped_at = offset, None
+            self.offset, self.jump, self._jumped_at = offset, 0, None
             return offset
         if jumped_at is None:
             self._jumped_at = at
+        self.jump = offset - own
         return own
+
+    def believe(self) -> None:
+        """Follows the jump now, without waiting for it to last."""
+        self.offset, self.jump, self._jumped_at = (self.offset or 0) + self.jump, 0, None
 
     def now(self) -> float:
         """This machine's time, in seconds since 1970."""

@@ -102,7 +102,7 @@ class Worker:
 
     def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
         """Claims for `owner` those of the runs that are due and that their gates allow."""
-        return claims.claim(Tx(self._core, db, self.now()), ids, owner)
+        return claims.claim(Tx(self._core, db, self._core.agreed_now(db)), ids, owner)
 
     def take(self, row: RunRow) -> LiveRun:
         """Prepares a claimed run for execution."""

@@ -57,7 +57,7 @@ class TxCore:
         """Commits `work` and returns its result. It may run more than once, and commits even if the caller gives up."""
 
         def in_transaction(db: Db) -> tuple[Tx, T]:
-            tx = Tx(self, db, self.now())
+            tx = Tx(self, db, self.agreed_now(db))
             result = work(tx)
             tx.finish()
             return tx, result
@@ -68,6 +68,17 @@ class TxCore:
         done = self.store.write(in_transaction)
         done.add_done_callback(self.publish)
         return result()
+
+    def agreed_now(self, db: Db) -> float:
+        """The time for a transaction. A step back of the clock counts at once if another process has acted on it.
+
+        That process has corrected the stored times, and nothing would correct those that this one went on to store.
+        """
+        now, clock = self.now(), self.store.database.clock
+        if clock.jump < 0 and clocks.latest(db, self.project) < min(self.time_marked_at, now + clock.jump / 2):
+            clock.believe()
+            return self.now()
+        return now
 
     def publish(self, done: "asyncio.Future[tuple[Tx, Any]]") -> None:
         """If the transaction committed, tells the dispatcher, the waiting callers, the meter and the outbox relay."""

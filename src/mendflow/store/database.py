@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from mendflow.base.errors import Unavailable
+from mendflow.base.steady_clock import SteadyClock
 
 T = TypeVar("T")
 
@@ -54,6 +55,10 @@ class Database(Protocol):
     @property
     def shared(self) -> bool:
         """Whether other processes can change it."""
+
+    @property
+    def clock(self) -> SteadyClock:
+        """What `now` goes by."""
 
     def now(self) -> float:
         """The clock that all who share the database go by."""

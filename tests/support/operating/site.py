@@ -7,7 +7,6 @@ import math
 import weakref
 
 from mendflow import Engine, StepError
-from mendflow.base.steady_clock import SteadyClock
 from mendflow.dispatch import local
 from mendflow.engine import background
 from mendflow.engine.notifications import channels
@@ -63,10 +62,9 @@ class Site:
         self.service_is_down = False
         self.channel_answers = 200
         self.received = []
-        clocks = weakref.WeakKeyDictionary()
 
         def now(database):
-            return (at := clock.now()) + clocks.setdefault(database, SteadyClock()).follow(self.wrong, at)
+            return (at := clock.now()) + database.clock.follow(self.wrong, at)
 
         for database in (sqlite.Sqlite, Postgres):
             patch.setattr(database, "now", now)

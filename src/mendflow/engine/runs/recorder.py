@@ -68,7 +68,7 @@ class Recorder:
         staged, self._staged = self._staged, []
 
         def write(db: Db) -> tuple[Tx, None]:
-            tx = Tx(core, db, core.now(), self.packer.known)
+            tx = Tx(core, db, core.agreed_now(db), self.packer.known)
             for work in staged:
                 work(tx)
             tx.finish()

@@ -9,11 +9,23 @@ from mendflow.store.queries import clocks
 log = logging.getLogger("mendflow.engine")
 
 
-async def correct(core: TxCore) -> None:
-    """Moves the stored times back if the clock has gone back. Otherwise work would wait for the wrong date."""
+async def correct(core: TxCore) -> bool:
+    """Moves the stored times back if the clock has gone back. Otherwise work would wait for the wrong date.
+
+    Returns False if this process is the one with the wrong time, and must not fire schedules by it.
+    """
     latest = await core.store.read(lambda db: clocks.latest(db, core.project))
+    if _is_behind_a_peer(core, latest):
+        return False
     if EARLIEST < core.now() < latest - LEAST_STEP_BACK and (step := await core.transact(_set_back)):
         log.warning("The clock has gone back by %.0fs; the times that were stored meanwhile are moved with it", step)
+    return True
+
+
+def _is_behind_a_peer(core: TxCore, latest: float) -> bool:
+    """Whether another process has already believed a jump forward that this one still doubts."""
+    now, jump = core.now(), core.store.database.clock.jump
+    return jump > 0 and latest > now + jump / 2
 
 
 def _set_back(tx: Tx) -> float:

@@ -9,9 +9,8 @@ _SHORTEST_PAUSE = 0.001
 
 async def tick(core: TxCore) -> float:
     """Fires the due schedules and checks for missing successes. Returns the seconds until the next round."""
-    if core.catalog.project is None:
+    if core.catalog.project is None or not await correction.correct(core):
         return _LONGEST_PAUSE
-    await correction.correct(core)
     firing, checking = await core.store.read(lambda db: (schedules.next_due(core, db), absence.next_due(core, db)))
     if firing <= core.now():
         await core.transact(schedules.fire)

@@ -103,7 +103,7 @@ class Sqlite:
         self._thread = ThreadPoolExecutor(1, "mendflow-commit")
         self._slow_in_a_row = 0
         self._commits = 0
-        self._clock = SteadyClock()
+        self.clock = SteadyClock()
         self._locked_out_at = -math.inf
         self._owners: dict[str, FileLock] = {}
         self._readers: list[_Connection] = []
@@ -146,7 +146,7 @@ class Sqlite:
 
     def now(self) -> float:
         """This machine's time, without brief jumps."""
-        return self._clock.now()
+        return self.clock.now()
 
     def translate(self, ddl: str) -> str:
         """Returns the migration unchanged, since migrations are written for SQLite."""

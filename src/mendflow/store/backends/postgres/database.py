@@ -65,7 +65,7 @@ class Postgres:
         self.name = self._address.name
         self._id = new_id()
         self._commits = 0
-        self._clock = SteadyClock()
+        self.clock = SteadyClock()
         self._writing: Connection | None = None
         self._readers: list[Connection] = []
         self._owners: dict[str, Presence] = {}
@@ -87,7 +87,7 @@ class Postgres:
 
     def now(self) -> float:
         """The server's time, estimated without a round trip."""
-        return elapsed() + (self._clock.offset or 0)
+        return elapsed() + (self.clock.offset or 0)
 
     def translate(self, ddl: str) -> str:
         """Rewrites a migration's SQLite column types as PostgreSQL's."""
@@ -171,7 +171,7 @@ class Postgres:
         """Adjusts the estimate of the server's clock, but only by as much as the round trip proves it wrong."""
         before = elapsed()
         (theirs,) = db.row("SELECT extract(epoch FROM clock_timestamp())::float8")
-        self._clock.follow(min(max(self._clock.offset or 0, theirs - elapsed()), theirs - before), before)
+        self.clock.follow(min(max(self.clock.offset or 0, theirs - elapsed()), theirs - before), before)
         align_ids(self.now())
 
     def _beat(self, db: Db) -> None:
