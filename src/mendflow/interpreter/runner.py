@@ -1,4 +1,4 @@
-"""One attempt in flight: its task, its timeouts and its heartbeats."""
+"""Runs one attempt: its task, its timeouts and its heartbeats."""
 
 import asyncio
 
@@ -77,7 +77,7 @@ async def run_attempt(
     context: attempt.Context,
     expendable: bool,
 ) -> Result | Failure | attempt.Pending:
-    """The attempt has a task of its own, so that no action can keep the run from giving it up."""
+    """Runs one attempt under its timeouts. It has a task of its own, so that the run can always give it up."""
     pulse = _Pulse(walk, frame, started)
     began = launched = pulse.at
     context.on_heartbeat = pulse.beat
