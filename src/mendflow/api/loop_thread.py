@@ -58,7 +58,7 @@ class _Opening:
 
 
 class LoopThread:
-    """It opens the object at its first use in each process."""
+    """An event loop in a thread, which opens the object at its first use in each process."""
 
     def __init__(self, target: AbstractAsyncContextManager[object]) -> None:
         self._target = target

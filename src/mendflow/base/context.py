@@ -76,7 +76,7 @@ callers: ContextVar[Any] = ContextVar("mendflow_caller")  # whose streams `mendf
 
 
 def variables_for_run() -> contextvars.Context:
-    """The context variables of a run's task. It has none of the application's, as after a restart it would not."""
+    """The context variables for a run's task. The application's are left out, as they would be after a restart."""
     variables = contextvars.Context()
     if (caller := callers.get(None)) is not None:
         variables.run(callers.set, caller)

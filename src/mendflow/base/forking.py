@@ -17,9 +17,10 @@ _DEFAULT_HANDLERS: dict[int, Callable[..., object] | signal.Handlers] = {
 
 
 class File(Protocol):
-    """Once it is closed, `fileno` gives -1 or raises."""
+    """An object with a file descriptor. Once it is closed, `fileno` gives -1 or raises."""
 
-    def fileno(self) -> int: ...
+    def fileno(self) -> int:
+        """The file descriptor."""
 
 
 F = TypeVar("F", bound=File)
@@ -29,7 +30,7 @@ _masks: dict[int, set[int | signal.Signals]] = {}  # of each thread that is fork
 
 
 def keep_from_children(file: F) -> F:
-    """From now on, a forked child does not have this file open. It is returned as it is."""
+    """Makes forked children close this file, and returns the file."""
     _private.add(file)
     return file
 

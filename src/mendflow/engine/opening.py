@@ -14,7 +14,7 @@ _inherited: list[object] = []  # never freed, as finalizers would act on what is
 
 @dataclass(eq=False)
 class Opening:
-    """An engine shares it with its views, so that they follow when it is opened again."""
+    """An engine's open state. Its views share this object, so they keep working when the engine is reopened."""
 
     core: Core | None = None
     pid: int = 0
@@ -36,7 +36,7 @@ class Opening:
         self.pid, self.loop, self.changes = os.getpid(), asyncio.get_running_loop(), ExitStack()
 
     def require_core(self) -> Core:
-        """Raises unless the engine is open in this process."""
+        """The engine's parts. Raises unless the engine is open in this process."""
         if self.core is None:
             raise RuntimeError("The engine is not open: use `async with Engine(...)` or `with Engine(...)`")
         if self.pid != os.getpid():

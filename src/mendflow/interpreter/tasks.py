@@ -131,12 +131,13 @@ class Group:
         self._for_all = False
 
     def start(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Starts a job as a task of this group."""
         self._tasks._busy += 1
         self.running.add(task := _task_around(job, self._see_through(job)))
         return task
 
     async def wait(self, *, for_all: bool = False) -> None:
-        """Until a job has ended, or all have. Raises `Suspend`, once none runs, if one had to suspend."""
+        """Waits until a job has ended, or all have. Raises `Suspend`, once none runs, if one had to suspend."""
         if self.running:
             self._bell, self._for_all = asyncio.get_running_loop().create_future(), for_all
             self._tasks._busy -= 1

@@ -14,7 +14,7 @@ _raised: tuple[int, int] | None = None  # from what, and to what
 
 @contextlib.contextmanager
 def raised_limit() -> Iterator[None]:
-    """When the last engine closes, the limit is what it was, unless the program has set it since."""
+    """Raises the limit for the block. The last engine to close restores it, unless the program has set it since."""
     global _engines, _raised
     before = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     _raise_limit()

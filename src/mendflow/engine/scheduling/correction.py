@@ -23,7 +23,7 @@ async def correct(core: TxCore) -> bool:
 
 
 def _is_behind_a_peer(core: TxCore, latest: float) -> bool:
-    """Whether another process has already believed a jump forward that this one still doubts."""
+    """Whether another process has already accepted a forward jump of the clock that this one has not."""
     now, jump = core.now(), core.store.database.clock.jump
     return jump > 0 and latest > now + jump / 2
 

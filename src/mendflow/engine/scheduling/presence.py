@@ -1,4 +1,4 @@
-"""Whether a living process keeps a project's schedules. Each that does has a lease of its own."""
+"""Tracks whether a live process fires a project's schedules. Each such process holds a lease of its own."""
 
 import logging
 
@@ -14,7 +14,7 @@ _LOOK_EVERY = 60
 
 
 async def announce(core: TxCore) -> None:
-    """Says that this process keeps them, until it closes or dies."""
+    """Records that this process fires the schedules, until it closes or dies."""
     owner = core.dispatcher.owner
     for each, is_alive in (await _keepers(core)).items():
         if not is_alive:
@@ -41,7 +41,7 @@ class Watch:
         self._misses = 0
 
     async def look(self) -> float:
-        """Gives the seconds until the next look."""
+        """Checks once, and returns the seconds until the next check."""
         self._misses = self._misses + 1 if await are_unkept(self._core) else 0
         if self._misses == 2:
             log.warning("No process is firing the schedules of %s. %s", self._core.catalog.name, REMEDY)

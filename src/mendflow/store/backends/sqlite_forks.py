@@ -18,6 +18,8 @@ _LOOK_AGAIN = 0.001
 
 
 class Connection(Protocol):
+    """What this module needs of a SQLite connection."""
+
     raw: sqlite3.Connection
     path: Path | None
 
@@ -29,7 +31,7 @@ _inherited: list[tuple[Connection, int | None]] = []  # each with the inode of i
 
 
 def enter(user: object) -> None:
-    """No fork happens from now until `leave`, which any thread may call."""
+    """Keeps the process from forking until `leave`, which any thread may call."""
     with _gate:
         _users.add(user)
 
@@ -38,7 +40,7 @@ leave = _users.discard
 
 
 def close_inherited(path: Path) -> None:
-    """To be called before a connection to that file is opened."""
+    """Closes the connections to that file that came from the parent. Call it before opening a new one."""
     for each in [each for each in _inherited if each[0].path == path.resolve()]:
         connection, log = each
         if _log_of(connection) not in (log, None):  # the last connection to close deletes whatever log is there
