@@ -9,13 +9,16 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications.relay import OutboxRelay
 from mendflow.engine.observability.feed import Feed
 from mendflow.engine.observability.health import Pulse
+from mendflow.engine.runs import pending_starts
 from mendflow.engine.scheduling import presence
+from mendflow.store import is_postgres
 from mendflow.store.database import StoreError
 from mendflow.store.queries import stalls
 
 log = logging.getLogger("mendflow.engine")
 
 _LOOK_EVERY = 1  # seconds between checks for other processes' secrets, deploys and outbox messages
+_ACCEPT_EVERY = 0.1
 _REVIEW_EVERY = 5
 _PRUNE_EVERY = 600
 _ANSWER_EVERY = 60
@@ -43,6 +46,8 @@ class BackgroundServices:
         if background and core.store.database.shared:
             self._repeat("Catching up with other processes", self._catch_up, 0)
             self._repeat("Looking for a keeper of schedules", presence.Watch(core).look, _LOOK_EVERY)
+        if background and is_postgres(core.store.database.name):
+            self._repeat("Accepting committed starts", self._accept_starts, 0)
         if core.store.database.shared:
             self._repeat("Answering the watchdog", self._answer_watchdog, _ANSWER_EVERY)
 
@@ -89,6 +94,7 @@ class BackgroundServices:
 
     async def idle(self) -> None:
         """Waits until this process has no run to advance and no outbox message in delivery."""
+        await pending_starts.accept_committed(self.core)
         await self.core.dispatcher.idle()
         while await self.relay.idle():  # a delivery that fails may start an error workflow
             await self.core.dispatcher.idle()
@@ -110,6 +116,10 @@ class BackgroundServices:
         await self.core.catalog.catch_up()
         self.relay.wake()
         return _LOOK_EVERY
+
+    async def _accept_starts(self) -> float:
+        await pending_starts.accept_committed(self.core)
+        return _ACCEPT_EVERY
 
     async def _answer_watchdog(self) -> float:
         """Shows that this process is not suspended, if a watchdog is tracking the runs that it holds."""

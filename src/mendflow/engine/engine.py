@@ -3,10 +3,11 @@
 import asyncio
 import copy
 import dataclasses
+import functools
 import os
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 import msgspec
 from msgspec import UNSET
@@ -33,15 +34,37 @@ from mendflow.engine.opening import Opening
 from mendflow.engine.operations import BlockingOperations, Operations
 from mendflow.engine.redrive import bulk, rollback, settling
 from mendflow.engine.redrive import requests as redrives
-from mendflow.engine.runs import caller_answers, commands, control, starting
+from mendflow.engine.runs import caller_answers, commands, control, pending_starts, starting
 from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
+from mendflow.store.lent_connections import LentByThread, LentConnection
 from mendflow.store.packing import lies_apart
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
     from mendflow.actions.builtin.exec import Caller
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Method = Callable[Concatenate["Engine", P], Coroutine[Any, Any, T]]
+
+
+def _finding_committed(method: Method[P, T]) -> Method[P, T]:
+    """Lets a method find a run whose start the application has committed a moment ago."""
+
+    @functools.wraps(method)
+    async def call(self: "Engine", /, *args: P.args, **options: P.kwargs) -> T:
+        try:
+            return await method(self, *args, **options)
+        except Refused as refusal:
+            if refusal.code != "NOT_FOUND":
+                raise
+        await pending_starts.accept_committed(self.core)
+        return await method(self, *args, **options)
+
+    return call
 
 
 class Engine(Api):
@@ -273,11 +296,24 @@ class Engine(Api):
         key: str | None = None,
         dev: bool = False,
         detach: bool = False,
+        connection: object = None,
         request: Json = None,
         fail: Failure | None = None,
     ) -> views.Run:
-        """As `Api.start`. The server gives a webhook's `headers` and `query` as `request`."""
+        """As `Api.start`. The server gives a webhook's `headers` and `query` as `request`.
+
+        With `connection`, of psycopg, SQLAlchemy or Django, the start is a part of that connection's transaction.
+        """
         core, definition = self.core, await self._definition(workflow, dev, fail)
+        if connection is not None:
+            lent = connection if isinstance(connection, LentConnection) else LentConnection(connection)
+            given = {} if input is UNSET else input
+            row, given = await pending_starts.write(core, definition, given, lent, key, dev, request)
+            return (
+                await self._with_answer(await self.show(row.id))
+                if row.input
+                else viewer.just_accepted(core, row, given)
+            )
         detach = detach or self._opening.hands_over
         row, live = await starting.start(
             core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
@@ -292,6 +328,7 @@ class Engine(Api):
         """Runs a program, in this folder and environment, as a workflow that has no file. `caller` has its streams."""
         return await (self.wait if wait else self.show)(await commands.start(self.core, name, command, caller))
 
+    @_finding_committed
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
         if not self._opening.background:
             await starting.warn_if_held(self.core, run)
@@ -313,25 +350,32 @@ class Engine(Api):
         ended = await draining.drain(self._services, wait, on_end)
         return await self.core.store.read(lambda db: [*map(self._viewer(db).listed, ended)], heavy=True)
 
+    @_finding_committed
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
         return await listings.run(self.core, run, self._largest, last_steps, with_input=self._shows_input)
 
+    @_finding_committed
     async def outline(self, run: str) -> list[views.Place]:
         return viewer.outline(await self.hosting.definition_of(run))
 
     async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
+        await pending_starts.accept_committed(self.core)
         return await listings.runs(self.core, self._largest, **filters)
 
+    @_finding_committed
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
         _, row = await control.send(self.core, run, name, body, self.actor)
         return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
+    @_finding_committed
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         return await control.update(self.core, run, name, body, self.actor)
 
+    @_finding_committed
     async def cancel(self, run: str) -> views.Run:
         return await self.show((await control.request(self.core, run, "cancel", self.actor)).id)
 
+    @_finding_committed
     async def terminate(self, run: str) -> views.Run:
         return await self.show((await control.request(self.core, run, "terminate", self.actor)).id)
 
@@ -409,9 +453,24 @@ def _mounted(
     return Mounted(engine, allowed_hosts, loop)
 
 
+def _lending(start: Method[P, T]) -> Callable[Concatenate["BlockingEngine", P], T]:
+    """Like `unawaited`, but a `connection` is used only in the caller's thread, which Django insists on."""
+
+    @functools.wraps(start)
+    def call(self: "BlockingEngine", /, *args: P.args, **options: P.kwargs) -> T:
+        self._thread.open()
+        if options.get("connection") is None:
+            return self._thread.wait(start(self._target, *args, **options))
+        options["connection"] = lent = LentByThread(options["connection"])
+        return lent.serve(self._thread.submit(start(self._target, *args, **options)))
+
+    return call
+
+
 class BlockingEngine(BlockingApi[Engine]):
     """What `with Engine(...)` gives: the engine's methods, called without `await`."""
 
+    start = _lending(Engine.start)
     exec = unawaited(Engine.exec)
     reload = unawaited(Engine.reload)
     deploy = unawaited(Engine.deploy)

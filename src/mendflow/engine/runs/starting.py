@@ -42,17 +42,8 @@ async def start(
     It returns once the run is on disk, or with `linger` once this process has ended or released it. A repeated `key`
     returns the first run.
     """
-    input = stored_form(core, input, "input")
-    if type(input) is Raw and reads_input(workflow):
-        input = decode(bytes(input))
-    if mistakes := input_mistakes(workflow, input):
-        raise Refused(*mistakes, code="INVALID_INPUT")
-    if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
-        raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
-    if refusal := admission.overload(core):
-        raise _counted(core, refusal)
+    row, input = prepare(core, workflow, input, key, dev)
     given = {"input": input, "request": request}
-    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev), trace=trace_context.of_caller())
     if not detach and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
             return row, await _begin(core, workflow, row, given, linger)
@@ -64,10 +55,25 @@ async def start(
     finally:
         del core.accepting[row.id]
     if isinstance(stored, Exhausted):
-        raise _counted(core, stored)
+        raise counted(core, stored)
     if not detach:
         core.dispatcher.follow(stored.root_run)
     return stored, None
+
+
+def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: bool) -> tuple[RunRow, Json]:
+    """Checks a start. Gives the row of its run, which is not stored yet, and a private copy of the input."""
+    input = stored_form(core, input, "input")
+    if type(input) is Raw and reads_input(workflow):
+        input = decode(bytes(input))
+    if mistakes := input_mistakes(workflow, input):
+        raise Refused(*mistakes, code="INVALID_INPUT")
+    if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
+        raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
+    if refusal := admission.overload(core):
+        raise counted(core, refusal)
+    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev), trace=trace_context.of_caller())
+    return row, input
 
 
 def _stored_key(workflow: Workflow, key: str | None) -> str | None:
@@ -75,7 +81,8 @@ def _stored_key(workflow: Workflow, key: str | None) -> str | None:
     return hashlib.sha256(key.encode()).hexdigest() if key and workflow.confidential else key
 
 
-def _counted(core: Core, refusal: Exhausted) -> Exhausted:
+def counted(core: Core, refusal: Exhausted) -> Exhausted:
+    """Adds the refusal to the metrics."""
     core.meter.counts["resource_exhausted", refusal.cause] += 1
     return refusal
 
@@ -87,7 +94,7 @@ async def _may_begin_at_once(core: Core, workflow: Workflow) -> bool:
         return False
     # A command has its caller's streams, so it runs here and now, or not at all.
     if refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=False)):
-        raise _counted(core, refusal)
+        raise counted(core, refusal)
     return True
 
 

@@ -240,3 +240,13 @@ ALTER TABLE runs ADD COLUMN trace TEXT;
 ALTER TABLE clocks ADD COLUMN set_back_from REAL NOT NULL DEFAULT 0;
 ALTER TABLE clocks ADD COLUMN set_back_to REAL NOT NULL DEFAULT 0;
 ALTER TABLE schedules ADD COLUMN resume_at REAL NOT NULL DEFAULT 0;
+
+-- Starts that an application wrote in its own transaction. `start` is the run to be and its input, as hexadecimal text.
+CREATE TABLE pending_starts (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    key TEXT,
+    start TEXT NOT NULL
+);
+CREATE UNIQUE INDEX pending_starts_by_key ON pending_starts (project, workflow, key);
