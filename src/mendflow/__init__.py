@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mendflow.code.decorators import step, workflow
     from mendflow.code.each import each
     from mendflow.code.exceptions import InDoubt, StepFailed, error_of
-    from mendflow.engine import Engine
+    from mendflow.embedding import Engine
 
 __all__ = [
     "Client",
@@ -40,7 +40,7 @@ __all__ = [
 # Imported on first use, so that a step's module and the command line start quickly.
 _HOMES = {
     "Client": "client",
-    "Engine": "engine",
+    "Engine": "embedding",
     "Exhausted": "base.errors",
     "Incident": "api.views",
     "Refused": "base.errors",

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from mendflow import Client, Engine, Refused
+from mendflow import Client, Refused, embedding
 from mendflow.actions.builtin import redrive
 from mendflow.api import blocking, requests
 from mendflow.api.protocol import Api, OperationsApi
 from mendflow.client import operations as remote
 from mendflow.client.api import BlockingClient
 from mendflow.engine import operations as local
-from mendflow.engine.engine import BlockingEngine
+from mendflow.engine.engine import BlockingEngine, Engine
 
 
 def methods(cls):
@@ -35,7 +35,8 @@ def test_mypy_passes_a_users_program_and_finds_its_mistakes():
 def test_each_front_has_every_operation_as_the_protocol_spells_it(protocol, front):
     for name, method in methods(protocol).items():
         signature = inspect.signature(methods(front)[name])
-        shared = [each for each in signature.parameters.values() if each.name != "request"]  # a webhook's
+        own = ("request", "connection")  # a webhook's, and an application's
+        shared = [each for each in signature.parameters.values() if each.name not in own]
         assert signature.replace(parameters=shared) == inspect.signature(method), name
 
 
@@ -65,7 +66,7 @@ def test_a_workflow_cannot_answer_for_an_action_in_doubt():
 def test_what_a_blocking_engine_derives_blocks_too(tmp_path):
     (tmp_path / "workflows").mkdir()
     (tmp_path / "workflows/a.yaml").write_text("steps: [fail: broken]")
-    with Engine(tmp_path) as engine:
+    with embedding.Engine(tmp_path) as engine:
         run = engine.run("a")
         assert engine.omitting_over(0).show(run.id).status == "failed"
         assert engine.omitting_over(0).operations.health().ok

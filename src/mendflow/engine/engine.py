@@ -1,11 +1,10 @@
 """The engine as its users see it. `Api` says what each operation means; its logic lies in the folders beside this."""
 
-import asyncio
 import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -41,8 +40,6 @@ from mendflow.store.lent_connections import LentByThread, LentConnection
 from mendflow.store.packing import lies_apart
 
 if TYPE_CHECKING:
-    from starlette.types import ASGIApp
-
     from mendflow.actions.builtin.exec import Caller
 
 
@@ -206,25 +203,6 @@ class Engine(Api):
                 await assembly.dismantle(core, grace)
                 opening.core = None
         await opening.services.flush_traces()
-
-    def blocking(self) -> "BlockingEngine":
-        """For a program with no event loop and no place for `with`, such as a WSGI application.
-
-        The engine opens at its first use in each process, and closes when the process ends.
-        """
-        return BlockingEngine(self, LoopThread(self))
-
-    def asgi(self, *, allowed_hosts: Collection[str] = ()) -> "ASGIApp":
-        """The API, webhooks and console, to mount under any prefix. It answers while the engine is open.
-
-        `allowed_hosts` are names that callers reach it by, besides the one in `public_url`.
-        """
-
-        async def loop() -> asyncio.AbstractEventLoop:
-            self._opening.require_core()
-            return self._opening.loop
-
-        return _mounted(self, allowed_hosts, loop)
 
     def __enter__(self) -> "BlockingEngine":
         self._thread = LoopThread(self)
@@ -445,14 +423,6 @@ class Engine(Api):
         return await listings.audit_entries(self.core, subject=subject, limit=limit, before=before)
 
 
-def _mounted(
-    engine: Engine, allowed_hosts: Collection[str], loop: Callable[[], Awaitable[asyncio.AbstractEventLoop]]
-) -> "ASGIApp":
-    from mendflow.server.mounted import Mounted
-
-    return Mounted(engine, allowed_hosts, loop)
-
-
 def _lending(start: Method[P, T]) -> Callable[Concatenate["BlockingEngine", P], T]:
     """Like `unawaited`, but a `connection` is used only in the caller's thread, which Django insists on."""
 
@@ -474,18 +444,6 @@ class BlockingEngine(BlockingApi[Engine]):
     exec = unawaited(Engine.exec)
     reload = unawaited(Engine.reload)
     deploy = unawaited(Engine.deploy)
-
-    def open(self) -> None:
-        """Opens the engine in the background, so that stored work goes on before the engine is first used."""
-        self._thread.open_soon()
-
-    def close(self) -> None:
-        """Closes the engine now, and not when the process ends."""
-        self._thread.close()
-
-    def asgi(self, *, allowed_hosts: Collection[str] = ()) -> "ASGIApp":
-        """As `Engine.asgi`."""
-        return _mounted(self._target, allowed_hosts, lambda: asyncio.to_thread(self._thread.open))
 
     @property
     def operations(self) -> BlockingOperations:

@@ -138,8 +138,9 @@ class Lifespan:
 
         holding: asyncio.Future[Any] = in_thread(hold)
         leaving = asyncio.ensure_future(self._leave.wait())
+        either: list[asyncio.Future[Any]] = [holding, leaving]
         try:
-            await asyncio.wait([holding, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             leave.set()
             leaving.cancel()
