@@ -1,0 +1,36 @@
+"""The console of an engine that an application has mounted under a prefix."""
+
+import socket
+import threading
+from types import SimpleNamespace
+
+import uvicorn
+from playwright.sync_api import expect
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+import mendflow
+
+
+def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_TOKEN", token := "the token of this test")
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / "workflows/orders.yaml").write_text("steps: [{id: ship, fail: No postcode}]")
+    with mendflow.Engine(tmp_path) as engine, socket.create_server(("127.0.0.1", 0)) as listener:
+        host = Starlette(routes=[Mount("/ops/flows", engine.asgi())])
+        server = uvicorn.Server(uvicorn.Config(host, log_config=None, loop="asyncio", timeout_graceful_shutdown=1))
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            site = SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}/ops/flows/")
+            page = browser.open(site, f"runs/{engine.run('orders').id}", role=None)
+            page.get_by_label("Token").fill(token)
+            page.get_by_role("button", name="Sign in").click()
+            expect(page.get_by_role("region", name="Incident")).to_contain_text("No postcode")
+            page.get_by_role("link", name="Workflows").click()
+            expect(page).to_have_url(f"{site.url}workflows")
+            page.reload()
+            expect(page.get_by_role("link", name="orders")).to_be_visible()
+            page.close()
+        finally:
+            server.should_exit = True
+            thread.join()
