@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import subprocess
+import sys
 
 import psycopg
 import pytest
@@ -13,6 +15,34 @@ from sqlalchemy.orm import Session
 from mendflow import Engine, Refused
 
 ECHO = "steps: [{set: '{{ input }}'}]"
+
+ASYNC_DJANGO = """
+import asyncio, sys
+from asgiref.sync import async_to_sync, sync_to_async
+from django.conf import settings
+from django.db import connection, transaction
+from psycopg.conninfo import conninfo_to_dict
+import mendflow
+
+url = conninfo_to_dict(sys.argv[1])
+settings.configure(
+    DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": url.pop("dbname"), "OPTIONS": url}}
+)
+
+def view(engine, commits):
+    with transaction.atomic():
+        async_to_sync(engine.start)("main", commits, connection=connection)
+        transaction.set_rollback(not commits)
+
+async def main():
+    async with mendflow.Engine(store=sys.argv[1]) as engine:
+        for commits in (False, True):
+            await sync_to_async(view)(engine, commits)
+        await engine.idle()
+        print([(await engine.show(run.id)).output for run in await engine.runs()])
+
+asyncio.run(main())
+"""
 
 
 def for_sqlalchemy(url):
@@ -100,3 +130,8 @@ async def test_a_connection_that_cannot_carry_the_start_is_refused(app, postgres
             with pytest.raises(Refused, match="needs the store to be in"):
                 await engine.start("main", connection=elsewhere)
         assert elsewhere.execute("SELECT 1").fetchone() == (1,)  # its transaction is unharmed
+
+
+def test_an_async_engine_finds_the_thread_of_djangos_transaction(app, postgres_url):
+    command = [sys.executable, "-c", ASYNC_DJANGO, postgres_url]
+    assert subprocess.check_output(command, cwd=app.write(main=ECHO), text=True) == "[True]\n"

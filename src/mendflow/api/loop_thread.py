@@ -136,10 +136,16 @@ def _close_at_exit() -> None:
             each.close()
 
 
+def _is_forking_a_worker() -> bool:
+    """For a hook, whose own caller is the code that forks."""
+    forker = sys._getframe(1).f_back
+    where = forker and (forker.f_globals.get("__name__"), forker.f_code.co_name)
+    return where == ("gunicorn.arbiter", "spawn_worker")
+
+
 def _before_fork() -> None:
     """Gunicorn's master hands over to its workers. It reaps every child process, so steps there would lose theirs."""
-    caller = sys._getframe().f_back
-    if caller and (caller.f_globals.get("__name__"), caller.f_code.co_name) == ("gunicorn.arbiter", "spawn_worker"):
+    if _is_forking_a_worker():
         _for_workers.update(_in_use)
         for each in list(_in_use):
             each._end()
@@ -151,7 +157,7 @@ def _open_in_workers() -> None:
     """Registered only now, so that it runs after every other clean-up in the child."""
 
     def open_them() -> None:
-        while _for_workers:
+        while _for_workers and _is_forking_a_worker():
             _for_workers.pop().open_soon()
 
     os.register_at_fork(after_in_child=open_them)
