@@ -184,9 +184,9 @@ async def test_starts_are_refused_while_the_store_does_not_take_earlier_ones(lab
         database = engine.core.store.database
         quick = database.transact
 
-        async def slow(work):
+        async def slow(*args):
             await asyncio.sleep(20)
-            return await quick(work)
+            return await quick(*args)
 
         database.transact = slow
         first = asyncio.create_task(engine.run("main"))

@@ -38,9 +38,14 @@ class Wire:
         from_server, to_server = await asyncio.open_connection("127.0.0.1", self.port)
         self._ends += [to_client, to_server]
 
+        committing = False  # a transaction that takes locks has an earlier answer that says COMMIT
+
         async def pass_on(source, sink, what):
+            nonlocal committing
             while data := await source.read(2**16):
-                if self.at_commit == what and b"COMMIT\0" in data:
+                if what == "request" and b"COMMIT" in data:
+                    committing = b"COMMIT\0" in data
+                if self.at_commit == what and committing and b"COMMIT\0" in data:
                     self.at_commit = None
                     return self.cut()
                 sink.write(data)

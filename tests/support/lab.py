@@ -88,11 +88,11 @@ class _Process:
 
         return call
 
-    async def transact(self, work):
+    async def transact(self, *args):
         self.lab.writes += 1
         number = self.lab.writes
         self._reach("before", number)
-        result = await self._transact(work)
+        result = await self._transact(*args)
         self._reach("after", number)
         return result
 

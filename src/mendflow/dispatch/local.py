@@ -11,7 +11,7 @@ from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.following import Following
 from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
-from mendflow.store.queries import owners, runs, timers
+from mendflow.store.queries import formats, owners, runs, timers
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
 
@@ -44,6 +44,8 @@ class LocalDispatcher:
         self._bell = asyncio.Event()
         self._closing = False
         self._polled_at = float("-inf")
+        self._checked_at = float("-inf")  # when it last looked for dead owners and a newer store
+        self._retiring: asyncio.Task[None] | None = None
         self._serving: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -101,6 +103,8 @@ class LocalDispatcher:
 
     def trouble(self) -> str | None:
         """Why the polling loop is stalled, or None if it is healthy."""
+        if self._store.writer.outdated is not None:
+            return str(self._store.writer.outdated)
         if self._serving is None or self._serving.done():
             return "The dispatcher has stopped"
         stuck = 0 if self._stuck_since is None else asyncio.get_running_loop().time() - self._stuck_since
@@ -108,8 +112,10 @@ class LocalDispatcher:
 
     async def idle(self) -> None:
         """Waits until this process advances no run and none is due for it."""
+        if self._store.writer.outdated is not None:
+            raise self._store.writer.outdated
         self._idlers.append(idler := asyncio.get_running_loop().create_future())
-        self._polled_at = float("-inf")
+        self._polled_at = self._checked_at = float("-inf")
         self._bell.set()
         await idler
 
@@ -126,8 +132,8 @@ class LocalDispatcher:
         if self._serving is None:
             return
         await self._serving
-        for takeover in self._takeovers.values():
-            takeover.cancel()
+        for task in filter(None, (*self._takeovers.values(), self._retiring)):
+            task.cancel()
         for abandon, seconds in ((False, grace), (True, _LAST_WRITES_SECONDS)):
             for run in list(self._held.values()):
                 run.suspend(abandon=abandon)
@@ -165,6 +171,10 @@ class LocalDispatcher:
                     log.exception("Dispatch failed, and will be tried again")
                 self._wake_idlers(error)
                 pause = _PAUSE_AFTER_FAULT
+            if (outdated := self._store.writer.outdated) is not None:
+                self._wake_idlers(outdated)
+                self._retiring = asyncio.create_task(self._retire())
+                return
             if self._store.database.shared:
                 poll = max(POLL_SECONDS, len(self._following) / _ROOT_RUNS_POLLED_A_SECOND)
                 pause = poll if pause is None else min(pause, poll)
@@ -172,6 +182,13 @@ class LocalDispatcher:
                 async with asyncio.timeout(pause):
                     await self._bell.wait()
             await asyncio.sleep(0)
+
+    async def _retire(self) -> None:
+        """Leaves its runs to the processes of a newer release, each as soon as its attempts in flight have ended."""
+        self.wind_down()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        await self._store.database.let_go(self.owner)
 
     async def _tick(self) -> float | None:
         """Starts what is due. Gives the seconds until more is."""
@@ -217,18 +234,31 @@ class LocalDispatcher:
 
     async def _poll(self) -> None:
         """Catches up with other processes: those that died, and those that wrote to runs held here."""
-        others, mine = await self._store.read(lambda db: (runs.owners(db, self._project), runs.held(db, self.owner)))
-        for owner in set(others) - {self.owner, *self._takeovers}:
-            if not await self._store.database.is_held(owner):
-                self._takeovers[owner] = asyncio.create_task(self._take_over(owner))
-        strays = [news.run for news in mine if news.run not in self._held]
+        # A dead owner's runs wait out a reprieve in any case, so owners need not be looked at as often.
+        if (tick := asyncio.get_running_loop().time()) - self._checked_at >= self._store.database.reprieve / 3:
+            self._checked_at = tick
+            await self._check_others()
+        held_before = set(self._held)
+        mine = await self._store.read(lambda db: runs.held(db, self.owner))
         for news in mine:
             if run := self._held.get(news.run):
                 run.wake(news)
-        if strays:  # owned in the store but not held here, as after a commit whose outcome was unknown
-            await self._store.write(lambda db: None)  # first wait for pending commits, which may have adopted them
-            for id in (id for id in strays if id not in self._held):
-                await self._orphan(self.owner, id)
+        # Runs that are owned in the store but not held here, as after a commit whose outcome was unknown.
+        if strays := {news.run for news in mine} - held_before - self._held.keys():
+            await self._store.writer.catch_up()  # a commit that is under way may have adopted them
+            if strays := strays - self._held.keys():  # or they have ended since they were read
+                for news in await self._store.read(lambda db: runs.held(db, self.owner)):
+                    if news.run in strays and news.run not in self._held:
+                        await self._orphan(self.owner, news.run)
+
+    async def _check_others(self) -> None:
+        others, newer = await self._store.read(lambda db: (runs.owners(db, self._project), formats.if_newer(db)))
+        if newer is not None:
+            self._store.writer.note_newer(newer)
+            raise newer
+        for owner in set(others) - {self.owner, *self._takeovers}:
+            if not await self._store.database.is_held(owner):
+                self._takeovers[owner] = asyncio.create_task(self._take_over(owner))
 
     async def _take_over(self, owner: str) -> None:
         """Frees an owner's runs for recovery, unless it gets its lock back within the grace period."""

@@ -66,6 +66,7 @@ async def assemble(
         await key_guard.install(opened, vault, shared=shared, background=background)
         if name and isinstance(origin, Path) and location != MEMORY:
             name = await shared_store.keep_name(origin, name, opened)
+        opened.writer.project = name
         core = Core(name, opened, vault, now or opened.database.now, Waiters(opened))
         core.actions = Actions(folder, ActionServices(core))
         core.executor = core.actions.resolve

@@ -20,6 +20,7 @@ from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db
+from mendflow.store.locking import Blind
 from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
 from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, queues, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
@@ -47,7 +48,7 @@ class TxCore:
     left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
-    # The writer's batch in which the flags were last read, and the flags.
+    # The writer's attempt in which the flags were last read, and the flags.
     flags: tuple[int, frozenset[str]] = (-1, frozenset())
     time_marked_at: float = 0  # when this process last told the store what time it is
     # The large values that runs in memory hold, by hash.
@@ -86,6 +87,10 @@ class TxCore:
             return
         tx = done.result()[0]
         self.catalog.stored.update(tx.versions)
+        if tx.must_mark_time:
+            self.time_marked_at = tx.now
+            if type(tx.db) is Blind:  # all processes write this row, so no run waits for it
+                self.store.write(lambda db: clocks.mark(db, self.project, tx.now), sharing=())
         self.dispatcher.hear(tx.news)
         for subject in tx.changed:
             self.waiters.notify(subject)
@@ -144,10 +149,14 @@ class Tx(msgspec.Struct):
     opened: list[tuple[IncidentRow, Failure]] = []  # incidents for the log, each with its masked error
     latest_alerts: dict[alerts.Bucket, Json] = {}
 
+    @property
+    def must_mark_time(self) -> bool:
+        """Whether this process has not told the store the time for a while."""
+        return abs(self.now - self.core.time_marked_at) > _MARK_TIME_EVERY
+
     def finish(self) -> None:
         """Writes what is needed only once, however much work came before."""
-        if abs(self.now - self.core.time_marked_at) > _MARK_TIME_EVERY:
-            self.core.time_marked_at = self.now
+        if self.must_mark_time and type(self.db) is not Blind:
             clocks.mark(self.db, self.core.project, self.now)
         # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():
@@ -157,8 +166,11 @@ class Tx(msgspec.Struct):
     def flags(self) -> frozenset[str]:
         """The project's flags that are set. They are read once for each of the writer's batches."""
         core = self.core
-        if core.flags[0] != (batch := core.store.writer.commits):
-            core.flags = batch, flags.raised(self.db, core.project, self.now)
+        if type(self.db) is Blind:  # it goes by those that were read last, and checks them as it commits
+            flags.assume_raised(self.db, core.project, self.now, known := core.flags[1])
+            return known
+        if core.flags[0] != (attempt := core.store.writer.attempts):
+            core.flags = attempt, flags.raised(self.db, core.project, self.now)
         return core.flags[1]
 
     def pack(self, run: str, value: Json) -> bytes:

@@ -14,7 +14,8 @@ from mendflow.store.queries import keys
 
 _BYTES_AT_ONCE = 2**23
 _ROWS_AT_ONCE = 2048
-_OF_THE_STORE = "migrations"  # not copied: opening both stores brought them to the same version
+# Opening both stores brought them to the same format, and each numbers the changes for its live feed itself.
+_NOT_COPIED = ("migrations", "changes")
 _OF_USERS = ("runs", "incidents", "records", "secrets")
 
 
@@ -34,8 +35,8 @@ async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
 
 
 def _copy(old: Db, new: Db, project: str) -> dict[str, int]:
-    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name != ? ORDER BY 1"
-    tables = [name for (name,) in old.rows(query, (_OF_THE_STORE,))]
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY 1"
+    tables = [name for (name,) in old.rows(query) if name not in _NOT_COPIED]
     by_project = [table for table in tables if "project" in _columns(old, table)]
     for (name,) in old.rows(" UNION ".join(f"SELECT project FROM {table}" for table in by_project)):
         _make_room(new, name or project, by_project)

@@ -1,6 +1,7 @@
 """The interface between the queries and a backend. Queries use `?` and the SQL that all backends share."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -8,6 +9,8 @@ from mendflow.base.errors import Unavailable
 from mendflow.base.steady_clock import SteadyClock
 
 T = TypeVar("T")
+
+Locks = Mapping[str, bool]  # by name: whether it is exclusive, or else shared
 
 
 class StoreError(Unavailable):
@@ -43,7 +46,7 @@ class Db(Protocol):
         """Sends the statements that `execute` and `many` may only have queued, and raises their errors."""
 
     def is_outage(self, error: Exception) -> bool:
-        """Whether the database failed, rather than one statement."""
+        """Whether the database or the whole transaction failed, rather than one statement."""
 
 
 class Database(Protocol):
@@ -51,6 +54,7 @@ class Database(Protocol):
 
     name: str  # for people; it holds no password
     reprieve: float  # grace period: the seconds for which a live owner may be without its lock
+    blind_writers: int  # how many transactions without locks may run beside the others; 0 if all run one at a time
 
     @property
     def shared(self) -> bool:
@@ -63,8 +67,8 @@ class Database(Protocol):
     def now(self) -> float:
         """The clock that all who share the database go by."""
 
-    async def transact(self, work: Callable[[Db], T]) -> T:
-        """Runs `work` and commits durably, one transaction at a time across all processes.
+    async def transact(self, work: Callable[[Db], T], locks: Locks | None = None) -> T:
+        """Runs `work` and commits durably. It holds these locks, or by default the lock of the whole store.
 
         Raises `StoreError`, or what `work` raised.
         """
@@ -75,8 +79,8 @@ class Database(Protocol):
     def translate(self, ddl: str) -> str:
         """Rewrites a migration's SQL for this backend."""
 
-    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
-        """Prepares the place for the tables, at the start of a migration. `tables` lists the tables of a format."""
+    def migrating(self, db: Db, tables: Callable[[int], list[str]]) -> AbstractContextManager[None]:
+        """Surrounds the migrations with what only this backend needs. `tables` lists the tables of a format."""
 
     async def backup(self, target: Path) -> None:
         """Copies it, as of one moment, into a new file."""

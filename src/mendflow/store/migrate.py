@@ -1,17 +1,16 @@
-"""Brings a store up to date by the numbered files in `migrations/`, all in one transaction."""
+"""Brings a store up to date by the numbered files in `migrations/`, all in one transaction.
+
+A process of the previous release takes no more work after that, but still records the attempts that it has in flight.
+A migration that cannot take such records must also lock `runs`, and raise the `fence` of each that has an owner.
+"""
 
 import re
-from pathlib import Path
 
 from mendflow.base.errors import Refused
 from mendflow.store.database import Database, Db
-from mendflow.store.queries import keys
+from mendflow.store.queries import formats, keys
 
-_FILES = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
-
-
-def _version(db: Db) -> int:
-    return int(db.row("SELECT coalesce(max(version), 0) FROM migrations")[0])
+_FILES = formats.FILES
 
 
 def _tables(format: int) -> list[str]:
@@ -22,9 +21,12 @@ async def migrate(database: Database) -> None:
     """Applies the missing migrations. Refuses a store whose format is newer than this version knows."""
 
     def upgrade(db: Db) -> int:
-        database.make_room(db, _tables)
+        with database.migrating(db, _tables):
+            return apply(db)
+
+    def apply(db: Db) -> int:
         db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
-        found = _version(db)
+        found = formats.stored(db)
         for version, file in enumerate(_FILES[found:], found + 1):
             fingerprints = keys.found_in_format_3(db) if version == 4 and found else ()
             for statement in filter(str.strip, database.translate(file.read_text()).split(";\n")):
@@ -35,7 +37,7 @@ async def migrate(database: Database) -> None:
         return found
 
     try:
-        found = await database.read(_version, False)
+        found = await database.read(formats.stored, False)
     except Exception:  # a new store has no such table; any other error comes again below
         found = 0
     if found < len(_FILES):

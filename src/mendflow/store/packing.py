@@ -16,11 +16,15 @@ import msgspec
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.store.database import Db
+from mendflow.store.locking import Blind, Independent
 
 _LARGE = 4096
 _WIDEST_SPLIT = 32
 _REMEMBERED = 8
 _LIST = b"\0"  # begins the line of secrets, as no JSON can
+_ADD_BLOB = Independent("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING")
+_ADD_USE = Independent("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING")
+_HAS_BLOB = Independent("SELECT 1 FROM blobs WHERE hash = ?")
 
 Held = dict[str, list[str]]  # secret values, with their names
 
@@ -157,10 +161,11 @@ class Packer:
 
         def write(db: Db) -> None:
             for hash, blob in blobs.items():
-                if isinstance(blob, bytes) or not db.row("SELECT 1 FROM blobs WHERE hash = ?", (hash,)):
+                # Blind work takes a known blob to be there. If it is gone, a foreign key fails the commit.
+                if isinstance(blob, bytes) or not (type(db) is Blind or db.row(_HAS_BLOB, (hash,))):
                     data = blob if isinstance(blob, bytes) else self._seal(encode(blob.value))
-                    db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (hash, data))
-            db.many("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING", [(self._run, hash) for hash in blobs])
+                    db.execute(_ADD_BLOB, (hash, data))
+            db.many(_ADD_USE, [(self._run, hash) for hash in blobs])
 
         return write
 

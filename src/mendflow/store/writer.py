@@ -1,17 +1,24 @@
-"""One writer, many runs per commit. It commits whatever is pending, and never waits for a batch to fill."""
+"""One writer, many runs per commit. It commits whatever is pending, and never waits for a batch to fill.
+
+Where the database runs several transactions at once, a run's blind writes (see `locking`) have a line of their own,
+so that they never wait behind work that waits for a lock.
+"""
 
 import asyncio
 import contextlib
-import functools
 import logging
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import msgspec
 
-from mendflow.store.database import Database, Db, StoreError
-from mendflow.store.queries import journal
-from mendflow.store.queries.runs import LostFence
+from mendflow.store import batches, locking
+from mendflow.store.batches import Failed, Write
+from mendflow.store.database import Database, Db, Locks, StoreError
+from mendflow.store.locking import PROJECT, Blind, Locked, NeedsLocks
+from mendflow.store.queries.formats import NewerStore
+
+__all__ = ["Write", "Writer"]
 
 T = TypeVar("T")
 
@@ -19,15 +26,8 @@ log = logging.getLogger("mendflow.store")
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
-_FENCES_AT_ONCE = 256
-
-
-class Write(msgspec.Struct):
-    """One job's part of a transaction: journal records, other work, or both."""
-
-    work: Callable[[Db], Any] | None
-    records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
-    fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
+_SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
+_WHOLE_PROJECT = frozenset({PROJECT})
 
 
 class _Job(msgspec.Struct):
@@ -35,38 +35,111 @@ class _Job(msgspec.Struct):
     write: Write | None
     done: asyncio.Future[Any]
     persistent: bool
+    locks: frozenset[str] = _WHOLE_PROJECT  # the first that it is known to need
 
 
-class _Failed(NamedTuple):
-    error: Exception
+class _Line:
+    """Jobs that wait, and the tasks that commit them a batch at a time."""
+
+    def __init__(self, commit: Callable[[list[_Job]], Awaitable[None]], at_once: int) -> None:
+        self.pending: list[_Job] = []
+        self.under_way: list[list[_Job]] = []
+        self._commit = commit
+        self._loop = asyncio.get_running_loop()
+        self._bells: list[asyncio.Future[None]] = []
+        self._closing = False
+        self._tasks = [self._loop.create_task(self._serve()) for _ in range(at_once)]
+
+    def add(self, job: _Job) -> None:
+        if not self.pending:
+            self._ring()
+        self.pending.append(job)
+
+    async def close(self) -> None:
+        self._closing = True
+        while self._bells:
+            self._ring()
+        for task in self._tasks:
+            await task
+
+    def _ring(self) -> None:
+        if self._bells and not (bell := self._bells.pop()).done():
+            bell.set_result(None)
+
+    async def _serve(self) -> None:
+        while self.pending or not self._closing:
+            is_busy = self.under_way and len(self.under_way[0]) >= _SMALL_BATCH and not self._closing
+            if not self.pending or is_busy:
+                self._bells.append(bell := self._loop.create_future())
+                await bell
+                continue
+            if not all(job.persistent for job in self.pending):
+                await asyncio.sleep(0)  # runs that were just started add their first step
+            batch, self.pending = self.pending, []
+            if not (batch := [job for job in batch if _prepared(job)]):
+                continue
+            self.under_way.append(batch)
+            await self._commit(batch)
+            # Yield twice, so that the runs just woken can finish a quick step and join the next batch. Waiting for them
+            # to wake the writer would cost a third iteration of the event loop.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            self.under_way = [other for other in self.under_way if other is not batch]
 
 
 class Writer:
     """Commits many jobs in one transaction. A job may run more than once, so it must change only the database."""
 
     def __init__(self, database: Database) -> None:
+        self.project: str | None = None  # whose rows it writes. Without one, each transaction locks the whole store
         self.commits = 0
+        self.attempts = 0  # at a locked transaction; what one has read holds only while this stays the same
         self.outage: StoreError | None = None
+        self.outdated: NewerStore | None = None
         # Called last in each transaction, which it may abort by raising `StoreError`.
         self.guard: Callable[[Db], None] | None = None
         self._database = database
         self._loop = asyncio.get_running_loop()
-        self._pending: list[_Job] = []
-        self._bell: asyncio.Future[None] | None = None
         self._closing = False
         self._persisting = True
         self._pause = _FIRST_PAUSE
-        self._task = self._loop.create_task(self._serve())
+        self._locked = _Line(self._commit_locked, 1)
+        self._blind = _Line(self._commit_blind, database.blind_writers)
 
-    def submit(self, work: Callable[[Db], T]) -> asyncio.Future[T]:
-        """Queues `work`. The future has its result once it is on disk; if it raises, only its own changes are
-        undone."""
-        return self._add(_Job(None, Write(work), self._loop.create_future(), False))
+    def submit(self, work: Callable[[Db], T], *, sharing: tuple[str, ...] | None = None) -> asyncio.Future[T]:
+        """Queues `work`. The future has its result once it is on disk; if it raises, only its own changes are undone.
 
-    def submit_late(self, prepare: Callable[[], Write], *, persistent: bool) -> asyncio.Future[Any]:
-        """Queues a job that `prepare` builds when the batch is formed. A persistent job is retried through an
-        outage."""
-        return self._add(_Job(prepare, None, self._loop.create_future(), persistent))
+        `sharing` names the locks to try first, for work that has `locking.sharing` blocks.
+        """
+        locks = _WHOLE_PROJECT if sharing is None else frozenset(sharing)
+        return self._add(self._locked, _Job(None, Write(work), self._loop.create_future(), False, locks))
+
+    def submit_late(
+        self, prepare: Callable[[], Write], *, persistent: bool, after: asyncio.Future[Any] | None = None
+    ) -> asyncio.Future[Any]:
+        """Queues a run's job, which `prepare` builds when the batch is formed, and only once `after` is done.
+
+        It may overtake any other job. A persistent one is retried through an outage.
+        """
+        job = _Job(prepare, None, self._loop.create_future(), persistent)
+        if not self._database.blind_writers:
+            return self._add(self._locked, job)
+        if after is None or after.done():
+            return self._add(self._blind, job)
+        after.add_done_callback(lambda _: self._add(self._blind, job))
+        return job.done
+
+    async def catch_up(self) -> None:
+        """Returns once the fate of every job that has set out is known, and its callbacks have run."""
+        lines = (self._locked, self._blind)
+        if waiting := [job.done for line in lines for batch in line.under_way for job in batch]:
+            await asyncio.wait(waiting)
+
+    def note_newer(self, newer: NewerStore) -> None:
+        """Says once that a later release has migrated the store."""
+        if self.outdated is None:
+            log.error("%s", newer)
+            self.outdated = newer
 
     def stop_persisting(self) -> None:
         """Lets persistent jobs fail in an outage from now on, so that shutdown need not wait for the store."""
@@ -75,71 +148,98 @@ class Writer:
     async def close(self) -> None:
         """Refuses new jobs and waits for the pending ones."""
         self._closing, self._persisting = True, False
-        self._ring()
-        await self._task
+        await self._blind.close()  # first, as it hands jobs on
+        await self._locked.close()
 
-    def _add(self, job: _Job) -> asyncio.Future[Any]:
+    def _add(self, line: _Line, job: _Job) -> asyncio.Future[Any]:
         if self._closing:
             _fail(job, StoreError("The store is closed"))
         else:
-            if not self._pending:
-                self._ring()
-            self._pending.append(job)
+            line.add(job)
         return job.done
 
-    def _ring(self) -> None:
-        if self._bell is not None and not self._bell.done():
-            self._bell.set_result(None)
-
-    async def _serve(self) -> None:
-        while self._pending or not self._closing:
-            if not self._pending:
-                self._bell = self._loop.create_future()
-                await self._bell
-                continue
-            if not all(job.persistent for job in self._pending):
-                await asyncio.sleep(0)  # runs that were just started add their first step
-            batch, self._pending = self._pending, []
-            batch = [job for job in batch if _prepared(job)]
-            while batch:
-                try:
-                    await self._commit(batch)
-                    self.outage, self._pause, batch = None, _FIRST_PAUSE, []
-                except Exception as error:
-                    outage = error if isinstance(error, StoreError) else StoreError(repr(error))
-                    if batch := self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown):
-                        await self._sit_out(outage)
-            # Yield twice, so that the runs just woken can finish a quick step and join the next batch. Waiting for them
-            # to wake the writer would cost a third iteration of the event loop.
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-
-    async def _commit(self, batch: list[_Job]) -> None:
-        writes = [job.write for job in batch if job.write is not None]
+    async def _commit_blind(self, batch: list[_Job]) -> None:
+        """Whatever is not blind, or fails for any reason, goes to the locked line, which can tell what is wrong."""
+        jobs, rehearsed, results = list[_Job](), list[tuple[Write, Blind]](), list[Any]()
+        for job in batch:
+            assert job.write is not None
+            try:
+                if self.project is None or self.guard is not None or self.outage is not None:
+                    raise NeedsLocks(PROJECT)
+                blind, result = batches.rehearse(job.write)
+            except NeedsLocks as need:
+                job.locks = need.names
+                self._locked.add(job)
+            except Exception:
+                self._locked.add(job)
+            else:
+                jobs.append(job)
+                rehearsed.append((job.write, blind))
+                results.append(result)
+        if not jobs:
+            return
         try:
-            results = await self._transact(_all_or_none, writes)
-        except StoreError:
-            raise
-        except Exception:
-            results = await self._transact(_apart, writes)
-        self.commits += 1
-        for job, result in zip(batch, results, strict=True):
-            if type(result) is _Failed:
-                _fail(job, result.error)
-            elif not job.done.done():
-                job.done.set_result(result)
+            await self._transact(lambda db: batches.blindly(db, rehearsed), {})
+        except Exception as error:
+            for job in jobs:
+                if isinstance(error, StoreError) and error.fate_unknown:
+                    _fail(job, error)
+                else:
+                    job.locks = frozenset()
+                    self._locked.add(job)
+        else:
+            self._finish(jobs, results)
 
-    async def _transact(self, how: Callable[[Db, list[Write]], list[Any]], writes: list[Write]) -> list[Any]:
-        """Commits the writes. If the commit's reply is lost, keeps asking the database whether it took effect."""
+    async def _commit_locked(self, batch: list[_Job]) -> None:
+        while batch:
+            writes = [job.write for job in batch if job.write is not None]
+            try:
+                try:
+                    results = await self._with_locks(batches.all_or_none, writes, self._locks_of(batch))
+                except StoreError:
+                    raise
+                except Exception:
+                    results = await self._with_locks(batches.apart, writes, _WHOLE_PROJECT)
+            except Exception as error:
+                outage = error if isinstance(error, StoreError) else StoreError(repr(error))
+                if batch := self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown):
+                    await self._sit_out(outage)
+            else:
+                return self._finish(batch, results)
+        return None
+
+    def _locks_of(self, batch: list[_Job]) -> frozenset[str]:
+        if not self._database.blind_writers or self.guard is not None:
+            return _WHOLE_PROJECT
+        return frozenset().union(*(job.locks for job in batch))
+
+    async def _with_locks(
+        self, how: Callable[[Db, list[Write]], list[Any]], writes: list[Write], names: frozenset[str]
+    ) -> list[Any]:
+        """All locks are taken before the first read, so work that needs another one begins again."""
+        project = self.project if self._database.blind_writers else None
         results: list[Any] = []
 
         def work(db: Db) -> None:
+            self.attempts += 1
+            db = Locked(db, names) if self._database.blind_writers else db
             results[:] = how(db, writes)
             if self.guard is not None:
                 self.guard(db)
 
+        has_missed = False
+        while True:
+            names = locking.widened(names | _WHOLE_PROJECT if project is None else names)
+            try:
+                await self._transact(work, None if project is None else locking.of_database(project, names))
+                return results
+            except NeedsLocks as need:  # a batch that would find its locks one by one takes the project's
+                names, has_missed = names | need.names | (_WHOLE_PROJECT if has_missed else frozenset()), True
+
+    async def _transact(self, work: Callable[[Db], None], locks: Locks | None) -> None:
+        """If the commit's reply is lost, keeps asking the database whether it took effect."""
         try:
-            await self._database.transact(work)
+            await (self._database.transact(work) if locks is None else self._database.transact(work, locks))
         except StoreError as error:
             if error.landed is None:
                 raise
@@ -147,9 +247,20 @@ class Writer:
                 if not self._persisting:
                     raise
                 await self._sit_out(error)
+            self.outage = None
             if not landed:
                 raise StoreError(str(error)) from None
-        return results
+
+    def _finish(self, jobs: list[_Job], results: list[Any]) -> None:
+        self.commits += 1
+        self.outage, self._pause = None, _FIRST_PAUSE
+        for job, result in zip(jobs, results, strict=True):
+            if type(result) is Failed:
+                if type(result.error) is NewerStore:
+                    self.note_newer(result.error)
+                _fail(job, result.error)
+            elif not job.done.done():
+                job.done.set_result(result)
 
     def _keep(self, jobs: list[_Job], outage: StoreError, *, persistent: bool) -> list[_Job]:
         """Notes an outage and fails the jobs. With `persistent`, the persistent jobs are kept and returned."""
@@ -162,7 +273,8 @@ class Writer:
         return [job for job in jobs if not job.done.done()]
 
     async def _sit_out(self, outage: StoreError) -> None:
-        self._pending = self._keep(self._pending, StoreError(str(outage)), persistent=True)
+        for line in (self._locked, self._blind):
+            line.pending = self._keep(line.pending, StoreError(str(outage)), persistent=True)
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         await asyncio.sleep(self._pause)
 
@@ -174,7 +286,7 @@ async def _unless_out(ask: Callable[[], Any]) -> Any:
 
 
 def _prepared(job: _Job) -> bool:
-    if job.prepare is not None:
+    if job.write is None and job.prepare is not None:
         try:
             job.write = job.prepare()
         except Exception as error:
@@ -186,45 +298,3 @@ def _fail(job: _Job, error: Exception) -> None:
     with contextlib.suppress(asyncio.InvalidStateError):
         job.done.set_exception(error)
         job.done.exception()  # nobody has to be waiting
-
-
-def _lost(db: Db, writes: list[Write]) -> set[tuple[str, int]]:
-    """The claims that no longer hold."""
-    claims = {write.fence for write in writes if write.fence is not None}
-    ids = [id for id, _ in claims]
-    for first in range(0, len(ids), _FENCES_AT_ONCE):
-        some = ids[first : first + _FENCES_AT_ONCE]
-        size = 1 << (len(some) - 1).bit_length()  # few sizes, so that few statements are prepared
-        claims.difference_update(db.rows(_claims_among(size), some + some[:1] * (size - len(some))))
-    return claims
-
-
-@functools.cache
-def _claims_among(size: int) -> str:
-    return f"SELECT id, fence FROM runs WHERE id IN ({', '.join('?' * size)}) AND coalesce(owner, '') != ''"
-
-
-def _all_or_none(db: Db, writes: list[Write]) -> list[Any]:
-    """Runs the writes without savepoints, which cost time. If one fails, `_apart` runs the batch again with them."""
-    lost = _lost(db, writes)
-    journal.write(db, [each.records for each in writes if each.records is not None and each.fence not in lost])
-    return [_Failed(LostFence()) if each.fence in lost else each.work and each.work(db) for each in writes]
-
-
-def _apart(db: Db, writes: list[Write]) -> list[Any]:
-    results = []
-    for write in writes:
-        db.execute("SAVEPOINT job")
-        try:
-            try:
-                (result,) = _all_or_none(db, [write])
-            finally:
-                db.flush()
-        except Exception as error:
-            if db.is_outage(error):
-                raise
-            db.execute("ROLLBACK TO job")
-            result = _Failed(error)
-        db.execute("RELEASE job")
-        results.append(result)
-    return results

@@ -149,7 +149,9 @@ class Process:
         self.is_cut_off = True
         if has_sessions := isinstance(self.database, Postgres):
             await self.database.let_go(self.owner)
-            for session in filter(None, [self.database._writing, *self.database._readers]):
+            for session in filter(
+                None, [*(each.connection for each in self.database._writers), *self.database._readers]
+            ):
                 with contextlib.suppress(StoreError):
                     session.rows("SELECT pg_terminate_backend(pg_backend_pid())")
         await asyncio.sleep(seconds)

@@ -146,6 +146,11 @@ class TemporalDispatcher(LocalDispatcher):
         if self._link is not None:
             await self._link.close()
 
+    async def _retire(self) -> None:
+        if self._link is not None:
+            self._link.stop_taking()
+        await super()._retire()
+
     # Handing due runs to Temporal
 
     async def _tick(self) -> float | None:

@@ -9,6 +9,7 @@ from mendflow.api import views
 from mendflow.engine.notifications import other_projects
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
+from mendflow.store.locking import lock_across_projects
 from mendflow.store.queries import changes, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
@@ -47,6 +48,7 @@ async def _until_none_left(core: TxCore, remove: Callable[[Db], int]) -> int:
 
 
 def _remove_unneeded(ids: list[str], cutoff: float, db: Db) -> int:
+    lock_across_projects(db, "blobs")  # or two projects could each leave a blob for the other to remove
     unneeded = [id for id in ids if not _is_needed(db, id, cutoff)]
     for id in unneeded:
         retention.remove_run(db, id)

@@ -55,6 +55,7 @@ class Feed:
 
     async def _follow(self) -> None:
         core, seen = self._core, 0
+        skipped: dict[int, float] = {}  # numbers whose transaction may yet commit, and when they were missed
         while self._readers:
             rows = []
             with contextlib.suppress(StoreError):
@@ -64,11 +65,20 @@ class Feed:
                         seen = last
                         self._tell(self._sync)
                     self._flag_until = now + _FLAG_LASTS
-                rows = await core.store.read(partial(changes.after, seq=seen, limit=MOST_UNREAD // 2))
+                rows = await core.store.read(
+                    partial(changes.after, seq=seen, limit=MOST_UNREAD // 2, skipped=[*skipped])
+                )
             for seq, project, type, *about in rows:
-                seen = seq
+                if seq - seen + len(skipped) > MOST_UNREAD:
+                    skipped.clear()
+                    self._tell(self._sync)
+                else:
+                    skipped |= dict.fromkeys(range(seen + 1, seq), core.now())
+                skipped.pop(seq, None)
+                seen = max(seen, seq)
                 if project == core.project:
                     self._tell(Event(type, core.catalog.name, *about))
+            skipped = {seq: since for seq, since in skipped.items() if core.now() - since < _LOG_LASTS}
             await asyncio.sleep(_LOOK_EVERY if len(rows) < MOST_UNREAD // 2 else 0.01)
 
     def _tell(self, event: Event) -> None:

@@ -48,7 +48,7 @@ class Recorder:
         if self._next is not None:
             return self._next
         if self.unwritten.changes or self._staged:
-            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True)
+            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True, after=self._last)
             return self._next
         if self._last is not None and (not self._last.done() or self._last.exception()):
             return self._last

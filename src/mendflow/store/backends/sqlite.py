@@ -14,7 +14,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock
 from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
-from mendflow.store.database import Db, StoreError
+from mendflow.store.database import Db, Locks, StoreError
 from mendflow.store.queries import restores
 
 T = TypeVar("T")
@@ -93,6 +93,7 @@ class Sqlite:
     """A `Database` on a SQLite file or in memory. Create one with `open` or `in_memory`."""
 
     reprieve = 0.0
+    blind_writers = 0
 
     def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
         self.path = path
@@ -152,10 +153,11 @@ class Sqlite:
         """Returns the migration unchanged, since migrations are written for SQLite."""
         return ddl
 
-    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
-        """Does nothing, as a SQLite file has no schema to create."""
+    def migrating(self, db: Db, tables: Callable[[int], list[str]]) -> contextlib.AbstractContextManager[None]:
+        """Does nothing, as a SQLite file needs only the migrations."""
+        return contextlib.nullcontext()
 
-    async def transact(self, work: Callable[[Db], T]) -> T:
+    async def transact(self, work: Callable[[Db], T], locks: Locks | None = None) -> T:
         """Runs `work` under the write lock and commits it.
 
         Statements run on the event loop, because in a thread each would have to win the GIL back.

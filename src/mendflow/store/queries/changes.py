@@ -1,18 +1,20 @@
 """Queries on the log of recent changes, which is written only while somebody listens."""
 
+from collections.abc import Collection
 from typing import Any
 
 from mendflow.store.database import Db
+from mendflow.store.locking import Independent
 
 LISTENED = "listened"  # the name of the flag that is set while somebody listens
 _LAST = "SELECT coalesce(max(seq), 0) FROM changes"
+_ADD = Independent("INSERT INTO changes (project, at, type, id, workflow, status) VALUES (?, ?, ?, ?, ?, ?)")
+_SELECT = "SELECT seq, project, type, id, workflow, status FROM changes"
 
 
 def add(db: Db, project: str, at: float, type: str, id: str, workflow: str, status: str) -> None:
-    """Appends a change under the next sequence number."""
-    db.execute(
-        f"INSERT INTO changes VALUES (({_LAST}) + 1, ?, ?, ?, ?, ?, ?)", (project, at, type, id, workflow, status)
-    )
+    """Appends a change. The database numbers it, and a higher number may commit before a lower one."""
+    db.execute(_ADD, (project, at, type, id, workflow, status))
 
 
 def last(db: Db) -> int:
@@ -20,10 +22,11 @@ def last(db: Db) -> int:
     return int(db.row(_LAST)[0])
 
 
-def after(db: Db, seq: int, limit: int) -> list[Any]:
-    """The changes of all projects after that sequence number, oldest first."""
-    query = "SELECT seq, project, type, id, workflow, status FROM changes WHERE seq > ? ORDER BY seq LIMIT ?"
-    return db.rows(query, (seq, limit))
+def after(db: Db, seq: int, limit: int, skipped: Collection[int] = ()) -> list[Any]:
+    """The changes of all projects after that sequence number, and those with a `skipped` one, in order."""
+    query = f"{_SELECT} WHERE seq IN ({', '.join('?' * len(skipped))}) ORDER BY seq"
+    late = db.rows(query, list(skipped)) if skipped else []
+    return late + db.rows(f"{_SELECT} WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit))
 
 
 def trim(db: Db, before: float) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mendflow.store.database import Db
+from mendflow.store.locking import sharing
 
 # The columns that say when something is next allowed or due. A run's `wake_at` only says when to look at the run again:
 # its actual deadlines are in its journal.
@@ -45,11 +46,12 @@ def last_step_back(db: Db, project: str) -> StepBack:
 
 def mark(db: Db, project: str, now: float) -> None:
     """Records the time, unless a later one is known."""
-    db.execute(
-        "INSERT INTO clocks (project, latest) VALUES (?, ?)"
-        " ON CONFLICT (project) DO UPDATE SET latest = excluded.latest WHERE clocks.latest < excluded.latest",
-        (project, now),
-    )
+    with sharing(db):
+        db.execute(
+            "INSERT INTO clocks (project, latest) VALUES (?, ?)"
+            " ON CONFLICT (project) DO UPDATE SET latest = excluded.latest WHERE clocks.latest < excluded.latest",
+            (project, now),
+        )
 
 
 def set_back(db: Db, project: str, now: float, by: float) -> None:

@@ -1,8 +1,11 @@
 """Queries on flags: facts, such as a pause, that any process may set and that are checked before a run starts."""
 
 from mendflow.store.database import Db
+from mendflow.store.locking import Blind, Independent
 
 FOR_GOOD = 1e18
+# Flags change only under the project's lock, which every other lock has a share of.
+_RAISED = Independent("SELECT name FROM flags WHERE project = ? AND expires_at > ?")
 
 
 def paused(workflow: str) -> str:
@@ -12,8 +15,13 @@ def paused(workflow: str) -> str:
 
 def raised(db: Db, project: str, now: float) -> frozenset[str]:
     """The names of the flags that are set and have not expired."""
-    query = "SELECT name FROM flags WHERE project = ? AND expires_at > ?"
-    return frozenset(name for (name,) in db.rows(query, (project, now)))
+    return frozenset(name for (name,) in db.rows(_RAISED, (project, now)))
+
+
+def assume_raised(db: Blind, project: str, now: float, names: frozenset[str]) -> None:
+    """Lets blind work commit only if exactly these flags are set."""
+    condition = f"ARRAY({_RAISED} ORDER BY name) = string_to_array(?, chr(10))"
+    db.assume(condition, (project, now, "\n".join(sorted(names))), about=names)
 
 
 def put(db: Db, project: str, name: str, expires_at: float = FOR_GOOD) -> None:

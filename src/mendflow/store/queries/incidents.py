@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from mendflow.store.database import Db
+from mendflow.store.locking import Blind, Independent
 from mendflow.store.queries import paging
 
 KINDS = ("failed", "incomplete", "missed", "overdue", "stuck")
@@ -39,15 +40,13 @@ class IncidentRow(msgspec.Struct):
 
 _FIELDS = IncidentRow.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM incidents"
-_SAVE = (
-    f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
-    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS[2:])}"
-)
+_ADD = Independent(f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})")
+_SAVE = f"{_ADD} ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS[2:])}"
 
 
 def save(db: Db, incident: IncidentRow) -> None:
-    """Inserts or updates an incident."""
-    db.execute(_SAVE, msgspec.structs.astuple(incident))
+    """Inserts or updates an incident. Blind work can only insert one."""
+    db.execute(_ADD if type(db) is Blind else _SAVE, msgspec.structs.astuple(incident))
 
 
 def _select(db: Db, condition: str, *params: object) -> list[IncidentRow]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from mendflow.store.database import Db
+from mendflow.store.locking import sharing
 from mendflow.store.queries import shards
 
 # A run's stage says which gates (limits on starting) apply to it: those of the stage below, and one more.
@@ -138,8 +139,9 @@ def queued(db: Db, project: str) -> int:
 
 def add_queued(db: Db, project: str, change: int) -> None:
     """Records that this many runs got the status `queued`, or lost it if the number is negative."""
-    db.execute(
-        "INSERT INTO queued_counts VALUES (?, ?, ?)"
-        " ON CONFLICT (project, shard) DO UPDATE SET runs = queued_counts.runs + excluded.runs",
-        (project, shards.OWN, change),
-    )
+    with sharing(db):
+        db.execute(
+            "INSERT INTO queued_counts VALUES (?, ?, ?)"
+            " ON CONFLICT (project, shard) DO UPDATE SET runs = queued_counts.runs + excluded.runs",
+            (project, shards.OWN, change),
+        )

@@ -6,6 +6,7 @@ from itertools import product
 import msgspec
 
 from mendflow.store.database import Db, where
+from mendflow.store.locking import Blind, Independent, row_lock, sharing
 from mendflow.store.queries import paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
@@ -73,12 +74,21 @@ class LostFence(Exception):
 
 _COLUMNS = ", ".join("slot" if name == "permit" else name for name in RunRow.__struct_fields__)
 _SELECT = f"SELECT {_COLUMNS} FROM runs"
-_INSERT = f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})"
+_INSERT = Independent(f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})")
+_END = Independent(
+    "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
+    " owner = NULL, asked = NULL, faults = 0 WHERE id = ?"
+)
+_RELEASE = Independent(
+    "UPDATE runs SET owner = NULL, faults = ?, errors = ?, wake_at = CASE WHEN wakes = ? THEN ? ELSE ? END,"
+    " status = CASE WHEN ended_at IS NULL THEN ? ELSE status END"
+    " WHERE id = ? AND fence = ? AND coalesce(owner, '') != '' RETURNING status"
+)
 
 
 def insert(db: Db, run: RunRow) -> None:
     """Stores a new run. Raises `KeyTaken` if its key is in use."""
-    if run.key is None:
+    if run.key is None or type(db) is Blind:  # a key in use fails blind work, which is then done again with locks
         db.execute(_INSERT, msgspec.structs.astuple(run))
     elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
         raise KeyTaken
@@ -166,12 +176,12 @@ def release(db: Db, run: RunRow, status: str, wake_at: float | None, now: float)
 
     Returns False if the claim had been lost.
     """
-    found = db.row(
-        "UPDATE runs SET owner = NULL, faults = ?, errors = ?, wake_at = CASE WHEN wakes = ? THEN ? ELSE ? END,"
-        " status = CASE WHEN ended_at IS NULL THEN ? ELSE status END"
-        " WHERE id = ? AND fence = ? AND coalesce(owner, '') != '' RETURNING status",
-        (run.faults, run.errors, run.wakes, wake_at, now, status, run.id, run.fence),
-    )
+    params = (run.faults, run.errors, run.wakes, wake_at, now, status, run.id, run.fence)
+    if type(db) is Blind and status != "queued":  # it commits only if the claim holds
+        db.execute(_RELEASE, params)
+        return True
+    with sharing(db):
+        found = db.row(_RELEASE, params)
     if found and found[0] == "queued":
         queues.add_queued(db, run.project, 1)
     return bool(found)
@@ -190,11 +200,7 @@ def let_pass(db: Db, id: str) -> None:
 
 def end(db: Db, run: RunRow) -> None:
     """Stores the run's outcome and releases its claim."""
-    db.execute(
-        "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
-        " owner = NULL, asked = NULL, faults = 0 WHERE id = ?",
-        (run.status, run.output, run.error, run.errors, run.ended_at, run.id),
-    )
+    db.execute(_END, (run.status, run.output, run.error, run.errors, run.ended_at, run.id))
 
 
 def wake(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Wake | None:
@@ -245,6 +251,8 @@ def owners(db: Db, project: str) -> list[str]:
 def orphan(db: Db, owner: str, now: float, id: str | None = None) -> None:
     """Frees all runs of a dead owner, or the one run `id`, and makes them due for recovery."""
     condition, params = where(owner=owner, id=id)
+    if lock := row_lock(db, "FOR UPDATE"):  # an UPDATE alone would not wait for a commit that has checked its fence
+        db.execute(f"SELECT 1 FROM runs WHERE {condition}{lock}", params)
     db.execute(
         f"UPDATE runs SET owner = NULL, wake_at = ?, recoveries = recoveries + 1 WHERE {condition}", (now, *params)
     )

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import re
+import select
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ _ROWS_AT_ONCE = (64, 16, 4)  # few sizes, so that few statements are prepared
 _BYTES_AT_ONCE = 2**26
 _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of SQLSTATE that no one statement causes
 _PLAIN_INSERT = re.compile(r"(INSERT INTO [^?]* VALUES )(\(\?(?:, \?)*\))(?:, \2)*([^?]*)")
+CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 _Statement = tuple[str, list[Any]]
 
 
@@ -104,6 +106,7 @@ class Connection:
         self.merges = True  # whether neighbouring INSERTs are merged into one statement
         self._address = address
         self._queue: list[_Statement] = []
+        self._read_ahead: dict[str, list[Any]] = {}
         self.session = keep_from_children(address.connect(name))
         self.session.prepared_max = _MOST_PREPARED
         self.session.adapters.register_dumper(int, Int8BinaryDumper)  # one type, so that a statement is prepared once
@@ -131,11 +134,25 @@ class Connection:
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         """Sends the queued statements and this query, and returns the query's rows."""
+        if sql in self._read_ahead:
+            return self._read_ahead[sql]
         self.execute(sql, params)
         cursor = self._exchange()
         return cursor.fetchall() if cursor.rownumber is not None else []
 
     stream = rows
+
+    def read_ahead(self, sql: str) -> None:
+        """Asks now, with what is queued, for rows that cannot change before the transaction ends."""
+        self._read_ahead[sql] = self.rows(sql)
+
+    def was_dropped(self) -> bool:
+        """Whether an idle connection is closed. The server sends it nothing unasked but the news of its end."""
+        if not self.closed:
+            (poll := select.poll()).register(self.session.fileno(), select.POLLIN)
+            if poll.poll(0):
+                self.close()
+        return self.closed
 
     def row(self, sql: str, params: Sequence[Any] = ()) -> Any:
         """Like `rows`, but returns the first row or None."""
@@ -148,11 +165,12 @@ class Connection:
 
     def is_outage(self, error: Exception) -> bool:
         """Whether the database failed, rather than one statement."""
-        return isinstance(error, StoreError)
+        return isinstance(error, (StoreError, *CONFLICTS))
 
     def roll_back(self) -> None:
         """Drops the queued statements and rolls back the open transaction, if any."""
         self._queue.clear()
+        self._read_ahead.clear()
         if not self.closed and self.session.info.transaction_status != pq.TransactionStatus.IDLE:
             self.rows("ROLLBACK")
 

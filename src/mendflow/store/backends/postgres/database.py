@@ -1,8 +1,4 @@
-"""Transactions, reads, owners and the clock on PostgreSQL.
-
-As on SQLite, one transaction writes at a time, across all processes. So work may read before it writes, no two
-transactions can deadlock, and a fence that was checked holds until the commit. Batching makes up for the waiting.
-"""
+"""Transactions, reads, owners and the clock on PostgreSQL. `store/locking.py` says which locks a write takes."""
 
 import asyncio
 import contextlib
@@ -14,26 +10,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
 
-import psycopg
-
 from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock, elapsed
-from mendflow.base.values import align_ids, new_id
+from mendflow.base.values import align_ids
 from mendflow.definition.units import duration
 from mendflow.store.backends.postgres import pooler, schema
 from mendflow.store.backends.postgres.connection import Address, Connection
 from mendflow.store.backends.postgres.presence import CHANNEL, OWNER_KEY, Presence
-from mendflow.store.database import Db, StoreError
+from mendflow.store.backends.postgres.transactions import ReplyLost, Transactions
+from mendflow.store.database import Db, Locks, StoreError
 
 T = TypeVar("T")
 
 _READERS = 4
 _OLDEST_SERVER = 140000  # for idle_session_timeout
-_WRITE_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'mend')}, 1) IS NULL"
 _TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA"}
 # Every query has an index. A plan made while a table was empty must still use it once the table is large.
 _PLANNING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
-_MARK = "INSERT INTO commits VALUES (?, ?) ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = now()"
 # The server's own timeout misses a process that stopped halfway through sending a batch.
 _END_STALLED_WRITERS = (
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND usename = user"
@@ -53,23 +46,23 @@ def _lease() -> float:
 
 
 class Postgres:
-    """A `Database` on PostgreSQL, with one writing connection and a small pool of readers."""
+    """A `Database` on PostgreSQL, with small pools of writing and of reading connections."""
 
     shared = True
     reprieve = 3.0
+    blind_writers = 2
 
     def __init__(self, url: str) -> None:
         self.lease = _lease()  # how long an owner may be silent before its runs are taken over
         self.on_notice: list[Callable[[str], object]] = []  # called in another thread
         self._address = Address(url)
         self.name = self._address.name
-        self._id = new_id()
-        self._commits = 0
         self.clock = SteadyClock()
-        self._writing: Connection | None = None
+        self._writers: list[Transactions] = []
+        self._idle_writers: list[Transactions] = []
         self._readers: list[Connection] = []
         self._owners: dict[str, Presence] = {}
-        self._write_thread = ThreadPoolExecutor(1, "mendflow-commit")
+        self._write_threads = ThreadPoolExecutor(1 + self.blind_writers, "mendflow-commit")
         self._read_threads = ThreadPoolExecutor(_READERS, "mendflow-read")
         self._heavy_reads = asyncio.Semaphore(_READERS // 2)  # so that lists never hold up runs
 
@@ -93,13 +86,13 @@ class Postgres:
         """Rewrites a migration's SQLite column types as PostgreSQL's."""
         return re.sub(rf"\b({'|'.join(_TYPES)})\b| WITHOUT ROWID", lambda found: _TYPES.get(found[0], ""), ddl)
 
-    def make_room(self, db: Db, tables: Callable[[int], list[str]]) -> None:
-        """Creates the store's schema, and moves an older store's tables into it."""
-        schema.prepare(db, tables)
+    def migrating(self, db: Db, tables: Callable[[int], list[str]]) -> contextlib.AbstractContextManager[None]:
+        """Sees to the store's schema, and to the tables that only this backend has."""
+        return schema.migrating(db, tables)
 
-    async def transact(self, work: Callable[[Db], T]) -> T:
-        """Runs `work` in the writer's thread, under the global write lock, and commits it."""
-        return await self._in(self._write_thread, lambda: self._transact(work))
+    async def transact(self, work: Callable[[Db], T], locks: Locks | None = None) -> T:
+        """Runs `work` in a thread, under these locks, and commits it."""
+        return await self._in(self._write_threads, lambda: self._transact(work, locks))
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
         """Runs `query` on one snapshot, in a thread. Heavy queries may use only half of the readers."""
@@ -107,7 +100,7 @@ class Postgres:
             return await self._session(query, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     async def aside(self, work: Callable[[Db], T]) -> T:
-        """Commits `work` without the write lock or a sync to disk. It is for hints between processes, which may be
+        """Commits `work` without a lock or a sync to disk. It is for hints between processes, which may be
         lost."""
         return await self._session(work, "BEGIN ISOLATION LEVEL READ COMMITTED")
 
@@ -137,15 +130,15 @@ class Postgres:
     async def is_held(self, owner: str) -> bool:
         """Whether the owner's lock is taken. Also true while this process has just lost its own connection."""
         query = f"SELECT pg_try_advisory_xact_lock_shared({OWNER_KEY})"
-        free = await self.read(lambda db: db.row(query, (owner,))[0], False)
+        free = await self._session(lambda db: db.row(query, (owner,))[0], None)
         return not free or any(presence.unsure for presence in self._owners.values())
 
     async def close(self) -> None:
         """Releases every owner's lock and closes all connections."""
         for owner in list(self._owners):
             await self.let_go(owner)
-        await self._in(self._write_thread, self._disconnect)
-        self._write_thread.shutdown()
+        with ThreadPoolExecutor(1, "mendflow-close") as thread:
+            await self._in(thread, self._disconnect)
 
     def _in(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> asyncio.Future[T]:
         try:
@@ -182,9 +175,11 @@ class Postgres:
         for listener in self.on_notice:
             listener(text)
 
-    def _session(self, work: Callable[[Db], T], begin: str) -> asyncio.Future[T]:
+    def _session(self, work: Callable[[Db], T], begin: str | None) -> asyncio.Future[T]:
         def attempt(db: Connection) -> T:
             try:
+                if begin is None:  # a single statement, in one round trip
+                    return work(db)
                 db.execute(begin)
                 result = work(db)
                 db.rows("COMMIT")
@@ -209,58 +204,39 @@ class Postgres:
     def _patience(self, leases: float) -> dict[str, str]:
         return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
 
-    def _begin(self) -> Connection:
-        """Begins a transaction on the writing connection, and waits for the write lock."""
-
-        def lock(db: Connection) -> Connection:
-            db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-            db.rows(_WRITE_LOCK)
-            return db
-
-        if self._writing is not None:
-            with contextlib.suppress(StoreError):
-                return lock(self._writing)
-        self._writing = db = self._connect("writer", lock_timeout="0", statement_timeout="0", **self._patience(0.5))
-        db.execute(
+    def _connect_for_writing(self) -> Connection:
+        db = self._connect("writer", lock_timeout="0", statement_timeout="0", **self._patience(0.5))
+        db.rows(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )
-        db.flush()  # a rollback must not take the settings back
-        return lock(db)
+        return db
 
-    def _transact(self, work: Callable[[Db], T], *, merges: bool = True) -> T:
-        db = self._begin()
-        db.merges = merges
-        self._commits = number = self._commits + 1
+    def _transact(self, work: Callable[[Db], T], locks: Locks | None) -> T:
         try:
-            result = work(db)
-            db.execute(_MARK, (self._id, number))
-            try:
-                db.rows("COMMIT")
-            except StoreError as error:
-                landed = functools.partial(self._in, self._write_thread, lambda: self._landed(number))
-                raise StoreError(str(error), fate_unknown=True, landed=landed) from None
-            return result
-        except Exception as error:
-            if not merges or not isinstance(error.__cause__ or error, psycopg.errors.CardinalityViolation):
-                raise
-        finally:
-            with contextlib.suppress(StoreError):
-                db.roll_back()
-        return self._transact(work, merges=False)  # one statement cannot write the same row twice
+            writer = self._idle_writers.pop()
+        except IndexError:
+            self._writers.append(writer := Transactions(self._connect_for_writing))
 
-    def _landed(self, number: int) -> bool:
-        """Whether a commit whose reply was lost took effect. Taking the write lock waits for that transaction to
-        end."""
-        db = self._begin()
-        found = db.row("SELECT number FROM commits WHERE writer = ?", (self._id,))
-        db.roll_back()
-        return bool(found == (number,))
+        def has_landed() -> bool:
+            answer = writer.has_landed()
+            self._idle_writers.append(writer)
+            return answer
+
+        is_free = True
+        try:
+            return writer.run(work, locks)
+        except ReplyLost as error:
+            is_free = False  # another commit would overwrite the only sign of this one
+            landed = functools.partial(self._in, self._write_threads, has_landed)
+            raise StoreError(str(error), fate_unknown=True, landed=landed) from None
+        finally:
+            if is_free:
+                self._idle_writers.append(writer)
 
     def _disconnect(self) -> None:
         self._read_threads.shutdown()
-        if self._writing is not None:
-            with contextlib.suppress(StoreError, psycopg.Error):
-                self._writing.rows("DELETE FROM commits WHERE writer = ? OR at < now() - interval '30d'", (self._id,))
-            self._writing.close()
+        self._write_threads.shutdown()
+        for writer in self._writers:
+            writer.close()
         for db in self._readers:
             db.close()

@@ -1,0 +1,106 @@
+"""How a batch of writes becomes one transaction's statements: blind, all or none, or each apart."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from mendflow.store import locking
+from mendflow.store.database import Db
+from mendflow.store.locking import Blind
+from mendflow.store.queries import formats, journal
+from mendflow.store.queries.runs import LostFence
+
+_FENCES_AT_ONCE = 256
+# The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
+_CLAIMS_HOLD = (
+    "? = (SELECT count(*) FROM unnest(string_to_array(?, ' '), string_to_array(?, ' ')::bigint[]) AS claim (id, fence),"
+    " LATERAL (SELECT FROM runs WHERE id = claim.id AND fence = claim.fence AND coalesce(owner, '') != ''"
+    " FOR KEY SHARE) AS held)"
+)
+
+
+class Write(msgspec.Struct):
+    """One job's part of a transaction: journal records, other work, or both."""
+
+    work: Callable[[Db], Any] | None
+    records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
+    fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
+
+
+class Failed(NamedTuple):
+    """Stands for the result of a write that was undone."""
+
+    error: Exception
+
+
+def rehearse(write: Write) -> tuple[Blind, Any]:
+    """The statements and the result of a write, if it is blind. Otherwise raises `NeedsLocks`."""
+    blind = Blind()
+    if write.fence is None:
+        formats.assume_known(blind)
+    if write.records is not None and (write_blobs := write.records[2]) is not None:
+        write_blobs(blind)
+    return blind, write.work and write.work(blind)
+
+
+def blindly(db: Db, rehearsed: list[tuple[Write, Blind]]) -> None:
+    """Queues the writes, after one statement that fails them all unless their fences and assumptions hold."""
+    assumed = {condition: params for _, blind in rehearsed for condition, params in blind.assumptions.items()}
+    if claims := [write.fence for write, _ in rehearsed if write.fence is not None]:
+        ids, fences = zip(*claims, strict=True)
+        assumed[_CLAIMS_HOLD, None] = len(claims), " ".join(ids), " ".join(map(str, fences))
+    conditions = " AND ".join(condition for condition, _ in assumed)
+    db.execute(f"SELECT assume({conditions})", [each for params in assumed.values() for each in params])
+    journal.write(db, [(*write.records[:2], None) for write, _ in rehearsed if write.records is not None])
+    for _, blind in rehearsed:
+        for statement in blind.statements:
+            db.execute(*statement)
+
+
+def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
+    """Runs the writes without savepoints, which cost time. If one fails, `apart` runs the batch again with them."""
+    with locking.sharing(db):  # a takeover locks the project, and a run's records are its own
+        refused = _refused(db, writes)
+        journal.write(db, [each.records for each in writes if each.records is not None and each.fence not in refused])
+    return [Failed(refused[each.fence]) if each.fence in refused else each.work and each.work(db) for each in writes]
+
+
+def apart(db: Db, writes: list[Write]) -> list[Any]:
+    """Runs the writes so that one that fails is undone alone."""
+    results = []
+    for write in writes:
+        db.execute("SAVEPOINT job")
+        try:
+            try:
+                (result,) = all_or_none(db, [write])
+            finally:
+                db.flush()
+        except Exception as error:
+            if db.is_outage(error):
+                raise
+            db.execute("ROLLBACK TO job")
+            result = Failed(error)
+        db.execute("RELEASE job")
+        results.append(result)
+    return results
+
+
+def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
+    """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
+    claims = {write.fence for write in writes if write.fence is not None}
+    ids = [id for id, _ in claims]
+    for first in range(0, len(ids), _FENCES_AT_ONCE):
+        some = ids[first : first + _FENCES_AT_ONCE]
+        size = 1 << (len(some) - 1).bit_length()  # few sizes, so that few statements are prepared
+        claims.difference_update(db.rows(_claims_among(size), some + some[:1] * (size - len(some))))
+    refused: dict[tuple[str, int] | None, Exception] = {claim: LostFence() for claim in claims}
+    if any(write.fence is None for write in writes) and (newer := formats.if_newer(db)):
+        refused[None] = newer
+    return refused
+
+
+@functools.cache
+def _claims_among(size: int) -> str:
+    return f"SELECT id, fence FROM runs WHERE id IN ({', '.join('?' * size)}) AND coalesce(owner, '') != ''"

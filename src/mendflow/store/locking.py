@@ -1,0 +1,157 @@
+"""What a transaction must lock, on a database that runs several at once. On SQLite all of this does nothing.
+
+Work is safe without knowing of this file: its first ordinary statement takes its project's lock, and so it runs
+alone among the project's locked transactions, on a snapshot taken after it got the lock. There are two ways to need
+less, and each must be asked for:
+
+- Work that reads nothing and has only `Independent` statements is *blind*. It takes no lock and one round trip.
+- Statements inside `sharing(db, name)` take only the lock of that name, and wait for those that lock the project.
+
+A locked transaction does not see a blind one that commits meanwhile, so it counts as the earlier of the two. That is
+sound because the blind one read nothing that it writes. If both change one row, the locked one is run again.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from mendflow.store.database import Db, Locks
+
+PROJECT = "project"
+_ALL_PROJECTS = "all projects: "
+_MOST_NAMES = 32  # the server's table of locks is small
+
+Statement = tuple[str, Sequence[object]]
+
+
+class Independent(str):
+    """SQL that needs no lock, as it only adds rows under new ids or changes those of the fenced run."""
+
+    __slots__ = ()
+
+
+class NeedsLocks(BaseException):
+    """The work must begin again with these locks. No `except Exception` in the work can swallow it."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = frozenset(names)
+
+
+class Blind:
+    """Collects the statements of work that may be blind. Raises `NeedsLocks` as soon as it turns out not to be."""
+
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        self.assumptions: dict[tuple[str, object], Sequence[object]] = {}
+
+    def assume(self, condition: str, params: Sequence[object], about: object = None) -> None:
+        """Stands in for a read. If the condition does not hold at the commit, the work is done again with locks.
+
+        Of those with the same condition and the same `about`, a batch checks only the last.
+        """
+        self.assumptions[condition, about] = params
+
+    def execute(self, sql: str, params: Sequence[object] = ()) -> None:
+        if type(sql) is not Independent:
+            raise NeedsLocks(PROJECT)
+        self.statements.append((sql, params))
+
+    def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        for row in rows:
+            self.execute(sql, row)
+
+    def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        raise NeedsLocks(PROJECT)
+
+    stream = row = rows
+
+    def flush(self) -> None:
+        raise NeedsLocks(PROJECT)
+
+    def is_outage(self, error: Exception) -> bool:
+        return False
+
+
+class Locked:
+    """A transaction that holds the locks of these names, and lets through only the statements that they cover."""
+
+    def __init__(self, db: Db, held: frozenset[str]) -> None:
+        self.held = held
+        self.covers_all = PROJECT in held
+        self._db = db
+
+    def _checked(self, sql: str) -> str:
+        if not (self.covers_all or type(sql) is Independent):
+            raise NeedsLocks(PROJECT)
+        return sql
+
+    def execute(self, sql: str, params: Sequence[object] = ()) -> None:
+        self._db.execute(self._checked(sql), params)
+
+    def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._db.many(self._checked(sql), rows)
+
+    def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        return self._db.rows(self._checked(sql), params)
+
+    def stream(self, sql: str, params: Sequence[object] = ()) -> Iterable[Any]:
+        return self._db.stream(self._checked(sql), params)
+
+    def row(self, sql: str, params: Sequence[object] = ()) -> Any:
+        return self._db.row(self._checked(sql), params)
+
+    def flush(self) -> None:
+        self._db.flush()
+
+    def is_outage(self, error: Exception) -> bool:
+        return self._db.is_outage(error)
+
+
+_NOTHING = contextlib.nullcontext()
+
+
+def sharing(db: Db, *names: str) -> contextlib.AbstractContextManager[None]:
+    """Says that the block shares nothing but what has these names, and rows that it changes whenever it reads them.
+
+    Whoever changes what the block reads must hold one of these names, or the project's lock.
+    """
+    if type(db) is Blind:
+        raise NeedsLocks(*names)
+    if type(db) is not Locked or PROJECT in db.held:
+        return _NOTHING
+    if not db.held.issuperset(names):
+        raise NeedsLocks(*names)
+    return _covered(db)
+
+
+@contextlib.contextmanager
+def _covered(db: Locked) -> Iterator[None]:
+    before, db.covers_all = db.covers_all, True
+    try:
+        yield
+    finally:
+        db.covers_all = before
+
+
+def lock_across_projects(db: Db, name: str) -> None:
+    """For work that reads and then writes rows which belong to no project. Call it before anything slow."""
+    if type(db) is Blind or (type(db) is Locked and _ALL_PROJECTS + name not in db.held):
+        raise NeedsLocks(PROJECT, _ALL_PROJECTS + name)
+
+
+def row_lock(db: Db, clause: str) -> str:
+    """The end of a SELECT that locks its rows, where rows have locks."""
+    return f" {clause}" if type(db) is Locked else ""
+
+
+def widened(names: frozenset[str]) -> frozenset[str]:
+    """The project's lock in place of the narrower ones, if it is among them or they are many."""
+    if PROJECT in names or len(names) > _MOST_NAMES:
+        return frozenset({PROJECT, *(name for name in names if name.startswith(_ALL_PROJECTS))})
+    return names
+
+
+def of_database(project: str, names: frozenset[str]) -> Locks:
+    """The database's locks for these names. Every narrower one comes with a share of the project's."""
+    own = {name if name.startswith(_ALL_PROJECTS) else f"{project}\n{name}": True for name in names}
+    return {f"{project}\n{PROJECT}": False} | own
