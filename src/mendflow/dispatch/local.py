@@ -37,7 +37,7 @@ class LocalDispatcher:
         self._held: dict[str, HeldRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._permits: Counter[str] = Counter()
-        self._backlog = False  # runs are due that found no permit
+        self._backlog = False  # some due runs found no free permit
         self._held_back = False  # some due runs may start once another ends
         self._stuck_since: float | None = None  # the start of the first tick that has not succeeded
         self._idlers: list[asyncio.Future[None]] = []
@@ -64,7 +64,7 @@ class LocalDispatcher:
         return self._following.everything()
 
     def reserve(self, row: RunRow) -> bool:
-        """Makes this process the owner of a new run, if a slot is free and no other run waits for one."""
+        """Makes this process the owner of a new run, if a permit is free and no other run waits for one."""
         self._following.add(row.root_run)
         if self._backlog or self._closing or len(self._permits) >= self._worker.permits:
             self._backlog = True
@@ -78,7 +78,7 @@ class LocalDispatcher:
         return self.owner if is_followed and not self._closing and (row.awaited or not self._backlog) else None
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
-        """Starts a task that advances a claimed run and occupies its slot."""
+        """Starts a task that advances a claimed run and holds its permit."""
         if self._closing:
             run.suspend()
         self._held[run.row.id] = run

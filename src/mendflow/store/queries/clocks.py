@@ -40,7 +40,7 @@ class StepBack(NamedTuple):
 
 
 def last_step_back(db: Db, project: str) -> StepBack:
-    """Both times are 0 if the clock has never gone back."""
+    """The clock's latest step back. Both times are 0 if it has never gone back."""
     return StepBack(*db.row("SELECT set_back_from, set_back_to FROM clocks WHERE project = ?", (project,)) or (0, 0))
 
 

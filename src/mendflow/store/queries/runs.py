@@ -232,7 +232,7 @@ def set_incident(db: Db, id: str, incident: str) -> None:
 
 
 def hand_over(db: Db, child: str, parent: RunRow) -> None:
-    """Moves a child run to a new parent, whose root run and concurrency slot it then shares."""
+    """Moves a child run to a new parent, whose root run and concurrency permit it then shares."""
     query = "UPDATE runs SET parent = ?, root_run = ?, slot = ? WHERE id = ?"
     db.execute(query, (parent.id, parent.root_run, parent.permit, child))
 
