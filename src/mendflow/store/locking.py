@@ -52,23 +52,28 @@ class Blind:
         self.assumptions[condition, about] = params
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> None:
+        """Collects an `Independent` statement. Any other raises `NeedsLocks`."""
         if type(sql) is not Independent:
             raise NeedsLocks(PROJECT)
         self.statements.append((sql, params))
 
     def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """Collects the statement once for each row of parameters."""
         for row in rows:
             self.execute(sql, row)
 
     def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        """Raises `NeedsLocks`, as nothing can be read here."""
         raise NeedsLocks(PROJECT)
 
     stream = row = rows
 
     def flush(self) -> None:
+        """Raises `NeedsLocks`, as nothing can be sent from here."""
         raise NeedsLocks(PROJECT)
 
     def is_outage(self, error: Exception) -> bool:
+        """Always False, since no database is reached."""
         return False
 
 
@@ -86,24 +91,31 @@ class Locked:
         return sql
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> None:
+        """Checks the statement, then runs it."""
         self._db.execute(self._checked(sql), params)
 
     def many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """Checks the statement, then runs it for each row of parameters."""
         self._db.many(self._checked(sql), rows)
 
     def rows(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        """Checks the query, then returns its rows."""
         return self._db.rows(self._checked(sql), params)
 
     def stream(self, sql: str, params: Sequence[object] = ()) -> Iterable[Any]:
+        """Checks the query, then streams its rows."""
         return self._db.stream(self._checked(sql), params)
 
     def row(self, sql: str, params: Sequence[object] = ()) -> Any:
+        """Checks the query, then returns its first row or None."""
         return self._db.row(self._checked(sql), params)
 
     def flush(self) -> None:
+        """Sends the wrapped connection's queued statements."""
         self._db.flush()
 
     def is_outage(self, error: Exception) -> bool:
+        """Whether the database failed, rather than one statement."""
         return self._db.is_outage(error)
 
 
