@@ -39,6 +39,8 @@ async def each(
     if not isinstance(concurrency, int) or concurrency < 1:
         raise ValueError("`concurrency` is a whole number of at least 1")
     keys: dict[str, Json] = {} if max_errors is None else {"max_errors": max_errors}
+    if concurrency > 1:
+        keys["concurrency"] = concurrency
     if on_error is not None:
         keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
     replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})

@@ -76,10 +76,15 @@ class History:
             self.calls.append(call := Recorded(step, id, item, (step.get(STARTED) or first).digest, carry))
             self._ids.update((id, base))
             self._equal[item, base, call.digest].append(call)
+            is_optional = False
             if carry is not None:
-                self._alike[item, base].append(call)
-                self._rerun.update(scopes_to(item.scope)[1:] if carry.place else ())
-            if not (carry and carry.optional) and item not in self.closed and self.is_in_focus(item):
+                is_ahead = not carry.kept and not step.has(STARTED)  # a redrive runs it again, and has not yet
+                is_optional = carry.optional and (carry.kept or is_ahead)
+                # Another call of the same step must not inherit an outcome, or a key that may have been used.
+                if (carry.kept or is_ahead) and not (is_optional and (carry.kept or carry.unknown_since)):
+                    self._alike[item, base].append(call)
+                self._rerun.update(() if carry.kept else scopes_to(item.scope)[1:])
+            if not is_optional and item not in self.closed and self.is_in_focus(item):
                 call.is_required = True
                 self._count(call, 1)
 

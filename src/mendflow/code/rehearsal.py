@@ -19,6 +19,7 @@ class Rehearsal(NamedTuple):
 
     problem: str | None  # why the run would be stuck
     first_calls: list[str]  # those with no record that would run next
+    differing: list[str]  # kept calls that the body now makes with other arguments
     declared: dict[str, Declaration]  # of the calls on record, with the `undo` and `verify` that they have now
 
 
@@ -39,4 +40,6 @@ def rehearse(workflow: Workflow, function: Function, input: Json, entries: Entri
     finally:
         replay.declare()
         replay.unwind()
-    return Rehearsal(problem, [each.records.address.path for each in first if each.digest], history.declared)
+    first, differing = [each for each in first if each.digest], [] if replay.outdated else replay.differing
+    paths = ([each.records.address.path for each in some] for some in (first, differing))
+    return Rehearsal(problem, next(paths), next(paths), history.declared)

@@ -21,7 +21,7 @@ from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH, base_of
 from mendflow.journal.directives import HANDLED, Directive
-from mendflow.journal.fields import DECISION, DOUBTED, STARTED, TALLY
+from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, STARTED, TALLY
 from mendflow.journal.records import Decision, Ended, Tally
 
 FOR_EVER = float("inf")  # the length of a wait that has no timeout
@@ -113,6 +113,7 @@ class Replay:
         self.raised: dict[int, tuple[BaseException, Call]] = {}  # the call that each exception came from, by its id
         self.abandoned: list[Call] = []  # that the body stopped awaiting, in order
         self.outdated: Recorded | None = None  # a kept call whose arguments a redrive has changed
+        self.differing: list[Recorded] = []  # kept calls that the body now makes with other arguments
         self.is_stopped = False  # by a cancel or the run's timeout
         self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
         self._time = min(
@@ -202,8 +203,9 @@ class Replay:
         for call in self._held:
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
-                if recorded.ended is not None and recorded.carry is not None and recorded.carry.recheck:
-                    self.outdated = recorded
+                if recorded.carry is not None and recorded.carry.kept:
+                    self.outdated = recorded if recorded.carry.recheck else None
+                    self.differing.append(recorded)
                 self._meet(call, recorded)
                 return True
         return False
@@ -344,6 +346,9 @@ class Replay:
             return value if call.target.convert is None else call.target.convert(value)
         except Unfit as error:
             path = recorded.records.address.path
+            answer = recorded.records.get(ANSWER)
+            if answer is not None and answer.blank:
+                raise Diverged(f"{path} is taken to have happened, but has no output. Give it with --output") from None
             raise Diverged(f"the result of {path} does not fit its function's return annotation: {error}") from None
 
     def _exception(self, call: Call, recorded: Recorded, ended: Ended) -> BaseException:

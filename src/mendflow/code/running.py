@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from mendflow.actions.python import Function
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
-from mendflow.base.values import Json, decode, encode
+from mendflow.base.values import Json, decode, encode, merge_patch
 from mendflow.code import escapes
 from mendflow.code.history import History, Recorded
 from mendflow.code.loop import NotDurable, line_awaiting
@@ -143,11 +143,10 @@ class _Runner:
         step = call.target.step(walk.workflow, recorded.id)
         if call.is_cleanup and isinstance(step, tree.Effect) and step.undo:
             step = dataclasses.replace(step, undo=())
-        frame = self._frame(recorded, step, call.arguments, is_cleanup=call.is_cleanup)
+        arguments = reduce(merge_patch, recorded.carry.patches, call.arguments) if recorded.carry else call.arguments
+        frame = self._frame(recorded, step, arguments, is_cleanup=call.is_cleanup)
         if not frame.has(STARTED):
-            is_effect = isinstance(step, tree.Effect)
-            shown = effects.parameters(walk, frame, step, recorded.carry) if is_effect else call.arguments  # type: ignore[arg-type]
-            started = effects.begin(walk, frame, shown, recorded.carry)
+            started = effects.begin(walk, frame, arguments, recorded.carry)
             started.digest = call.digest
             started.until = None if call.seconds in (None, FOR_EVER) else started.at + call.seconds
         if call.target.id == EACH:

@@ -98,3 +98,9 @@ def with_calls(workflow: tree.Workflow, declared: Mapping[str, Declaration], ids
         if isinstance(step, tree.ForEach):
             step.steps = tuple(inside[step.id])
     return dataclasses.replace(workflow, steps=tuple(inside[None]))
+
+
+def takes_result(undo: tree.Steps) -> bool:
+    """Whether this is the `undo` of a body's call, and gets that call's result."""
+    params = [step.params for step in undo if isinstance(step, tree.Effect)]
+    return any(isinstance(each, _Parameters) and "result" in each.source for each in params)

@@ -79,7 +79,6 @@ class Edits(msgspec.Struct, omit_defaults=True):
     by_person: bool = False  # format 3 only: its other actions in doubt did not happen
     new_input: bool = False  # the input comes from steps that were undone and have run again
     edited_input: bool = False  # a person changed the input
-    pass_over: bool = False  # the calls that a body made after its error need not be made again
 
 
 class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):
@@ -235,12 +234,13 @@ class Carry(Record, tag="carry", kw_only=True):
     runs: list[str] = msgspec.field(default_factory=list)
     unknown_since: float | None = None  # as in `Started`
     was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
+    child: str | None = None
+    edits: Edits | None = None
     # The rest is for a body's call.
     digest: str | None = None  # as in `Started`
     place: int | None = None  # its outcome is handed over where its earlier one, with this `seq`, was
     optional: bool = False  # the body need not make it again
-    child: str | None = None
-    edits: Edits | None = None
+    kept: bool = False  # it had ended before this run, and its arguments may since have changed
 
 
 class Declared(Record, tag="declared", kw_only=True):

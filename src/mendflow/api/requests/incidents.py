@@ -40,6 +40,7 @@ class Changes(Body, kw_only=True):
         name="from", default=None
     )
     original: Annotated[_Flag, Meta(description="Use the definition that the run had.")] = False
+    pass_over: Annotated[bool, Meta(description="Go on without the calls that a body made after its error.")] = False
 
     def __post_init__(self) -> None:
         self.original = bool(self.original)
@@ -61,6 +62,7 @@ class RedriveOptions(TypedDict, total=False):
     step: str | None
     start_from: str | None
     original: bool
+    pass_over: bool
     assume: Assumption | None
     preview: str | None
 

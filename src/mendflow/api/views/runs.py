@@ -205,6 +205,7 @@ class Preview(View):
     id: str | None = None  # a redrive that names it is refused once the incident or the definition has changed
     to_verify: list[str] = []  # in doubt, and their `verify` runs first
     in_doubt: list[str] = []  # a person must settle these first
+    passed_over: list[str] = []  # calls that a body made after its error; the redrive needs `from` or `pass_over`
     notes: list[str] = []  # on edits that change nothing that will run
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--step", type=NAME, metavar="PATH", help="Which action in doubt --output is for.")
 @click.option("--from", "start_from", type=NAME, metavar="STEP", help="Run this earlier step and all after it anew.")
 @click.option("--original", is_flag=True, help="Use the definition that the run had, not the current one.")
+@click.option("--pass-over", is_flag=True, help="Go on without the calls that a Python body made after its error.")
 @click.option("--dry-run", is_flag=True, help="List what would be kept, run and repeated, and do nothing.")
 @click.option("--preview", type=NAME, metavar="ID", help="Refuse if anything has changed since that dry run.")
 @one_or_many

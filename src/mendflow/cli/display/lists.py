@@ -69,9 +69,8 @@ def previews(plans: Sequence[Preview]) -> Iterator[Line]:
     """Those that are alike are shown once."""
     alike: dict[object, list[Preview]] = {}
     for plan in plans:
-        alike.setdefault((plan.workflow, *map(tuple, (plan.kept, plan.run, plan.repeated, plan.notes))), []).append(
-            plan
-        )
+        lists = plan.kept, plan.run, plan.repeated, plan.passed_over, plan.notes
+        alike.setdefault((plan.workflow, *map(tuple, lists)), []).append(plan)
     for first, *others in alike.values():
         more = f" and of {len(others):,} like it" if others else ""
         yield line(f"A redrive of incident {first.incident} ({first.workflow}){more} would", "bold")
@@ -80,6 +79,10 @@ def previews(plans: Sequence[Preview]) -> Iterator[Line]:
             yield line(f"  First it runs the verify of {_paths(first.to_verify)}, and keeps what has happened.")
         if first.in_doubt:
             yield line(f"  It is refused until a person settles {_paths(first.in_doubt)}.", "yellow")
+        if first.passed_over:
+            yield line(
+                f"  {_paths(first.passed_over)} ran after the error, so it needs --from or --pass-over.", "yellow"
+            )
         yield from (line(f"  {note}.", "yellow") for note in first.notes)
         if first.id is not None and len(plans) == 1:
             yield line(f"  With --preview {first.id}, it is refused if anything has changed since.", "dim")

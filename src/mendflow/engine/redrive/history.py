@@ -6,11 +6,12 @@ from functools import cached_property
 
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
+from mendflow.definition.declared import EACH, base_of
 from mendflow.definition.layout import Way, ways
 from mendflow.definition.tree import Action, ForEach, Workflow
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
-from mendflow.engine.runs import journals
+from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
@@ -170,10 +171,28 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
     row, input, request, entries, known = short or await core.store.read(read, heavy=True)
     if park is not None:
         entries |= _rejected_around(park.address, entries)
-    past = Past(row, await core.catalog.version(row.version), input, request, entries, park, known)
+    workflow = await core.catalog.version(row.version)
+    if workflow.body is not None and park is not None and _has_other_loops(entries, park):
+        whole = await core.store.read(
+            lambda db: journals.entries(core.unpacker(db), journal.under(db, run, "")), heavy=True
+        )
+        entries = Entries(whole | entries)
+    past = Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known)
     if doubts := past.doubts:
         past.answers = await core.store.read(lambda db: doubt_lists.answers_to(core, db, doubts))
     return past
+
+
+def _has_other_loops(entries: Entries, park: Park) -> bool:
+    """Whether a body goes through the items of another `each` on its way to the parked one."""
+    around = scopes_to(park.scope.indexes)[:-1]
+    return sum(at.scope in around and base_of(at.step) == EACH for at, _ in entries.each(STARTED)) > len(around)
+
+
+async def definition_of(core: TxCore, row: RunRow) -> Past:
+    """The run with just enough to know its steps. For a workflow in Python, that is its journal."""
+    workflow = await core.catalog.version(row.version)
+    return Past(row, workflow, None, None, Entries()) if workflow.body is None else await recall(core, row.id)
 
 
 async def add_finished_items(core: TxCore, past: Past) -> None:

@@ -12,7 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from mendflow.base.values import Json, merge_patch
-from mendflow.definition.layout import loops_on, ways, work_of
+from mendflow.definition.layout import ARGUMENTS, loops_on, ways, work_of
 from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow, descend
 from mendflow.engine.redrive import answers, idle_edits, lists
 from mendflow.engine.redrive.history import Past
@@ -80,16 +80,14 @@ class Plan:
     repeated: list[str] = field(default_factory=list)
     # The child runs to continue: each with its call and its edits.
     children: list[tuple[Address, str, Edits]] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # calls that a body made after its error had reached it
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
 
 
-def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> Plan:
-    """Plans a redrive whose input is `input`. The caller must ensure that no in-doubt action would be repeated."""
-    return _Planner(past, workflow, run_id, edits, input).make()
+class Planner:
+    """Plans one redrive. `make` gives the plan."""
 
-
-class _Planner:
     def __init__(self, past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> None:
         self.past, self.workflow, self.run_id, self.input = past, workflow, run_id, input
         self.old = ways(past.workflow)
@@ -100,11 +98,14 @@ class _Planner:
         self.edits, self.for_child = _divided(edits, past.at(self.failed, ENDED) if self.failed else None)
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
         _, self.settled = answers.apply(past)
-        self.relisted = lists.relist(past, input, self.is_anew) if edits.edited_input and input != past.input else set()
+        is_relisted = edits.edited_input and input != past.input and workflow.body is None
+        self.relisted = lists.relist(past, input, self.is_anew) if is_relisted else set()
         self.sorted = Occurrences(past)
         self.own = self.sorted.steps.pop(WORKFLOW, Fields())
         undone = {address.step for address, fields in self.sorted.steps.items() if was_undone(fields)}
         self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
+        if workflow.body is not None and self.changing:
+            self.changing = frozenset({ARGUMENTS})
         self.stands = cache(self._stands)
         self.redone: set[Address] = set()  # steps whose handlers and `finalize` run again
         self.reentered: set[Address] = set()  # the steps around those, whose `finalize` runs again
@@ -131,6 +132,7 @@ class _Planner:
         if self._halt_stands(WORKFLOW):
             self._keep(WORKFLOW, self.own.only(HALT))
         self._sum_up()
+        self._list_steps_ahead()
         self._list_asides_called_anew()
         self._note_idle_edits()
         return self.result
@@ -169,13 +171,17 @@ class _Planner:
         in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
         return not self.edited_by_request.isdisjoint(step.params.names) or (in_files and not is_unknown)
 
+    def _note_idle_input(self) -> None:
+        result = self.result
+        running = {from_path(path).step for path in (*result.run, *result.repeated)}
+        running |= {self.new[id].id for id in self.relisted if id in self.new}
+        running |= {address.step for address, *_ in result.children}
+        result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
+
     def _note_idle_edits(self) -> None:
         result, edits = self.result, self.edits
         if edits.edited_input:
-            running = {from_path(path).step for path in (*result.run, *result.repeated)}
-            running |= {self.new[id].id for id in self.relisted if id in self.new}
-            running |= {address.step for address, *_ in result.children}
-            result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
+            self._note_idle_input()
         if edits.patch is not UNSET and self.failed is not None:
             carry = result.entries.at(self._renamed(self.failed), CARRY)
             if carry is None or carry.recheck:
@@ -428,14 +434,18 @@ class _Planner:
             self.result.notes.append(f"A step that fails again calls its handler anew, which repeats {named}")
 
     def _sum_up(self) -> None:
-        result, records = self.result, list(self.result.entries.values())
+        records = list(self.result.entries.values())
         kinds = {type(record) for record in records}
         errors = sum(isinstance(record, Decision) and record.directive in HANDLED for record in records)
         tally = Tally(seq=1, errors=errors, doubts=Doubted in kinds, parks=Parked in kinds, owes=PendingUndo in kinds)
         self._keep(WORKFLOW, {TALLY: tally})
-        scope = self.scope and moved_scope(self.past.workflow, self.workflow, self.scope)
-        if scope is not None:
+        if self.scope is not None:
+            scope = moved_scope(self.past.workflow, self.workflow, self.scope)
             self._keep(WORKFLOW, {FOCUS: Focus(seq=1, scope=scope)})
+
+    def _list_steps_ahead(self) -> None:
+        result = self.result
+        scope = focus.scope if (focus := result.entries.at(WORKFLOW, FOCUS)) else None
         listed = {*result.kept, *result.run, *result.repeated, *(address.path for address, *_ in result.children)}
         ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self._renamed(self.failed))
         result.run += [path for path in ahead if path not in listed]

@@ -4,8 +4,11 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.redrive import rehearsing
+from mendflow.engine.redrive.history import Past
 from mendflow.engine.runs import journals
-from mendflow.engine.transaction import Tx, TxCore
+from mendflow.engine.transaction import Tx
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Changes
 from mendflow.journal.fields import REOPENED, REQUEST
@@ -32,13 +35,17 @@ def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
     return True
 
 
-async def definition(core: TxCore, own: Workflow, original: bool) -> Workflow:
+async def definition(core: Core, past: Past, original: bool) -> Workflow:
     """The definition that a reopened run takes `undo` and `verify` from: the current one, unless `original` or gone."""
+    own = past.workflow
     if original or own.source.get("fileless"):
         return own
     try:
-        return await core.catalog.workflow(own.id)
+        current = await core.catalog.workflow(own.id)
     except Refused as refusal:
         if refusal.code == "NOT_FOUND":
             return own
         raise Refused(*refusal.errors, "With --original, the run's own definition is used", code=refusal.code) from None
+    if own.body is None or current.body is None:
+        return current if own.body == current.body else own
+    return rehearsing.as_declared_now(core, past, current)

@@ -20,10 +20,10 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.limits import pausing
 from mendflow.engine.maintenance.restoring import refusals as restored
-from mendflow.engine.redrive import history, previews, settling, stuck_runs, verifying
+from mendflow.engine.redrive import history, previews, rehearsing, settling, stuck_runs, verifying
+from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
-from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
@@ -98,6 +98,8 @@ async def prepare(
     row = _new_run(core, past, workflow, id)
     edits = await _edits(core, past, options, given)
     entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
+    if preview.passed_over and not (dry_run or options.pass_over or options.start_from):
+        rehearsing.refuse_to_pass_over(preview)
     written.pop("preview", None)
     entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
     return Ready(incident, row, input, past.request, entries, written, preview, past.known, doubts, given)
@@ -162,17 +164,21 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
     past, workflow = each.past, each.workflow
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
-    scope = past.scope and moved_scope(past.workflow, workflow, past.scope)
-    for id, address in {address.step: address for address in made.blank}.items():
+    if is_python := workflow.body is not None:
+        rehearsing.try_plan(core, workflow, each.input, made)
+    scope = None if is_python else past.scope and moved_scope(past.workflow, workflow, past.scope)
+    for id, address in {address.step: address for address in made.blank if not is_python}.items():
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
             raise needs_output(each.under + address.path, reader)
-    for name in ("kept", "run", "repeated"):
+    for name in ("kept", "run", "repeated", "passed_over"):
         preview[name].extend(each.under + path for path in getattr(made, name))
     preview.notes += [] if each.under else made.notes
     for call, child, edits in made.children:
         earlier = settling.give(await history.recall(core, child), given)
         current = await _definition(core, earlier, edits.original)
-        is_read = bool(earlier.answers) and bool(reader_of_output(workflow, call.step, scope, each.output_is_read))
+        is_read = bool(
+            earlier.answers and (is_python or reader_of_output(workflow, call.step, scope, each.output_is_read))
+        )
         below = _Planning(earlier, current, new_id(), edits, earlier.input, f"{each.under}{call.path}/", is_read)
         await _plan(core, below, given, preview)
     return made.entries

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from mendflow.api.requests import Rollback
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import new_id
+from mendflow.definition.declared import takes_result
 from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine.core import Core
@@ -78,7 +79,7 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
     refused if it could not be carried out.
     """
     request = new_id()
-    current = await reopening.definition(core, past.workflow, asked.original)
+    current = await reopening.definition(core, past, asked.original)
     changes, _ = answers.apply(settling.give(past, given))
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
@@ -148,7 +149,7 @@ async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Re
 def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Address, *, began: bool) -> None:
     step, definition = undo.source_of(past.workflow, current, address.step)
     answer = past.at(address, ANSWER)
-    if answer and answer.applied and answer.blank and step.id in data_read(step.undo):
+    if answer and answer.applied and answer.blank and (step.id in data_read(step.undo) or takes_result(step.undo)):
         raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
     finished = _finished_inside(past, address.aside(Aside.UNDO)) if began else []

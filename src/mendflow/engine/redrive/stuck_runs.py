@@ -34,7 +34,8 @@ async def find(core: TxCore, id: str) -> tuple[IncidentRow, RunRow] | None:
 
 async def recall(core: TxCore, stuck: RunRow, *, original: bool) -> Past:
     """The run that a redrive would go on from: the stuck one, or the outermost one that waits for it."""
-    if original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version:
+    is_python = (await core.catalog.version(stuck.version)).body is not None  # its code is no part of its version
+    if not is_python and (original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version):
         raise refusal(
             f"Run {stuck.id} has that definition already, and goes on by itself once the cause is mended."
             " A redrive helps after the workflow's file has changed"

@@ -77,8 +77,8 @@ async def verifiable(core: Core, doubts: Iterable[Doubt], *, original: bool) -> 
         by_run[doubt.run].append(doubt.address)
     found = []
     for row in await core.store.read(lambda db: [core.run(db, run) for run in by_run]) if by_run else ():
-        own = await core.catalog.version(row.version)
-        current = await reopening.definition(core, own, original)
+        past = await history.definition_of(core, row)
+        own, current = past.workflow, await reopening.definition(core, past, original)
         steps = {address: same_effect(own, current, address.step) for address in by_run[row.id]}
         if addresses := [address for address, step in steps.items() if isinstance(step, Action) and step.verify]:
             found.append((row, Reopened(version=current.version, verify=addresses, by_person=True)))

@@ -12,8 +12,8 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive import history, rollback, settling
+from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.plan import plan
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
 from mendflow.engine.runs import journals
 from mendflow.engine.runs.rows import new_run

@@ -1,0 +1,165 @@
+"""The redrive of a workflow in Python. Its steps are the calls on record, and its body decides again which it makes."""
+
+from copy import copy
+from functools import cached_property
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from mendflow.base.values import Json
+from mendflow.definition.layout import ARGUMENTS
+from mendflow.definition.tree import Effect, ForEach, Sleep, Step, Workflow
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.occurrences import is_finished, was_undone
+from mendflow.engine.redrive.plan import Plan, Planner
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.journal.address import WORKFLOW, Address, from_path, scopes_to
+from mendflow.journal.directives import Directive
+from mendflow.journal.entries import Fields
+from mendflow.journal.fields import CARRY, DECISION, ENDED, ESCAPED, PARKED, STARTED
+from mendflow.journal.records import Carry, Choice, Declared, Edits
+
+
+def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> Plan:
+    """Plans a redrive whose input is `input`. The caller must ensure that no in-doubt action would be repeated."""
+    if (past.workflow.body is None) != (workflow.body is None):
+        raise refusal(
+            f"{workflow.id} has changed between a file and Python, so its steps might run twice. Use --original"
+        )
+    if workflow.body is None:
+        return Planner(past, workflow, run_id, edits, input).make()
+    return _BodyPlanner(past, past.workflow, run_id, edits, input).make()
+
+
+class _BodyPlanner(Planner):
+    """Each call is kept with its outcome, or left as a `Carry` that says how the replay is to meet it."""
+
+    def make(self) -> Plan:
+        escapes = [escape for address, escape in self.past.entries.each(ESCAPED) if self._is_lifted(address)]
+        self.again = {address for escape in escapes for address in escape.again}
+        self.passed_over = {address for escape in escapes for address in escape.passed_over}
+        if self.edits.start_from is not None:
+            self._order_by_time(self.edits.start_from)
+        self._keep(WORKFLOW, self.own.of_kind(Declared, Choice))
+        return super().make()
+
+    def _is_lifted(self, address: Address) -> bool:
+        """Whether the redrive takes up the body, or the item, that an error ended here."""
+        park = self.past.park
+        return park is None or address == Address(park.scope.indexes, str(park.scope.step))
+
+    def _order_by_time(self, path: str) -> None:
+        """Within one item, `--from` goes by the order of the calls, which may differ from that in other items."""
+        by_tree, id = self.is_anew, from_path(path).step
+        starts = {at.scope: self._first(at) for at in self.sorted.steps if at.step == id and by_tree(at)}
+        scope = min(starts, key=starts.__getitem__)
+        self.is_anew = lambda at: self._first(at) >= starts[scope] if at.scope == scope else by_tree(at)
+
+    def _first(self, address: Address) -> int:
+        return min(record.seq for record in self.sorted.steps[address].values())
+
+    @cached_property
+    def edited_by_request(self) -> frozenset[str]:
+        is_edited = self.edits.edited_input or self.edits.output is not UNSET or self.settled
+        return frozenset({ARGUMENTS} if is_edited else ())
+
+    def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
+        """The code may always have changed. That gives no new key while the outcome is unknown."""
+        return self.edits.edited_input or not is_unknown
+
+    @cached_property
+    def _first_change(self) -> float:
+        """The place of the first outcome that the body will get differently."""
+        changed = [at for at in self.sorted.steps if at in self.settled or not self._keeps_outcome(at)]
+        return min((ended.seq for at in changed if (ended := self.past.at(at, ENDED))), default=float("inf"))
+
+    def _keeps_outcome(self, address: Address) -> bool:
+        return self.stands(address) and not was_undone(self.sorted.steps[address])
+
+    def _stands(self, address: Address) -> bool:
+        fields = self.sorted.steps[address]
+        ended, decision = fields.at(ENDED), fields.at(DECISION)
+        if ended is None or self.is_anew(address):
+            return False
+        if ended.status == "completed":
+            return address not in self.again or isinstance(self.old.step(address.step), Effect)
+        is_parked = address == self.past.park.address if self.past.park else PARKED in fields
+        is_accepted = decision is not None and decision.directive != Directive.LATE
+        is_unhandled = ended.error is not None and decision is None
+        return not (address in self.again or is_parked or is_unhandled or (ended.in_doubt and not is_accepted))
+
+    def _carry_over(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
+        if not fields.only(STARTED, CARRY, ENDED):
+            return None  # what a loop has recorded about one of its items
+        if not self._is_inside(address):
+            return self._carry_outside(address, fields, old)
+        if isinstance(new, Effect) or (self.edits.output is not UNSET and address == self.failed):
+            super()._carry_over(address, fields, old, new)
+        elif self.stands(address) or (isinstance(new, ForEach) and STARTED in fields and not self.is_anew(address)):
+            self._keep(address, fields)
+        elif isinstance(new, Sleep) and ENDED not in fields and not self.is_anew(address):
+            self._keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
+        if not fields.only(STARTED, CARRY):
+            return None  # it stands for an error of an item's own code
+        is_kept = self.result.entries.at(address, ENDED) is not None
+        return self._mark_kept(address, fields) if is_kept else self._mark_again(address, fields, new)
+
+    def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
+        """On its way to the parked item, the body gets the outcomes that it had. Their undo stays with the old run."""
+        assert self.scope is not None and self.scope.step is not None
+        around = {step for step, _ in self.old[self.scope.step]}
+        loops = [step for step, _ in self.old[address.step][:-1]]
+        depth = sum(loop in around for loop in loops)
+        if scopes_to(address.scope)[depth] != scopes_to(self.scope.indexes)[depth]:
+            return  # another item of a loop on the way
+        kept = fields.only(STARTED, ENDED)
+        if (decision := fields.at(DECISION)) and decision.directive in (Directive.IGNORE, Directive.BREAK):
+            kept[DECISION] = decision
+        self._keep(address, kept)
+        if isinstance(old, Effect) and STARTED in fields and ENDED in fields:
+            self._mark_kept(address, fields)
+            self.result.kept += [address.path] * is_finished(fields)
+
+    def _mark_kept(self, address: Address, fields: Fields) -> None:
+        entries, earlier = self.result.entries, fields.at(CARRY) or Carry()
+        ended, first = entries.at(address, ENDED), self._first(address)
+        assert ended is not None
+        entries.pop(address.at(CARRY), None)
+        if earlier.place is not None:
+            ended.seq = earlier.place
+        is_given = self.edits.output is not UNSET and address == self.failed
+        is_effect = isinstance(self.old.step(address.step), Effect)
+        is_passed = address in self.passed_over
+        if is_passed and is_effect and is_finished(fields) and not is_given:
+            self.result.passed_over.append(address.path)
+        may_differ = earlier.recheck or self.edits.new_input or first > self._first_change
+        is_checked = is_effect and is_finished(fields) and self._is_inside(address) and not is_given
+        carry = Carry(seq=first, kept=True, recheck=may_differ and is_checked)
+        carry.optional = is_passed or (earlier.kept and earlier.optional)
+        if carry.optional or (is_effect and (may_differ or is_given or earlier.kept or self.edits.edited_input)):
+            self._keep(address, {CARRY: carry})
+
+    def _mark_again(self, address: Address, fields: Fields, step: Step) -> None:
+        earlier, started, ended = fields.at(CARRY) or Carry(), fields.at(STARTED), fields.at(ENDED)
+        carry = copy(self.result.entries.at(address, CARRY) or Carry())
+        carry.seq, carry.digest = self._first(address), (started or earlier).digest
+        carry.optional = self.is_anew(address) or address in self.passed_over
+        carry.optional |= earlier.optional and (earlier.kept or started is None)
+        # The body never saw the end of a cancelled call. A timer that kept its place would always win its race again.
+        if not self.is_anew(address) and not isinstance(step, Sleep | ForEach):
+            carry.place = earlier.place or (ended.seq if ended and ended.status != "cancelled" else None)
+        if not isinstance(step, ForEach) or self.result.entries.at(address, STARTED) is None:
+            self._keep(address, {CARRY: replace(carry, kept=False, recheck=False)})
+
+    def _halt_stands(self, target: Address) -> bool:
+        return False
+
+    def _mark_parked_work(self) -> None:
+        """The body walks through every item again, so it needs no marks."""
+
+    def _list_steps_ahead(self) -> None:
+        """Only a rehearsal of the body can tell."""
+
+    def _note_idle_input(self) -> None:
+        if self.input == self.past.input:
+            super()._note_idle_input()
