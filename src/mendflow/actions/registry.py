@@ -31,6 +31,7 @@ class Actions:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
         self.modules = self._functions.modules  # `modules.load(name)` imports one of the project's
+        self.module = self._functions.module
         self._executors: dict[tuple[str, bool] | Function, Executor] = {}
         self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload
         self._last_good: dict[_Usage, Function] = {}  # what they found before it, and have not found since
@@ -74,7 +75,12 @@ class Actions:
         self.modules.show()
         if self._functions.may_be_mended(reference):
             self.reload()
-        return self._functions.find(reference)
+        return self._last_good.get((reference, frozenset())) or self._functions.find(reference)
+
+    def keep_body(self, reference: str) -> None:
+        """Notes a workflow's function as good. `body` gives it after a reload too, until it is found anew."""
+        self._passed[usage := (reference, frozenset[str]())] = self._functions.find(reference)
+        self._last_good.pop(usage, None)
 
     def _kept_for(self, step: Action) -> Function | None:
         """The last good function, if an edit has left none that fits the step."""

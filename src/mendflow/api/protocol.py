@@ -11,6 +11,20 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 
 
+class HasId(Protocol):
+    """A function that `@mendflow.workflow` has made a workflow."""
+
+    @property
+    def id(self) -> str: ...
+
+
+def id_of(workflow: str | HasId) -> str:
+    """The id of a workflow that a caller gave by its id or as its function."""
+    if not isinstance(id := getattr(workflow, "id", workflow), str):
+        raise TypeError(f"A workflow is given by its id, or as a function with `@mendflow.workflow`, not {workflow!r}")
+    return id
+
+
 class Api(Protocol):
     """What both `Engine` and `Client` do. A request that is not carried out raises `Refused`."""
 
@@ -28,7 +42,7 @@ class Api(Protocol):
 
     async def run(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,
@@ -39,7 +53,7 @@ class Api(Protocol):
 
     async def start(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,

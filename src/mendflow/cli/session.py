@@ -47,22 +47,31 @@ class Session:
         return Screen(self.streams, self.project, on_stderr=self.keeps_stdout)
 
     @contextlib.asynccontextmanager
-    async def engine(self, *, needs_project: bool = True) -> AsyncIterator["Api"]:
+    async def engine(self, *, needs_project: bool = True, only_reads: bool = False) -> AsyncIterator["Api"]:
         """It advances only the runs that the command asks for. With MENDFLOW_URL, a client stands in for it."""
-        async with self.client() if self.url else self.local_engine(needs_project=needs_project) as engine:
+        async with (
+            self.client()
+            if self.url
+            else self.local_engine(needs_project=needs_project, only_reads=only_reads) as engine
+        ):
             yield engine
 
     @contextlib.asynccontextmanager
-    async def local_engine(self, *, needs_project: bool = True) -> AsyncIterator["Engine"]:
-        """Opens the engine in this process, for what a client cannot stand in for."""
+    async def local_engine(self, *, needs_project: bool = True, only_reads: bool = False) -> AsyncIterator["Engine"]:
+        """Opens the engine in this process, for what a client cannot stand in for.
+
+        A command that `only_reads` runs, or does not touch them, imports none of the user's code.
+        """
         from mendflow.engine import Engine
 
         if needs_project:
             self.require_project()
-        async with Engine(self.project, background=False, grace=_GRACE, actor=self.user) as engine:
+        async with Engine(self.project, background=False, grace=_GRACE, actor=self.user).deferring_python() as engine:
             self.capture(engine.hosting.vault)
             self.store = engine.hosting.store_name
             self._start_no_step = engine.hosting.wind_down
+            if not only_reads:
+                await engine.hosting.catalog.find_python()
             yield engine
 
     def require_project(self) -> None:

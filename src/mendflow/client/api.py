@@ -12,7 +12,7 @@ from msgspec import UNSET
 from mendflow.api import requests, views
 from mendflow.api.blocking import BlockingApi, unawaited
 from mendflow.api.loop_thread import LoopThread
-from mendflow.api.protocol import Api
+from mendflow.api.protocol import Api, HasId, id_of
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.client.connection import PATIENCE, Connection, Request, moment, path
@@ -106,18 +106,18 @@ class Client(Api):
 
     async def run(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,
         dev: bool = False,
         fail: Failure | None = None,
     ) -> views.Run:
-        return await self._start(workflow, input, key, fail, wait=True, dev=dev)
+        return await self._start(id_of(workflow), input, key, fail, wait=True, dev=dev)
 
     async def start(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,
@@ -125,7 +125,7 @@ class Client(Api):
         detach: bool = False,
         fail: Failure | None = None,
     ) -> views.Run:
-        return await self._start(workflow, input, key, fail, wait=False, dev=dev, detach=detach)
+        return await self._start(id_of(workflow), input, key, fail, wait=False, dev=dev, detach=detach)
 
     async def _start(
         self, workflow: str, input: Json, key: str | None, fail: Failure | None, **query: bool

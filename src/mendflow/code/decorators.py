@@ -128,7 +128,7 @@ class WorkflowFunction(Decorated, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.fn, self.keys = function, keys
         self.id = keys.get("id", function.__name__)
-        self.reference = reference_of(function)
+        self.reference = reference_of(function, self.id)
 
     def document(self) -> dict[str, Json]:
         """The workflow as a file would have it, with `body` in place of `steps`. Its code is no part of that."""

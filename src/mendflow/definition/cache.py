@@ -33,6 +33,7 @@ class Memory:
 
     def __init__(self) -> None:
         self.passed: dict[str, Passed] = {}  # replaced whole, never changed
+        self.in_python: dict[str, str] = {}  # the file of each workflow in Python, for when it no longer imports
 
 
 class Cache:

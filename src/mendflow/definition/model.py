@@ -369,8 +369,23 @@ WORKFLOW = Record(
         "id": "its id is the file's stem, and `name` gives it a label",
         "vars": "it belongs in mendflow.yaml",
         "retry": "it belongs on a step, or under `defaults`",
+        "body": "a workflow in Python is a function with `@mendflow.workflow`, and needs no such file",
     },
     stand_in={"steps": []},
+)
+
+_IN_THE_BODY = {
+    "steps": "the function calls its steps",
+    "output": "the function returns it",
+    "on_error": "use `try` and `except` in the function",
+    "finalize": "use `try` and `finally` in the function",
+}
+PYTHON_WORKFLOW = Record(
+    "a workflow",
+    {name: key for name, key in WORKFLOW.keys.items() if name not in _IN_THE_BODY}
+    | {"body": Key(TEXT, "Its function, as `module:function`.")},
+    elsewhere={**WORKFLOW.elsewhere, **_IN_THE_BODY},
+    stand_in={},
 )
 
 
@@ -416,6 +431,7 @@ _NOTIFICATION = Record(
 _ADDRESS = Scalar("a host, `host:port` or `scheme://host:port`", (str,), lambda name: origin(name) is not None)
 
 _HOOK = _matching("a name such as `app.boot:resources`", r"[\w.]+:[\w.]+")
+_MODULE = _matching("a module's name, such as `shop.flows`", r"(?!.*\.py$)[\w-]+(\.[\w-]+)*")
 
 SETTINGS = Record(
     "mendflow.yaml",
@@ -429,6 +445,7 @@ SETTINGS = Record(
         "hosts": Key(MapOf(Record("a host", _HOST, blank=True), _ADDRESS), "The services that it calls."),
         "notifications": Key(ListOf(_NOTIFICATION, "a list of notifications"), "Who is told of what."),
         "watchers": Key(ListOf(NAME, "a list of projects"), "The projects whose error workflows may watch this one."),
+        "modules": Key(ListOf(_MODULE, "a list of modules"), "Python modules that define workflows."),
         "lifespan": Key(_HOOK, "A context manager that each process enters before it runs steps."),
         "around_step": Key(_HOOK, "A context manager that is entered around each attempt of a Python function."),
     },

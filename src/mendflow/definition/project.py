@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias, TypeVar
 
@@ -16,6 +16,7 @@ from mendflow.definition.checks.findings import Findings
 from mendflow.definition.checks.references import Survey, check_references
 from mendflow.definition.compile import compile_workflow, fingerprint, workflow_source
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
+from mendflow.definition.found import Finder, Module, is_module, module_of
 from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
@@ -48,12 +49,12 @@ class Project:
         workflows = {id: compile_workflow(workflow_source(id, document, settings)) for id, document in documents}
         return cls._of(source, folder, settings, workflows)
 
-    def replacing(self, changed: Mapping[str, Workflow]) -> Self:
-        """The same project with these workflows added or replaced."""
-        workflows = {**self.workflows, **changed}
+    def replacing(self, changed: Mapping[str, Workflow], files: Mapping[str, str] | None = None) -> Self:
+        """The same project with these workflows added or replaced. `files` says where added ones come from."""
+        workflows, files = {**self.workflows, **changed}, {**(files or {}), **self.files}
         source = self.source | {
             "workflows": {id: workflow.source["document"] for id, workflow in workflows.items()},
-            "files": {id: self.files.get(id, f"workflows/{id}.yaml") for id in workflows},
+            "files": {id: files.get(id, f"workflows/{id}.yaml") for id in workflows},
         }
         return self._of(source, self.folder, self.settings, workflows)
 
@@ -77,6 +78,8 @@ class Checked:
     partial: Project | None = None  # each workflow as far as it compiles; None if an error is in no workflow's file
     broken: Mapping[str, list[Finding]] = field(default_factory=dict)  # the errors, by workflow
     blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # those workflows, and the ones that call them
+    unimported: list[Finding] = field(default_factory=list)  # the errors of modules, which may hold any workflow
+    lacks_python: bool = False  # it may have workflows in Python, and they were not looked for
 
     def place(self, workflow: str, pointer: Pointer) -> tuple[str, int]:
         """The file and line of a step's, handler's, route's or trigger's `pointer`."""
@@ -89,6 +92,7 @@ def load_project(
     inspect_action: InspectAction | None = None,
     cacheable: Callable[[bytes], bool] | None = None,
     memory: Memory | None = None,
+    finder: Finder | None = None,
 ) -> Checked:
     """`cacheable` is given a document as JSON, and says whether it may be kept in clear. Without it none is added."""
     if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` raises where it has no permission)
@@ -97,7 +101,7 @@ def load_project(
     files = dict(read_folder(folder, errors))
     state = folder / ".mendflow"
     cache = Cache(state / "definitions.json", cacheable) if os.access(state, os.X_OK) else Cache()
-    checked = Loading(files, folder.resolve().name, memory, cache).finish(inspect_action, folder, errors)
+    checked = Loading(files, folder.resolve().name, memory, cache, finder).finish(inspect_action, folder, errors)
     cache.save()
     return checked
 
@@ -109,7 +113,8 @@ def load_texts(
     return Loading(files, default_name).finish(inspect_action)
 
 
-def _is_workflow(file: str) -> bool:
+def is_workflow(file: str) -> bool:
+    """Whether this path in a project is a workflow's document."""
     return file.startswith("workflows/") and file.lower().endswith(_SUFFIXES) and "/." not in file
 
 
@@ -127,7 +132,8 @@ def read_folder(
             seen.add(real)
             folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
             prefix = Path(parent).relative_to(folder).as_posix()
-            files += [file for name in names if is_new and _is_workflow(file := f"{prefix}/{name}")]
+            paths = (f"{prefix}/{name}" for name in names if is_new)
+            files += [file for file in paths if is_workflow(file) or is_module(file)]
     for file in filter(wanted, files):
         try:
             with (folder / file).open("rb") as stream:
@@ -145,7 +151,9 @@ class Loading:
         default_name: str,
         memory: Memory | None = None,
         cache: Cache | None = None,
+        finder: Finder | None = None,
     ) -> None:
+        self.finder = finder
         self.memory = memory or Memory()
         self.cache = cache or Cache()
         self.passed: dict[str, Passed] = {}
@@ -159,6 +167,16 @@ class Loading:
         self.memory.passed = self.passed
         steps = {id: list(descend(each.steps, *each.asides(), asides=True)) for id, each in workflows.items()}
         self.survey = Survey(settings.name or default_name, settings, settings_findings, workflows, findings, steps)
+        self.modules = [module_of(file) for file in sorted(filter(is_module, files))]
+        for index, name in enumerate(settings.modules):
+            self.modules.append(Module(name, SETTINGS_FILE, settings_findings.line(("modules", index))))
+        self.has_python = bool(self.modules or (finder and finder.given))
+        self.in_python: list[tuple[str, Findings]] = []
+        if not self.has_python:
+            self.relate()
+
+    def relate(self) -> None:
+        """The checks that need all the workflows."""
         check_references(self.survey)
         for warn in warnings.OF_THE_PROJECT:
             warn(self.survey)
@@ -166,11 +184,18 @@ class Loading:
     def finish(
         self, inspect: InspectAction | None = None, folder: Path | None = None, unread: Iterable[Finding] = ()
     ) -> Checked:
+        if inspect:
+            _inspect_hooks(self.survey, inspect)  # first, as the lifespan's module may prepare for the others
+        unimported = self.add_python() if self.has_python else []
         survey = self.survey
         placeholders = _inspect_actions(survey, inspect) if inspect else set()
-        errors = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
-        checked = Checked(None, errors, _in_order(each.warnings for each in self.read), survey.findings, survey.name)
-        if all(_is_workflow(error.file or "") for error in errors):
+        in_files = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
+        functions = [findings for _, findings in self.in_python]
+        errors = [*in_files, *unimported, *_in_order(each.errors for each in functions)]
+        warned = _in_order(each.warnings for each in (*self.read, *functions))
+        checked = Checked(None, errors, warned, survey.findings, survey.name, unimported=unimported)
+        checked.lacks_python = self.has_python and self.finder is None
+        if all(is_workflow(error.file or "") for error in in_files):
             settings = survey.settings_findings.document
             source = {
                 "name": survey.name,
@@ -181,18 +206,49 @@ class Loading:
             checked.partial = Project._of(source, folder, survey.settings, survey.workflows)
             checked.project = checked.partial if placeholders.issuperset(map(str, errors)) else None
             broken: dict[str, list[Finding]] = {}
-            for error in errors:
+            for error in in_files:
                 broken.setdefault(PurePosixPath(str(error.file)).stem, []).append(error)
+            for id, findings in self.in_python:
+                if findings.errors:
+                    broken.setdefault(id, []).extend(findings.errors)
+            if unimported:
+                lost = (self.memory.in_python.keys() | survey.presumed) - survey.findings.keys()
+                broken |= dict.fromkeys(sorted(lost), unimported)
             checked.broken = broken
             checked.blocked = with_callers(broken, survey.workflows, checked.partial.files) if broken else {}
         return checked
+
+    def add_python(self) -> list[Finding]:
+        """Adds the workflows that the finder finds. Gives the errors of the modules that it could not import."""
+        survey, found = self.survey, self.finder.find(self.modules) if self.finder else None
+        findings, workflows, steps = dict(survey.findings), dict(survey.workflows), dict(survey.steps)
+        self.in_python = found.workflows if found else []
+        for id, own in self.in_python:
+            assert own.document is not None
+            workflow = _check_file(
+                own.document,
+                own,
+                lambda document, id=id: compile_workflow(workflow_source(id, document, survey.settings)),  # type: ignore[misc]
+                in_python=True,
+            )
+            if (first := findings.setdefault(id, own)) is not own:
+                place = f"{first.file}:{first.line(())}"
+                own.error((), f"the workflow id `{id}` is already used by {place}; rename one, or give it an `id`")
+            else:
+                workflows[id], steps[id] = workflow, []
+        is_whole = found is not None and not found.unimported
+        self.survey = replace(survey, workflows=workflows, findings=findings, steps=steps, is_whole=is_whole)
+        self.relate()
+        files = {id: own.file for id, own in self.in_python}
+        self.memory.in_python = files if is_whole else self.memory.in_python | files
+        return found.unimported if found else []
 
     def workflows(
         self, files: Mapping[str, str | bytes], settings: Settings
     ) -> tuple[dict[str, Findings], dict[str, Workflow]]:
         findings: dict[str, Findings] = {}
         workflows = {}
-        for file in sorted(filter(_is_workflow, files)):
+        for file in sorted(filter(is_workflow, files)):
             if (shown := file.encode(errors="replace").decode()) != file:
                 self.errors.append(Finding("the file's name is not UTF-8 text; rename it", shown))
                 continue
@@ -236,13 +292,15 @@ class Loading:
         return findings, compiled
 
 
-def _check_file(document: Document, findings: Findings, compile: Callable[[Json], Compiled]) -> Compiled:
+def _check_file(
+    document: Document, findings: Findings, compile: Callable[[Json], Compiled], *, in_python: bool = False
+) -> Compiled:
     from mendflow.definition import model
     from mendflow.definition.checks.names import check_names, check_settings_names
     from mendflow.definition.checks.rules import check_rules
 
     findings.document = document
-    shape = model.SETTINGS if findings.file == SETTINGS_FILE else model.WORKFLOW
+    shape = model.PYTHON_WORKFLOW if in_python else model.SETTINGS if findings.file == SETTINGS_FILE else model.WORKFLOW
     if isinstance(document.value, dict):
         document.value.pop("$schema", None)  # tells editors where the JSON Schema is
     document.value = shape.clean(document.value, (), findings.error)
@@ -257,11 +315,14 @@ def _check_file(document: Document, findings: Findings, compile: Callable[[Json]
     return compiled
 
 
-def _inspect_actions(survey: Survey, inspect: InspectAction) -> set[str]:
-    """Reports what is wrong with each action. Gives the errors that are placeholders, as text."""
-    for key in ("lifespan", "around_step"):  # first, as the lifespan's module may prepare for the others
+def _inspect_hooks(survey: Survey, inspect: InspectAction) -> None:
+    for key in ("lifespan", "around_step"):
         for message in inspect(Hook(name)) if (name := getattr(survey.settings, key)) else ():
             survey.settings_findings.error((key,), message)
+
+
+def _inspect_actions(survey: Survey, inspect: InspectAction) -> set[str]:
+    """Reports what is wrong with each action. Gives the errors that are placeholders, as text."""
     for index, notification in enumerate(survey.settings.notifications):
         for kind, params in notification.channels.items():
             for message in inspect(Channel(kind, params)):

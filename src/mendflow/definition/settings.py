@@ -81,6 +81,7 @@ class Settings:
     hosts: Mapping[str, HostSettings] = field(default_factory=dict)  # by `host`, `host:port` or `scheme://host:port`
     notifications: tuple[Notification, ...] = ()
     watchers: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()  # that define workflows
     lifespan: str | None = None
     around_step: str | None = None
 
@@ -105,6 +106,7 @@ def compile_settings(document: Json) -> Settings:
             },
             notifications=lambda entries: tuple(_notification(index, entry) for index, entry in enumerate(entries)),
             watchers=tuple,
+            modules=tuple,
         )
     )
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ from mendflow.dispatch.local import LocalDispatcher
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import catalog
 from mendflow.engine.definitions.catalog import Catalog
+from mendflow.engine.definitions.finding import PythonFinder
 from mendflow.engine.maintenance import key_guard, shared_store
 from mendflow.engine.runs import late_results
 from mendflow.engine.services import ActionServices, Worker
@@ -51,6 +52,8 @@ async def assemble(
     background: bool,
     now: Callable[[], float] | None = None,
     temporal: str | None = None,
+    workflows: Sequence[object] = (),
+    finds_python: bool = True,
 ) -> Core:
     """Opens the store, loads the project and starts the dispatcher. `dismantle` closes them again."""
     folder = origin if isinstance(origin, Path) else origin.folder
@@ -60,7 +63,7 @@ async def assemble(
     vault = Vault(state)
     if shared := shared_store.is_shared(location, folder):
         shared_store.require_key(state and state / "key")
-    name = _filed_under(origin, location, vault)
+    name = _filed_under(origin, location, vault, shared_store.UNNAMED if workflows else None)
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY), or_read_only=not background)
     try:
         await key_guard.install(opened, vault, shared=shared, background=background)
@@ -70,10 +73,13 @@ async def assemble(
         core = Core(name, opened, vault, now or opened.database.now, Waiters(opened))
         core.actions = Actions(folder, ActionServices(core))
         core.executor = core.actions.resolve
-        core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes)
+        finder = PythonFinder(core.actions, folder, workflows)
+        core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes, finder)
         core.dispatcher = _dispatcher(core, address, background)
         core.catalog.on_change.append(partial(_configure, core.actions, core.catalog))
         await core.catalog.open()
+        if finds_python:
+            await core.catalog.find_python()
         if await opened.read(lambda db: restores.is_marked(db, name)):
             from mendflow.engine.maintenance.restoring import holding
 
@@ -89,14 +95,14 @@ def _configure(actions: Actions, known: Catalog) -> None:
     actions.configure(known.settings)
 
 
-def _filed_under(origin: Path | Project, location: str | None, vault: Vault) -> str:
+def _filed_under(origin: Path | Project, location: str | None, vault: Vault, default: str | None = None) -> str:
     """The name under which the store keeps the project. It is empty in its own store, so it can be renamed."""
     if not location:
         return ""
     if isinstance(origin, Project):
         return origin.name
     checked = catalog.load(origin, vault)
-    return checked.name if location == MEMORY else shared_store.name_to_open(origin, checked.project)
+    return checked.name if location == MEMORY else shared_store.name_to_open(origin, checked.project, default)
 
 
 def _temporal_address(given: str | None, location: str | None) -> str | None:

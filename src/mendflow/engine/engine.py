@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -15,7 +15,7 @@ from mendflow.actions.python import exits
 from mendflow.api import requests, views
 from mendflow.api.blocking import BlockingApi, unawaited
 from mendflow.api.loop_thread import LoopThread
-from mendflow.api.protocol import Api
+from mendflow.api.protocol import Api, HasId, id_of
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow
@@ -70,12 +70,14 @@ class Engine(Api):
     With `background`, it also carries on all queued, due and interrupted work while it is open. Without, it advances
     only the runs that its caller asks for. Closing gives attempts in flight `grace` seconds; open runs stay stored.
     With `schedules`, it also does the timed work of a server: schedules, retention and the watchdog.
+    `workflows` are functions with `@mendflow.workflow`, besides those that the project's files define, if it has any.
     """
 
     def __init__(
         self,
         project: str | os.PathLike[str] | Project = ".",
         *,
+        workflows: Iterable[HasId] = (),
         store: str | os.PathLike[str] | None = None,
         temporal: str | None = None,
         background: bool = True,
@@ -85,6 +87,10 @@ class Engine(Api):
     ) -> None:
         if schedules and not background:
             raise Refused("`schedules=True` needs `background=True`, or the scheduled runs would only queue")
+        self._workflows = tuple(workflows)
+        if self._workflows and isinstance(project, Project):
+            raise Refused("`workflows` are added to a project's folder, not to a version that is loaded already")
+        self._finds_python = True
         self._schedules = schedules
         self.grace = grace
         self.actor = actor  # who the audit log names
@@ -163,6 +169,11 @@ class Engine(Api):
         view._shows_input = False
         return view
 
+    def deferring_python(self) -> Self:
+        """Before it is opened: the workflows in Python are then not imported until the catalog is asked to."""
+        self._finds_python = False
+        return self
+
     def _viewer(self, db: Db) -> viewer.Viewer:
         return viewer.Viewer(self.core, db, self._largest)
 
@@ -170,7 +181,12 @@ class Engine(Api):
         opening = self._opening
         opening.begin(background=self._background)
         opening.core = core = await assembly.assemble(
-            self._origin, self._store or None, background=opening.background, temporal=self._temporal
+            self._origin,
+            self._store or None,
+            background=opening.background,
+            temporal=self._temporal,
+            workflows=self._workflows,
+            finds_python=self._finds_python,
         )
         core.catalog.on_check.append(self._drop_old_code)
         opening.services = BackgroundServices(core, background=opening.background)
@@ -234,9 +250,9 @@ class Engine(Api):
         if not self.core.catalog.checked.errors:
             self.core.actions.drop_last_good()
 
-    async def _definition(self, workflow: str, dev: bool, fail: Failure | None) -> Workflow:
+    async def _definition(self, workflow: str | HasId, dev: bool, fail: Failure | None) -> Workflow:
         known = self.core.catalog
-        definition = await known.workflow(workflow, or_last_good=known.keeps_last_good)
+        definition = await known.workflow(id_of(workflow), or_last_good=known.keeps_last_good)
         if fail is not None:
             if not dev:
                 raise Refused("An error can be injected only into a development run; add --dev")
@@ -248,7 +264,7 @@ class Engine(Api):
 
     async def run(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,
@@ -268,7 +284,7 @@ class Engine(Api):
 
     async def start(
         self,
-        workflow: str,
+        workflow: str | HasId,
         input: Json = UNSET,
         *,
         key: str | None = None,

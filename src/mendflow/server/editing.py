@@ -13,7 +13,7 @@ import msgspec
 from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import encode
-from mendflow.definition.project import Loading, read_folder
+from mendflow.definition.project import Loading, is_workflow, read_folder
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.server.projects import Projects, Served
 
@@ -46,11 +46,11 @@ class Definitions:
     def loading(self, changed: dict[str, bytes]) -> Loading:
         served = self.served
         name = served.folder.name if served.folder else served.name
-        return Loading(self.contents() | changed, name, served.catalog.memory)
+        return Loading(self.contents() | changed, name, served.catalog.memory, finder=served.catalog.finder)
 
     def file_of(self, workflow: str) -> str | None:
         """Found by name, so that a workflow with errors can be opened too."""
-        files = self.contents(lambda file: file.startswith("workflows/") and PurePosixPath(file).stem == workflow)
+        files = self.contents(lambda file: is_workflow(file) and PurePosixPath(file).stem == workflow)
         return min(files, default=None)
 
     def existing(self, workflow: str) -> str:

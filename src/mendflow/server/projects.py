@@ -101,7 +101,9 @@ class Served:
         workflows = sorted(self.workflows, key=is_stand_in, reverse=True)  # a broken file takes no other's webhook
         self.hooks = {hook.path: (each, hook) for each in workflows if each.enabled for hook in each.webhooks}
         steps = (step for each in workflows for step in descend(each.steps, *each.asides(), asides=True))
-        self._packages = frozenset(step.action.partition(".")[0] for step in steps if isinstance(step, Action))
+        actions = (step.action for step in steps if isinstance(step, Action))
+        bodies = (each.body for each in workflows if each.body)
+        self._packages = frozenset(name.partition(".")[0] for name in (*actions, *bodies, *self.settings.modules))
 
 
 class Projects:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mendflow.actions import given_secrets
@@ -132,6 +133,12 @@ class Functions:
         if self.lifespan is not None:
             self._load(self.lifespan, keep=True)  # what it has set up must not be imported anew
         return self._load(reference)
+
+    def module(self, name: str) -> ModuleType:
+        """Imports a module, after the lifespan's. Raises what its import does."""
+        if self.lifespan is not None:
+            self._load(self.lifespan, keep=True)
+        return self.modules.load(name)
 
     def _load(self, reference: str, *, keep: bool = False) -> Callable[..., Any]:
         if (at_hand := known(reference)) is not None:

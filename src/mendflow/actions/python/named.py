@@ -13,9 +13,13 @@ class Decorated:
     fn: Callable[..., object]
 
 
-def reference_of(function: Callable[..., object]) -> str:
-    """The function's name in a store. This process finds it by that even if it cannot be imported."""
+def reference_of(function: Callable[..., object], id: str | None = None) -> str:
+    """The function's name in a store. This process finds it by that even if it cannot be imported.
+
+    `id` tells apart the workflows that one factory has made.
+    """
     name = getattr(function, "__qualname__", None) or type(function).__qualname__
+    name += f"#{id}" if id and "<" in name else ""
     reference = f"{getattr(function, '__module__', None) or type(function).__module__}:{name}"
     with contextlib.suppress(TypeError):  # a built-in function has no weak reference, but can be imported
         _known[reference] = function

@@ -16,7 +16,7 @@ async def audit(session: Session, subject: str | None, limit: int) -> None:
 
     SUBJECT narrows it to one run, incident, workflow or secret.
     """
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         found = await engine.audit(subject=subject, limit=limit)
     rows = [[local(e.at), e.actor, e.action, e.subject, brief(e.details) if e.details else ""] for e in found]
     shown = table(rows, heads=("when", "who", "did", "to", "details")) if rows else [line("Nothing is recorded.")]

@@ -9,7 +9,7 @@ from mendflow.cli.session import Session, command
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 async def backup(session: Session, file: Path) -> None:
     """Copy the store to a new file, while it is in use."""
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         made = await engine.operations.backup(file)
     lines = (
         f"The store is copied to {made.path} ({made.bytes:,} bytes).",

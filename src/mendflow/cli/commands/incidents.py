@@ -19,7 +19,7 @@ async def incidents(
 ) -> None:
     """List what is broken, oldest first."""
     most = limit or (None if session.json else _SCREENFUL)
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         if groups:
             every = await engine.groups(all=all, limit=None if group or workflow else most and most + 1)
             counted = [each for each in every if group in (None, each.group) and workflow in (None, each.workflow)]

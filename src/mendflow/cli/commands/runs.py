@@ -19,7 +19,7 @@ _SCREENFUL = 50
 async def runs(session: Session, workflow: str | None, status: str | None, limit: int | None) -> None:
     """List runs, newest first."""
     most = limit or (None if session.json else _SCREENFUL)
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         found = await session.for_reply(engine).runs(workflow=workflow, status=status, limit=most and most + 1)
     shown = found[:most]
     session.reply(shown, lambda screen: screen.runs(shown, more=len(found) > len(shown)))
@@ -33,7 +33,7 @@ async def show(session: Session, run: str, full: bool) -> None:
 
     RUN may also be an incident's id, which stands for its latest run.
     """
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         with contextlib.suppress(Refused):
             incident = await engine.incident(run)
             if incident.run is None:

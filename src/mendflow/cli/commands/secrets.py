@@ -28,7 +28,7 @@ async def secrets(session: Session, action: str, name: str | None, value: str | 
         session.require_project()  # before anybody types a secret
     if action == "set" and value in (None, "-"):
         value = _read(str(name))
-    async with session.engine() as engine:
+    async with session.engine(only_reads=True) as engine:
         store = session.store
         if name is None:
             names = await engine.operations.secrets()

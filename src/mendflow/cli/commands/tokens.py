@@ -52,5 +52,5 @@ async def _keeper(session: Session) -> AsyncIterator[tuple["Client | Tokens", st
         async with session.client() as client:
             yield client, session.store
     else:
-        async with session.local_engine() as engine:
+        async with session.local_engine(only_reads=True) as engine:
             yield engine.hosting.access().tokens(engine.actor), session.store

@@ -1,7 +1,7 @@
 """What one file says of another: calls, assigned handlers, watch lists, and addresses that must be unique."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
@@ -21,6 +21,8 @@ class Survey:
     workflows: Mapping[str, tree.Workflow]
     findings: Mapping[str, Findings]  # by workflow id; also of those that could not be read
     steps: Mapping[str, list[tree.Step]]  # by workflow id, asides included
+    is_whole: bool = True  # false while Python that may define workflows is not imported
+    presumed: set[str] = field(default_factory=set)  # the ids that are named, and may be in that Python
 
     def local(self, watched: str) -> str | None:
         """The id that a `watch` entry names, unless it is a pattern or of another project."""
@@ -28,7 +30,9 @@ class Survey:
         return id if not project or (project == self.name and id != "*") else None
 
     def unknown(self, id: str, findings: Findings, at: Pointer, key: str) -> bool:
-        if id not in self.findings:
+        if id not in self.findings and not self.is_whole:
+            self.presumed.add(id)
+        elif id not in self.findings:
             advice = suggest(id, self.findings, "it has") or f"; add workflows/{id}.yaml"
             findings.error(at, f"`{key}` names {quoted(id)}, but the project has no such workflow{advice}")
         return id not in self.findings
@@ -70,10 +74,8 @@ def _check_assigned(survey: Survey, id: str, findings: Findings) -> None:
     theirs = survey.findings[id]
     # In a file with errors, one of those may be why the trigger is missing.
     if survey.workflows[id].error_trigger is None and not theirs.errors:
-        findings.error(
-            at,
-            f"the error workflow `{id}` lacks the `error` trigger; add `triggers: [{{error: {{}}}}]` to {theirs.file}",
-        )
+        written = 'triggers=[{"error": {}}]' if survey.workflows[id].body else "triggers: [{error: {}}]"
+        findings.error(at, f"the error workflow `{id}` lacks the `error` trigger; add `{written}` to {theirs.file}")
 
 
 def _check_watch(survey: Survey, watcher: str, trigger: tree.ErrorTrigger) -> None:

@@ -18,7 +18,7 @@ def check_rules(workflow: tree.Workflow, findings: Findings) -> None:
     triggers = workflow.source["document"].get("triggers", ())
     for index in [index for index, trigger in enumerate(triggers) if "error" in trigger][1:]:
         findings.error(("triggers", index), "a workflow has at most one `error` trigger; merge this into the first")
-    if workflow.input_schema is not None:
+    if workflow.input_schema is not None and workflow.body is None:  # a body's is made from its annotation
         for at, message in schema_mistakes(workflow.input_schema):
             findings.error(("input", *at), message)
 

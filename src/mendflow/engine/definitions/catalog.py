@@ -12,6 +12,7 @@ from mendflow.base.values import decode, encode
 from mendflow.definition import broken
 from mendflow.definition.cache import Memory
 from mendflow.definition.compile import compile_workflow
+from mendflow.definition.found import Finder
 from mendflow.definition.project import Checked, InspectAction, Project, load_project
 from mendflow.definition.settings import SETTINGS_FILE, Settings
 from mendflow.definition.spelling import nearest
@@ -31,9 +32,15 @@ _SETTINGS_LOST = Finding(
 )
 
 
-def load(folder: Path, vault: Vault, inspect: InspectAction | None = None, memory: Memory | None = None) -> Checked:
+def load(
+    folder: Path,
+    vault: Vault,
+    inspect: InspectAction | None = None,
+    memory: Memory | None = None,
+    finder: Finder | None = None,
+) -> Checked:
     """Loads and checks the project in a folder."""
-    return load_project(folder, inspect, lambda document: not vault.sensitive(document), memory)
+    return load_project(folder, inspect, lambda document: not vault.sensitive(document), memory, finder)
 
 
 def as_stored(name: str, home: Path) -> Project:
@@ -47,7 +54,9 @@ class Catalog:
     It does not decide when to store them: a version is stored with its first run, and a release by `releases`.
     """
 
-    def __init__(self, origin: Path | Project, key: str, store: Store, vault: Vault, inspect: InspectAction) -> None:
+    def __init__(
+        self, origin: Path | Project, key: str, store: Store, vault: Vault, inspect: InspectAction, finder: Finder
+    ) -> None:
         self.folder = origin if isinstance(origin, Path) else origin.folder
         self.project: Project | None = None  # what this process works with
         self.newest: Project | None = None  # the store's newest release, if that is another
@@ -60,6 +69,7 @@ class Catalog:
         self.stored: set[str] = set()  # the versions of workflows that are known to be in the store
         self.secrets = StoredSecrets(key, store, vault)
         self.memory = Memory()  # shared with checks of texts that are not saved yet
+        self.finder = finder
         self._origin = origin
         self._key = key
         self._store = store
@@ -91,11 +101,21 @@ class Catalog:
             return self._use(project)
         self.checked = checked = self._load(None)
         if checked.partial is not None:
-            self._use(self._usable(checked, await self._last_released() if checked.broken else {}))
+            released = await self._last_released() if checked.broken or checked.lacks_python else {}
+            project = self._usable(checked, released)
+            if checked.lacks_python:  # until they are looked for, they are as they were last stored
+                stored = {id: each for id, each in released.items() if each.body and id not in project.workflows}
+                project = project.replacing(stored, self.memory.in_python)
+            self._use(project)
         elif (project := await self._released()) is not None:
             self._use(project)
             log.warning("The project has errors (see `mendflow check`); stored runs go on with its last good version")
         return await self._follow() if self.reads_folder else None
+
+    async def find_python(self) -> None:
+        """Imports the project's workflows in Python, if it has any. Whoever runs or changes anything needs them."""
+        if self.checked.lacks_python:
+            await self.inspect()
 
     async def catch_up(self) -> None:
         """Loads the secrets and the releases that other processes have stored."""
@@ -121,6 +141,8 @@ class Catalog:
             return None
         project = Project.restore(decode(unseal(self._vault, source)), self.folder)
         self._remember(project)
+        if not self._is_inspected:
+            self.memory.in_python = {id: project.files[id] for id, each in project.workflows.items() if each.body}
         return project
 
     async def _last_released(self) -> dict[str, Workflow]:
@@ -167,7 +189,7 @@ class Catalog:
         for id in sorted(checked.broken.keys() - self._kept):
             versions = [each for each in (project.workflows.get(id), good.get(id)) if each is not None]
             changed[id] = broken.stand_in(id, versions, project.settings, is_assigned=id in assigned)
-        return project.replacing(changed)
+        return project.replacing(changed, self.memory.in_python)
 
     def deploy(self, project: Project) -> None:
         """Switches to a deployed version. Refuses if the project is read from a folder or has another name."""
@@ -205,11 +227,16 @@ class Catalog:
     def _refusal(self, id: str, *, or_last_good: bool) -> list[Finding]:
         if self.checked.partial is None:
             return [] if or_last_good and self.project else self.checked.errors
+        if self.current(id) is None:
+            return self.checked.unimported  # it may be in one of those modules
         return [] if or_last_good and id in self._kept else self.checked.blocked.get(id, [])
 
     async def mended(self, id: str) -> Workflow:
         """The workflow for work that is already accepted. Raises `Unavailable` while it has errors, so the work
         waits."""
+        await self.find_python()
+        if self.current(id) is None and self.checked.unimported:
+            raise Unavailable(f"the workflow {id} cannot be found: {self.checked.unimported[0]}")
         if (workflow := self.current(id)) is None or not broken.is_stand_in(workflow):
             return workflow or self.known(id)
         if not self.keeps_last_good:  # nobody else is watching the files
@@ -240,6 +267,8 @@ class Catalog:
 
     def is_gone(self, version: str) -> bool:
         """Whether the project that this workflow version came from no longer has any workflows."""
+        if self.checked.unimported or self.checked.lacks_python:
+            return False
         known = self._versions.get(version)
         return not (self.project and self.project.workflows) and not (known and known.source.get("fileless"))
 
@@ -260,6 +289,8 @@ class Catalog:
             stem = Path(id).stem if id.endswith((".yaml", ".yml", ".json")) else id  # people give the file
             near = nearest(stem, workflows)
             hint = f"did you mean {near!r}?" if near else f"it would be the file workflows/{stem}.yaml"
+            if not near and (self.finder.given or self.memory.in_python):
+                hint += ", or a function under workflows/, in `modules` or in `Engine(workflows=...)`"
             if not workflows:
                 hint += ", and this project has none at all: is it the right folder?"
             raise Refused(f"There is no workflow {id!r}; {hint}", code="NOT_FOUND")
@@ -299,9 +330,11 @@ class Catalog:
 
     def _load(self, inspect: InspectAction | None) -> Checked:
         if isinstance(self._origin, Path):
-            checked = load(self._origin, self._vault, inspect, self.memory)
+            checked = load(self._origin, self._vault, inspect, self.memory, self.finder if inspect else None)
+            checked.lacks_python |= inspect is None and bool(self.finder.given)
             is_filed = self._key and self._store.database.shared
-            if is_filed and checked.partial and checked.partial.settings.name != self._key:
+            unnamed = shared_store.UNNAMED if self.finder.given else None
+            if is_filed and checked.partial and (checked.partial.settings.name or unnamed) != self._key:
                 return Checked(None, [shared_store.name_changed(self._key), *checked.errors], name=self._key)
             if self._has_lost_settings(checked):
                 return Checked(None, [_SETTINGS_LOST, *checked.errors], name=self.name)

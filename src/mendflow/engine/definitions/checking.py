@@ -8,6 +8,7 @@ from mendflow.actions import Actions
 from mendflow.actions.services import Services
 from mendflow.definition.project import Checked
 from mendflow.engine.definitions import catalog
+from mendflow.engine.definitions.finding import PythonFinder
 from mendflow.secrets import Vault
 
 
@@ -15,6 +16,6 @@ def check_project(folder: Path, vault: Vault) -> Checked:
     """Checks a project's files and the signatures of the Python functions that they call."""
     actions = Actions(folder, cast(Services, SimpleNamespace(vault=vault)))  # a stub will do, as no action is performed
     try:
-        return catalog.load(folder, vault, actions.mistakes)
+        return catalog.load(folder, vault, actions.mistakes, finder=PythonFinder(actions, folder))
     finally:
         actions.modules.close()

@@ -12,6 +12,7 @@ from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.store import MEMORY, Store, is_postgres
 from mendflow.store.queries import clocks
 
+UNNAMED = "default"  # what an application's own workflows are filed under, if no file names the project
 _NAME_FILE = ".mendflow/name"  # the name under which this folder last opened a shared store
 _NAME_LINE = re.compile(rb"""^(?:\xef\xbb\xbf)?["']?name["']? *:.*""", re.MULTILINE)
 
@@ -52,12 +53,12 @@ def required_name(folder: Path, project: Project | None) -> str:
     )
 
 
-def name_to_open(folder: Path, project: Project | None) -> str:
+def name_to_open(folder: Path, project: Project | None, default: str | None = None) -> str:
     """Like `required_name`, but falls back to the name that the folder last used, so its runs stay reachable."""
     try:
         return required_name(folder, project)
     except Refused:
-        if name := _last_name(folder):
+        if name := _last_name(folder) or default:
             return name
         raise
 

@@ -8,12 +8,11 @@ from msgspec import Raw
 
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.values import Json, decode
-from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission, pausing
 from mendflow.engine.limits.claims import Claims
-from mendflow.engine.runs import trace_context
+from mendflow.engine.runs import inputs, trace_context
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
@@ -66,7 +65,8 @@ def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: b
     input = stored_form(core, input, "input")
     if type(input) is Raw and reads_input(workflow):
         input = decode(bytes(input))
-    if mistakes := input_mistakes(workflow, input):
+    input, mistakes = inputs.accepted(core, workflow, input)
+    if mistakes:
         raise Refused(*mistakes, code="INVALID_INPUT")
     if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
         raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")

@@ -1,0 +1,19 @@
+"""What a new run's input must be, and what is stored of it."""
+
+from contextlib import suppress
+
+from mendflow.base.errors import Unavailable
+from mendflow.base.values import Json
+from mendflow.definition.inputs import input_mistakes
+from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+
+
+def accepted(core: Core, workflow: Workflow, input: Json) -> tuple[Json, list[str]]:
+    """The input to store, and its mistakes. That of a workflow in Python gets its defaults, which may change later."""
+    if workflow.body is not None:
+        from mendflow.code.inputs import filled
+
+        with suppress(Unavailable):  # a process that lacks the code has only the schema
+            return filled(core.actions.body(workflow.body), input)
+    return input, input_mistakes(workflow, input)
