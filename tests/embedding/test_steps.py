@@ -91,6 +91,16 @@ async def test_the_lifespans_module_comes_first_in_a_check_and_in_an_isolated_st
         assert (await engine.run("main")).output == ["resources", "scope"]
 
 
+async def test_a_step_can_be_mended_beside_a_lifespan(app):
+    app.has(manager("resources", "sync", lambda: None, lambda _: None))
+    (steps := app.folder / "mended_steps.py").write_text("def work():\n    return 1 / 0\n")
+    async with Engine(app.write("lifespan: app:resources", main=WORK.replace("app:", "mended_steps:"))) as engine:
+        failed = await engine.run("main")
+        await engine.reload()
+        steps.write_text("def work():\n    return 'mended'\n")
+        assert (await engine.redrive(failed.incidents[0].id)).output == "mended"
+
+
 def test_check_names_a_hook_that_is_missing(app):
     (error,) = check_project(app.write("around_step: app:scope"), Vault(None)).errors
     assert (error.file, error.line, "has no function 'scope'" in error.message) == ("mendflow.yaml", 2, True)

@@ -108,6 +108,7 @@ class Functions:
         self._found: dict[str, Function] = {}
         self._missed: set[str] = set()
         self.lifespan: str | None = None  # its module is imported before any other
+        self._imported_lifespan: str | None = None
 
     def find(self, name: str, built_ins: Iterable[str] = ()) -> Function:
         if name not in self._found:
@@ -130,15 +131,19 @@ class Functions:
 
     def load(self, reference: str) -> Callable[..., Any]:
         """Imports what `module:function` names. Raises `Unavailable`."""
-        if self.lifespan is not None:
-            self._load(self.lifespan, keep=True)  # what it has set up must not be imported anew
+        self._import_lifespan()
         return self._load(reference)
 
     def module(self, name: str) -> ModuleType:
         """Imports a module, after the lifespan's. Raises what its import does."""
-        if self.lifespan is not None:
-            self._load(self.lifespan, keep=True)
+        self._import_lifespan()
         return self.modules.load(name)
+
+    def _import_lifespan(self) -> None:
+        """What it imports is never imported anew, as it holds what was set up. Later modules may be."""
+        if self.lifespan is not None and self.lifespan != self._imported_lifespan:
+            self._load(self.lifespan, keep=True)
+            self._imported_lifespan = self.lifespan
 
     def _load(self, reference: str, *, keep: bool = False) -> Callable[..., Any]:
         if (at_hand := known(reference)) is not None:
