@@ -38,7 +38,8 @@ async def follow(session: Session, engine: "Api", id: str) -> int:
     session.after_interruption = lambda: leave(session, id)
     async with contextlib.nullcontext() if session.json else session.screen.live(engine, id):
         await settle(engine, id)
-    return exit_status([await report(session, engine, id, settled=True)])
+    run = await report(session, engine, id, settled=True)
+    return 0 if id in session.passed_on else exit_status([run])
 
 
 async def leave(session: Session, id: str) -> int:

@@ -36,6 +36,7 @@ class Session:
         self.streams = Streams()
         self.keeps_stdout = json  # nothing that steps print may go there
         self._start_no_step: Callable[[], None] = lambda: None
+        self.passed_on: set[str] = set()  # the runs that are left in the queue, as their code is not here
         self.takes_signal: Callable[[int], bool] = lambda _: False  # if it does, the first signal stops nothing
         self.after_interruption: Callable[[], Coroutine[Any, Any, int]] | None = None
 
@@ -70,9 +71,17 @@ class Session:
             self.capture(engine.hosting.vault)
             self.store = engine.hosting.store_name
             self._start_no_step = engine.hosting.wind_down
+            engine.hosting.pass_on_runs(self._note_passed_on)
             if not only_reads:
                 await engine.hosting.catalog.find_python()
             yield engine
+
+    def _note_passed_on(self, run: str, missing: frozenset[str]) -> None:
+        if run not in self.passed_on:
+            self.passed_on.add(run)
+            self.note(
+                f"Run {run} is queued for a process that has its code. This one lacks {', '.join(sorted(missing))}."
+            )
 
     def require_project(self) -> None:
         """In any other folder, a command would read a false all-clear from a new store, or write to it unread."""

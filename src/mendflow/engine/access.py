@@ -21,6 +21,7 @@ RANKS = {role: rank for rank, role in enumerate(get_args(requests.Role))}
 SESSION_SECONDS = 14 * 86_400
 LINK_SECONDS = 15 * 60
 _ADMIN = "admin"
+_LINK = "link "  # a sign-in code is stored as a session that no cookie can name, so any worker can take it
 _TRUSTED_SECONDS = 0.2  # a look-up is reused this long, and a revocation waits as long before it is reported done
 
 
@@ -92,7 +93,6 @@ class Access:
         self._core = core
         self._given = Caller(_ADMIN, "admin", digest(admin_token.encode())) if admin_token else None
         self._recent: dict[str, tuple[Caller, float]] = {}
-        self._links: dict[str, tuple[Caller, float]] = {}
 
     def tokens(self, actor: str) -> Tokens:
         """Token management, with `actor` as the name in the audit log."""
@@ -141,13 +141,25 @@ class Access:
         """Makes a code that allows one sign-in as the admin."""
         code, admin = secrets.token_urlsafe(32), await self._admin()
         if admin is not None:
-            self._links[digest(code.encode())] = admin, self._core.now() + LINK_SECONDS
+            link = _LINK + digest(code.encode())
+            await self._core.transact(
+                lambda tx: tokens.open_session(tx.db, link, admin.token, tx.now, tx.now + LINK_SECONDS)
+            )
         return code
 
-    def of_link(self, code: str) -> Caller | None:
+    async def of_link(self, code: str) -> Caller | None:
         """Uses up a sign-in code and returns its caller, or None if it is unknown or expired."""
-        caller, until = self._links.pop(digest(code.encode()), (None, 0))
-        return caller if self._core.now() < until else None
+        link, now = _LINK + digest(code.encode()), self._core.now()
+
+        def holder(db: Db) -> Caller | None:
+            return self._holder(db, tokens.token_of_session(db, link, now) or "")
+
+        def use(tx: Tx) -> Caller | None:
+            caller = holder(tx.db)
+            tokens.close_session(tx.db, link)
+            return caller
+
+        return await self._core.store.read(holder) and await self._core.transact(use)  # a wrong code costs no write
 
     async def _admin(self) -> Caller | None:
         if self._given:

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mendflow.actions import Actions
 from mendflow.base.errors import Refused
@@ -17,6 +18,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.definitions import catalog
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.definitions.finding import PythonFinder
+from mendflow.engine.limits.intake import Intake
 from mendflow.engine.maintenance import key_guard, shared_store
 from mendflow.engine.runs import late_results
 from mendflow.engine.services import ActionServices, Worker
@@ -54,6 +56,7 @@ async def assemble(
     temporal: str | None = None,
     workflows: Sequence[object] = (),
     finds_python: bool = True,
+    worker: bool = True,
 ) -> Core:
     """Opens the store, loads the project and starts the dispatcher. `dismantle` closes them again."""
     folder = origin if isinstance(origin, Path) else origin.folder
@@ -74,10 +77,13 @@ async def assemble(
         core.actions = Actions(folder, ActionServices(core))
         core.executor = core.actions.resolve
         finder = PythonFinder(core.actions, folder, workflows)
-        core.catalog = Catalog(origin, name, opened, vault, core.actions.mistakes, finder)
-        core.dispatcher = _dispatcher(core, address, background)
+        core.intake = Intake(name, core.actions.modules.lacks, worker)
+        core.catalog = Catalog(origin, name, opened, vault, partial(_mistakes, core), finder)
+        core.dispatcher = _dispatcher(core, address if worker else None, background)
+        core.catalog.on_change.append(core.intake.forget)
         core.catalog.on_change.append(partial(_configure, core.actions, core.catalog))
         await core.catalog.open()
+        await core.exchange_functions(offer=False)
         if finds_python:
             await core.catalog.find_python()
         if await opened.read(lambda db: restores.is_marked(db, name)):
@@ -89,6 +95,15 @@ async def assemble(
         await opened.close()
         raise
     return core
+
+
+def _mistakes(core: Core, step: Any) -> Iterable[str]:
+    """A module that is not here is no mistake if its steps are for another process to run."""
+    module, is_python, _ = step.action.partition(":")
+    is_for_another = is_python and (not core.intake.is_worker or step.action in core.intake.offered)
+    if is_for_another and not core.actions.modules.has(module):
+        return ()
+    return core.actions.mistakes(step)
 
 
 def _configure(actions: Actions, known: Catalog) -> None:

@@ -114,6 +114,7 @@ class BackgroundServices:
 
     async def _catch_up(self) -> float:
         await self.core.catalog.catch_up()
+        await self.core.exchange_functions(offer=True)
         self.relay.wake()
         return _LOOK_EVERY
 

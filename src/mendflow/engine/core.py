@@ -33,3 +33,9 @@ class Core(TxCore):
         if not self.meter.times_steps:
             self.meter.times_steps, resolve, timed = True, self.executor, lru_cache(1024)(self.meter.timed)
             self.executor = lambda step: timed(resolve(step))
+
+    async def exchange_functions(self, *, offer: bool) -> None:
+        """Learns which Python functions the store's other processes have. With `offer`, it tells them its own."""
+        if self.store.database.shared:
+            workflows = [each for project in self.catalog.releases for each in project.workflows.values()]
+            await self.intake.exchange(self.store, self.dispatcher.owner, workflows if offer else ())

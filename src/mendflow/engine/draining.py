@@ -24,6 +24,7 @@ async def drain(services: BackgroundServices, wait: float, on_end: Callable[[str
         if on_end is not None:
             on_end(row.id)
 
+    core.intake.on_passing_on = None  # a run whose code nobody has gets its incident
     core.on_end.append(note)
     try:
         await releases.report(core)

@@ -69,6 +69,7 @@ class Engine(Api):
 
     With `background`, it also carries on all queued, due and interrupted work while it is open. Without, it advances
     only the runs that its caller asks for. Closing gives attempts in flight `grace` seconds; open runs stay stored.
+    Without `worker`, it advances no run at all, and leaves them to the store's other processes.
     With `schedules`, it also does the timed work of a server: schedules, retention and the watchdog.
     `workflows` are functions with `@mendflow.workflow`, besides those that the project's files define, if it has any.
     """
@@ -82,6 +83,7 @@ class Engine(Api):
         temporal: str | None = None,
         background: bool = True,
         schedules: bool = False,
+        worker: bool = True,
         grace: float = 30,
         actor: str = "python",
     ) -> None:
@@ -99,6 +101,7 @@ class Engine(Api):
         self._origin = project if isinstance(project, Project) else Path(project).resolve()
         self._store = store and os.fspath(store)
         self._background = background
+        self._worker = worker
         self._temporal = temporal
         self._opening = Opening()
 
@@ -111,6 +114,7 @@ class Engine(Api):
         home: str | os.PathLike[str] = ".",
         temporal: str | None = None,
         background: bool = True,
+        worker: bool = True,
         grace: float = 30,
         actor: str = "python",
     ) -> Self:
@@ -125,7 +129,9 @@ class Engine(Api):
             else dataclasses.replace(project, folder=folder)
         )
         store = store or os.environ.get("MENDFLOW_STORE") or str(folder / assembly.STATE / assembly.STORE_FILE)
-        return cls(origin, store=store, temporal=temporal, background=background, grace=grace, actor=actor)
+        return cls(
+            origin, store=store, temporal=temporal, background=background, worker=worker, grace=grace, actor=actor
+        )
 
     @property
     def core(self) -> Core:
@@ -185,6 +191,7 @@ class Engine(Api):
             self._store or None,
             background=opening.background,
             temporal=self._temporal,
+            worker=self._worker,
             workflows=self._workflows,
             finds_python=self._finds_python,
         )
@@ -197,7 +204,9 @@ class Engine(Api):
         try:
             if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
                 await self.deploy(self._origin)
-            if opening.background and (entering := core.actions.enter_lifespan()) is not None:
+            if opening.background:
+                await core.exchange_functions(offer=True)
+            if opening.background and self._worker and (entering := core.actions.enter_lifespan()) is not None:
                 await entering
             if opening.background and self._schedules:
                 await core.catalog.inspect()

@@ -1,13 +1,16 @@
 """`engine.hosting`: what the server, the command and the demo need of an engine beyond its public operations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
+from mendflow.dispatch.contract import News
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
+from mendflow.engine.observability.meter import Meter
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, incidents, runs
 
@@ -58,6 +61,29 @@ class Hosting:
     def wind_down(self) -> None:
         """Starts no further step. Attempts in flight go on."""
         self._core.dispatcher.wind_down()
+
+    @property
+    def meter(self) -> Meter:
+        """What this engine has counted."""
+        return self._core.meter
+
+    @contextmanager
+    def taking_no_runs(self) -> Iterator[None]:
+        """Inside the block, due runs stay in the queue. Those that it holds go on."""
+        self._core.intake.pauses += 1
+        try:
+            yield
+        finally:
+            self._core.intake.pauses -= 1
+            self._core.dispatcher.hear(News(due=True))
+
+    def pass_on_runs(self, tell: Callable[[str, frozenset[str]], None] | None) -> None:
+        """Waiting for a run whose Python is missing here ends at once, and `tell` gets its id and what is missing."""
+        self._core.intake.on_passing_on = tell
+
+    async def holds_runs(self) -> bool:
+        """Says whether this engine is advancing any run."""
+        return bool(await self._core.store.read(lambda db: runs.held(db, self._core.dispatcher.owner)))
 
     async def record(self, actor: str, action: str, subject: str, details: Json) -> None:
         """Adds an entry to the audit log."""

@@ -12,6 +12,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables as datastore
 from mendflow.engine.limits import hosts, pausing
 from mendflow.engine.observability import overview
+from mendflow.engine.observability.meter import Meter
 from mendflow.engine.runs import responses
 from mendflow.store.queries import flags, tables
 
@@ -133,11 +134,11 @@ class Operations(OperationsApi):
         """What the run's first `respond` step says, or said; None once the run has ended, or is stuck, without one."""
         return await responses.of(self._core, run_id)
 
-    async def metrics(self) -> "Collector":
+    async def metrics(self, *, elsewhere: Iterable[Meter] = ()) -> "Collector":
         """The figures of this moment, for this engine and those linked to it. Call it for each scrape."""
         from mendflow.engine.observability import prometheus
 
-        return await prometheus.snapshot([self._core, *self._background_services.others])
+        return await prometheus.snapshot([self._core, *self._background_services.others], elsewhere)
 
 
 class BlockingOperations(blocking.BlockingOperations):

@@ -15,6 +15,7 @@ from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import arrival
+from mendflow.engine.limits.intake import Intake
 from mendflow.engine.observability.meter import Meter
 from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
@@ -46,6 +47,7 @@ class TxCore:
     dispatcher: Dispatcher = field(init=False)
     on_mail: list[Callable[[], None]] = field(default_factory=list)  # Called when this process has added to the outbox.
     left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
+    intake: Intake = field(default_factory=Intake)
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     # The writer's attempt in which the flags were last read, and the flags.
@@ -204,7 +206,7 @@ class Tx(msgspec.Struct):
     def _adopt(self, row: RunRow) -> RunRow | None:
         """Gives the run to this process at once, if it has no reason to wait in a queue."""
         workflow = arrival.skipping_the_queue(self.core.catalog, row, self.frees_permit)
-        if workflow is None or flags.paused(workflow.id) in self.flags:
+        if workflow is None or flags.paused(workflow.id) in self.flags or not self.core.intake.takes_at_once(workflow):
             return None
         if (owner := self.core.dispatcher.adopter(row)) is None:
             return None

@@ -98,11 +98,22 @@ class App:
             call.caller.require(route.role)
         if self._server.stopping.is_set():
             return problems.response(_STOPPING)
+        if route.needs_code and await self._server.projects.is_replaced():
+            return await _handed_over(call)
         call.status = route.status
         return await route.handler(call, **await route.arguments(call, in_path))
 
 
 _STOPPING = Refused("The server is stopping; stored work goes on when it is back", code="UNAVAILABLE")
+
+
+async def _handed_over(call: HttpCall) -> Response:
+    """The reply of a worker that has the edited Python."""
+    body = await call.read(call.limit())
+    status, headers, content = await call.while_connected(call.server.peers.hand_over(call.scope, body))
+    reply = Response(content, status)
+    reply.raw_headers = headers
+    return reply
 
 
 def _matches(route: Route, path: str) -> dict[str, str] | None:

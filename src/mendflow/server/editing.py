@@ -121,6 +121,7 @@ class Definitions:
         except OSError as error:
             raise Refused(f"{file} cannot be written: {error.strerror}", code="FAILED_PRECONDITION") from None
         await self.served.reload()
+        await self._projects.tell_peers()
 
 
 def _stale(file: str) -> Refused:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mendflow.api import views
@@ -14,6 +14,7 @@ from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
 from mendflow.engine import Engine, assembly
 from mendflow.engine.hosting import Hosting
+from mendflow.engine.observability.meter import Meter
 from mendflow.server import file_changes
 from mendflow.server.logs import log
 from mendflow.store.database import StoreError
@@ -22,16 +23,21 @@ _ACTOR = "server"
 _DEPLOYS_SECONDS = 2
 
 
+async def _no() -> bool:
+    return False
+
+
 class Served:
-    def __init__(self, engine: Engine, folder: Path | None) -> None:
+    def __init__(self, engine: Engine, folder: Path | None, is_replaced: Callable[[], Awaitable[bool]] = _no) -> None:
         self.engine = engine
+        self._is_replaced = is_replaced
         self.folder = folder  # None if it was deployed
         self.catalog = engine.hosting.catalog
         self.vault = engine.hosting.vault
         self.checked = Checked(None, [])
         self.editing = asyncio.Lock()
         self.hooks: dict[str, tuple[Workflow, WebhookTrigger]] = {}
-        self._packages: frozenset[str] = frozenset()
+        self.modules: frozenset[str] = frozenset()  # that its steps call
         self._files: file_changes.Fingerprint = frozenset()
         self.catalog.on_change.append(self._index)
         self._index()
@@ -66,7 +72,10 @@ class Served:
         )
 
     async def reload(self) -> None:
-        before, files = self.checked, self._look()
+        before, files = self.checked, self.look()
+        if await self._is_replaced():
+            self._files = files
+            return
         self.checked = await self.engine.reload()
         self._files = files
         if self.checked.errors != before.errors:
@@ -75,6 +84,10 @@ class Served:
             self._log_what_is_held_up()
         if not self.checked.errors and (before.project or before.errors):
             log.info("Reloaded", extra={"project": self.name})
+
+    async def catch_up(self) -> None:
+        """Takes up what has changed in its files or in the store, without waiting to notice it."""
+        await (self.reload() if self.look() != self._files else self.catalog.catch_up())
 
     def _log_what_is_held_up(self) -> None:
         kept = {id: self.catalog.keeps(id) for id in self.checked.blocked}
@@ -86,7 +99,7 @@ class Served:
 
     async def keep_current(self) -> None:
         while self.folder is not None:
-            await file_changes.change(self._look, lambda: self._files)
+            await file_changes.change(self.look, lambda: self._files)
             try:
                 await self.reload()
             except Exception as error:
@@ -94,8 +107,10 @@ class Served:
                 log.error("The change is not in use yet: %s", error, exc_info=trace, extra={"project": self.name})
                 await asyncio.sleep(2)
 
-    def _look(self) -> file_changes.Fingerprint:
-        return file_changes.fingerprint(self.folder, self._packages) if self.folder else frozenset()
+    def look(self) -> file_changes.Fingerprint:
+        """The state of its files."""
+        packages = {module.partition(".")[0] for module in self.modules}
+        return file_changes.fingerprint(self.folder, packages) if self.folder else frozenset()
 
     def _index(self) -> None:
         workflows = sorted(self.workflows, key=is_stand_in, reverse=True)  # a broken file takes no other's webhook
@@ -103,7 +118,8 @@ class Served:
         steps = (step for each in workflows for step in descend(each.steps, *each.asides(), asides=True))
         actions = (step.action for step in steps if isinstance(step, Action))
         bodies = (each.body for each in workflows if each.body)
-        self._packages = frozenset(name.partition(".")[0] for name in (*actions, *bodies, *self.settings.modules))
+        names = (*actions, *bodies, self.settings.lifespan or "", self.settings.around_step or "")
+        self.modules = frozenset(name.partition(":")[0] for name in names if ":" in name).union(self.settings.modules)
 
 
 class Projects:
@@ -111,9 +127,15 @@ class Projects:
 
     def __init__(self) -> None:
         self.url: str | None = None  # of the server, unless this process is only a worker
+        self.works_for: Collection[Path] | None = None  # the folders whose runs this process takes, if not all
+        # A worker sets these. The first says whether another has taken over, after asking for one if Python was edited.
+        self.is_replaced: Callable[[], Awaitable[bool]] = _no
+        self.tell_peers: Callable[[], Awaitable[object]] = _no  # that files or deployed projects have changed
+        self._following: asyncio.Task[None] | None = None
         self._all: list[Served] = []
         self._unusable: set[str] = set()
         self._closed = False
+        self._retired = contextlib.ExitStack()
         self._deploying = asyncio.Lock()
 
     def __iter__(self) -> Iterator[Served]:
@@ -140,7 +162,8 @@ class Projects:
     async def open(self, folders: Sequence[Path], grace: float) -> None:
         self._home_folder, self._grace = folders[0].resolve(), grace
         for folder in dict.fromkeys(folder.resolve() for folder in folders):
-            served = await self._add(Engine(folder, grace=grace, actor=_ACTOR), folder)
+            engine = Engine(folder, worker=self._works_for(folder), grace=grace, actor=_ACTOR)
+            served = await self._add(engine, folder)
             if (first := self.named(served.name)) is not served:
                 raise Refused(
                     f"{first.folder} and {folder} are both named {served.name!r}; set `name` in one's mendflow.yaml"
@@ -148,8 +171,11 @@ class Projects:
             await self._refuse_to_strand_deployed(served)
         await self._add_deployed()
         for each in self._all:
-            if each.folder is not None:
+            if each.folder is not None and (self._works_for(each.folder) or not self.works_for):  # or its workers do
                 await each.engine.operations.keep_time()
+
+    def _works_for(self, folder: Path) -> bool:
+        return self.works_for is None or folder in self.works_for
 
     async def _refuse_to_strand_deployed(self, served: Served) -> None:
         """Only the home's store is searched for deployed projects, so those in another would stop unnoticed."""
@@ -162,8 +188,61 @@ class Projects:
                 code="FAILED_PRECONDITION",
             )
 
-    async def keep_current(self) -> None:
-        """Follows changes to the files, and projects that other processes deploy."""
+    def follow_changes(self) -> None:
+        """From now on, takes up changes to the files, and projects that other processes deploy."""
+        self._following = asyncio.create_task(self._keep_current())
+
+    async def _stop_following(self) -> None:
+        if self._following is not None:
+            self._following.cancel()
+            await asyncio.gather(self._following, return_exceptions=True)
+
+    async def catch_up(self) -> None:
+        """Takes up such changes at once."""
+        await self._add_deployed()
+        for each in self._all:
+            await each.catch_up()
+
+    def fingerprint(self) -> list[file_changes.Fingerprint]:
+        """Differs after any change to the projects' files."""
+        return [each.look() for each in self._all if each.folder]
+
+    def is_outdated(self) -> bool:
+        """Whether a module that this process has imported was edited."""
+        return any(each.engine.hosting.actions.modules.outdated() for each in self._all)
+
+    def deployed_modules(self) -> set[str]:
+        """The modules that the deployed projects call."""
+        return {module for each in self._all if each.folder is None for module in each.modules}
+
+    def meters(self) -> list[Meter]:
+        """What this process has counted."""
+        return [] if self._closed else [each.engine.hosting.meter for each in self._all]
+
+    @contextlib.contextmanager
+    def taking_no_runs(self) -> Iterator[None]:
+        """Inside the block, due runs stay in their queues."""
+        with contextlib.ExitStack() as stack:
+            for each in self._all:
+                stack.enter_context(each.engine.hosting.taking_no_runs())
+            yield
+
+    async def retire(self) -> None:
+        """Starts no more steps, schedules or notifications. Attempts in flight go on, and callers can still wait."""
+        self._retired.enter_context(self.taking_no_runs())
+        for each in self._all:
+            each.engine.hosting.wind_down()
+        await self._stop_following()
+        await asyncio.gather(*(each.engine.background_services.close(0) for each in self._all))
+
+    async def hold_runs(self) -> bool:
+        """Whether this process may still be advancing a run."""
+        try:
+            return any([await each.engine.hosting.holds_runs() for each in self._all])
+        except StoreError:
+            return True
+
+    async def _keep_current(self) -> None:
         async with asyncio.TaskGroup() as group:
             for each in self._all:
                 group.create_task(each.keep_current())
@@ -207,13 +286,19 @@ class Projects:
             else:
                 await served.engine.acting_as(actor).deploy(checked.project)
         served.checked = checked
+        await self.tell_peers()
         return served
 
     def _deployed(self, project: str | Project, actor: str = _ACTOR) -> Engine:
-        return Engine.deployed(project, store=self._store, home=self._home_folder, grace=self._grace, actor=actor)
+        home = self._home_folder
+        return Engine.deployed(
+            project, store=self._store, home=home, worker=self._works_for(home), grace=self._grace, actor=actor
+        )
 
     async def _add(self, engine: Engine, folder: Path | None) -> Served:
-        served = Served(await engine.__aenter__(), folder)
+        served = Served(await engine.__aenter__(), folder, lambda: self.is_replaced() if folder else _no())
+        if self.works_for == (folder,):
+            engine.hosting.actions.modules.stay_shown()
         engine.hosting.serve_at(self.url)
         self._all.append(served)
         for each in self._all:
@@ -224,6 +309,7 @@ class Projects:
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
+            await self._stop_following()
             await asyncio.gather(*(each.engine.__aexit__() for each in self._all))
 
     def named(self, name: str) -> Served:

@@ -36,6 +36,7 @@ class Route:
     status: int = 200
     any_query: bool = False  # whether it lets parameters pass that it does not know
     any_method: bool = False  # whether its handler gets every method, and refuses those it does not take
+    needs_code: bool = False  # whether it must see a fix to the project's Python that was made just before
     described: bool = True  # whether the OpenAPI description has it
     # For the description, where the signature cannot say it: by status, the media type and what it holds.
     replies: Mapping[int, tuple[str, Any]] = field(default_factory=dict)

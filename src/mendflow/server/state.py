@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from mendflow.api import views
+import uvicorn
+
 from mendflow.base.values import Json
 from mendflow.engine.access import Access
+from mendflow.server.bulk_redrives import BulkRedrives
+from mendflow.server.peers import Peers
 from mendflow.server.projects import Projects
 from mendflow.server.request_watchdog import RequestWatchdog
 
@@ -25,8 +28,16 @@ class Server:
     longest_stream: float = math.inf  # seconds after which a stream of events ends, and its reader connects again
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     watchdog: RequestWatchdog = field(default_factory=RequestWatchdog)
-    redrives: dict[str, tuple[views.BulkRedrive, "asyncio.Task[None]"]] = field(default_factory=dict)
+    redrives: BulkRedrives = field(default_factory=BulkRedrives)
+    peers: Peers = field(default_factory=Peers)
+    http: uvicorn.Server | None = None
+    is_retired: bool = False  # other workers have taken over, and this one only finishes what it had begun
     tasks: set["asyncio.Task[None]"] = field(default_factory=set)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a request or a bulk redrive is under way."""
+        return bool(self.redrives or (self.http and self.http.server_state.tasks))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         """Work that outlives its request, and is cancelled when the server stops."""

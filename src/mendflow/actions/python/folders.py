@@ -81,6 +81,13 @@ class Folder:
         others = () if self.path is None or top(name) in self.names else _present - {self}
         return next((other.path for other in others if other._is_on_path and top(name) in other.names), None)
 
+    def is_anothers(self, name: str, file: str) -> bool:
+        """Whether Mendflow made the module of this name and file importable for another project."""
+        other = _known.get(root(name, file))
+        if self.path is None or other is None or other is self:
+            return False
+        return other in _present and top(name) not in {*(other.kept or ()), *_NEVER_A_PROJECTS}
+
     def _imported_by_the_application(self) -> set["Folder"]:
         """Other projects' folders from which a module of one of these names is imported."""
         files = ((name, _file(module)) for name, module in sys.modules.copy().items() if top(name) in self.names)

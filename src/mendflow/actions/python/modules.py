@@ -8,10 +8,12 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.machinery import all_suffixes
 from pathlib import Path
 from types import ModuleType
 
 from mendflow.actions.python.folders import Folder, folder_at, root, top
+from mendflow.actions.python.named import known
 
 _BYTECODE_IS_BLIND_FOR = 2  # seconds; a .pyc file knows its source only by its size and the second of its last change
 
@@ -27,7 +29,7 @@ class _Sources:
     def note(self, files: dict[str, str], *, just_imported: bool = False) -> None:
         """A module that a step imported by itself may have been edited since. Its text then counts as unknown."""
         since, self._looked_at = self._looked_at, time.time()
-        self.texts = {name: known for name, known in self.texts.items() if name in files}
+        self.texts = {name: text for name, text in self.texts.items() if name in files}
         for name in files.keys() - self.texts.keys():
             is_known = just_imported or _changed_at(files[name]) < since
             self.texts[name] = files[name], _read(files[name]) if is_known else None
@@ -45,6 +47,7 @@ class _Sources:
 
 
 _sources: dict[Folder, _Sources] = {}
+_foreground: "Modules | None" = None
 
 
 class Modules:
@@ -80,12 +83,56 @@ class Modules:
             self._sources.note(folder.files(), just_imported=True)
             if keep:
                 self._keep()
+            if _foreground is not None:
+                _foreground.show()
 
     def show(self) -> None:
         """Call it before the project's code runs, which may import more. It costs nothing unless projects alternate."""
         if not self._folder.is_shown:
             self._folder.users.add(self)
             self._folder.show()
+
+    def stay_shown(self) -> None:
+        """For the one project whose steps this process runs: importing another's modules hides its own only briefly."""
+        global _foreground
+        _foreground = self
+
+    def has(self, name: str) -> bool:
+        """Whether there is a module of this dotted name. Nothing is imported."""
+        folder, first = self._folder, top(name)
+        if self.imported(name) is not None:
+            return True
+        if folder.path and ((folder.path / f"{first}.py").is_file() or (folder.path / first).is_dir()):
+            place = folder.path / name.replace(".", "/")
+            if place.is_dir() or any(place.with_name(place.name + end).is_file() for end in all_suffixes()):
+                return True
+            if (folder.path / first / "__init__.py").is_file():
+                return False
+        try:
+            spec = importlib.util.find_spec(first)
+        except (ImportError, ValueError):
+            return first in sys.modules
+        if spec is None or spec.origin is None:  # a folder without __init__.py, such as `workflows`
+            return spec is not None and any(
+                (Path(each) / name.partition(".")[2].partition(".")[0]).with_suffix(end).exists()
+                for each in spec.submodule_search_locations or ()
+                for end in ("", ".py")
+            )
+        return not folder.is_anothers(first, spec.origin)
+
+    def lacks(self, function: str) -> bool:
+        """Whether what `module:function` names is known to be missing here. Nothing is imported."""
+        name, _, path = function.partition(":")
+        if "<" in path or name == "__main__":  # no import can reach it
+            return known(function) is None and not hasattr(sys.modules.get(name), path)
+        module = self.imported(name)
+        return not (self.has(name) if module is None else hasattr(module, top(path)))
+
+    def imported(self, name: str) -> ModuleType | None:
+        """The module that `load` would give, if it is imported already."""
+        module = sys.modules.get(name)
+        file = getattr(module, "__file__", None)
+        return None if file and self._folder.is_anothers(name, file) else module
 
     def frames_of(self, error: BaseException) -> list[traceback.FrameSummary]:
         """The part of its traceback that is in the project's own files."""
@@ -114,6 +161,8 @@ class Modules:
 
     def close(self) -> None:
         """Takes the folder off `sys.path`, if this was its last user."""
+        global _foreground
+        _foreground = None if _foreground is self else _foreground
         self._folder.leave(self)
 
     def _edited(self) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ async def demo(session: Session, port: int) -> None:
     from mendflow.demo.traffic import sample_shop
     from mendflow.server import logs
     from mendflow.server.process import serving
+    from mendflow.server.workers.worker import Welcome
 
     for name in list(os.environ):
         if name.startswith("MENDFLOW_"):  # these may lead to a real store
@@ -33,7 +34,9 @@ async def demo(session: Session, port: int) -> None:
         await traffic.replay_last_day()
         async with serving([traffic.folder], port=port, grace=1) as server:
             server.spawn(traffic.keep_ordering(server.projects.home.engine))
-            await announce(session, server)
+            announce(
+                session, Welcome(server.projects.names(), server.url, await server.sign_in_link(), server.new_token)
+            )
             session.note(f"Its files are in {traffic.folder}. Ctrl-C stops the shop and removes them.")
             await stop.wait()
 

@@ -1,7 +1,5 @@
-import asyncio
-import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,8 +7,7 @@ from mendflow.cli.arguments import DURATION, NAME
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
-    from mendflow.secrets import Vault
-    from mendflow.server.state import Server
+    from mendflow.server.workers.worker import Welcome
 
 
 @command
@@ -27,6 +24,10 @@ if TYPE_CHECKING:
     "--port", type=click.IntRange(0, 65535), default=8420, show_default=True, metavar="PORT", help="0 takes a free one."
 )
 @click.option("--allow-host", multiple=True, type=NAME, help="A name that callers reach it by, besides public_url's.")
+@click.option(
+    "--workers", type=click.IntRange(1), default=1, show_default=True, metavar="N", help="Processes on the port."
+)
+@click.option("--no-worker", is_flag=True, help="Run no steps, and leave all runs to the store's other processes.")
 @click.option("--grace", type=DURATION, default="30s", show_default=True, help="For attempts in flight when it stops.")
 @click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
@@ -37,6 +38,8 @@ async def serve(
     host: str,
     port: int,
     allow_host: tuple[str, ...],
+    workers: int,
+    no_worker: bool,
     grace: float,
     log_level: str,
 ) -> None:
@@ -44,41 +47,28 @@ async def serve(
 
     The admin token is MENDFLOW_TOKEN, or is made and printed at the first start.
     """
-    from mendflow.server import logs
-    from mendflow.server.process import serving
-    from mendflow.server.projects import Projects
+    from mendflow.cli.working import supervise
+    from mendflow.server.process import listen
+    from mendflow.server.workers.plan import Plan
 
-    stop, projects = asyncio.Event(), Projects()
-
-    def on_signal(_: int) -> bool:
-        stop.set()
-        return True
-
-    session.takes_signal = on_signal
-    session.capture(cast("Vault", projects))
-    logs.configure(session.streams.err, projects.mask_text, log_level)
-    async with serving(
-        folders or [session.project], host=host, port=port, allowed_hosts=allow_host, grace=grace, projects=projects
-    ) as server:
-        gc.freeze()  # what is loaded by now stays, and need not be walked by each collection
-        await announce(session, server)
-        await stop.wait()
-        logs.log.info("Stopping; attempts in flight get %g seconds", grace)
+    served = tuple(dict.fromkeys(folder.resolve() for folder in folders or [session.project]))
+    plan = Plan(served, grace, () if no_worker else served, listen(host, port).detach(), host, allow_host)
+    await supervise(session, plan, workers, log_level, lambda welcome: announce(session, welcome))
 
 
-async def announce(session: Session, server: "Server") -> None:
+def announce(session: Session, welcome: "Welcome") -> None:
+    """Prints where the server listens, and how to sign in."""
     from mendflow.cli.display.text import printable
     from mendflow.engine.access import LINK_SECONDS
 
-    names, link = [each.name for each in server.projects], await server.sign_in_link()
     lines = [
-        f"Serving {', '.join(names)} at {server.url}",
-        f"Sign in to the console (once, within {LINK_SECONDS // 60} minutes): {link}",
+        f"Serving {', '.join(welcome.projects)} at {welcome.url}",
+        f"Sign in to the console (once, within {LINK_SECONDS // 60} minutes): {welcome.sign_in}",
     ]
-    if server.new_token:
-        lines.append(f"The admin token, shown only now: {server.new_token}")
+    if welcome.token:
+        lines.append(f"The admin token, shown only now: {welcome.token}")
     session.reply(
-        {"url": server.url, "projects": names, "sign_in": link, "token": server.new_token},
+        {"url": welcome.url, "projects": welcome.projects, "sign_in": welcome.sign_in, "token": welcome.token},
         lambda _: session.streams.write(session.streams.out, printable("\n".join(lines)) + "\n"),
     )
 

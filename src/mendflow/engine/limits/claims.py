@@ -9,7 +9,7 @@ from mendflow.dispatch.contract import Survey
 from mendflow.engine.limits import rates
 from mendflow.engine.limits.arrival import is_gated
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.store.database import Db
+from mendflow.store.database import Db, StoreError
 from mendflow.store.queries import flags, holds, incidents, queues, runs
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.queries.runs import RunRow
@@ -79,6 +79,8 @@ class Claims:
 
     def let_in(self, run: Due) -> bool:
         """Whether the run may start now. If so, it is counted against the limits."""
+        if not self._is_for_this_process(run):
+            return False
         if run.stage != URGENT:
             if run.id in self._core.left_to_peers and self._now < run.wake_at + _PEERS_HEAD_START:
                 return False
@@ -92,11 +94,22 @@ class Claims:
         self._let_in[run.workflow] += 1
         return True
 
+    def _is_for_this_process(self, run: Due) -> bool:
+        if not (intake := self._core.intake).is_open:
+            return False
+        try:
+            workflow = self._core.catalog.version_in(self._db, run.version)
+        except StoreError:
+            raise
+        except Exception:  # taking the run is what reports this
+            return True
+        return intake.takes(self._db, run, workflow)
+
 
 def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -> Survey:
     """Finds the runs that may start: up to `most` that need a permit, and those that need none. Begun runs go first."""
     now, project = core.now(), core.project
-    every = queues.every(db, project, root_runs)
+    every = queues.every(db, project, root_runs) if core.intake.is_open else []
     found = Survey(next_at=min((queue.first_at for queue in every if queue.first_at > now), default=None))
     claims = Claims(core, db, now)
     due = [queue for queue in every if queue.first_at <= now]

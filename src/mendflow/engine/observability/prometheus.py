@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from mendflow.base.errors import Cause
 from mendflow.engine.core import Core
-from mendflow.engine.observability.meter import BOUNDS, Histogram
+from mendflow.engine.observability.meter import BOUNDS, Histogram, Meter
 from mendflow.store.database import Db
 from mendflow.store.queries import breakers, flags, incidents, outbox, queues, runs
 
@@ -45,12 +45,14 @@ class Snapshot(Collector):
         return self._metrics
 
 
-async def snapshot(cores: list[Core]) -> Snapshot:
-    """Gathers the metrics of these engines. The first call also turns on the timing of steps."""
+async def snapshot(cores: list[Core], elsewhere: Iterable[Meter] = ()) -> Snapshot:
+    """Gathers the metrics of these engines, with other processes' meters. It also turns on the timing of steps."""
     values = Counter({(name, value): 0 for name, (_, shown, _) in _COUNTERS.items() for value in shown})
+    meters = [*(core.meter for core in cores), *elsewhere]
+    for meter in meters:
+        values.update(meter.counts)
     for core in cores:
         core.time_steps()
-        values.update(core.meter.counts)
         values.update(await core.store.read(partial(_stored, core), heavy=True))
     families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
     for name, (label, _, help) in _COUNTERS.items():
@@ -59,8 +61,8 @@ async def snapshot(cores: list[Core]) -> Snapshot:
         families[name] = GaugeMetricFamily(f"mendflow_{name}", help, labels=[label])
     for (name, value), number in sorted(values.items()):
         families[name].add_metric([value], number)
-    waits = _histogram("queue_wait", "From being due to starting.", [core.meter.queue_wait for core in cores])
-    steps = _histogram("step_duration", "Attempts of actions.", [core.meter.step_time for core in cores])
+    waits = _histogram("queue_wait", "From being due to starting.", [meter.queue_wait for meter in meters])
+    steps = _histogram("step_duration", "Attempts of actions.", [meter.step_time for meter in meters])
     return Snapshot([*families.values(), waits, steps])
 
 

@@ -1,6 +1,7 @@
 """Starting a redrive: for a person, for a remediation workflow, or when an automatic one is due."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from msgspec import UNSET
 from mendflow.api import views
 from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
-from mendflow.base.errors import Refused
+from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
@@ -232,9 +233,18 @@ async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
 
     def ended(db: Db) -> RunRow | None:
         row = core.run(db, run)
-        return row if row.ended_at is not None or (or_stuck and row.faults >= stuck.TRIES) else None
+        if row.ended_at is not None or (or_stuck and row.faults >= stuck.TRIES):
+            return row
+        if core.intake.on_passing_on is not None and row.owner is None and row.wake_at is not None:
+            with suppress(Unavailable):
+                missing.update(core.intake.passed_on(row, core.catalog.version_in(db, row.version)))
+        return row if missing else None
 
-    return await core.waiters.until((run,), ended)
+    missing: set[str] = set()
+    row = await core.waiters.until((run,), ended)
+    if missing and core.intake.on_passing_on is not None:
+        core.intake.on_passing_on(row.id, frozenset(missing))
+    return row
 
 
 async def automatically(core: Core, timer: Timer) -> None:

@@ -88,6 +88,8 @@ def counted(core: Core, refusal: Exhausted) -> Exhausted:
 
 
 async def _may_begin_at_once(core: Core, workflow: Workflow) -> bool:
+    if not core.intake.takes_at_once(workflow):
+        return False
     if admission.is_free(core.catalog.settings, workflow):
         return not workflow.confidential and flags.paused(workflow.id) not in core.flags[1]
     if not workflow.source.get("fileless"):

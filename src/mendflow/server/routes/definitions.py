@@ -27,11 +27,12 @@ async def get_project(call: HttpCall, project: str) -> views.Project:
     return call.server.projects.named(project).view()
 
 
-@router.post(f"{_PROJECT}/reload", role="operator")
+@router.post(f"{_PROJECT}/reload", role="operator", needs_code=True)
 async def reload_project(call: HttpCall, project: str) -> views.Project:
     """Check the files now, and take them into use if they pass."""
     served = call.server.projects.named(project)
     await served.reload()
+    await call.server.projects.tell_peers()
     return served.view()
 
 

@@ -1,8 +1,7 @@
 """Incidents, and what people do about them."""
 
-import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from msgspec import Meta
 from msgspec.structs import asdict
@@ -24,7 +23,6 @@ router = Router("incidents")
 
 T = TypeVar("T")
 All = Annotated[bool, Meta(description="Also those that were resolved or dismissed.")]
-_ENDED_KEPT = 20  # bulk redrives
 
 
 async def _engine(call: HttpCall, incident: str) -> Engine:
@@ -110,13 +108,15 @@ async def get_incident(call: HttpCall, id: str) -> views.ProjectIncident:
     return _of_project(views.ProjectIncident, await engine.incident(id), engine)
 
 
-@router.post("/api/v1/incidents/{id}/preview", role="operator")
+@router.post("/api/v1/incidents/{id}/preview", role="operator", needs_code=True)
 async def preview_redrive(call: HttpCall, id: str, body: requests.Redrive) -> Preview:
     """List what a redrive would keep, run and repeat."""
     return await (await _engine(call, id)).preview(id, **_options(body))
 
 
-@router.post("/api/v1/incidents/{id}/redrive", role="operator", replies={200: (JSON, Run), 202: (JSON, Run)})
+@router.post(
+    "/api/v1/incidents/{id}/redrive", role="operator", needs_code=True, replies={200: (JSON, Run), 202: (JSON, Run)}
+)
 async def redrive_incident(
     call: HttpCall, id: str, body: requests.Redrive, wait: Wait = False, largest: Largest = None
 ) -> Run:
@@ -135,7 +135,7 @@ async def settle_action(call: HttpCall, id: str, body: requests.Settlement) -> I
     return await (await _engine(call, id)).settle(id, body.path, assume=body.assume, output=body.output)
 
 
-@router.post("/api/v1/incidents/{id}/rollback", role="operator")
+@router.post("/api/v1/incidents/{id}/rollback", role="operator", needs_code=True)
 async def roll_back_incident(call: HttpCall, id: str, body: requests.Rollback) -> Incident:
     """Run the undo steps that are owed, then dismiss. If one fails, the incident stays open."""
     return await (await _engine(call, id)).rollback(id, **_options(body))
@@ -147,7 +147,7 @@ async def dismiss_incident(call: HttpCall, id: str) -> Incident:
     return await (await _engine(call, id)).dismiss(id)
 
 
-@router.post("/api/v1/projects/{project}/rollbacks", role="operator")
+@router.post("/api/v1/projects/{project}/rollbacks", role="operator", needs_code=True)
 async def roll_back_incidents(call: HttpCall, project: str, body: requests.RollbackAll) -> views.BulkResult:
     """Roll back every open incident that matches. It goes on without the caller."""
     return _result(await call.engine(project).rollback_all(rate=body.rate, **_selection(body), **_options(body)))
@@ -159,7 +159,7 @@ async def dismiss_incidents(call: HttpCall, project: str, body: requests.Dismiss
     return _result(await call.engine(project).dismiss_all(**_selection(body)))
 
 
-@router.post("/api/v1/projects/{project}/redrives", role="operator", status=202)
+@router.post("/api/v1/projects/{project}/redrives", role="operator", needs_code=True, status=202)
 async def start_bulk_redrive(
     call: HttpCall, project: str, body: requests.RedriveAll, largest: Largest = None
 ) -> views.BulkRedrive:
@@ -168,14 +168,12 @@ async def start_bulk_redrive(
     It goes on without the caller. If the server stops, the incidents that it had not reached stay open.
     """
     _selection(body)
-    engine, known = call.engine(project).omitting_over(largest), call.server.redrives
+    engine = call.engine(project).omitting_over(largest)
     now = moment(engine.hosting.now())
     bulk = views.BulkRedrive(
         new_id(), project, call.actor, bool(body.dry_run), "running", 0, None, now, [], [], [], None
     )
-    known[bulk.id] = bulk, call.server.spawn(_carry_out(engine, body, bulk))
-    for id in [id for id, (_, task) in known.items() if task.done()][:-_ENDED_KEPT]:
-        del known[id]
+    call.server.redrives.add(bulk, call.server.spawn(_carry_out(engine, body, bulk)))
     return bulk
 
 
@@ -201,19 +199,25 @@ async def _carry_out(engine: Engine, asked: requests.RedriveAll, bulk: views.Bul
         bulk.state, bulk.done, bulk.total = "done", len(results), len(results)
 
 
-def _bulk(call: HttpCall, id: str) -> "tuple[views.BulkRedrive, asyncio.Task[None]]":
-    if id not in call.server.redrives:
+async def _bulk(call: HttpCall, method: str, id: str, *wait: float) -> views.BulkRedrive:
+    """Calls a method of `BulkRedrives` in whichever worker has that one."""
+    own = getattr(call.server.redrives, method)
+    found = [await own(id, *wait)]
+    if found == [None]:  # and its worker may hand it to this one meanwhile
+        found = [*await call.server.peers.ask("bulk_redrives", method, id, *wait, wait=sum(wait)), await own(id, *wait)]
+    if found == [None]:
         raise Refused(
             f"There is no bulk redrive {id!r}. A restart ends one; the incidents that it had not reached stay open",
             code="NOT_FOUND",
         )
-    return call.server.redrives[id]
+    return cast(views.BulkRedrive, found[0])
 
 
 @router.get("/api/v1/redrives", role="viewer")
 async def list_bulk_redrives(call: HttpCall) -> views.BulkRedrivePage:
     """List the bulk redrives that are running."""
-    return views.BulkRedrivePage([bulk for bulk, task in call.server.redrives.values() if not task.done()], None)
+    running = [await call.server.redrives.running(), *await call.server.peers.ask("bulk_redrives", "running")]
+    return views.BulkRedrivePage(sorted((bulk for each in running for bulk in each), key=lambda bulk: bulk.id), None)
 
 
 @router.get("/api/v1/redrives/{id}", role="viewer")
@@ -221,15 +225,10 @@ async def get_bulk_redrive(
     call: HttpCall, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
 ) -> views.BulkRedrive:
     """Show a bulk redrive's progress, and then its results, with the `largest` that it was started with."""
-    bulk, task = _bulk(call, id)
-    await asyncio.wait([task], timeout=wait)
-    return bulk
+    return await _bulk(call, "get", id, wait)
 
 
 @router.post("/api/v1/redrives/{id}/stop", role="operator")
 async def stop_bulk_redrive(call: HttpCall, id: str) -> views.BulkRedrive:
     """Start no more of a bulk redrive. Its runs that have begun go on."""
-    bulk, task = _bulk(call, id)
-    if task.cancel():
-        bulk.state = "stopped"
-    return bulk
+    return await _bulk(call, "stop", id)

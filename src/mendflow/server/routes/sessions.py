@@ -57,7 +57,7 @@ async def sign_out(call: HttpCall) -> Response:
 async def follow_link(call: HttpCall, code: str = "") -> Response:
     """The link that `serve` prints. A used one leads to the console too, which asks for a token if it must."""
     home = RedirectResponse(f"{call.prefix}/", 303)
-    caller = call.server.access.of_link(code) if call.scope["method"] == "GET" else None
+    caller = await call.server.access.of_link(code) if call.scope["method"] == "GET" else None
     return await _signed_in(call, caller, home) if caller else home
 
 

@@ -24,7 +24,7 @@ _HEARTBEAT = 10  # seconds; it keeps proxies from closing a quiet stream
 @router.get("/healthz", role="public")
 async def get_healthz(call: HttpCall) -> views.Alive:
     """200, or 503 while a store, the timers or a dispatcher stall."""
-    for each in call.server.projects:
+    for each in () if call.server.is_retired else call.server.projects:
         if not (await each.engine.operations.health()).ok:
             raise Refused("The server is not healthy; `mendflow doctor` says why", code="UNAVAILABLE")
     return views.Alive("ok")
@@ -35,7 +35,9 @@ async def get_metrics(call: HttpCall) -> Response:
     """Prometheus metrics of all projects."""
     from prometheus_client import generate_latest
 
-    text = generate_latest(await call.server.projects.home.engine.operations.metrics())
+    projects = call.server.projects
+    elsewhere = await call.server.peers.meters(projects.meters())
+    text = generate_latest(await projects.home.engine.operations.metrics(elsewhere=elsewhere))
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
@@ -75,7 +77,7 @@ async def _stream(call: HttpCall, project: str | None) -> AsyncIterator[bytes]:
     tasks = [call.server.spawn(follow(each.engine)) for each in followed]
     try:
         yield b"retry: 1000\n\n"
-        while not any(task.done() for task in tasks):
+        while not (call.server.is_retired or any(task.done() for task in tasks)):
             batch = []
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT):

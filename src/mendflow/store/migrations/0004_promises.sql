@@ -250,3 +250,11 @@ CREATE TABLE pending_starts (
     start TEXT NOT NULL
 );
 CREATE UNIQUE INDEX pending_starts_by_key ON pending_starts (project, workflow, key);
+
+-- The Python functions that each process which takes runs has, separated by spaces. Others leave such runs to it.
+CREATE TABLE offered_actions (
+    project TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    actions TEXT NOT NULL,
+    PRIMARY KEY (project, owner)
+);

@@ -34,6 +34,7 @@ class Due(NamedTuple):
     permit: str
     root_run: str
     status: str
+    version: str
 
 
 _COLUMNS = ", ".join("slot" if name == "permit" else name for name in Due._fields)

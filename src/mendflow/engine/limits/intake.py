@@ -1,0 +1,93 @@
+"""Which runs this process takes: those whose Python it has, and none if it is not a worker.
+
+Each process that takes runs lists its functions in the store. A run whose code no live process has is taken all the
+same, so that it goes as far as it can and a `stuck` incident says what is missing.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from mendflow.definition.tree import Action, Workflow, descend
+from mendflow.store import Store
+from mendflow.store.database import Db, StoreError
+from mendflow.store.queries import offered_actions, queues
+from mendflow.store.queries.queues import Due
+from mendflow.store.queries.runs import RunRow
+
+
+class Intake:
+    """`lacks` says whether the function that `module:function` names is missing here, without importing anything."""
+
+    def __init__(self, project: str = "", lacks: Callable[[str], bool] = lambda _: False, worker: bool = True) -> None:
+        self.is_worker = worker
+        self.pauses = 0  # while there are any, it takes no run
+        self.offered: frozenset[str] = frozenset()  # what other live processes have and this one lacks
+        # A command sets this. It then leaves a run queued even if nobody has the code, and is told what is missing.
+        self.on_passing_on: Callable[[str, frozenset[str]], None] | None = None
+        self._project = project
+        self._lacks = lacks
+        self._functions: dict[str, frozenset[str]] = {}  # by a workflow's version
+        self._missing: dict[str, frozenset[str]] = {}
+        self._dead: set[str] = set()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it takes any run now."""
+        return self.is_worker and not self.pauses
+
+    def takes_at_once(self, workflow: Workflow) -> bool:
+        """Whether a new run may skip the queue, where `takes` would decide."""
+        return self.is_open and not self._missing_for(workflow)
+
+    def takes(self, db: Db, run: Due, workflow: Workflow) -> bool:
+        """Whether this process may claim a due run."""
+        if not (missing := self._missing_for(workflow)):
+            return True
+        if self._passes_on(run):
+            return False
+        offers = offered_actions.every(db, self._project)
+        return not any(missing <= actions for owner, actions in offers.items() if owner not in self._dead)
+
+    def passed_on(self, row: RunRow, workflow: Workflow) -> frozenset[str]:
+        """What is missing, if that is why this command leaves a run in the queue."""
+        return self._missing_for(workflow) if row.owner is None and self._passes_on(row) else frozenset()
+
+    def forget(self) -> None:
+        """Looks for each function anew, as files may have come or gone."""
+        self._missing = {}
+
+    async def exchange(self, store: Store, owner: str, workflows: Iterable[Workflow]) -> None:
+        """Lists in the store what this process has of these workflows' functions, and reads what the others have."""
+        self.forget()
+        own = frozenset(name for each in workflows for name in self._functions_of(each) - self._missing_for(each))
+        offers = await store.read(lambda db: offered_actions.every(db, self._project))
+        is_news = self.is_worker and own != offers.pop(owner, frozenset())
+        wanted = {other: set(filter(self._lacks, actions - own)) for other, actions in offers.items()}
+        asked = [other for other in offers if wanted[other] or is_news]
+        self._dead = dead = {other for other in asked if not await store.database.is_held(other)}
+        self.offered = frozenset(name for other in wanted.keys() - dead for name in wanted[other])
+
+        def write(db: Db) -> None:
+            offered_actions.put(db, self._project, owner, own)
+            for other in dead:
+                offered_actions.put(db, self._project, other, ())
+
+        if is_news:
+            with suppress(StoreError):  # the writer reports it, and the next exchange tries again
+                await store.write(write)
+
+    def _passes_on(self, run: Due | RunRow) -> bool:
+        """Not a run that is being stopped, nor one that another waits for: the command would wait for ever."""
+        return self.on_passing_on is not None and run.stage != queues.URGENT and run.permit == run.id
+
+    def _missing_for(self, workflow: Workflow) -> frozenset[str]:
+        if (missing := self._missing.get(workflow.version)) is None:
+            missing = self._missing[workflow.version] = frozenset(filter(self._lacks, self._functions_of(workflow)))
+        return missing
+
+    def _functions_of(self, workflow: Workflow) -> frozenset[str]:
+        if workflow.version not in self._functions:
+            steps = descend(workflow.steps, *workflow.asides(), asides=True)
+            names = [*(step.action for step in steps if isinstance(step, Action)), workflow.body]
+            self._functions[workflow.version] = frozenset(name for name in names if name and ":" in name)
+        return self._functions[workflow.version]
