@@ -39,6 +39,11 @@ def test_two_servers_that_believe_a_step_back_at_different_moments_agree_on_it(s
     assert caplog.text.count("MissedScheduleError") < 10
 
 
+@pytest.mark.parametrize("seed", [513, 551])
+def test_an_earlier_step_back_excuses_no_slot_that_is_owed_after_a_later_one(sequence, seed):
+    assert sequence(seed)["slot ran"]
+
+
 def _nothing(*args, **options):
     pass
 

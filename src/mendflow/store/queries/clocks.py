@@ -65,6 +65,8 @@ def set_back(db: Db, project: str, now: float, by: float) -> None:
             f" WHERE project = ? AND {column} > ? {condition}",
             (now + by, by, now, project, now + by / 2),
         )
+    # Where a schedule would resume after an earlier step back says nothing about which slots it owes after this one.
+    db.execute("UPDATE schedules SET resume_at = 0 WHERE project = ?", (project,))
     db.execute("DELETE FROM tallies WHERE project = ?", (project,))
     db.execute(
         "UPDATE clocks SET set_back_from = latest, set_back_to = ?, latest = ? WHERE project = ?", (now, now, project)
