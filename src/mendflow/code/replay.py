@@ -127,7 +127,7 @@ class Replay:
         self._doubts: dict[tuple[Item, str], tuple[InDoubt, Call]] = {}
         self._awaiting: dict[Recorded, Call] = {}
         self._latest: Recorded | None = None
-        self._to_declare: list[Call] = []
+        self._to_declare: list[tuple[str, Target, Item]] = []  # not the calls, which hold copies of their data
         self.is_unwinding = False
 
     def start(self, body: Coroutine[Any, Any, Any]) -> None:
@@ -213,7 +213,7 @@ class Replay:
     def _meet(self, call: Call, recorded: Recorded) -> None:
         is_running = recorded in self._awaiting and recorded.ended is None
         call.recorded, self._awaiting[recorded] = recorded, call
-        self._to_declare.append(call)
+        self._to_declare.append((recorded.id, call.target, call.item))
         if call.target.id == EACH and (started := recorded.records.get(STARTED)):
             heapq.heappush(self._outcomes, (started.seq, hash(call), call))
             return
@@ -264,9 +264,8 @@ class Replay:
 
     def declare(self) -> None:
         """Stores what the present code says of the calls that were met, such as an `undo` that was added."""
-        for call in self._to_declare:
-            assert call.recorded is not None
-            self.history.declare(call.recorded.id, call.target.declaration_in(call.item.loop))
+        for id, target, item in self._to_declare:
+            self.history.declare(id, target.declaration_in(item.loop))
         self._to_declare.clear()
 
     def has_ended(self, recorded: Recorded) -> None:
