@@ -1,13 +1,15 @@
 """Encodes values for the store: as JSON, encrypted if they hold a secret, and in a shared blob if they are large.
 
 The first byte gives the form: `!` encrypted, `#` encrypted because the run is confidential, `@` the hash of a blob, `&`
-a value with parts in blobs, and `+` a record with parts in blobs.
+a value with parts in blobs, and `+` a record with parts in blobs. A long value's blob is an index of further blobs, as
+`pieces` describes.
 
 The plaintext of an encrypted value begins with a line that lists the secrets in it, so that any reader can mask them.
 Formats 1 to 3 wrote no such line.
 """
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -15,6 +17,7 @@ from typing import Any, Protocol
 import msgspec
 
 from mendflow.base.values import Json, decode, encode
+from mendflow.store import pieces
 from mendflow.store.database import Db
 from mendflow.store.locking import Blind, Independent
 
@@ -24,6 +27,7 @@ _REMEMBERED = 8
 _LIST = b"\0"  # begins the line of secrets, as no JSON can
 _ADD_BLOB = Independent("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING")
 _ADD_USE = Independent("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING")
+_READ_BLOB = Independent("SELECT data FROM blobs WHERE hash = ?")
 _HAS_BLOB = Independent("SELECT 1 FROM blobs WHERE hash = ?")
 
 Held = dict[str, list[str]]  # secret values, with their names
@@ -73,7 +77,11 @@ def seal(cipher: Cipher, data: bytes, confidential: bool = False) -> bytes:
 
 
 def _listed(cipher: Cipher, data: bytes) -> bytes:
-    return b"%b%b\n%b" % (_LIST, encode(cipher.held(data)), data)
+    return _with_list(cipher.held(data), data)
+
+
+def _with_list(held: Held, data: bytes) -> bytes:
+    return b"%b%b\n%b" % (_LIST, encode(held), data)
 
 
 def _encrypted(cipher: Cipher, listed: bytes, confidential: bool) -> bytes:
@@ -109,6 +117,11 @@ def lies_apart(data: bytes) -> bool:
     return data[:1] in (b"@", b"&")
 
 
+def _blob(db: Db, hash: str) -> bytes:
+    blob: bytes = db.row(_READ_BLOB, (hash,))[0]
+    return blob
+
+
 def _splits(value: object) -> bool:
     return type(value) is dict and len(value) <= _WIDEST_SPLIT
 
@@ -129,7 +142,7 @@ Known = dict[int, Large]  # by the identity of the value, least recently used fi
 class Packer:
     """Packs the values of one run. What it packed is readable once `take_blobs` has been written."""
 
-    __slots__ = ("_blobs", "_cipher", "_confidential", "_run", "_used", "all_clear", "known")
+    __slots__ = ("_blobs", "_cipher", "_confidential", "_recent", "_run", "_used", "all_clear", "known")
 
     def __init__(self, cipher: Cipher, run: str, known: Known) -> None:
         self.known = known
@@ -139,18 +152,19 @@ class Packer:
         self._confidential = is_confidential(run)
         self._blobs: dict[str, bytes | Large] = {}
         self._used: set[str] = set()
+        self._recent: tuple[dict[str, Json], ...] = ()  # the pieces of the latest long values in records
 
     def pack(self, value: object) -> bytes:
         """Encodes a value. Its large parts are replaced by the hashes of blobs."""
         if not (self.known and self._knows(value)) and (len(data := encode(value)) <= _LARGE or not _splits(value)):
-            return self._whole(data)
+            return self._whole(data, value)
         return b"&" + self._whole(encode(self._split(value)))
 
     def pack_record(self, record: Any) -> bytes:
         """Encodes a journal record. The large parts of its `value` are replaced by the hashes of blobs."""
         if not (self.known and self._knows(record.value)) and len(data := encode(record)) <= _LARGE:
             return self._seal(data)
-        rest, hashes = self._split(record.value)
+        rest, hashes = self._split(record.value, in_record=True)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
 
     def take_blobs(self) -> Callable[[Db], None] | None:
@@ -160,12 +174,17 @@ class Packer:
         blobs, self._blobs = self._blobs, {}
 
         def write(db: Db) -> None:
+            used = list(blobs)
             for hash, blob in blobs.items():
+                if isinstance(blob, bytes):
+                    db.execute(_ADD_BLOB, (hash, blob))
                 # Blind work takes a known blob to be there. If it is gone, a foreign key fails the commit.
-                if isinstance(blob, bytes) or not (type(db) is Blind or db.row(_HAS_BLOB, (hash,))):
-                    data = blob if isinstance(blob, bytes) else self._seal(encode(blob.value))
-                    db.execute(_ADD_BLOB, (hash, data))
-            db.many(_ADD_USE, [(self._run, hash) for hash in blobs])
+                elif type(db) is Blind or db.row(_HAS_BLOB, (hash,)):
+                    used += self._pieces_under(db, hash)
+                else:
+                    value = pieces.uncut(blob.value) if pieces.indexed_size(hash) else blob.value
+                    db.execute(_ADD_BLOB, (hash, self._seal(encode(value))))
+            db.many(_ADD_USE, [(self._run, hash) for hash in used])
 
         return write
 
@@ -173,6 +192,13 @@ class Packer:
         """Writes the pending blobs now, for a packer that is used inside one transaction."""
         if write := self.take_blobs():
             write(db)
+
+    def _pieces_under(self, db: Db, hash: str) -> list[str]:
+        """The blobs that must last as long as this one does."""
+        if not pieces.indexed_size(hash):
+            return []
+        hashes = pieces.hashes_in(decode(opened(self._cipher, _blob(db, hash))[0]))
+        return hashes + [inner for each in hashes for inner in self._pieces_under(db, each)]
 
     def _seal(self, data: bytes) -> bytes:
         if not (self._confidential or self._cipher.sensitive(data)):
@@ -183,44 +209,64 @@ class Packer:
     def _knows(self, value: Json) -> bool:
         return id(value) in self.known or (_splits(value) and any(id(part) in self.known for part in value.values()))
 
-    def _whole(self, data: bytes) -> bytes:
-        return self._seal(data) if len(data) <= _LARGE else b"@" + self._keep(data)[0].encode()
+    def _whole(self, data: bytes, value: Json = None) -> bytes:
+        return self._seal(data) if len(data) <= _LARGE else b"@" + self._keep(data, value)[0].encode()
 
-    def _split(self, value: Json) -> tuple[Json, Json]:
+    def _split(self, value: Json, in_record: bool = False) -> tuple[Json, Json]:
         """The value without what is large, and the hash of the whole or of each such part."""
         if id(value) in self.known or not _splits(value):
-            hash = self._hash_if_large(value)
+            hash = self._hash_if_large(value, in_record)
             return None if hash else value, hash
         hashes = {
             key: hash
             for key, part in value.items()
-            if type(key) is str and not self._cipher.marks_a_secret(key) and (hash := self._hash_if_large(part))
+            if type(key) is str
+            and not self._cipher.marks_a_secret(key)
+            and (hash := self._hash_if_large(part, in_record))
         }
         return value | dict.fromkeys(hashes), hashes
 
-    def _keep(self, data: bytes) -> tuple[str, bytes]:
-        """Queues a blob for writing, and returns its hash and first byte.
+    def _keep(self, data: bytes, value: Json, in_record: bool = False) -> tuple[str, bytes]:
+        """Queues the blobs of a value with this JSON for writing, and returns its hash and its blob's first byte.
+
+        Secrets are looked for in the whole value, since a cut may fall inside one or part a credential from its key.
+        Every piece is then encrypted, and the index lists the secrets.
+        """
+        hidden = self._confidential or self._cipher.sensitive(data)
+        self.all_clear &= not hidden
+        mark = data[:1] if not hidden else b"#" if self._confidential else b"!"
+        if not pieces.is_long(value, len(data)):
+            return self._queue(_listed(self._cipher, data) if hidden else data, hidden), mark
+
+        def keep(piece: bytes, suffix: str) -> str:
+            return self._queue(_with_list({}, piece) if hidden else piece, hidden, suffix)
+
+        cutter = pieces.Cutter(keep, ChainMap(*self._recent) if in_record else {})
+        index = encode(cutter.index(value))
+        if in_record:
+            self._recent = (cutter.pieces, *self._recent[: _REMEMBERED - 1])
+        index = _with_list(self._cipher.held(data), index) if hidden else index
+        return self._queue(index, hidden, pieces.index_suffix(len(data))), mark
+
+    def _queue(self, plain: bytes, hidden: bool, suffix: str = "") -> str:
+        """Queues one blob for writing, and returns its hash.
 
         An encrypted blob's hash covers its list of secrets, so it never matches a blob that hides less. A confidential
         blob's hash also covers the run's id, so it cannot link two runs.
         """
-        sealed = salted = data
-        if self._confidential or self._cipher.sensitive(data):
-            self.all_clear, listed = False, _listed(self._cipher, data)
-            sealed = _encrypted(self._cipher, listed, self._confidential)
-            salted = (self._run.encode() if self._confidential else b"!") + listed
-        hash = hashlib.sha256(salted).hexdigest()
-        if hash not in self._used:
+        digest = hashlib.sha256(self._run.encode() if self._confidential else b"!" if hidden else b"")
+        digest.update(plain)
+        if (hash := digest.hexdigest() + suffix) not in self._used:
             self._used.add(hash)
-            self._blobs[hash] = sealed
-        return hash, sealed[:1]
+            self._blobs[hash] = _encrypted(self._cipher, plain, self._confidential) if hidden else plain
+        return hash
 
-    def _hash_if_large(self, value: Json) -> str | None:
+    def _hash_if_large(self, value: Json, in_record: bool) -> str | None:
         large, secrets = self.known.pop(id(value), None), self._cipher.values()
         if large is None or (large.mark == b"#") != self._confidential or not self._hides(large, secrets):
             if len(data := encode(value)) <= _LARGE:
                 return None
-            large = Large(value, *self._keep(data), secrets)
+            large = Large(value, *self._keep(data, value, in_record), secrets)
             if len(remembered := list(self.known)) >= _REMEMBERED:
                 self.known.pop(remembered[0], None)  # a transaction's thread may use it too
         elif large.hash not in self._used:
@@ -247,6 +293,7 @@ class Unpacker:
         self._cipher = cipher
         self._db = db
         self._shared = {} if shared is None else shared
+        self._pieces: dict[str, Json] = {}  # decoded pieces and inner indexes, by hash
 
     def unpack(self, data: bytes | None, decoder: Callable[[bytes], Any] | None = None) -> Any:
         """Decodes a packed value, reading its blobs. Pass `decoder` for a value that was packed as a struct."""
@@ -277,17 +324,31 @@ class Unpacker:
 
     def _part(self, hash: str) -> Json:
         if (large := self._shared.get(hash)) is None:
-            blob = self._blob(hash)
-            large = self._shared[hash] = Large(decode(self._json(blob)), hash, blob[:1])
+            blob = _blob(self._db, hash)
+            value = decode(self._unseal(blob))
+            value = self._join(value, blob[:1], set()) if pieces.indexed_size(hash) else value
+            large = self._shared[hash] = Large(value, hash, blob[:1])
         self.known[id(large.value)] = large
         return large.value
 
-    def _blob(self, hash: str) -> bytes:
-        blob: bytes = self._db.row("SELECT data FROM blobs WHERE hash = ?", (hash,))[0]
-        return blob
+    def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
+        """Puts a long value together. Its versions share their entries, but no two places in one value do."""
+        if unread := list({hash for hash in pieces.hashes_in(index) if hash not in self._pieces}):
+            query = f"SELECT hash, data FROM blobs WHERE hash IN ({', '.join('?' * len(unread))})"
+            self._pieces |= {hash: decode(self._unseal(blob)) for hash, blob in self._db.rows(query, unread)}
+
+        def piece(hash: str) -> Json:
+            value = decode(encode(self._pieces[hash])) if hash in taken else self._pieces[hash]
+            taken.add(hash)
+            return self._join(value, mark, taken) if pieces.indexed_size(hash) else value
+
+        return pieces.join(index, piece)
 
     def _json(self, data: bytes) -> bytes:
-        return self._unseal(self._blob(data[1:].decode()) if data[:1] == b"@" else data)
+        if data[:1] != b"@":
+            return self._unseal(data)
+        hash = data[1:].decode()
+        return encode(self._part(hash)) if pieces.indexed_size(hash) else self._unseal(_blob(self._db, hash))
 
     def _unseal(self, data: bytes) -> bytes:
         return unseal(self._cipher, data)
@@ -322,10 +383,18 @@ class WaryUnpacker(Unpacker):
 
     def _part(self, hash: str) -> Json:
         if self._largest is not None and hash not in self._shared:
-            (size,) = self._db.row("SELECT length(data) FROM blobs WHERE hash = ?", (hash,))
+            query = "SELECT length(data) FROM blobs WHERE hash = ?"
+            size = pieces.indexed_size(hash) or self._db.row(query, (hash,))[0]
             if size > self._largest:
                 return {"$omitted": size}
         return super()._part(hash)
+
+    def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
+        """No piece by itself shows a credential that was parted from its key, or a secret that was cut in two."""
+        value = super()._join(index, mark, taken)
+        if self.all_clear and (not is_in_clear(mark) or (type(value) is str and self._sensitive(encode(value)))):
+            self.all_clear = False
+        return value
 
     def _unseal(self, data: bytes) -> bytes:
         found, held = opened(self._cipher, data)
