@@ -52,7 +52,8 @@ def hashes_in(index: Json) -> list[str]:
 
 def join(index: Json, piece: Callable[[str], Json]) -> Json:
     """The value that an index stands for. `piece` gives the value of a hash."""
-    whole, slices = type(index[0]), []
+    whole = type(index[0])
+    slices: list[Json] = []
     for form, content, *key in index[1]:
         found = content if form == "inline" else piece(content)
         slices.append(found if form != "entry" else {key[0]: found} if whole is dict else [found])
