@@ -3,7 +3,8 @@
 Exits with 1 if a figure falls short of what it must reach.
 
 --peers names a folder with the drivers `dbos_peer.py` and `restate_peer.py`, each of which takes a workload and prints
-one JSON line. Their libraries and Restate's server are installed under `.peers/`. Without it, no peer is measured.
+one JSON line, and `fleet.py`, which takes the peer's name. Their libraries and Restate's server are installed under
+`.peers/`. Without it, no peer is measured.
 """
 
 import argparse
@@ -32,9 +33,11 @@ class Row(NamedTuple):
     peer: str = ""
     must_reach: float | None = None  # the gain; without a peer, the figure itself
     sync_delay_ms: int | None = None
+    baseline: str = ""  # a measurement of our own that takes the peer's place
 
 
 DBOS_CHAIN = "dbos chain -n 1200 --db postgres"
+FAR = "fleet.py --delay 0.02"
 ROWS = [
     Row("`chain` over HTTP", "runs_per_s", "served.py chain -n 10000", "restate chain -n 3000", 2),
     Row("`storm` over HTTP", "runs_per_s", "served.py storm -n 8000", "restate storm -n 3000", 2),
@@ -47,6 +50,17 @@ ROWS = [
     Row("`chain` with 5 ms added to every sync", "runs_per_s", "engine.py chain -n 6000", "", 1000, 5),
     Row("the same", "syncs_per_run", "engine.py chain -n 6000", sync_delay_ms=5),
     Row("a lone five-step run", "syncs_per_run", "engine.py latency -n 500", sync_delay_ms=0),
+    Row("`fleet`, 8 processes", "runs_per_s", "fleet.py", "dbos fleet --processes 8", 2),
+    Row("`fleet`, 1 process", "p50_ms", "fleet.py --processes 1", "dbos fleet --processes 1", 2),
+    Row("`fleet --delay 0.02`, 8 processes", "runs_per_s", FAR, "", 7, baseline=f"{FAR} --processes 1"),
+    Row(
+        "`fleet --delay 0.02 --fail`, 8 processes",
+        "runs_per_s",
+        f"{FAR} --fail",
+        "",
+        5,
+        baseline=f"{FAR} --fail --processes 1",
+    ),
 ]
 
 
@@ -82,15 +96,23 @@ def compare(row, peers, servers, shim, repeats):
     for _ in range(repeats):
         ours.append(measure([sys.executable, HERE / script, *arguments], row.figure, slow))
         if name:
-            driver = [INSTALLS / name / "bin/python", peers / f"{name}_peer.py", *peer_arguments]
-            theirs.append(measure(driver, row.figure, servers))
+            is_fleet = peer_arguments[0] == "fleet"
+            words = (
+                [peers / "fleet.py", name, *peer_arguments[1:]]
+                if is_fleet
+                else [peers / f"{name}_peer.py", *peer_arguments]
+            )
+            theirs.append(measure([INSTALLS / name / "bin/python", *words], row.figure, servers))
+        elif row.baseline:
+            theirs.append(measure([sys.executable, HERE / script, *row.baseline.split()[1:]], row.figure, {}))
     cells = [row.title, row.figure.replace("_per_", "/").replace("_", " "), f"{statistics.median(ours):,g}"]
-    if not name:
+    if not theirs:
         must = None if row.peer else row.must_reach
         return [*cells, "", "", "", f"{must:,}" if must else ""], not must or statistics.median(ours) >= must
     ratio = statistics.median(ours) / statistics.median(theirs)
     gain = ratio if row.figure.endswith("_per_s") else 1 / ratio
-    peer = "Restate" if name == "restate" else f"DBOS, {'PostgreSQL' if 'postgres' in row.peer else 'SQLite'}"
+    peer = "Restate" if name == "restate" else f"DBOS, {'SQLite' if 'sqlite' in row.peer else 'PostgreSQL'}"
+    peer = "1 process" if row.baseline else peer
     cells += [peer, f"{statistics.median(theirs):,g}", f"{gain:.2f}x", f"{row.must_reach}x" if row.must_reach else ""]
     return cells, gain >= (row.must_reach or 0)
 

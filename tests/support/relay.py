@@ -7,22 +7,22 @@ _SYNC = b"S\0\0\0\4"  # the message after which a client waits for its answers
 
 
 class Relay:
-    def __init__(self, port, delay):
+    def __init__(self, port, delay, watches):
         self.writers_round_trips = 0
         self.sent_by_writers = b""
         self.holds_commits = False  # to the server, the client has then frozen just before its COMMIT
         self.holding, self.resumed = asyncio.Event(), asyncio.Event()
-        self._port, self._delay = port, delay
+        self._port, self._delay, self._watches = port, delay, watches
         self._ends = []
 
     async def connect(self, from_client, to_client):
         from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
         self._ends += [to_client, to_server]
-        pumps = self._pump(from_client, to_server), self._pump(from_server, to_client, is_request=False)
+        pumps = self._pump(from_client, to_server, self._watches), self._pump(from_server, to_client, False)
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.gather(*pumps, return_exceptions=True)
 
-    async def _pump(self, source, sink, is_request=True):
+    async def _pump(self, source, sink, watches):
         loop, on_its_way = asyncio.get_running_loop(), asyncio.Queue()
 
         async def deliver():
@@ -30,7 +30,7 @@ class Relay:
             while (item := await on_its_way.get())[1]:
                 due, data = item
                 await asyncio.sleep(due - loop.time())
-                if is_writer := is_writer or (is_request and b"mendflow writer" in data):
+                if is_writer := is_writer or (watches and b"mendflow writer" in data):
                     self.writers_round_trips += data.count(_SYNC)
                     self.sent_by_writers = self.sent_by_writers[-(2**16) :] + data
                     if self.holds_commits and (at := data.find(b"COMMIT\0")) >= 0:
@@ -51,10 +51,10 @@ class Relay:
 
 
 @contextlib.asynccontextmanager
-async def relayed(url, delay=0):
+async def relayed(url, delay=0, *, watches=True):
     """Gives a relay whose `url` leads to that database. It adds `delay` seconds in each direction."""
     port = url.rpartition(":")[2].partition("/")[0]
-    relay = Relay(int(port), delay)
+    relay = Relay(int(port), delay, watches)
     async with await asyncio.start_server(relay.connect, "127.0.0.1", 0) as server:
         relay.url = url.replace(f":{port}/", f":{server.sockets[0].getsockname()[1]}/")
         try:
