@@ -2,10 +2,12 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
 import httpx
+import psutil
 import pytest
 
 POOL = """
@@ -59,6 +61,34 @@ def work():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.map(inherited, [0])[0]
 """
+
+PRELOADED = """
+import json, os
+import mendflow
+
+engine = mendflow.Engine(".").blocking()
+engine.runs()  # which opens it in the master
+
+def app(environ, start_response):
+    runs = [engine.start("pid", detach=True) for _ in range(5)]
+    start_response("200 OK", [])
+    return [json.dumps([engine.wait(run.id).output == os.getpid() for run in runs]).encode()]
+"""
+
+
+def test_gunicorns_master_leaves_the_steps_to_its_workers(app):
+    (app.folder / "web.py").write_text(PRELOADED)
+    (app.folder / "steps.py").write_text("import os\ndef pid():\n    return os.getpid()\n")
+    folder = app.write(pid="steps: [{action: 'steps:pid'}]")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        options = ["--preload", "--no-control-socket", "--bind", f"fd://{listener.fileno()}", "web:app"]
+        command = [sys.executable, "-m", "gunicorn", *options]
+        with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as master:
+            try:
+                assert httpx.get(f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60).json() == [True] * 5
+                assert not [file for file in psutil.Process(master.pid).open_files() if "store.db" in file.path]
+            finally:
+                master.terminate()
 
 
 def output_of(app, program, *arguments):

@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Awaitable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
@@ -79,7 +80,11 @@ class LoopThread:
             if (error := opened.exception()) is not None:
                 log.error("The engine could not be opened, and its next use will try again", exc_info=error)
 
-        self._begin(closes_at_exit=True).opened.add_done_callback(report)
+        if _is_gunicorns_master():
+            _watch_process()
+            _for_workers.add(self)
+        else:
+            self._begin(closes_at_exit=True).opened.add_done_callback(report)
 
     def submit(self, work: Awaitable[T]) -> Future[T]:
         """Awaits it on the loop."""
@@ -134,6 +139,16 @@ def _close_at_exit() -> None:
     for each in list(_in_use):
         if each._opening is not None and each._opening.closes_at_exit:
             each.close()
+
+
+def _is_gunicorns_master() -> bool:
+    """A worker has the master's frames too, below that of the function which forked it."""
+    frames = [
+        frame
+        for frame, _ in traceback.walk_stack(sys._getframe())
+        if frame.f_globals.get("__name__") == "gunicorn.arbiter"
+    ]
+    return bool(frames) and all(frame.f_code.co_name != "spawn_worker" for frame in frames)
 
 
 def _is_forking_a_worker() -> bool:

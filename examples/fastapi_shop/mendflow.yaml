@@ -1,0 +1,3 @@
+name: shop
+modules: [shop.orders]
+lifespan: shop.database:connected
