@@ -58,6 +58,7 @@ class WorkflowKeys(TypedDict, total=False):
     expect_success_every: Duration
     concurrency: int | Mapping[str, Json]
     sequential: bool | Mapping[str, Json]
+    debounce: Mapping[str, Duration]
     pause_after_failures: int
     confidential: bool
 

@@ -9,7 +9,16 @@ from mendflow.definition.compile import compile_workflow, is_computed, workflow_
 from mendflow.definition.settings import Settings
 
 _STAND_IN = "stand_in"
-_KEPT_IN_A_STAND_IN = ("name", "triggers", "enabled", "confidential", "sequential", "concurrency", "error_workflow")
+_KEPT_IN_A_STAND_IN = (
+    "name",
+    "triggers",
+    "enabled",
+    "confidential",
+    "sequential",
+    "concurrency",
+    "debounce",
+    "error_workflow",
+)
 
 
 def with_callers(

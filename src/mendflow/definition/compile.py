@@ -91,8 +91,10 @@ def compile_workflow(source: Json) -> tree.Workflow:
         finalize=compiler.steps(document, "finalize", (), style),
         output=_value(document, "output", (), style),
         origins=written_origins(source if b"://" in encoded else None, source["hosts"]),
+        key_limit=_key_limit(document, Style(compiler.ids)),
+        debounce=_debounce(document.get("debounce"), Style(compiler.ids)),
         **converted(
-            {key: document[key] for key in _PLAIN_KEYS if key in document},
+            {key: document[key] for key in _PLAIN_KEYS if key in document and not isinstance(document[key], dict)},
             timeout=duration,
             expect_success_every=duration,
         ),
@@ -390,10 +392,28 @@ def _nexus(written: Json, at: Pointer) -> tree.NexusTrigger:
     return tree.NexusTrigger(operation=written["operation"], **_auth(written), pointer=at)
 
 
+def _key(written: Json, at: Pointer, style: Style) -> Value:
+    return Value(written["key"], style, (*at, "key"), lambda key: None if key is None else as_text(key))
+
+
+def _key_limit(document: Json, style: Style) -> tree.KeyLimit | None:
+    for name in ("sequential", "concurrency"):
+        if isinstance(written := document.get(name), dict):
+            return tree.KeyLimit(_key(written, (name,), style), written.get("limit", 1), name == "sequential")
+    return None
+
+
+def _debounce(written: Json, style: Style) -> tree.Debounce | None:
+    if written is None:
+        return None
+    longest = duration(written["max"]) if "max" in written else None
+    return tree.Debounce(_key(written, ("debounce",), style), duration(written["period"]), longest)
+
+
 def _webhook(written: Json, at: Pointer, style: Style) -> tree.WebhookTrigger:
     return tree.WebhookTrigger(
         path=written["path"].strip("/"),
-        key=_value(written, "key", at, style, lambda key: None if key is None else as_text(key)),
+        key=_key(written, at, style) if "key" in written else None,
         methods=tuple(written.get("methods") or ["POST"]),
         **_auth(written),
         **_proof(written.get("auth")),

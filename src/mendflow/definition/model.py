@@ -342,6 +342,19 @@ _TRIGGERS = {
 }
 _TRIGGER = Record("a trigger", _TRIGGERS | {"id": Key(ID, "A second name for `input`.")}, (*_TRIGGERS,), stand_in={})
 
+
+def _debounce_rule(written: Json, at: Pointer, report: Report) -> None:
+    if "max" in written and "period" in written and duration(written["max"]) < duration(written["period"]):
+        report((*at, "max"), "`max` is shorter than `period`, so no run would wait for quiet; make it longer")
+
+
+_KEY = {"key": Key(NAME, "An expression that gives each run's key, such as `{{ input.customer }}`.", required=True)}
+_CONCURRENCY = Record("`concurrency`", _KEY | {"limit": Key(COUNT, "How many runs of one key at once.", required=True)})
+_DEBOUNCE = {
+    "period": Key(PERIOD, "The run begins after this long without another start.", required=True),
+    "max": Key(PERIOD, "It begins at the latest this long after the first start. Default: no limit."),
+}
+
 WORKFLOW = Record(
     "a workflow",
     {
@@ -360,8 +373,15 @@ WORKFLOW = Record(
         "auto_commit": Key(FLAG, "False: a rollback reverts its `datastore` writes too. Default: true."),
         "enabled": Key(FLAG, "False: its triggers do nothing. Default: true."),
         "expect_success_every": Key(PERIOD, "An incident opens when no run has succeeded for this long."),
-        "concurrency": Key(COUNT, "More runs than this queue."),
-        "sequential": Key(FLAG, "One run at a time, in order, and none while parked work is open."),
+        "concurrency": Key(Either(COUNT, _CONCURRENCY), "More runs than this queue, in all or for each `key`."),
+        "sequential": Key(
+            Either(FLAG, Record("`sequential`", _KEY)),
+            "One run at a time, in order, and none while parked work is open; in all or for each `key`.",
+        ),
+        "debounce": Key(
+            Record("`debounce`", _KEY | _DEBOUNCE, rule=_debounce_rule),
+            "Starts with one key that come close together are one run, with the latest input.",
+        ),
         "pause_after_failures": Key(COUNT, "This many failures in a row pause it."),
         "confidential": Key(FLAG, "Its data is stored encrypted, and kept from views, logs and handlers."),
     },

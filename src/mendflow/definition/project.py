@@ -296,6 +296,7 @@ def _check_file(
     document: Document, findings: Findings, compile: Callable[[Json], Compiled], *, in_python: bool = False
 ) -> Compiled:
     from mendflow.definition import model
+    from mendflow.definition.checks.keys import check_keys
     from mendflow.definition.checks.names import check_names, check_settings_names
     from mendflow.definition.checks.rules import check_rules
 
@@ -310,6 +311,7 @@ def _check_file(
     else:
         check_names(compiled, findings)
         check_rules(compiled, findings)
+        check_keys(compiled, findings)
         for warn in warnings.OF_A_WORKFLOW:
             warn(compiled, findings)
     return compiled

@@ -313,6 +313,30 @@ class NexusTrigger:
     pointer: Pointer = ()
 
 
+@dataclass(slots=True, frozen=True)
+class KeyLimit:
+    """`concurrency` or `sequential` with a `key`: the limit holds for the runs of each key apart."""
+
+    key: Template
+    limit: int = 1
+    sequential: bool = False
+
+    @property
+    def written_as(self) -> str:
+        """The workflow's key that it stands under."""
+        return "sequential" if self.sequential else "concurrency"
+
+
+@dataclass(slots=True, frozen=True)
+class Debounce:
+    """Starts with one `key` are one run, which begins after `period` seconds without another, or after `max`."""
+
+    key: Template
+    period: float
+    max: float | None = None
+    written_as: str = "debounce"
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class Workflow:
     id: str
@@ -340,6 +364,8 @@ class Workflow:
     expect_success_every: float | None = None
     concurrency: int | None = None
     sequential: bool = False
+    key_limit: KeyLimit | None = None  # it stands in place of the one of those two that has a `key`
+    debounce: Debounce | None = None
     pause_after_failures: int | None = None
     confidential: bool = False
     origins: frozenset[str] = frozenset()  # of the URLs written in it, in `vars` and under `hosts`
@@ -347,6 +373,10 @@ class Workflow:
 
     def asides(self) -> tuple[Steps, ...]:
         return (*(handler.steps for handler in self.on_error), self.finalize)
+
+    def keyed_rules(self) -> list[KeyLimit | Debounce]:
+        """Its settings that compute a key from each start."""
+        return [rule for rule in (self.key_limit, self.debounce) if rule is not None]
 
 
 def descend(*lists: Steps, asides: bool = False) -> Iterator[Step]:

@@ -16,6 +16,7 @@ from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import arrival
 from mendflow.engine.limits.intake import Intake
+from mendflow.engine.limits.lines import Lines, keyed
 from mendflow.engine.observability.meter import Meter
 from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
@@ -150,6 +151,8 @@ class Tx(msgspec.Struct):
     incidents: list[IncidentRow] = []  # those that it opened or changed
     opened: list[tuple[IncidentRow, Failure]] = []  # incidents for the log, each with its masked error
     latest_alerts: dict[alerts.Bucket, Json] = {}
+    left_lines: set[str] = set()  # runs that may have freed a place in their key's line, or parked work in it
+    _lines: Lines | None = None
 
     @property
     def must_mark_time(self) -> bool:
@@ -163,6 +166,20 @@ class Tx(msgspec.Struct):
         # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():
             alerts.keep_payload(self.db, bucket, self.seal(payload))
+        if self.left_lines:  # last, when all of its incidents are stored
+            self.news.due |= self.lines.review(self.left_lines)
+
+    @property
+    def lines(self) -> Lines:
+        """The lines of the workflows that have a concurrency key."""
+        if self._lines is None:
+            self._lines = Lines(self.db, self.core.project, self.core.catalog, self.core.vault, self.now)
+        return self._lines
+
+    def leave_line(self, row: RunRow) -> None:
+        """Notes that a run has ended or been released, so that the next one with its key may run."""
+        if row.line is not None or keyed(self.core.catalog, row.workflow):
+            self.left_lines.add(row.id)
 
     @property
     def flags(self) -> frozenset[str]:
@@ -197,9 +214,13 @@ class Tx(msgspec.Struct):
         elif row.owner is None:
             arrival.line_up(self.db, self.core.catalog, row, self.now)
             self.news.due = True
+            if keyed(self.core.catalog, row.workflow):
+                self.lines.give_key(row)
         if row.version not in self.core.catalog.stored:
             self.store_version(row.version)
         runs.insert(self.db, row)
+        if row.line is not None:
+            self.lines.arrive(row)
         self.announce("run", row.id, row.workflow, row.status)
         return row
 

@@ -13,6 +13,7 @@ from mendflow.definition.checks.retries import total_wait
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
 from mendflow.explain.frames import Layout, role_of
+from mendflow.explain.holds import holds_of
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
 from mendflow.explain.views import ErrorPath, Explanation, StepPaths, Taker
@@ -37,7 +38,10 @@ def explain(project: Origin, workflow_id: str) -> Explanation:
     ]
     file = loaded.project.files[workflow_id]
     told = explainer.told["failed"]
-    return Explanation(workflow_id, workflow.name, file, workflow.on_failure, workflow.timeout, told, callers, steps)
+    holds = list(holds_of(workflow))
+    return Explanation(
+        workflow_id, workflow.name, file, workflow.on_failure, workflow.timeout, told, callers, steps, holds
+    )
 
 
 def named_types(workflow: tree.Workflow, frame: Frame) -> list[str]:

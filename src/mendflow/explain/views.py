@@ -56,3 +56,4 @@ class Explanation(View):
     told: list[str]  # when it fails
     callers: list[str]  # when one of these waits for it, its failure is theirs
     steps: list[StepPaths]
+    holds: list[str] = field(default_factory=list)  # what holds a new run back, as sentences

@@ -27,6 +27,8 @@ async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
             request = ChildRequest(workflow, started.value, step.wait, started.child)
             if started.child is None and carry is not None:
                 request.continues, request.edits = carry.child, carry.edits
+            if not step.wait and request.continues is None:
+                request.address = frame.address
             started.child = await walk.host.start_child(request)
             started.since = walk.host.now()
             frame.put(STARTED, started)

@@ -28,6 +28,7 @@ class ChildRequest:
     awaited: bool
     continues: str | None = None  # an earlier child, to go on from as a redrive would
     edits: Edits | None = None
+    address: Address | None = None  # of the step, if the child may be debounced
 
 
 class Gate(Protocol):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mendflow.actions.replies import Reply as HttpReply
-from mendflow.base.errors import Finding, Refused
+from mendflow.base.errors import Failed, Finding, Refused
 from mendflow.base.values import Json, decode, encode_exactly
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
@@ -18,6 +18,7 @@ from mendflow.definition.project import Project
 from mendflow.definition.shapes import INVALID, Shape
 from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.units import duration
+from mendflow.engine.limits import run_keys
 from mendflow.explain.samples import sample
 from mendflow.testing import format
 from mendflow.testing.cases import Case, Message, Reply
@@ -119,6 +120,11 @@ class _Reader:
             return case
         for mistake in input_mistakes(workflows[case.workflow], case.input):
             self.error(place("input"), mistake)
+        for rule in workflows[case.workflow].keyed_rules():
+            try:
+                run_keys.compute(workflows[case.workflow], rule, case.input)
+            except Failed as missing:
+                self.error(place("input"), missing.failure.message)
         for key in case.mocks:
             self.action(case.workflow, key, (*at, "mocks", key) if key in own.get("mocks", ()) else ("mocks", key))
         for part in ("calls", "with"):

@@ -186,6 +186,11 @@ class Run(View):
     is_dev: bool
     started_at: datetime
     ended_at: datetime | None
+    concurrency_key: str | None = None  # under `concurrency` or `sequential`; a confidential run shows no key
+    debounce_key: str | None = None
+    starts: int = 1  # how many starts it stands for, under `debounce`
+    waits_for: Literal["key", "parked_work", "quiet"] | None = None  # what its key or `debounce` holds it back for
+    begins_at: datetime | None = None  # when it waits for quiet, unless another start joins it
     # Lists of runs leave these out.
     steps: list[Step] | UnsetType = UNSET
     pending: list[Pending] | UnsetType = UNSET

@@ -39,6 +39,7 @@ def explanation(shown: "Explanation") -> Iterator[Line]:
         yield line(
             f"After {_span(shown.timeout)} the run times out; no handler is asked, and it ends by {shown.on_failure}."
         )
+    yield from map(line, shown.holds)
     if shown.callers:
         yield line(f"As a child of {some(shown.callers)} it tells nobody: its failure is the calling step's error.")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mendflow.api.views import Group, Incident, Preview, Run
 from mendflow.base.errors import Finding
+from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Rows, line, status, table
 from mendflow.cli.display.text import between, cause, count, local, one_line
 
@@ -17,6 +18,7 @@ def runs(shown: Sequence[Run]) -> list[Line]:
     def remark(run: Run) -> str:
         return cause(run.error) if run.error else f"went on after {count(len(run.errors), 'error')}" * bool(run.errors)
 
+    has_keys = any(map(keys.remarks, shown))
     rows: Rows = (
         [
             run.id,
@@ -24,11 +26,12 @@ def runs(shown: Sequence[Run]) -> list[Line]:
             status(run.status),
             local(run.started_at),
             between(run.started_at, run.ended_at),
+            *[", ".join(keys.remarks(run))] * has_keys,
             remark(run),
         ]
         for run in shown
     )
-    return table(rows, heads=["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "ERROR"])
+    return table(rows, heads=["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", *["KEY"] * has_keys, "ERROR"])
 
 
 def incidents(shown: Sequence[Incident]) -> list[Line]:

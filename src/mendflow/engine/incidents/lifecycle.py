@@ -8,6 +8,7 @@ from mendflow.base.values import Json, new_id
 from mendflow.definition.tree import Workflow
 from mendflow.engine.incidents import alerts, doubt_lists
 from mendflow.engine.incidents.grouping import group_of
+from mendflow.engine.limits.lines import keyed
 from mendflow.engine.notifications import events, other_projects
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
@@ -99,6 +100,10 @@ def open_one(
         row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), draft.error.retry_after or 0)
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
     save(tx, row)
+    if kept is not None:
+        _review_lines(tx, kept)
+    if keyed(tx.core.catalog, row.workflow):
+        _review_lines(tx, row)
     if kept is None or row.state == "open":
         tx.opened.append((row, error))
     if kept is None or kept.grp != row.grp:
@@ -111,6 +116,12 @@ def open_one(
         if draft.watched:
             other_projects.post(tx, row, draft.payload)
     return row
+
+
+def _review_lines(tx: Tx, row: IncidentRow) -> None:
+    """Parked work holds back the key of its run, and that of its top-level run."""
+    if row.kind == "incomplete":
+        tx.left_lines.update(filter(None, (row.run, row.top)))
 
 
 def shown(core: TxCore, draft: IncidentDraft) -> Failure:
@@ -136,6 +147,7 @@ def close(tx: Tx, row: IncidentRow, resolution: Resolution, root_run: str | None
     stop_retrying(tx, row)
     save(tx, row)
     tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
+    _review_lines(tx, row)
     alerts.after_closing(tx, row, root_run)
     events.after_leaving(tx, row)
     other_projects.post(tx, row, None)
@@ -160,6 +172,7 @@ def after_run(tx: Tx, run: RunRow, drafts: list[IncidentDraft], redriven: Incide
 
 def after_terminated_redrive(tx: Tx, row: IncidentRow, run: str, doubts: list[Doubt]) -> None:
     """Reopens the incident of a terminated redrive as a failure of that run, which records its own parked scope."""
+    _review_lines(tx, row)
     row.kind, row.state, row.busy, row.run, row.top, row.detail = "failed", "open", None, run, None, None
     row.in_doubt = doubt_lists.encoded(tx.core, tx.db, doubts)
     save(tx, row)

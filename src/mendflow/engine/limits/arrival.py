@@ -31,13 +31,13 @@ def line_up(db: Db, catalog: Catalog, row: RunRow, now: float) -> None:
     else:  # there is no caller to refuse, so the run waits instead
         row.stage = queues.UNASKED
         if (rate := catalog.settings.limits.start_rate) and row.wake_at is not None:
-            row.wake_at = rates.next_start(db, row.project, rate, now)
+            row.wake_at = max(rates.next_start(db, row.project, rate, now), row.wake_at)
             rates.use_start(db, row.project, rate, now)
 
 
 def _passes_its_workflow(db: Db, catalog: Catalog, row: RunRow) -> bool:
     workflow = catalog.current(row.workflow)
-    if workflow is None or not (workflow.sequential or workflow.concurrency):
+    if workflow is None or not (workflow.sequential or workflow.concurrency or workflow.key_limit):
         return False
     return (workflow.sequential and not row.awaited) or _is_awaited_by_its_like(db, row)
 
@@ -57,6 +57,8 @@ def is_gated(limits: Limits, workflow: Workflow) -> bool:
     return bool(
         workflow.sequential
         or workflow.concurrency
+        or workflow.key_limit
+        or workflow.debounce
         or limits.start_rate
         or limits.monthly_cost is not None
         or limits.concurrency < _USUAL.concurrency

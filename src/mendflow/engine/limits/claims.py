@@ -8,9 +8,10 @@ from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import Survey
 from mendflow.engine.limits import rates
 from mendflow.engine.limits.arrival import is_gated
+from mendflow.engine.limits.lines import keyed
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db, StoreError
-from mendflow.store.queries import flags, holds, incidents, queues, runs
+from mendflow.store.queries import flags, holds, incidents, queues, runs, turns
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.queries.runs import RunRow
 
@@ -125,6 +126,8 @@ def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -
         found.due += [run.id for run in ready if claims.let_in(run)]
         found.backlog |= room > 0 and len(ready) >= permits
     found.held_back = bool(due)
+    if root_runs and any(each.key_limit for release in core.catalog.releases for each in release.workflows.values()):
+        found.ahead |= turns.roots_ahead(db, project, list(root_runs)).difference(root_runs)
     if found.backlog:
         chosen = set(found.due)
         found.due += [
@@ -139,7 +142,7 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     """Claims for `owner` those of the runs that are due and that their gates allow."""
     core, claims = tx.core, Claims(tx.core, tx.db, tx.now)
     due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
-    chosen = [run for run in due if claims.let_in(run)]
+    chosen = [run for run in due if claims.let_in(run) and _has_its_key(tx, run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
         queues.add_queued(tx.db, core.project, -len(queued))
@@ -149,6 +152,10 @@ def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
     for row in rows:
         tx.announce("run", row.id, row.workflow, row.status)
     return rows
+
+
+def _has_its_key(tx: Tx, run: Due) -> bool:
+    return (run.line is None and not keyed(tx.core.catalog, run.workflow)) or tx.lines.may_run(run.id, run.workflow)
 
 
 def next_due(core: TxCore, db: Db, most_faults: int) -> float | None:

@@ -19,7 +19,7 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
-from mendflow.engine.limits import pausing
+from mendflow.engine.limits import pausing, run_keys
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import history, previews, rehearsing, settling, stuck_runs, verifying
 from mendflow.engine.redrive.body_plan import plan
@@ -82,6 +82,7 @@ async def prepare(
     input = past.input if options.input is UNSET else merge_patch(past.input, options.input)
     if options.input is not UNSET and (mistakes := input_mistakes(workflow, input)):
         raise Refused(*mistakes, code="INVALID_INPUT")
+    run_keys.refuse_if_missing(core.vault, workflow, input)
 
     if verify and not dry_run:
         incident, past = await verifying.verify_first(

@@ -1,6 +1,6 @@
 """Starting child runs, sending them requests, and reading their outcomes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -11,11 +11,12 @@ from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
+from mendflow.engine.limits import run_keys
 from mendflow.engine.redrive import history, rollback, settling
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
-from mendflow.engine.runs import journals
+from mendflow.engine.runs import debouncing, journals
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
@@ -32,6 +33,52 @@ DEEPEST = 32
 
 async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[str, Callable[[Tx], None]]:
     """The child's id, and the work that stores it."""
+    row, past, seed = await _planned(core, parent, request)
+
+    def insert(tx: Tx) -> None:
+        row.input = tx.pack(row.id, request.input)
+        tx.insert(row)
+        if past is not None:
+            journals.write(tx, row.id, seed)
+            messages.hand_on(tx.db, past.row.id, row.id)
+
+    return row.id, insert
+
+
+async def debounced(
+    core: Core, parent: RunRow, request: ChildRequest, commit: Callable[[], Awaitable[object]]
+) -> str | None:
+    """Starts a child that is not awaited, if its workflow has `debounce`, and gives the id of the run that it is in.
+
+    The parent can record that id only afterwards, so the start has an idempotency key, by which a replay finds it.
+    """
+    if (current := core.catalog.current(str(request.workflow))) is None or current.debounce is None:
+        return None
+    row, _, _ = await _planned(core, parent, request)
+    if (workflow := await core.catalog.version(row.version)).debounce is None:
+        return None
+    assert request.address is not None
+    given, row.key = {"input": request.input, "request": None}, f"\n{request.address.as_seed(parent.id)}"
+    try:
+        debouncing.mark(core, workflow, row, request.input)
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+
+    def store(tx: Tx) -> RunRow:
+        earlier = runs.by_key(tx.db, row.project, row.workflow, str(row.key))
+        if found := earlier or debouncing.join(tx, workflow, row, given):
+            return found
+        row.input = tx.pack(row.id, request.input)
+        return tx.insert(row)
+
+    await commit()  # what led to this call must be on disk before the call is
+    stored = await core.transact(store)
+    core.dispatcher.follow(stored.root_run)
+    return stored.id
+
+
+async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[RunRow, Past | None, Entries]:
+    """The child's row, and the earlier child that it goes on from, with the journal that it then begins with."""
     if parent.depth >= DEEPEST:
         raise Failed(Failure("LimitExceededError", f"Calls nest at most {DEEPEST} deep", details={"max": DEEPEST}))
     past = await history.recall(core, request.continues) if request.continues else None
@@ -42,6 +89,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
         workflow = past.workflow if past and edits.original else await core.catalog.mended(str(request.workflow))
         if mistakes := input_mistakes(workflow, request.input):
             raise Refused(*(f"{workflow.id}: {mistake}" for mistake in mistakes))
+        run_keys.refuse_if_missing(core.vault, workflow, request.input)
         row = new_run(
             core,
             workflow,
@@ -60,15 +108,7 @@ async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[st
         raise Failed(Failure("DataError", str(refusal))) from None
     if past is not None:
         row.fence = past.row.fence
-
-    def insert(tx: Tx) -> None:
-        row.input = tx.pack(row.id, request.input)
-        tx.insert(row)
-        if past is not None:
-            journals.write(tx, row.id, seed)
-            messages.hand_on(tx.db, past.row.id, row.id)
-
-    return row.id, insert
+    return row, past, seed
 
 
 def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, input: Json) -> Entries:

@@ -42,6 +42,7 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
 
     def end(tx: Tx) -> None:
         runs.end(tx.db, ended)
+        tx.leave_line(row)
         tx.frees_permit = row.permit == row.id
         tx.changed.append(row.id)
         if row.awaited and row.parent is not None:

@@ -20,6 +20,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
+from mendflow.engine.limits import run_keys
 from mendflow.engine.limits.hosts import AttemptGate
 from mendflow.engine.runs import bodies, children, ending, journals, late_results, stuck, termination, trace_context
 from mendflow.engine.runs.recorder import Recorder
@@ -146,6 +147,11 @@ class LiveRun:
             self.given = await self._recall()
         if self.workflow.body is not None and row.asked == "rollback":
             self.workflow = await bodies.of_run(core, row.id, self.workflow)
+        if self.workflow.key_limit is not None and row.asked is None and not any(self.records):
+            try:  # a start with no caller could not be refused, so it fails here and opens an incident
+                run_keys.compute(self.workflow, self.workflow.key_limit, self.given["input"])
+            except Failed as missing:
+                return Outcome(status="failed", error=missing.failure)
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.records)
         self._obey(interpreter)
         if self._suspending:
@@ -210,6 +216,7 @@ class LiveRun:
 
         def release(tx: Tx) -> None:
             runs.release(tx.db, self.row, status, wake_at, tx.now)
+            tx.leave_line(self.row)
             tx.news.due = True
             if self.row.ended_at is None:
                 tx.announce("run", self.row.id, self.row.workflow, status)
@@ -345,6 +352,8 @@ class LiveRun:
 
     async def start_child(self, request: ChildRequest) -> str:
         """Stages a child run for the next commit, and returns its id."""
+        if request.address is not None and (id := await children.debounced(self.core, self.row, request, self.commit)):
+            return id
         id, insert = await children.prepare(self.core, self.row, request)
         self._child_started_at = asyncio.get_running_loop().time()
         self.stage(insert)

@@ -28,6 +28,8 @@ async def write(
     """Gives the run to be and its input. If the key has a stored run, gives that, whose `input` is not empty."""
     if not is_postgres(core.store.database.name):
         raise Refused("A start with `connection` needs the store to be in the application's PostgreSQL database")
+    if workflow.debounce is not None:
+        raise Refused(f"{workflow.id} has `debounce`, so its run's id is not known yet; start it without `connection`")
     row, input = starting.prepare(core, workflow, input, key, dev)
     if (theirs := await connection.value(pending_starts.DATABASE)) != await core.store.read(
         lambda db: db.row(pending_starts.DATABASE)[0]

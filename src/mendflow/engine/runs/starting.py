@@ -9,15 +9,17 @@ from msgspec import Raw
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Workflow
+from mendflow.engine import nexus
 from mendflow.engine.core import Core
-from mendflow.engine.limits import admission, pausing
+from mendflow.engine.limits import admission, pausing, run_keys
 from mendflow.engine.limits.claims import Claims
-from mendflow.engine.runs import inputs, trace_context
+from mendflow.engine.runs import debouncing, inputs, trace_context
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
-from mendflow.store.queries import flags, queues, runs
+from mendflow.engine.views import queueing
+from mendflow.store.queries import flags, queues, runs, turns
 from mendflow.store.queries.runs import KeyTaken, RunRow
 
 log = logging.getLogger("mendflow.engine")
@@ -43,7 +45,10 @@ async def start(
     """
     row, input = prepare(core, workflow, input, key, dev)
     given = {"input": input, "request": request}
-    if not detach and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
+    if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
+        debouncing.mark(core, workflow, row, input)
+    may_repeat = key is not None and flags.joined(workflow.id) in core.flags[1]  # only `_queue` knows joined keys
+    if not (detach or may_repeat) and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
             return row, await _begin(core, workflow, row, given, linger)
         except (KeyTaken, pausing.Paused):
@@ -68,6 +73,7 @@ def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: b
     input, mistakes = inputs.accepted(core, workflow, input)
     if mistakes:
         raise Refused(*mistakes, code="INVALID_INPUT")
+    run_keys.refuse_if_missing(core.vault, workflow, input)
     if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
         raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
     if refusal := admission.overload(core):
@@ -105,7 +111,7 @@ async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, J
     live.workflow, live.given = workflow, given
     row.input = live.recorder.packer.pack(given["input"])
     row.request = None if given["request"] is None else live.recorder.packer.pack(given["request"])
-    live.stage(lambda tx: pausing.refuse_if_paused(tx, row.workflow))
+    live.stage(lambda tx: _refuse_if_flagged(tx, row))
     task = core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
     accepted = live.recorder.accept()
     core.accepting[row.id] = row.started_at
@@ -116,6 +122,12 @@ async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, J
     return live
 
 
+def _refuse_if_flagged(tx: Tx, row: RunRow) -> None:
+    pausing.refuse_if_paused(tx, row.workflow)
+    if row.key is not None and flags.joined(row.workflow) in tx.flags:
+        raise KeyTaken
+
+
 def _queue(
     tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], key: str | None, detached: bool
 ) -> RunRow | Exhausted:
@@ -123,6 +135,8 @@ def _queue(
     for each in filter(None, {row.key, key}):
         if first := runs.by_key(tx.db, row.project, row.workflow, each):
             return first
+    if row.burst is not None and (joined := debouncing.join(tx, workflow, row, given)):
+        return joined
     if refusal := admission.admit(tx, workflow, detached=detached):
         return refusal
     row.input = tx.pack(row.id, given["input"])
@@ -134,7 +148,9 @@ def _queue(
 async def warn_if_held(core: Core, id: str) -> None:
     """Logs a warning if the run cannot start until a person acts, for a caller who is about to wait for it."""
     row = await core.store.read(lambda db: core.run(db, id))
-    if row.stage >= queues.NEW:
+    if row.turn == turns.WAITING and await core.store.read(lambda db: queueing.is_behind_parked_work(db, row)):
+        log.warning("Run %s is queued, as its key has parked work; `mendflow incidents` lists it", row.id)
+    elif row.stage >= queues.NEW:
         why = await core.store.read(lambda db: Claims(core, db, core.now()).closed_because(row.workflow, row.stage))
         if why is not None:
             log.warning("Run %s is queued, as %s", row.id, why)

@@ -140,6 +140,9 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
         if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
+            if run.line is not None:
+                tx.lines.call_next(run.workflow, run.line)
+                tx.news.due = True
             row.resume_at = min(row.resume_at, slot.at)
             queues.add_queued(tx.db, row.project, -1)
     if following := schedules.first_open(tx.db, row.project, row.id):

@@ -13,7 +13,7 @@ from mendflow.definition.tree import Effect, Workflow
 from mendflow.engine.incidents import doubt_lists
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.engine.views import confidential
+from mendflow.engine.views import confidential, queueing
 from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import moment as moment
 from mendflow.journal import codec
@@ -146,6 +146,8 @@ class Viewer:
         decisions = journals.of_kinds(self._unpacker, db, row.id, Decision) if any_errors else Entries()
         run = _run(core, row, None, unpack(row.output), unpack(row.error, _decode_failure), decisions.values())
         run.incidents = [incident(core, each) for each in incidents.of_run(db, row.id)]
+        if row.line is not None or row.burst is not None:
+            queueing.describe(core, db, row, run)
         return run
 
     def _scopes(self, run: str, last_steps: int | None) -> Iterator[ScopeRecords]:

@@ -15,7 +15,7 @@ from mendflow.engine.scheduling.schedules import late as late_schedules
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import unseal
-from mendflow.store.queries import flags, incidents, outbox, queues, runs, schedules, stalls, timers
+from mendflow.store.queries import flags, incidents, outbox, queues, runs, schedules, stalls, timers, turns
 from mendflow.store.queries.queues import Due, Queue
 from mendflow.store.queries.runs import RunRow
 
@@ -46,6 +46,7 @@ def find(core: TxCore, db: Db, *, keeps_time: bool) -> Iterator[Stall]:
     """All the project's work that is due and has not started."""
     now = core.now()
     yield from _queues(core, db, now)
+    yield from _lines(core, db)
     yield from _schedules(core, db, PATIENCE if keeps_time else math.inf)
     yield from _held_runs(core, db)
     yield from _redrives(core, db, now)
@@ -65,6 +66,13 @@ def _queues(core: TxCore, db: Db, now: float) -> Iterator[Stall]:
             ahead = _position(ahead, first.id)
         if cause is not None:
             yield _stall(f"queue {queue.workflow} {queue.stage}", queue.workflow, first.id, cause, first.wake_at)
+
+
+def _lines(core: TxCore, db: Db) -> Iterator[Stall]:
+    """For each workflow, the oldest parked work that holds back its key. Waiting for a busy key is no stall."""
+    for workflow, run in dict(reversed(turns.behind_parked_work(db, core.project))).items():
+        why = f"{workflow} is sequential by key, and run {run} has parked work; `mendflow incidents` lists it"
+        yield Stall(f"line {workflow}", workflow, run, why, run=run)
 
 
 def _paused(core: TxCore, db: Db, workflow: str) -> _Cause | None:

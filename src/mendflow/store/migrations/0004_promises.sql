@@ -258,3 +258,36 @@ CREATE TABLE offered_actions (
     actions TEXT NOT NULL,
     PRIMARY KEY (project, owner)
 );
+
+-- Concurrency by key. `line` is a hash of the workflow and the key, and `concurrency_key` is the key as it is shown.
+-- `queries/turns.py` has the values of `turn`.
+ALTER TABLE runs ADD COLUMN line TEXT;
+ALTER TABLE runs ADD COLUMN concurrency_key TEXT;
+ALTER TABLE runs ADD COLUMN turn INTEGER;
+ALTER TABLE runs ADD COLUMN turn_order INTEGER;
+CREATE INDEX runs_in_line ON runs (line, project, turn, turn_order) WHERE turn IS NOT NULL;
+CREATE INDEX runs_holding_lines ON runs (turn) WHERE turn >= 6;
+
+-- A fingerprint of the key and the limit by which a workflow's runs were sorted into lines.
+CREATE TABLE line_rules (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    PRIMARY KEY (project, workflow)
+) WITHOUT ROWID;
+
+-- Debounce. `burst` is a hash of the workflow and the key, and `starts` counts the starts that the run stands for.
+ALTER TABLE runs ADD COLUMN burst TEXT;
+ALTER TABLE runs ADD COLUMN debounce_key TEXT;
+ALTER TABLE runs ADD COLUMN starts INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX runs_by_burst ON runs (burst, project, stage) WHERE burst IS NOT NULL;
+
+-- The idempotency keys of the starts that joined another start's run.
+CREATE TABLE joined_keys (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    key TEXT NOT NULL,
+    run TEXT NOT NULL,
+    PRIMARY KEY (project, workflow, key)
+) WITHOUT ROWID;
+CREATE INDEX joined_keys_by_run ON joined_keys (run);

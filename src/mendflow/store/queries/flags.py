@@ -13,6 +13,11 @@ def paused(workflow: str) -> str:
     return f"paused {workflow}"
 
 
+def joined(workflow: str) -> str:
+    """The name of the flag which says that a workflow has idempotency keys of starts that joined other runs."""
+    return f"joined {workflow}"
+
+
 def raised(db: Db, project: str, now: float) -> frozenset[str]:
     """The names of the flags that are set and have not expired."""
     return frozenset(name for (name,) in db.rows(_RAISED, (project, now)))

@@ -34,6 +34,7 @@ class Due(NamedTuple):
     permit: str
     root_run: str
     status: str
+    line: str | None
     version: str
 
 

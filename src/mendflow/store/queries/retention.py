@@ -34,7 +34,7 @@ def remove_run(db: Db, run: str) -> None:
         " AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.hash = blobs.hash AND run != ?)",
         (run, run),
     )
-    for table in ("blob_uses", "journal", "messages", "receipts"):
+    for table in ("blob_uses", "journal", "messages", "receipts", "joined_keys"):
         db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
 

@@ -48,6 +48,12 @@ class RunRow(msgspec.Struct):
     ended_at: float | None = None
     trace: str | None = None  # the trace context of whoever started it
     stage: int = queues.BEGUN
+    line: str | None = None  # a hash of its workflow and its concurrency key
+    concurrency_key: str | None = None  # as it may be shown
+    turn: int | None = None  # where it stands in that line; see `turns`
+    burst: str | None = None  # a hash of its workflow and its debounce key
+    debounce_key: str | None = None  # as it may be shown
+    starts: int = 1  # how many starts it stands for
 
     @property
     def is_open(self) -> bool:
@@ -106,8 +112,10 @@ def get(db: Db, id: str) -> RunRow | None:
 
 
 def by_key(db: Db, project: str, workflow: str, key: str) -> RunRow | None:
-    """The workflow's run that was started with that key, or None."""
-    return next(iter(_select(db, "project = ? AND workflow = ? AND key = ?", project, workflow, key)), None)
+    """The workflow's run that was started with that key, or that a start with it joined; or None."""
+    named = "project = ? AND workflow = ? AND key = ?"
+    either = f"id = coalesce((SELECT id FROM runs WHERE {named}), (SELECT run FROM joined_keys WHERE {named}))"
+    return next(iter(_select(db, either, *(project, workflow, key) * 2)), None)
 
 
 def handlers_of(db: Db, id: str) -> list[RunRow]:

@@ -1,0 +1,54 @@
+"""Computes a run's concurrency key and its debounce key from its input."""
+
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json, encode
+from mendflow.definition.compile import fingerprint
+from mendflow.definition.tree import Debounce, KeyLimit, Workflow
+from mendflow.secrets import Vault
+from mendflow.store.packing import is_confidential
+
+_LONGEST_SHOWN = 200
+
+
+def compute(workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
+    """The key, from a run's input. Raises `Failed` if it is missing or empty."""
+    names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"vars": workflow.vars}
+    try:
+        key: str | None = rule.key.render(names)
+    except Failed as error:
+        key, reason = None, error.failure.message
+    else:
+        reason = f"{rule.key.source} gives nothing"
+    if not key:
+        raise Failed(Failure("DataError", f"This start has no key for `{rule.written_as}`: {reason}"))
+    return key
+
+
+def require(vault: Vault, workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
+    """The key of a start that has a caller, who is refused if there is none."""
+    try:
+        return compute(workflow, rule, input)
+    except Failed as error:
+        hidden = f"This start has no key for `{rule.written_as}`, which is {rule.key.source}"
+        message = hidden if workflow.confidential else vault.mask_text(error.failure.message)
+        raise Refused(message, code="INVALID_INPUT") from None
+
+
+def refuse_if_missing(vault: Vault, workflow: Workflow, input: Json) -> None:
+    """Refuses a start that lacks the concurrency key of its workflow."""
+    if workflow.key_limit is not None:
+        require(vault, workflow, workflow.key_limit, input)
+
+
+def digest(workflow: Workflow, *parts: object) -> str:
+    """What the store compares in place of a key, which may be long, secret or confidential."""
+    return fingerprint(encode([workflow.id, *parts]))
+
+
+def shown(vault: Vault, run: str, key: str) -> str | None:
+    """The key as it may be stored in the clear and shown, or None for a confidential run."""
+    if is_confidential(run):
+        return None
+    text = vault.mask_text(key)
+    text = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    return "".join(each if each.isprintable() else " " for each in text)
