@@ -36,6 +36,8 @@ async def test_an_edit_replaces_the_process_and_a_bad_one_leaves_the_last_good_c
     in_flight = asyncio.create_task(site.post(START % "slow"))
     await until((site.folder / "began").exists)
 
+    site.write({"workflows/unrelated.yaml": "steps: ["})
+    await site.client.reload()
     site.write({"till.py": TILL % "return os.getpid()"})
     mended = await site.client.redrive(incident.id)
     assert (mended.status, mended.output != site.process.pid) == ("completed", True)
@@ -43,8 +45,8 @@ async def test_an_edit_replaces_the_process_and_a_bad_one_leaves_the_last_good_c
     assert (await in_flight).json["error"]["message"] == "old"
     assert b'mendflow_runs_ended_total{status="failed"} 2.0' in (await site.get("/metrics")).body
 
-    site.write({"till.py": "def work(:"})
-    await until(lambda: site.client.incidents(kind="stuck"))
+    site.write({"till.py": "def work(:", "workflows/unrelated.yaml": "steps: [set: 1]"})
+    await until(lambda: site.client.incidents(kind="stuck", workflow="till"))
     assert (await site.client.run("till")).output == mended.output
 
     site.write({"till.py": TILL % "return 'new'"})
@@ -53,6 +55,29 @@ async def test_an_edit_replaces_the_process_and_a_bad_one_leaves_the_last_good_c
     await until(lambda: not psutil.pid_exists(mended.output))
     site.process.terminate()
     assert await site.process.wait() == 0
+
+
+BOOT = """
+    import contextlib, os
+    @contextlib.contextmanager
+    def pool():
+        %s
+        yield
+    def work(): return os.getpid()
+"""
+
+
+async def test_a_bad_edit_of_what_is_imported_only_at_start_is_told_and_replaces_nothing(spawn, project, until):
+    settings = "name: shop\nlifespan: boot:pool"
+    files = {"mendflow.yaml": settings, "boot.py": BOOT % "pass", "workflows/boot.yaml": "steps: ['boot:work']"}
+    site = await spawn(project(files))
+    for edit, cause in (("(", "SyntaxError"), ("raise OSError('no database')", "no database")):
+        site.write({"boot.py": BOOT % edit})
+        assert cause in (await site.client.reload()).errors[0].message
+        assert [each.kind for each in await site.client.incidents()] == ["stuck"]
+        assert (await site.client.run("boot")).output == site.process.pid
+    site.write({"boot.py": BOOT % "pass"})
+    assert ((await site.client.reload()).errors, await site.client.incidents()) == ([], [])
 
 
 async def test_workers_share_a_port_their_figures_and_their_bulk_redrives_and_one_that_dies_is_replaced(

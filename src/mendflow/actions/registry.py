@@ -49,6 +49,11 @@ class Actions:
         self._settings, self._functions.lifespan = settings, settings.lifespan
         self._executors.clear()
 
+    @property
+    def lifespan_failure(self) -> str | None:
+        """Why the last try to enter the `lifespan` failed, if it did."""
+        return self._lifespan.failure
+
     def enter_lifespan(self) -> asyncio.Future[None] | None:
         """Tries to enter the `lifespan`, if there is one and it is not entered. The future says when that is over."""
         if (name := self._settings.lifespan) is None:

@@ -107,6 +107,12 @@ class BackgroundServices:
         await self.feed.close()
         await self.relay.close(min(grace, _LAST_DELIVERIES))
 
+    async def retire(self, grace: float) -> None:
+        """Like `close`, for a process whose attempts go on: the watchdog is still answered."""
+        await self.close(grace)
+        self._tasks.clear()
+        self._repeat("Answering the watchdog", self._answer_watchdog, 0)
+
     async def flush_traces(self) -> None:
         """Exports the remaining spans and stops tracing, if it is on."""
         if self._stop_tracing is not None:

@@ -81,9 +81,13 @@ class Hosting:
         """Waiting for a run whose Python is missing here ends at once, and `tell` gets its id and what is missing."""
         self._core.intake.on_passing_on = tell
 
-    async def holds_runs(self) -> bool:
-        """Says whether this engine is advancing any run."""
-        return bool(await self._core.store.read(lambda db: runs.held(db, self._core.dispatcher.owner)))
+    async def release_runs(self) -> bool:
+        """Has each run that this engine holds start no further step. Says whether any is still held."""
+        dispatcher = self._core.dispatcher
+        held = await self._core.store.read(lambda db: runs.held(db, dispatcher.owner))
+        for run in filter(None, (dispatcher.holding(each.run) for each in held)):
+            run.suspend()
+        return bool(held)
 
     async def record(self, actor: str, action: str, subject: str, details: Json) -> None:
         """Adds an entry to the audit log."""

@@ -39,6 +39,7 @@ class Served:
         self.hooks: dict[str, tuple[Workflow, WebhookTrigger]] = {}
         self.modules: frozenset[str] = frozenset()  # that its steps call
         self._files: file_changes.Fingerprint = frozenset()
+        self._first_lifespan = self.settings.lifespan
         self.catalog.on_change.append(self._index)
         self._index()
 
@@ -49,6 +50,11 @@ class Served:
     @property
     def settings(self) -> Settings:
         return self.catalog.settings
+
+    @property
+    def has_new_lifespan(self) -> bool:
+        """Whether the setting has changed since the engine was opened."""
+        return self.folder is not None and self.settings.lifespan != self._first_lifespan
 
     @property
     def payload_limit(self) -> int:
@@ -77,6 +83,8 @@ class Served:
             self._files = files
             return
         self.checked = await self.engine.reload()
+        if self.has_new_lifespan and not await self._is_replaced():
+            self.checked = await self.engine.reload()  # to report why not
         self._files = files
         if self.checked.errors != before.errors:
             for finding in self.checked.errors:
@@ -208,8 +216,8 @@ class Projects:
         return [each.look() for each in self._all if each.folder]
 
     def is_outdated(self) -> bool:
-        """Whether a module that this process has imported was edited."""
-        return any(each.engine.hosting.actions.modules.outdated() for each in self._all)
+        """Whether a module that this process has imported was edited, or another `lifespan` was named."""
+        return any(each.has_new_lifespan or each.engine.hosting.actions.modules.outdated() for each in self._all)
 
     def deployed_modules(self) -> set[str]:
         """The modules that the deployed projects call."""
@@ -230,15 +238,14 @@ class Projects:
     async def retire(self) -> None:
         """Starts no more steps, schedules or notifications. Attempts in flight go on, and callers can still wait."""
         self._retired.enter_context(self.taking_no_runs())
-        for each in self._all:
-            each.engine.hosting.wind_down()
+        await self.release_runs()
         await self._stop_following()
-        await asyncio.gather(*(each.engine.background_services.close(0) for each in self._all))
+        await asyncio.gather(*(each.engine.background_services.retire(self._grace) for each in self._all))
 
-    async def hold_runs(self) -> bool:
-        """Whether this process may still be advancing a run."""
+    async def release_runs(self) -> bool:
+        """Has the runs in this process start no further step. Says whether it may still hold any."""
         try:
-            return any([await each.engine.hosting.holds_runs() for each in self._all])
+            return any([await each.engine.hosting.release_runs() for each in self._all])
         except StoreError:
             return True
 

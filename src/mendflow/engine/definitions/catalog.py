@@ -61,6 +61,8 @@ class Catalog:
         self.project: Project | None = None  # what this process works with
         self.newest: Project | None = None  # the store's newest release, if that is another
         self.checked = Checked(None, [])  # the result of the latest check of the files
+        # What a new process found wrong with them. This one may not see it, as some modules are never imported again.
+        self.errors_at_start: list[Finding] = []
         self.settings = Settings()
         self.on_change: list[Callable[[], None]] = []
         self.on_check: list[Callable[[], Awaitable[None]]] = []  # called after each `reload`
@@ -155,6 +157,8 @@ class Catalog:
         """Checks the files, with the Python that they call. Each workflow that passes becomes the current version."""
         await self.catch_up()
         checked = self._load(self._inspect)
+        if self.errors_at_start and not checked.errors:
+            checked = Checked(None, self.errors_at_start, name=checked.name)
         if checked.partial is not None:
             if checked.broken and not self._is_inspected:
                 self._good = await self._last_released() | self._edited_since_opening(checked.partial)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mendflow.actions.threads import in_thread
-from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.base.forking import keep_from_children
 from mendflow.engine.observability.meter import Meter
 from mendflow.server.logs import log
@@ -25,10 +25,10 @@ from mendflow.server.peers import Callee
 from mendflow.server.projects import Projects
 from mendflow.server.workers.channel import Channel, Direct
 from mendflow.server.workers.plan import Plan
-from mendflow.server.workers.worker import Welcome, Worker
+from mendflow.server.workers.worker import Errors, Welcome, Worker
 
 _PATIENCE = 5  # seconds for a worker to answer another
-_LONGEST_IMPORT = 120
+_LONGEST_START = 120
 _PAUSE_AFTER_FAILED_START = 2
 
 
@@ -58,7 +58,7 @@ class Supervisor:
         self._current: list[_Handle] = []  # those that take new work
         self._meters: dict[int, list[Meter]] = {}
         self._changing = asyncio.Lock()
-        self._declined: object = None  # the files for which a successor had errors
+        self._declined: tuple[object, Errors] = None, {}  # the files that last failed a successor's check
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_stopping = False
 
@@ -82,34 +82,44 @@ class Supervisor:
 
     # What workers call
 
-    async def replace(self, asker: int, files: object, known_errors: set[Any], modules: set[str]) -> bool:
-        """Starts workers on the edited code and retires the others, unless that code has errors that are not known."""
+    async def replace(self, asker: int, files: object, known: set[Any], modules: set[str]) -> Errors:
+        """Starts workers on the edited code and retires the others, unless it has errors beyond the `known` ones.
+
+        Gives those errors.
+        """
+
+        async def new_errors(method: str, *arguments: Any) -> Errors:
+            found = await asyncio.gather(*(each.worker.call(method, *arguments) for each in successors))
+            return {key: error for errors in found for key, error in errors.items() if key not in known}
+
         async with self._changing:
+            if self._is_stopping:
+                raise Unavailable("the server is stopping")
             if all(each.number != asker for each in self._current):
-                return True
-            if files == self._declined or self._is_stopping:
-                return False
+                return {}
+            if files == self._declined[0]:
+                return self._declined[1]
             successors: list[_Handle] = []
             try:
-                for plan in self._plan.split() * self._count:
-                    successors.append(self._spawn(plan))
-                async with asyncio.timeout(_LONGEST_IMPORT):
-                    found = await asyncio.gather(*(each.worker.call("check", modules) for each in successors))
-                if is_sound := all(errors <= known_errors for errors in found):
-                    await asyncio.gather(*map(self._start, successors))
+                successors += map(self._spawn, self._plan.split() * self._count)
+                async with asyncio.timeout(_LONGEST_START):
+                    if errors := await new_errors("check", modules):
+                        self._declined = files, errors
+                    else:
+                        await asyncio.gather(*map(self._start, successors))
+                        errors = await new_errors("lifespan_errors")
             except (Refused, Unavailable, OSError) as error:
-                is_sound = False
-                log.error("No worker could be started on the edited code: %s", str(error) or "it took too long")
+                why = Finding(f"no worker could be started on the edited code: {str(error) or 'it took too long'}")
+                errors = {(folder, None, why.message): why for folder in self._plan.folders}
                 for each in successors:
                     self._kill_unless_ended(each)
-            if not is_sound:
-                self._declined = files
+            if errors:
                 await asyncio.gather(*map(self._end, successors))
-                return False
+                return errors
             retired, self._current = self._current, successors
             await asyncio.gather(*(_answer_of(each, "retire", (), _PATIENCE) for each in retired))
             log.info("Reloaded: new workers have taken over, as the Python was edited")
-            return True
+            return {}
 
     async def ask(self, asker: int, method: str, arguments: tuple[Any, ...], wait: float) -> list[Any]:
         """Calls a method of every other worker. Gives the answers that come in time and are not None."""

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import socket
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mendflow.actions.python.modules import Modules
@@ -20,6 +21,12 @@ from mendflow.server.workers.plan import Plan
 
 if TYPE_CHECKING:
     from mendflow.server.state import Server
+
+
+_LOOK_EVERY = 0.1
+
+# Each error, by its project's folder and by what identifies it when its line has moved.
+Errors = dict[tuple[Path, str | None, str], Finding]
 
 
 class Welcome(NamedTuple):
@@ -44,20 +51,27 @@ class Worker:
         self._stopping = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_retired = False
-        self._first_errors: set[tuple[str | None, str]] = set()
+        self._earlier_errors: Errors | None = None  # those from before its Python was edited
         self._deployed_modules: set[str] = set()
-        self._asked: tuple[object, asyncio.Task[bool]] | None = None  # the files that a successor was last asked for
+        self._asking: asyncio.Task[bool] | None = None  # for a successor
 
-    async def check(self, modules: set[str]) -> set[tuple[str | None, str]]:
-        """Imports its code and the home folder's `modules`, without opening a store. Gives the errors."""
-        errors = [each for folder in self._plan.works_for for each in check_project(folder, Vault(None)).errors]
-        for name in modules if self._plan.folders[0] in self._plan.works_for else ():
+    async def check(self, modules: set[str]) -> Errors:
+        """Imports its code and the home folder's `modules`, without opening a store."""
+        home, errors = self._plan.folders[0], Errors()
+        for folder in self._plan.works_for:
+            errors |= _keyed(folder, check_project(folder, Vault(None)).errors)
+        for name in modules if home in self._plan.works_for else ():
             try:
-                Modules(self._plan.folders[0]).load(name)
+                Modules(home).load(name)
             except (Exception, SystemExit) as error:
                 if not (isinstance(error, ModuleNotFoundError) and error.name == name):  # it was deleted on purpose
-                    errors.append(Finding(repr(error), name))
-        return _plain(errors)
+                    errors |= _keyed(home, [Finding(f"cannot import {name!r}: {type(error).__name__}: {error}")])
+        return errors
+
+    async def lifespan_errors(self) -> Errors:
+        """The projects whose `lifespan` it could not enter."""
+        failures = {each.folder: each.engine.hosting.actions.lifespan_failure for each in self._projects}
+        return {(folder, None, "lifespan"): Finding(why) for folder, why in failures.items() if folder and why}
 
     async def start(self, is_first: bool) -> Welcome:
         """Opens the projects and goes to work. Only the first worker makes a link to sign in with."""
@@ -74,12 +88,11 @@ class Worker:
     async def retire(self) -> None:
         """Leaves all new work to its successor. It ends once its requests and attempts have, however late."""
         self._is_retired = True
-        await self._projects.retire()
+        self._tasks.add(asyncio.create_task(self._finish()))
         if self._server is not None:
             from mendflow.server import process
 
             await process.stop_accepting(self._server)
-        self._tasks.add(asyncio.create_task(self._finish()))
 
     async def meters(self) -> list[Meter]:
         """What it has counted."""
@@ -113,7 +126,6 @@ class Worker:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 welcome = await self._open(stack, is_first)
-                self._first_errors = _plain([error for each in self._projects for error in each.checked.errors])
                 self._projects.is_replaced = self._is_replaced
                 gc.freeze()  # what is loaded by now stays, and need not be walked by each collection
                 started.set_result(welcome)
@@ -153,14 +165,15 @@ class Worker:
         return Welcome(projects.names(), server.url, await server.sign_in_link() if is_first else "", server.new_token)
 
     async def _finish(self) -> None:
+        await self._projects.retire()
         while not self._stopping.is_set():
-            if not (self._server and self._server.is_busy) and not await self._projects.hold_runs():
+            if not await self._projects.release_runs() and not (self._server and self._server.is_busy):
                 if self._server is not None:
                     with contextlib.suppress(Unavailable):
                         await self._server.peers.ask("bulk_redrives", "keep", self._server.redrives.ended())
                         await self._server.peers.meters(self._projects.meters())
                 self._stopping.set()
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_LOOK_EVERY)
 
     async def _is_replaced(self) -> bool:
         """If its Python was edited, asks for a successor. One with new errors is not taken, and this worker goes on."""
@@ -168,18 +181,31 @@ class Worker:
             return True
         self._deployed_modules |= self._projects.deployed_modules() & sys.modules.keys()
         if not (self._projects.is_outdated() or len(self._plan.split()) > 1):
+            self._earlier_errors = None
+            self._report({})
             return False
-        files = self._projects.fingerprint()
-        if self._asked is None or self._asked[0] != files:
-            self._asked = files, asyncio.create_task(self._ask_for_successor(files))
-        return await asyncio.shield(self._asked[1])
+        if self._earlier_errors is None:
+            found = (_keyed(each.folder, each.checked.errors) for each in self._projects)
+            self._earlier_errors = {key: error for errors in found for key, error in errors.items()}
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask_for_successor())
+        return await asyncio.shield(self._asking)
 
-    async def _ask_for_successor(self, files: object) -> bool:
+    async def _ask_for_successor(self) -> bool:
         with self._projects.taking_no_runs(), contextlib.suppress(Unavailable):  # a run may be a redrive for this fix
-            known = self._first_errors, self._deployed_modules
-            return bool(await self._supervisor.call("replace", self._number, files, *known))
+            known = {*(self._earlier_errors or ()), *await self.lifespan_errors()}
+            files = None
+            while files != (files := self._projects.fingerprint()):  # the answer must be about the latest edit
+                errors = await self._supervisor.call("replace", self._number, files, known, self._deployed_modules)
+                if not errors:
+                    return True
+                self._report(errors)
         return False
 
+    def _report(self, errors: Errors) -> None:
+        for each in self._projects:
+            each.catalog.errors_at_start = [error for (folder, *_), error in errors.items() if folder == each.folder]
 
-def _plain(errors: list[Finding]) -> set[tuple[str | None, str]]:
-    return {(each.file, each.message) for each in errors}
+
+def _keyed(folder: Path | None, errors: list[Finding]) -> Errors:
+    return {(folder, each.file, each.message): each for each in errors} if folder else {}
