@@ -131,3 +131,13 @@ async def test_a_run_that_waits_for_its_key_is_still_joined(lab):
         await engine.dismiss((await engine.incidents())[0].id)
         await engine.idle()
     assert lab.calls == ["a1", "a4"]
+
+
+@virtual
+async def test_runs_take_their_keys_turn_in_the_order_in_which_they_fell_quiet_whichever_is_claimed_first(lab):
+    lab.write(main=workflow(f"debounce: {{key: '{LABEL}', period: 10s}}, {SEQUENTIAL}", step(LABEL)))
+    async with lab.engine(background=False) as engine:
+        await start(engine, "a1 a2", detach=True)
+        await asyncio.sleep(1)
+        await engine.run("main", {"who": "a", "n": 3})
+    assert lab.calls == ["a1", "a2", "a3"]

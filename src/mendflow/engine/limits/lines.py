@@ -67,7 +67,13 @@ class Lines:
         """Puts a stored run last in its line. One that is not due yet takes its place when it is."""
         if row.line is None or row.wake_at is None or row.wake_at > self._now or row.stage < queues.BEGUN:
             return
-        turns.append(self._db, self._project, row.line, row.id, _waiting(row))
+        # Runs that were put off, as by `debounce`, are claimed in any order, so the earlier ones go in first.
+        is_late = row.wake_at > row.started_at and _waiting(row) == WAITING
+        earlier = turns.due_outside(self._db, self._project, row.workflow, row.line, row.wake_at) if is_late else []
+        for id in earlier:
+            turns.append(self._db, self._project, row.line, id, WAITING)
+        if row.id not in earlier:
+            turns.append(self._db, self._project, row.line, row.id, _waiting(row))
         self.call_next(row.workflow, row.line)
 
     def may_run(self, id: str, workflow_id: str) -> bool:

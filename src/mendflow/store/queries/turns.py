@@ -3,7 +3,7 @@
 from typing import Any
 
 from mendflow.store.database import Db
-from mendflow.store.queries.queues import HELD
+from mendflow.store.queries.queues import HELD, NEW, UNASKED
 
 # The values of `turn`. A run that waits for its key has no `wake_at`, so no dispatcher reads it.
 WAITING = 1  # a new run that waits for its key
@@ -54,6 +54,16 @@ def make_due(db: Db, run: str, stage: int, turn: int | None, at: float) -> None:
 def first(db: Db, project: str, line: str, turn: int, limit: int = 1) -> list[Any]:
     """The id and stage of the first runs of a line that have this turn."""
     return db.rows(f"SELECT id, stage {_IN_LINE} = ? ORDER BY turn_order LIMIT ?", (line, project, turn, limit))
+
+
+def due_outside(db: Db, project: str, workflow: str, line: str, until: float) -> list[str]:
+    """A line's new runs that were due by that time and have not taken their place yet, earliest first."""
+    query = (
+        "SELECT wake_at, id FROM runs WHERE project = ? AND workflow = ? AND stage = ? AND wake_at <= ?"
+        " AND turn IS NULL AND line = ?"
+    )
+    found = [row for stage in (NEW, UNASKED) for row in db.rows(query, (project, workflow, stage, until, line))]
+    return [id for _, id in sorted(found)]
 
 
 def places_taken(db: Db, project: str, line: str) -> tuple[int, int]:
