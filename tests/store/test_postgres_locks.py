@@ -12,7 +12,7 @@ from support.relay import relayed
 from mendflow import Engine
 from mendflow.store import locking
 from mendflow.store.database import StoreError
-from mendflow.store.queries import changes, flags, retention, runs, tables
+from mendflow.store.queries import changes, flags, queues, retention, runs, tables
 from mendflow.store.queries.runs import LostFence, RunRow
 from mendflow.store.writer import Write
 
@@ -286,3 +286,48 @@ async def test_a_process_that_meets_a_newer_store_records_what_is_in_flight_and_
         assert (left.status, [step.status for step in left.steps]) == ("queued", ["completed"])
         assert "format 999" in (await engine.operations.health()).reasons[0]
     assert caplog.text.count("format 999") == 1
+
+
+@pytest.mark.parametrize("held", ["gates", "record t other", "run other", "group other"])
+async def test_work_that_shares_something_waits_only_for_that(tmp_path, postgres_url, store_of, held):
+    put = {"action": "datastore", "with": {"action": "upsert", "table": "t", "key": "k", "data": 1}}
+    throttled = {"triggers": [{"error": {"watch": "all", "throttle": "1h"}}], "steps": ["steps:add"]}
+    workflows = {"stores": [put], "parent": [{"call": "chain"}], "gated": {"concurrency": 1, "steps": ["steps:add"]}}
+    write_project(tmp_path, WORKFLOWS | workflows | {"alert": throttled}, PYTHON)
+    async with Engine(tmp_path, store=postgres_url) as engine:
+
+        async def run(*workflows):
+            return [(await engine.run(workflow)).status for workflow in workflows]
+
+        await run("stores", "parent", "fails", "gated")
+        await engine.idle()
+        async with halfway(await store_of(engine.core.project), sharing=(held,)), asyncio.timeout(10):
+            assert await run("stores", "parent", "fails") == ["completed", "completed", "failed"]
+            gated = asyncio.create_task(run("gated"))
+            await until(lambda: gated.done() or waits_for_a_lock(postgres_url))
+            assert gated.done() == (held != "gates")
+        assert await gated == ["completed"]
+
+
+async def test_a_claim_passes_over_a_run_that_another_is_changing(store_of):
+    claiming, waking = await store_of(), await store_of()
+    await claiming.write(lambda db: [runs.insert(db, run_row(id, wake_at=1.0)) for id in "ab"])
+    async with halfway(waking, lambda db: runs.wake(db, "a", 5.0), sharing=("run a",)), asyncio.timeout(10):
+        due = await claiming.write(lambda db: queues.due_among(db, "ab", 9.0), sharing=(locking.GATES,))
+    assert [run.id for run in due] == ["b"]
+
+
+async def test_both_sides_of_a_deadlock_commit(store_of, postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET deadlock_timeout = 10")
+    one, other = await store_of(), await store_of()
+    await one.write(lambda db: [runs.insert(db, run_row(id)) for id in "ab"])
+
+    def wake(id):
+        return lambda db: runs.wake(db, id, 5.0)
+
+    async with halfway(one, wake("a"), wake("b"), sharing=()):
+        crossing = other.write(lambda db: (wake("b")(db), wake("a")(db)), sharing=())
+        await until(lambda: waits_for_a_lock(postgres_url))
+    await crossing
+    assert await one.read(lambda db: db.rows("SELECT wakes FROM runs")) == [(2,), (2,)]

@@ -11,6 +11,7 @@ from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.following import Following
 from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
+from mendflow.store.locking import GATES
 from mendflow.store.queries import formats, owners, runs, timers
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
@@ -221,7 +222,7 @@ class LocalDispatcher:
 
     async def _claim(self, ids: list[str], now: float) -> None:
         if ids:
-            for row in await self._store.write(lambda db: self._worker.claim(db, ids, self.owner)):
+            for row in await self._store.write(lambda db: self._worker.claim(db, ids, self.owner), sharing=(GATES,)):
                 self.hold(self._worker.take(row))
 
     async def _fire(self, timer: Timer) -> None:

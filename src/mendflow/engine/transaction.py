@@ -20,7 +20,7 @@ from mendflow.engine.limits.lines import Lines, keyed
 from mendflow.engine.observability.meter import Meter
 from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
-from mendflow.store import Store
+from mendflow.store import Store, locking
 from mendflow.store.database import Db
 from mendflow.store.locking import Blind
 from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
@@ -57,8 +57,11 @@ class TxCore:
     # The large values that runs in memory hold, by hash.
     large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)
 
-    def transact(self, work: Callable[["Tx"], T]) -> Awaitable[T]:
-        """Commits `work` and returns its result. It may run more than once, and commits even if the caller gives up."""
+    def transact(self, work: Callable[["Tx"], T], *, sharing: tuple[str, ...] | None = None) -> Awaitable[T]:
+        """Commits `work` and returns its result. It may run more than once, and commits even if the caller gives up.
+
+        It locks the project, unless `sharing` names all that it shares with other work (see `store/locking.py`).
+        """
 
         def in_transaction(db: Db) -> tuple[Tx, T]:
             tx = Tx(self, db, self.agreed_now(db))
@@ -69,7 +72,7 @@ class TxCore:
         async def result() -> T:
             return (await asyncio.shield(done))[1]
 
-        done = self.store.write(in_transaction)
+        done = self.store.write(in_transaction, sharing=sharing)
         done.add_done_callback(self.publish)
         return result()
 
@@ -165,7 +168,8 @@ class Tx(msgspec.Struct):
             clocks.mark(self.db, self.core.project, self.now)
         # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():
-            alerts.keep_payload(self.db, bucket, self.seal(payload))
+            with locking.sharing(self.db, bucket.lock):
+                alerts.keep_payload(self.db, bucket, self.seal(payload))
         if self.left_lines:  # last, when all of its incidents are stored
             self.news.due |= self.lines.review(self.left_lines)
 
@@ -212,10 +216,11 @@ class Tx(msgspec.Struct):
         if row.owner is None and (adopted := self._adopt(row)):
             self.news.adopted.append(row := adopted)
         elif row.owner is None:
-            arrival.line_up(self.db, self.core.catalog, row, self.now)
-            self.news.due = True
-            if keyed(self.core.catalog, row.workflow):
-                self.lines.give_key(row)
+            with locking.sharing(self.db, locking.GATES):
+                arrival.line_up(self.db, self.core.catalog, row, self.now)
+                self.news.due = True
+                if keyed(self.core.catalog, row.workflow):
+                    self.lines.give_key(row)
         if row.version not in self.core.catalog.stored:
             self.store_version(row.version)
         runs.insert(self.db, row)
@@ -257,7 +262,9 @@ class Tx(msgspec.Struct):
 
     def wake(self, run: str, *, ask: str | None = None, topic: str | None = None) -> bool:
         """Wakes a run, with a request such as `cancel` in `ask`. Returns False if the run has ended."""
-        if woken := runs.wake(self.db, run, self.now, ask=ask, topic=topic):
+        with locking.sharing(self.db, f"run {run}"):
+            woken = runs.wake(self.db, run, self.now, ask=ask, topic=topic)
+        if woken:
             self.news.wakes.append(woken)
         return woken is not None
 

@@ -18,6 +18,7 @@ from typing import Any
 from mendflow.store.database import Db, Locks
 
 PROJECT = "project"
+GATES = "gates"  # for work that lets runs into the queues or out of them, as the project's limits count them all
 _ALL_PROJECTS = "all projects: "
 _MOST_NAMES = 32  # the server's table of locks is small
 
@@ -149,6 +150,11 @@ def lock_across_projects(db: Db, name: str) -> None:
     """For work that reads and then writes rows which belong to no project. Call it before anything slow."""
     if type(db) is Blind or (type(db) is Locked and _ALL_PROJECTS + name not in db.held):
         raise NeedsLocks(PROJECT, _ALL_PROJECTS + name)
+
+
+def lacks_project(db: Db) -> bool:
+    """Whether other work that takes locks may be running in the project."""
+    return type(db) is Blind or (type(db) is Locked and PROJECT not in db.held)
 
 
 def row_lock(db: Db, clause: str) -> str:

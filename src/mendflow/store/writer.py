@@ -109,10 +109,15 @@ class Writer:
     def submit(self, work: Callable[[Db], T], *, sharing: tuple[str, ...] | None = None) -> asyncio.Future[T]:
         """Queues `work`. The future has its result once it is on disk; if it raises, only its own changes are undone.
 
-        `sharing` names the locks to try first, for work that has `locking.sharing` blocks.
+        With `sharing`, all of it is one `locking.sharing` block of those names.
         """
-        locks = _WHOLE_PROJECT if sharing is None else frozenset(sharing)
-        return self._add(self._locked, _Job(None, Write(work), self._loop.create_future(), False, locks))
+
+        def narrowly(db: Db) -> T:
+            with locking.sharing(db, *sharing or ()):
+                return work(db)
+
+        write, locks = (Write(work), _WHOLE_PROJECT) if sharing is None else (Write(narrowly), frozenset(sharing))
+        return self._add(self._locked, _Job(None, write, self._loop.create_future(), False, locks))
 
     def submit_late(
         self, prepare: Callable[[], Write], *, persistent: bool, after: asyncio.Future[Any] | None = None

@@ -35,7 +35,7 @@ async def execute(
         tables.add_receipt(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
         return change["result"]
 
-    return await core.transact(write)
+    return await core.transact(write, sharing=(f"record {table} {key or receipt}",))
 
 
 async def revert(core: TxCore, run: str, receipt: str) -> None:

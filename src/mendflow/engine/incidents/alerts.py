@@ -6,6 +6,7 @@ from mendflow.engine.incidents import payload as payloads
 from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.locking import sharing
 from mendflow.store.queries import alerts, timers
 from mendflow.store.queries.alerts import Bucket
 from mendflow.store.queries.incidents import IncidentRow
@@ -31,18 +32,19 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
         incident.project, handler.id, f"{payload['environment']} {span}"
     )  # by environment, so that a development run cannot throttle a real failure
     subject = _subject(bucket)
-    if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:
-        summarise(tx, window, root_run)  # no process was running when the window ended
-    told = recovers and alerts.note_told(tx.db, incident.id, bucket)
-    in_window = alerts.count(tx.db, bucket, throttled=int(is_news and throttle is not None), told=int(told))
-    tx.latest_alerts[bucket] = payload
-    if not is_news:
-        return None
-    if throttle is not None and in_window == 1:
-        tx.set_timer(SUMMARY_TIMER, subject, tx.now + throttle.every)
-    if throttle is None or in_window == 1:
-        return _start(tx, handler, payload, "opened", 1, root_run)
-    return tx.count("error_workflow_dispatch", "throttled")
+    with sharing(tx.db, bucket.lock):
+        if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:
+            summarise(tx, window, root_run)  # no process was running when the window ended
+        told = recovers and alerts.note_told(tx.db, incident.id, bucket)
+        in_window = alerts.count(tx.db, bucket, throttled=int(is_news and throttle is not None), told=int(told))
+        tx.latest_alerts[bucket] = payload
+        if not is_news:
+            return None
+        if throttle is not None and in_window == 1:
+            tx.set_timer(SUMMARY_TIMER, subject, tx.now + throttle.every)
+        if throttle is None or in_window == 1:
+            return _start(tx, handler, payload, "opened", 1, root_run)
+        return tx.count("error_workflow_dispatch", "throttled")
 
 
 def _is_first_of_group(tx: Tx, handler: Workflow, incident: IncidentRow) -> bool:

@@ -15,6 +15,7 @@ from mendflow.engine.limits import rates
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
+from mendflow.store.locking import sharing
 from mendflow.store.queries import breakers, timers, usage
 from mendflow.store.queries.breakers import BreakerRow
 from mendflow.store.queries.runs import RunRow
@@ -103,7 +104,7 @@ class AttemptGate:
             if self._heeds_breaker and (again := await self._wait_for_breaker()) is not None:
                 return again
             if self._host.rate:
-                at, granted = await core.transact(self._take_turn)
+                at, granted = await core.transact(self._take_turn, sharing=(f"rate {self._name}",))
                 if not granted:
                     return at
                 self._turn = at
@@ -111,7 +112,7 @@ class AttemptGate:
             return self._turn
         self._turn = None
         if self._cost:
-            self._stage(lambda tx: rates.spend(tx.db, core.project, self._cost, tx.now))
+            self._stage(self._spend)
         return None
 
     def report(self, error: Failure | None) -> None:
@@ -153,17 +154,24 @@ class AttemptGate:
             usage.put_place(db, project, host, run, place)
         return place, False
 
+    def _spend(self, tx: Tx) -> None:
+        with sharing(tx.db):  # it only adds to this process's part of the sum
+            rates.spend(tx.db, tx.core.project, self._cost, tx.now)
+
     def _count_failure(self, tx: Tx) -> None:
-        breaker = breakers.get(tx.db, tx.core.project, self._breaker) or BreakerRow(tx.core.project, self._breaker)
-        breaker.failures += 1
-        breaker.workflow, breaker.probing_since = self._row.workflow, None
-        if breaker.opened_at is None and breaker.failures >= FAILURES_TO_OPEN:
-            breaker.opened_at, breaker.probe_at = tx.now, tx.now + PROBE_EVERY
-            tx.set_timer(BREAKER_TIMER, self._breaker, tx.now + OVERDUE_AFTER)
-        breakers.save(tx.db, breaker)
+        with sharing(tx.db, f"breaker {self._breaker}"):
+            breaker = breakers.get(tx.db, tx.core.project, self._breaker) or BreakerRow(tx.core.project, self._breaker)
+            breaker.failures += 1
+            breaker.workflow, breaker.probing_since = self._row.workflow, None
+            if breaker.opened_at is None and breaker.failures >= FAILURES_TO_OPEN:
+                breaker.opened_at, breaker.probe_at = tx.now, tx.now + PROBE_EVERY
+                tx.set_timer(BREAKER_TIMER, self._breaker, tx.now + OVERDUE_AFTER)
+            breakers.save(tx.db, breaker)
 
     def _close(self, tx: Tx) -> None:
-        if breakers.get(tx.db, tx.core.project, self._breaker) is not None:
+        with sharing(tx.db, f"breaker {self._breaker}"):
+            has_failed = breakers.get(tx.db, tx.core.project, self._breaker) is not None
+        if has_failed:
             breakers.forget(tx.db, tx.core.project, self._breaker)
             timers.cancel(tx.db, tx.core.project, BREAKER_TIMER, self._breaker)
             conditions.clear(tx, f"breaker {self._breaker}", self._row.root_run)

@@ -10,6 +10,7 @@ from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
+from mendflow.store.locking import sharing
 from mendflow.store.queries import incidents, notices
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -64,7 +65,8 @@ def after_run(tx: Tx, row: RunRow) -> None:
     """Notifies the channels that subscribe to this run's kind of ending."""
     event, title = _OF_A_RUN[row.status]
     if entries := tx.core.catalog.settings.hearing(event, row.workflow):
-        post(tx, entries, of_run(tx, event, title, row))
+        with sharing(tx.db):  # it reads only what the run's own end has written
+            post(tx, entries, of_run(tx, event, title, row))
 
 
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
@@ -75,23 +77,24 @@ def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: boo
     instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []
     if not (instead or _groups_matter(tx, incident)):
         return
-    if not incidents.is_group_open(db, project, group, but=incident.id):
-        notices.forget_size(db, project, group)  # it may have been resolved while no notification asked
-        notices.forget(db, project, group)
-    notices.grow_group(db, project, group)
-    told = notices.told(db, project, group)
-    opened = _channels(settings.hearing("GROUP_OPENED", incident.workflow))
-    for channel, entry in (_channels(instead) | opened).items():
-        if channel in opened and channel not in told:
-            message = _of_group(tx, "GROUP_OPENED", f"a new kind of incident ({incident.kind})", incident, error)
-        elif channel not in opened and (channel not in told or incident.kind != "stuck"):
-            message = _of_group(tx, "JOB_FAILED", _UNHEARD[incident.kind], incident, error)
-        else:
-            continue
-        verb = "redrive" if incident.kind in _REDRIVABLE else "incidents"
-        message.command = f"mendflow {verb} --group {group}"
-        _post_to(tx, channel, entry, message)
-        notices.note(db, project, group, channel)
+    with sharing(db, f"group {group}"):
+        if not incidents.is_group_open(db, project, group, but=incident.id):
+            notices.forget_size(db, project, group)  # it may have been resolved while no notification asked
+            notices.forget(db, project, group)
+        notices.grow_group(db, project, group)
+        told = notices.told(db, project, group)
+        opened = _channels(settings.hearing("GROUP_OPENED", incident.workflow))
+        for channel, entry in (_channels(instead) | opened).items():
+            if channel in opened and channel not in told:
+                message = _of_group(tx, "GROUP_OPENED", f"a new kind of incident ({incident.kind})", incident, error)
+            elif channel not in opened and (channel not in told or incident.kind != "stuck"):
+                message = _of_group(tx, "JOB_FAILED", _UNHEARD[incident.kind], incident, error)
+            else:
+                continue
+            verb = "redrive" if incident.kind in _REDRIVABLE else "incidents"
+            message.command = f"mendflow {verb} --group {group}"
+            _post_to(tx, channel, entry, message)
+            notices.note(db, project, group, channel)
 
 
 def after_leaving(tx: Tx, incident: IncidentRow) -> None:

@@ -45,7 +45,7 @@ class Pulse:
     async def _try_store(self) -> list[str]:
         core = self._core
         try:
-            await core.store.write(lambda db: health.probe(db, core.project, core.now()))
+            await core.store.write(lambda db: health.probe(db, core.project, core.now()), sharing=("health",))
             pending = await core.store.read(lambda db: timers.earliest(db, core.project, 1))
         except StoreError as error:
             return [str(error)]

@@ -19,6 +19,7 @@ from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import queueing
+from mendflow.store.locking import GATES
 from mendflow.store.queries import flags, queues, runs, turns
 from mendflow.store.queries.runs import KeyTaken, RunRow
 
@@ -55,7 +56,8 @@ async def start(
             row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace)
     core.accepting[row.id] = row.started_at
     try:
-        stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, key, detach))
+        shared = None if workflow.debounce else (GATES,)  # joining a run may set a flag
+        stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, key, detach), sharing=shared)
     finally:
         del core.accepting[row.id]
     if isinstance(stored, Exhausted):

@@ -12,6 +12,11 @@ class Bucket(NamedTuple):
     handler: str
     bucket: str
 
+    @property
+    def lock(self) -> str:
+        """The name of the lock on its rows and its timer."""
+        return f"alerts {self.handler} {self.bucket}"
+
 
 _ONE = "project = ? AND handler = ? AND bucket = ?"
 

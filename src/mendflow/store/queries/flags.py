@@ -1,7 +1,7 @@
 """Queries on flags: facts, such as a pause, that any process may set and that are checked before a run starts."""
 
 from mendflow.store.database import Db
-from mendflow.store.locking import Blind, Independent
+from mendflow.store.locking import PROJECT, Blind, Independent, sharing
 
 FOR_GOOD = 1e18
 # Flags change only under the project's lock, which every other lock has a share of.
@@ -31,12 +31,15 @@ def assume_raised(db: Blind, project: str, now: float, names: frozenset[str]) ->
 
 def put(db: Db, project: str, name: str, expires_at: float = FOR_GOOD) -> None:
     """Sets a flag, or changes its expiry."""
-    db.execute(
-        "INSERT INTO flags VALUES (?, ?, ?) ON CONFLICT (project, name) DO UPDATE SET expires_at = excluded.expires_at",
-        (project, name, expires_at),
-    )
+    with sharing(db, PROJECT):
+        db.execute(
+            "INSERT INTO flags VALUES (?, ?, ?)"
+            " ON CONFLICT (project, name) DO UPDATE SET expires_at = excluded.expires_at",
+            (project, name, expires_at),
+        )
 
 
 def drop(db: Db, project: str, name: str) -> None:
     """Clears a flag."""
-    db.execute("DELETE FROM flags WHERE project = ? AND name = ?", (project, name))
+    with sharing(db, PROJECT):
+        db.execute("DELETE FROM flags WHERE project = ? AND name = ?", (project, name))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mendflow.store.database import Db
+from mendflow.store.locking import Independent
 
 
 def send(db: Db, id: str, run: str, name: str, body: bytes, now: float) -> None:
@@ -19,12 +20,12 @@ def oldest(db: Db, run: str, name: str, before: float | None) -> tuple[str, byte
 
 def take(db: Db, id: str) -> None:
     """Marks a message as received by its run."""
-    db.execute("UPDATE messages SET taken = 1 WHERE id = ?", (id,))
+    db.execute(Independent("UPDATE messages SET taken = 1 WHERE id = ?"), (id,))
 
 
 def answer(db: Db, id: str, reply: bytes) -> None:
     """Stores the reply to an update, unless it has one already."""
-    db.execute("UPDATE messages SET reply = ? WHERE id = ? AND reply IS NULL", (reply, id))
+    db.execute(Independent("UPDATE messages SET reply = ? WHERE id = ? AND reply IS NULL"), (reply, id))
 
 
 def reply(db: Db, id: str) -> Any:

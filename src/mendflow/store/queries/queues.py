@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from mendflow.store.database import Db
-from mendflow.store.locking import sharing
+from mendflow.store.locking import row_lock, sharing
 from mendflow.store.queries import shards
 
 # A run's stage says which gates (limits on starting) apply to it: those of the stage below, and one more.
@@ -82,8 +82,9 @@ def due(db: Db, project: str, root_runs: Collection[str] | None, queue: Queue, n
 
 
 def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
-    """Those of the given runs that are due at `now`, earliest first."""
-    rows = db.rows(f"{_SELECT} WHERE id IN ({_marks(ids)}) AND wake_at + 0 <= ?", (*ids, now))
+    """Those of the given runs that are due at `now`, earliest first. It passes over any that another is changing."""
+    lock = row_lock(db, "FOR UPDATE SKIP LOCKED")
+    rows = db.rows(f"{_SELECT} WHERE id IN ({_marks(ids)}) AND wake_at + 0 <= ?{lock}", (*ids, now))
     return sorted((Due(*row) for row in rows), key=lambda run: (run.wake_at, run.id))
 
 
