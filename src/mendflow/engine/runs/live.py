@@ -213,9 +213,10 @@ class LiveRun:
         wake_at = min((time for time in times if time is not None), default=None)
         status = "queued" if wake_at == 0 else "waiting"
         mended, self.row.faults = self.row.faults, 0
+        seen = msgspec.structs.replace(self.row)  # a terminate that comes from now on must make the run due again
 
         def release(tx: Tx) -> None:
-            runs.release(tx.db, self.row, status, wake_at, tx.now)
+            runs.release(tx.db, seen, status, wake_at, tx.now)
             tx.leave_line(self.row)
             tx.news.due = True
             if self.row.ended_at is None:
