@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import contextvars
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -204,3 +206,9 @@ async def test_each_incident_is_logged_with_secrets_masked(app, caplog, monkeypa
     (record,) = [each for each in caplog.records if each.name == "mendflow.incidents"]
     assert (record.levelname, record.run, record.incident) == ("ERROR", run.id, run.incidents[0].id)
     assert "main at pay" in record.message and "declined" in record.message and "4242" not in record.message
+
+
+def test_the_incidents_of_a_drill_are_not_logged(app):
+    folder = app.write(main="steps: [{action: http, with: {method: POST, url: 'https://shop.example/pay'}}]")
+    done = subprocess.run([sys.executable, "-m", "mendflow", "drill", "main"], cwd=folder, capture_output=True)
+    assert (b"main fails" in done.stdout, done.stderr) == (True, b"")

@@ -29,6 +29,7 @@ class Sandbox:
 
     def __init__(self, core: Core, secrets: Mapping[str, str]) -> None:
         self._core = core
+        core.logs_incidents = False  # they are not real, and an error reporter would page somebody
         self.vault = core.vault = Vault(None, environ={})  # real secrets stay out, even if they are set
         self.vault.load(dict(secrets))
         self.actions = core.actions = Actions(None, ActionServices(core))

@@ -49,6 +49,7 @@ class TxCore:
     on_mail: list[Callable[[], None]] = field(default_factory=list)  # Called when this process has added to the outbox.
     left_to_peers: set[str] = field(default_factory=set)  # runs that this process has found that it cannot advance
     intake: Intake = field(default_factory=Intake)
+    logs_incidents: bool = True
     meter: Meter = field(default_factory=Meter)
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     # The writer's attempt in which the flags were last read, and the flags.
@@ -102,7 +103,7 @@ class TxCore:
             self.waiters.notify(subject)
         for metric, label, amount in tx.counted:
             self.meter.counts[metric, label] += amount
-        for row, error in tx.opened:
+        for row, error in tx.opened if self.logs_incidents else ():
             place = f"{row.workflow} at {row.path}" if row.path else row.workflow
             facts = {"project": self.catalog.name, "workflow": row.workflow, "run": row.run, "incident": row.id}
             incident_log.error("Incident %s in %s: %s: %s", row.id, place, error.type, error.message, extra=facts)
