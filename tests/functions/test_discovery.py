@@ -43,6 +43,7 @@ def test_files_modules_and_given_functions_make_one_project(write):
     )
     with Engine(folder, workflows=[typed]) as engine:
         assert [engine.run(id).output for id in ("main", "listed", "caller")] == [1, 2, "none"]
+        assert engine.show(engine.runs(workflow="typed")[0].id).input == {"id": 1, "note": "none"}
 
 
 def test_input_is_held_to_the_annotation_and_needs_no_file(tmp_path, monkeypatch):

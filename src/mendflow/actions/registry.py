@@ -31,6 +31,7 @@ class Actions:
         self._folder = folder and folder.resolve()
         self._functions = Functions(self._folder)
         self.modules = self._functions.modules  # `modules.load(name)` imports one of the project's
+        self.step_keys = self._functions.step_keys
         self.module = self._functions.module
         self._executors: dict[tuple[str, bool] | Function, Executor] = {}
         self._passed: dict[_Usage, Function] = {}  # what checks have found since the last reload

@@ -16,6 +16,8 @@ class Context:
     __slots__ = (
         "_identity",
         "_secrets",
+        "_vars",
+        "_vault",
         "attempt",
         "cancelled",
         "in_thread",
@@ -33,7 +35,16 @@ class Context:
     # Seconds left for the attempt and for the step. It is set only for an action that may raise `Pending`.
     time_left: tuple[float | None, float | None]
 
-    def __init__(self, run_id: str, path: str, attempt: int, identity: str, last_heartbeat: Json = None) -> None:
+    def __init__(
+        self,
+        run_id: str,
+        path: str,
+        attempt: int,
+        identity: str,
+        last_heartbeat: Json = None,
+        vars: Json = None,
+        vault: Any = None,
+    ) -> None:
         self.run_id = run_id
         self.path = path
         self.attempt = attempt
@@ -47,6 +58,20 @@ class Context:
         self.on_heartbeat: Callable[[Json], None] | None = None
         self._identity = identity
         self._secrets: list[str] = []  # what its `SecretStr` arguments hold
+        self._vars, self._vault = vars, vault
+
+    @property
+    def vars(self) -> dict[str, Json]:
+        """A copy of the project's `vars`, as they were when the run started."""
+        copied: dict[str, Json] = decode(encode(self._vars or {}))
+        return copied
+
+    def secret(self, name: str) -> str:
+        """The secret of this name, which is masked wherever it is shown. Raises `LookupError` if there is none."""
+        value: str | None = None if self._vault is None else self._vault.get(name)
+        if value is None:
+            raise LookupError(f"There is no secret {name!r}; set it with `mendflow secrets set {name}`")
+        return value
 
     @property
     def idempotency_key(self) -> str:

@@ -14,7 +14,7 @@ from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.code.loop import BodyLoop
 from mendflow.code.replay import Call, current
-from mendflow.code.targets import Target, callee_of, in_seconds, signature_of
+from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signature_of
 from mendflow.definition.declared import EACH
 
 P = ParamSpec("P")
@@ -79,6 +79,9 @@ class StepFunction(Decorated, Generic[P, R]):
         name = self.action or getattr(target, "__name__", type(target).__name__)
         declaration = _declaration({"action": self.action or reference_of(self.fn)}, self.keys)
         convert = None if callee is None else callee.signature.result.rebuilt
+        if callee is not None:
+            _check_companions(name, callee, self.keys)
+        self._declaration = declaration
         self.target = Target(_id(self.keys.get("id"), name), declaration, callee, convert)
         # An undo or a verify gets the step's arguments, also those that a call leaves at their default.
         wanted = {
@@ -89,6 +92,12 @@ class StepFunction(Decorated, Generic[P, R]):
         self._passed_on = (
             {name: value for name, value in callee.parameters.defaults.items() if name in wanted} if callee else {}
         )
+
+    def defaults(self) -> dict[str, Json]:
+        keys = {key: value for key, value in in_seconds(self._declaration).items() if key != "action"}
+        for key in keys.keys() & {"undo", "verify"}:
+            keys[key]["takes"]["defaults"] = arguments.copied(self._passed_on)
+        return keys
 
     def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
         loop = asyncio._get_running_loop()
@@ -200,6 +209,22 @@ def _declaration(kind: dict[str, Json], keys: Mapping[str, Any]) -> dict[str, Js
         more = dict(verify) if isinstance(verify, Mapping) else {"steps": verify}
         declaration["verify"] = _companion(more.pop("steps", None), "verify") | more
     return declaration
+
+
+def _check_companions(name: str, callee: Callee, keys: Mapping[str, Any]) -> None:
+    """An `undo` or a `verify` that cannot be called would show only when it is needed."""
+    for key in keys.keys() & {"undo", "verify"}:
+        if (given := keys[key]["steps"] if isinstance(keys[key], Mapping) else keys[key]) is None:
+            continue
+        function = given.fn if isinstance(given, StepFunction) else given
+        first = list(signature_of(function).parameters)[:1]
+        supplied = {*callee.names.known, *(first if key == "undo" else ["error"])}
+        if not callee.names.takes_any and (missing := sorted(callee_of(function).names.required - supplied)):
+            rule = "the step's result and then" if key == "undo" else "`error` and"
+            raise TypeError(
+                f"The `{key}` of {name} needs `{missing[0]}`, which is no parameter of {name}; "
+                f"it gets {rule} the step's arguments by name"
+            )
 
 
 def _companion(given: object, key: str) -> dict[str, Json]:

@@ -9,8 +9,9 @@ from mendflow.actions import Actions
 from mendflow.base.errors import Finding, Unavailable
 from mendflow.base.json_forms import to_json
 from mendflow.code.decorators import WorkflowFunction
+from mendflow.code.source import Source
 from mendflow.definition.checks.findings import Findings
-from mendflow.definition.documents import Document
+from mendflow.definition.documents import Document, allowances
 from mendflow.definition.found import Found, Module
 
 Flow = WorkflowFunction[..., object]
@@ -37,8 +38,13 @@ def discover(actions: Actions, folder: Path | None, modules: Sequence[Module], g
 
 def _described(actions: Actions, folder: Path | None, flow: Flow) -> Findings:
     code = inspect.unwrap(flow.fn).__code__
-    document = Document({"body": flow.reference}, [code.co_firstlineno, None])
+    document = Document({"body": flow.reference}, [code.co_firstlineno, {}])
     findings = Findings(_shown(code.co_filename, folder), document)
+    source = Source(flow.fn)
+    document.allowed = allowances(source.text, source.first_line)
+    for line, name, message in source.remarks():
+        document.lines[1][line] = [line, None]
+        findings.warn(name, (line,), message) if name else findings.error((line,), message)
     if not isinstance(flow.id, str) or not flow.id or not flow.id.isprintable() or "/" in flow.id:
         findings.error((), f"a workflow's `id` is text without `/`, and {flow.id!r} will not do")
     for key in flow.keys.keys() & {"input", "body"}:

@@ -11,6 +11,7 @@ from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS, FUNCTION, Traits, always, never
+from mendflow.definition.companions import Taken
 from mendflow.definition.cron import cron
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
@@ -131,6 +132,9 @@ class _Compiler:
         for step in self.made if mentions_secrets else ():
             if isinstance(step, tree.Action) and isinstance(step.params, Value):
                 step.shown_params = _without_secrets(step.params)
+            elif isinstance(step, tree.Action) and isinstance(step.params, Taken):
+                shown = _without_secrets(step.params.secret)
+                step.shown_params = shown and Taken(step.params.source, shown)
 
     def steps(self, owner: Json, key: str, at: Pointer, style: Style) -> tree.Steps:
         if key not in owner:
@@ -218,10 +222,11 @@ class _Compiler:
             retry_at = at if "retry" in written else ("defaults",)
             self.policies[key] = _retry(policy[0], retry_at, style), _timeouts(*policy[1:])
         retry, timeout = self.policies[key]
+        params = Value(written.get("with", {}), Style(style.ids, style.lenient, escape=traits.escape), (*at, "with"))
         return tree.Action(
             id=_as_id(name.rpartition(":")[2].rpartition(".")[2]),
             action=name,
-            params=Value(written.get("with", {}), Style(style.ids, style.lenient, escape=traits.escape), (*at, "with")),
+            params=Taken(written["takes"], params) if "takes" in written else params,
             retry=retry,
             timeout=timeout,
             idempotent=self.idempotence(written, traits, style),

@@ -11,8 +11,9 @@ from functools import lru_cache
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition import tree
+from mendflow.definition.companions import taken
 from mendflow.definition.compile import compile_step
-from mendflow.definition.layout import ARGUMENTS, RESULT
+from mendflow.definition.layout import ARGUMENTS
 
 Declaration = dict[str, Json]
 
@@ -30,11 +31,7 @@ class _Parameters:
 
     def render(self, names: Mapping[str, Json]) -> Json:
         given, wanted = names[ARGUMENTS], self.source
-        if wanted is None:
-            return given
-        params = {name: value for name, value in given.items() if name in wanted.get("arguments", given)}
-        params |= {"error": names["error"]} if wanted.get("error") else {}
-        return params | ({wanted["result"]: names[RESULT]} if wanted.get("result") else {})
+        return given if wanted is None else taken(wanted, given, names)
 
 
 @dataclasses.dataclass(slots=True, frozen=True)

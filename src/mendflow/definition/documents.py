@@ -59,7 +59,7 @@ def read_document(content: str | bytes, file: str) -> tuple[Document | None, lis
     try:
         text = _from_json(_decode(content), required=file.lower().endswith(".json"))
         document = reader.document(yaml.parse(text, yaml.CSafeLoader))
-        document.allowed = _allowed(text)
+        document.allowed = allowances(text)
         return document, reader.mistakes
     except _Unreadable as error:
         message, line = error.args
@@ -71,11 +71,11 @@ def read_document(content: str | bytes, file: str) -> tuple[Document | None, lis
     return None, [*(other for other in reader.mistakes if other.line != line), Finding(message, file, line)]
 
 
-def _allowed(text: str) -> dict[int, list[str]]:
-    """A comment counts for its own line or, if it stands alone, for the next one that holds something."""
+def allowances(text: str, first_line: int = 1) -> dict[int, list[str]]:
+    """By line, the warnings allowed. A comment counts for its own line or, if it stands alone, the next one."""
     allowed: dict[int, list[str]] = {}
     names: list[str] = []
-    for number, line in enumerate(text.splitlines() if _ALLOW.search(text) else (), 1):
+    for number, line in enumerate(text.splitlines() if _ALLOW.search(text) else (), first_line):
         if comment := _ALLOW.search(line):
             names += re.findall(r"[\w-]+", comment[1].lower())
         if names and line.partition("#")[0].strip() not in ("", "---"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from mendflow.base.errors import Finding
+from mendflow.base.values import Json
 from mendflow.definition.checks.findings import Findings
 
 
@@ -31,6 +32,9 @@ class Finder(Protocol):
     def given(self) -> Sequence[object]: ...
 
     def find(self, modules: Sequence[Module]) -> Found: ...
+
+    def keys_of(self, action: str) -> dict[str, Json] | None:
+        """The keys that `@step` gives this function, if it has been imported."""
 
 
 def is_module(file: str) -> bool:

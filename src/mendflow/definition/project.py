@@ -20,6 +20,7 @@ from mendflow.definition.found import Finder, Module, is_module, module_of
 from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
+from mendflow.definition.step_defaults import with_step_defaults
 from mendflow.definition.tree import Action, Workflow, descend
 
 InspectAction: TypeAlias = Callable[[Action | Channel | Hook], Iterable[str]]
@@ -171,6 +172,7 @@ class Loading:
         for index, name in enumerate(settings.modules):
             self.modules.append(Module(name, SETTINGS_FILE, settings_findings.line(("modules", index))))
         self.has_python = bool(self.modules or (finder and finder.given))
+        self.unimported: list[Finding] | None = None  # None until the modules have been looked at
         self.in_python: list[tuple[str, Findings]] = []
         if not self.has_python:
             self.relate()
@@ -186,9 +188,14 @@ class Loading:
     ) -> Checked:
         if inspect:
             _inspect_hooks(self.survey, inspect)  # first, as the lifespan's module may prepare for the others
-        unimported = self.add_python() if self.has_python else []
-        survey = self.survey
+        if self.has_python and self.unimported is None:
+            self.unimported = self.add_python()
+        survey, unimported = self.survey, self.unimported or []
         placeholders = _inspect_actions(survey, inspect) if inspect else set()
+        workflows = dict(survey.workflows)
+        for id, steps in survey.steps.items() if self.finder else ():
+            assert self.finder is not None
+            workflows[id] = with_step_defaults(workflows[id], steps, self.finder.keys_of)
         in_files = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
         functions = [findings for _, findings in self.in_python]
         errors = [*in_files, *unimported, *_in_order(each.errors for each in functions)]
@@ -200,10 +207,10 @@ class Loading:
             source = {
                 "name": survey.name,
                 "settings": settings.value if settings else {},
-                "workflows": {id: workflow.source["document"] for id, workflow in survey.workflows.items()},
+                "workflows": {id: workflow.source["document"] for id, workflow in workflows.items()},
                 "files": {id: each.file for id, each in survey.findings.items()},
             }
-            checked.partial = Project._of(source, folder, survey.settings, survey.workflows)
+            checked.partial = Project._of(source, folder, survey.settings, workflows)
             checked.project = checked.partial if placeholders.issuperset(map(str, errors)) else None
             broken: dict[str, list[Finding]] = {}
             for error in in_files:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from mendflow.base.errors import Failure
+from mendflow.base.errors import Failure, Finding
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import News
@@ -108,6 +108,13 @@ class Hosting:
     async def _has(self, get: Callable[[Db], runs.RunRow | incidents.IncidentRow | None]) -> bool:
         row = await self._core.store.read(get)
         return row is not None and row.project == self._core.project
+
+    async def check_open(self) -> list[Finding]:
+        """Says which open runs and incidents would be stuck or break with the files and the code at hand."""
+        from mendflow.engine.observability import open_work
+
+        await self.catalog.inspect()
+        return await open_work.check(self._core)
 
     async def definition_of(self, run: str) -> Workflow:
         """Gives the version of its workflow that a run has."""

@@ -112,7 +112,15 @@ class _Attempts:
         if started.since is not None and started.pending is None:
             self._after_failure(_CRASH)
         while True:
-            context = Context(walk.run_id, frame.path, started.used + 1, self.seed, started.heartbeat)
+            context = Context(
+                walk.run_id,
+                frame.path,
+                started.used + 1,
+                self.seed,
+                started.heartbeat,
+                walk.workflow.vars,
+                walk.host.secrets,
+            )
             if started.pending is None:
                 if (started.failures or gate is not None) and (
                     halt := await admission.wait_until_ready(walk, frame, started, gate, self.expendable)

@@ -47,8 +47,7 @@ async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingU
         frame = lone_frame(address, step, records, walk.root.names)
     else:
         frame = await recollection.frame_at(walk, address, step, definition)
-    saved = saved if definition.body is None else recollection.of_call(frame)
-    frame.names = Names(frame.names, saved | {"vars": definition.vars})
+    frame.names = Names(frame.names, saved | recollection.of_call(frame) | {"vars": definition.vars})
     return frame
 
 

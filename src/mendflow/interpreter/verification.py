@@ -2,7 +2,7 @@
 
 from mendflow.base.errors import Failure
 from mendflow.definition.tree import Action, Steps, last_steps
-from mendflow.interpreter import doubts, ladder
+from mendflow.interpreter import doubts, ladder, recollection
 from mendflow.interpreter.frames import Frame, Names, Unwind
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import Aside
@@ -23,7 +23,8 @@ async def find_out(walk: Walk, frame: Frame[Action], doubt: Doubt, label: str) -
         return given
     await walk.tasks.wait(None, _earliest(frame, step))
 
-    aside = frame.aside(Aside.VERIFY, Names(frame.names, {"error": doubt.error.public()}), label)
+    names = Names(frame.names, recollection.of_call(frame) | {"error": doubt.error.public()})
+    aside = frame.aside(Aside.VERIFY, names, label)
     output = await walk.sequence(walk, walk.recall_halt(aside), step.verify.steps)
     if given := await _given(walk, frame):
         return given

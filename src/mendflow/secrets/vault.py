@@ -75,6 +75,11 @@ class Vault:
         """Every value that is masked."""
         return self._values
 
+    def named(self) -> dict[str, str]:
+        """Each secret by its name, for the process of an isolated step."""
+        given = (name.removeprefix(PREFIX) for name in self._environ if name.startswith(PREFIX))
+        return {name: self[name] for name in (*self._stored, *given)}
+
     def current(self) -> frozenset[str]:
         """The values that `secrets.NAME` has now."""
         return self._current

@@ -77,7 +77,7 @@ def main(reports: int) -> None:
     request: Request = decoder(Request).decode(given)
     sys.path[:] = request.search_path
     owner = _Owner(reports)
-    context = Context(*request.context)
+    context = Context(*request.context, request.vars, request.named_secrets)
     context.logs = _ForwardedLogs(owner)
     context.on_heartbeat = lambda details: owner.tell("heartbeat", details)
     try:

@@ -106,6 +106,7 @@ class Functions:
         self._folder = folder
         self.modules = Modules(folder)
         self._found: dict[str, Function] = {}
+        self.step_keys: dict[str, Json] = {}  # what `@step` says of each function that was found
         self._missed: set[str] = set()
         self.lifespan: str | None = None  # its module is imported before any other
         self._imported_lifespan: str | None = None
@@ -115,6 +116,7 @@ class Functions:
             self._missed.add(name)
             reference = name if ":" in name else _entry_point(name, built_ins)
             self._found[name] = Function(name, self.load(reference))
+            self.step_keys[name] = self.step_keys.get(reference)
             self._missed.remove(name)
         return self._found[name]
 
@@ -158,6 +160,7 @@ class Functions:
         except Exception:
             nearest = suggestion(path, (name for name, value in vars(module).items() if callable(value)))
             raise Unavailable(f"the module {module_name!r} has no function {path!r}{nearest}") from None
+        self.step_keys[reference] = function.defaults() if isinstance(function, Decorated) else None
         if isinstance(function, Decorated) and hasattr(function, "fn"):
             return function.fn
         if not callable(function):

@@ -22,6 +22,8 @@ class Request(msgspec.Struct):
     search_path: list[str]
     params: Json
     context: tuple[str, str, int, str, Json]
+    vars: Json
+    named_secrets: dict[str, str]
     secrets: list[str]
     payload_limit: int
     lifespan: str | None
@@ -37,6 +39,8 @@ def isolated(action: str, folder: Path | None, services: Services, forks: Forks,
             [str(entry) for entry in sys.path],
             params,
             (context.run_id, context.path, context.attempt, context._identity, context.last_heartbeat),
+            context.vars,
+            services.vault.named(),
             list(services.vault.values()),
             services.payload_limit,
             settings.lifespan,

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
+from mendflow.base.values import Json
+
 _known: WeakValueDictionary[str, Callable[..., object]] = WeakValueDictionary()
 
 
@@ -11,6 +13,10 @@ class Decorated:
     """A function that `@step` or `@workflow` has taken the place of."""
 
     fn: Callable[..., object]
+
+    def defaults(self) -> dict[str, Json]:
+        """The keys that a step in a file gets if it names this as its `action`."""
+        return {}
 
 
 def reference_of(function: Callable[..., object], id: str | None = None) -> str:

@@ -12,6 +12,7 @@ async def deploy(session: Session) -> None:
     It goes to the server at MENDFLOW_URL, or else to the store at MENDFLOW_STORE. Its Python modules are not sent:
     install them where it runs.
     """
+    from mendflow.definition.step_defaults import needs_python
     from mendflow.engine import Engine
     from mendflow.engine.definitions.checking import check_project
     from mendflow.engine.maintenance.shared_store import required_name
@@ -27,6 +28,11 @@ async def deploy(session: Session) -> None:
     if not project.workflows:
         raise Refused(f"There is nothing to deploy: {folder} has no workflows", code="NOT_FOUND")
     required_name(folder, project)
+    if session.url and (in_python := [id for id, each in project.workflows.items() if needs_python(each)]):
+        raise Refused(
+            f"`{in_python[0]}` is defined, or gets keys, in Python, which is not sent to a server. "
+            "Unset MENDFLOW_URL, and deploy to the server's store with MENDFLOW_STORE"
+        )
     if session.url:
         async with session.client() as client:
             await client.deploy(project.name, _texts(folder, [*project.files.values(), "mendflow.yaml"]))

@@ -42,6 +42,8 @@ def _heard_when_parking(survey: Survey) -> set[str]:
     pending = list({*warned, *_handled(survey, "incomplete")})
     heard = set(pending)
     for id in pending:
+        if survey.workflows[id].body is not None:  # it may call any of them
+            return set(survey.workflows)
         for step in survey.steps[id]:
             child = step.workflow.source if isinstance(step, tree.Call) and step.wait else ""
             if child in survey.workflows and child not in heard:

@@ -19,6 +19,7 @@ WarningName = Literal[
     "unheard-break",
     "unheard-failure",
     "unreachable-handler",
+    "unsteady-body",
     "unused-error-workflow",
 ]
 

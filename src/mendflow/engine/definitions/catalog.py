@@ -238,7 +238,7 @@ class Catalog:
     async def mended(self, id: str) -> Workflow:
         """The workflow for work that is already accepted. Raises `Unavailable` while it has errors, so the work
         waits."""
-        await self.find_python()
+        await self.inspect()  # a workflow may be in the Python, or get keys from it
         if self.current(id) is None and self.checked.unimported:
             raise Unavailable(f"the workflow {id} cannot be found: {self.checked.unimported[0]}")
         if (workflow := self.current(id)) is None or not broken.is_stand_in(workflow):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mendflow.actions import Actions
+from mendflow.base.values import Json
 from mendflow.definition.found import Found, Module
 
 
@@ -21,3 +22,6 @@ class PythonFinder:
         from mendflow.code.discovery import discover
 
         return discover(self.actions, self.folder and self.folder.resolve(), modules, self.given)
+
+    def keys_of(self, action: str) -> dict[str, Json] | None:
+        return self.actions.step_keys.get(action)

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
-from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
@@ -16,7 +15,7 @@ from mendflow.engine.redrive import history, rollback, settling
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
-from mendflow.engine.runs import debouncing, journals
+from mendflow.engine.runs import debouncing, inputs, journals
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
@@ -87,7 +86,8 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
     edits = request.edits or Edits()
     try:
         workflow = past.workflow if past and edits.original else await core.catalog.mended(str(request.workflow))
-        if mistakes := input_mistakes(workflow, request.input):
+        request.input, mistakes = inputs.accepted(core, workflow, request.input)
+        if mistakes:
             raise Refused(*(f"{workflow.id}: {mistake}" for mistake in mistakes))
         run_keys.refuse_if_missing(core.vault, workflow, request.input)
         row = new_run(
