@@ -9,6 +9,7 @@ one JSON line, and `fleet.py`, which takes the peer's name. Their libraries and 
 
 import argparse
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -31,7 +32,7 @@ class Row(NamedTuple):
     figure: str
     ours: str
     peer: str = ""
-    must_reach: float | None = None  # the gain; without a peer, the figure itself
+    must_reach: float | None = None  # the gain; without a peer, the figure itself: a floor for a rate, else a ceiling
     sync_delay_ms: int | None = None
     baseline: str = ""  # a measurement of our own that takes the peer's place
 
@@ -46,6 +47,12 @@ ROWS = [
     Row("`storm` through `Engine`", "runs_per_s", "engine.py storm -n 4000", "dbos storm -n 600 --db postgres"),
     Row("`latency`", "p50_ms", "engine.py latency -n 500", "dbos latency -n 500 --db postgres", 3),
     Row("`long`", "steps_per_s", "engine.py long -n 3000", "dbos long -n 3000 --db postgres", 3),
+    Row("`chain` as functions", "runs_per_s", "functions.py chain -n 10000", DBOS_CHAIN, 8),
+    Row("the same with plain `def` functions", "runs_per_s", "functions.py plain_chain -n 10000", DBOS_CHAIN),
+    Row("`latency` as functions", "p50_ms", "functions.py latency -n 500", "dbos latency -n 500 --db postgres", 3),
+    Row("`long` as functions", "steps_per_s", "functions.py long -n 3000", "dbos long -n 3000 --db postgres", 2.5),
+    Row("replaying 10,000 steps as functions", "seconds", "functions.py replay -n 10000", must_reach=0.5),
+    Row("100,000 waiting runs as functions", "grown_mb", "functions.py waiting -n 100000"),
     Row("cold `mendflow run`", "seconds", "startup.py", "dbos startup --db sqlite", 1),
     Row("`chain` with 5 ms added to every sync", "runs_per_s", "engine.py chain -n 6000", "", 1000, 5),
     Row("the same", "syncs_per_run", "engine.py chain -n 6000", sync_delay_ms=5),
@@ -64,14 +71,14 @@ ROWS = [
 ]
 
 
-def install_peers():
+def install_peers(names):
     """Gives the environment that the drivers find their servers by."""
     for name, libraries in LIBRARIES.items():
-        if not (INSTALLS / name / "ready").exists():
+        if name in names and not (INSTALLS / name / "ready").exists():
             subprocess.run([sys.executable, "-m", "venv", INSTALLS / name], check=True)
             subprocess.run([INSTALLS / name / "bin/pip", "install", "--quiet", *libraries], check=True)
             (INSTALLS / name / "ready").touch()
-    if not (INSTALLS / "node_modules").exists():
+    if "restate" in names and not (INSTALLS / "node_modules").exists():
         subprocess.run(
             ["npm", "install", "--silent", "--ignore-scripts", "--prefix", INSTALLS, RESTATE_SERVER], check=True
         )
@@ -108,7 +115,8 @@ def compare(row, peers, servers, shim, repeats):
     cells = [row.title, row.figure.replace("_per_", "/").replace("_", " "), f"{statistics.median(ours):,g}"]
     if not theirs:
         must = None if row.peer else row.must_reach
-        return [*cells, "", "", "", f"{must:,}" if must else ""], not must or statistics.median(ours) >= must
+        is_within = operator.ge if row.figure.endswith("_per_s") else operator.le
+        return [*cells, "", "", "", f"{must:,}" if must else ""], not must or is_within(statistics.median(ours), must)
     ratio = statistics.median(ours) / statistics.median(theirs)
     gain = ratio if row.figure.endswith("_per_s") else 1 / ratio
     peer = "Restate" if name == "restate" else f"DBOS, {'SQLite' if 'sqlite' in row.peer else 'PostgreSQL'}"
@@ -123,13 +131,14 @@ def main():
     parser.add_argument("-k", default="", metavar="TEXT", help="only the rows whose title holds TEXT")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    servers = install_peers() if options.peers else {}
+    rows = [row for row in ROWS if options.k in row.title]
+    servers = install_peers({row.peer.partition(" ")[0] for row in rows}) if options.peers else {}
     with tempfile.TemporaryDirectory() as scratch:
         shim = f"{scratch}/slow_sync.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "slow_sync.c"], check=True)
         print("| workload | figure | Mendflow | peer | its figure | gain | must reach |\n" + "|---" * 7 + "|")
         missed = []
-        for row in (row for row in ROWS if options.k in row.title):
+        for row in rows:
             cells, reached = compare(row, options.peers, servers, shim, options.repeats)
             print("|", " | ".join(cells), "|", flush=True)
             missed += [] if reached else [row.title]

@@ -1,0 +1,115 @@
+"""One workload as Python functions, on an empty store with default settings. Checks the results; prints one JSON line.
+
+`chain`, `plain_chain`, `latency` and `long` are those of engine.py. `replay` times a new engine's waking of a run that has
+-n finished steps. `waiting` gives how much the process grows while -n runs begin to wait.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import tempfile
+import time
+from collections import Counter
+
+import psutil
+from engine import WARM_UP, expect, many, measure, run_chain
+
+import mendflow
+from mendflow.code.loop import BodyLoop
+
+
+@mendflow.step
+async def step(i: int) -> dict:
+    return {"i": i, "ok": True}
+
+
+@mendflow.step
+def plain_step(i: int) -> dict:
+    return {"i": i, "ok": True}
+
+
+async def in_a_row(step, start, count):
+    result = await step(start)
+    for _ in range(count - 1):
+        result = await step(result["i"] + 1)
+    return result
+
+
+@mendflow.workflow
+async def chain(input: dict) -> dict:
+    return await in_a_row(step, input["start"], 5)
+
+
+@mendflow.workflow
+async def plain_chain(input: dict) -> dict:
+    return await in_a_row(plain_step, input["start"], 5)
+
+
+@mendflow.workflow
+async def waits(steps: int) -> dict:
+    result = await in_a_row(step, 0, steps)
+    await mendflow.wait_for("go")
+    return result
+
+
+def open_engine(folder, options):
+    @mendflow.workflow
+    async def long() -> dict:
+        return await in_a_row(step, 0, options.n)
+
+    return mendflow.Engine(folder, workflows=[chain, plain_chain, long, waits])
+
+
+async def replay(engine, steps):
+    """From the message to the run's end, so with the reading of its journal."""
+    (run,) = await engine.runs(workflow="waits")
+    began = time.perf_counter()
+    await engine.signal(run.id, "go", None)
+    await engine.idle()
+    seconds = time.perf_counter() - began
+    run = await engine.show(run.id)
+    expect("output", run.output, {"i": steps - 1, "ok": True})
+    expect("attempts", sum(len(each.attempts) for each in run.steps if each.id.startswith("step")), steps)
+    return {"seconds": round(seconds, 3)}, {("waits", "completed"): 1}
+
+
+async def waiting(engine, options):
+    async def resident_after(count):
+        await many(count, options.in_flight, lambda: engine.start(waits, 1))
+        await engine.idle()
+        gc.collect()
+        return psutil.Process().memory_info().rss / 2**20
+
+    # The first tenth fills the caches and the allocator's pools, which any work would.
+    first = options.n // 10
+    before, after = await resident_after(first), await resident_after(options.n - first)
+    expect("bodies in memory", sum(type(each) is BodyLoop for each in gc.get_objects()), 0)
+    return {"resident_mb": round(after), "grown_mb": round(after - before, 1)}, {("waits", "waiting"): options.n}
+
+
+async def main(options, folder):
+    if options.workload == "replay":
+        async with open_engine(folder, options) as engine:
+            await engine.start(waits, options.n)
+            await engine.idle()
+    async with open_engine(folder, options) as engine:
+        for _ in range(WARM_UP):
+            await run_chain(engine)
+        if options.workload == "replay":
+            figures, wanted = await replay(engine, options.n)
+        else:
+            figures, wanted = await (waiting if options.workload == "waiting" else measure)(engine, options)
+    async with open_engine(folder, options) as reopened:
+        stored = Counter((run.workflow, run.status) for run in await reopened.runs())
+    expect("stored runs", stored, Counter(wanted) + Counter({("chain", "completed"): WARM_UP}))
+    print(json.dumps({"peer": "mendflow-functions", "workload": options.workload, "n": options.n} | figures))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=["chain", "plain_chain", "latency", "long", "replay", "waiting"])
+    parser.add_argument("-n", type=int, default=1000, help="runs; for long and replay, steps")
+    parser.add_argument("--in-flight", type=int, default=100)
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(parser.parse_args(), scratch))
