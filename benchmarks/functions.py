@@ -1,7 +1,7 @@
 """One workload as Python functions, on an empty store with default settings. Checks the results; prints one JSON line.
 
-`chain`, `plain_chain`, `latency` and `long` are those of engine.py. `replay` times a new engine's waking of a run that has
--n finished steps. `waiting` gives how much the process grows while -n runs begin to wait.
+`chain`, `plain_chain`, `latency` and `long` are those of engine.py. `replay` times a new engine's waking of a run
+that has -n finished steps. `waiting` gives how much the process grows while -n runs begin to wait.
 """
 
 import argparse
