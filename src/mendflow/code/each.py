@@ -70,6 +70,19 @@ class _Loop(Generic[T, R]):
         return [index] if index < len(self.items) else []
 
     async def run(self, concurrency: int) -> list[R]:
+        try:
+            await self._work_on_all(concurrency)
+        except (Exception, exceptions.InDoubt) as raised:
+            self._end(Ended(at=self.replay.now(), status="failed", error=exceptions.failure_of(raised)))
+            raise
+        self._end(Ended(at=self.replay.now()))
+        return [self.results[index] for index in sorted(self.results)]
+
+    def _end(self, ended: Ended) -> None:
+        if self.recorded.ended is None and not self.replay.is_unwinding:
+            self.recorded.records.put(ENDED, ended)
+
+    async def _work_on_all(self, concurrency: int) -> None:
         if concurrency == 1:
             await self._work()
         else:
@@ -79,9 +92,6 @@ class _Loop(Generic[T, R]):
             finally:
                 if unfinished := [worker for worker in workers if worker.cancel()]:
                     await asyncio.wait(unfinished)
-        if self.recorded.ended is None:
-            self.recorded.records.put(ENDED, Ended(at=self.replay.now()))
-        return [self.results[index] for index in sorted(self.results)]
 
     async def _work(self) -> None:
         for index in self.left:

@@ -71,6 +71,7 @@ class _BodyPlanner(Planner):
     def _first_change(self) -> float:
         """The place of the first outcome that the body will get differently."""
         changed = [at for at in self.sorted.steps if at in self.settled or not self._keeps_outcome(at)]
+        changed = [at for at in changed if not isinstance(self.old.step(at.step), ForEach)]
         return min((ended.seq for at in changed if (ended := self.past.at(at, ENDED))), default=float("inf"))
 
     def _keeps_outcome(self, address: Address) -> bool:
@@ -95,9 +96,11 @@ class _BodyPlanner(Planner):
             return self._carry_outside(address, fields, old)
         if isinstance(new, Effect) or (self.edits.output is not UNSET and address == self.failed):
             super()._carry_over(address, fields, old, new)
-        elif self.stands(address) or (isinstance(new, ForEach) and STARTED in fields and not self.is_anew(address)):
+        elif self.stands(address):
             self._keep(address, fields)
-        elif isinstance(new, Sleep) and ENDED not in fields and not self.is_anew(address):
+        elif not self.is_anew(address) and (
+            isinstance(new, ForEach) or (isinstance(new, Sleep) and ENDED not in fields)
+        ):
             self._keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
         if not fields.only(STARTED, CARRY):
             return None  # it stands for an error of an item's own code

@@ -1,0 +1,98 @@
+"""A body that is run again gets what it got before, or stops."""
+
+import pytest
+from support.bodies import write
+from support.lab import do
+
+WAIT = "\nreturn await wait_for('go')"
+
+
+def go(lab, run):
+    lab.ask("signal", run.id, "go", 1)
+    lab.drain(5)
+    return lab.show(run)
+
+
+def test_the_time_and_uuids_are_drawn_once(lab_of):
+    lab = lab_of("drawn = [now(), uuid(), uuid()]\nawait s.a(drawn=drawn)\nawait wait_for('go')\nreturn drawn")
+    run = lab.start()
+    lab.now += 1000
+    assert go(lab, run).output == lab.args("a")["drawn"]
+    assert len(set(lab.args("a")["drawn"])) == 3
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        "await asyncio.gather(s.b(), s.a(tags={2, 1}, map={'y': 2, 'x': 1}))",
+        "await asyncio.gather(step(x.a, retry=9)(map={'x': 1, 'y': 2}, tags={1, 2}), s.b())",
+    ],
+)
+def test_order_and_keys_are_no_change(lab_of, edited):
+    lab = lab_of("await asyncio.gather(s.a(tags={1, 2}, map={'x': 1, 'y': 2}), s.b())" + WAIT)
+    run = lab.start()
+    assert (go(write(lab, edited + WAIT), run).status, len(lab.log)) == ("completed", 2)
+
+
+@pytest.mark.parametrize(
+    ("edited", "says"),
+    [
+        ("await s.a(n=2)", "other arguments (n)"),
+        ("await s.new(); await s.a(n=1)", "calls new instead"),
+        ("return", "ends before it"),
+        ("1 / 0", "raises ZeroDivisionError"),
+    ],
+)
+def test_a_changed_body_is_stuck_until_it_is_mended(lab_of, edited, says):
+    lab = lab_of("await s.a(n=1)" + WAIT)
+    run = lab.start()
+    assert go(write(lab, edited + WAIT), run).status == "waiting"
+    [incident] = lab.incidents()
+    assert (incident.kind, says in incident.error.message) == ("stuck", True)
+    write(lab, "await s.a(n=1)" + WAIT).drain(60)
+    assert (lab.show(run).status, len(lab.log), lab.incidents()) == ("completed", 1, [])
+
+
+def test_changed_is_false_only_for_runs_that_were_past_it(lab_of):
+    lab = lab_of("await s.a()" + WAIT)
+    old = lab.start()
+    write(lab, "if changed('new'): await s.new()\nawait s.a()" + WAIT)
+    new = lab.start()
+    assert [go(lab, run).status for run in (old, new)] == ["completed"] * 2
+    assert [call.label for call in lab.log] == ["a", "new", "a"]
+
+
+def test_a_stuck_run_is_cancelled_without_its_body(lab_of):
+    lab = lab_of("await step(x.a, undo=x.undo_a)()" + WAIT)
+    run = lab.start()
+    assert (write(lab, "await s.b()").cancel(run).status, lab.calls) == ("cancelled", ["undo_a"])
+
+
+def test_a_stuck_run_is_redriven_only_from_the_call_that_differs(lab_of):
+    lab = lab_of("await s.a(); await s.b(n=1)" + WAIT)
+    run = lab.start()
+    go(write(lab, "await s.a(); await s.b(n=2)"), run)
+    with pytest.raises(Exception, match="would be stuck"):
+        lab.redrive()
+    assert lab.show(run).status == "waiting"
+    assert (lab.redrive(start_from="b").status, lab.calls, lab.args("b")) == ("completed", ["b"], {"n": 2})
+
+
+def test_the_first_to_finish_is_the_same_after_leaving_memory(lab_of):
+    body = """
+        tasks = [asyncio.create_task(call) for call in (s.slow(), s.fast())]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(tasks)
+        await wait_for("go")
+        return [task.result() for task in done]"""
+    lab = lab_of(body, {"slow": do(takes=0.5)})
+    assert go(lab, lab.start()).output == ["fast"]
+
+
+def test_nested_loops_go_on_after_a_crash(lab_of):
+    body = "return await each('ab', lambda a: each('cd', lambda b: step(x.send, idempotent=True)(to=a + b)))"
+    lab = lab_of(body, {"send[1][0]": ["crash", "ok"]})
+    lab.crash()
+    [run] = lab.drain(10)
+    assert lab.calls == ["send[1][0]", "send[1][1]"]
+    assert lab.show(run).output == [["send[0][0]", "send[0][1]"], ["send[1][0]", "send[1][1]"]]
