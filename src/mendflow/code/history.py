@@ -81,7 +81,9 @@ class History:
                 is_ahead = not carry.kept and not step.has(STARTED)  # a redrive runs it again, and has not yet
                 is_optional = carry.optional and (carry.kept or is_ahead)
                 # Another call of the same step must not inherit an outcome, or a key that may have been used.
-                if (carry.kept or is_ahead) and not (is_optional and (carry.kept or carry.unknown_since)):
+                if (carry.kept or is_ahead) and not (
+                    is_optional and (not carry.recheck if carry.kept else carry.unknown_since)
+                ):
                     self._alike[item, base].append(call)
                 self._rerun.update(() if carry.kept else scopes_to(item.scope)[1:])
             if not is_optional and item not in self.closed and self.is_in_focus(item):

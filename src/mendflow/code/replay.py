@@ -203,8 +203,9 @@ class Replay:
         for call in self._held:
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
-                if recorded.carry is not None and recorded.carry.kept:
-                    self.outdated = recorded if recorded.carry.recheck else None
+                carry, ended = recorded.carry, recorded.ended
+                if carry is not None and carry.kept and ended is not None and ended.status == "completed":
+                    self.outdated = recorded if carry.recheck else None
                     self.differing.append(recorded)
                 self._meet(call, recorded)
                 return True
@@ -295,9 +296,12 @@ class Replay:
             instead = f"raises {type(error).__name__} before it: {error}"
         else:
             instead = "ends before it" if ended else "waits for something else"
+        remedy = "Change the code back, guard the change with `mendflow.changed`, or redrive with"
+        if missing.carry is not None and missing.carry.recheck:
+            remedy = "It came after a call that has run again, so redrive with --pass-over or with"
         return Diverged(
             f"the run has a call of {path} on record, and the code of {self.workflow.id} now {instead}. "
-            f"Change the code back, guard the change with `mendflow.changed`, or redrive with --from {path}"
+            f"{remedy} --from {path}"
         )
 
     # Handing outcomes over
@@ -365,12 +369,9 @@ class Replay:
         return exception
 
     def doubt_of(self, recorded: Recorded, error: Failure) -> BaseException:
-        """The exception that this call in doubt raised, or would have."""
+        """The exception that this call in doubt raised. If the body had given the call up, one that nobody raised."""
         raised = (each for each, call in self.raised.values() if call.recorded is recorded and type(each) is InDoubt)
-        exception = next(raised, None) or InDoubt((recorded.ended and recorded.ended.error) or error, lambda: None)
-        if recorded in self._awaiting:
-            self.raised[id(exception)] = exception, self._awaiting[recorded]
-        return exception
+        return next(raised, None) or InDoubt((recorded.ended and recorded.ended.error) or error, lambda: None)
 
     def _accept(self, key: tuple[Item, str], recorded: Recorded) -> None:
         if not self.is_unwinding:

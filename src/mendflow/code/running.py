@@ -219,9 +219,12 @@ class _Runner:
         return walk.root.halt or self._fail(escape)
 
     def _cut_short(self, again: list[Address]) -> list[Address]:
-        cancelled = (each for each in self.history.calls if (ended := each.ended) and ended.status == "cancelled")
-        is_halted = self.walk.root.halt is not None
-        return [*again, *(each.records.address for each in cancelled if is_halted or each in self.left_behind)]
+        """Adds the calls that the body still wanted when it ended, and that have not completed."""
+        given_up = {call.recorded for call in self.replay.abandoned}
+        wanted = [each for each in self.left_behind if each not in given_up and _status(each) != "completed"]
+        if self.walk.root.halt is not None:
+            wanted += [each for each in self.history.calls if _status(each) == "cancelled"]
+        return [*again, *(each.records.address for each in wanted)]
 
     def _standing_doubts(self) -> list[BaseException]:
         """However the body swallowed them. An action that it went on from and that is safe to repeat is in no doubt."""
@@ -252,8 +255,14 @@ class _Runner:
         directive = Directive(walk.workflow.on_failure)
         if origin is not None:
             origin.records.put(DECISION, Decision(directive=directive, error=escape.error))
-        unwind = Unwind(walk.root, directive, escape.error, origin.records.address if origin else None)
+        given_up = (each for each in self.history.calls if each.records.address.path == escape.error.path)
+        at = origin or next(given_up, None)
+        unwind = Unwind(walk.root, directive, escape.error, at.records.address if at else None)
         return walk.halt(unwind, self.replay.last_output or walk.root.names["input"])
+
+
+def _status(call: Recorded) -> str | None:
+    return None if (ended := call.ended) is None else ended.status
 
 
 def _exception_of(replay: Replay) -> BaseException | None:

@@ -79,6 +79,7 @@ class Edits(msgspec.Struct, omit_defaults=True):
     by_person: bool = False  # format 3 only: its other actions in doubt did not happen
     new_input: bool = False  # the input comes from steps that were undone and have run again
     edited_input: bool = False  # a person changed the input
+    pass_over: bool = False  # a body need not make again the calls that came after its error
 
 
 class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):

@@ -4,7 +4,6 @@ from copy import copy
 from functools import cached_property
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from mendflow.base.values import Json
 from mendflow.definition.layout import ARGUMENTS
@@ -85,9 +84,8 @@ class _BodyPlanner(Planner):
         if ended.status == "completed":
             return address not in self.again or isinstance(self.old.step(address.step), Effect)
         is_parked = address == self.past.park.address if self.past.park else PARKED in fields
-        is_accepted = decision is not None and decision.directive != Directive.LATE
-        is_unhandled = ended.error is not None and decision is None
-        return not (address in self.again or is_parked or is_unhandled or (ended.in_doubt and not is_accepted))
+        is_unhandled = ended.error is not None and decision is None  # as a doubt is, until the body accepts it
+        return not (address in self.again or is_parked or is_unhandled)
 
     def _carry_over(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
         if not fields.only(STARTED, CARRY, ENDED):
@@ -104,7 +102,7 @@ class _BodyPlanner(Planner):
             self._keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
         if not fields.only(STARTED, CARRY):
             return None  # it stands for an error of an item's own code
-        is_kept = self.result.entries.at(address, ENDED) is not None
+        is_kept = self.result.entries.at(address, STARTED if isinstance(new, ForEach) else ENDED) is not None
         return self._mark_kept(address, fields) if is_kept else self._mark_again(address, fields, new)
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
@@ -124,22 +122,21 @@ class _BodyPlanner(Planner):
             self.result.kept += [address.path] * is_finished(fields)
 
     def _mark_kept(self, address: Address, fields: Fields) -> None:
-        entries, earlier = self.result.entries, fields.at(CARRY) or Carry()
-        ended, first = entries.at(address, ENDED), self._first(address)
-        assert ended is not None
+        entries, earlier, first = self.result.entries, fields.at(CARRY) or Carry(), self._first(address)
         entries.pop(address.at(CARRY), None)
-        if earlier.place is not None:
+        if earlier.place is not None and (ended := entries.at(address, ENDED)):
             ended.seq = earlier.place
-        is_given = self.edits.output is not UNSET and address == self.failed
         is_effect = isinstance(self.old.step(address.step), Effect)
-        is_passed = address in self.passed_over
-        if is_passed and is_effect and is_finished(fields) and not is_given:
-            self.result.passed_over.append(address.path)
-        may_differ = earlier.recheck or self.edits.new_input or first > self._first_change
-        is_checked = is_effect and is_finished(fields) and self._is_inside(address) and not is_given
-        carry = Carry(seq=first, kept=True, recheck=may_differ and is_checked)
-        carry.optional = is_passed or (earlier.kept and earlier.optional)
-        if carry.optional or (is_effect and (may_differ or is_given or earlier.kept or self.edits.edited_input)):
+        is_given = self.edits.output is not UNSET and address == self.failed
+        carry = Carry(seq=first, kept=True)
+        if self._is_inside(address) and not is_given:
+            # The body made it after an outcome that is now different, so it may give other arguments or go another way.
+            is_later = earlier.recheck or self.edits.new_input or first > self._first_change
+            is_passed = address in self.passed_over or (is_later and self.edits.pass_over)
+            carry.recheck = is_later and address not in self.passed_over
+            carry.optional = is_passed or (earlier.kept and earlier.optional)
+            self.result.passed_over += [address.path] * (is_passed and is_effect and is_finished(fields))
+        if carry.optional or carry.recheck or is_given or (is_effect and (earlier.kept or self.edits.edited_input)):
             self._keep(address, {CARRY: carry})
 
     def _mark_again(self, address: Address, fields: Fields, step: Step) -> None:
@@ -147,12 +144,12 @@ class _BodyPlanner(Planner):
         carry = copy(self.result.entries.at(address, CARRY) or Carry())
         carry.seq, carry.digest = self._first(address), (started or earlier).digest
         carry.optional = self.is_anew(address) or address in self.passed_over
+        carry.optional |= self.edits.pass_over and carry.seq > self._first_change
         carry.optional |= earlier.optional and (earlier.kept or started is None)
         # The body never saw the end of a cancelled call. A timer that kept its place would always win its race again.
         if not self.is_anew(address) and not isinstance(step, Sleep | ForEach):
             carry.place = earlier.place or (ended.seq if ended and ended.status != "cancelled" else None)
-        if not isinstance(step, ForEach) or self.result.entries.at(address, STARTED) is None:
-            self._keep(address, {CARRY: replace(carry, kept=False, recheck=False)})
+        self._keep(address, {CARRY: carry})
 
     def _halt_stands(self, target: Address) -> bool:
         return False

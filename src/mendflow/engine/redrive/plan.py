@@ -345,7 +345,7 @@ class Planner:
         own_undo_ran = owed is not None and owed.child is None and was_undone(fields)
         if child is None or not step.wait or own_undo_ran or self.is_anew(address):
             return
-        edits = Edits(original=self.edits.original)
+        edits = Edits(original=self.edits.original, pass_over=self.edits.pass_over)
         edits.edited_input = not self.edited_by_request.isdisjoint(step.params.names)
         edits.new_input = not self.changing.isdisjoint(step.params.names)
         if address == self.failed:

@@ -133,6 +133,7 @@ async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edit
         output=output,
         start_from=options.start_from,
         original=options.original,
+        pass_over=options.pass_over,
         edited_input=options.input is not UNSET,
     )
 
