@@ -246,7 +246,8 @@ class Replay:
             is_due = first is not None and call.recorded is not None and call.recorded.place is not None
             return is_due or history.may_start(call.item)
 
-        waiting = [*self._unfinished, *(call for call in self._held if not call.future.done())]
+        # One that was cancelled meanwhile is recorded too, or in a replay it would take the record of a later call.
+        waiting = [*self._unfinished, *self._held]
         ready: list[Call] = []
         self._unfinished, self._held = [], []
         for call in waiting:

@@ -81,6 +81,8 @@ class _BodyPlanner(Planner):
         ended, decision = fields.at(ENDED), fields.at(DECISION)
         if ended is None or self.is_anew(address):
             return False
+        if address in self.passed_over and isinstance(self.old.step(address.step), Sleep):
+            return False  # another sleep, of any length, would take it for its own
         if ended.status == "completed":
             return address not in self.again or isinstance(self.old.step(address.step), Effect)
         is_parked = address == self.past.park.address if self.past.park else PARKED in fields
@@ -124,6 +126,8 @@ class _BodyPlanner(Planner):
     def _mark_kept(self, address: Address, fields: Fields) -> None:
         entries, earlier, first = self.result.entries, fields.at(CARRY) or Carry(), self._first(address)
         entries.pop(address.at(CARRY), None)
+        if started := entries.at(address, STARTED):
+            started.seq = first  # equal calls are told apart by their order
         if earlier.place is not None and (ended := entries.at(address, ENDED)):
             ended.seq = earlier.place
         is_effect = isinstance(self.old.step(address.step), Effect)
