@@ -52,7 +52,7 @@ class Project:
         (self.folder / name).write_text(textwrap.dedent(source))
 
     def step(self, action, params=None, isolate=False):
-        return SimpleNamespace(action=action, isolate=isolate, params=SimpleNamespace(source=params))
+        return SimpleNamespace(action=action, isolate=isolate, function=None, params=SimpleNamespace(source=params))
 
     def start(self, action, params=None, *, isolate=False, last_heartbeat=None):
         executor = self.actions.resolve(self.step(action, isolate=isolate))
