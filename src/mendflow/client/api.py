@@ -168,8 +168,9 @@ class Client(Api):
 
     async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
         limit, before = filters.pop("limit", None), filters.pop("before", None)
-        query = _with_moments(filters) | self._omitting
-        return await self.connection.pages(views.RunPage, path("runs"), limit, before, project=self.project, **query)
+        query = _as_query(filters) | self._omitting
+        query |= {"project": self.project, "waits": bool(query.get("search"))}  # a search may take any time
+        return await self.connection.pages(views.RunPage, path("runs"), limit, before, **query)
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
         request = Request("POST", path("runs", run, "signal"), self._omitting, body={"name": name, "body": body})
@@ -193,7 +194,7 @@ class Client(Api):
     async def incidents(self, **filters: Unpack[requests.IncidentFilter]) -> list[views.Incident]:
         limit, after = filters.pop("limit", None), filters.pop("after", None)
         found = await self.connection.pages(
-            views.IncidentPage, path("incidents"), limit, after, project=self.project, **_with_moments(filters)
+            views.IncidentPage, path("incidents"), limit, after, project=self.project, **_as_query(filters)
         )
         return msgspec.convert(found, list[views.Incident], from_attributes=True)
 
@@ -303,6 +304,14 @@ class BlockingClient(BlockingApi[Client]):
 def _with_moments(keywords: Mapping[str, Json]) -> dict[str, Json]:
     """Python takes Unix times where the routes take ISO 8601."""
     return {name: moment(value) if name in ("since", "until") else value for name, value in keywords.items()}
+
+
+def _as_query(filters: Mapping[str, Json]) -> dict[str, Json]:
+    """The filters of a list, as its route takes them."""
+    query = _with_moments(filters)
+    labels, search = query.pop("labels", None) or {}, (query.pop("search", None) or "").strip()
+    spelt = [f"{name}={str(value).lower() if type(value) is bool else value}" for name, value in labels.items()]
+    return query | {"label": spelt or None, "search": search or None}
 
 
 def _bulk_body(kind: Callable[..., requests.Body], options: Mapping[str, Json]) -> requests.Body:

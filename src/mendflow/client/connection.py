@@ -177,7 +177,9 @@ def _is_address(url: str) -> bool:
     return parts.scheme in ("http", "https") and bool(parts.hostname) and plain
 
 
-def _text(value: object) -> str:
+def _text(value: object) -> str | list[str]:
+    if isinstance(value, list):  # a parameter that is repeated
+        return value
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -61,6 +61,7 @@ class WorkflowKeys(TypedDict, total=False):
     debounce: Mapping[str, Duration]
     pause_after_failures: int
     confidential: bool
+    labels: Mapping[str, str]
 
 
 class StepFunction(Decorated, Generic[P, R]):

@@ -87,6 +87,10 @@ def compile_workflow(source: Json) -> tree.Workflow:
         schedules=of_kind("schedule", _schedule),
         nexus_triggers=of_kind("nexus", _nexus),
         input_schema=document.get("input"),
+        labels=tuple(
+            (name, Value(written, Style(compiler.ids), ("labels", name)))
+            for name, written in document.get("labels", {}).items()
+        ),
         steps=compiler.steps(document, "steps", (), style),
         on_error=compiler.handlers(document, (), style),
         finalize=compiler.steps(document, "finalize", (), style),

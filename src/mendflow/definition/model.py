@@ -383,6 +383,10 @@ WORKFLOW = Record(
             "Starts with one key that come close together are one run, with the latest input.",
         ),
         "pause_after_failures": Key(COUNT, "This many failures in a row pause it."),
+        "labels": Key(
+            MapOf(Scalar("text or an expression", (str, int, float, bool)), ID),
+            "What its runs are about, such as `order`. They are set at the start, and find a run and its incidents.",
+        ),
         "confidential": Key(FLAG, "Its data is stored encrypted, and kept from views, logs and handlers."),
     },
     elsewhere={

@@ -368,6 +368,7 @@ class Workflow:
     debounce: Debounce | None = None
     pause_after_failures: int | None = None
     confidential: bool = False
+    labels: tuple[tuple[str, Template], ...] = ()
     origins: frozenset[str] = frozenset()  # of the URLs written in it, in `vars` and under `hosts`
     ways: object = field(default=None, init=False, repr=False)  # kept here by `layout.ways`
 

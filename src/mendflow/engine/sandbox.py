@@ -9,7 +9,7 @@ from mendflow.api import views
 from mendflow.base.values import Json
 from mendflow.definition.project import Project
 from mendflow.definition.tree import Action, Workflow
-from mendflow.engine import assembly
+from mendflow.engine import assembly, labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import alerts
 from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
@@ -99,6 +99,9 @@ class _Frank:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._core, name)
+
+    def labels_of(self, row: runs.RunRow) -> labels.Labels:
+        return labels.masked(self._core.vault, row.labels)
 
     def is_confidential(self, *_: object) -> bool:
         return False

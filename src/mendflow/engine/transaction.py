@@ -13,6 +13,7 @@ import msgspec
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.dispatch.contract import Dispatcher, News
+from mendflow.engine import labels
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import arrival
 from mendflow.engine.limits.intake import Intake
@@ -115,6 +116,12 @@ class TxCore:
         return is_confidential(run) or (
             (current := self.catalog.current(workflow)) is not None and current.confidential
         )
+
+    def labels_of(self, row: RunRow) -> labels.Labels:
+        """The run's labels, as anybody may see them."""
+        if row.labels is None or self.is_confidential(row.id, row.workflow):
+            return {}
+        return labels.masked(self.vault, row.labels)
 
     def unpacker(self, db: Db) -> Unpacker:
         """A decoder of packed values for one read."""
@@ -225,6 +232,8 @@ class Tx(msgspec.Struct):
         if row.version not in self.core.catalog.stored:
             self.store_version(row.version)
         runs.insert(self.db, row)
+        if row.labels is not None:
+            labels.enter(self.core.vault, self.db, row)
         if row.line is not None:
             self.lines.arrive(row)
         self.announce("run", row.id, row.workflow, row.status)

@@ -39,8 +39,18 @@ def explain(project: Origin, workflow_id: str) -> Explanation:
     file = loaded.project.files[workflow_id]
     told = explainer.told["failed"]
     holds = list(holds_of(workflow))
+    labels = [name for name, _ in workflow.labels]
     return Explanation(
-        workflow_id, workflow.name, file, workflow.on_failure, workflow.timeout, told, callers, steps, holds
+        workflow_id,
+        workflow.name,
+        file,
+        workflow.on_failure,
+        workflow.timeout,
+        told,
+        callers,
+        steps,
+        holds,
+        labels=labels,
     )
 
 

@@ -57,3 +57,4 @@ class Explanation(View):
     callers: list[str]  # when one of these waits for it, its failure is theirs
     steps: list[StepPaths]
     holds: list[str] = field(default_factory=list)  # what holds a new run back, as sentences
+    labels: list[str] = field(default_factory=list)  # the names that its runs, incidents and alerts are found by

@@ -1,6 +1,7 @@
 """Authenticated encryption, and the key's life on disk."""
 
 import hashlib
+import hmac
 import os
 from pathlib import Path
 
@@ -20,6 +21,11 @@ class Cipher:
         # MENDFLOW_KEY may be a passphrase, so it is stretched.
         derived = hashlib.scrypt(os.fsencode(key), salt=b"mendflow", n=2**14, r=8, p=1, dklen=36)
         self._aes, self.fingerprint = AESGCM(derived[:32]), derived[32:]
+        self._digest_key = hmac.digest(derived[:32], b"digests", "sha256")
+
+    def digest(self, data: bytes) -> bytes:
+        """A hash that only a holder of the key can compute."""
+        return hmac.digest(self._digest_key, data, "sha256")
 
     def encrypt(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE)

@@ -130,6 +130,10 @@ class Vault:
     def encrypt(self, data: bytes) -> bytes:
         return (self._cipher or self._unlock(create=True)).encrypt(data)
 
+    def digest(self, data: bytes) -> bytes:
+        """A hash that only a holder of the store's key can compute."""
+        return (self._cipher or self._unlock(create=True)).digest(data)
+
     def decrypt(self, sealed: bytes) -> bytes:
         return (self._cipher or self._unlock(create=False)).decrypt(sealed)
 

@@ -12,6 +12,9 @@ from mendflow.server.call import HttpCall
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Cursor = Annotated[Name | None, Meta(description="The `next` of the page before.")]
 KeyCursor = Annotated[str, Meta(pattern=r"^[^\x00]*$", description="The `next` of the page before.")] | None
+LabelFilter = Annotated[
+    tuple[str, ...], Meta(description="Only those with this label, as NAME=VALUE. It may be repeated.")
+]
 ProjectFilter = Annotated[Name | None, Meta(description="Only this project's. Default: all projects'.")]
 
 

@@ -54,6 +54,7 @@ class Route:
             if name not in in_path and name != "body"
         ]
         self.query = msgspec.defstruct("Query", fields, kw_only=True, forbid_unknown_fields=not self.any_query)
+        self._lists = [name for name, _, default in fields if default == ()]  # these may be repeated
         self._last_query: tuple[bytes | None, dict[str, Any]] = None, {}
         self._decoder = decoder(self.body or Any)
 
@@ -70,8 +71,11 @@ class Route:
         errors = "replace" if self.any_query else "strict"
         try:
             pairs = parse_qsl(query.decode(errors=errors), keep_blank_values=True, errors=errors)
-            if len(given := dict(pairs)) < len(pairs) and not self.any_query:
+            single = [pair for pair in pairs if pair[0] not in self._lists]
+            given: dict[str, object] = dict(single)
+            if len(given) < len(single) and not self.any_query:
                 raise ValueError("a parameter is repeated")
+            given |= {name: [value for each, value in pairs if each == name] for name in self._lists}
             return msgspec.structs.asdict(msgspec.convert(given, self.query, strict=False))
         except (ValueError, msgspec.ValidationError) as error:
             takes = ", ".join(self.query.__struct_fields__) or "none"

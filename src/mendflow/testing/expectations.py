@@ -92,6 +92,7 @@ _ACTUAL: dict[str, Callable[[Performance, Json], Json]] = {
     "status": lambda played, _: played.run.status,
     "output": lambda played, _: played.run.output,
     "error": lambda played, expected: _error(played.run.error, expected),
+    "labels": lambda played, _: played.run.labels,
     "errors": _errors,
     "steps": _steps,
     "calls": _calls,

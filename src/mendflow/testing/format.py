@@ -70,6 +70,7 @@ _EXPECT = Record(
     {
         "status": Key(Choice(*get_args(Status)), "Default: `completed`, or `failed` if an `error` is expected."),
         "output": Key(ANY, "The run's output, exactly."),
+        "labels": Key(MapOf(TEXT), "The run's labels, exactly."),
         "error": Key(_ERROR_LIKE, "The run's error: its type, or some of its fields."),
         "errors": Key(ListOf(_ERROR_LIKE), "The errors that the run went on from."),
         "steps": Key(MapOf(_STEP_STATUS), "Some steps' statuses, by path."),

@@ -150,6 +150,7 @@ class Incident(View):
     closed_at: datetime | None
     resolution: Resolution | None  # what closed it
     busy_with: str | None  # the run that is redriving it or rolling it back
+    labels: dict[str, str]  # of its run, and of the top-level run if that is another
 
 
 class Group(View):
@@ -184,6 +185,7 @@ class Run(View):
     error_handler_for: str | None
     redrive_of: str | None
     is_dev: bool
+    labels: dict[str, str]
     started_at: datetime
     ended_at: datetime | None
     concurrency_key: str | None = None  # under `concurrency` or `sequential`; a confidential run shows no key

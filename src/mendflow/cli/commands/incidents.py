@@ -1,5 +1,6 @@
 import click
 
+from mendflow.api.requests import read_labels
 from mendflow.cli.arguments import NAME
 from mendflow.cli.session import Session, command
 
@@ -11,13 +12,22 @@ _SCREENFUL = 50
 @click.option("--groups", is_flag=True, help="Count them by cause.")
 @click.option("--group", type=NAME, metavar="GROUP", help="Only this group's.")
 @click.option("--workflow", type=NAME, help="Only this workflow's.")
+@click.option("--label", type=NAME, multiple=True, metavar="NAME=VALUE", help="Only those with this label. Repeatable.")
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), metavar="N", help="At most so many. [default: 50; with --json, all]"
 )
 async def incidents(
-    session: Session, all: bool, groups: bool, group: str | None, workflow: str | None, limit: int | None
+    session: Session,
+    all: bool,
+    groups: bool,
+    group: str | None,
+    workflow: str | None,
+    label: tuple[str, ...],
+    limit: int | None,
 ) -> None:
     """List what is broken, oldest first."""
+    if groups and label:
+        raise click.UsageError("A group has no labels; give --groups or --label.")
     most = limit or (None if session.json else _SCREENFUL)
     async with session.engine(only_reads=True) as engine:
         if groups:
@@ -25,5 +35,7 @@ async def incidents(
             counted = [each for each in every if group in (None, each.group) and workflow in (None, each.workflow)]
             session.reply(counted[:most], lambda screen: screen.groups(counted[:most], more=counted != counted[:most]))
         else:
-            found = await engine.incidents(all=all, group=group, workflow=workflow, limit=most and most + 1)
+            found = await engine.incidents(
+                all=all, group=group, workflow=workflow, labels=read_labels(label), limit=most and most + 1
+            )
             session.reply(found[:most], lambda screen: screen.incidents(found[:most], more=found != found[:most]))

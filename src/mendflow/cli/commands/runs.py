@@ -1,9 +1,11 @@
 import contextlib
+from typing import Any
 
 import click
 
+from mendflow.api.requests import read_labels
 from mendflow.base.errors import Refused
-from mendflow.cli.arguments import NAME
+from mendflow.cli.arguments import MOMENT, NAME
 from mendflow.cli.following import report
 from mendflow.cli.session import Session, command
 
@@ -13,14 +15,18 @@ _SCREENFUL = 50
 @command
 @click.option("--workflow", type=NAME, help="Only this workflow's.")
 @click.option("--status", metavar="STATUS", help="Only those in this status, such as `failed` or `waiting`.")
+@click.option("--label", type=NAME, multiple=True, metavar="NAME=VALUE", help="Only those with this label. Repeatable.")
+@click.option("--search", type=NAME, metavar="TEXT", help="Text in the input, labels, key or errors; or a short id.")
+@click.option("--since", type=MOMENT, help="Only those started since then, as `2h` or `2030-05-01T09:00Z`.")
+@click.option("--until", type=MOMENT, help="Only those started before then.")
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), metavar="N", help="At most so many. [default: 50; with --json, all]"
 )
-async def runs(session: Session, workflow: str | None, status: str | None, limit: int | None) -> None:
+async def runs(session: Session, label: tuple[str, ...], limit: int | None, **filters: Any) -> None:
     """List runs, newest first."""
     most = limit or (None if session.json else _SCREENFUL)
     async with session.engine(only_reads=True) as engine:
-        found = await session.for_reply(engine).runs(workflow=workflow, status=status, limit=most and most + 1)
+        found = await session.for_reply(engine).runs(labels=read_labels(label), limit=most and most + 1, **filters)
     shown = found[:most]
     session.reply(shown, lambda screen: screen.runs(shown, more=len(found) > len(shown)))
 

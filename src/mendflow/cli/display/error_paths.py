@@ -40,6 +40,8 @@ def explanation(shown: "Explanation") -> Iterator[Line]:
             f"After {_span(shown.timeout)} the run times out; no handler is asked, and it ends by {shown.on_failure}."
         )
     yield from map(line, shown.holds)
+    if shown.labels:
+        yield line(f"Its runs, incidents and alerts are labelled with {some(shown.labels)}.")
     if shown.callers:
         yield line(f"As a child of {some(shown.callers)} it tells nobody: its failure is the calling step's error.")
 

@@ -9,9 +9,10 @@ from mendflow.api.views import Group, Incident, Preview, Run
 from mendflow.base.errors import Finding
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Rows, line, status, table
-from mendflow.cli.display.text import between, cause, count, local, one_line
+from mendflow.cli.display.text import between, cause, count, labelled, local, one_line
 
 _MOST_PATHS = 8
+_WIDEST_LABELS = 40
 
 
 def runs(shown: Sequence[Run]) -> list[Line]:
@@ -19,10 +20,12 @@ def runs(shown: Sequence[Run]) -> list[Line]:
         return cause(run.error) if run.error else f"went on after {count(len(run.errors), 'error')}" * bool(run.errors)
 
     has_keys = any(map(keys.remarks, shown))
+    has_labels = any(run.labels for run in shown)
     rows: Rows = (
         [
             run.id,
             run.workflow,
+            *[labelled(run.labels, _WIDEST_LABELS)] * has_labels,
             status(run.status),
             local(run.started_at),
             between(run.started_at, run.ended_at),
@@ -31,7 +34,10 @@ def runs(shown: Sequence[Run]) -> list[Line]:
         ]
         for run in shown
     )
-    return table(rows, heads=["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", *["KEY"] * has_keys, "ERROR"])
+    return table(
+        rows,
+        heads=["RUN", "WORKFLOW", *["LABELS"] * has_labels, "STATUS", "STARTED", "TOOK", *["KEY"] * has_keys, "ERROR"],
+    )
 
 
 def incidents(shown: Sequence[Incident]) -> list[Line]:
@@ -39,11 +45,19 @@ def incidents(shown: Sequence[Incident]) -> list[Line]:
         remarks = [each.kind] * (each.kind != "failed") + ["in doubt"] * bool(each.in_doubt)
         return [*status(each.state), ("".join(f", {remark}" for remark in remarks), "yellow")]
 
+    has_labels = any(each.labels for each in shown)
     rows: Rows = (
-        [each.id, state(each), _place(each.workflow, each.path), between(each.created_at, None), cause(each.error)]
+        [
+            each.id,
+            state(each),
+            _place(each.workflow, each.path),
+            *[labelled(each.labels, _WIDEST_LABELS)] * has_labels,
+            between(each.created_at, None),
+            cause(each.error),
+        ]
         for each in shown
     )
-    return table(rows, heads=["INCIDENT", "STATE", "WHERE", "AGE", "ERROR"])
+    return table(rows, heads=["INCIDENT", "STATE", "WHERE", *["LABELS"] * has_labels, "AGE", "ERROR"])
 
 
 def groups(shown: Sequence[Group]) -> list[Line]:

@@ -29,6 +29,11 @@ def one_line(text: str, most: int = 200) -> str:
     return line if len(line) <= most and len(text) <= most * 2 else line[: most - 1] + "…"
 
 
+def labelled(labels: dict[str, str], most: int = 200) -> str:
+    """Labels as `--label` takes them."""
+    return one_line(" ".join(f"{name}={value}" for name, value in labels.items()), most)
+
+
 def brief(value: Json, most: int = 200) -> str:
     text = encode(value)[: most * 4 + 4].decode(errors="ignore")
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mendflow.api.views import Place, Run, Step
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Node, colour, line, marked
-from mendflow.cli.display.text import between, brief, cause, count, one_line
+from mendflow.cli.display.text import between, brief, cause, count, labelled, one_line
 
 if TYPE_CHECKING:
     from mendflow.api.protocol import Api
@@ -65,6 +65,7 @@ def run_tree(run: Run, relatives: Relatives, role: str = "") -> Node:
     links = {"redrive of": run.redrive_of, "child of": run.parent, "handles the failure of": run.error_handler_for}
     node.notes = [line(f"{link} run {id}", "dim") for link, id in links.items() if id and not role]
     node.notes += [line(remark, "dim") for remark in keys.remarks(run)]
+    node.notes += [line(labelled(run.labels), "dim")] if run.labels else []
     node.children = _Steps(run, relatives).under(None)
     node.children += [run_tree(handler, relatives, "error workflow") for handler in run.handlers or ()]
     return node

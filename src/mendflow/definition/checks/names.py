@@ -41,6 +41,8 @@ def _walk(workflow: tree.Workflow, scope: "_Scope") -> None:
     scope.add(*_EVERYWHERE, *workflow.trigger_ids, *(["request"] if workflow.webhooks else []))
     for webhook in workflow.webhooks:
         scope.read(webhook.key, without="run")
+    for _, label in workflow.labels:
+        scope.read(label, without="run")
     for rule in workflow.keyed_rules():
         scope.read(rule.key, without="run")
     with scope.seeing(*scope.places, "item", "index", "previous"):

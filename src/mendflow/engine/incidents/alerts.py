@@ -2,6 +2,7 @@
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
+from mendflow.engine import labels
 from mendflow.engine.incidents import payload as payloads
 from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
@@ -91,5 +92,6 @@ def _start(tx: Tx, handler: Workflow, payload: dict[str, Json], phase: str, coun
     cause = payload["workflow_instance_id"] or incident["id"]
     row = new_run(tx.core, handler, root_run=root_run, is_dev=int(payload["is_dev"]), error_handler_for=cause)
     row.input = tx.pack(row.id, input := payload | {"incident": incident})
+    labels.attach(tx.core.vault, row, handler, input)
     tx.handlers.append((tx.insert(row), input))
     tx.count("error_workflow_dispatch", "deferred" if claims.must_wait(tx, handler, row) else "dispatched")

@@ -4,8 +4,9 @@ import msgspec
 
 from mendflow.api.views import Resolution
 from mendflow.base.errors import Failure, Refused
-from mendflow.base.values import Json, new_id
+from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.tree import Workflow
+from mendflow.engine import labels
 from mendflow.engine.incidents import alerts, doubt_lists
 from mendflow.engine.incidents.grouping import group_of
 from mendflow.engine.limits.lines import keyed
@@ -17,6 +18,7 @@ from mendflow.interpreter import retry
 from mendflow.journal.records import Doubt, Park
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents, runs, timers
+from mendflow.store.queries import labels as label_index
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
@@ -37,6 +39,7 @@ class IncidentDraft(msgspec.Struct):
     watched: bool = False  # whether other projects watch it
     payload: dict[str, Json] = {}
     is_dev: bool = False
+    labels: dict[str, str] | None = None  # None until they have been looked up
 
 
 def get(core: TxCore, db: Db, id: str) -> IncidentRow:
@@ -76,6 +79,7 @@ def open_one(
     `kept` is an existing incident to update instead, and `top` is the top-level run.
     """
     error = shown(tx.core, draft)
+    its_labels = _labels_of(tx, top, draft.run) if draft.labels is None else draft.labels
     row = IncidentRow(
         id=kept.id if kept else new_id(),
         project=tx.core.project,
@@ -92,7 +96,10 @@ def open_one(
         detail=None if draft.detail is None else tx.seal(draft.detail, draft.run),
         created_at=kept.created_at if kept else tx.now,
         redrives=kept.redrives if kept else 0,
+        labels=encode(its_labels).decode() if its_labels else None,
     )
+    if its_labels:
+        label_index.add_incident(tx.db, row.project, labels.digests(its_labels), row.id, row.created_at)
     policy = draft.detail.redrive if isinstance(draft.detail, Park) else None
     is_safe = all(doubt.is_repeatable(tx.now) for doubt in draft.doubts)
     if policy is not None and row.redrives < policy.attempts and is_safe:
@@ -111,11 +118,18 @@ def open_one(
         if kept is not None:
             events.after_leaving(tx, kept)
     if row.state == "open":
+        payload = draft.payload | {"labels": its_labels}
         for handler in draft.handlers:
-            alerts.tell(tx, handler, row, draft.payload, root_run)
+            alerts.tell(tx, handler, row, payload, root_run)
         if draft.watched:
-            other_projects.post(tx, row, draft.payload)
+            other_projects.post(tx, row, payload)
     return row
+
+
+def _labels_of(tx: Tx, *ids: str | None) -> dict[str, str]:
+    """The labels of these runs, as anybody may see them. A later run's win."""
+    rows = [row for id in ids if id and (row := runs.get(tx.db, id))]
+    return {name: value for row in rows for name, value in tx.core.labels_of(row).items()}
 
 
 def _review_lines(tx: Tx, row: IncidentRow) -> None:
@@ -162,7 +176,10 @@ def stop_retrying(tx: Tx, row: IncidentRow) -> None:
 
 def after_run(tx: Tx, run: RunRow, drafts: list[IncidentDraft], redriven: IncidentRow | None) -> None:
     """Opens a run's incidents, and closes the one that it redrove unless the run failed at the same step again."""
+    own = tx.core.labels_of(run) if drafts else {}
+    of_children = {id: _labels_of(tx, id) for id in {draft.run for draft in drafts} - {run.id}}
     for draft in drafts:
+        draft.labels = own | of_children.get(draft.run, {})
         again = redriven is not None and (redriven.workflow, redriven.path) == (draft.workflow, draft.error.path)
         open_one(tx, draft, run.root_run, run.id, redriven if again else None)
         redriven = None if again else redriven

@@ -68,7 +68,7 @@ def without_data(payload: dict[str, Json]) -> dict[str, Json]:
         }
 
     kept = {name: value for name, value in payload.items() if name not in ("last_data", "input")}
-    return kept | {"error": bare(payload["error"])}
+    return kept | {"error": bare(payload["error"]), "labels": {}}
 
 
 def _label(workflow: Workflow, id: str | None) -> str | None:

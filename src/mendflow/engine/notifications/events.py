@@ -52,7 +52,7 @@ def of_run(tx: Tx, event: str, title: str, row: RunRow) -> Message:
     opened = [each for each in incidents.of_run(tx.db, row.id) if each.closed_at is None and each.kind in _REDRIVABLE]
     error = viewer.failure(tx.core, tx.db, opened[0].error if opened else row.error, row.id, row.workflow)
     message = compose(tx, event, title, row.workflow, row.id, error)
-    message.is_dev = bool(row.is_dev)
+    message.is_dev, message.labels = bool(row.is_dev), tx.core.labels_of(row)
     if opened:
         first = opened[0]
         message.incident, message.group, message.count = first.id, first.grp, len(opened)
@@ -137,5 +137,5 @@ def _groups_matter(tx: Tx, incident: IncidentRow) -> bool:
 def _of_group(tx: Tx, event: str, title: str, incident: IncidentRow, error: Failure | None) -> Message:
     message = compose(tx, event, title, incident.workflow, incident.run, error)
     message.incident, message.group, message.kind = incident.id, incident.grp, incident.kind
-    message.is_dev = grouping.is_dev(incident.grp)
+    message.is_dev, message.labels = grouping.is_dev(incident.grp), viewer.incident_labels(tx.core, incident)
     return message

@@ -32,6 +32,7 @@ class Message(msgspec.Struct, kw_only=True):
     link: str | None = None
     command: str | None = None  # the command that recovers the work, or else shows it
     is_dev: bool = False
+    labels: dict[str, str] = {}  # of the run
 
     @property
     def subject(self) -> str:
@@ -47,6 +48,7 @@ class Message(msgspec.Struct, kw_only=True):
             "Cause": self.type and f"{self.type}: {self.cause}",
             "Count": self.count,
             "Run": self.run,
+            "Labels": ", ".join(f"{name}={value}" for name, value in self.labels.items()),
             "Link": self.link,
             "Next": self.command,
         }

@@ -17,6 +17,7 @@ from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
+from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.limits import pausing, run_keys
@@ -98,6 +99,7 @@ async def prepare(
     if options.input is not UNSET:
         await history.add_finished_items(core, past)
     row = _new_run(core, past, workflow, id)
+    labels.attach(core.vault, row, workflow, input, past.request, kept=past.row.labels)
     edits = await _edits(core, past, options, given)
     entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
     if preview.passed_over and not (dry_run or options.pass_over or options.start_from):

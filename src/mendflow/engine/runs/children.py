@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
+from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.limits import run_keys
@@ -108,6 +109,7 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
         raise Failed(Failure("DataError", str(refusal))) from None
     if past is not None:
         row.fence = past.row.fence
+    labels.attach(core.vault, row, workflow, request.input, kept=past.row.labels if past else None)
     return row, past, seed
 
 

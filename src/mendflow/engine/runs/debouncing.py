@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
+from mendflow.engine import labels
 from mendflow.engine.limits import run_keys
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.packing import is_confidential
@@ -43,6 +44,8 @@ def join(tx: Tx, workflow: Workflow, start: RunRow, given: Mapping[str, Json]) -
     leaves_line = run.turn is not None and (begins_at > tx.now or run.line != line)
     if leaves_line or run.turn is None:
         run.turn, run.wake_at = None, max(begins_at, run.wake_at or 0)
+    if run.labels or workflow.labels:
+        labels.renew(tx.core.vault, tx.db, run, workflow, given["input"], given["request"])
     bursts.save(tx.db, run)
     if leaves_line:
         tx.lines.call_next(run.workflow, str(line))

@@ -9,6 +9,7 @@ import msgspec
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
+from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission
 from mendflow.engine.runs import starting
@@ -31,6 +32,7 @@ async def write(
     if workflow.debounce is not None:
         raise Refused(f"{workflow.id} has `debounce`, so its run's id is not known yet; start it without `connection`")
     row, input = starting.prepare(core, workflow, input, key, dev)
+    labels.attach(core.vault, row, workflow, input, request)
     if (theirs := await connection.value(pending_starts.DATABASE)) != await core.store.read(
         lambda db: db.row(pending_starts.DATABASE)[0]
     ):

@@ -9,7 +9,7 @@ from msgspec import Raw
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Workflow
-from mendflow.engine import nexus
+from mendflow.engine import labels, nexus
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission, pausing, run_keys
 from mendflow.engine.limits.claims import Claims
@@ -46,6 +46,7 @@ async def start(
     """
     row, input = prepare(core, workflow, input, key, dev)
     given = {"input": input, "request": request}
+    labels.attach(core.vault, row, workflow, input, request)
     if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
         debouncing.mark(core, workflow, row, input)
     may_repeat = key is not None and flags.joined(workflow.id) in core.flags[1]  # only `_queue` knows joined keys
@@ -53,7 +54,7 @@ async def start(
         try:
             return row, await _begin(core, workflow, row, given, linger)
         except (KeyTaken, pausing.Paused):
-            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace)
+            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels)
     core.accepting[row.id] = row.started_at
     try:
         shared = None if workflow.debounce else (GATES,)  # joining a run may set a flag

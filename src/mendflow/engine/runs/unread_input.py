@@ -27,7 +27,14 @@ def reads_input(workflow: Workflow) -> bool:
             return any(reads(getattr(part, field.name)) for field in fields(part))
         return isinstance(part, tuple | list) and any(map(reads, part))
 
-    parts = workflow.steps, workflow.on_error, workflow.finalize, workflow.output, workflow.keyed_rules()
+    parts = (
+        workflow.steps,
+        workflow.on_error,
+        workflow.finalize,
+        workflow.output,
+        workflow.labels,
+        workflow.keyed_rules(),
+    )
     return workflow.input_schema is not None or workflow.body is not None or reads(parts)
 
 

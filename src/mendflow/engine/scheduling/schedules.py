@@ -11,6 +11,7 @@ from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
 from mendflow.base.values import iso
 from mendflow.definition.project import Project
 from mendflow.definition.tree import ScheduleTrigger, Workflow
+from mendflow.engine import labels
 from mendflow.engine.incidents import conditions
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs import stuck
@@ -220,7 +221,8 @@ def start(
     )
     if schedule.trigger.overlap != "allow" and schedules.first_open(tx.db, project, schedule.id):
         row.wake_at = None
-    row.input = tx.pack(row.id, {"scheduled_at": iso(at)})
+    row.input = tx.pack(row.id, input := {"scheduled_at": iso(at)})
+    labels.attach(tx.core.vault, row, workflow, input)
     tx.insert(row)
     schedules.save_slot(
         tx.db, Slot(row.id, project, schedule.id, workflow.id, at, 1, expect_within and at + expect_within)

@@ -1,6 +1,7 @@
 """Reads runs, incidents and the audit log from the store, as views. `largest` bounds the values that are read."""
 
-from typing import Unpack
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import msgspec
 
@@ -9,9 +10,10 @@ from mendflow.api.requests import RunFilter
 from mendflow.base.errors import Refused
 from mendflow.base.values import decode
 from mendflow.engine.core import Core
+from mendflow.engine.labels import wanted
 from mendflow.engine.views import viewer
 from mendflow.store.database import Db
-from mendflow.store.queries import audit, journal
+from mendflow.store.queries import audit, journal, paging
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import runs as run_rows
 
@@ -31,9 +33,14 @@ async def run(core: Core, id: str, largest: int | None, last_steps: int | None, 
 async def runs(core: Core, largest: int | None, **filters: Unpack[RunFilter]) -> list[views.Run]:
     """Lists runs, newest first."""
     _refuse_unless_among("status", filters.get("status"), run_rows.STATUSES)
+    if filters.get("labels") or (filters.get("search") or "").strip():
+        from mendflow.engine.views import finding
+
+        return await finding.runs(core, largest, filters)
+    plain: dict[str, Any] = {name: value for name, value in filters.items() if name not in ("labels", "search")}
 
     def read(db: Db) -> list[views.Run]:
-        return [*map(viewer.Viewer(core, db, largest).listed, run_rows.newest(db, core.project, **filters))]
+        return [*map(viewer.Viewer(core, db, largest).listed, run_rows.newest(db, core.project, **plain))]
 
     return await core.store.read(read, heavy=True)
 
@@ -47,6 +54,7 @@ async def incidents(
     kind: str | None = None,
     state: str | None = None,
     since: float | None = None,
+    labels: Mapping[str, str] | None = None,
     limit: int | None = None,
     after: str | None = None,
 ) -> list[views.Incident]:
@@ -55,6 +63,12 @@ async def incidents(
     _refuse_unless_among("state", state, incident_rows.STATES)
 
     def read(db: Db) -> list[views.Incident]:
+        if labels:
+            from mendflow.engine.views import finding
+
+            equal = {"grp": group, "workflow": workflow, "kind": kind, "state": state}
+            span, closed_too = paging.Span(since, None, after), all or state is not None
+            return finding.incidents(core, db, wanted(labels), span, limit, closed_too=closed_too, **equal)
         rows = incident_rows.oldest(
             db,
             core.project,

@@ -10,6 +10,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decoder, encode
 from mendflow.definition.layout import ASIDE, ways
 from mendflow.definition.tree import Effect, Workflow
+from mendflow.engine import labels
 from mendflow.engine.incidents import doubt_lists
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
@@ -84,7 +85,15 @@ def incident(core: TxCore, row: IncidentRow) -> views.Incident:
         closed_at=moment(row.closed_at) if row.closed_at else None,
         resolution=row.resolution,  # type: ignore[arg-type]
         busy_with=row.busy,
+        labels=incident_labels(core, row),
     )
+
+
+def incident_labels(core: TxCore, row: IncidentRow) -> labels.Labels:
+    """An incident's labels. A secret may have been set, or the workflow made confidential, since it was opened."""
+    if row.labels is None or core.is_confidential(row.run, row.workflow):
+        return {}
+    return labels.masked(core.vault, row.labels.encode())
 
 
 def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -> views.Group:
@@ -227,6 +236,7 @@ def _run(
         error_handler_for=row.error_handler_for,
         redrive_of=row.redrive_of,
         is_dev=bool(row.is_dev),
+        labels=core.labels_of(row),
         started_at=moment(row.started_at),
         ended_at=None if row.ended_at is None else moment(row.ended_at),
     )

@@ -15,7 +15,7 @@ from mendflow.engine import Engine
 from mendflow.engine.views.viewer import moment
 from mendflow.server import paging, problems
 from mendflow.server.call import HttpCall
-from mendflow.server.paging import Cursor, Limit, ProjectFilter
+from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
 from mendflow.server.routes.runs import Largest, Wait
 from mendflow.server.routing import JSON, Router
 
@@ -58,6 +58,7 @@ async def list_incidents(
     kind: Literal["failed", "incomplete", "missed", "overdue", "stuck"] | None = None,
     state: Literal["open", "retrying", "resolved", "dismissed"] | None = None,
     since: Moment | None = None,
+    label: LabelFilter = (),
     all: All = False,
     limit: Limit = 50,
     cursor: Cursor = None,
@@ -72,6 +73,7 @@ async def list_incidents(
             kind=kind,
             state=state,
             since=since.timestamp() if since else None,
+            labels=requests.read_labels(label),
             limit=limit + 1,
             after=cursor,
         )

@@ -12,7 +12,7 @@ from mendflow.base.values import Json, encode
 from mendflow.engine import Engine
 from mendflow.server import paging
 from mendflow.server.call import HttpCall
-from mendflow.server.paging import Cursor, Limit, ProjectFilter
+from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
 from mendflow.server.routing import JSON, Router
 from mendflow.testing.faults import injected
 
@@ -70,6 +70,8 @@ async def list_runs(
     since: Moment | None = None,
     until: Moment | None = None,
     is_dev: bool | None = None,
+    label: LabelFilter = (),
+    search: Annotated[Name | None, Meta(description="Text in the input, labels, key or errors; or a short id.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
     largest: Largest = None,
@@ -83,11 +85,16 @@ async def list_runs(
             since=since.timestamp() if since else None,
             until=until.timestamp() if until else None,
             is_dev=is_dev,
+            labels=requests.read_labels(label),
+            search=search,
             limit=limit + 1,
             before=cursor,
         )
 
-    return views.RunPage(*paging.page(await paging.from_each(call, project, read), limit, newest_first=True))
+    found = paging.from_each(call, project, read)
+    return views.RunPage(
+        *paging.page(await (call.while_connected(found) if search else found), limit, newest_first=True)
+    )
 
 
 @router.get("/api/v1/runs/{id}", role="viewer")

@@ -291,3 +291,28 @@ CREATE TABLE joined_keys (
     PRIMARY KEY (project, workflow, key)
 ) WITHOUT ROWID;
 CREATE INDEX joined_keys_by_run ON joined_keys (run);
+
+-- A run's labels are sealed like its input. An incident's are JSON, and hold only what anybody may see.
+ALTER TABLE runs ADD COLUMN labels BLOB;
+ALTER TABLE incidents ADD COLUMN labels TEXT;
+
+-- The indexes of labels. `label` is a digest of a name and a value, and `id` is the run's or the incident's.
+CREATE TABLE run_labels (
+    project TEXT NOT NULL,
+    label TEXT NOT NULL,
+    started_at REAL NOT NULL,
+    id TEXT NOT NULL,
+    is_open INTEGER NOT NULL,
+    PRIMARY KEY (id, label)
+) WITHOUT ROWID;
+CREATE INDEX run_labels_in_order ON run_labels (project, label, started_at, id);
+CREATE INDEX run_labels_open ON run_labels (project, label, is_open) WHERE is_open = 1;
+
+CREATE TABLE incident_labels (
+    project TEXT NOT NULL,
+    label TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    id TEXT NOT NULL,
+    PRIMARY KEY (id, label)
+) WITHOUT ROWID;
+CREATE INDEX incident_labels_in_order ON incident_labels (project, label, created_at, id);

@@ -17,11 +17,27 @@ def save(db: Db, run: RunRow) -> None:
     """Stores what a start that joined has changed in the run."""
     db.execute(
         "UPDATE runs SET version = ?, input = ?, request = ?, starts = ?, wake_at = ?, line = ?, turn = ?,"
-        " concurrency_key = ? WHERE id = ?",
-        (run.version, run.input, run.request, run.starts, run.wake_at, run.line, run.turn, run.concurrency_key, run.id),
+        " concurrency_key = ?, labels = ? WHERE id = ?",
+        (
+            run.version,
+            run.input,
+            run.request,
+            run.starts,
+            run.wake_at,
+            run.line,
+            run.turn,
+            run.concurrency_key,
+            run.labels,
+            run.id,
+        ),
     )
 
 
 def keep_key(db: Db, run: RunRow, key: str) -> None:
     """Keeps the idempotency key of a start that joined the run, for as long as the run is kept."""
     db.execute("INSERT INTO joined_keys VALUES (?, ?, ?, ?)", (run.project, run.workflow, key, run.id))
+
+
+def keys_of(db: Db, run: str) -> list[str]:
+    """The idempotency keys of the starts that joined the run."""
+    return [key for (key,) in db.rows("SELECT key FROM joined_keys WHERE run = ?", (run,))]

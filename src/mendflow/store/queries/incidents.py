@@ -36,6 +36,7 @@ class IncidentRow(msgspec.Struct):
     retry_at: float | None = None
     closed_at: float | None = None
     resolution: str | None = None
+    labels: str | None = None  # a JSON map
 
 
 _FIELDS = IncidentRow.__struct_fields__

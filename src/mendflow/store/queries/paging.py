@@ -1,8 +1,22 @@
 """Pagination on one index: each combination of filter values is read in order, and the results are merged."""
 
-from collections.abc import Iterable, Mapping
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from mendflow.store.database import Db, where
+
+Condition = tuple[str, list[object]]  # SQL and its parameters
+
+_FIRST_BATCH, _LARGEST_BATCH = 16, 1024
+
+
+class Span(NamedTuple):
+    """The part of a list to read. `past` is the last id of the previous page."""
+
+    since: float | None = None
+    until: float | None = None
+    past: str | None = None
 
 
 def workflows(db: Db, table: str, project: str) -> list[str]:
@@ -27,13 +41,8 @@ def ids(
     limit: int | None,
 ) -> list[str]:
     """One page of ids, ordered by the column `time` and then by id. `past` is the last id of the previous page."""
-    onward, back, order = ("<", ">", "DESC") if newest_first else (">", "<", "ASC")
-    bounds, bound_params = where(**{f"{time}__ge": since, f"{time}__lt": until})
-    if past is not None:
-        last = db.row(f"SELECT {time} FROM {table} WHERE id = ?", (past,))
-        further = f"{time} {onward}= ? AND ({time} {onward} ? OR id {onward} ?)" if last else f"id || '' {onward} ?"
-        bounds = f"{bounds} AND {further}" if bounds else further
-        bound_params += [last[0], last[0], past] if last else [past]
+    back, order = (">", "DESC") if newest_first else ("<", "ASC")
+    bounds, bound_params = _bounds(db, table, time, Span(since, until, past), newest_first)
     found: list[tuple[float, str]] = []
     for combination in combinations:
         equal, params = where(**combination)
@@ -44,3 +53,51 @@ def ids(
         if rows := db.rows(query, (*params, *cut, *bound_params, limit or 2**62)):
             found = sorted([*found, *map(tuple, rows)], reverse=newest_first)[:limit]
     return [id for _, id in found]
+
+
+def scan(
+    db: Db,
+    table: str,
+    time: str,
+    combinations: Iterable[Mapping[str, object]],
+    span: Span,
+    *,
+    newest_first: bool,
+    columns: Sequence[str] = (),
+    also: Condition = ("", []),
+) -> Iterator[Any]:
+    """Rows of `time`, id and `columns` in the order of `ids`, for a reader who does not know how many it will need."""
+    order, first = "DESC" if newest_first else "ASC", _bounds(db, table, time, span, newest_first)
+    select = f"SELECT {', '.join((time, 'id', *columns))} FROM {table}"
+
+    def rows_of(combination: Mapping[str, object]) -> Iterator[Any]:
+        bounds, size = first, _FIRST_BATCH
+        while True:
+            condition, params = _all(where(**combination), bounds, also)
+            rows = db.rows(f"{select} WHERE {condition} ORDER BY {time} {order}, id {order} LIMIT ?", (*params, size))
+            yield from rows
+            if len(rows) < size:
+                return
+            far_end = where(**({f"{time}__ge": span.since} if newest_first else {f"{time}__lt": span.until}))
+            bounds = _all(far_end, _beyond(time, rows[-1][0], rows[-1][1], newest_first))
+            size = min(size * 4, _LARGEST_BATCH)
+
+    return iter(heapq.merge(*map(rows_of, combinations), reverse=newest_first))
+
+
+def _bounds(db: Db, table: str, time: str, span: Span, newest_first: bool) -> Condition:
+    within = where(**{f"{time}__ge": span.since, f"{time}__lt": span.until})
+    if span.past is None:
+        return within
+    if last := db.row(f"SELECT {time} FROM {table} WHERE id = ?", (span.past,)):
+        return _all(within, _beyond(time, last[0], span.past, newest_first))
+    return _all(within, (f"id || '' {'<' if newest_first else '>'} ?", [span.past]))
+
+
+def _beyond(time: str, at: float, id: str, newest_first: bool) -> Condition:
+    onward = "<" if newest_first else ">"
+    return f"{time} {onward}= ? AND ({time} {onward} ? OR id {onward} ?)", [at, at, id]
+
+
+def _all(*conditions: Condition) -> Condition:
+    return " AND ".join(sql for sql, _ in conditions if sql), [each for _, params in conditions for each in params]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mendflow.store.database import Db
+from mendflow.store.queries import labels
 
 
 def ended_before(
@@ -28,7 +29,7 @@ def has_incident_since(db: Db, run: str, since: float) -> bool:
 
 
 def remove_run(db: Db, run: str) -> None:
-    """Deletes a run with its journal, messages and receipts, and the blobs that no other run uses."""
+    """Deletes a run with its journal, messages, receipts and labels, and the blobs that no other run uses."""
     db.execute(
         "DELETE FROM blobs WHERE hash IN (SELECT hash FROM blob_uses WHERE run = ?)"
         " AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.hash = blobs.hash AND run != ?)",
@@ -36,13 +37,16 @@ def remove_run(db: Db, run: str) -> None:
     )
     for table in ("blob_uses", "journal", "messages", "receipts", "joined_keys"):
         db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+    labels.remove_run(db, run)
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
 
 
 def remove_incidents(db: Db, project: str, closed_before: float, limit: int) -> int:
     """Deletes up to `limit` incidents that were closed before that time, and returns how many."""
     old = "SELECT id FROM incidents WHERE project = ? AND closed_at < ? LIMIT ?"
-    return len(db.rows(f"DELETE FROM incidents WHERE id IN ({old}) RETURNING 1", (project, closed_before, limit)))
+    removed = db.rows(f"DELETE FROM incidents WHERE id IN ({old}) RETURNING id", (project, closed_before, limit))
+    db.many("DELETE FROM incident_labels WHERE id = ?", removed)
+    return len(removed)
 
 
 def remove_stale_conditions(db: Db, project: str) -> None:

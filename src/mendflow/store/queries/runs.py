@@ -7,7 +7,7 @@ import msgspec
 
 from mendflow.store.database import Db, where
 from mendflow.store.locking import Blind, Independent, row_lock, sharing
-from mendflow.store.queries import paging, queues
+from mendflow.store.queries import labels, paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
 STATUSES = ("queued", "running", "waiting", *ENDINGS)
@@ -47,6 +47,7 @@ class RunRow(msgspec.Struct):
     error: bytes | None = None
     ended_at: float | None = None
     trace: str | None = None  # the trace context of whoever started it
+    labels: bytes | None = None  # sealed
     stage: int = queues.BEGUN
     line: str | None = None  # a hash of its workflow and its concurrency key
     concurrency_key: str | None = None  # as it may be shown
@@ -147,16 +148,23 @@ def newest(
     limit: int | None = None,
 ) -> list[RunRow]:
     """A page of the runs that match the filters, newest first. `before` is the last id of the previous page."""
-    choices = product(
-        [workflow] if workflow else paging.workflows(db, "runs", project),
-        [status] if status else STATUSES,
-        (0, 1) if is_dev is None else [int(is_dev)],
-    )
-    filters = ({"project": project, "workflow": name, "status": state, "is_dev": dev} for name, state, dev in choices)
+    filters = choices(db, project, workflow, status, is_dev)
     ids = paging.ids(
         db, "runs", "started_at", filters, newest_first=True, past=before, since=since, until=until, limit=limit
     )
     return [run for id in ids for run in _select(db, "id = ?", id)]
+
+
+def choices(
+    db: Db, project: str, workflow: str | None, status: str | None, is_dev: bool | None
+) -> list[dict[str, object]]:
+    """The parts of the index of runs that hold those which match. None matches every value."""
+    every = product(
+        [workflow] if workflow else paging.workflows(db, "runs", project),
+        [status] if status else STATUSES,
+        (0, 1) if is_dev is None else [int(is_dev)],
+    )
+    return [{"project": project, "workflow": name, "status": state, "is_dev": dev} for name, state, dev in every]
 
 
 def next_due(db: Db, project: str, root_runs: Collection[str] | None) -> float | None:
@@ -209,6 +217,8 @@ def let_pass(db: Db, id: str) -> None:
 def end(db: Db, run: RunRow) -> None:
     """Stores the run's outcome and releases its claim."""
     db.execute(_END, (run.status, run.output, run.error, run.errors, run.ended_at, run.id))
+    if run.labels is not None:
+        labels.end_run(db, run.id)
 
 
 def wake(db: Db, id: str, now: float, *, ask: str | None = None, topic: str | None = None) -> Wake | None:
