@@ -26,3 +26,13 @@ def test_check_explain_and_test_know_labels(cli):
     cli.workflow("labels: {order: '{{ later }}'}\nsteps: [{id: later, set: 1}]")
     checked = cli("check", exits=2)
     assert "has not run yet" in checked.stdout + checked.stderr
+
+
+def test_a_test_and_a_drill_deliver_a_signal_to_their_own_runs_and_assume_any_other(cli):
+    signal = "{id: %s, action: signal, with: {run: %s, name: paid, body: 5}}"
+    cli.workflow("labels: {order: A1}\nsteps: [{wait_for: paid}]", "order")
+    own, other = signal % ("own", "order=A1"), signal % ("other", "order=B2")
+    cli.workflow(f"steps: [{{parallel: [{{call: order}}, {{group: [{{sleep: 1s}}, {own}]}}]}}, {other}]")
+    cli.write("tests/main.yaml", "- {expect: {output: {runs: []}, calls: [own, other]}}")
+    cli("test")
+    assert "other" in cli("drill", "main").stdout

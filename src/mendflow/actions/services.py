@@ -30,6 +30,9 @@ class Services(Protocol):
 
     async def redrive(self, context: Context, incident: str, options: Redrive, *, dry_run: bool) -> Json: ...
 
+    async def signal(self, context: Context, to: str | dict[str, Json], name: str, body: Json) -> Json:
+        """Sends a message to a run, or to the open runs with some labels, once for each idempotency key."""
+
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:
         """Gives the request id of a Nexus operation that is about to start, and its callback URL if there is one."""
 

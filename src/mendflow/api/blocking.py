@@ -79,6 +79,7 @@ class BlockingApi(Blocking[AnApi]):
     outline = unawaited(Api.outline)
     runs = unawaited(Api.runs)
     signal = unawaited(Api.signal)
+    signal_all = unawaited(Api.signal_all)
     update = unawaited(Api.update)
     cancel = unawaited(Api.cancel)
     terminate = unawaited(Api.terminate)

@@ -1,7 +1,7 @@
 """The operations, each with its signature and its meaning. `Engine` carries them out, and `Client` asks a server to."""
 
 import os
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Protocol, Self, Unpack
 
 from msgspec import UNSET
@@ -86,6 +86,9 @@ class Api(Protocol):
 
     async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
         """Stores a message for the run. Returns the run without its steps, which may be very many."""
+
+    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
+        """Stores a message for every open run that has the labels, and gives those. It is refused if there is none."""
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         """Sends a message and waits for the run to handle it. A rejection is returned as `error`."""

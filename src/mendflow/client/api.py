@@ -176,6 +176,11 @@ class Client(Api):
         request = Request("POST", path("runs", run, "signal"), self._omitting, body={"name": name, "body": body})
         return await self.connection.ask(views.Run, request)
 
+    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
+        message = {"labels": dict(labels), "name": name, "body": body}
+        request = Request("POST", await self.at("signals"), self._omitting, body=message)
+        return (await self.connection.ask(views.RunPage, request)).items
+
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         request = Request("POST", path("runs", run, "update"), body={"name": name, "body": body}, waits=True)
         return await self.connection.ask(views.Reply, request)

@@ -167,5 +167,6 @@ BUILTINS = {
     ),
     "respond": Traits(),
     "redrive": Traits(always),
+    "signal": Traits(always),
     "nexus": Traits(always, attempts=sys.maxsize, escape=_nexus, may_pend=True),
 }

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -371,6 +371,13 @@ class Engine(Api):
         return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
     @_finding_committed
+    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
+        from mendflow.engine.runs import signals
+
+        core = self.core
+        told = await signals.send(core, labels, name, body, self.actor)
+        return await core.store.read(lambda db: [self._viewer(db).listed(core.run(db, id)) for id in told], heavy=True)
+
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         return await control.update(self.core, run, name, body, self.actor)
 

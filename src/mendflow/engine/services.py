@@ -59,6 +59,12 @@ class ActionServices:
 
         return await kinds.from_action(self._core, context, incident, options, dry_run=dry_run)
 
+    async def signal(self, context: Context, to: str | dict[str, Json], name: str, body: Json) -> Json:
+        """Sends the message of a `signal` step."""
+        from mendflow.engine.runs import signals
+
+        return await signals.from_action(self._core, context, to, name, body)
+
     async def expect_operation(self, context: Context, endpoint: str) -> tuple[str, str | None]:
         """Prepares a Nexus call. Returns its request id and its callback URL, if any."""
         from mendflow.engine.nexus import calls

@@ -24,6 +24,7 @@ _HARMLESS = ("datastore", "log", "redrive", "respond")
 _USUAL: dict[str, Json] = {
     "http": {"status": 200, "headers": {}, "body": None},
     "shell": {"stdout": "", "stderr": "", "code": 0},
+    "signal": {"runs": []},
     "sql": {"rows": [], "count": 0},
 }
 
@@ -113,6 +114,14 @@ class Mocks:
             is_partial = step.action == "http" and isinstance(reply.output, dict)
             return _USUAL["http"] | reply.output if is_partial else reply.output
         assumed = self._assumed.get((call.workflow, step.id))
+        if step.action == "signal":
+            try:
+                output = await self._sandbox.actions.resolve(step)(params, context)
+                call.mocked = True
+                return output
+            except Failed as failed:  # a run that is not one of the test's own lies outside, like a service
+                if failed.failure.details != {"code": "NOT_FOUND"}:
+                    raise
         if step.action not in _HARMLESS:
             usual = _USUAL.get(step.action)
             return usual | assumed if usual and isinstance(assumed, dict) else usual if assumed is None else assumed

@@ -13,7 +13,20 @@ from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.values import Json, LongNumber
 
-BUILT_INS = ("datastore", "email", "http", "log", "nexus", "redrive", "respond", "shell", "slack", "sql", "telegram")
+BUILT_INS = (
+    "datastore",
+    "email",
+    "http",
+    "log",
+    "nexus",
+    "redrive",
+    "respond",
+    "shell",
+    "signal",
+    "slack",
+    "sql",
+    "telegram",
+)
 
 
 class BuiltIn:

@@ -20,6 +20,14 @@ class Message(Body):
     body: Json = UNSET
 
 
+class MessageByLabel(Body):
+    """A signal for every open run that has all of these labels."""
+
+    labels: dict[str, Json]
+    name: Name
+    body: Json = None
+
+
 class SignIn(Body):
     """Exchange a token for a session cookie."""
 

@@ -1,5 +1,6 @@
 import click
 
+from mendflow.api.requests import read_labels
 from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.session import FAILED, Session, command
@@ -10,11 +11,17 @@ from mendflow.cli.session import FAILED, Session, command
 @click.argument("name", type=NAME)
 @click.argument("message", type=JSON, required=False, metavar="[JSON]")
 async def signal(session: Session, run: str, name: str, message: Json) -> None:
-    """Store a message for a run's `wait_for`."""
+    """Store a message for a run's `wait_for`.
+
+    RUN may also be a label, such as order=A1, which stands for every open run that has it.
+    """
+    body, by_label = given(message, None), "=" in run
     async with session.engine() as engine:
-        told = await session.for_reply(engine).signal(run, name, given(message, None))
-    text = f"The message is stored for run {told.id}. If no process has it, `{session.spell('drain')}` delivers it."
-    session.reply(told, lambda screen: screen.say(text))
+        api = session.for_reply(engine)
+        told = await api.signal_all(read_labels([run]), name, body) if by_label else [await api.signal(run, name, body)]
+    whom, them = (f"run {told[0].id}", "it") if len(told) == 1 else (f"{len(told):,} runs", "them")
+    text = f"The message is stored for {whom}. If no process has {them}, `{session.spell('drain')}` delivers it."
+    session.reply(told if by_label else told[0], lambda screen: screen.say(text))
 
 
 @command

@@ -29,19 +29,25 @@ def _ended(row: RunRow) -> Refused:
 
 async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
     """Stores a message for the run, or its newest redrive, and wakes it. Returns the message's id and that run."""
-    body, message = stored_form(core, body, "message"), new_id()
+    body, message = checked(core, name, body), new_id()
+    return message, await core.transact(lambda tx: deliver(tx, newest(core, tx.db, id), message, name, body, actor))
+
+
+def checked(core: TxCore, name: str, body: Json) -> Json:
+    """A message's body as it will be stored. Raises `Refused` if the body or the name is unfit."""
+    body = stored_form(core, body, "message")
     if not name or not name.isprintable():
         raise Refused("A message's name must be printable text")
+    return body
 
-    def store(tx: Tx) -> RunRow:
-        row = newest(core, tx.db, id)
-        if row.ended_at is not None or not tx.wake(row.id, topic=MESSAGES):
-            raise _ended(row)
-        messages.send(tx.db, message, row.id, name, tx.pack(row.id, body), tx.now)
-        tx.audit(actor, "message", row.id, {"name": name})
-        return row
 
-    return message, await core.transact(store)
+def deliver(tx: Tx, row: RunRow, message: str, name: str, body: Json, actor: str) -> RunRow:
+    """Stores a `checked` message under the id `message`, and wakes the run. Raises `Refused` if that has ended."""
+    if row.ended_at is not None or not tx.wake(row.id, topic=MESSAGES):
+        raise _ended(row)
+    messages.send(tx.db, message, row.id, name, tx.pack(row.id, body), tx.now)
+    tx.audit(actor, "message", row.id, {"name": name})
+    return row
 
 
 async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> views.Reply:

@@ -147,6 +147,18 @@ async def signal_run(call: HttpCall, id: str, body: requests.Message, largest: L
     return await (await _engine(call, id, largest)).signal(id, body.name, None if body.body is UNSET else body.body)
 
 
+@router.post("/api/v1/projects/{project}/signals", role="operator", status=202)
+async def signal_by_label(
+    call: HttpCall, project: str, body: requests.MessageByLabel, largest: Largest = None
+) -> views.RunPage:
+    """Store a message for every open run that has some labels.
+
+    The answer lists those runs. It is 404 if there is none.
+    """
+    engine = call.engine(project).omitting_over(largest)
+    return views.RunPage(await engine.signal_all(body.labels, body.name, body.body), None)
+
+
 @router.post("/api/v1/runs/{id}/update", role="operator")
 async def update_run(call: HttpCall, id: str, body: requests.Message) -> Reply:
     """Send a run a message, and wait for its answer."""
