@@ -19,6 +19,7 @@ from mendflow.definition.declared import PLAIN, Declaration
 
 # These keys matter only while the call runs, and then the body has them at hand.
 _NOT_STORED = ("name", "retry", "timeout", "isolate", "cost", "max_errors", "on_error")
+_MOST_KEPT = 64
 
 
 class Callee(Function):
@@ -53,7 +54,7 @@ def signature_of(function: Callable[..., object]) -> inspect.Signature:
 class Target:
     """One kind of call. `convert` rebuilds its result from JSON, and raises `Unfit`."""
 
-    __slots__ = ("_encoded", "_steps", "callee", "convert", "id", "stored")
+    __slots__ = ("_encoded", "_steps", "_workflow", "callee", "convert", "id", "stored")
 
     def __init__(
         self,
@@ -68,7 +69,8 @@ class Target:
         self.stored: Declaration = {
             key: value for key, value in decode(self._encoded).items() if key not in _NOT_STORED
         }
-        self._steps: tuple[tree.Workflow, tree.Step] | None = None
+        self._workflow: tree.Workflow | None = None
+        self._steps: dict[str, tree.Step] = {}  # in that workflow, by id
 
     def declaration_in(self, loop: str | None) -> Declaration:
         """What a run stores of it."""
@@ -78,13 +80,15 @@ class Target:
 
     def step(self, workflow: tree.Workflow, id: str) -> tree.Step:
         """The step for one call, with the workflow's defaults."""
-        if self._steps is None or self._steps[0] is not workflow:
+        if workflow is not self._workflow:
             first = dataclasses.replace(declared.step_of(workflow, self._encoded), id=self.id)
             if isinstance(first, tree.Action) and self.callee is not None and not first.isolate:
                 first.function = self.callee
-            self._steps = workflow, first
-        first = self._steps[1]
-        return first if id == first.id else dataclasses.replace(first, id=id)
+            self._workflow, self._steps = workflow, {self.id: first}
+        if (step := self._steps.get(id)) is None:
+            step = dataclasses.replace(self._steps[self.id], id=id)
+            self._steps.update({id: step} if len(self._steps) < _MOST_KEPT else {})
+        return step
 
 
 def in_seconds(value: object) -> Json:

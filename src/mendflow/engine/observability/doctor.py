@@ -128,7 +128,7 @@ def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
             to_project = outbox_message.channel.startswith(other_projects.CHANNEL)
             target = outbox_message.channel if to_project else outbox_message.channel.partition(" ")[0]
             remedy = "Serve both projects together" if to_project else "Run `mendflow drain`, which says why it fails"
-            yield Diagnosis("notifications", "warning", f"Letters to {target} have waited for {age:.0f}s", remedy)
+            yield Diagnosis("notifications", "warning", f"Messages to {target} have waited for {age:.0f}s", remedy)
 
 
 def _work(core: Core, db: Db, unkept: bool) -> Iterator[Diagnosis]:

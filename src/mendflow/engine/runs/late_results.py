@@ -15,7 +15,7 @@ from mendflow.journal.address import Address
 from mendflow.journal.fields import ANSWER, UNDO
 from mendflow.journal.records import Answer, Doubt
 from mendflow.store.database import StoreError
-from mendflow.store.queries import runs, threads
+from mendflow.store.queries import owners, runs, threads
 from mendflow.store.queries.runs import LostFence, RunRow
 
 _PAUSE_IN_OUTAGE = 1
@@ -74,7 +74,7 @@ def _contradicts(tx: Tx, row: RunRow, address: Address, key: str, output: Json, 
 async def is_awaited(core: Core, key: str) -> bool:
     """Whether an attempt with this idempotency key still runs in a thread of a living process."""
     for owner in await core.store.read(lambda db: threads.owners(db, key, core.now())):
-        if await core.store.database.is_held(owner):
+        if not await owners.is_gone(core.store.database, owner):
             return True
     return False
 
