@@ -144,10 +144,10 @@ async def test_a_step_with_no_limit_on_its_attempts_is_drawn_without_a_number(si
 async def test_the_server_goes_on_while_a_text_is_checked(site, monkeypatch):
     loop, loading, went_on = asyncio.get_running_loop(), editing.Loading, threading.Event()
 
-    def slow(*arguments):
+    def slow(*arguments, **more):
         loop.call_soon_threadsafe(went_on.set)
         assert went_on.wait(5)
-        return loading(*arguments)
+        return loading(*arguments, **more)
 
     monkeypatch.setattr(editing, "Loading", slow)
     findings = (await ask(site, text="steps: [{action: 'shop:charge', with: {amuont: 1}}]"))["findings"]

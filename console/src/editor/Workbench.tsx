@@ -166,7 +166,12 @@ export function Workbench() {
             <section className="source" aria-label="Text">
               <div className="pane-head row">
                 <code className="grow clip muted">{draft.file}</code>
-                <Tabs label="Panes" tabs={PANES} value={panes} onChange={setPanes} />
+                <Tabs
+                  label="Panes"
+                  tabs={draft.file.endsWith(".py") ? { ...PANES, yaml: "Python" } : PANES}
+                  value={panes}
+                  onChange={setPanes}
+                />
               </div>
               <div className="source-text" ref={mountText} />
             </section>

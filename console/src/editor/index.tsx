@@ -10,7 +10,7 @@ import { DRAFT, Draft, DraftContext } from "./draft";
 import { PARENT, Workbench } from "./Workbench";
 
 function Opened({ path, opened }: { path: Draft["path"]; opened: Schemas["OpenedDraft"] }) {
-  const editable = useCan("editor");
+  const editable = useCan("editor") && !opened.file.endsWith(".py");
   const [draft] = useState(() => new Draft(path, opened, editable));
   return (
     <DraftContext value={draft}>

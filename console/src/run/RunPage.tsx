@@ -1,6 +1,6 @@
 import { useQuery, type UseQueryResult } from "@tanstack/react-query";
 import { CircleDashed } from "lucide-react";
-import { useMemo } from "react";
+import { useEffect, useMemo } from "react";
 import { Link, useParams } from "react-router";
 import { links } from "../api/links";
 import { useCan } from "../api/session";
@@ -160,6 +160,11 @@ export default function RunPage() {
   const { id = "" } = useParams();
   const { query: run, partial } = useWholeRun(id);
   const diagram = useQuery(diagramOf(id));
+  const { refetch } = diagram;
+  const called = diagram.data?.from_calls ? new Set(run.data?.steps?.map((step) => step.id)).size : 0;
+  useEffect(() => {
+    if (called) void refetch();
+  }, [called, refetch]);
   if (run.data) return <RunView key={id} partial={partial} run={run.data} diagram={diagram} />;
   return (
     <Page title="Run" parent={PARENT}>

@@ -145,6 +145,11 @@ class Actions:
             self._last_good.pop(usage, None)
         return mistakes
 
+    def function_of(self, step: Action) -> Function | None:
+        """None for a built-in action. Raises `Unavailable` if it cannot be found here."""
+        found = step.function or self._find(step.action)
+        return found if isinstance(found, Function) else None
+
     def schemas(self) -> dict[str, dict[str, Json]]:
         return {name: built_in(name).schema() for name in BUILT_INS}
 

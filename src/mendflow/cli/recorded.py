@@ -10,7 +10,7 @@ from mendflow.testing.recording import recorded_test
 
 def recorded(session: Session, project: Project, run: str) -> dict[str, Json]:
     async def read() -> dict[str, Json]:
-        async with session.engine() as engine:
+        async with session.engine(only_reads=True) as engine:
             return await recorded_test(engine, project, run)
 
     return asyncio.run(read())

@@ -11,6 +11,7 @@ from mendflow.dispatch.contract import News
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.observability.meter import Meter
+from mendflow.engine.runs import bodies
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, incidents, runs
 
@@ -117,9 +118,9 @@ class Hosting:
         return await open_work.check(self._core)
 
     async def definition_of(self, run: str) -> Workflow:
-        """Gives the version of its workflow that a run has."""
+        """Gives the version of its workflow that a run has. One in Python has the calls that the run made."""
         row = await self._core.store.read(lambda db: self._core.run(db, run))
-        return await self.catalog.version(row.version)
+        return await bodies.to_draw(self._core, row.id, await self.catalog.version(row.version))
 
     def sample_error_input(self, workflow: Workflow, error: Failure) -> dict[str, Json]:
         """The input that an error workflow would get for this failure of that workflow, without the incident."""

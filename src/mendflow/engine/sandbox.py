@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 from typing import Any, cast
 
 from mendflow.actions import Actions
@@ -13,7 +14,7 @@ from mendflow.engine import assembly, labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import alerts
 from mendflow.engine.incidents.lifecycle import REDRIVE_TIMER
-from mendflow.engine.runs import control, starting
+from mendflow.engine.runs import bodies, control, starting
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.services import ActionServices
 from mendflow.engine.views import viewer
@@ -25,14 +26,14 @@ from mendflow.store.queries import incidents, runs, timers
 
 
 class Sandbox:
-    """It has only the secrets that it is given, and only the built-in actions."""
+    """It has only the secrets that it is given, and imports Python from `folder`."""
 
-    def __init__(self, core: Core, secrets: Mapping[str, str]) -> None:
+    def __init__(self, core: Core, secrets: Mapping[str, str], folder: Path | None) -> None:
         self._core = core
         core.logs_incidents = False  # they are not real, and an error reporter would page somebody
         self.vault = core.vault = Vault(None, environ={})  # real secrets stay out, even if they are set
         self.vault.load(dict(secrets))
-        self.actions = core.actions = Actions(None, ActionServices(core))
+        self.actions = core.actions = Actions(folder, ActionServices(core))
 
     def execute_with(self, executor: Callable[[Action], Executor]) -> None:
         """Lets `executor` stand in for every action."""
@@ -51,6 +52,16 @@ class Sandbox:
         """Stores a message for a run."""
         await control.send(self._core, run, name, body, "test")
 
+    def workflow_of(self, run: str) -> Workflow:
+        """The workflow of a run that is under way."""
+        live = self._core.dispatcher.holding(run)
+        assert isinstance(live, LiveRun)
+        return live.workflow
+
+    async def with_calls(self, run: str, workflow: Workflow) -> Workflow:
+        """The workflow in Python with the calls that this run made as its steps."""
+        return await bodies.to_draw(self._core, run, workflow)
+
     def has_timeout(self, run: str) -> bool:
         """Says whether the run is under way, and its workflow limits its time."""
         live = self._core.dispatcher.holding(run)
@@ -61,6 +72,8 @@ class Sandbox:
         project = self._core.project
 
         def read(db: Db) -> bool:
+            if incidents.oldest(db, project, kind="stuck", limit=1):  # it is tried again for ever, to no effect
+                return False
             return (
                 runs.next_due(db, project, None) is not None
                 or bool(runs.owners(db, project))
@@ -82,11 +95,13 @@ class Sandbox:
 
 
 @contextlib.asynccontextmanager
-async def opened(project: Project, secrets: Mapping[str, str], now: Callable[[], float]) -> AsyncIterator[Sandbox]:
+async def opened(
+    project: Project, secrets: Mapping[str, str], now: Callable[[], float], folder: Path | None = None
+) -> AsyncIterator[Sandbox]:
     """Opens a sandbox that takes its time from `now`."""
     core = await assembly.assemble(project, MEMORY, background=True, now=now)
     try:
-        yield Sandbox(core, secrets)
+        yield Sandbox(core, secrets, folder)
     finally:
         await assembly.dismantle(core, 0)
 

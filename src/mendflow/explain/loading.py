@@ -1,21 +1,26 @@
-"""The project as it is explained and tested: read without its Python, its store or its key."""
+"""The project as it is explained and tested: read without its store or its key."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from mendflow.base.errors import Refused
 from mendflow.definition.documents import Pointer
-from mendflow.definition.project import Checked, Project, load_project
+from mendflow.definition.project import Checked, Project
 from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.tree import Workflow
+from mendflow.engine.definitions.checking import load_for_rehearsal
 
 
 class Loaded:
-    def __init__(self, origin: Project | str | os.PathLike[str], only: str | None = None) -> None:
+    def __init__(
+        self, origin: Project | str | os.PathLike[str], only: str | None = None, given: Sequence[object] = ()
+    ) -> None:
+        """`given` are workflows as `Engine(workflows=...)` takes them."""
         self._checked = None
         if not isinstance(origin, Project):
-            self._checked = load_project(Path(origin).resolve())
+            self._checked = load_for_rehearsal(Path(origin).resolve(), given)
             origin = self._checked.project or _enough_for(only, self._checked)
         self.project = origin
 
@@ -42,6 +47,6 @@ def _enough_for(workflow: str | None, checked: Checked) -> Project:
     if (project := checked.partial) is not None and workflow is not None:
         assigned = (each.error_workflow for each in project.workflows.values())
         needed = {workflow, project.settings.error_workflow, *assigned, *(each.id for each in project.error_workflows)}
-        if needed.isdisjoint(checked.blocked):
+        if needed.isdisjoint(checked.blocked) and not checked.unimported:
             return project
     raise Refused(*checked.errors, code="INVALID_DEFINITION")

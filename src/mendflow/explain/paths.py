@@ -23,10 +23,11 @@ from mendflow.interpreter.frames import Frame
 from mendflow.interpreter.verification import DEFAULT_AFTER
 
 
-def explain(project: Origin, workflow_id: str) -> Explanation:
+def explain(project: Origin, workflow_id: str, traced: tree.Workflow | None = None) -> Explanation:
+    """A workflow in Python has only the steps of `traced`; see `mendflow.testing.tracing`."""
     loaded = load(project, workflow_id)
     workflow = loaded.workflow(workflow_id)
-    explainer = _Explainer(loaded.project, workflow)
+    explainer = _Explainer(loaded.project, traced or workflow)
     steps = [
         explainer.step(frame, loaded.place(workflow_id, frame.step.pointer)[1])
         for frame in explainer.layout.frames.values()
@@ -148,6 +149,8 @@ class _Explainer:
 
     def _takers(self, failed: Frame, error: Failure) -> Iterator[Taker]:
         """Up to the first that needs no condition."""
+        if self.workflow.body and role_of(failed) == "step" and not _is_in_doubt(failed.step, error):
+            yield Taker("catch", None, "catch", "an `except` or the `on_error` of an `each` takes it")
         own_handlers = not (isinstance(failed.step, tree.ForEach) and error.type == "LimitExceededError")
         for rung in ladder.rungs(self.workflow, failed, own_handlers=own_handlers):
             for taker in self._on_rung(failed, error, rung):
@@ -189,9 +192,7 @@ class _Explainer:
         taker.scope, taker.skips = ends, self.skipped(failed, scope)
         if directive not in ("break", "stop", "rollback"):
             return taker
-        taker.in_doubt = (
-            error.outcome_unknown and isinstance(step, tree.Effect) and bool(step.undo or not is_idempotent(step))
-        )
+        taker.in_doubt = _is_in_doubt(step, error)
         if directive == "break":
             taker.status, taker.told = "warning", self.told["incomplete"]
             taker.redrives = 0 if taker.in_doubt and not is_idempotent(step) else taker.redrives
@@ -200,6 +201,10 @@ class _Explainer:
         taker.undoes, taker.leaves = (owed, []) if directive == "rollback" and not taker.in_doubt else ([], owed)
         taker.told = self.told["failed"]
         return taker
+
+
+def _is_in_doubt(step: tree.Step, error: Failure) -> bool:
+    return error.outcome_unknown and isinstance(step, tree.Effect) and bool(step.undo or not is_idempotent(step))
 
 
 def _owes_itself(workflow: tree.Workflow, step: tree.Step) -> bool:

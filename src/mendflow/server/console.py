@@ -1,5 +1,6 @@
 """Serves the web console: its diagrams, its files, and its one page at every address that is not the API's."""
 
+import asyncio
 import re
 import secrets
 from pathlib import Path
@@ -9,6 +10,7 @@ from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, R
 from mendflow.base.errors import Refused
 from mendflow.server.call import HttpCall
 from mendflow.server.diagram import Diagram, diagram
+from mendflow.server.editor.python_view import with_steps
 from mendflow.server.routing import Router
 
 BUNDLE = Path(__file__).with_name("static")
@@ -26,7 +28,7 @@ _NOT_BUILT = "The console is not built. With Node.js installed, run `make consol
 async def get_workflow_diagram(call: HttpCall, project: str, workflow: str) -> Diagram:
     """Give the tree of a workflow's current version."""
     served = call.server.projects.named(project)
-    return diagram(served.catalog.known(workflow), served.vault)
+    return diagram(await asyncio.to_thread(with_steps, served, workflow), served.vault)
 
 
 @router.get("/api/v1/runs/{id}/diagram", role="viewer")

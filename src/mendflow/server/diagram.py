@@ -6,6 +6,8 @@ from typing import Literal
 from mendflow.api.views import View
 from mendflow.base.values import Json
 from mendflow.definition import tree
+from mendflow.definition.compile import compile_workflow
+from mendflow.definition.declared import PLAIN
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.secrets import Vault
@@ -54,10 +56,41 @@ class Diagram(View):
     steps: list[DiagramStep]
     asides: list[Lane]
     on_failure: Literal["stop", "rollback"]
+    from_calls: bool  # it is in Python, so it has only the steps that were called, and a run's may grow
+
+
+def as_document(workflow: tree.Workflow) -> Json:
+    """A workflow in Python is written out with its calls as steps, so that each has a pointer of its own."""
+    document = workflow.source["document"]
+    return document if workflow.body is None else document | {"steps": _written_out(workflow.steps)}
+
+
+def _written_out(steps: tree.Steps) -> list[Json]:
+    return [_keys_of(step) | {"id": step.id} | ({"name": step.name} if step.name else {}) for step in steps]
+
+
+def _keys_of(step: tree.Step) -> dict[str, Json]:
+    match step:
+        case tree.ForEach():
+            return {"for_each": "item", "steps": _written_out(step.steps)}
+        case tree.WaitFor():
+            return {"wait_for": step.message.source}
+        case tree.Action():
+            keys: dict[str, Json] = {
+                "action": step.id.partition("#")[0] if step.action == PLAIN["action"] else step.action
+            }
+            keys |= {"verify": _written_out(step.verify.steps)} if step.verify else {}
+        case tree.Call():
+            keys = {"call": step.workflow.source}
+        case _:
+            return {"sleep": ""}
+    return keys | {"retry": step.retry.attempts} | ({"undo": _written_out(step.undo)} if step.undo else {})
 
 
 def diagram(workflow: tree.Workflow, vault: Vault) -> Diagram:
-    document = workflow.source["document"]
+    document = as_document(workflow)
+    if workflow.body is not None:
+        workflow = compile_workflow(workflow.source | {"document": document})
     drawing = _Drawing(document, vault)
     triggers = [
         DiagramTrigger(kind, drawing.trigger(written or {}), ("triggers", at))
@@ -66,7 +99,15 @@ def diagram(workflow: tree.Workflow, vault: Vault) -> Diagram:
         if kind != "id"
     ]
     asides = list(drawing.asides(workflow, ()))
-    return Diagram(workflow.id, workflow.name, triggers, drawing.steps(workflow.steps), asides, workflow.on_failure)
+    return Diagram(
+        workflow.id,
+        workflow.name,
+        triggers,
+        drawing.steps(workflow.steps),
+        asides,
+        workflow.on_failure,
+        workflow.body is not None,
+    )
 
 
 class _Drawing:

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -15,6 +16,8 @@ from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import encode
 from mendflow.definition.project import Loading, is_workflow, read_folder
 from mendflow.definition.settings import SETTINGS_FILE
+from mendflow.definition.step_defaults import needs_python
+from mendflow.engine.definitions.finding import KnownFinder
 from mendflow.server.projects import Projects, Served
 
 _BOM = "\ufeff"
@@ -41,17 +44,28 @@ class Definitions:
         return {file: msgspec.json.format(encode(documents[file])) + b"\n" for file in filter(wanted, documents)}
 
     def content(self, file: str) -> bytes | None:
+        if file.endswith(".py"):  # it may lie anywhere, and is one that the project's workflows were found in
+            with suppress(OSError):
+                return (self.served.folder / file).read_bytes() if self.served.folder else None
+            return None
         return self.contents(lambda each: each == file).get(file)
 
     def loading(self, changed: dict[str, bytes]) -> Loading:
         served = self.served
         name = served.folder.name if served.folder else served.name
-        return Loading(self.contents() | changed, name, served.catalog.memory, finder=served.catalog.finder)
+        return Loading(
+            self.contents() | changed,
+            name,
+            served.catalog.memory,
+            finder=KnownFinder(served.catalog.finder, served.catalog.project),
+        )
 
     def file_of(self, workflow: str) -> str | None:
         """Found by name, so that a workflow with errors can be opened too."""
         files = self.contents(lambda file: is_workflow(file) and PurePosixPath(file).stem == workflow)
-        return min(files, default=None)
+        project = self.served.catalog.project
+        known = project.files.get(workflow, "") if project else ""
+        return known if known.endswith(".py") and not (files and self.served.folder) else min(files, default=None)
 
     def existing(self, workflow: str) -> str:
         if (file := self.file_of(workflow)) is None:
@@ -68,6 +82,7 @@ class Definitions:
         return views.Text(file, _text(file, content), version_of(content))
 
     async def check(self, file: str, text: str) -> views.Findings:
+        refuse_if_python(file)
         return await self.findings(file, await asyncio.to_thread(self.loading, {file: text.encode()}))
 
     async def findings(self, file: str, loading: Loading) -> views.Findings:
@@ -95,6 +110,12 @@ class Definitions:
 
     async def change(self, file: str, edit: Callable[[views.Text], str], actor: str) -> views.Saved:
         served = self.served
+        refuse_if_python(file)
+        if served.folder is None and any(map(needs_python, served.workflows)):
+            raise Refused(
+                "This project was deployed with its Python; change its files, and deploy it again",
+                code="FAILED_PRECONDITION",
+            )
         async with served.editing:
             before = self.content(file)
             self._projects.refuse_if_fixed()
@@ -122,6 +143,12 @@ class Definitions:
             raise Refused(f"{file} cannot be written: {error.strerror}", code="FAILED_PRECONDITION") from None
         await self.served.reload()
         await self._projects.tell_peers()
+
+
+def refuse_if_python(file: str) -> None:
+    """Whoever could save Python could run anything, and the editor knows only documents."""
+    if file.endswith(".py"):
+        raise Refused(f"This workflow is in Python; change {file} in your own editor", code="FAILED_PRECONDITION")
 
 
 def _stale(file: str) -> Refused:

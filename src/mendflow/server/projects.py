@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
 from mendflow.engine import Engine, assembly
 from mendflow.engine.hosting import Hosting
 from mendflow.engine.observability.meter import Meter
+from mendflow.explain.loading import Loaded
 from mendflow.server import file_changes
 from mendflow.server.logs import log
 from mendflow.store.database import StoreError
@@ -63,6 +65,13 @@ class Served:
     @property
     def workflows(self) -> Iterable[Workflow]:
         return self.catalog.project.workflows.values() if self.catalog.project else ()
+
+    def loaded(self, only: str | None = None) -> Loaded:
+        """The project as it is explained and tested."""
+        if self.folder is not None:
+            return Loaded(self.folder, only, self.catalog.finder.given)
+        assert self.catalog.project is not None
+        return Loaded(dataclasses.replace(self.catalog.project, folder=None))  # the home's tests are not its own
 
     def masked(self, findings: list[Finding]) -> list[Finding]:
         return [Finding(self.vault.mask_text(each.message), each.file, each.line) for each in findings]

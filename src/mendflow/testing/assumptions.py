@@ -18,6 +18,15 @@ _READ = re.compile(rf"(?<![\w.'\"]){_PATH}")
 _TEXT = "sample"
 _NULL = object()  # a null that is wanted; None is no wish at all
 _MOST_LEVELS = 8
+_FORMATS = {
+    "date-time": "2030-01-01T09:00:00Z",
+    "date": "2030-01-01",
+    "time": "09:00:00",
+    "duration": "PT1H",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+    "email": "sample@example.com",
+    "uri": "https://example.com/",
+}
 
 # What follows a path in an expression, and a value that suits it.
 _HINTS: tuple[tuple[str, Json], ...] = (
@@ -174,6 +183,11 @@ def _weight(value: Json) -> int:
     return 0 if value is None else 1 if value == _TEXT else 2 if value is True else 3 if value == 1 else 4
 
 
+def meeting(schema: Json) -> Json:
+    """A value that meets the common keywords of a JSON Schema."""
+    return _meeting(schema, None, schema, 0)
+
+
 def _meeting(schema: Json, wanted: Json, root: Json, level: int) -> Json:
     """`wanted`, changed to meet the common keywords of a JSON Schema."""
     if not isinstance(schema, dict) or level > _MOST_LEVELS:
@@ -203,6 +217,10 @@ def _meeting(schema: Json, wanted: Json, root: Json, level: int) -> Json:
             number = wanted if type(wanted) is int else 1
             least = schema.get("minimum", schema.get("exclusiveMinimum", number - 1) + 1)
             return min(max(number, least), schema.get("maximum", max(number, least)))
+        case "null":
+            return None
+        case "string" if schema.get("format") in _FORMATS:
+            return _FORMATS[schema["format"]]
         case "string":
             return (wanted if isinstance(wanted, str) else _TEXT).ljust(min(schema.get("minLength", 0), 1000), "x")[
                 : schema.get("maxLength")

@@ -1,6 +1,6 @@
 """A test case: what a run is given, how its actions reply, and what must come of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from mendflow.base.errors import Failure
@@ -34,6 +34,9 @@ class Case:
     messages: tuple[Message, ...] = ()
     secrets: Mapping[str, str] = field(default_factory=dict)
     datastore: Mapping[str, Mapping[str, Json]] = field(default_factory=dict)  # by table and key
+    functions: Mapping[str, Callable[..., object] | BaseException] = field(default_factory=dict)  # mocks in Python
+    real: bool | Collection[str] = False  # the Python functions that are called, if they have no mock
+    most_events: int | None = None  # calls and runs, if fewer than usual
     now: float | None = None
     expect: Mapping[str, Json] = field(default_factory=dict)
     file: str | None = None

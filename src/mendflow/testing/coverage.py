@@ -5,6 +5,7 @@ from typing import Literal
 
 from mendflow.api.views import View
 from mendflow.definition import tree
+from mendflow.definition.declared import base_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.testing.stage import Performance, Stage, started_handlers
@@ -17,6 +18,11 @@ class Spot(View):
     what: str
     file: str
     line: int | None
+
+
+def _place(step: tree.Step) -> Pointer:
+    """A call in Python is in no document."""
+    return step.pointer or (base_of(step.id),)
 
 
 class Coverage:
@@ -33,7 +39,7 @@ class Coverage:
             for step in run.steps or ():
                 if step.role in ("verify", "undo") and step.because_of:
                     owner = self._stage.step(run.workflow, step.because_of)
-                    self._reached.add((run.workflow, (*owner.pointer, step.role)))
+                    self._reached.add((run.workflow, (*_place(owner), step.role)))
         self._reached.update(
             (id, ("triggers",))
             for id in (played.run.workflow, *(run.workflow for run in started_handlers(played.runs)))
@@ -41,7 +47,8 @@ class Coverage:
 
     def tally(self) -> tuple[int, list[Spot]]:
         """How many there are, and those that were not reached."""
-        spots = [pair for workflow in self._stage.project.workflows.values() for pair in self._spots(workflow)]
+        spots = [pair for id in self._stage.project.workflows for pair in self._spots(self._stage.workflow(id))]
+        spots = list({(spot.workflow, pointer): (pointer, spot) for pointer, spot in reversed(spots)}.values())[::-1]
         return len(spots), [spot for pointer, spot in spots if (spot.workflow, pointer) not in self._reached]
 
     def _spots(self, workflow: tree.Workflow) -> Iterator[tuple[Pointer, Spot]]:
@@ -59,6 +66,6 @@ class Coverage:
             if isinstance(step, tree.Try):
                 yield spot((*step.pointer, "catch"), "catch", step, f"catch of {step.id}")
             if isinstance(step, tree.Action) and step.verify:
-                yield spot((*step.pointer, "verify"), "verify", step, f"verify of {step.id}")
+                yield spot((*_place(step), "verify"), "verify", step, f"verify of {step.id}")
             if isinstance(step, tree.Effect) and step.undo:
-                yield spot((*step.pointer, "undo"), "undo", step, f"undo of {step.id}")
+                yield spot((*_place(step), "undo"), "undo", step, f"undo of {step.id}")

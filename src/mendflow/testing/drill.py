@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from msgspec import UNSET
 
+from mendflow.actions.python import Functions
 from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition import tree
+from mendflow.definition.declared import base_of
 from mendflow.definition.inputs import input_mistakes
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
-from mendflow.explain.samples import SERVER_ERROR, sample_for
+from mendflow.explain.samples import KINDS, SERVER_ERROR, sample_for
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Case, Reply
-from mendflow.testing.mocks import ActionCall, Fault
+from mendflow.testing.mocks import ActionCall, Fault, is_much_repeated
 from mendflow.testing.reading import files_of, names_of, read_cases
 from mendflow.testing.running import run_case
 from mendflow.testing.stage import Performance, Stage
@@ -126,9 +129,12 @@ class _Driller:
             input = self.drill.assumed["input"] = self.assumptions.input(self.workflow)
             if mistakes := input_mistakes(self.workflow, input):
                 raise Refused(f"No input could be made up that the workflow takes ({mistakes[0]}); give one, or a test")
-        messages = self.assumptions.messages(self.workflow)
-        self.drill.assumed |= {f"message {each.name}": each.body for each in messages}
-        return Case(workflow=self.workflow.id, input=input, messages=messages)
+        if self.workflow.body is None:
+            case = Case(workflow=self.workflow.id, input=input, messages=self.assumptions.messages(self.workflow))
+        else:
+            case = self.stage.made_up(self.workflow.id, input)
+        self.drill.assumed |= {f"message {each.name}": each.body for each in case.messages}
+        return case
 
     # The sweep
 
@@ -138,6 +144,7 @@ class _Driller:
         handlers = {run.id for run in played.runs if run.error_handler_for}
         calls = {call.step: call for call in reversed(played.calls) if call.run not in handlers}
         targets = [call for call in played.calls if calls.get(call.step) is call and call.step not in self.drilled]
+        targets = [call for call in targets if not is_much_repeated(call.step.id)]
         if not targets and self.drill.rows:
             return
         self.note_assumed(played)
@@ -169,8 +176,18 @@ class _Driller:
         for kind in ("crash", *[SERVER_ERROR] * doubts_server_error(call.step)):
             yield from tried(kind, _failing(kind, call), 1)
         layout = self.stage.layout(call.workflow)
-        for type in named_types(layout.workflow, layout.frames[call.step.id]):
+        for type in (*named_types(layout.workflow, layout.frames[call.step.id]), *self.caught(call.workflow)):
             yield from tried(type, _failing(type, call), _MOST_FAILURES)
+
+    def caught(self, workflow: str) -> list[str]:
+        """The types that the `except` clauses of a workflow in Python name."""
+        if (body := self.stage.project.workflows[workflow].body) is None:
+            return []
+        from mendflow.code.source import Source
+
+        with closing((functions := Functions(self.stage.loaded.project.folder)).modules):
+            names = (kind.__name__ for kind in Source(functions.load(body)).caught())
+            return [name for name in names if name not in ("Exception", "StepFailed", *KINDS.values())]
 
     def both_answers(
         self, ground: _Ground, call: ActionCall, name: str, fault: Fault
@@ -189,7 +206,7 @@ class _Driller:
     def second_faults(self, ground: _Ground, row: Row, first: Fault, played: Performance) -> None:
         """Once for each action that only a fault reaches."""
         for call in played.calls:
-            if call.step not in self.drilled:
+            if call.step not in self.drilled and not is_much_repeated(call.step.id):
                 self.drilled.add(call.step)
                 after = self.play(ground.case, first, Fault(call.name, _failing("permanent", call)))
                 verdict = ground.judge.verdict(after, call)
@@ -205,6 +222,10 @@ class _Driller:
         for call in played.calls:
             if call.finished and not call.mocked and (call.workflow, call.step.id) in outputs:
                 self.drill.assumed[call.name.partition("[")[0]] = outputs[call.workflow, call.step.id]
+        made_up = {call.path: call for call in played.calls if call.step.function and not call.mocked}
+        for step in played.run.steps or ():
+            if step.path in made_up and made_up[step.path].finished and step.output is not None:
+                self.drill.assumed.setdefault(base_of(step.id), step.output)
 
     # The report
 
@@ -226,7 +247,9 @@ class _Driller:
         steps = (frame.step for frame in self.stage.layout(self.workflow.id).frames.values())
         broken = {each.step for each in drill.findings if each.workflow == self.workflow.id}
         missed = (step for step in steps if isinstance(step, tree.Action) and step not in self.drilled)
-        drill.unreached = [step.id for step in missed if step.id not in broken]
+        if self.workflow.body is not None:  # each run makes its own copy of an `undo` or a `verify`
+            broken |= {step.id for step in self.drilled}
+        drill.unreached = [step.id for step in missed if step.id not in broken and not is_much_repeated(step.id)]
         return drill
 
     def finding(self, flaw: Flaw) -> Finding:

@@ -10,7 +10,7 @@ from mendflow.explain.samples import sample
 def injected(workflow: tree.Workflow | None, written: str) -> Failure:
     """The error, with its `step`. TYPE is an error type or a kind of fault. With no workflow, any step will do."""
     id, _, type = (part.strip() for part in written.partition("="))
-    if workflow is not None:
+    if workflow is not None and workflow.body is None:  # only a run shows the steps of a body
         actions = [id for id, way in ways(workflow).items() if isinstance(way[-1][0], tree.Action)]
         if id not in actions:
             raise Refused(f"{quoted(id)} is no action of `{workflow.id}`, so it cannot fail{suggest(id, actions)}")

@@ -22,6 +22,7 @@ def workflows(request: pytest.FixtureRequest) -> Iterator["Bench"]:
     if written := request.config.getini("mendflow_project"):
         folder = root / written
     else:
-        folder = next((parent for parent in request.path.parents if (parent / "workflows").is_dir()), root)
+        parents = request.path.parents
+        folder = next((up for up in parents if (up / "workflows").is_dir() or (up / "mendflow.yaml").is_file()), root)
     with Bench(folder) as bench:
         yield bench

@@ -8,9 +8,12 @@ from pathlib import Path
 
 from mendflow.actions.replies import Reply as HttpReply
 from mendflow.base.errors import Failed, Finding, Refused
+from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly
 from mendflow.definition import tree
+from mendflow.definition.builtins import BUILTINS
 from mendflow.definition.checks.findings import Findings
+from mendflow.definition.declared import base_of
 from mendflow.definition.documents import MOST_BYTES, Pointer, read_document
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
@@ -53,7 +56,7 @@ def case_of(project: Project, written: Mapping[str, Json]) -> Case:
     """From the keys of a test, given in Python."""
     findings = Findings("")
     try:
-        cases = _Reader(project, findings).cases(decode(encode_exactly(written)), "")
+        cases = _Reader(project, findings).cases(decode(encode_exactly(to_json(written))), "")
     except (TypeError, ValueError) as error:
         raise Refused(f"A test holds only JSON values: {error}", code="INVALID_TEST") from None
     if findings.errors:
@@ -67,9 +70,10 @@ def names_of(main: str, workflow: str, step: tree.Action, path: str) -> Iterator
     if workflow == main:
         yield path
     yield f"{workflow}.{path}"
-    if workflow == main:
-        yield step.id
-    yield f"{workflow}.{step.id}"
+    for id in dict.fromkeys((step.id, base_of(step.id))):
+        if workflow == main:
+            yield id
+        yield f"{workflow}.{id}"
     yield step.action
 
 
@@ -132,13 +136,25 @@ class _Reader:
                 self.action(case.workflow, key, (*at, "expect", part, key))
         steps = ways(workflows[case.workflow])
         for key in expect.get("steps", ()):
-            if (id := key.partition("[")[0]) not in steps:
+            if (id := key.partition("[")[0]) not in steps and not self.may_be_called(case.workflow, id):
                 self.error((*at, "expect", "steps", key), f"there is no step {quoted(id)}{suggest(id, steps)}")
         return case
 
+    def may_be_called(self, main: str, name: str) -> bool:
+        """Whether a workflow in Python may have a step of this name."""
+        owner, _, id = base_of(name).rpartition(".")
+        is_action = ":" in name or name in BUILTINS
+        workflows = self.project.workflows
+        if not any(each.body for key, each in workflows.items() if is_action or key == (owner or main)):
+            return False
+        from mendflow.testing.python_steps import words_of
+
+        return id.rpartition(":")[2] in words_of(self.project)
+
     def action(self, main: str, key: str, at: Pointer) -> None:
         name = re.sub(r"(\[\d+\])+$", "", key)
-        if any(name in names_of(main, id, step, step.id) for id, step in self.actions(main)):
+        named = (names_of(main, id, step, step.id) for id, step in self.actions(main))
+        if any(name in names for names in named) or self.may_be_called(main, name):
             return
         choices = [step.id if id == main else f"{id}.{step.id}" for id, step in self.actions(main)]
         way = ways(self.project.workflows[main]).get(name)

@@ -8,6 +8,7 @@ from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, LongNumber, iso
 from mendflow.definition import tree
+from mendflow.definition.declared import base_of
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
 from mendflow.explain.samples import sample
@@ -34,14 +35,17 @@ async def recorded_test(engine: Shows, project: Project, id: str) -> dict[str, J
         known = ways(project.workflows[member.workflow]) if member.workflow in project.workflows else {}
         for step in member.steps or ():
             written = known[step.id][-1][0] if step.id in known else None
+            in_python = member.workflow in project.workflows and project.workflows[member.workflow].body is not None
+            waits = isinstance(written, tree.WaitFor) or (in_python and base_of(step.id) == "wait_for")
             if step.child is not None:
                 family.append(await engine.show(step.child))
-            elif isinstance(written, tree.Action) and (replies := _replies(step)):
+            elif (in_python or isinstance(written, tree.Action)) and (replies := _replies(step)):
                 name = step.path if member.workflow == run.workflow else f"{member.workflow}.{step.path}"
                 mocks.setdefault(name, []).extend(replies)
-            elif isinstance(written, tree.WaitFor) and member is run and step.status == "completed":
+            elif waits and member is run and step.status == "completed":
                 after = round(((step.ended_at or run.started_at) - run.started_at).total_seconds(), 3)
-                messages.append({"name": written.message.source, "body": step.output, "after": after})
+                name = written.message.source if isinstance(written, tree.WaitFor) else step.input
+                messages.append({"name": name, "body": step.output, "after": after})
     expect: dict[str, Json] = {"status": run.status}
     expect |= {"error": {"type": run.error.type, "path": run.error.path}} if run.error else {}
     expect |= {"errors": [error.type for error in run.errors]} if run.errors else {}

@@ -6,6 +6,7 @@ from mendflow.actions.builtin import BUILT_INS, built_in
 from mendflow.actions.python import Function, Functions
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
+from mendflow.definition.expressions.template import Value
 from mendflow.definition.tree import Action
 
 
@@ -17,10 +18,10 @@ class Signatures:
 
     def verify(self, step: Action, params: Json) -> None:
         """Raises the `DataError` that the action would."""
-        found = built_in(step.action) if step.action in BUILT_INS else self._find(step.action)
+        found = built_in(step.action) if step.action in BUILT_INS else step.function or self._find(step.action)
         if found is None:
             return
-        if isinstance(step.params.source, dict):
+        if isinstance(step.params, Value) and isinstance(step.params.source, dict):
             self.mistakes += found.names.mistakes(step.params.source)
         if isinstance(found, Function):
             found.signature.bind(dict(params) if isinstance(params, dict) else params)

@@ -13,6 +13,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
+from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
 from mendflow.engine.sandbox import Sandbox, opened
@@ -24,6 +25,7 @@ from mendflow.testing.mocks import ActionCall, Fault, Mocks, Verify
 
 MOST_YEARS = 10
 MOST_EVENTS = 100_000  # calls and runs
+MOST_MADE_UP = 200  # calls and runs of a body on made-up results, which may never end its loop
 MOST_ATTEMPTS = 250  # of a step that nothing stops from trying for ever
 MESSENGERS = ("email", "slack", "telegram")
 
@@ -99,7 +101,9 @@ class Stage:
         """With `faults_answer`, each `verify` runs its steps and then gives the `answer` of a fault."""
         self.loaded = loaded
         self.project = copy = Project.restore(loaded.project.source)
-        self.layout = cache(lambda id: Layout(copy.workflows[id]))
+        self.layout = cache(lambda id: Layout(self.workflow(id)))
+        self._called: dict[str, tree.Workflow] = {}  # those in Python, with the steps that any run has called
+        self._met: dict[tuple[str, Pointer, str], tree.Action] = {}
         self._sealed = replace(copy, settings=replace(copy.settings, notifications=()))
         self._secrets = {name.decode(): f"stand-in-{name.decode()}" for name in _SECRET.findall(encode(copy.source))}
         self._takings: list[Taking] = []
@@ -129,7 +133,32 @@ class Stage:
             handler.when = _Witness(handler.when, Taking(workflow, owner, handler, ""), self._takings)
 
     def step(self, workflow: str, id: str) -> tree.Step:
-        return ways(self.project.workflows[workflow]).step(id)
+        return ways(self.workflow(workflow)).step(id)
+
+    def workflow(self, id: str) -> tree.Workflow:
+        """One in Python has the steps that its runs on this stage have called."""
+        return self._called.get(id) or self.project.workflows[id]
+
+    def made_up(self, id: str, input: Json) -> Case:
+        """A case for a workflow in Python, with a message for each `wait_for` that it comes to."""
+        case = Case(workflow=id, input=input, most_events=MOST_MADE_UP)
+        for _ in range(10):
+            steps = self.play(case).run.steps or ()
+            waits = (step for step in steps if step.id.startswith("wait_for") and step.status != "completed")
+            if (wait := next(waits, None)) is None:
+                break
+            case.messages += (Message(wait.input, "sample"),)
+        return case
+
+    def _joined(self, workflow: str, known: tree.Steps, called: tree.Steps) -> tree.Steps:
+        steps = {step.id: step for step in known}
+        for step in called:
+            if isinstance(step, tree.ForEach):
+                inner = next(iter(steps[step.id].bodies()), ()) if step.id in steps else ()
+                steps[step.id] = replace(step, steps=self._joined(workflow, inner, step.steps))
+            else:  # a run stores no `retry` or `timeout`
+                steps[step.id] = self._met.get((workflow, (), step.id), step)
+        return tuple(steps.values())
 
     def play(
         self,
@@ -146,13 +175,19 @@ class Stage:
     ) -> Performance:
         self._takings.clear()
         self._faults[:] = faults
-        async with opened(self._sealed, {**self._secrets, **case.secrets}, clock.now) as sandbox:
-            mocks = Mocks(sandbox, self._owners, case, faults, assumed, verify)
+        secrets = {**self._secrets, **case.secrets}
+        async with opened(self._sealed, secrets, clock.virtual_loop().now, self.loaded.project.folder) as sandbox:
+            mocks = Mocks(sandbox, self._owners, self._met, case, faults, assumed, verify)
             sandbox.execute_with(mocks.executor)
             await _fill_datastore(sandbox, case)
             id = await sandbox.start(self.project.workflows[case.workflow], case.input)
-            endless = await _see_through(sandbox, mocks, id, case.messages)
+            endless = await _see_through(sandbox, mocks, id, case)
             every, found = await sandbox.everything()
+            for each in (each for each in every if self.project.workflows[each.workflow].body):
+                known = self.workflow(each.workflow)
+                called = (await sandbox.with_calls(each.id, self.project.workflows[known.id])).steps
+                self._called[known.id] = replace(known, steps=self._joined(known.id, known.steps, called))
+                self.layout.cache_clear()
         run = next(each for each in every if each.id == id)
         seconds = max((each.ended_at or each.started_at) - run.started_at for each in every).total_seconds()
         told = self._told(every, found, mocks.calls)
@@ -190,29 +225,29 @@ async def _fill_datastore(sandbox: Sandbox, case: Case) -> None:
                 raise Refused(f"The test's `datastore` cannot be filled: {failed}", code="INVALID_TEST") from None
 
 
-async def _see_through(sandbox: Sandbox, mocks: Mocks, run: str, messages: tuple[Message, ...]) -> str | None:
+async def _see_through(sandbox: Sandbox, mocks: Mocks, run: str, case: Case) -> str | None:
     """Until nothing more will happen by itself. Says why, if that time never comes."""
-    loop, events = clock.virtual_loop(), 0
+    loop, events, most = clock.virtual_loop(), 0, case.most_events or MOST_EVENTS
     why = f"{MOST_YEARS} years"
 
     def give_up(reason: str) -> None:
         nonlocal events, why
-        events, why = MOST_EVENTS, reason
+        events, why = most, reason
         limit.reschedule(0)
 
     def count() -> None:
         nonlocal events
         events += 1
-        if events == MOST_EVENTS:
-            give_up(f"{MOST_EVENTS:,} calls and runs")
+        if events == most:
+            give_up(f"{most:,} calls and runs")
 
     def called(step: tree.Action, context: Context) -> None:
         count()
-        is_endless = context.attempt == MOST_ATTEMPTS and step.retry.attempts == sys.maxsize and events < MOST_EVENTS
+        is_endless = context.attempt == MOST_ATTEMPTS and step.retry.attempts == sys.maxsize and events < most
         if is_endless and step.timeout.total is None and not sandbox.has_timeout(context.run_id):
             give_up(f"{MOST_ATTEMPTS} attempts of {context.path}, which has no `timeout.total`")
 
-    sending = asyncio.create_task(_send(sandbox, run, messages))
+    sending = asyncio.create_task(_send(sandbox, run, case.messages))
     try:
         async with asyncio.timeout(MOST_YEARS * 365 * 86_400) as limit:
             mocks.on_call = called
@@ -223,7 +258,7 @@ async def _see_through(sandbox: Sandbox, mocks: Mocks, run: str, messages: tuple
     except TimeoutError:
         return why
     finally:
-        events = MOST_EVENTS  # the limit is spent, and must not be moved
+        events = most  # the limit is spent, and must not be moved
         sending.cancel()
     return None
 

@@ -106,6 +106,15 @@ class Judge:
         directives = {step.directive for run in played.runs for step in run.steps or () if step.error}
         if "continue" in directives - {step.directive for run in self._usual.runs for step in run.steps or ()}:
             found.append("continue")
+        in_python = (
+            run for run in played.runs if run.workflow == hit.workflow and self._stage.workflow(run.workflow).body
+        )
+        found += [
+            str(step.directive)
+            for run in in_python
+            for step in run.steps or ()
+            if step.path == hit.path and step.directive in ("catch", "ignore", "break")
+        ]
         if redrives := sum(run.redrive_of is not None and run.parent is None for run in played.runs):
             healed = all(each.state == "resolved" for each in played.incidents)
             found.append(f"{'healed by ' * healed}{'a redrive' if redrives == 1 else f'{redrives:,} redrives'}")

@@ -41,7 +41,8 @@ class Signature:
         self._rest = Any if rest is None else _annotation(rest.annotation, scope)
         self._typed = any(kind is not Any for kind in (*self._types.values(), self._rest))
         self._converters: dict[str | None, Converter] = {}
-        self.result = Result(_annotation(layers[0].return_annotation, scope))
+        self._returns = _annotation(layers[0].return_annotation, scope)
+        self.result = Result(self._returns)
 
     def bind(self, params: Json) -> dict[str, Any]:
         arguments = self.names.check(params)
@@ -70,6 +71,11 @@ class Signature:
             "required": sorted(self.names.required),
             "additionalProperties": self.names.takes_any and (_schema(self._rest, definitions) or True),
         } | ({"$defs": definitions} if definitions else {})
+
+    def result_schema(self) -> dict[str, Json]:
+        """The JSON Schema of what it returns; empty if it does not say."""
+        definitions: dict[str, Json] = {}
+        return _schema(self._returns, definitions) | ({"$defs": definitions} if definitions else {})
 
     def _convert(self, name: str, kind: Any, value: Json) -> object:
         if value is None and self._defaults.get(name, False) is None:

@@ -32,6 +32,11 @@ def reference_of(function: Callable[..., object], id: str | None = None) -> str:
     return reference
 
 
+def references() -> list[str]:
+    """The names of all functions that are steps, bodies, an `undo` or a `verify` in this process."""
+    return list(_known)
+
+
 def known(reference: str) -> Callable[..., object] | None:
     """The function, if it was defined where an import cannot reach it: inside another, or in the main script."""
     module, _, name = reference.partition(":")

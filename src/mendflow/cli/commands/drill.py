@@ -23,11 +23,13 @@ def drill(session: Session, workflow: str, test: str, from_run: str | None, inpu
     from mendflow.cli.display import error_paths
     from mendflow.cli.recorded import recorded
     from mendflow.explain.loading import load
+    from mendflow.secrets import Vault
     from mendflow.testing.drill import drill
     from mendflow.testing.reading import case_of
 
     if sum(map(bool, (test, from_run, input))) > 1:
         raise click.UsageError("Give only one of --test, --from-run and --input.")
+    session.capture(Vault(None))
     loaded = load(session.project, workflow)
     case = case_of(loaded.project, recorded(session, loaded.project, from_run)) if from_run else None
     if case is not None:

@@ -1,5 +1,6 @@
 import click
 
+from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.session import Session, command
 
@@ -7,17 +8,29 @@ from mendflow.cli.session import Session, command
 @command
 @click.argument("workflow", type=NAME)
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram; with --json, under `mermaid`.")
-def explain(session: Session, workflow: str, mermaid: bool) -> None:
+@click.option(
+    "--from-run", type=NAME, metavar="RUN", help="For a workflow in Python: show the steps that this run called."
+)
+def explain(session: Session, workflow: str, mermaid: bool, from_run: str | None) -> None:
     """Show what would become of each step's errors.
 
     For each step: its attempts, its longest time, who takes each kind of error, what that skips or undoes, and who
-    is told. Nothing is run.
+    is told. No action is called. A workflow in Python is shown with the steps that its tests reach.
     """
     from mendflow.cli.display import error_paths
-    from mendflow.explain import explain
+    from mendflow.cli.recorded import recorded
+    from mendflow.explain.loading import load
     from mendflow.explain.mermaid import diagram
+    from mendflow.secrets import Vault
+    from mendflow.testing.reading import case_of
+    from mendflow.testing.tracing import explained
 
-    explanation = explain(session.project, workflow)
+    session.capture(Vault(None))
+    loaded = load(session.project, workflow)
+    case = case_of(loaded.project, recorded(session, loaded.project, from_run)) if from_run else None
+    if case is not None and case.workflow != workflow:
+        raise Refused(f"Run {from_run} is of `{case.workflow}`, not of `{workflow}`")
+    explanation = explained(loaded, workflow, case)
     if mermaid:
         text = diagram(explanation)
         session.reply({"mermaid": text}, lambda screen: screen.say(*text.splitlines()))

@@ -25,13 +25,12 @@ def test(session: Session, files: tuple[Path, ...], matching: str, junit: Path |
     from mendflow.testing import recording
     from mendflow.testing.running import run_tests
 
+    session.capture(Vault(None))
     loaded = load(session.project)
     chosen = [file if file.exists() else session.project / file for file in files]
     if from_run is not None:
         chosen.append(recording.save(session.project, recorded(session, loaded.project, from_run), from_run))
         session.note(f"Wrote {os.path.normpath(chosen[-1])}")
-    else:
-        session.capture(Vault(None))
     report = run_tests(loaded, chosen, matching=matching)
     if junit is not None:
         from mendflow.testing.junit import junit as as_xml

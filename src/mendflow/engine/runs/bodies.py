@@ -1,12 +1,14 @@
 """A workflow in Python has no steps of its own. Each of its runs has those that its body has called."""
 
 from mendflow.definition import declared
-from mendflow.definition.tree import Workflow
+from mendflow.definition.expressions.template import Style, Value
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import WaitFor, Workflow
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import DECLARED
+from mendflow.journal.fields import DECLARED, STARTED
 from mendflow.journal.records import Carry, Declared, Ended, Started
 
 
@@ -22,5 +24,20 @@ def with_calls(workflow: Workflow, entries: Entries) -> Workflow:
 
 async def of_run(core: TxCore, run: str, workflow: Workflow) -> Workflow:
     """Like `with_calls`, for the run's records in the store."""
+    return with_calls(workflow, await _records(core, run))
+
+
+async def to_draw(core: TxCore, run: str, workflow: Workflow) -> Workflow:
+    """Like `of_run`, and each `wait_for` has the name of the message that it waited for."""
+    if workflow.body is None:
+        return workflow
+    workflow = with_calls(workflow, entries := await _records(core, run))
+    for address, started in entries.each(STARTED):
+        if isinstance(step := ways(workflow).find(address.step), WaitFor):
+            step.message = Value(started.value, Style())
+    return workflow
+
+
+async def _records(core: TxCore, run: str) -> Entries:
     kinds = Declared, Started, Carry, Ended
-    return with_calls(workflow, await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, run, *kinds)))
+    return await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, run, *kinds))

@@ -61,7 +61,7 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
         output=ended and (decision if decision and ended.error else ended).value,
         error=views.Error.of(ended.error) if ended and ended.error else None,
         attempts=attempts,
-        input=started.value if started and (attempts or started.child) else None,
+        input=started.value if started and (attempts or started.child or started.digest) else None,
         started_at=moment(started.at) if started else ended_at,  # type: ignore[arg-type]
         ended_at=ended_at,
         directive=decision.directive.value if decision else None,

@@ -16,9 +16,10 @@ from mendflow.definition.documents import Pointer, read_document
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Checked, Loading, Project
 from mendflow.explain import explain, wording
-from mendflow.explain.views import ErrorPath, Taker
+from mendflow.explain.views import ErrorPath, Explanation, Taker
+from mendflow.secrets import Vault
 from mendflow.server.diagram import UNLIMITED_ATTEMPTS, Diagram, DiagramStep, Lane, diagram
-from mendflow.server.editing import Definitions
+from mendflow.server.editing import Definitions, refuse_if_python
 from mendflow.server.editor.spans import spans_of
 from mendflow.server.editor.values import spelt_out, value_at
 
@@ -70,6 +71,7 @@ class Draft:
         self.id = id
         self.file = definitions.file_of(id) or f"workflows/{id}.yaml"
         self.text = text
+        refuse_if_python(self.file)
 
     # Each of these takes long for a long text, so it is first read in a thread.
 
@@ -148,25 +150,31 @@ class Draft:
         _, checked = self._loaded
         if checked.project is None:
             return None
-        steps = explain(checked.project, self.id).steps
-        return {step.id: list(self._fates_of(step.paths)) for step in steps}
-
-    def _fates_of(self, paths: list[ErrorPath]) -> Iterator[Fate]:
-        """Errors that differ only in their attempts share one."""
-        for path in paths:
-            alike = [each for each in paths if each.takers == path.takers]
-            if alike[0] is path:
-                errors = [error + _tries(each.attempts) for each in alike for error in each.errors]
-                yield Fate(errors, [self._taking(taker) for taker in path.takers])
-
-    def _taking(self, taker: Taker) -> Taking:
         assert self.workflow is not None
-        pointer = tuple(taker.pointer) if taker.pointer else None
-        if taker.by in ("catch", "continue_on_error") and taker.owner:
-            pointer = ways(self.workflow).step(taker.owner).pointer + ("catch",) * (taker.by == "catch")
-        when = taker.when and self.served.vault.mask_text(taker.when)
-        told = taker.told if wording.needs_telling(taker) else None
-        return Taking(wording.who(taker), when, pointer, wording.effects(taker), taker.status, told)
+        return fates(explain(checked.project, self.id), self.workflow, self.served.vault)
+
+
+def fates(explanation: Explanation, workflow: tree.Workflow, vault: Vault) -> dict[str, list[Fate]]:
+    """Of each step's errors, by its id."""
+    return {step.id: list(_fates_of(step.paths, workflow, vault)) for step in explanation.steps}
+
+
+def _fates_of(paths: list[ErrorPath], workflow: tree.Workflow, vault: Vault) -> Iterator[Fate]:
+    """Errors that differ only in their attempts share one."""
+    for path in paths:
+        alike = [each for each in paths if each.takers == path.takers]
+        if alike[0] is path:
+            errors = [error + _tries(each.attempts) for each in alike for error in each.errors]
+            yield Fate(errors, [_taking(taker, workflow, vault) for taker in path.takers])
+
+
+def _taking(taker: Taker, workflow: tree.Workflow, vault: Vault) -> Taking:
+    pointer = tuple(taker.pointer) if taker.pointer else None
+    if taker.by in ("catch", "continue_on_error") and taker.owner:
+        pointer = ways(workflow).step(taker.owner).pointer + ("catch",) * (taker.by == "catch")
+    when = taker.when and vault.mask_text(taker.when)
+    told = taker.told if wording.needs_telling(taker) else None
+    return Taking(wording.who(taker), when, pointer, wording.effects(taker), taker.status, told)
 
 
 def _tries(attempts: int) -> str:

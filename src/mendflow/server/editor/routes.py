@@ -13,7 +13,7 @@ from mendflow.definition.layout import ways
 from mendflow.engine.access import RANKS
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
-from mendflow.server.editor import merging
+from mendflow.server.editor import merging, python_view
 from mendflow.server.editor.changes import AddStep, Change, Place, changed
 from mendflow.server.editor.drafts import Draft, Sketch
 from mendflow.server.editor.palette import Palette, palette
@@ -81,8 +81,12 @@ def _may_edit(call: HttpCall) -> bool:
 async def open_draft(call: HttpCall, project: str, workflow: str) -> OpenedDraft:
     """Read a workflow's file, with its graph, its findings and what would become of each step's errors."""
     saved = _saved(call, project, workflow)
-    draft = await _draft(call, project, workflow, saved.text)
-    sketch, vault = await draft.sketch(), draft.served.vault
+    served = call.server.projects.named(project)
+    if saved.file.endswith(".py"):
+        sketch = await asyncio.to_thread(python_view.sketch, served, workflow, saved.file, saved.text)
+    else:
+        sketch = await (await _draft(call, project, workflow, saved.text)).sketch()
+    vault = served.vault
     if not _may_edit(call):
         sketch.text, sketch.document = vault.mask_text(sketch.text), vault.mask(sketch.document)
     return OpenedDraft(saved.file, saved.version, sketch)
