@@ -136,3 +136,13 @@ def test_a_terminated_body_leaves_its_attempt_in_doubt(lab_of):
     [run] = lab.ask("runs")
     run = lab.terminate(run)
     assert (run.status, run.steps[1].error.outcome_unknown) == ("terminated", True)
+
+
+def test_an_error_workflow_gets_the_bodys_calls_as_its_logs(lab_of):
+    alert = "{triggers: [{error: {}}], steps: [{action: x:alert, with: {logs: '{{ input.execution_logs }}'}}]}"
+    lab = lab_of(
+        "await each([1], lambda n: s.a(n=n)); await s.b()", {"b": "Boom"}, keys="error_workflow='alert'", alert=alert
+    )
+    lab.run()
+    lines = [(line["node"], line["status"]) for line in lab.args("alert")["logs"]]
+    assert lines == [("a", "ok"), ("b", "error")]

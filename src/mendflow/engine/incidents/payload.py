@@ -2,6 +2,7 @@
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, iso
+from mendflow.definition.declared import EACH, base_of
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Workflow
 from mendflow.engine.transaction import TxCore
@@ -81,7 +82,8 @@ def logs(workflow: Workflow, entries: Entries) -> list[dict[str, Json]]:
     lines, found = [], ways(workflow)
     for address, ended in sorted(entries.each(ENDED), key=lambda pair: pair[1].seq):
         step = found.find(id := address.step)
-        if ended.status in ("skipped", "cancelled") or (ended.error is None and (step is None or step.bodies())):
+        does_work = base_of(id) != EACH if workflow.body is not None else step is not None and not step.bodies()
+        if ended.status in ("skipped", "cancelled") or (ended.error is None and not does_work):
             continue
         started = entries.at(address, STARTED)
         took = round((ended.at - started.at) * 1000) if started else 0

@@ -39,7 +39,6 @@ from mendflow.journal.fields import EDITED, STARTED
 from mendflow.journal.records import Doubt, Edited, Edits
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
-from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import journal, messages, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -217,14 +216,13 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
         incident.busy = row.id
         incident.redrives += timer is not None
         lifecycle.stop_retrying(tx, incident)
-        incident_rows.save(tx.db, incident)
+        lifecycle.save(tx, incident)
         tx.known.update(ready.known)
         row.input = tx.pack(row.id, ready.input)
         row.request = None if ready.request is None else tx.pack(row.id, ready.request)
         tx.insert(row)
         journals.write(tx, row.id, ready.entries)
         messages.hand_on(tx.db, str(row.redrive_of), row.id)
-        tx.changed.append(incident.id)
         if actor is not None:
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 

@@ -13,12 +13,12 @@ from typing import NamedTuple, TypeVar
 from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Call, Workflow
-from mendflow.engine.runs import journals
+from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal import codec
-from mendflow.journal.address import Address
-from mendflow.journal.fields import STARTED
-from mendflow.journal.records import Ended, Started
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.fields import DECLARED, STARTED
+from mendflow.journal.records import Declared, Ended, Started
 from mendflow.secrets import is_credential_header
 from mendflow.secrets.ambient import FOREIGN
 from mendflow.secrets.answers import AnswerMasker
@@ -79,7 +79,7 @@ def masked(core: TxCore, db: Db, row: RunRow, value: Json, held: Held | None) ->
 
 def has_calls(workflow: Workflow) -> bool:
     """Whether its output may hold what only a child's journal knows to be a credential."""
-    return _steps(workflow).has_calls
+    return workflow.body is not None or _steps(workflow).has_calls
 
 
 def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
@@ -87,7 +87,14 @@ def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
     for run in descendants:
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
             continue
-        steps = _steps(core.catalog.version_in(db, row.version))
+        if (workflow := core.catalog.version_in(db, row.version)).body is not None:
+            met.names.add("")  # its functions may have read any
+            if journals.record(core, db, run, WORKFLOW, DECLARED) is None:
+                continue
+            workflow = bodies.with_calls(
+                workflow, journals.of_kinds(_unpacker(core, db, 0), db, run, Declared, Started)
+            )
+        steps = _steps(workflow)
         if steps.has_calls or (with_names and steps.names):
             for address, record in journals.of_kinds(_unpacker(core, db, 0), db, run, Started).each(STARTED):
                 met.names.update(steps.names.get(address.step, ()))
