@@ -168,3 +168,16 @@ def test_a_child_goes_on_from_its_failed_step(lab_of):
     lab = lab_of("await s.a(); return await call('child')", {"d": ONCE}, child="[x:c, x:d]")
     assert lab.run().error.path == "child"
     assert (lab.redrive().output, lab.calls) == ("d", ["d"])
+
+
+@pytest.mark.parametrize("function", ["lambda n: s.unlock(n=n)", "lambda n: (s.unlock)(n=int(n))"])
+def test_a_new_loop_is_not_taken_for_one_that_was_passed_over(lab_of, function):
+    body = """
+        try:
+            await s.a()
+            await each([1, 2], lambda n: s.send(n=n))
+        finally: await each([1, 2], {}, on_error="ignore")"""
+    lab = lab_of(body.format("lambda n: s.unlock(n=n)"), {"a": ONCE, "unlock[0]": "Boom"})
+    lab.run()
+    run = write(lab, body.format(function)).redrive(pass_over=True)
+    assert (run.status, lab.calls) == ("completed", ["a", "send[0]", "send[1]"])

@@ -96,3 +96,10 @@ def test_nested_loops_go_on_after_a_crash(lab_of):
     [run] = lab.drain(10)
     assert lab.calls == ["send[1][0]", "send[1][1]"]
     assert lab.show(run).output == [["send[0][0]", "send[0][1]"], ["send[1][0]", "send[1][1]"]]
+
+
+def test_a_loops_function_may_be_renamed(lab_of):
+    body = "async def {0}(n): await s.send(n=n)\nawait each([1, 2], {0})" + WAIT
+    lab = lab_of(body.format("one"))
+    run = lab.start()
+    assert (go(write(lab, body.format("other")), run).status, len(lab.log)) == ("completed", 2)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from types import FunctionType
 from typing import Generic, Literal, TypeVar
 
 from mendflow.base.errors import Failure
@@ -44,10 +45,20 @@ async def each(
     if on_error is not None:
         keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
     replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})
-    recorded: Recorded = await Call(replay, target, None, None)
+    recorded: Recorded = await Call(replay, target, None, _name_of(f))
     step = target.step(replay.workflow, recorded.id)
     assert isinstance(step, tree.ForEach)
     return await _Loop(replay, recorded, step, list(items), f).run(concurrency)
+
+
+def _name_of(f: object) -> str:
+    """Tells a loop from the body's others. All lambdas have one name, so theirs includes the names that they use."""
+    name = getattr(f, "__qualname__", "")
+    return (
+        " ".join((name, *f.__code__.co_names, *f.__code__.co_freevars))
+        if isinstance(f, FunctionType) and name.endswith("<lambda>")
+        else name
+    )
 
 
 class _Loop(Generic[T, R]):

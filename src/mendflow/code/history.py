@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mendflow.definition.declared import Declaration, base_of, declaration_of
+from mendflow.definition.declared import EACH, Declaration, base_of, declaration_of
 from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
@@ -86,6 +86,10 @@ class History:
                 ):
                     self._alike[item, base].append(call)
                 self._rerun.update(() if carry.kept else scopes_to(item.scope)[1:])
+            if base == EACH and not is_optional:  # its function may have been renamed
+                self._alike[item, base].append(call)
+            elif is_optional and item.loop is not None:  # the loop around it may now be a new one
+                self._equal[Item(item.scope), base, call.digest].append(call)
             if not is_optional and item not in self.closed and self.is_in_focus(item):
                 call.is_required = True
                 self._count(call, 1)
@@ -103,7 +107,8 @@ class History:
 
     def take_equal(self, item: Item, base: str, digest: str | None) -> Recorded | None:
         """The first such call that has not been met."""
-        return self._take(self._equal.get((item, base, digest)))
+        found = self._take(self._equal.get((item, base, digest)))
+        return found or (None if item.loop is None else self._take(self._equal.get((Item(item.scope), base, digest))))
 
     def take_alike(self, item: Item, base: str) -> Recorded | None:
         """The first call of that step whose arguments a redrive may have changed."""

@@ -7,7 +7,7 @@ from mendflow.base.values import Json
 from mendflow.code.history import History
 from mendflow.code.replay import Diverged, Replay
 from mendflow.code.running import begin
-from mendflow.definition.declared import Declaration
+from mendflow.definition.declared import EACH, Declaration
 from mendflow.definition.tree import Workflow
 from mendflow.journal.entries import Entries
 from mendflow.journal.records import Tally
@@ -32,7 +32,7 @@ def rehearse(workflow: Workflow, function: Function, input: Json, entries: Entri
         begin(replay, function, input)
         replay.advance()
         calls = [] if replay.is_over else replay.take_startable()
-        first = [call.recorded for call in calls if call.recorded and not call.future.done()]
+        first = [call.recorded for call in calls if call.recorded and not call.future.done() and call.target.id != EACH]
         if not calls and replay.outdated is None and (history.unmet or (replay.held_ids() and not replay.is_over)):
             raise replay.divergence()
     except Diverged as diverged:

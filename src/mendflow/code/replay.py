@@ -204,7 +204,8 @@ class Replay:
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
                 carry, ended = recorded.carry, recorded.ended
-                if carry is not None and carry.kept and ended is not None and ended.status == "completed":
+                is_finished = ended is not None and ended.status == "completed" and call.target.id != EACH
+                if carry is not None and carry.kept and is_finished:
                     self.outdated = recorded if carry.recheck else None
                     self.differing.append(recorded)
                 self._meet(call, recorded)
