@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from engine.support import statuses, step, until, virtual
+from engine.test_restores import Backup, the_hold
 from engine.test_watchdog import reasons, stuck_until_mended
 
 from mendflow.base.errors import Refused
@@ -280,3 +281,19 @@ async def test_whatever_people_do_no_key_exceeds_its_limit_and_no_run_is_left_wa
             for incident in await engine.incidents():
                 await engine.dismiss(incident.id)
     assert max(overlaps.most.values()) == limit
+
+
+async def test_a_restored_store_keeps_each_keys_order_and_joins_no_start_to_a_held_run(local, request):
+    local.write(main=workflow(f"{SEQUENTIAL}, debounce: {{key: '{LABEL}', period: 0.01}}", step(LABEL)))
+    backup = Backup(local, request)
+    async with local.engine(background=False) as engine:
+        held, _ = await start(engine, "a1 a2", detach=True)
+        await backup.make(engine)
+    backup.restore()
+    async with local.engine(background=False) as engine:
+        again, _, _ = await start(engine, "a1 a3 b1", detach=True)
+        await engine.drain(wait=1)
+        assert (local.calls, again.id == held.id) == (["b1"], False)
+        await engine.redrive((await the_hold(engine)).id)
+        await engine.drain(wait=1)
+    assert local.calls == ["b1", "a1", "a2", "a1", "a3"]

@@ -76,6 +76,14 @@ class Lines:
             turns.append(self._db, self._project, row.line, row.id, _waiting(row))
         self.call_next(row.workflow, row.line)
 
+    def line_up_all(self) -> None:
+        """Gives their places now to the runs that were put off, so that none is overtaken while it is held."""
+        found = turns.put_off(self._db, self._project)
+        for id, _, line in found:
+            turns.append(self._db, self._project, line, id, WAITING)
+        for workflow_id, line in {(workflow_id, line) for _, workflow_id, line in found}:
+            self.call_next(workflow_id, line)
+
     def may_run(self, id: str, workflow_id: str) -> bool:
         """Whether a due run may be claimed. If so it takes a place, and if not it waits until it is called."""
         if (workflow := self.workflow(workflow_id)) is None or (row := self._row(id)).ended_at is not None:

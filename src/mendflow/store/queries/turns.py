@@ -66,6 +66,15 @@ def due_outside(db: Db, project: str, workflow: str, line: str, until: float) ->
     return [id for _, id in sorted(found)]
 
 
+def put_off(db: Db, project: str) -> list[Any]:
+    """The id, workflow and line of the new runs that will take their place in a line later, earliest first."""
+    return db.rows(
+        f"SELECT id, workflow, line FROM runs WHERE project = ? AND wake_at IS NOT NULL AND stage IN {NEW, UNASKED}"
+        " AND turn IS NULL AND line IS NOT NULL ORDER BY wake_at, id",
+        (project,),
+    )
+
+
 def places_taken(db: Db, project: str, line: str) -> tuple[int, int]:
     """How many runs of a line are running or recalled, and how many are called."""
     query = f"SELECT turn, count(*) {_IN_LINE} IN {CALLED, RECALLED, RUNNING} GROUP BY turn"

@@ -32,6 +32,7 @@ def hold(tx: Tx) -> str | None:
             timers.take(db, timer)
     for owner in runs.owners(db, project):
         runs.orphan(db, owner, tx.now)
+    tx.lines.line_up_all()
     holds.hold_runs(db, project)
     holds.hold_outbox(db, project)
     for incident in incident_rows.oldest(db, project):
