@@ -5,23 +5,39 @@ import { data, http } from "../api/client";
 import { links } from "../api/links";
 import { ofIncidents, useLive } from "../api/live";
 import { useCan } from "../api/session";
-import { Ago, Button, type Column, counted, Empty, Filter, Loaded, Page, Pager, Table, useAddress } from "../ui";
+import {
+  Ago,
+  Button,
+  type Column,
+  counted,
+  Empty,
+  Filter,
+  Labels,
+  Loaded,
+  Page,
+  Pager,
+  Table,
+  useAddress,
+} from "../ui";
 import { BulkDialog } from "./BulkDialog";
 import { RunningBulks } from "./BulkPage";
 import { type Group, Trend, useGroups } from "./groups";
 import { type Incident, IncidentActions, IncidentState, isRedrivable, placeOf } from "./IncidentActions";
 
-const COLUMNS: Column<Incident>[] = [
+export const COLUMNS: Column<Incident>[] = [
   { head: "State", width: 116, cell: (each) => <IncidentState incident={each} /> },
   {
     head: "Incident",
     cell: (each) => (
-      <div className="row">
-        <Link className="row-link clip" to={placeOf(each)}>
-          {each.path && <code>{each.path} </code>}
-          <span className="cause-message">{each.error.message}</span>
-        </Link>
-      </div>
+      <>
+        <div className="row">
+          <Link className="row-link clip" to={placeOf(each)}>
+            {each.path && <code>{each.path} </code>}
+            <span className="cause-message">{each.error.message}</span>
+          </Link>
+        </div>
+        <Labels of={each} to="/" />
+      </>
     ),
   },
   { head: "Run", width: 100, minor: true, cell: ({ run }) => run && <code className="muted">…{run.slice(-8)}</code> },

@@ -2,9 +2,10 @@ import { CircleCheck } from "lucide-react";
 import { Link } from "react-router";
 import { links } from "../api/links";
 import { ProjectFilter, ProjectTag } from "../lists/projects";
-import { Ago, type Column, counted, Empty, Filter, Loaded, Page, Pager, Table, useAddress } from "../ui";
+import { Ago, type Column, counted, Empty, Filter, Loaded, Page, Pager, SearchBox, Table, useAddress } from "../ui";
 import { RunningBulks } from "./BulkPage";
 import { type Group, KINDS, total, Trend, useGroups } from "./groups";
+import { LabelledIncidents } from "./LabelledIncidents";
 
 const columns = (all: boolean): Column<Group>[] => [
   {
@@ -49,8 +50,8 @@ const columns = (all: boolean): Column<Group>[] => [
 ];
 
 export default function Inbox() {
-  const [{ project, workflow, kind, all, cursor, order }] = useAddress();
-  const groups = useGroups({ all: Boolean(all), cursor });
+  const [{ project, workflow, kind, all, cursor, order, label }] = useAddress();
+  const groups = useGroups({ all: Boolean(all), cursor: label ? undefined : cursor });
   const every = groups.data?.items ?? [];
   const shown = every.filter(
     (each) =>
@@ -62,43 +63,48 @@ export default function Inbox() {
   const workflows = [...new Set(every.map((each) => each.workflow))].sort();
   const summary = `${counted(total(shown), "incident")} in ${counted(shown.length, "group")}${groups.data?.next || cursor ? " on this page" : ""}`;
   return (
-    <Page title="Inbox" status={shown.length > 0 && <span className="muted">{summary}</span>}>
+    <Page title="Inbox" status={!label && shown.length > 0 && <span className="muted">{summary}</span>}>
       <div className="toolbar row wrap">
+        <SearchBox name="label" label="Label" hint="Label, as order=A1" />
         <ProjectFilter />
         <Filter name="workflow" label="Workflow" any="All workflows" options={workflows.map((id) => [id, id])} />
         <Filter name="kind" label="Kind" any="Any kind" options={Object.entries(KINDS)} />
         <Filter name="all" label="State" any="Open" options={[["true", "Open and closed"]]} />
-        <Filter name="order" label="Order" any="Largest first" options={[["latest", "Latest first"]]} />
+        {!label && <Filter name="order" label="Order" any="Largest first" options={[["latest", "Latest first"]]} />}
       </div>
       <RunningBulks />
-      <Loaded query={groups}>
-        {({ next }) => (
-          <>
-            {shown.length ? (
-              <Table
-                label="Incident groups"
-                rows={shown}
-                columns={columns(Boolean(all))}
-                keyOf={(each) => `${each.project}/${each.group}`}
-              />
-            ) : every.length ? (
-              <Empty icon={CircleCheck} title="No incident matches these filters">
-                <Link className="button" to="/">
-                  Clear the filters
-                </Link>
-              </Empty>
-            ) : (
-              <Empty icon={CircleCheck} tone="good" title="Nothing needs you">
-                <p>
-                  Failed runs, parked work and missed schedules land here, grouped by cause.{" "}
-                  <Link to="/runs">See what is running</Link>.
-                </p>
-              </Empty>
-            )}
-            <Pager next={next} />
-          </>
-        )}
-      </Loaded>
+      {label ? (
+        <LabelledIncidents label={label} />
+      ) : (
+        <Loaded query={groups}>
+          {({ next }) => (
+            <>
+              {shown.length ? (
+                <Table
+                  label="Incident groups"
+                  rows={shown}
+                  columns={columns(Boolean(all))}
+                  keyOf={(each) => `${each.project}/${each.group}`}
+                />
+              ) : every.length ? (
+                <Empty icon={CircleCheck} title="No incident matches these filters">
+                  <Link className="button" to="/">
+                    Clear the filters
+                  </Link>
+                </Empty>
+              ) : (
+                <Empty icon={CircleCheck} tone="good" title="Nothing needs you">
+                  <p>
+                    Failed runs, parked work and missed schedules land here, grouped by cause.{" "}
+                    <Link to="/runs">See what is running</Link>.
+                  </p>
+                </Empty>
+              )}
+              <Pager next={next} />
+            </>
+          )}
+        </Loaded>
+      )}
     </Page>
   );
 }

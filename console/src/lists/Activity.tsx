@@ -12,9 +12,11 @@ import {
   counted,
   Empty,
   Filter,
+  Labels,
   Loaded,
   Page,
   Pager,
+  SearchBox,
   StatusBadge,
   StatusIcon,
   Table,
@@ -92,6 +94,7 @@ const COLUMNS: Column<Run>[] = [
               ),
           )}
         </div>
+        <Labels of={run} to="/runs" />
         <div className="phone-only">
           <Outcome run={run} />
         </div>
@@ -106,7 +109,7 @@ const COLUMNS: Column<Run>[] = [
 
 export default function Activity() {
   const [address] = useAddress();
-  const { project, workflow, status, minutes, dev, cursor } = address;
+  const { project, workflow, status, minutes, dev, cursor, search, label } = address;
   const [paused, setPaused] = useState(false);
   const [pointing, setPointing] = useState(false); // rows must not move away under a click
   const held = paused || pointing;
@@ -120,6 +123,8 @@ export default function Activity() {
         project,
         workflow,
         since,
+        search,
+        label: label ? [label] : undefined,
         cursor,
         ...SMALL_VALUES,
         status: status as Run["status"],
@@ -127,7 +132,7 @@ export default function Activity() {
       };
       return data(http.GET("/api/v1/runs", { params: { query } }));
     },
-    { affectedBy: () => !held },
+    { affectedBy: () => !held && !search }, // a search reads many runs, so it is not repeated for each change
   );
   const ids = new Set(workflows.filter((each) => !project || each.project === project).map((each) => each.id));
 
@@ -147,6 +152,8 @@ export default function Activity() {
       }
     >
       <div className="toolbar row wrap">
+        <SearchBox name="search" label="Search runs" hint="Search runs" />
+        <SearchBox name="label" label="Label" hint="Label, as order=A1" />
         <ProjectFilter />
         <Filter name="workflow" label="Workflow" any="All workflows" options={[...ids].map((id) => [id, id])} />
         <Filter name="status" label="Status" any="Any status" options={STATUSES.map((each) => [each, each])} />

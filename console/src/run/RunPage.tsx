@@ -6,7 +6,20 @@ import { links } from "../api/links";
 import { useCan } from "../api/session";
 import { type Diagram, stepsOf, type Target, WorkflowGraph } from "../graph";
 import { IncidentBar } from "../incidents/IncidentActions";
-import { Ago, CopyButton, counted, Empty, Loaded, Loading, Page, StatusBadge, Tabs, Took, useAddress } from "../ui";
+import {
+  Ago,
+  CopyButton,
+  counted,
+  Empty,
+  Labels,
+  Loaded,
+  Loading,
+  Page,
+  StatusBadge,
+  Tabs,
+  Took,
+  useAddress,
+} from "../ui";
 import { Controls } from "./Controls";
 import { runMarks } from "./marks";
 import { RunPanel, StepPanel } from "./panels";
@@ -80,6 +93,7 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
         <span className="muted">
           <Ago at={run.started_at} /> · <Took of={run} />
         </span>
+        <Labels of={run} to="/runs" />
         {partial && <span className="tag">Loading the earlier steps…</span>}
         {run.incidents.length > 1 && (
           <span className="muted">{counted(run.incidents.length, "incident")}; each shows with its step</span>

@@ -3,6 +3,7 @@ export { Confirm } from "./Confirm";
 export { Dialog } from "./Dialog";
 export { Choice, CodeField, Field, Radios, SelectField, TextField } from "./fields";
 export { CopyButton, JsonView, TextView } from "./JsonView";
+export { Labels, SearchBox } from "./finding";
 export { Menu, MenuButton, type MenuItem, type Point } from "./Menu";
 export { Page } from "./Page";
 export { Empty, Failure, Loaded, Loading, Notice, Refusal } from "./states";
