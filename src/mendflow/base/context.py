@@ -62,7 +62,7 @@ class Context:
 
     @property
     def vars(self) -> dict[str, Json]:
-        """A copy of the project's `vars`, as they were when the run started."""
+        """A copy of the project's `vars`, as they were when the step started."""
         copied: dict[str, Json] = decode(encode(self._vars or {}))
         return copied
 

@@ -14,6 +14,7 @@ from mendflow.definition.builtins import BUILTINS, FUNCTION, Traits, always, nev
 from mendflow.definition.companions import Taken
 from mendflow.definition.cron import cron
 from mendflow.definition.documents import Pointer
+from mendflow.definition.environment import apply
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.origins import written_origins
@@ -55,7 +56,9 @@ _PLAIN_KEYS = (
 
 def workflow_source(id: str, document: Json, settings: Settings | None = None) -> Json:
     settings = settings or Settings()
-    project = {"defaults": dict(settings.defaults), "vars": dict(settings.vars), "hosts": list(settings.hosts)}
+    project = {"defaults": dict(settings.defaults), "vars": dict(settings.written_vars), "hosts": list(settings.hosts)}
+    if used := settings.environment.used:  # a run's version then says which variables it cannot do without
+        return {"id": id, "document": document, **project, "environment": list(used)}
     return {"id": id, "document": document, **project}
 
 
@@ -80,7 +83,7 @@ def compile_workflow(source: Json) -> tree.Workflow:
         source=source,
         name=document.get("name", source["id"]),
         body=document.get("body"),
-        vars=source["vars"],
+        vars=apply(source["vars"]).vars if source["vars"] else {},
         trigger_ids=trigger_ids,
         error_trigger=next(iter(of_kind("error", _error_trigger)), None),
         webhooks=of_kind("webhook", lambda written, at: _webhook(written, at, Style(compiler.ids))),

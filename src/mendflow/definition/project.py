@@ -62,6 +62,7 @@ class Project:
     @classmethod
     def _of(cls, source: Json, folder: Path | None, settings: Settings, workflows: Mapping[str, Workflow]) -> Self:
         origins = written_origins(source["settings"], settings.hosts).union(*(w.origins for w in workflows.values()))
+        origins |= written_origins(settings.vars if settings.environment.used else None)
         version = fingerprint(encode(source))
         listening = tuple(each for each in workflows.values() if each.error_trigger is not None and each.enabled)
         name, files = source["name"], source["files"]
@@ -164,6 +165,11 @@ class Loading:
             self.errors.append(Finding(f"settings are read from {SETTINGS_FILE}; rename this file", "mendflow.yml", 1))
         settings_findings, settings = self.file(SETTINGS_FILE, files, compile_settings)
         settings = settings or Settings()
+        for mistake in settings.environment.mistakes:
+            settings_findings.error(("vars",), mistake)
+        for name in settings.environment.unused:
+            message = f"the environment variable {name} names no entry of `vars`, so it has no effect"
+            settings_findings.warnings.append(Finding(message, SETTINGS_FILE, 1))
         findings, workflows = self.workflows(files, settings)
         self.memory.passed = self.passed
         steps = {id: list(descend(each.steps, *each.asides(), asides=True)) for id, each in workflows.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 from mendflow.base.values import Json
 from mendflow.definition.builtins import BUILTINS, FUNCTION
+from mendflow.definition.environment import Applied, apply
 from mendflow.definition.expressions.template import Style, Value
 from mendflow.definition.origins import origin
 from mendflow.definition.tree import Template
@@ -73,7 +74,8 @@ class Notification:
 @dataclass(slots=True, frozen=True, kw_only=True)
 class Settings:
     name: str | None = None
-    vars: Mapping[str, Json] = field(default_factory=dict)
+    written_vars: Mapping[str, Json] = field(default_factory=dict)
+    environment: Applied = field(default_factory=lambda: Applied({}))
     defaults: Mapping[str, Json] = field(default_factory=dict)  # as written
     error_workflow: str | None = None
     public_url: str | None = None  # with no slash at its end
@@ -84,6 +86,11 @@ class Settings:
     modules: tuple[str, ...] = ()  # that define workflows
     lifespan: str | None = None
     around_step: str | None = None
+
+    @property
+    def vars(self) -> Mapping[str, Json]:
+        """The `vars` as this process's environment makes them."""
+        return self.environment.vars
 
     def hearing(self, event: str, workflow: str) -> list[Notification]:
         return [entry for entry in self.notifications if event in entry.events and entry.covers(workflow)]
@@ -96,8 +103,10 @@ def converted(written: Json, **converters: Callable[[Json], Any]) -> dict[str, A
 
 def compile_settings(document: Json) -> Settings:
     return Settings(
+        written_vars=document.get("vars", {}),
+        environment=apply(document.get("vars", {})),
         **converted(
-            document,
+            {key: value for key, value in document.items() if key != "vars"},
             error_workflow=lambda name: None if name == "disabled" else name,
             public_url=lambda url: url.rstrip("/"),
             limits=lambda limits: Limits(**converted(limits, start_rate=rate, payload=size, retention=duration)),
@@ -107,7 +116,7 @@ def compile_settings(document: Json) -> Settings:
             notifications=lambda entries: tuple(_notification(index, entry) for index, entry in enumerate(entries)),
             watchers=tuple,
             modules=tuple,
-        )
+        ),
     )
 
 

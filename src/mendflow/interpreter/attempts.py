@@ -88,7 +88,7 @@ class _Attempts:
             return effects.begin(walk, frame, shown, carry)
         if shown != started.value and started.unknown_since is None:
             started.salt = new_id()  # a person has mended this undo step's parameters
-        started.value, started.reopened = shown, False
+        started.value, started.reopened, started.vars = shown, False, walk.changed_vars()
         return frame.put(STARTED, started)
 
     def _without_parameters(self, started: Started | None, error: Failure) -> Failure:
@@ -118,7 +118,7 @@ class _Attempts:
                 started.used + 1,
                 self.seed,
                 started.heartbeat,
-                walk.workflow.vars,
+                walk.vars_of(started),
                 walk.host.secrets,
             )
             if started.pending is None:

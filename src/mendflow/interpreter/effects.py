@@ -22,7 +22,7 @@ def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, s
 
 def begin(walk: Walk, frame: Frame, shown: Json, carry: Carry | None) -> Started:
     """Records that the step was entered, with any idempotency key that it inherits in a redrive."""
-    started = Started(at=walk.host.now(), value=shown)
+    started = Started(at=walk.host.now(), value=shown, vars=walk.changed_vars())
     if carry is not None:
         started.salt, started.unknown_since = keys.inherited_salt(walk.run_id, carry, shown), carry.unknown_since
     return frame.put(STARTED, started)

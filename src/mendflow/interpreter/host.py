@@ -1,7 +1,7 @@
 """All that the interpreter needs from the outside."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -61,6 +61,10 @@ class Host(Protocol):
     @property
     def secrets(self) -> object:
         """`secrets` in expressions."""
+
+    @property
+    def vars(self) -> Mapping[str, Json]:
+        """The project's `vars` of this moment. It is the same object until they change."""
 
     @property
     def payload_limit(self) -> int:

@@ -33,7 +33,11 @@ def message_frame(frame: Frame, message: Taken) -> Frame:
 async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     """`wait_for`: waits for a message and runs the steps for it. If they fail, it is rejected and the wait goes on."""
     name = walk.render(frame, step.message)
-    until = _begin(walk, frame, step.timeout).until
+    is_new = not frame.has(STARTED)
+    started = _begin(walk, frame, step.timeout)
+    if is_new:
+        started.vars = walk.changed_vars()
+    until = started.until
     replayed = frame.has(ENDED)
     while True:
         if (message := frame.get(TAKEN)) is None:

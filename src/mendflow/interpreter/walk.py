@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
@@ -13,11 +13,12 @@ from mendflow.interpreter.host import Host
 from mendflow.interpreter.tasks import Tasks
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.directives import FAILING
-from mendflow.journal.fields import HALT, TALLY, Field, drawn, site_of
-from mendflow.journal.records import Choice, Drawn, Halt, Tally
+from mendflow.journal.fields import ENDED, HALT, STARTED, TALLY, Field, drawn, site_of
+from mendflow.journal.records import Choice, Drawn, Halt, Started, Tally
 from mendflow.journal.scopes import ScopeRecords
 
-_CHANGING = frozenset({"run", "now", "uuid", "secrets"})
+_CHANGING = frozenset({"run", "now", "uuid", "secrets", "vars"})
+_KEEP_VARS = frozenset({"action", "call", "wait_for"})  # a retry or a replay evaluates their expressions again
 _ITEMS_PER_BREATH = 256
 _RECORDS_PER_BREATH = 1000
 
@@ -42,6 +43,8 @@ class Walk:
         self.tally: Tally = records.of(WORKFLOW).get(TALLY) or Tally()
         self.halts = False  # whether any frame was halted; most runs never have to look
         self._items = 0
+        self._seen_vars: Mapping[str, Json] | None = None
+        self._changed_vars: dict[str, Json] | None = None
         names = Names(None, given)
         names["vars"] = workflow.vars
         for trigger in workflow.trigger_ids:
@@ -55,13 +58,42 @@ class Walk:
         wanted = template.names
         if wanted.isdisjoint(_CHANGING):
             return template.render(frame.names)
-        run = self.host.facts | {"error_count": self.tally.errors}
-        names = Names(frame.names, {"run": run, "secrets": self.host.secrets})
+        names = Names(frame.names, {"secrets": self.host.secrets})
+        if "run" in wanted:
+            names["run"] = self.host.facts | {"error_count": self.tally.errors}
+        if "vars" in wanted:
+            names["vars"] = self._vars_at(frame)
         if "now" in wanted or "uuid" in wanted:
             field = drawn(site)
             values = frame.get(field) or frame.put(field, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))
             names.update(functions_of(values))
         return template.render(names)
+
+    def changed_vars(self) -> dict[str, Json] | None:
+        """The entries of `vars` that now differ from those of the run's version. A step that starts records them."""
+        if (current := self.host.vars) is not self._seen_vars:
+            written = self.workflow.source["vars"]
+            changed = {
+                name: value
+                for name, value in current.items()
+                if name not in written
+                or (value is not written[name] and encode_exactly(value) != encode_exactly(written[name]))
+            }
+            self._seen_vars, self._changed_vars = current, changed or None
+        return self._changed_vars
+
+    def vars_of(self, started: Started | None) -> dict[str, Json]:
+        """The `vars` that a step started with, or else the current ones. A deleted entry stays for older runs."""
+        changed = self.changed_vars() if started is None or started.reopened else started.vars
+        written: dict[str, Json] = self.workflow.source["vars"]
+        return written | changed if changed else written
+
+    def _vars_at(self, frame: Frame) -> Mapping[str, Json]:
+        if frame.role != "step" or frame.step.kind not in _KEEP_VARS:
+            return self.vars_of(None)
+        if (ended := frame.get(ENDED)) is not None and ended.error is None:
+            return self.workflow.vars  # a redrive checks a finished step, and each replay must find the same
+        return self.vars_of(frame.get(STARTED))
 
     def decide(self, frame: Frame, field: Field[Choice], condition: Template) -> bool:
         """Evaluates a condition and records the result, or returns the recorded one."""

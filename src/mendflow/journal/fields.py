@@ -45,6 +45,7 @@ OUTCOME = Field(":outcome", records.Outcome)
 FOCUS = Field(":focus", records.Focus)
 EDITED = Field(":edits", records.Edited)
 REQUEST = Field(":rollback", records.Item)  # the id of the latest request that reopened the run
+ENVIRONMENT = Field(":environment", records.Item)  # the variables that it has used, if its version lacks some
 REOPENED = Field(":reopened", records.Reopened)
 
 

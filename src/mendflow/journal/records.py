@@ -107,6 +107,7 @@ class Started(Record, tag="started", kw_only=True):
     verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
     reopened: bool = False  # a rollback tries it again, perhaps with other parameters
     digest: str | None = None  # of the arguments of a body's call, by which a replay knows it
+    vars: dict[str, Json] | None = None  # the entries of `vars` that then differed from those of the run's version
 
 
 class Attempt(Record, tag="attempt", kw_only=True):

@@ -29,7 +29,7 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import journals, stuck
+from mendflow.engine.runs import journals, stuck, variables
 from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
@@ -77,6 +77,7 @@ async def prepare(
     else:
         await prepare(core, id, options, dry_run=True)  # a refusal must leave the run as it is
         return await prepare(core, await stuck_runs.stop(core, id), msgspec.structs.replace(options, preview=None))
+    await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input if options.input is UNSET else merge_patch(past.input, options.input)

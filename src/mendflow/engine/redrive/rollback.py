@@ -16,7 +16,7 @@ from mendflow.engine.redrive import answers, history, reopening, settling, verif
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import journals
+from mendflow.engine.runs import journals, variables
 from mendflow.engine.runs.rows import read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.interpreter import undo
@@ -33,6 +33,7 @@ async def request(core: Core, id: str, options: Rollback, actor: str, *, verifie
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
     options = read_request(stored_form(core, options, "output"), Rollback)
     incident, past = await history.of_incident(core, id, "roll back")
+    await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     if not verified:
         incident, past = await verifying.verify_first(
             core, incident, past, output=options.output, step=options.step, original=options.original

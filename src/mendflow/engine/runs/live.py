@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Literal
 
@@ -22,7 +22,17 @@ from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits import run_keys
 from mendflow.engine.limits.hosts import AttemptGate
-from mendflow.engine.runs import bodies, children, ending, journals, late_results, stuck, termination, trace_context
+from mendflow.engine.runs import (
+    bodies,
+    children,
+    ending,
+    journals,
+    late_results,
+    stuck,
+    termination,
+    trace_context,
+    variables,
+)
 from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
@@ -152,6 +162,7 @@ class LiveRun:
                 run_keys.compute(self.workflow, self.workflow.key_limit, self.given["input"])
             except Failed as missing:
                 return Outcome(status="failed", error=missing.failure)
+        variables.take_up(core.catalog, self.workflow, self.records)
         self._interpreter = interpreter = Interpreter(self, self.workflow, row.id, self.given, self.records)
         self._obey(interpreter)
         if self._suspending:
@@ -249,6 +260,11 @@ class LiveRun:
         """The value of `run` in expressions."""
         row = self.row
         return {"id": row.id, "workflow": row.workflow, "url": run_url(self.core, row.id), "is_dev": bool(row.is_dev)}
+
+    @property
+    def vars(self) -> Mapping[str, Json]:
+        """The project's `vars` of this moment."""
+        return variables.current(self.core.catalog, self.workflow)
 
     async def load(self, scope: str) -> ScopeRecords:
         """Reads the stored records of one scope."""
