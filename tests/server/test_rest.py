@@ -167,6 +167,11 @@ async def test_operations_work_as_on_the_engine(serve, tmp_path):
     assert [(table.name, table.count) for table in await operations.tables()] == [("a/b", 3)]
     assert [record.key for record in await operations.records("a/b", after="a", limit=1)] == ["b"]
     assert [each.workflow for each in await operations.schedules()] == ["timed"]
+    (slot,) = await operations.backfill("timed", 86_400, 86_401)
+    assert ((await site.client.wait(slot.run)).input, slot.skipped) == (
+        {"scheduled_at": "1970-01-02T00:00:00.000Z"},
+        None,
+    )
     assert (await operations.pause("echo")).paused
     held = await site.client.start("echo", 1)
     assert held.status == "queued"

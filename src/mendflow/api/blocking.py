@@ -47,6 +47,7 @@ class BlockingOperations(Blocking[OperationsApi]):
 
     workflows = unawaited(OperationsApi.workflows)
     schedules = unawaited(OperationsApi.schedules)
+    backfill = unawaited(OperationsApi.backfill)
     breakers = unawaited(OperationsApi.breakers)
     pause = unawaited(OperationsApi.pause)
     unpause = unawaited(OperationsApi.unpause)

@@ -157,6 +157,21 @@ class OperationsApi(Protocol):
     async def schedules(self) -> list[views.Schedule]:
         """Lists the schedules, with their next times."""
 
+    async def backfill(
+        self,
+        workflow: str,
+        since: float,
+        until: float,
+        *,
+        dry_run: bool = False,
+        again: bool = False,
+        detach: bool = False,
+    ) -> list[views.Slot]:
+        """Queues a run for each past slot between two Unix times, both included, and lists the slots.
+
+        One that has succeeded runs only with `again`. One with an open run or incident is left alone.
+        """
+
     async def breakers(self) -> list[views.Breaker]:
         """Lists the circuit breakers."""
 

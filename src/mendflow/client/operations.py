@@ -32,6 +32,20 @@ class Operations(OperationsApi):
     async def schedules(self) -> list[views.Schedule]:
         return (await self.connection.get(views.SchedulePage, await self._at("schedules"))).items
 
+    async def backfill(
+        self,
+        workflow: str,
+        since: float,
+        until: float,
+        *,
+        dry_run: bool = False,
+        again: bool = False,
+        detach: bool = False,
+    ) -> list[views.Slot]:
+        body = {"since": since, "until": until, "dry_run": dry_run, "again": again, "detach": detach}
+        at = await self._at("workflows", workflow, "backfill", workflow=workflow)
+        return (await self.connection.ask(views.Backfill, Request("POST", at, body=body, waits=True))).slots
+
     async def breakers(self) -> list[views.Breaker]:
         return (await self.connection.get(views.BreakerPage, await self._at("breakers"))).items
 

@@ -57,6 +57,22 @@ class Operations(OperationsApi):
 
         return await self._core.store.read(lambda db: schedules.report(self._core, db))
 
+    async def backfill(
+        self,
+        workflow: str,
+        since: float,
+        until: float,
+        *,
+        dry_run: bool = False,
+        again: bool = False,
+        detach: bool = False,
+    ) -> list[views.Slot]:
+        from mendflow.engine.scheduling.backfill import backfill
+
+        return await backfill(
+            self._core, workflow, since, until, self._actor, dry_run=dry_run, again=again, detach=detach
+        )
+
     async def breakers(self) -> list[views.Breaker]:
         """The state of each circuit breaker."""
         return await self._core.store.read(lambda db: hosts.report(self._core, db))

@@ -28,6 +28,16 @@ class MessageByLabel(Body):
     body: Json = None
 
 
+class BackfillSpan(Body):
+    """Run a workflow's past slots between two Unix times, both included."""
+
+    since: float
+    until: float
+    dry_run: bool = False
+    again: bool = False
+    detach: bool = False
+
+
 class SignIn(Body):
     """Exchange a token for a session cookie."""
 

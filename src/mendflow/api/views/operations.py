@@ -41,6 +41,14 @@ class Schedule(View):
     skipped: int
 
 
+class Slot(View):
+    """One of a schedule's past times, and what a backfill does about it."""
+
+    at: datetime
+    run: str | None  # the new run; or, if it is skipped, its latest one unless that was pruned
+    skipped: Literal["succeeded", "open", "incident"] | None  # why it gets no new run
+
+
 class Breaker(View):
     """The circuit breaker of a host or a Nexus endpoint. While it is open, calls wait for a probe to succeed."""
 

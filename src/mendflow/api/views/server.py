@@ -14,6 +14,7 @@ from mendflow.api.views.operations import (
     GroupWithTrend,
     Record,
     Schedule,
+    Slot,
     Table,
     Workflow,
 )
@@ -85,6 +86,12 @@ class WorkflowPage(View):
 
     items: list[Workflow]
     next: str | None
+
+
+class Backfill(View):
+    """The slots of a backfill, oldest first."""
+
+    slots: list[Slot]
 
 
 class SchedulePage(View):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules
+from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules, slot_successes
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.schedules import ScheduleRow, Slot
 
@@ -49,7 +50,12 @@ class Schedule(NamedTuple):
 def of_project(project: Project | None) -> dict[str, Schedule]:
     """The schedules that a version of the project has, enabled or not."""
     workflows = project.workflows.values() if project else ()
-    every = (Schedule(workflow, trigger) for workflow in workflows for trigger in workflow.schedules)
+    return {id: schedule for workflow in workflows for id, schedule in of_workflow(workflow).items()}
+
+
+def of_workflow(workflow: Workflow) -> dict[str, Schedule]:
+    """One workflow's schedules, by id."""
+    every = (Schedule(workflow, trigger) for trigger in workflow.schedules)
     return {schedule.id: schedule for schedule in every}
 
 
@@ -174,7 +180,7 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, step: clocks.StepBac
             held = "an earlier slot's run is stuck"
     gaps, due = [unfired.Gap()], []
     while (at := next(times, math.inf)) <= tx.now:
-        if at <= step.before + LEAST_STEP_BACK and runs.by_key(tx.db, row.project, workflow, _key(schedule, at)):
+        if at <= step.before + LEAST_STEP_BACK and runs.by_key(tx.db, row.project, workflow, key_of(schedule, at)):
             gaps.append(unfired.Gap())  # it fired before the clock went back, and a gap has no holes
         elif at >= oldest and held is None:
             due.append(at)
@@ -200,8 +206,25 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, step: clocks.StepBac
     schedules.save(tx.db, row)
 
 
-def _key(schedule: Schedule, at: float) -> str:
+def key_of(schedule: Schedule, at: float) -> str:
+    """The key of the slot's run."""
     return f"{runs.SLOT_KEY}{schedule.id} {iso(at)}"
+
+
+def as_stored(at: float) -> float:
+    """A slot's time as exactly as its key has it."""
+    return datetime.fromisoformat(iso(at)).timestamp()
+
+
+def _note_success(tx: Tx, run: RunRow) -> None:
+    """Remembers that the slot of this run has succeeded, so that a backfill knows after the run is pruned."""
+    if run.key is None or not run.key.startswith(runs.SLOT_KEY):
+        return
+    id, _, time = run.key.rpartition(runs.SLOT_KEY)[2].rpartition(" ")
+    if schedule := of_workflow(tx.core.catalog.version_in(tx.db, run.version)).get(id):
+        at = datetime.fromisoformat(time).timestamp()
+        following = next(slots.after(schedule.trigger, at + 0.001), at + 1)
+        slot_successes.add(tx.db, run.project, id, at, as_stored(following))
 
 
 def start(
@@ -213,7 +236,7 @@ def start(
     error_handler_for: str | None = None,
 ) -> RunRow:
     """Stores the slot's run, or returns the existing one. Unless runs may overlap, it waits for the earlier ones."""
-    project, workflow, key = tx.core.project, schedule.workflow, _key(schedule, at)
+    project, workflow, key = tx.core.project, schedule.workflow, key_of(schedule, at)
     if earlier := runs.by_key(tx.db, project, workflow.id, key):
         return earlier
     row = new_run(
@@ -239,6 +262,7 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
         return
     if succeeded:
         conditions.clear(tx, f"slot {origin.id}", row.root_run)
+        _note_success(tx, origin)
     if (slot := schedules.slot_of(tx.db, origin.id)) is not None:
         schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None if succeeded else slot.expect_by))
         if following := schedules.first_open(tx.db, slot.project, slot.schedule):

@@ -39,6 +39,15 @@ async def unpause_workflow(call: HttpCall, project: str, workflow: str) -> views
     return await call.engine(project).operations.unpause(workflow)
 
 
+@router.post(f"{_PROJECT}/workflows/{{workflow}}/backfill", role="operator")
+async def backfill_workflow(call: HttpCall, project: str, workflow: str, body: requests.BackfillSpan) -> views.Backfill:
+    """Queue runs for a schedule's past slots."""
+    slots = await call.engine(project).operations.backfill(
+        workflow, body.since, body.until, dry_run=body.dry_run, again=body.again, detach=body.detach
+    )
+    return views.Backfill(slots)
+
+
 @router.get(f"{_PROJECT}/schedules", role="viewer")
 async def list_schedules(call: HttpCall, project: str) -> views.SchedulePage:
     """List the schedules, with their next times."""

@@ -316,3 +316,12 @@ CREATE TABLE incident_labels (
     PRIMARY KEY (id, label)
 ) WITHOUT ROWID;
 CREATE INDEX incident_labels_in_order ON incident_labels (project, label, created_at, id);
+
+-- A schedule's slots that have succeeded: each from `first_at` up to, but without, `next_at`.
+CREATE TABLE slot_successes (
+    project TEXT NOT NULL,
+    schedule TEXT NOT NULL,
+    first_at REAL NOT NULL,
+    next_at REAL NOT NULL,
+    PRIMARY KEY (project, schedule, first_at)
+) WITHOUT ROWID;

@@ -31,6 +31,34 @@ class Slot(NamedTuple):
     expect_by: float | None
 
 
+class SlotRun(NamedTuple):
+    """A slot's run, or a redrive of it."""
+
+    id: str
+    status: str
+    is_open: bool
+    has_incident: bool  # an open one, about its work
+
+
+def runs_of_slot(db: Db, project: str, workflow: str, key: str) -> list[SlotRun]:
+    """The run with a slot's key, and then its redrives."""
+    query = """
+        SELECT id, status, ended_at IS NULL, EXISTS (
+            SELECT 1 FROM incidents WHERE (run = runs.id OR top = runs.id) AND closed_at IS NULL AND kind != 'overdue'
+        ) FROM runs WHERE """
+    rows = db.rows(f"{query} project = ? AND workflow = ? AND key = ?", (project, workflow, key))
+    found = [SlotRun(*row) for row in rows]
+    for run in found:
+        found.extend(SlotRun(*row) for row in db.rows(f"{query} redrive_of = ? ORDER BY id", (run.id,)))
+    return found
+
+
+def free_key(db: Db, project: str, workflow: str, key: str) -> None:
+    """Lets a slot have a new run. The earlier one keeps the key behind a prefix of its own."""
+    query = "UPDATE runs SET key = substr(key, 1, 1) || id || key WHERE project = ? AND workflow = ? AND key = ?"
+    db.execute(query, (project, workflow, key))
+
+
 def every(db: Db, project: str) -> dict[str, ScheduleRow]:
     """The project's schedules, by id."""
     return {row[1]: ScheduleRow(*row) for row in db.rows("SELECT * FROM schedules WHERE project = ?", (project,))}

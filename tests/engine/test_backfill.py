@@ -1,0 +1,64 @@
+"""Running a schedule's past slots."""
+
+import asyncio
+import time
+
+import pytest
+from engine.support import START, step, virtual
+
+from mendflow import Refused
+
+DAY = 86_400
+REPORT = step("{{ input.scheduled_at[8:10] }}", more="retry: 1")
+DAILY = f"triggers: [{{schedule: {{cron: '0 0 * * *'}}}}]\nsteps: [{REPORT}]"
+
+
+async def fill(engine, first=4, last=1, **options):
+    slots = await engine.operations.backfill("main", START - first * DAY, START - last * DAY, **options)
+    for slot in slots:
+        if slot.run and not slot.skipped and not options.get("detach"):
+            await engine.wait(slot.run)
+    return [slot.skipped for slot in slots]
+
+
+async def test_slots_run_in_order_and_none_twice_unasked(shop):
+    shop.write(main=DAILY)
+    shop.broken.add("29")
+    async with shop.engine() as engine:
+        began = time.monotonic()
+        engine.hosting.set_clock(lambda: START + time.monotonic() - began)
+        assert (await fill(engine, dry_run=True), await engine.runs()) == ([None] * 4, [])
+        assert await fill(engine) == [None] * 4
+        assert await fill(engine) == ["succeeded", "incident", "succeeded", "succeeded"]
+        assert shop.calls == ["28", "29", "30", "31"]
+        shop.broken.clear()
+        await engine.redrive((await engine.incidents())[0].id)
+        assert await fill(engine) == ["succeeded"] * 4
+        assert await fill(engine, 2, again=True) == [None] * 2
+        assert shop.calls[4:] == ["29", "30", "31"]
+        assert [entry.action for entry in await engine.audit(subject="main")] == ["backfill"] * 2
+        await fill(engine, 5, 5, detach=True)
+        assert await fill(engine, 5, 5, again=True, dry_run=True) == ["open"]
+
+
+@virtual
+async def test_a_success_is_known_after_its_run_is_pruned(lab):
+    lab.write("limits: {retention: 1h}", main=DAILY)
+    lab.broken.add("30")
+    async with lab.engine() as engine:
+        await fill(engine)
+        await engine.dismiss((await engine.incidents())[0].id)
+        await asyncio.sleep(7200)
+        await engine.operations.prune()
+        assert await engine.runs() == []
+        assert await fill(engine, 5, dry_run=True) == [None, "succeeded", "succeeded", None, "succeeded"]
+
+
+@virtual
+async def test_what_cannot_be_backfilled_is_refused(lab):
+    lab.write(main=DAILY, plain="steps: [{set: 1}]")
+    async with lab.engine() as engine:
+        assert await fill(engine, 1, -5, dry_run=True) == [None] * 2  # no slot of the future
+        for id, since, why in (("plain", 0, "no schedule"), ("main", START + DAY, "in the past"), ("main", 0, "parts")):
+            with pytest.raises(Refused, match=why):
+                await engine.operations.backfill(id, since, START + DAY)
