@@ -14,7 +14,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import new_id
 from mendflow.store import Store
 from mendflow.store.database import StoreError
-from mendflow.store.queries import tables
+from mendflow.store.queries import runs, tables
 from mendflow.store.writer import Write
 
 
@@ -87,6 +87,19 @@ async def test_a_commit_that_is_cut_off_happens_once_and_new_work_is_refused_mea
     assert not refusal.value.fate_unknown and not record.done()
     wire.down = False
     assert (await record, await store.write(count_up), store.writer.outage) == (1, 2, None)
+
+
+@pytest.mark.parametrize("lost", ["request", "answer"])
+async def test_a_commit_in_one_round_trip_that_is_cut_off_happens_once(wire, open_store, lost):
+    store = await open_store(wire.url)
+    store.writer.project, wire.at_commit = "p", lost
+    row = runs.RunRow("r", "p", "w", "v", "running", "r", "r", 1.5, b"{}")
+    stored = store.writer.submit_late(lambda: Write(lambda db: runs.insert(db, row)), persistent=True)
+    await until(lambda: asyncio.sleep(0, wire.down))
+    wire.down = False
+    await stored  # a second insert would fail
+    assert await store.read(lambda db: runs.get(db, "r")) == row
+    assert store.writer.attempts == (lost == "request")
 
 
 async def test_connections_that_broke_while_idle_fail_nothing(wire, open_store):

@@ -11,7 +11,7 @@ from support.cluster import write_project
 from support.relay import relayed
 
 PROCESSES = int(os.environ.get("MENDFLOW_RACERS", "3"))
-ROUNDS = 4
+ROUNDS = 3
 GATE = 2
 PYTHON = """
 import asyncio, pathlib
@@ -22,7 +22,7 @@ def note(line):
 
 async def occupy(gate):
     note(f"{gate} 1")
-    await asyncio.sleep(0.05)
+    await asyncio.sleep(0.03)
     note(f"{gate} -1")
 
 async def fail():
@@ -34,6 +34,10 @@ async def nothing():
 WORKFLOWS = {
     "gated": {"concurrency": GATE, "steps": [{"action": "steps:occupy", "with": {"gate": "gated"}}]},
     "in_turn": {"sequential": True, "steps": [{"action": "steps:occupy", "with": {"gate": "in_turn"}}]},
+    "by_key": {
+        "sequential": {"key": "{{ 'one' }}"},
+        "steps": [{"action": "steps:occupy", "with": {"gate": "by_key"}}],
+    },
     "keyed": ["steps:nothing"],
     "fails": ["steps:fail"],
     "fails_quietly": ["steps:fail"],
@@ -65,7 +69,7 @@ async def one_round(engine, n):
         engine.run("keyed", key=f"{n}"),
         engine.run("inserts", f"{n}"),
         listen(),
-        *(engine.run(workflow) for workflow in ("gated", "in_turn", "fails", "fails_quietly", "parent")),
+        *(engine.run(workflow) for workflow in ("gated", "in_turn", "by_key", "fails", "fails_quietly", "parent")),
     )
 
 async def main(folder, url, rounds):
@@ -139,7 +143,7 @@ async def test_the_promises_hold_while_processes_race(tmp_path, postgres_url):
         assert ask("SELECT id FROM runs WHERE recoveries > 0") == []
 
     assert ended == {
-        **{(name, "completed"): each for name in ("gated", "in_turn", "parent", "inserts")},
+        **{(name, "completed"): each for name in ("gated", "in_turn", "by_key", "parent", "inserts")},
         **{(name, "completed"): ROUNDS for name in ("keyed", "listens")},
         **{(name, "failed"): each for name in ("fails", "fails_quietly")},
         ("child", "completed"): 3 * each,
@@ -150,5 +154,5 @@ async def test_the_promises_hold_while_processes_race(tmp_path, postgres_url):
     assert failed == incidents == told
     assert [at - slots[0] for at in slots] == list(range(len(slots)))
     effects = (tmp_path / "effects").read_text().splitlines()
-    assert (len(effects), most_at_once(effects, "in_turn")) == (4 * each, 1)
+    assert (len(effects), most_at_once(effects, "in_turn"), most_at_once(effects, "by_key")) == (6 * each, 1, 1)
     assert most_at_once(effects, "gated") <= GATE

@@ -103,12 +103,12 @@ class LocalDispatcher:
             self._bell.set()
 
     def trouble(self) -> str | None:
-        """Why the polling loop is stalled, or None if it is healthy."""
+        """Why the polling loop is stalled, or None if it is healthy. The watchdog asks from a reader's thread."""
         if self._store.writer.outdated is not None:
             return str(self._store.writer.outdated)
         if self._serving is None or self._serving.done():
             return "The dispatcher has stopped"
-        stuck = 0 if self._stuck_since is None else asyncio.get_running_loop().time() - self._stuck_since
+        stuck = 0 if self._stuck_since is None else self._serving.get_loop().time() - self._stuck_since
         return f"The dispatcher has made no progress for {stuck:.0f}s" if stuck > _STALLED_AFTER else None
 
     async def idle(self) -> None:
