@@ -43,7 +43,7 @@ async def test_respond_keeps_data_out_of_the_header_syntax(project):
 
 async def test_every_parameter_is_described(project):
     schemas = project.actions.schemas()
-    assert len(schemas) == 11
+    assert len(schemas) == 12
     for schema in schemas.values():
         Draft202012Validator.check_schema(schema)
         assert schema["description"] and all(field["description"] for field in schema["properties"].values())

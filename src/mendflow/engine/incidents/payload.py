@@ -31,6 +31,7 @@ def of_workflow(core: TxCore, workflow: Workflow, run: str | None = None, *, is_
         "is_production": not is_dev,
         "is_dev": is_dev,
         "execution_logs": [],
+        "labels": {},
         "input": None,
     }
 
