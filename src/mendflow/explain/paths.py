@@ -150,7 +150,7 @@ class _Explainer:
     def _takers(self, failed: Frame, error: Failure) -> Iterator[Taker]:
         """Up to the first that needs no condition."""
         if self.workflow.body and role_of(failed) == "step" and not _is_in_doubt(failed.step, error):
-            yield Taker("catch", None, "catch", "an `except` or the `on_error` of an `each` takes it")
+            yield Taker("catch", None, "catch", "the body catches it")
         own_handlers = not (isinstance(failed.step, tree.ForEach) and error.type == "LimitExceededError")
         for rung in ladder.rungs(self.workflow, failed, own_handlers=own_handlers):
             for taker in self._on_rung(failed, error, rung):

@@ -28,7 +28,7 @@ def who(taker: Taker) -> str:
     if taker.by == "continue_on_error":
         return f"continue_on_error of {owner}"
     if taker.by == "catch" and taker.owner is None:
-        return "the body goes on"
+        return "the run goes on"
     route = f" runs {some(taker.runs)}" if taker.runs else ""
     if taker.by == "verify":
         return f"verify of {owner}{route} → the step is completed"

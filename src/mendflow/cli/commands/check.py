@@ -1,9 +1,13 @@
 import os
+from typing import TYPE_CHECKING
 
 import click
 
 from mendflow.base.errors import Finding, Refused
 from mendflow.cli.session import REFUSED, Session, command
+
+if TYPE_CHECKING:
+    from mendflow.definition.project import Checked
 
 
 @command
@@ -18,18 +22,23 @@ async def check(session: Session, open_work: bool) -> int:
 
     session.capture(vault := Vault(None))
     checked = check_project(session.project.resolve(), vault)
-    if open_work and checked.project is not None and (errors := await _of_open_work(session)):
-        checked.errors, checked.project = [*checked.errors, *errors], None
+    if open_work and checked.project is not None:
+        await _try_open_work(session, checked)
     checked.errors, checked.warnings = session.harmless(checked.errors), session.harmless(checked.warnings)
     session.reply({"errors": checked.errors, "warnings": checked.warnings}, lambda screen: screen.checked(checked))
     return REFUSED if checked.errors else 0
 
 
-async def _of_open_work(session: Session) -> list[Finding]:
-    """A missing store is refused: a wrong folder or setting must not give an all-clear before a deploy."""
+async def _try_open_work(session: Session, checked: "Checked") -> None:
+    """It makes no store where there is none."""
     from mendflow.engine.assembly import STATE, STORE_FILE
 
-    if not os.environ.get("MENDFLOW_STORE") and (session.url or not (session.project / STATE / STORE_FILE).exists()):
-        raise Refused("--open reads the store itself, and there is none here; set MENDFLOW_STORE", code="NOT_FOUND")
+    if not os.environ.get("MENDFLOW_STORE"):
+        if session.url:
+            raise Refused("--open reads the store itself; set MENDFLOW_STORE to the server's")
+        if not (session.project / STATE / STORE_FILE).exists():
+            checked.warnings.append(Finding("there is no store here, so nothing was tried; is MENDFLOW_STORE set?"))
+            return
     async with session.local_engine() as engine:
-        return await engine.hosting.check_open()
+        if errors := await engine.hosting.check_open():
+            checked.errors, checked.project = [*checked.errors, *errors], None
