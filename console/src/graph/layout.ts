@@ -56,6 +56,7 @@ export const LANE_TONES: Partial<Record<Lane["role"], Tone>> = {
   handler: "warn",
   catch: "warn",
   verify: "busy",
+  remind: "busy",
   undo: "undo",
   finalize: "plain",
 };

@@ -95,6 +95,7 @@ export const STEP_ICONS: Record<string, LucideIcon> = {
 const ASIDE_TITLES: Partial<Record<Lane["role"], string>> = {
   handler: "On error",
   verify: "Verify",
+  remind: "Remind",
   undo: "Undo",
   finalize: "Finalize",
 };

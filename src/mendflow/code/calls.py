@@ -1,10 +1,12 @@
 """What a body awaits and asks beside its steps: waits, children, the time, and whether its code has changed."""
 
+import asyncio
+import inspect
 import os
 import uuid as uuids
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, TypeVar, Unpack, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from mendflow.base.values import Json
 from mendflow.code import arguments
@@ -22,15 +24,42 @@ Duration = str | float | timedelta
 _WAIT_FOR = Target("wait_for", {"wait_for": "message"})
 
 
+class Remind(TypedDict):
+    """What a `wait_for` does while it has no message. `steps` takes no arguments, and is part of the body."""
+
+    every: Duration
+    steps: Callable[[], Awaitable[object]]
+
+
 def sleep(length: Duration) -> Coroutine[Any, Any, None]:
     """Waits durably: the run leaves memory, and goes on after a restart."""
     return Call(current(), SLEEP, None, None, duration(in_seconds(length)))
 
 
-def wait_for(name: str, timeout: Duration | None = None) -> Coroutine[Any, Any, Json]:
+def wait_for(name: str, timeout: Duration | None = None, *, remind: Remind | None = None) -> Coroutine[Any, Any, Json]:
     """Gives the oldest message of this name, once there is one. Raises `TimeoutError` after `timeout`."""
     seconds = FOR_EVER if timeout is None else duration(in_seconds(timeout))
-    return Call(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
+    wait = Call(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
+    if remind is None:
+        return wait
+    if not isinstance(remind, dict) or remind.keys() != {"every", "steps"} or not callable(remind["steps"]):
+        raise TypeError("`remind` needs `every`, a duration, and `steps`, a function that takes no arguments")
+    if (every := duration(in_seconds(remind["every"]))) <= 0:
+        raise ValueError("The `every` of `remind` must be above zero")
+    return _reminding(wait, seconds, every, remind["steps"])
+
+
+async def _reminding(wait: Call, left: float, every: float, steps: Callable[[], Awaitable[object]]) -> Json:
+    """One wait lasts through all the reminders, so none of them is a timeout."""
+    waiting = asyncio.ensure_future(wait)
+    try:
+        while (left := left - every) > 0 and not waiting.done():
+            await asyncio.wait([waiting], timeout=every)
+            if not waiting.done() and inspect.isawaitable(reminder := steps()):
+                await reminder
+        return await waiting
+    finally:
+        waiting.cancel()
 
 
 @overload

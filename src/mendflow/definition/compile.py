@@ -215,10 +215,14 @@ class _Compiler:
                 return tree.Sleep(id="", seconds=value(_seconds))
             case "wait_for":
                 timeout = _value(written, "timeout", at, style, _seconds)
-                return tree.WaitFor(id="", message=value(as_text), steps=steps("steps"), timeout=timeout)
+                remind = self.remind(written["remind"], (*at, "remind"), style) if "remind" in written else None
+                return tree.WaitFor(id="", message=value(as_text), steps=steps("steps"), timeout=timeout, remind=remind)
             case "fail":
                 return tree.Fail(id="", error=value(_error if isinstance(written[kind], dict) else _error_of_message))
         return tree.Exit(id="", target=written[kind])
+
+    def remind(self, written: Json, at: Pointer, style: Style) -> tree.Remind:
+        return tree.Remind(every=duration(written.get("every", 1)), steps=self.steps(written, "steps", at, style))
 
     def action(self, written: Json, at: Pointer, style: Style) -> tree.Action:
         name = written["action"]

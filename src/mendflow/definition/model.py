@@ -163,6 +163,10 @@ _VERIFY_KEYS = {
     "steps": Key(_VERIFY_STEPS, "The last one gives the action's output if it happened, and null if not.", True),
     "after": Key(DURATION, "The wait for a request that may still be on its way. Default: 10s."),
 }
+_REMIND_KEYS = {
+    "every": Key(PERIOD, "The time before the first reminder, and between reminders.", True),
+    "steps": Key(_VERIFY_STEPS, "What a reminder does. If they fail, the wait raises ReminderError.", True),
+}
 _VERIFY = Key(
     Either(_VERIFY_STEPS, Record("`verify`", _VERIFY_KEYS)),
     "Steps that find out whether an attempt took effect when nobody knows; they see `error`.",
@@ -260,6 +264,7 @@ _KINDS: dict[str, tuple[Shape, str, dict[str, Key]]] = {
         {
             "steps": Key(STEP_LIST, "They see `message`, and reject it by failing."),
             "timeout": Key(WAIT, "Raise TimeoutError after this long."),
+            "remind": Key(Record("`remind`", _REMIND_KEYS), "Steps that run at intervals until the wait ends."),
         },
     ),
     "fail": (Either(TEXT, _ERROR), "Raises an error.", {}),

@@ -235,11 +235,23 @@ class Sleep(Step):
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
+class Remind:
+    """Steps that run at intervals while a `wait_for` has no message."""
+
+    every: float
+    steps: Steps
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
 class WaitFor(Block):
     kind = "wait_for"
 
     message: Template  # renders as the message's name
     timeout: Template | None = None  # like `Sleep.seconds`
+    remind: Remind | None = None
+
+    def asides(self) -> tuple[Steps, ...]:
+        return (*Step.asides(self), self.remind.steps if self.remind else ())
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

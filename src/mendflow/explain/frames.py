@@ -80,6 +80,8 @@ class Layout:
     def _asides(self, frame: Frame, owner: tree.Step | tree.Workflow) -> None:
         if isinstance(owner, tree.Action) and owner.verify:
             self._enter(frame.aside(Aside.VERIFY, frame.names), owner.verify.steps)
+        if isinstance(owner, tree.WaitFor) and owner.remind:
+            self._enter(frame.aside(Aside.REMIND, frame.names), owner.remind.steps)
         for handler in owner.on_error:
             self._enter(frame.aside(Aside.HANDLER, frame.names), handler.steps)
         self._enter(frame.aside(Aside.FINALIZE, frame.names), owner.finalize)

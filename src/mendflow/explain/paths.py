@@ -140,8 +140,11 @@ class _Explainer:
             case tree.Fail():
                 type = error_types.failed_with(step)
                 yield type or "its error", Failure(type or "", "")
-            case tree.WaitFor() if step.timeout is not None:
-                yield "timeout", Failure("TimeoutError", "", "timeout")
+            case tree.WaitFor() if step.timeout is not None or step.remind is not None:
+                if step.timeout is not None:
+                    yield "timeout", Failure("TimeoutError", "", "timeout")
+                if step.remind is not None:
+                    yield "ReminderError", Failure("ReminderError", "")
             case tree.Repeat() | tree.ForEach() if getattr(step, "max_errors", True):
                 yield "LimitExceededError", Failure("LimitExceededError", "")
             case _ if any(template and template.names for template in (step.when, *work_of(step))):
@@ -179,7 +182,9 @@ class _Explainer:
             case "escape" if role_of(rung.frame) == "undo":
                 yield Taker("undo", owner, "escape", status="failed", told=self.told["failed"])
             case "escape":
-                yield Taker("handler_route" if rung.frame.role == "handler" else role_of(rung.frame), owner, "escape")
+                yield Taker(
+                    "handler_route" if role_of(rung.frame) == "handler" else role_of(rung.frame), owner, "escape"
+                )
 
     def _follow(self, taker: Taker, failed: Frame, error: Failure, owner: Frame) -> Taker:
         """Fills in what the directive leads to."""

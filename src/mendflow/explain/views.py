@@ -11,7 +11,16 @@ class Taker(View):
     """One rung of the ladder that takes an error, and what follows."""
 
     by: Literal[
-        "handler", "continue_on_error", "catch", "on_failure", "handler_route", "verify", "undo", "finalize", "message"
+        "handler",
+        "continue_on_error",
+        "catch",
+        "on_failure",
+        "handler_route",
+        "verify",
+        "undo",
+        "finalize",
+        "message",
+        "remind",
     ]
     owner: str | None  # the step that it is written on; null for the workflow
     directive: str  # also `continue`, `catch`, `complete` by a `verify`, and `escape` out of an aside or `wait_for`
@@ -38,7 +47,7 @@ class StepPaths(View):
     id: str
     kind: str
     action: str | None  # or the workflow that it calls
-    role: Literal["step", "verify", "handler", "undo", "finalize", "message"]
+    role: Literal["step", "verify", "handler", "undo", "finalize", "message", "remind"]
     parent: str | None  # the step that holds it, or that it runs for
     line: int | None
     attempts: int

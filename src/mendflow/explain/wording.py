@@ -9,6 +9,7 @@ _ESCAPES = {
     "verify": "nothing is known, so the error of {owner} climbs on, unverified",
     "undo": "the other undo steps still run; the run fails with InconsistencyError",
     "finalize": "it is recorded behind an earlier error; with none, it counts as {owner}'s own",
+    "remind": "{owner} fails with ReminderError",
     "message": "the message is rejected, and {owner} keeps waiting",
 }
 

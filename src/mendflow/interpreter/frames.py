@@ -27,13 +27,13 @@ Role = Literal[
     "try",
     "catch",
     "message",  # the steps of a `wait_for`
-    "handler",
+    "handler",  # a handler's route, or a reminder
     "cleanup",  # `undo`, `finalize` or `verify`
     "remainder",  # the parked scope that a redrive finishes
 ]
 
 
-_ASIDE_ROLES: dict[Aside, Role] = {Aside.HANDLER: "handler", Aside.MESSAGE: "message"}
+_ASIDE_ROLES: dict[Aside, Role] = {Aside.HANDLER: "handler", Aside.MESSAGE: "message", Aside.REMIND: "handler"}
 
 ROOT = Step(id="")  # stands in the workflow's own frame
 

@@ -2,6 +2,7 @@
 
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Sleep, Template, WaitFor
+from mendflow.interpreter import reminders
 from mendflow.interpreter.flow import enter, visibly
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import MESSAGES
@@ -30,6 +31,19 @@ def message_frame(frame: Frame, message: Taken) -> Frame:
     return frame.aside(Aside.MESSAGE, Names(frame.names, {"message": message.value}), message.id)
 
 
+async def _next_message(
+    walk: Walk, frame: Frame, step: WaitFor, name: str, until: float | None
+) -> Taken | Unwind | None:
+    """Takes a message, with reminders until one comes. None means that the time is up."""
+    while True:
+        due = await reminders.next_due(walk, frame, step.remind) if step.remind else None
+        wake_at = min((time for time in (due, until) if time is not None), default=None)
+        found = await walk.tasks.wait(frame, wake_at, MESSAGES, lambda: walk.host.take_message(name, until))
+        if found is not None or wake_at == until or (until is not None and walk.host.now() >= until):
+            return found
+        reminders.begin(frame)
+
+
 async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     """`wait_for`: waits for a message and runs the steps for it. If they fail, it is rejected and the wait goes on."""
     name = walk.render(frame, step.message)
@@ -41,7 +55,7 @@ async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     replayed = frame.has(ENDED)
     while True:
         if (message := frame.get(TAKEN)) is None:
-            found = await walk.tasks.wait(frame, until, MESSAGES, lambda: walk.host.take_message(name, until))
+            found = await _next_message(walk, frame, step, name, until)
             if found is None:
                 details = {"timeout_type": "schedule_to_close", "last_heartbeat": None}
                 raise Failed(Failure("TimeoutError", f"No message {name!r} came in time", "timeout", details=details))

@@ -24,6 +24,7 @@ class Aside(StrEnum):
     FINALIZE = "finalize"
     MESSAGE = "message"
     VERIFY = "verify"
+    REMIND = "remind"
 
 
 class Address(NamedTuple):

@@ -35,6 +35,7 @@ CURSOR = Field(":cursor", records.Cursor)
 PREVIOUS = Field(":previous", records.Item)  # in a round's scope: the output of the round before
 OUTPUT = Field("", records.Item)  # at `Address.output_of`
 TAKEN = Field(":taken", records.Taken)
+REMINDERS = Field(":reminders", records.Item)  # their `count`, and when the next is `due`: null while one runs
 REJECTED = Field(":rejected", records.Taken)  # of a message's aside
 ESCAPED = Field(":escaped", records.Escaped)  # of the workflow, or of an `each` in its item's scope
 

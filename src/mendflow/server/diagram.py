@@ -20,7 +20,9 @@ UNLIMITED_ATTEMPTS = 10**9  # or more
 class Lane(View):
     """A list of steps that a step, or the workflow, holds."""
 
-    role: Literal["steps", "then", "else", "try", "catch", "route", "branch", "verify", "handler", "undo", "finalize"]
+    role: Literal[
+        "steps", "then", "else", "try", "catch", "route", "branch", "verify", "remind", "handler", "undo", "finalize"
+    ]
     label: str  # its condition or filter
     pointer: Pointer  # of the route, handler or branch; for other roles, of the list
     steps_pointer: Pointer | None  # of the list, which may not be written yet; a branch is one step and has none
@@ -138,6 +140,9 @@ class _Drawing:
         if isinstance(owner, tree.Action) and (verify := owner.verify):
             after = "" if verify.after is None else f"after {self._line(self._written((*at, 'verify'))['after'])}"
             yield Lane("verify", after, (*at, "verify"), verify.pointer, self.steps(verify.steps))
+        if isinstance(owner, tree.WaitFor) and owner.remind:
+            every = f"every {self._line(self._written((*at, 'remind')).get('every', ''))}"
+            yield Lane("remind", every, (*at, "remind"), (*at, "remind", "steps"), self.steps(owner.remind.steps))
         for handler in owner.on_error:
             filters = [", ".join(sorted(handler.errors or ())), self._condition(handler.when)]
             label, route = " ".join(filter(None, filters)), self.steps(handler.steps)

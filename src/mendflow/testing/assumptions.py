@@ -1,5 +1,6 @@
 """Makes up an input and outputs that have the fields which the expressions read. It is a guess, and is shown as one."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -61,11 +62,14 @@ class Assumptions:
     def messages(self, workflow: tree.Workflow) -> tuple[Message, ...]:
         wanted = self._of(workflow)
         waits = (step for step in tree.descend(workflow.steps) if isinstance(step, tree.WaitFor))
-        return tuple(
-            Message(step.message.source, wanted.get("message" if step.steps else step.id))
-            for step in waits
-            if not is_computed(step.message.source)
-        )
+        messages, after = [], 0.0
+        for step in waits:
+            if not is_computed(step.message.source):
+                after += _until_reminded(step)
+                messages.append(
+                    Message(step.message.source, wanted.get("message" if step.steps else step.id), after=after)
+                )
+        return tuple(messages)
 
     def _of(self, workflow: tree.Workflow) -> dict[str, Json]:
         if workflow.id in self._wanted:
@@ -97,6 +101,14 @@ class Assumptions:
             wanted["input"] = _merged(wanted.get("input"), wanted.get(trigger))
         wanted.update(_with_nulls(wanted))
         return wanted
+
+
+def _until_reminded(step: tree.WaitFor) -> float:
+    """How long a made-up message stays away, so that one reminder runs and the wait does not time out."""
+    if step.remind is None or (step.timeout is not None and step.timeout.names):
+        return 0
+    timeout = math.inf if step.timeout is None else float(step.timeout.render({}))
+    return 0 if timeout <= step.remind.every else (step.remind.every + min(timeout, 2 * step.remind.every)) / 2
 
 
 def _templates(step: tree.Step) -> Iterator[tree.Template | None]:

@@ -10,7 +10,7 @@ from mendflow.base.errors import Failure, Kind
 from mendflow.base.values import Json, to_builtins
 
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
-StepRole = Literal["step", "handler", "undo", "finalize", "message", "verify"]
+StepRole = Literal["step", "handler", "undo", "finalize", "message", "verify", "remind"]
 Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
 
 

@@ -17,7 +17,14 @@ _MOST_RUNS = 30
 _MOST_ITEMS = 5
 _MOST_NOTES = 4
 _LATEST_STEPS_OF_A_CHILD = 200
-_ROLES = {"handler": "on error", "undo": "undo", "finalize": "finalize", "message": "on message", "verify": "verify"}
+_ROLES = {
+    "handler": "on error",
+    "undo": "undo",
+    "finalize": "finalize",
+    "message": "on message",
+    "verify": "verify",
+    "remind": "reminder",
+}
 _DIRECTIVES = {
     "resume": "resumed with a substitute output",
     "ignore": "ignored",

@@ -21,6 +21,7 @@ OWN = frozenset(
         "CommandError",
         "InconsistencyError",
         "NexusOperationError",
+        "ReminderError",
         "StepError",
         "TerminatedError",
         "WorkflowError",
@@ -52,6 +53,8 @@ def raised_by(step: tree.Step) -> frozenset[str] | None:
             return _OF_ANY_STEP.union(_OF_ANY_BUILT_IN, ANCESTORS, ["CommandError"] * (step.action == "shell"))
         case tree.Effect():
             return None
+        case tree.WaitFor() if step.remind:
+            return _OF_ANY_STEP | {"TimeoutError", "ReminderError"}
         case tree.Fail():
             return None if (type := failed_with(step)) is None else _OF_ANY_STEP | {type}
     return _OF_ANY_STEP | {_OF_A_KIND.get(step.kind, "DataError")}

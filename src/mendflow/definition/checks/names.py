@@ -155,6 +155,8 @@ class _Scope:
             case tree.WaitFor():
                 self.read(step.message)
                 self.read(step.timeout)
+                with self.seeing():
+                    self.steps(step.remind.steps if step.remind else ())
                 self.steps_seeing("message", step.steps)
             case tree.Router():
                 for route in step.routes:

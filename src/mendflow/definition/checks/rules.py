@@ -37,6 +37,8 @@ class _Rules:
                 self.literal_parameters(step)
                 if step.verify:
                     self.verify(step.verify)
+            if isinstance(step, tree.WaitFor) and step.remind:
+                self.steps(step.remind.steps, "`remind`", False)
             if isinstance(step, tree.Effect) and step.undo:
                 if aside:
                     self.error(

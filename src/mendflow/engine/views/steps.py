@@ -19,6 +19,7 @@ _ROLES: dict[Aside | None, views.StepRole] = {
     Aside.FINALIZE: "finalize",
     Aside.MESSAGE: "message",
     Aside.VERIFY: "verify",
+    Aside.REMIND: "remind",
 }
 
 
