@@ -35,7 +35,6 @@ def test_the_editor_shows_its_source_and_steps_and_offers_no_change(browser, sit
     expect(page.get_by_role("tabpanel", name="If ship fails")).to_contain_text("undoes reserve")
     expect(page.get_by_text("Read only")).to_be_visible()
     expect(page.get_by_role("button", name="Save", exact=True)).to_have_count(0)
-    page.screenshot(path="/tmp/front_a.png")
 
 
 def test_a_runs_graph_grows_as_its_body_goes_on(browser, site):
@@ -43,6 +42,5 @@ def test_a_runs_graph_grows_as_its_body_goes_on(browser, site):
     page = browser.open(site, f"/runs/{run}")
     expect(page.locator('[data-step="wait_for"]')).to_contain_text("go")
     expect(page.locator('[data-step="ship"]')).to_have_count(0)
-    site.call("POST", f"/runs/{run}/signals/go", {})
+    site.call("POST", f"/runs/{run}/signal", {"name": "go"})
     expect(page.locator('[data-step="ship"]')).to_be_visible()
-    page.screenshot(path="/tmp/front_b.png")
