@@ -29,9 +29,9 @@ def made_up_result(function: Function) -> Json:
 def as_its_class(error: Failure, *near: Function) -> Failure:
     """A mock names an error's type, and a body catches a class. One that these functions can see comes first."""
     scopes = (getattr(inspect.unwrap(each.function), "__globals__", {}) for each in near)
-    seen: list[type] = [kind for scope in scopes if isinstance(kind := scope.get(error.type), type)]
+    seen: list[type] = [found for scope in scopes if isinstance(found := scope.get(error.type), type)]
     kinds: list[type] = [*seen, *_subclasses(Exception)]
-    kind = next((each for each in kinds if each.__name__ == error.type), None)
+    kind = {each.__name__: each for each in reversed(kinds)}.get(error.type)
     if kind is None or error.kind != "application" or (not seen and not error.from_code):
         return error
     classes = kind.__mro__[:-2]
