@@ -39,7 +39,7 @@ def as_its_class(error: Failure, *near: Function) -> Failure:
     return error.but(raised=raised, bases=(*error.bases, *(each.__name__ for each in classes[1:-1])))
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: type[Exception]) -> Iterator[type]:
     for each in kind.__subclasses__():
         yield each
         yield from _subclasses(each)
