@@ -147,7 +147,10 @@ async def refresh(core: Core) -> None:
 
 
 async def _definition(core: Core, past: Past, original: bool) -> Workflow:
-    if original or past.workflow.source.get("fileless"):
+    is_elsewhere = (
+        past.workflow.body is not None and core.catalog.current(past.row.workflow) is None
+    )  # in an application
+    if original or is_elsewhere or past.workflow.source.get("fileless"):
         return past.workflow
     return await core.catalog.for_redrive(past.row.workflow, "Add --original to use the definition that the run had")
 
