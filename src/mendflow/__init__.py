@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from mendflow.base.context import context
     from mendflow.base.errors import Exhausted, Refused, StepError
     from mendflow.client import Client
-    from mendflow.code.calls import call, changed, now, sleep, uuid, wait_for
+    from mendflow.code.calls import call, changed, link, now, sleep, uuid, wait_for
     from mendflow.code.decorators import step, workflow
     from mendflow.code.each import each
     from mendflow.code.exceptions import InDoubt, StepFailed, error_of
@@ -29,6 +29,7 @@ __all__ = [
     "context",
     "each",
     "error_of",
+    "link",
     "now",
     "sleep",
     "step",
@@ -47,7 +48,7 @@ _HOMES = {
     "Run": "api.views",
     "StepError": "base.errors",
     "context": "base.context",
-    **dict.fromkeys(("call", "changed", "now", "sleep", "uuid", "wait_for"), "code.calls"),
+    **dict.fromkeys(("call", "changed", "link", "now", "sleep", "uuid", "wait_for"), "code.calls"),
     **dict.fromkeys(("step", "workflow"), "code.decorators"),
     **dict.fromkeys(("InDoubt", "StepFailed", "error_of"), "code.exceptions"),
     "each": "code.each",

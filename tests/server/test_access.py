@@ -7,6 +7,8 @@ from mendflow.server.app import ROUTES
 from mendflow.server.process import serving
 
 PUBLIC = {
+    ("GET", "/links/{project}/{token}"),
+    ("POST", "/links/{project}/{token}"),
     ("GET", "/healthz"),
     ("GET", "/welcome"),
     ("GET", "/assets/{name}"),

@@ -1,4 +1,4 @@
-"""What a body awaits and asks beside its steps: waits, children, the time, and whether its code has changed."""
+"""What a body awaits and asks beside its steps: waits, children, links, the time, and whether its code has changed."""
 
 import asyncio
 import inspect
@@ -8,12 +8,14 @@ from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
+from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.code.decorators import CallKeys, WorkflowFunction, call_target
 from mendflow.code.replay import FOR_EVER, ITEM, SLEEP, Call, current
 from mendflow.code.targets import Target, in_seconds
 from mendflow.definition.units import duration
+from mendflow.interpreter import links
 from mendflow.journal import fields
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.records import Choice, Drawn
@@ -86,6 +88,17 @@ def now() -> datetime:
 def uuid() -> uuids.UUID:
     """A random UUID. A replay gives the same."""
     return uuids.UUID(_drawn("uuid").seed, version=4)
+
+
+def link(name: str, body: object = None) -> str:
+    """An address at which a person can send this message to the run, once. A replay or a redrive gives the same."""
+    replay, item, body = current(), ITEM.get(), to_json(body)
+    replay.drawn[item, message := links.field_of(name, body)] += 1
+    field = links.field_of(name, body, replay.drawn[item, message])
+    records = replay.history.records_of(item.scope).of(WORKFLOW.inner(item.loop or "", item.scope))
+    if replay.host is None or replay.is_unwinding:  # no step will start, so none is made
+        return str(found.value) if (found := records.get(field)) else ""
+    return links.address(replay.host, records, field, name, body)
 
 
 def _drawn(what: str) -> Drawn:

@@ -20,6 +20,7 @@ from mendflow.code.loop import BodyLoop, BodyTask
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH, base_of
+from mendflow.interpreter.host import Host
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, STARTED, TALLY
 from mendflow.journal.records import Decision, Ended, Tally
@@ -105,6 +106,7 @@ class Replay:
     ) -> None:
         self.workflow, self.history, self.tally, self.now = workflow, history, tally, now
         self.run_id = run_id
+        self.host: Host | None = None  # a rehearsal has none
         self.drawn: Counter[tuple[Item, str]] = Counter()  # how often each item has called `now` and `uuid`
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O

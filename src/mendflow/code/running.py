@@ -83,6 +83,7 @@ class _Runner:
     def __init__(self, walk: Walk, history: History, function: Function) -> None:
         self.walk, self.history, self.function = walk, history, function
         self.replay = Replay(walk.workflow, history, walk.tally, walk.host.now, walk.run_id)
+        self.replay.host = walk.host
         self.group = Group(walk.tasks)
         self.running: dict[Recorded, Frame] = {}
         self.left_behind: list[Recorded] = []  # still running when the body ended

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from mendflow.definition.expressions.expression import LINK
 from mendflow.definition.tree import (
     Action,
     Call,
@@ -31,7 +32,7 @@ Way = tuple[tuple[Step, int | None], ...]
 # The names under which a call from Python gives its arguments and its result to its step. No expression can have them.
 ARGUMENTS, RESULT = "$arguments", "$result"
 
-_NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars", ARGUMENTS, RESULT})
+_NOT_DATA = frozenset({"run", "now", "uuid", "secrets", "vars", LINK, ARGUMENTS, RESULT})
 
 
 class StepIndex(dict[str, Way]):

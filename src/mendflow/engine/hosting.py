@@ -11,7 +11,7 @@ from mendflow.dispatch.contract import News
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.observability.meter import Meter
-from mendflow.engine.runs import bodies
+from mendflow.engine.runs import bodies, links
 from mendflow.store.database import Db
 from mendflow.store.queries import definitions, incidents, runs
 
@@ -93,6 +93,14 @@ class Hosting:
     async def record(self, actor: str, action: str, subject: str, details: Json) -> None:
         """Adds an entry to the audit log."""
         await self._core.transact(lambda tx: tx.audit(actor, action, subject, details))
+
+    async def look_at_link(self, token: str) -> links.Offer:
+        """Says what an approval link would do. Raises `Refused` if it is unknown or has ended."""
+        return await links.look(self._core, token)
+
+    async def use_link(self, token: str) -> links.Offer:
+        """Sends an approval link's message, once."""
+        return await links.use(self._core, token)
 
     async def deployed_projects(self) -> list[str]:
         """Lists the projects that were deployed to this engine's store."""

@@ -31,6 +31,7 @@ class Sandbox:
     def __init__(self, core: Core, secrets: Mapping[str, str], folder: Path | None) -> None:
         self._core = core
         core.logs_incidents = False  # they are not real, and an error reporter would page somebody
+        core.server_url = "https://mendflow.test"  # for links, in a project that has no `public_url`
         self.vault = core.vault = Vault(None, environ={})  # real secrets stay out, even if they are set
         self.vault.load(dict(secrets))
         self.actions = core.actions = Actions(folder, ActionServices(core))

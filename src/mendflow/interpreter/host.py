@@ -127,5 +127,14 @@ class Host(Protocol):
     async def take_message(self, name: str, before: float | None) -> Taken | None:
         """Takes the run's oldest message of that name, if one was sent by `before`."""
 
+    def make_link(self, name: str, body: Json) -> str:
+        """Makes a link that sends this message to the run, and gives its address. Raises `Failed` if it cannot."""
+
+    def open_links(self, name: str, wait: Address) -> None:
+        """Says that this wait has no message yet. In a redrive, the links that its earlier end ended work again."""
+
+    def end_links(self, name: str, wait: Address) -> None:
+        """Ends the links for the message whose wait has ended."""
+
     def answer(self, message: str, output: Json, error: Failure | None) -> None:
         """Replies to a message with an output or an error."""

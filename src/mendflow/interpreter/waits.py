@@ -51,7 +51,25 @@ async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     started = _begin(walk, frame, step.timeout)
     if is_new:
         started.vars = walk.changed_vars()
-    until = started.until
+    taken = frame.get(TAKEN)
+    if frame.has(ENDED) or (taken is not None and taken.ended_links):
+        return await _accept(walk, frame, step, name, started.until)
+    if taken is None:
+        walk.host.open_links(name, frame.address)
+    try:
+        result = await _accept(walk, frame, step, name, started.until)
+    except Failed:
+        walk.host.end_links(name, frame.address)
+        raise
+    walk.host.end_links(name, frame.address)
+    if (taken := frame.get(TAKEN)) is not None:
+        taken.ended_links = True
+        frame.put(TAKEN, taken)
+    return result
+
+
+async def _accept(walk: Walk, frame: Frame, step: WaitFor, name: str, until: float | None) -> Result:
+    """Takes messages until the steps accept one."""
     replayed = frame.has(ENDED)
     while True:
         if (message := frame.get(TAKEN)) is None:

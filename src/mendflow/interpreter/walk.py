@@ -7,7 +7,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, encode_exactly, iso
+from mendflow.definition.expressions.expression import LINK
 from mendflow.definition.tree import Steps, Template, Workflow
+from mendflow.interpreter import links
 from mendflow.interpreter.frames import Frame, Names, Result, T, Unwind, root_frame
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.tasks import Tasks
@@ -17,7 +19,7 @@ from mendflow.journal.fields import ENDED, HALT, STARTED, TALLY, Field, drawn, s
 from mendflow.journal.records import Choice, Drawn, Halt, Started, Tally
 from mendflow.journal.scopes import ScopeRecords
 
-_CHANGING = frozenset({"run", "now", "uuid", "secrets", "vars"})
+_CHANGING = frozenset({"run", "now", "uuid", "secrets", "vars", LINK})
 _KEEP_VARS = frozenset({"action", "call", "wait_for"})  # a retry or a replay evaluates their expressions again
 _ITEMS_PER_BREATH = 256
 _RECORDS_PER_BREATH = 1000
@@ -63,6 +65,8 @@ class Walk:
             names["run"] = self.host.facts | {"error_count": self.tally.errors}
         if "vars" in wanted:
             names["vars"] = self._vars_at(frame)
+        if LINK in wanted:
+            names[LINK] = lambda name, body: links.address(self.host, frame, links.field_of(name, body), name, body)
         if "now" in wanted or "uuid" in wanted:
             field = drawn(site)
             values = frame.get(field) or frame.put(field, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))

@@ -160,6 +160,7 @@ class Taken(Record, tag="taken", kw_only=True):
     """The message that a `wait_for` is handling or has accepted. `value`: its body."""
 
     id: str
+    ended_links: bool = False  # a redrive walks the wait again, and must not end the links that were made after it
 
 
 class Decision(Record, tag="decision", kw_only=True):

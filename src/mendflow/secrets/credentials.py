@@ -1,9 +1,13 @@
-"""Credentials that are known by their place: a header, a URL's password, a field of `auth`."""
+"""Credentials that are known by their place: a header, a URL's password, a field of `auth`, a link's token."""
 
 import re
 from functools import lru_cache
 
 MASK = "***"
+
+# The token of an approval link: this prefix, and that many random bytes in hexadecimal. No escaping changes it.
+LINK_PREFIX, LINK_BYTES = "mflink", 20
+_LINK = re.compile(f"{LINK_PREFIX}[0-9a-f]+")
 
 AUTH_FIELDS = frozenset({"basic", "bearer", "client_secret", "password", "refresh_token", "token"})
 
@@ -18,8 +22,8 @@ _ENDINGS = (
     "subscription-key",
     "$secret",
 )
-# Lower-cased JSON that holds none of these has no credential header and no `auth`.
-HINTS = (b'"auth"', *(f"{ending}{after}".encode() for ending in _ENDINGS for after in "\"':\\"))
+# Lower-cased JSON that holds none of these has no credential header, no `auth` and no link.
+HINTS = (b'"auth"', LINK_PREFIX.encode(), *(f"{ending}{after}".encode() for ending in _ENDINGS for after in "\"':\\"))
 
 _NAME = (
     r"(?:proxy-|x-)?authorization|(?:set-)?cookie|(?:[a-z0-9]{1,20}-){0,3}(?:api-?key|subscription-key)"
@@ -50,6 +54,8 @@ def is_credential_header(name: str) -> bool:
 
 
 def hide_credentials(text: str) -> str:
+    if LINK_PREFIX in text:
+        text = _LINK.sub(MASK, text)
     if ":" not in text:
         return text
     if "@" in text:

@@ -13,7 +13,18 @@ from mendflow.server import console, guard, problems
 from mendflow.server.call import Gone, HttpCall
 from mendflow.server.editor import routes as editor
 from mendflow.server.logs import log
-from mendflow.server.routes import definitions, hooks, incidents, nexus, operations, rehearsals, runs, sessions, status
+from mendflow.server.routes import (
+    definitions,
+    hooks,
+    incidents,
+    links,
+    nexus,
+    operations,
+    rehearsals,
+    runs,
+    sessions,
+    status,
+)
 from mendflow.server.routing import Route
 from mendflow.server.state import Server
 
@@ -21,6 +32,7 @@ from mendflow.server.state import Server
 ROUTERS = (
     runs.router,
     hooks.router,
+    links.router,
     nexus.router,
     incidents.router,
     operations.router,
@@ -49,7 +61,7 @@ _PAGE_HEADERS = [
 # Temporal cannot decode a result that has another `Content-` header. These replies are all JSON.
 _NEXUS_HEADERS = [each for each in _PAGE_HEADERS if not each[0].startswith(b"content-")]
 _JSON_HEADERS = [(b"content-type", b"application/json"), *_HEADERS]
-_RESERVED = ("/api/", "/hooks/", "/nexus/", "/graphql")  # never the console's
+_RESERVED = ("/api/", "/hooks/", "/links/", "/nexus/", "/graphql")  # never the console's
 
 
 class App:

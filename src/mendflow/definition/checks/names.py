@@ -7,7 +7,7 @@ from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import Pointer
-from mendflow.definition.expressions.expression import Malformed
+from mendflow.definition.expressions.expression import LINK, Malformed
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.settings import Settings
 from mendflow.definition.spelling import quoted, suggest
@@ -45,6 +45,7 @@ def _walk(workflow: tree.Workflow, scope: "_Scope") -> None:
         scope.read(label, without="run")
     for rule in workflow.keyed_rules():
         scope.read(rule.key, without="run")
+    scope.add(LINK)
     with scope.seeing(*scope.places, "item", "index", "previous"):
         scope.default_retry(workflow.source["document"].get("defaults", {}))
     with scope.seeing():
@@ -204,7 +205,7 @@ class _Scope:
     def why_not(self, name: str) -> str:
         if name in _ONLY:
             return f"which is in scope only {_ONLY[name]}"
-        if name in _EVERYWHERE:
+        if name in _EVERYWHERE or name == LINK:
             return "which is not known yet at this point"
         if name not in self.places:
             choices: Collection[str] = self.visible if len(self.findings.errors) < _MOST_SUGGESTIONS else ()
@@ -228,4 +229,4 @@ class _Probe(_Scope):
 
     def read(self, template: tree.Template | None, also: str | None = None, without: str | None = None) -> None:
         if isinstance(template, Value) and any(at[: len(self.at)] == self.at for at, _ in template.expressions()):
-            self.names = frozenset(name for name in (*self.visible, also) if name and name != without)
+            self.names = frozenset(name for name in (*self.visible, also) if name and name not in (without, LINK))

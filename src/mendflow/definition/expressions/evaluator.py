@@ -10,7 +10,7 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 
 from mendflow.base.values import Json, encode
-from mendflow.definition.expressions.expression import LITERALS, STRING, Expression, Malformed
+from mendflow.definition.expressions.expression import LINK, LITERALS, STRING, Expression, Malformed
 from mendflow.definition.expressions.filters import COMPARISONS, FILTERS, TESTS, Function
 from mendflow.definition.expressions.runtime import (
     MOST_BITS,
@@ -226,6 +226,13 @@ class _Compiler:
             hint = f"write `| {method}`" if method in FILTERS else "use a filter, or `| default(...)` for a missing key"
             raise Malformed(f"values have no methods, so `.{method}()` cannot be called; {hint}")
         name = _label(node.node)
+        if name == "link":
+            self.names.add(LINK)
+            for pair in node.find_all(nodes.Pair):  # a body is written as in YAML: `{approved: true}`
+                if isinstance(pair.key, nodes.Name):
+                    pair.key = nodes.Const(pair.key.name.replace(_HYPHEN, "-"))
+            message = self.apply(_LINK, node)
+            return lambda names, budget: (lookup(names, LINK) or _no_link)(*message(names, budget))
         if name not in ("now", "uuid"):
             if name in FILTERS:
                 raise Malformed(f"`{name}` is a filter; write `value | {name}`")
@@ -255,12 +262,24 @@ def _range(start: int, stop: int | None = None, step: int = 1) -> list[int]:
     return list(numbers)
 
 
+def _message(name: str, body: Json = None) -> list[Json]:
+    if not isinstance(name, str):
+        raise TypeError("a message's name must be text")
+    return [name, body]
+
+
+def _no_link(*_: Json) -> str:
+    """Outside a run, as in a preview, there is no link to make."""
+    raise Missing("", None, LINK)
+
+
+_LINK = Function("link", _message)
 _FUNCTIONS = {"range": Function("range", _range), "dict": Function("dict", lambda **fields: fields)}
 
 
 def _find(kind: str, name: str, table: dict[str, Function]) -> Function:
     if name not in table:
-        choices = [*table, "now", "uuid"] if kind == "function" else list(table)
+        choices = [*table, "now", "uuid", "link"] if kind == "function" else list(table)
         raise Malformed(f"there is no {kind} {quoted(name)}{suggest(name, choices)}")
     return table[name]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mendflow.definition.expressions.runtime import Render
 
+LINK = "link()"  # the name by which an expression asks for that function; no step can have it as its id
 LITERALS = {"true": True, "false": False, "none": None, "null": None, "True": True, "False": False, "None": None}
 STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 

@@ -28,6 +28,7 @@ from mendflow.engine.runs import (
     ending,
     journals,
     late_results,
+    links,
     stuck,
     termination,
     trace_context,
@@ -402,6 +403,21 @@ class LiveRun:
         self._taking.add(id := message.id)
         self.stage(lambda tx: messages.take(tx.db, id))
         return message
+
+    def make_link(self, name: str, body: Json) -> str:
+        """Stages a new link for the next commit, and returns its address."""
+        address, store = links.make(self.core, self.row, name, body)
+        self.stage(store)
+        return address
+
+    def open_links(self, name: str, wait: Address) -> None:
+        """In a redrive, stages the reopening of the links that this wait ended before."""
+        if self.row.redrive_of is not None:
+            self.stage(lambda tx: links.reopen(tx, self.row, name, wait))
+
+    def end_links(self, name: str, wait: Address) -> None:
+        """Stages the end of the run's links for that message."""
+        self.stage(lambda tx: links.end(tx, self.row, name, wait))
 
     def answer(self, message: str, output: Json, error: Failure | None) -> None:
         """Stages the reply to an update for the next commit."""

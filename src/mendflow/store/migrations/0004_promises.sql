@@ -325,3 +325,15 @@ CREATE TABLE slot_successes (
     next_at REAL NOT NULL,
     PRIMARY KEY (project, schedule, first_at)
 ) WITHOUT ROWID;
+
+-- Approval links. `id` is a digest of the token, and `ended_by` the address of the wait whose end ended the link.
+CREATE TABLE links (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    run TEXT NOT NULL,
+    name TEXT NOT NULL,
+    body BLOB NOT NULL,
+    is_used INTEGER NOT NULL,
+    ended_by TEXT
+);
+CREATE INDEX links_by_run ON links (run, name);

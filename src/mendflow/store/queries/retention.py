@@ -29,13 +29,13 @@ def has_incident_since(db: Db, run: str, since: float) -> bool:
 
 
 def remove_run(db: Db, run: str) -> None:
-    """Deletes a run with its journal, messages, receipts and labels, and the blobs that no other run uses."""
+    """Deletes a run with its journal, messages, receipts, links and labels, and the blobs that no other run uses."""
     db.execute(
         "DELETE FROM blobs WHERE hash IN (SELECT hash FROM blob_uses WHERE run = ?)"
         " AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.hash = blobs.hash AND run != ?)",
         (run, run),
     )
-    for table in ("blob_uses", "journal", "messages", "receipts", "joined_keys"):
+    for table in ("blob_uses", "journal", "messages", "receipts", "joined_keys", "links"):
         db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
     labels.remove_run(db, run)
     db.execute("DELETE FROM runs WHERE id = ?", (run,))

@@ -1,0 +1,100 @@
+"""Approval links: addresses that each send one message to one run, for someone who has no token."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import quote
+
+from mendflow.base.errors import Failed, Failure, Refused
+from mendflow.base.values import Json, decode, encode, new_id
+from mendflow.engine.core import Core
+from mendflow.engine.runs import control
+from mendflow.engine.transaction import Tx, TxCore
+from mendflow.journal.address import Address
+from mendflow.secrets.credentials import LINK_BYTES, LINK_PREFIX
+from mendflow.store.database import Db
+from mendflow.store.packing import is_confidential, opened, seal, unseal
+from mendflow.store.queries import links, runs
+from mendflow.store.queries.runs import RunRow
+
+
+class Offer(NamedTuple):
+    """What a link does, as its holder may see it."""
+
+    workflow: str
+    name: str
+    body: Json  # masked; None if the run is confidential
+
+
+def make(core: Core, row: RunRow, name: str, body: Json) -> tuple[str, Callable[[Tx], None]]:
+    """A new link's address, and the work that stores the link."""
+    if not (base := core.catalog.settings.public_url or core.server_url):
+        raise Failed(Failure("DataError", "A link needs the server's address; set public_url in mendflow.yaml"))
+    try:
+        sealed = seal(core.vault, encode(control.checked(core, name, body)), is_confidential(row.id))
+    except Refused as refusal:
+        raise Failed(Failure("DataError", str(refusal))) from None
+    token = LINK_PREFIX + os.urandom(LINK_BYTES).hex()
+    address = f"{base.rstrip('/')}/links/{quote(core.catalog.name, safe='')}/{token}"
+    return address, lambda tx: links.add(tx.db, _digest(token), row.project, row.id, name, sealed)
+
+
+def end(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
+    """Ends the run's links for the message whose wait has ended."""
+    links.end(tx.db, _lineage(tx.db, row), name, wait.as_seed(""))
+
+
+def reopen(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
+    """A redrive waits anew, so the links that were sent for this wait work again."""
+    links.reopen(tx.db, _lineage(tx.db, row), name, wait.as_seed(""))
+
+
+async def look(core: TxCore, token: str) -> Offer:
+    """Says what the link would do, and changes nothing. Raises `Refused` if it is unknown or has ended."""
+    return await core.store.read(lambda db: _offer(core, *_usable(core, db, token)))
+
+
+async def use(core: TxCore, token: str) -> Offer:
+    """Sends the link's message, and in the same transaction ends the link and its siblings."""
+
+    def send(tx: Tx) -> Offer:
+        link, row = _usable(core, tx.db, token)
+        control.deliver(
+            tx, row, new_id(), link.name, decode(unseal(core.vault, link.body)), f"link {_digest(token)[:8]}"
+        )
+        links.use(tx.db, {link.run, *_lineage(tx.db, row)}, link.name)
+        return _offer(core, link, row)
+
+    await look(core, token)  # a stranger's guess must not cost a write
+    return await core.transact(send)
+
+
+def _usable(core: TxCore, db: Db, token: str) -> tuple[links.LinkRow, RunRow]:
+    if (link := links.get(db, core.project, _digest(token))) is None:
+        raise Refused("There is no such link. Check that the whole address was copied.", code="NOT_FOUND")
+    if link.is_used:
+        raise Refused("An answer has already been given.", code="FAILED_PRECONDITION")
+    row = control.newest(core, db, link.run)
+    if link.ended_by is not None or row.ended_at is not None:
+        raise Refused("The workflow no longer waits for this answer.", code="FAILED_PRECONDITION")
+    return link, row
+
+
+def _offer(core: TxCore, link: links.LinkRow, row: RunRow) -> Offer:
+    data, held = opened(core.vault, link.body)
+    masker = core.vault.for_showing(held)
+    body = None if core.is_confidential(row.id, row.workflow) else masker.mask(decode(data))
+    return Offer(row.workflow, masker.mask_text(link.name), body)
+
+
+def _lineage(db: Db, row: RunRow) -> list[str]:
+    """The run and those that it redrives, whose links it has taken over."""
+    found = [row]
+    while (id := found[-1].redrive_of) is not None and (earlier := runs.get(db, id)) is not None:
+        found.append(earlier)
+    return [each.id for each in found]
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

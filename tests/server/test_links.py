@@ -1,0 +1,105 @@
+"""Approval links, from the step that sends them to the page that uses them."""
+
+import asyncio
+import sys
+
+import aiohttp
+import pytest
+
+SEND = """
+    - action: "outbox:send"
+      with: {yes_url: "{{ link('approval', {approved: true, note: '<b>'}) }}", no_url: "{{ link('approval', false) }}"}
+"""
+OUTBOX = """
+    import asyncio
+    SENT = asyncio.Queue()
+    broken = False
+
+    async def send(yes_url: str, no_url: str):
+        SENT.put_nowait((yes_url, no_url))
+        if broken:
+            raise ValueError(f"cannot send {yes_url}")
+"""
+BODY = """
+    import mendflow
+    from outbox import send
+
+    @mendflow.workflow
+    async def in_python():
+        yes = mendflow.link("approval", {"approved": True, "note": "<b>"})
+        await mendflow.step(send, retry=1)(yes, mendflow.link("approval", False))
+        await mendflow.wait_for("gate")
+        return await mendflow.wait_for("approval")
+"""
+FILES = {
+    "outbox.py": OUTBOX,
+    "workflows/bodies.py": BODY,
+    "workflows/in_yaml.yaml": f"steps:{SEND}      retry: 1\n    - wait_for: gate\n    - wait_for: approval",
+    "workflows/brief.yaml": f"steps:{SEND}    - {{wait_for: approval, timeout: '{{{{ input }}}}'}}",
+    "workflows/twice.yaml": f"steps:\n  - until: index == 1\n    repeat:{SEND}    - wait_for: approval",
+}
+
+
+@pytest.fixture
+async def site(serve):
+    site = await serve(FILES)
+    await site.client.run("echo")  # imports the project's Python
+    yield site
+    for module in ("outbox", "workflows.bodies"):
+        sys.modules.pop(module, None)
+
+
+def sent():
+    return asyncio.wait_for(sys.modules["outbox"].SENT.get(), 20)
+
+
+async def visit(method, url):
+    async with aiohttp.request(method, url) as reply:
+        return reply.status, await reply.text()
+
+
+@pytest.mark.parametrize("workflow", ["in_yaml", "in_python"])
+async def test_a_link_is_masked_outlives_a_redrive_and_is_used_once(site, workflow):
+    sys.modules["outbox"].broken = True
+    failed = await site.client.run(workflow)
+    yes, no = await sent()
+    (incident,) = await site.client.incidents()
+    assert yes.rpartition("/")[2] not in repr([failed, incident])
+    assert "/links/shop/***" in repr(failed.steps[0].input)
+    sys.modules["outbox"].broken = False
+    run = await site.client.redrive(incident.id, wait=False)
+    assert await sent() == (yes, no)
+
+    status, page = await visit("GET", yes)
+    assert (status, "&lt;b&gt;" in page, "<button" in page) == (200, True, True)
+    assert (await visit("POST", yes[:-1]))[0] == 404
+    assert sorted(status for status, _ in await asyncio.gather(*(visit("POST", yes) for _ in range(3)))) == [
+        200,
+        410,
+        410,
+    ]
+    assert (await visit("POST", no))[0] == 410
+    await site.client.signal(run.id, "gate")  # only now does the wait begin
+    assert (await site.client.wait(run.id)).output == {"approved": True, "note": "<b>"}
+    assert sum(entry.actor.startswith("link ") for entry in await site.client.audit(subject=run.id)) == 1
+
+
+async def test_the_end_of_a_wait_ends_its_links_and_no_later_ones(site):
+    run = await site.client.start("twice")
+    early, _ = await sent()
+    await site.client.signal(run.id, "approval")
+    _, late = await sent()
+    assert [(await visit("POST", url))[0] for url in (early, late)] == [410, 200]
+    assert (await site.client.wait(run.id)).output == [None, False]
+
+
+async def test_a_redrive_that_waits_anew_opens_the_links_again(site):
+    await site.client.run("brief", "10ms")
+    _, no = await sent()
+    assert (await visit("GET", no))[0] == 410
+    run = await site.client.redrive((await site.client.incidents())[0].id, input="1h", wait=False)
+    async with asyncio.timeout(20):
+        while (await site.client.show(run.id)).status != "waiting":
+            await asyncio.sleep(0.02)
+    assert (await visit("POST", no))[0] == 200
+    assert (await site.client.wait(run.id)).output is False
