@@ -146,3 +146,44 @@ def test_an_error_workflow_gets_the_bodys_calls_as_its_logs(lab_of):
     lab.run()
     lines = [(line["node"], line["status"]) for line in lab.args("alert")["logs"]]
     assert lines == [("a", "ok"), ("b", "error")]
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("call", ["s.reserve()", "sleep(1)", "each([1], s.reserve)"])
+def test_a_forgotten_await_fails_the_run_before_the_next_step(lab_of, call):
+    lab = lab_of(f"{call}\nawait s.charge()")
+    assert ("no `await` (main.py, line 9)" in lab.run().error.message, lab.calls) == (True, [])
+
+
+def test_an_argument_with_no_json_form_names_its_step(lab_of):
+    assert "arguments of charge" in lab_of("await s.charge(card=object())").run().error.message
+
+
+def test_an_error_in_a_task_that_nobody_awaits_fails_the_run(lab_of):
+    lab = lab_of("async def aside(): {}['k']\nasyncio.create_task(aside())\nawait s.a()")
+    assert lab.run().error.type == "KeyError"
+
+
+MODELS = """
+import pydantic
+class Cents(pydantic.BaseModel):
+    amount: int
+    @pydantic.field_validator("amount")
+    def in_cents(amount): return amount * 100
+class Card(pydantic.BaseModel): number: str
+class Bank(pydantic.BaseModel): number: str
+class Gold(Card): perks: int
+@step
+def pay(cents: Cents | None = None, by: Card | Bank | None = None, card: Card | None = None): pass
+@mendflow.workflow
+async def typed(given: Cents): return given.amount
+"""
+
+
+@pytest.mark.parametrize("argument", ["cents=Cents(amount=5)", "by=Bank(number='1')", "card=Gold(number='1', perks=2)"])
+def test_an_argument_that_would_arrive_changed_is_refused(lab_of, argument):
+    assert "would arrive" in lab_of(f"await pay({argument})", above=MODELS).run().error.message
+
+
+def test_a_validator_is_applied_to_the_input_once(lab_of):
+    assert lab_of("pass", above=MODELS).run("typed", {"amount": 5}).output == 500

@@ -181,3 +181,55 @@ def test_a_new_loop_is_not_taken_for_one_that_was_passed_over(lab_of, function):
     lab.run()
     run = write(lab, body.format(function)).redrive(pass_over=True)
     assert (run.status, lab.calls) == ("completed", ["a", "send[0]", "send[1]"])
+
+
+PAY = "await each(input['names'], lambda name: s.pay(name=name), on_error={!r})"
+
+
+@pytest.mark.parametrize("on_error", [None, "break"])
+@pytest.mark.parametrize(("names", "paid"), [(["bob", "ada"], "bob"), (["ada", "rob"], "rob")])
+def test_a_failed_item_is_found_by_its_content_or_edited_in_place(lab_of, on_error, names, paid):
+    lab = lab_of(PAY.format(on_error), {"pay[1]": ONCE})
+    lab.run(input={"names": ["ada", "bob"]})
+    assert (lab.redrive(input={"names": names}).status, lab.calls) == ("completed", ["pay[1]"])
+    assert lab.args("pay[1]") == {"name": paid}
+
+
+@pytest.mark.parametrize("names", [["ada"], ["ada", "bob", "cy"], ["Bob", "Ada"]])
+def test_a_parked_item_is_not_redriven_with_another_list(lab_of, names):
+    lab = lab_of(PAY.format("break"), {"pay[1]": ONCE})
+    lab.run(input={"names": ["ada", "bob"]})
+    with pytest.raises(Refused):
+        lab.redrive(input={"names": names})
+
+
+def test_an_added_item_runs_and_a_finished_one_is_not_replaced(lab_of):
+    lab = lab_of(PAY.format(None), {"pay[1]": ONCE})
+    lab.run(input={"names": ["ada", "bob"]})
+    assert (lab.redrive(input={"names": ["eve", "bob"]}).error.type, lab.calls) == ("InconsistencyError", [])
+    assert (lab.redrive(input={"names": ["cy", "ada", "bob"]}).output, lab.calls) == (None, ["pay[1]", "pay[2]"])
+    assert lab.args("pay[2]") == {"name": "cy"}
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        "[error] = await asyncio.gather(s.ship(), return_exceptions=True)",
+        "try: await s.ship()\nexcept Exception as e: error = e",
+    ],
+)
+def test_a_call_between_holding_an_error_and_raising_it_is_passed_over(lab_of, hold):
+    lab = lab_of(f"await s.charge()\n{hold}\nawait s.refund()\nraise error", {"ship": ONCE})
+    lab.run()
+    assert lab.preview().passed_over == ["refund"]
+
+
+def test_each_step_of_a_factory_has_its_own_undo(lab_of):
+    above = """
+        def gateway(client):
+            async def refund(paid): await x.refund(at=client[0])
+            return step(x.charge, undo=refund)
+        eu, us = gateway(["eu"]), gateway(["us"])"""
+    lab = lab_of("await eu(); await us(); await s.bad()", {"bad": "Boom"}, above, ROLLBACK)
+    lab.run()
+    assert [call.args["at"] for call in lab.of("refund")] == ["us", "eu"]

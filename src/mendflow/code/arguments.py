@@ -3,15 +3,18 @@
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 
-from mendflow.base.json_forms import fields_of, is_model, json_form, to_json
+from mendflow.actions.python.results import Result
+from mendflow.base.json_forms import Unfit, fields_of, is_model, json_form
 from mendflow.base.values import Json, decode, encode, encode_exactly
 
 _SCALARS = frozenset({str, int, bool, type(None)})
+_ANY = Result(Any)
 _MISSING = object()
 
 
@@ -28,13 +31,17 @@ class Parameters:
         if not args:
             return named
         if len(args) > len(self._positional) or not named.keys().isdisjoint(self._positional[: len(args)]):
-            raise TypeError(f"A step's arguments are stored by name, and these do not fit {self._positional}")
+            names = ", ".join(self._positional) or "none (`*args` has no name)"
+            raise TypeError(f"A step's arguments are stored by name, and these do not fit its parameters: {names}")
         return dict(zip(self._positional, args, strict=False)) | named
 
 
-def copied(value: object) -> Json:
-    """The value as a step gets it. Changing the original afterwards changes nothing."""
-    return decode(encode_exactly(to_json(value)))
+def copied(value: object, step: str = "the child", form: Callable[[Any], Json] = _ANY.faithful) -> Json:
+    """The value as the step gets it. Changing the original afterwards changes nothing."""
+    try:
+        return decode(encode_exactly(form(value)))
+    except Unfit as unfit:
+        raise TypeError(f"The arguments of {step} are stored as JSON, and these cannot be: {unfit}") from None
 
 
 def digest(value: object, defaults: Mapping[str, object] | None = None) -> str:

@@ -1,12 +1,16 @@
 """`@workflow` and `@step`."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import timedelta
+from types import FunctionType
 from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from weakref import WeakKeyDictionary
 
 from mendflow.actions.python.named import Decorated, reference_of
 from mendflow.base import context
@@ -21,6 +25,9 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 Duration = str | float | timedelta
+
+_closures: WeakKeyDictionary[FunctionType, str] = WeakKeyDictionary()  # the mark of each that is an undo or a verify
+_alike: Counter[tuple[str, str]] = Counter()
 
 
 class CallKeys(TypedDict, total=False):
@@ -97,7 +104,7 @@ class StepFunction(Decorated, Generic[P, R]):
     def defaults(self) -> dict[str, Json]:
         keys = {key: value for key, value in in_seconds(self._declaration).items() if key != "action"}
         for key in keys.keys() & {"undo", "verify"}:
-            keys[key]["takes"]["defaults"] = arguments.copied(self._passed_on)
+            keys[key]["takes"]["defaults"] = arguments.copied(self._passed_on, self.target.id)
         return keys
 
     def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
@@ -107,10 +114,10 @@ class StepFunction(Decorated, Generic[P, R]):
         if self._callee is None:
             if args:
                 raise TypeError(f"The action {self.action} takes its parameters by name")
-            return Call(current(), self.target, arguments.copied(named), arguments.digest(named))
+            return Call(current(), self.target, arguments.copied(named, self.target.id), arguments.digest(named))
         bound = self._callee.parameters.bind(args, named)
-        digest = arguments.digest(bound, self._callee.parameters.defaults)
-        return Call(current(), self.target, arguments.copied(self._passed_on | bound), digest)
+        copied = arguments.copied(self._passed_on | bound, self.target.id, self._callee.signature.stored)
+        return Call(current(), self.target, copied, arguments.digest(bound, self._callee.parameters.defaults))
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]
@@ -244,4 +251,23 @@ def _companion(given: object, key: str) -> dict[str, Json]:
     if not any(each.kind is each.VAR_KEYWORD for each in parameters):
         takes["arguments"] = names
     policy = {name: value for name, value in keys.items() if name not in ("undo", "verify")}
-    return policy | {"action": reference_of(function), "takes": takes}
+    return policy | {"action": _reference_of_companion(function, key), "takes": takes}
+
+
+def _reference_of_companion(function: Callable[..., object], key: str) -> str:
+    """Functions that one factory has made have one name, so theirs also says what each has captured."""
+    if not isinstance(function, FunctionType) or not function.__closure__ or "<" not in function.__qualname__:
+        return reference_of(function)
+    if function not in _closures:
+        loop = asyncio._get_running_loop()
+        body = str(current().workflow.body) if isinstance(loop, BodyLoop) else ""
+        if body and function.__qualname__.startswith(f"{body.partition(':')[2].partition('#')[0]}.<locals>"):
+            raise TypeError(f"`{key}` runs without the body, so {function.__name__} cannot use the body's variables")
+        captured = []
+        for cell in function.__closure__:
+            with contextlib.suppress(ValueError):  # it is not assigned yet
+                captured += [cell.cell_contents] * isinstance(cell.cell_contents, str | int)
+        mark = arguments.digest(captured)[:8]
+        _alike[function.__qualname__, mark] += 1
+        _closures[function] = f"{mark}-{_alike[function.__qualname__, mark]}"
+    return reference_of(function, _closures[function])

@@ -1,36 +1,39 @@
 """`each`: a loop whose items have paths of their own, and can be ignored or parked one by one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from types import FunctionType
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec.structs import replace
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.code import escapes, exceptions
 from mendflow.code.history import Item, Recorded
-from mendflow.code.replay import ITEM, Call, ItemClosed, Replay, current
+from mendflow.code.items import digest_of, place
+from mendflow.code.replay import ITEM, Call, Diverged, ItemClosed, Replay, current
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.loops import too_many
 from mendflow.journal.address import indexes
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, PARKED, TALLY
+from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, PARKED, STARTED, TALLY
 from mendflow.journal.records import Ended, Park, Parked, Scope
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def each(
+def each(
     items: Iterable[T],
     f: Callable[[T], Awaitable[R]],
     concurrency: int = 1,
     on_error: Literal["ignore", "break"] | None = None,
     max_errors: int | str | None = None,
     redrive: int | dict[str, Json] | None = None,
-) -> list[R]:
+) -> Coroutine[Any, Any, list[R]]:
     """Awaits `f(item)` for each item, and gives the results of those that finished, in order.
 
     With `on_error="break"`, an item that fails is parked as an incident of its own, whose redrive runs only that item.
@@ -45,10 +48,32 @@ async def each(
     if on_error is not None:
         keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
     replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})
-    recorded: Recorded = await Call(replay, target, None, _name_of(f))
-    step = target.step(replay.workflow, recorded.id)
+    listed = list(items)
+    return _go_through(Call(replay, target, list(map(digest_of, listed)), _name_of(f)), listed, f, concurrency)
+
+
+async def _go_through(call: Call, items: list[T], f: Callable[[T], Awaitable[R]], concurrency: int) -> list[R]:
+    replay = current()
+    recorded: Recorded = await call
+    step = call.target.step(replay.workflow, recorded.id)
     assert isinstance(step, tree.ForEach)
-    return await _Loop(replay, recorded, step, list(items), f).run(concurrency)
+    started = recorded.records.need(STARTED)
+    placed = place(started.value, call.arguments)
+    by_index = dict(zip(placed.indexes, items, strict=True))
+    if added := [
+        each for index, each in zip(placed.indexes, call.arguments, strict=True) if index >= len(started.value)
+    ]:
+        recorded.records.put(STARTED, replace(started, value=[*started.value, *added]))
+    replay.edited.update(recorded.records.address.in_item(index).scope for index in placed.edited)
+    focus = replay.history.focus
+    if focus is not None and step.id in replay.history.loops_around(focus.step):
+        if not placed.is_same_list:
+            replay.problem = Diverged(
+                f"items were added to the list of {step.id} or taken out; a parked one needs the rest as it was"
+            )
+            await replay.loop.create_future()
+        replay.is_strict = len(placed.edited) > 1  # the parked item may now have another's position
+    return await _Loop(replay, recorded, step, by_index, f).run(concurrency)
 
 
 def _name_of(f: object) -> str:
@@ -63,7 +88,12 @@ def _name_of(f: object) -> str:
 
 class _Loop(Generic[T, R]):
     def __init__(
-        self, replay: Replay, recorded: Recorded, step: tree.ForEach, items: list[T], f: Callable[[T], Awaitable[R]]
+        self,
+        replay: Replay,
+        recorded: Recorded,
+        step: tree.ForEach,
+        items: dict[int, T],
+        f: Callable[[T], Awaitable[R]],
     ) -> None:
         self.replay, self.recorded, self.step, self.items, self.f = replay, recorded, step, items, f
         self.results: dict[int, R] = {}
@@ -76,9 +106,9 @@ class _Loop(Generic[T, R]):
         history, scope = self.replay.history, self.recorded.item.scope
         focus = history.focus
         if focus is None or self.step.id not in history.loops_around(focus.step):
-            return range(len(self.items))
+            return sorted(self.items)
         index = indexes(focus.indexes)[len(indexes(scope))]
-        return [index] if index < len(self.items) else []
+        return [index] if index in self.items else []
 
     async def run(self, concurrency: int) -> list[R]:
         try:
@@ -87,7 +117,7 @@ class _Loop(Generic[T, R]):
             self._end(Ended(at=self.replay.now(), status="failed", error=exceptions.failure_of(raised)))
             raise
         self._end(Ended(at=self.replay.now()))
-        return [self.results[index] for index in sorted(self.results)]
+        return [self.results[index] for index in self.items if index in self.results]
 
     def _end(self, ended: Ended) -> None:
         if self.recorded.ended is None and not self.replay.is_unwinding:
@@ -133,7 +163,7 @@ class _Loop(Generic[T, R]):
         replay, history, handler = self.replay, self.replay.history, self.step.on_error[0]
         if replay.is_unwinding:
             return
-        escape = escapes.trace(replay, [raised], item.scope)
+        escape = escapes.trace(replay, [raised], asyncio.current_task(), item.scope)
         if item in history.closed:  # in an earlier pass; a redrive counts afresh
             self.dropped += item not in history.inherited
             self.last_error = escape.error

@@ -1,6 +1,7 @@
 """What an exception that ends a body, or one of its items, says about the calls around it."""
 
 import asyncio
+import math
 from typing import NamedTuple
 
 from mendflow.base.errors import Failure
@@ -17,8 +18,11 @@ class Escape(NamedTuple):
     record: Escaped
 
 
-def trace(replay: Replay, raised: list[BaseException], scope: str = "") -> Escape:
-    """Follows the exceptions back to their calls. `scope` is the item's, if they end only that."""
+def trace(replay: Replay, raised: list[BaseException], task: object, scope: str = "") -> Escape:
+    """Follows the exceptions back to their calls.
+
+    `task` raised them, if any did. `scope` is the item's, if they end only that.
+    """
     links = {id(link): link for exception in raised for link in exceptions.chain(exception)}
     calls = [replay.raised[key][1] for key in links if key in replay.raised]
     # A timeout's error comes from the call that it cancelled, and so from the timer.
@@ -35,7 +39,14 @@ def trace(replay: Replay, raised: list[BaseException], scope: str = "") -> Escap
             for link, call in found
         )
 
-    passed_over = [call.recorded for call in replay.made if call.is_cleanup or is_handling(call.handling)]
+    # The task may also have held the error as a value, and raised it later.
+    held = [call.given for call in calls if call.given and call.awaiter is task]
+    since = min([*held, *(number for taken, number in replay.loop.taken if id(taken) in links)], default=math.inf)
+    passed_over = [
+        call.recorded
+        for call in replay.made
+        if call.is_cleanup or is_handling(call.handling) or (task and call.maker is task and call.number > since)
+    ]
     addresses = [
         [each.records.address for each in dict.fromkeys(some) if each and is_within(each.item.scope, scope)]
         for some in (again, passed_over)

@@ -143,6 +143,10 @@ class History:
             return False
         return self.is_in_focus(item)
 
+    def is_rerun(self, item: Item) -> bool:
+        """Whether a redrive runs a call of this item again."""
+        return item.scope in self._rerun
+
     def first_unmet(self) -> Recorded:
         return min((call for call in self.calls if call.is_required), key=lambda call: call.place or 2**63)
 

@@ -16,12 +16,15 @@ def filled(body: Function, input: Json) -> tuple[Json, list[str]]:
         return input, []
     try:
         if input == {} and parameter.default is not parameter.empty:
-            return copied(parameter.default), []
+            return copied(parameter.default, parameter.name), []
         value = body.signature.bind({parameter.name: input})[parameter.name]
-        return input if value is input else copied(value), []
-    except (Failed, Unfit) as error:
+    except (Failed, TypeError) as error:
         reason = error.failure.message if isinstance(error, Failed) else str(error)
         return input, [f"input: {reason.partition(' does not fit: ')[2] or reason}"]
+    try:
+        return input if value is input else body.signature.stored({parameter.name: value})[parameter.name], []
+    except Unfit:  # such as a model whose validator would change it once more
+        return input, []
 
 
 @lru_cache(maxsize=1024)

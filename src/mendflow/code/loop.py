@@ -54,6 +54,8 @@ class BodyLoop(asyncio.AbstractEventLoop):
         self.owner = owner
         self.number = itertools.count(1).__next__  # for hashes, so that sets have the same order in every process
         self.tasks: dict[BodyTask, None] = {}  # those that have not ended, in the order made
+        self.untaken: list[BodyTask] = []  # failed, and the body has not looked
+        self.taken: list[tuple[BaseException | None, int]] = []  # their exceptions once it has, each with a number
         self._ready: deque[asyncio.Handle] = deque()
 
     @property
@@ -140,6 +142,14 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     def _forget(self, task: BodyTask) -> None:
         del self.tasks[task]
+        if task._log_traceback:  # asyncio's mark for an exception that nobody has taken yet
+            self.untaken.append(task)
+
+    def note_taken(self) -> None:
+        """Notes when the body took the exceptions of failed tasks, as `gather` does with `return_exceptions`."""
+        for task in [task for task in self.untaken if not task._log_traceback]:
+            self.untaken.remove(task)
+            self.taken.append((task.exception(), self.number()))
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         if "never retrieved" not in context["message"]:  # a call's error is on the run's record

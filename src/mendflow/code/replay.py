@@ -6,6 +6,7 @@ Nothing here waits or acts. `advance` goes as far as the records allow, and `tak
 import asyncio
 import contextvars
 import heapq
+import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
@@ -16,7 +17,7 @@ from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
 from mendflow.code.exceptions import InDoubt
 from mendflow.code.history import History, Item, Recorded
-from mendflow.code.loop import BodyLoop, BodyTask
+from mendflow.code.loop import BodyLoop, BodyTask, line_of_body
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH, base_of
@@ -43,16 +44,19 @@ class Call(Coroutine[Any, Any, Any]):
     """A call that a body makes. It is made when it is first awaited, and hashed by its number, like a task."""
 
     __slots__ = (
-        "_number",
         "_replay",
         "_waiting",
         "arguments",
+        "awaiter",
         "cancelled_by",
         "digest",
         "future",
+        "given",
         "handling",
         "is_cleanup",
         "item",
+        "maker",
+        "number",
         "recorded",
         "seconds",
         "target",
@@ -67,11 +71,15 @@ class Call(Coroutine[Any, Any, Any]):
         self.recorded: Recorded | None = None
         self.is_cleanup = False  # it was made after a cancel or the run's timeout
         self.cancelled_by: Recorded | None = None  # the call upon whose outcome the body stopped awaiting this one
-        self._replay, self._number = replay, replay.loop.number()
+        self.maker = self.awaiter = asyncio.current_task(replay.loop)
+        self.given: int | None = None  # the loop's number when its error was raised
+        if replay.loop.untaken:
+            replay.loop.note_taken()
+        self._replay, self.number = replay, replay.loop.number()
         self._waiting: Generator[Any, None, Any] | None = None
 
     def __hash__(self) -> int:
-        return self._number
+        return self.number
 
     def __await__(self) -> Generator[Any, None, Any]:
         if self._waiting is None:
@@ -94,8 +102,14 @@ class Call(Coroutine[Any, Any, Any]):
         return (self._waiting or self.__await__()).throw(*error)
 
     def close(self) -> None:
-        if self._waiting is not None:
-            self._waiting.close()
+        (self._waiting or self.__await__()).close()
+
+    def __del__(self) -> None:
+        """A call that is dropped as soon as it is made lacks its `await`, and the body must not go on without it."""
+        loop = self._replay.loop
+        if self._waiting is None and asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
+            place = line_of_body(sys._getframe())
+            self._replay.forgotten = TypeError(f"The call of {self.target.id} has no `await` ({place})")
 
 
 class Replay:
@@ -111,11 +125,15 @@ class Replay:
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
         self.main: BodyTask
-        self.made: list[Call] = []  # those that were made while an exception was handled, or after a stop
+        self.made: list[Call] = []  # those that were made after an exception or a stop
         self.raised: dict[int, tuple[BaseException, Call]] = {}  # the call that each exception came from, by its id
         self.abandoned: list[Call] = []  # that the body stopped awaiting, in order
         self.outdated: Recorded | None = None  # a kept call whose arguments a redrive has changed
         self.differing: list[Recorded] = []  # kept calls that the body now makes with other arguments
+        self.forgotten: TypeError | None = None  # about a call that the body made and did not await
+        self.edited: set[str] = set()  # the scopes of items whose content has changed
+        self.is_strict = False  # a call must have the arguments that are on record
+        self.problem: Diverged | None = None  # that a loop has found
         self.is_stopped = False  # by a cancel or the run's timeout
         self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
         self._time = min(
@@ -138,12 +156,14 @@ class Replay:
 
     @property
     def is_over(self) -> bool:
-        return self.main.done() or self.finished is not None or self.outdated is not None
+        return self.main.done() or bool(self.finished or self.outdated or self.forgotten)
 
     def advance(self) -> None:
         """Hands over outcomes until the body has ended, or waits for something that has no outcome yet."""
         while True:
             self.loop.run_ready()
+            if self.problem is not None:
+                raise self.problem
             if self.is_over:
                 return
             self.match()
@@ -158,6 +178,9 @@ class Replay:
         """Ends the body's tasks. No call that they make meanwhile starts."""
         self.is_unwinding = True
         self.loop.unwind(self.workflow.id)
+        if not self.loop.tasks:  # without circles of references, the run's memory is freed at once
+            del self.loop.owner, self.raised, self.made, self.abandoned, self._doubts, self._outcomes
+            del self._fresh, self._held, self._unfinished, self._awaiting, self._to_declare
 
     # For the loop and the body
 
@@ -172,13 +195,13 @@ class Replay:
         """Takes a call that the body has begun to await."""
         if self.is_unwinding:
             return
-        call.is_cleanup = self.is_stopped
+        call.is_cleanup, call.awaiter = self.is_stopped, asyncio.current_task(self.loop)
         if self.is_stopped and call.seconds is not None:
             call.future.cancel()
             return
         call.future.add_done_callback(lambda future: self._abandon(call) if future.cancelled() else None)
         self._fresh.append(call)
-        if call.handling is not None or call.is_cleanup:
+        if call.handling is not None or call.is_cleanup or self.raised or self.loop.taken:
             self.made.append(call)
 
     # Matching calls with records
@@ -202,13 +225,14 @@ class Replay:
 
     def _match_alike(self) -> bool:
         """In a redrive, a call that equals none on record may be one whose arguments have changed."""
-        for call in self._held:
+        for call in () if self.is_strict else self._held:
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
                 carry, ended = recorded.carry, recorded.ended
                 is_finished = ended is not None and ended.status == "completed" and call.target.id != EACH
                 if carry is not None and carry.kept and is_finished:
-                    self.outdated = recorded if carry.recheck else None
+                    is_replaced = call.item.scope in self.edited and not self.history.is_rerun(call.item)
+                    self.outdated = recorded if carry.recheck or is_replaced else None
                     self.differing.append(recorded)
                 self._meet(call, recorded)
                 return True
@@ -369,7 +393,7 @@ class Replay:
         else:
             exception = exceptions.rebuilt(ended.error)
             self.decide(recorded, Directive.CATCH)  # until it proves to be the one that ends the body
-        self.raised[id(exception)] = exception, call
+        self.raised[id(exception)], call.given = (exception, call), self.loop.number()
         return exception
 
     def doubt_of(self, recorded: Recorded, error: Failure) -> BaseException:

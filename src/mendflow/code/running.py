@@ -103,8 +103,8 @@ class _Runner:
         finally:
             replay.unwind()
 
-    async def _until_over(self) -> NotDurable | None:
-        """Gives the error of a body that waits for what nothing durable can end."""
+    async def _until_over(self) -> Exception | None:
+        """Gives the error of a body that lacks an `await`, or waits for what nothing durable can end."""
         replay, walk = self.replay, self.walk
         while True:
             if not self._is_told and walk.root.halt is not None:
@@ -135,7 +135,7 @@ class _Runner:
         if self.history.unmet and replay.outdated is None:
             raise replay.divergence()
         replay.declare()
-        return None
+        return replay.forgotten
 
     def _begin(self, call: Call) -> Call:
         """Records the call at once, so that a replay knows of it before any later outcome."""
@@ -201,7 +201,7 @@ class _Runner:
             with contextlib.suppress(Suspend):
                 await self.group.wait(for_all=True)
 
-    def _end(self, stalled: NotDurable | None) -> Result:
+    def _end(self, stalled: Exception | None) -> Result:
         walk, replay = self.walk, self.replay
         if (outdated := replay.outdated) is not None:
             walk.root.put(ESCAPED, Escaped(again=self._cut_short([]), passed_over=[]))
@@ -214,7 +214,7 @@ class _Runner:
             if not isinstance(output, Failed):
                 return output
             raised = output
-        escape = escapes.trace(replay, [raised] if raised else [] if walk.root.halt else unsure)
+        escape = escapes.trace(replay, [raised] if raised else [] if walk.root.halt else unsure, raised and replay.main)
         escape.record.again = self._cut_short(escape.record.again)
         walk.root.put(ESCAPED, escape.record)
         return walk.root.halt or self._fail(escape)
@@ -271,7 +271,9 @@ def _exception_of(replay: Replay) -> BaseException | None:
         replay.main.result()
     except BaseException as raised:
         return raised
-    return None
+    # A step's error is on the run's record. Any other would vanish with a task that nobody awaited.
+    untaken = (task.exception() for task in list(replay.loop.untaken) if task._log_traceback)
+    return next((each for each in untaken if isinstance(each, Exception) and id(each) not in replay.raised), None)
 
 
 def _frame(walk: Walk, recorded: Recorded, step: tree.Step, arguments: Json, *, is_cleanup: bool = False) -> Frame:

@@ -16,7 +16,7 @@ from mendflow.actions.python.conversion import Converter
 from mendflow.actions.python.results import Result
 from mendflow.base.errors import Failed
 from mendflow.base.files import File
-from mendflow.base.json_forms import Unfit
+from mendflow.base.json_forms import Unfit, under
 from mendflow.base.values import Json
 
 _UNKNOWN = inspect.Signature([Parameter("any", Parameter.VAR_KEYWORD)])
@@ -42,6 +42,7 @@ class Signature:
         self._typed = any(kind is not Any for kind in (*self._types.values(), self._rest))
         self._converters: dict[str | None, Converter] = {}
         self._returns = _annotation(layers[0].return_annotation, scope)
+        self._forms: dict[str, Result] = {}
         self.result = Result(self._returns)
 
     def bind(self, params: Json) -> dict[str, Any]:
@@ -52,6 +53,16 @@ class Signature:
                 if kind is not Any and type(value) is not kind:
                     arguments[name] = self._convert(name, kind, value)
         return arguments
+
+    def stored(self, arguments: dict[str, object]) -> dict[str, Json]:
+        """The JSON form of arguments from Python. Raises `Unfit` for one that `bind` would not give back as it is."""
+        return {
+            name: value if type(value) in (str, int, bool) else under(name, self._form(name).faithful, value)
+            for name, value in arguments.items()
+        }
+
+    def _form(self, name: str) -> Result:
+        return self._forms.get(name) or self._forms.setdefault(name, Result(self._types.get(name, self._rest)))
 
     def left_out(self, error: BaseException) -> Failed | None:
         """The step's mistake, if the error says that a decorator did not supply a parameter after all."""

@@ -45,6 +45,14 @@ class Result:
             return form
         raise failed("SerializationError", f"The output cannot be stored as JSON: {reason}", outcome_unknown=True)
 
+    def faithful(self, value: object) -> Json:
+        """The JSON form of an argument with this annotation. Raises `Unfit` if it would not arrive as it is."""
+        form = to_json(value, _check)
+        is_exact = type(value) is self._annotation or fields_of(value) is None
+        if (converter := self._choice if is_exact else self._converter) is not None:
+            self._check_choice(converter, value, form)
+        return form
+
     def rebuilt(self, form: Json) -> object:
         """The result as its annotation has it, from its JSON form. Raises `Unfit`."""
         return form if self._converter is None else self._converter(form)
