@@ -1,7 +1,11 @@
 """What a failed call raises into a body, and what becomes of it."""
 
+import sys
+
 import pytest
 from support.lab import UNKNOWN, do, handled, statuses
+
+from mendflow import Refused
 
 ODD = """
 import subprocess, pydantic
@@ -187,3 +191,14 @@ def test_an_argument_that_would_arrive_changed_is_refused(lab_of, argument):
 
 def test_a_validator_is_applied_to_the_input_once(lab_of):
     assert lab_of("pass", above=MODELS).run("typed", {"amount": 5}).output == 500
+
+
+def test_a_model_that_would_arrive_changed_is_refused_as_input(lab_of):
+    lab = lab_of("pass", above=MODELS)
+
+    async def start(engine):
+        await engine.run("main")
+        await engine.run("typed", sys.modules["workflows.main"].Cents(amount=5))
+
+    with pytest.raises(Refused, match="another value"):
+        lab.within(start)

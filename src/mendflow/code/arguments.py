@@ -36,7 +36,7 @@ class Parameters:
         return dict(zip(self._positional, args, strict=False)) | named
 
 
-def copied(value: object, step: str = "the child", form: Callable[[Any], Json] = _ANY.faithful) -> Json:
+def copied(value: object, step: str, form: Callable[[Any], Json] = _ANY.faithful) -> Json:
     """The value as the step gets it. Changing the original afterwards changes nothing."""
     try:
         return decode(encode_exactly(form(value)))

@@ -77,7 +77,8 @@ def call(
 ) -> Coroutine[Any, Any, Json]:
     """Starts a child run and gives its output; without `wait`, `{"run": ID}`."""
     input = {} if input is None else input
-    return Call(current(), call_target(workflow, wait, keys), arguments.copied(input), arguments.digest(input))
+    target = call_target(workflow, wait, keys)
+    return Call(current(), target, arguments.copied(input, target.id), arguments.digest(input))
 
 
 def now() -> datetime:

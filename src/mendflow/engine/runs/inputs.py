@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from mendflow.base.errors import Unavailable
+from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.json_forms import is_model
 from mendflow.base.values import Json
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.tree import Workflow
@@ -17,3 +18,14 @@ def accepted(core: Core, workflow: Workflow, input: Json) -> tuple[Json, list[st
         with suppress(Unavailable):  # a process that lacks the code has only the schema
             return filled(core.actions.body(workflow.body), input)
     return input, input_mistakes(workflow, input)
+
+
+def refuse_if_it_would_change(workflow: Workflow, input: object) -> None:
+    """A body rebuilds a model from its JSON, so a validator that changes a value would change it twice."""
+    if workflow.body is not None and is_model(type(input)):
+        from mendflow.code.arguments import copied
+
+        try:
+            copied(input, workflow.id)
+        except TypeError as error:
+            raise Refused(f"{error}. Give the input as a dict", code="INVALID_INPUT") from None

@@ -70,6 +70,7 @@ async def start(
 
 def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: bool) -> tuple[RunRow, Json]:
     """Checks a start. Gives the row of its run, which is not stored yet, and a private copy of the input."""
+    inputs.refuse_if_it_would_change(workflow, input)
     input = stored_form(core, input, "input")
     if type(input) is Raw and reads_input(workflow):
         input = decode(bytes(input))
