@@ -7,7 +7,7 @@ from mendflow.api.views import View
 from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.compile import compile_workflow
-from mendflow.definition.declared import PLAIN
+from mendflow.definition.declared import PLAIN, base_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.secrets import Vault
@@ -78,9 +78,7 @@ def _keys_of(step: tree.Step) -> dict[str, Json]:
         case tree.WaitFor():
             return {"wait_for": step.message.source}
         case tree.Action():
-            keys: dict[str, Json] = {
-                "action": step.id.partition("#")[0] if step.action == PLAIN["action"] else step.action
-            }
+            keys: dict[str, Json] = {"action": base_of(step.id) if step.action == PLAIN["action"] else step.action}
             keys |= {"verify": _written_out(step.verify.steps)} if step.verify else {}
         case tree.Call():
             keys = {"call": step.workflow.source}

@@ -23,6 +23,7 @@ from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.units import duration
 from mendflow.engine.limits import run_keys
 from mendflow.explain.samples import sample
+from mendflow.journal.address import from_path
 from mendflow.testing import format
 from mendflow.testing.cases import Case, Message, Reply
 
@@ -136,7 +137,7 @@ class _Reader:
                 self.action(case.workflow, key, (*at, "expect", part, key))
         steps = ways(workflows[case.workflow])
         for key in expect.get("steps", ()):
-            if (id := key.partition("[")[0]) not in steps and not self.may_be_called(case.workflow, id):
+            if (id := from_path(key).key) not in steps and not self.may_be_called(case.workflow, id):
                 self.error((*at, "expect", "steps", key), f"there is no step {quoted(id)}{suggest(id, steps)}")
         return case
 

@@ -9,6 +9,7 @@ from mendflow.definition import tree
 from mendflow.explain.paths import writes
 from mendflow.explain.wording import some
 from mendflow.interpreter import ladder
+from mendflow.journal.address import from_path
 from mendflow.testing.expectations import undone
 from mendflow.testing.mocks import ActionCall
 from mendflow.testing.stage import MESSENGERS, Performance, Stage, Taking, started_handlers
@@ -199,7 +200,7 @@ class Judge:
             handler, frames = taking.handler, self._stage.layout(taking.workflow).frames
             if handler is None or handler.then != "ignore" or handler.steps:
                 continue
-            failed = frames[taking.path.partition("[")[0]]
+            failed = frames[from_path(taking.path).key]
             owner = frames[taking.owner.id] if taking.owner else list(failed.outward())[-1]
             scope = ladder.scope_of(failed, owner)
             skipped = self._stage.layout(taking.workflow).after(failed, scope)
