@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import nullcontext
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from aiohttp import web
 from support.postgres import postgres_server, postgres_url  # noqa: F401
@@ -35,8 +36,8 @@ class Project:
     async def respond(self, context, *arguments):
         self.response = arguments
 
-    async def redrive(self, context, *arguments):
-        return arguments
+    async def redrive(self, context, incident, options, *, dry_run):
+        return incident, msgspec.to_builtins(options), dry_run
 
     def leased(self, name):
         return nullcontext()

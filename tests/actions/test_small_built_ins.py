@@ -32,7 +32,7 @@ async def test_log_writes_a_masked_line(project):
 
 async def test_redrive_passes_only_the_given_options(project):
     options = {"with": {"zip": "1"}, "output": None, "from": "a"}
-    assert await project.start("redrive", {"incident": "i"} | options) == ("i", options)
+    assert await project.start("redrive", {"incident": "i"} | options) == ("i", options, False)
 
 
 async def test_respond_keeps_data_out_of_the_header_syntax(project):

@@ -50,7 +50,8 @@ def test_each_front_has_every_operation_as_the_protocol_spells_it(protocol, fron
     ],
 )
 def test_every_method_has_a_blocking_form(front, form):
-    assert methods(front).keys() - dir(form) - {"at"} == set()  # `at` only builds a path
+    # `at` only builds a path, and `deferring_python` is for an engine that is not open yet.
+    assert methods(front).keys() - dir(form) - {"at", "deferring_python"} == set()
 
 
 @pytest.mark.parametrize("name", ["Redrive", "Rollback", "RedriveAll", "RollbackAll", "DismissAll"])

@@ -123,7 +123,8 @@ async def test_slots_since_the_backup_are_held_and_later_ones_fire(shop, backup)
     shop.write(main=f"{{triggers: [{{schedule: {{every: 1h, catchup: 2h}}}}], {SHIPS}}}")
     async with shop.engine() as engine:
         await engine.operations.keep_time()
-        await engine.core.transact(lambda tx: tx.db.execute("UPDATE schedules SET next_at = next_at - 5 * 3600"))
+        earlier = "UPDATE schedules SET next_at = next_at - 5 * 3600, resume_at = resume_at - 5 * 3600"
+        await engine.core.transact(lambda tx: tx.db.execute(earlier))
         await backup.make(engine)
     backup.restore()
     async with shop.engine() as engine:
