@@ -75,11 +75,17 @@ def test_a_redrive_says_that_it_did_not_happen_and_is_refused_on_an_old_preview(
     expect(page.get_by_role("group", name="In doubt").get_by_role("listitem")).to_have_text(["charge"])
     page.get_by_label("It did not happen").check()
     expect(button(page, "Redrive")).to_be_enabled()
-    site.call("POST", f"/incidents/{incident['id']}/redrive?wait=true", {"assume": "not-applied"})
-    with page.expect_request(lambda sent: "/redrive" in sent.url) as sent:
+
+    def after_another_redrive(route):
+        """Any earlier, and the live feed would close the dialog before the click."""
+        site.call("POST", f"/incidents/{incident['id']}/redrive?wait=true", {"assume": "not-applied"})
+        route.continue_()
+
+    page.route(lambda url: "/redrive" in url, after_another_redrive, times=1)
+    with page.expect_response(lambda reply: "/redrive" in reply.url) as reply:
         press(page, "Redrive")
-    assert sent.value.post_data_json["assume"] == "not-applied"
-    expect(page.get_by_role("dialog")).to_contain_text("has changed since that preview")
+    assert reply.value.request.post_data_json["assume"] == "not-applied"
+    assert "has changed since that preview" in reply.value.text()
 
 
 @pytest.mark.parametrize("settled", [False, True])
