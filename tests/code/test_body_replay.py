@@ -103,3 +103,13 @@ def test_a_loops_function_may_be_renamed(lab_of):
     lab = lab_of(body.format("one"))
     run = lab.start()
     assert (go(write(lab, body.format("other")), run).status, len(lab.log)) == ("completed", 2)
+
+
+def test_reminders_go_on_through_many_replays(lab_of):
+    lab = lab_of("await asyncio.sleep(5)\nreturn await wait_for('go', remind={'every': '10s', 'steps': s.nudge})")
+    run = lab.start()
+    for _ in range(4):
+        lab.now += 10
+        lab.drain()
+    assert (len(lab.of("nudge")), lab.incidents()) == (3, [])
+    assert go(lab, run).output == 1

@@ -54,6 +54,7 @@ class Call(Coroutine[Any, Any, Any]):
         "given",
         "handling",
         "is_cleanup",
+        "is_made",
         "item",
         "maker",
         "number",
@@ -69,6 +70,7 @@ class Call(Coroutine[Any, Any, Any]):
         self.item, self.handling = ITEM.get(), replay.loop.handling()
         self.future = replay.loop.create_future()
         self.recorded: Recorded | None = None
+        self.is_made = False  # it was awaited, or is a timer
         self.is_cleanup = False  # it was made after a cancel or the run's timeout
         self.cancelled_by: Recorded | None = None  # the call upon whose outcome the body stopped awaiting this one
         self.maker = self.awaiter = asyncio.current_task(replay.loop)
@@ -107,7 +109,8 @@ class Call(Coroutine[Any, Any, Any]):
     def __del__(self) -> None:
         """A call that is dropped as soon as it is made lacks its `await`, and the body must not go on without it."""
         loop = self._replay.loop
-        if self._waiting is None and asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
+        is_unused = self._waiting is None and not self.is_made
+        if is_unused and asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
             place = line_of_body(sys._getframe())
             self._replay.forgotten = TypeError(f"The call of {self.target.id} has no `await` ({place})")
 
@@ -193,6 +196,7 @@ class Replay:
 
     def make(self, call: Call) -> None:
         """Takes a call that the body has begun to await."""
+        call.is_made = True
         if self.is_unwinding:
             return
         call.is_cleanup, call.awaiter = self.is_stopped, asyncio.current_task(self.loop)
