@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from datetime import datetime
 
 import pytest
 from engine.support import START, step, virtual
 
 from mendflow import Refused
+from mendflow.cli.commands.backfill import backfill
 
 DAY = 86_400
 REPORT = step("{{ input.scheduled_at[8:10] }}", more="retry: 1")
@@ -62,3 +64,46 @@ async def test_what_cannot_be_backfilled_is_refused(lab):
         for id, since, why in (("plain", 0, "no schedule"), ("main", START + DAY, "in the past"), ("main", 0, "parts")):
             with pytest.raises(Refused, match=why):
                 await engine.operations.backfill(id, since, START + DAY)
+
+
+async def test_a_backfill_needs_the_variables_of_the_latest_run(shop, monkeypatch):
+    shop.write("vars: {host: staging}", main=DAILY.replace(REPORT, step("{{ vars.host }}")))
+    began = time.monotonic()
+    monkeypatch.setenv("MENDFLOW_VAR_HOST", "prod")
+    async with shop.engine() as engine:
+        engine.hosting.set_clock(lambda: START + time.monotonic() - began)
+        await fill(engine, 4, 4)
+        await fill(engine, 3, 3)
+    monkeypatch.delenv("MENDFLOW_VAR_HOST")
+    async with shop.engine() as engine:
+        engine.hosting.set_clock(lambda: START + time.monotonic() - began)
+        for detach in (False, True):
+            with pytest.raises(Refused, match="MENDFLOW_VAR_HOST"):
+                await fill(engine, detach=detach)
+        assert await fill(engine, dry_run=True) == ["succeeded", "succeeded", None, None]
+    assert shop.calls == ["prod", "prod"]
+
+
+@pytest.mark.parametrize("before", ["cron: '0 0 * * *'", "every: 1d"])
+@virtual
+async def test_a_slot_is_known_after_the_schedule_changes(lab, before):
+    lab.write("limits: {retention: 1h}", main=DAILY.replace("cron: '0 0 * * *'", before))
+    lab.broken.add("29")
+    async with lab.engine() as engine:
+        await fill(engine, 4, 2)
+        lab.write("limits: {retention: 1h}", main=DAILY.replace("0 0 *", "0 0,12 *"))
+        await engine.reload()
+        expected = ["succeeded", None, "incident", None, "succeeded"]
+        assert await fill(engine, 4, 2, dry_run=True) == expected
+        await asyncio.sleep(7200)
+        await engine.operations.prune()
+        assert await engine.runs(status="completed") == []
+        assert await fill(engine, 4, 2) == expected
+    assert lab.calls == ["28", "29", "30", "28", "29"]
+
+
+@pytest.mark.parametrize(("word", "meant"), [("2026-12-05", "T23:59:59.999999"), ("2026-12-05T00:00", "T00:00")])
+def test_a_plain_date_as_the_end_includes_its_day(word, meant):
+    given = backfill.make_context("backfill", ["main", "--from", "2026-12-05", "--to", word]).params
+    assert given["since"] == datetime.fromisoformat("2026-12-05").timestamp()
+    assert given["until"] == datetime.fromisoformat(f"2026-12-05{meant}").timestamp()

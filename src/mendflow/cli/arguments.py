@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,13 @@ def _moment(word: str) -> float:
             raise ValueError(f"{word!r} is not a time; write how long ago, as `2h`, or `2030-05-01T09:00Z`") from None
 
 
+def _last_moment(word: str) -> float:
+    try:
+        return datetime.combine(date.fromisoformat(word.strip()), datetime.max.time()).timestamp()
+    except ValueError:
+        return _moment(word)
+
+
 def _text(word: str) -> str:
     if not word.isprintable():
         raise ValueError(f"{word!r} is not printable text")
@@ -110,4 +117,5 @@ JSON = Kind("JSON", _json)  # also `@FILE`, or `-` for standard input
 DURATION = Kind("DURATION", _duration)
 RATE = Kind("RATE", _rate)
 MOMENT = Kind("TIME", _moment)  # ISO 8601, local unless it has an offset; or a duration ago
+LAST_MOMENT = Kind("TIME", _last_moment)  # the same, but a plain date is the end of that day
 NAME = Kind("NAME", _text)  # or an id

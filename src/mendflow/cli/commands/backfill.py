@@ -1,7 +1,7 @@
 import click
 
 from mendflow.api.views import Run, Slot
-from mendflow.cli.arguments import MOMENT, NAME
+from mendflow.cli.arguments import LAST_MOMENT, MOMENT, NAME
 from mendflow.cli.display.lines import line, table
 from mendflow.cli.display.text import local
 from mendflow.cli.following import exit_status
@@ -17,7 +17,7 @@ _SKIPPED = {
 @command
 @click.argument("workflow", type=NAME)
 @click.option("--from", "since", type=MOMENT, required=True, help="The earliest slot, as a time or how long ago.")
-@click.option("--to", "until", type=MOMENT, required=True, help="The latest slot.")
+@click.option("--to", "until", type=LAST_MOMENT, required=True, help="The latest slot. A date includes its whole day.")
 @click.option("--dry-run", is_flag=True, help="Only list the slots, and say which would run.")
 @click.option("--again", is_flag=True, help="Also run the slots that have succeeded.")
 @click.option("--detach", is_flag=True, help="Only store the runs, for `drain` or a server to run.")

@@ -39,11 +39,12 @@ def take_up(catalog: Catalog, workflow: Workflow, records: ScopeRecords) -> None
         records.of(WORKFLOW).put(ENVIRONMENT, Item(value=sorted(used.union(here.used))))
 
 
-def refuse_if_lacking(core: TxCore, db: Db, run: RunRow) -> None:
-    """Refuses to redrive or roll back a run here if this process lacks a variable that the run used."""
+def refuse_if_lacking(core: TxCore, db: Db, run: RunRow, refusal: str | None = None) -> None:
+    """Refuses work that continues or follows a run if this process lacks a variable that the run used."""
     noted = journals.record(core, db, run.id, WORKFLOW, ENVIRONMENT)
     if reason := _lack(_used(core.catalog.version_in(db, run.version), noted)):
-        raise Refused(f"The steps of run {run.id} cannot be run here: {reason}", code="FAILED_PRECONDITION")
+        refusal = refusal or f"The steps of run {run.id} cannot be run here"
+        raise Refused(f"{refusal}: {reason}", code="FAILED_PRECONDITION")
 
 
 def _used(workflow: Workflow, noted: Item | None) -> set[str]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from mendflow.store.database import Db
+from mendflow.store.queries.runs import SLOT_KEY
 
 
 class ScheduleRow(msgspec.Struct):
@@ -50,6 +51,17 @@ def runs_of_slot(db: Db, project: str, workflow: str, key: str) -> list[SlotRun]
     found = [SlotRun(*row) for row in rows]
     for run in found:
         found.extend(SlotRun(*row) for row in db.rows(f"{query} redrive_of = ? ORDER BY id", (run.id,)))
+    return found
+
+
+def with_runs(db: Db, project: str, workflow: str) -> set[str]:
+    """The ids of the workflow's schedules, past or present, of which a slot's run is still stored."""
+    query = "SELECT key FROM runs WHERE project = ? AND workflow = ? AND key > ? AND key < ? ORDER BY key LIMIT 1"
+    found, past = set(), f"{SLOT_KEY}{workflow} "
+    while row := db.row(query, (project, workflow, past, f"{SLOT_KEY}{workflow}!")):
+        prefix = row[0].rpartition(" ")[0]
+        found.add(prefix.removeprefix(SLOT_KEY))
+        past = f"{prefix} :"  # a colon sorts after every time, so this skips the schedule's other runs
     return found
 
 

@@ -10,8 +10,14 @@ def _latest(db: Db, project: str, schedule: str, at: float) -> tuple[float, floa
     return next(((row[0], row[1]) for row in db.rows(query, (project, schedule, at))), None)
 
 
+def schedules_of(db: Db, project: str, workflow: str) -> set[str]:
+    """The ids of the workflow's schedules, past or present, of which a slot has succeeded."""
+    query = "SELECT DISTINCT schedule FROM slot_successes WHERE project = ? AND schedule > ? AND schedule < ?"
+    return {id for (id,) in db.rows(query, (project, f"{workflow} ", f"{workflow}!"))}
+
+
 def has(db: Db, project: str, schedule: str, at: float) -> bool:
-    """Whether the slot at that time has succeeded."""
+    """Whether the slot has succeeded. `at` must be one of that schedule's own times."""
     span = _latest(db, project, schedule, at)
     return span is not None and at < span[1]
 
