@@ -141,3 +141,12 @@ async def test_runs_take_their_keys_turn_in_the_order_in_which_they_fell_quiet_w
         await asyncio.sleep(1)
         await engine.run("main", {"who": "a", "n": 3})
     assert lab.calls == ["a1", "a2", "a3"]
+
+
+async def test_a_start_does_not_join_a_run_whose_key_came_from_another_expression(shop):
+    for field, input in ("order", {"order": 7, "customer": 1}), ("customer", {"order": 99, "customer": 7}):
+        shop.write(main=workflow(f'debounce: {{key: "{{{{ input.{field} }}}}", period: 1h}}', step("work")))
+        async with shop.engine() as engine:
+            await engine.start("main", input)
+            inputs = [(await engine.show(run.id)).input for run in await engine.runs()]
+    assert sorted(each["order"] for each in inputs) == [7, 99]

@@ -18,7 +18,9 @@ def mark(core: TxCore, workflow: Workflow, row: RunRow, input: Json) -> None:
     key = run_keys.require(core.vault, workflow, workflow.debounce, input)
     # Starts join only their like: a development run must not replace a real input, nor an open run show a
     # confidential one, nor a run lose its error workflow because a handler called it first.
-    row.burst = run_keys.digest(workflow, key, row.is_dev, is_confidential(row.id), row.error_handler_for is None)
+    kind = (row.is_dev, is_confidential(row.id), row.error_handler_for is None)
+    # The expression counts too: after an edit of it, customer 7 must not replace order 7.
+    row.burst = run_keys.digest(workflow, workflow.debounce.key.source, key, *kind)
     row.debounce_key = run_keys.shown(core.vault, row.id, key)
 
 
