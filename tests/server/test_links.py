@@ -19,10 +19,14 @@ OUTBOX = """
         SENT.put_nowait((yes_url, no_url))
         if broken:
             raise ValueError(f"cannot send {yes_url}")
+
+    async def pay(amount: int):
+        if amount == 1:
+            raise ValueError("too little")
 """
 BODY = """
     import mendflow
-    from outbox import send
+    from outbox import pay, send
 
     @mendflow.workflow
     async def in_python():
@@ -30,12 +34,23 @@ BODY = """
         await mendflow.step(send, retry=1)(yes, mendflow.link("approval", False))
         await mendflow.wait_for("gate")
         return await mendflow.wait_for("approval")
+
+    @mendflow.workflow
+    async def pays_in_python(amount: int):
+        await mendflow.step(send)(mendflow.link("approval", True), mendflow.link("approval", False))
+        answer = await mendflow.wait_for("approval")
+        await mendflow.step(pay, retry=1)(amount)
+        return answer
 """
 FILES = {
     "outbox.py": OUTBOX,
     "workflows/bodies.py": BODY,
     "workflows/in_yaml.yaml": f"steps:{SEND}      retry: 1\n    - wait_for: gate\n    - wait_for: approval",
-    "workflows/brief.yaml": f"steps:{SEND}    - {{wait_for: approval, timeout: '{{{{ input }}}}'}}",
+    "workflows/brief.yaml": f"steps:{SEND}    - {{id: answer, wait_for: approval, timeout: '{{{{ input }}}}'}}",
+    "workflows/pays.yaml": f"""steps:{SEND}      id: send
+    - {{id: answer, wait_for: approval}}
+    - {{action: "outbox:pay", with: {{amount: "{{{{ input }}}}"}}, retry: 1}}\noutput: "{{{{ answer }}}}"
+""",
     "workflows/twice.yaml": f"steps:\n  - until: index == 1\n    repeat:{SEND}    - wait_for: approval",
 }
 
@@ -98,8 +113,34 @@ async def test_a_redrive_that_waits_anew_opens_the_links_again(site):
     _, no = await sent()
     assert (await visit("GET", no))[0] == 410
     run = await site.client.redrive((await site.client.incidents())[0].id, input="1h", wait=False)
+    await waiting(site, run)
+    assert (await visit("POST", no))[0] == 200
+    assert (await site.client.wait(run.id)).output is False
+
+
+async def waiting(site, run):
     async with asyncio.timeout(20):
         while (await site.client.show(run.id)).status != "waiting":
             await asyncio.sleep(0.02)
-    assert (await visit("POST", no))[0] == 200
+
+
+@pytest.mark.parametrize("workflow", ["pays", "pays_in_python"])
+async def test_a_question_that_is_asked_anew_gets_new_links_and_the_old_stay_dead(site, workflow):
+    run = await site.client.start(workflow, 1)
+    old = await sent()
+    assert (await visit("POST", old[0]))[0] == 200
+    ask = (await site.client.wait(run.id)).steps[0].path
+    (incident,) = await site.client.incidents()
+    run = await site.client.redrive(incident.id, start_from=ask, input=9999, wait=False)
+    new = await sent()
+    await waiting(site, run)
+    assert [(await visit("POST", url))[0] for url in (*old, new[1])] == [410, 410, 200]
     assert (await site.client.wait(run.id)).output is False
+
+
+async def test_unused_links_stay_dead_when_their_wait_is_run_anew_by_request(site):
+    await site.client.run("brief", "10ms")
+    yes, _ = await sent()
+    (incident,) = await site.client.incidents()
+    await waiting(site, await site.client.redrive(incident.id, start_from="answer", input="1h", wait=False))
+    assert (await visit("POST", yes))[0] == 410

@@ -9,6 +9,7 @@ from mendflow.interpreter.host import Host
 from mendflow.journal.fields import Field, drawn
 from mendflow.journal.records import Drawn
 from mendflow.journal.scopes import StepRecords
+from mendflow.secrets.credentials import LINK_PREFIX
 
 
 def field_of(name: str, body: Json, number: int = 0) -> Field[Drawn]:
@@ -21,3 +22,13 @@ def address(host: Host, records: StepRecords, field: Field[Drawn], name: str, bo
     """The recorded address, or that of a new link."""
     found = records.get(field) or records.put(field, Drawn(at=host.now(), seed="", value=host.make_link(name, body)))
     return str(found.value)
+
+
+def token_of(address: str) -> str:
+    """The secret part of a link's address."""
+    return address.rpartition("/")[2]
+
+
+def is_link(record: Drawn) -> bool:
+    """Whether the record holds a link's address, and not a time or a random value."""
+    return isinstance(record.value, str) and token_of(record.value).startswith(LINK_PREFIX)

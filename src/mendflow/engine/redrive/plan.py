@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mendflow.base.values import Json, merge_patch
+from mendflow.base.values import Json, encode, merge_patch
 from mendflow.definition.layout import ARGUMENTS, loops_on, ways, work_of
 from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow, descend
 from mendflow.engine.redrive import answers, idle_edits, lists
@@ -21,6 +21,7 @@ from mendflow.engine.redrive.occurrences import Occurrences, failed_step, is_fin
 from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
 from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
 from mendflow.interpreter.keys import with_run_id
+from mendflow.interpreter.links import is_link, token_of
 from mendflow.journal.address import WORKFLOW, Address, Aside, from_path
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.entries import Entries, Fields
@@ -83,6 +84,9 @@ class Plan:
     passed_over: list[str] = field(default_factory=list)  # calls that a body made after its error had reached it
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
+    # The links that `--from` ends for good: by their addresses, and by the waits that ended them.
+    old_links: list[str] = field(default_factory=list)
+    old_waits: list[Address] = field(default_factory=list)
 
 
 class Planner:
@@ -128,6 +132,8 @@ class Planner:
                     if owner not in self.reentered or not address.lies_in(owner.aside(Aside.FINALIZE)):
                         self._put(address, record)
         self._keep(WORKFLOW, self.own.of_kind(Drawn))
+        if self.edits.start_from is not None:
+            self._renew_links()
         self._mark_parked_work()
         if self._halt_stands(WORKFLOW):
             self._keep(WORKFLOW, self.own.only(HALT))
@@ -370,6 +376,27 @@ class Planner:
             if isinstance(new, WaitFor) and TAKEN not in fields:
                 kept.pop(STARTED, None)  # it waits anew, for its whole timeout
         self._keep(address, kept)
+
+    def _renew_links(self) -> None:
+        """A question that `--from` asks anew gets new links, so that an old mail cannot answer it."""
+        anew = {at: fields for at, fields in self.sorted.steps.items() if self._is_inside(at) and self.is_anew(at)}
+        self.result.old_waits = [at for at in anew if isinstance(self.old.step(at.step), WaitFor)]
+        entries = self.result.entries
+        links = {at: each.value for at, each in entries.items() if isinstance(each, Drawn) and is_link(each)}
+        if not links:
+            return
+        records = [each for fields in anew.values() for each in fields.values()]
+        resent = encode([each.value for each in records if isinstance(each, Started | Carry | Drawn)])
+        # A step that is kept, or goes on under its idempotency key, must find the parameters that it had.
+        kept = encode(
+            [each.value for _, each in entries.each(STARTED)]
+            + [each.value for _, each in entries.each(CARRY) if each.salt and not each.edited]
+        )
+        for at, link in links.items():
+            token = token_of(str(link)).encode()
+            if token in resent and token not in kept:
+                del entries[at]
+                self.result.old_links.append(str(link))
 
     def _mark_parked_work(self) -> None:
         """Marks parked work to be tried again, even inside a `try` or a loop that stays abandoned."""

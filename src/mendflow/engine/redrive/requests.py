@@ -26,15 +26,15 @@ from mendflow.engine.redrive import history, previews, rehearsing, settling, stu
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
+from mendflow.engine.redrive.plan import Plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import journals, stuck, variables
+from mendflow.engine.runs import journals, links, stuck, variables
 from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
-from mendflow.journal.entries import Entries
 from mendflow.journal.fields import EDITED, STARTED
 from mendflow.journal.records import Doubt, Edited, Edits
 from mendflow.store.database import Db
@@ -53,7 +53,7 @@ class Ready:
     row: RunRow
     input: Json
     request: Json
-    entries: Entries
+    plan: Plan
     edits: Json
     preview: views.Preview
     known: Known
@@ -101,12 +101,12 @@ async def prepare(
     row = _new_run(core, past, workflow, id)
     labels.attach(core.vault, row, workflow, input, past.request, kept=past.row.labels)
     edits = await _edits(core, past, options, given)
-    entries = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
+    made = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
     if preview.passed_over and not (dry_run or options.pass_over or options.start_from):
         rehearsing.refuse_to_pass_over(preview)
     written.pop("preview", None)
-    entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
-    return Ready(incident, row, input, past.request, entries, written, preview, past.known, doubts, given)
+    made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
+    return Ready(incident, row, input, past.request, made, written, preview, past.known, doubts, given)
 
 
 def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRow:
@@ -167,7 +167,7 @@ class _Planning(NamedTuple):
     output_is_read: bool = False
 
 
-async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview) -> Entries:
+async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview) -> Plan:
     """Plans a run and the children that it continues, so that the preview and any refusal cover them too."""
     past, workflow = each.past, each.workflow
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
@@ -189,7 +189,7 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
         )
         below = _Planning(earlier, current, new_id(), edits, earlier.input, f"{each.under}{call.path}/", is_read)
         await _plan(core, below, given, preview)
-    return made.entries
+    return made
 
 
 async def _calls_down(core: Core, past: Past) -> int | None:
@@ -225,7 +225,8 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
         row.input = tx.pack(row.id, ready.input)
         row.request = None if ready.request is None else tx.pack(row.id, ready.request)
         tx.insert(row)
-        journals.write(tx, row.id, ready.entries)
+        journals.write(tx, row.id, ready.plan.entries)
+        links.retire(tx, row, ready.plan.old_links, ready.plan.old_waits)
         messages.hand_on(tx.db, str(row.redrive_of), row.id)
         if actor is not None:
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})

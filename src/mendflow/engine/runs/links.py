@@ -11,6 +11,7 @@ from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.engine.core import Core
 from mendflow.engine.runs import control
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.interpreter.links import token_of
 from mendflow.journal.address import Address
 from mendflow.secrets.credentials import LINK_BYTES, LINK_PREFIX
 from mendflow.store.database import Db
@@ -46,8 +47,16 @@ def end(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
 
 
 def reopen(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
-    """A redrive waits anew, so the links that were sent for this wait work again."""
+    """A redrive waits anew, so the unused links that were sent for this wait work again."""
     links.reopen(tx.db, _lineage(tx.db, row), name, wait.as_seed(""))
+
+
+def retire(tx: Tx, row: RunRow, addresses: list[str], waits: list[Address]) -> None:
+    """Ends these links for good, and those that these waits ended, because the redrive `row` asks anew."""
+    for address in addresses:
+        links.retire(tx.db, _digest(token_of(address)))
+    for run in _lineage(tx.db, row) if waits else ():
+        links.retire_ended(tx.db, run, {wait.as_seed("") for wait in waits})
 
 
 async def look(core: TxCore, token: str) -> Offer:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from mendflow.store.database import Db
 from mendflow.store.locking import Independent
 
+_FOR_GOOD = "-"  # no wait has this address, so none opens the link again
+
 
 class LinkRow(NamedTuple):
     """One message that a link can send."""
@@ -14,7 +16,7 @@ class LinkRow(NamedTuple):
     name: str
     body: bytes  # sealed
     is_used: int  # it, or another link for a message of this name
-    ended_by: str | None  # the address of the wait that ended it
+    ended_by: str | None  # the address of the wait that ended it, or `_FOR_GOOD`
 
 
 def add(db: Db, id: str, project: str, run: str, name: str, body: bytes) -> None:
@@ -42,7 +44,19 @@ def end(db: Db, runs: Iterable[str], name: str, wait: str) -> None:
 
 
 def reopen(db: Db, runs: Iterable[str], name: str, wait: str) -> None:
-    """Opens the links that this wait ended."""
-    query = "UPDATE links SET is_used = 0, ended_by = NULL WHERE run = ? AND name = ? AND ended_by = ?"
+    """Opens the links that this wait ended, unless one of them was used."""
+    query = "UPDATE links SET ended_by = NULL WHERE run = ? AND name = ? AND ended_by = ? AND is_used = 0"
     for run in runs:
         db.execute(query, (run, name, wait))
+
+
+def retire(db: Db, id: str) -> None:
+    """Ends the link with that digest for good."""
+    db.execute("UPDATE links SET ended_by = ? WHERE id = ?", (_FOR_GOOD, id))
+
+
+def retire_ended(db: Db, run: str, waits: set[str]) -> None:
+    """Ends for good the run's links that one of these waits ended."""
+    for id, wait in list(db.rows("SELECT id, ended_by FROM links WHERE run = ?", (run,))):
+        if wait in waits:
+            retire(db, id)
