@@ -47,6 +47,11 @@ FILES = {
     "workflows/bodies.py": BODY,
     "workflows/in_yaml.yaml": f"steps:{SEND}      retry: 1\n    - wait_for: gate\n    - wait_for: approval",
     "workflows/brief.yaml": f"steps:{SEND}    - {{id: answer, wait_for: approval, timeout: '{{{{ input }}}}'}}",
+    "workflows/early.yaml": f"""steps:{SEND}      id: send
+    - {{wait_for: go}}
+    - {{action: "outbox:pay", with: {{amount: "{{{{ input }}}}"}}, retry: 1}}
+    - {{wait_for: approval}}
+""",
     "workflows/pays.yaml": f"""steps:{SEND}      id: send
     - {{id: answer, wait_for: approval}}
     - {{action: "outbox:pay", with: {{amount: "{{{{ input }}}}"}}, retry: 1}}\noutput: "{{{{ answer }}}}"
@@ -135,6 +140,20 @@ async def test_a_question_that_is_asked_anew_gets_new_links_and_the_old_stay_dea
     new = await sent()
     await waiting(site, run)
     assert [(await visit("POST", url))[0] for url in (*old, new[1])] == [410, 410, 200]
+    assert (await site.client.wait(run.id)).output is False
+
+
+async def test_an_early_answer_does_not_answer_a_question_that_is_asked_anew(site):
+    run = await site.client.start("early", 1)
+    yes, _ = await sent()
+    assert (await visit("POST", yes))[0] == 200
+    await site.client.signal(run.id, "go")
+    await site.client.wait(run.id)
+    (incident,) = await site.client.incidents()
+    run = await site.client.redrive(incident.id, start_from="send", input=9999, wait=False)
+    _, no = await sent()
+    assert (await visit("POST", no))[0] == 200
+    await site.client.signal(run.id, "go")
     assert (await site.client.wait(run.id)).output is False
 
 

@@ -16,7 +16,7 @@ from mendflow.journal.address import Address
 from mendflow.secrets.credentials import LINK_BYTES, LINK_PREFIX
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential, opened, seal, unseal
-from mendflow.store.queries import links, runs
+from mendflow.store.queries import links, messages, runs
 from mendflow.store.queries.runs import RunRow
 
 
@@ -54,7 +54,9 @@ def reopen(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
 def retire(tx: Tx, row: RunRow, addresses: list[str], waits: list[Address]) -> None:
     """Ends these links for good, and those that these waits ended, because the redrive `row` asks anew."""
     for address in addresses:
-        links.retire(tx.db, _digest(token_of(address)))
+        links.retire(tx.db, id := _digest(token_of(address)))
+        if (link := links.get(tx.db, row.project, id)) and link.is_used:  # an early answer is one to the old question
+            messages.drop_untaken(tx.db, str(row.redrive_of), link.name)
     for run in _lineage(tx.db, row) if waits else ():
         links.retire_ended(tx.db, run, {wait.as_seed("") for wait in waits})
 

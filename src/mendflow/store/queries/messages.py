@@ -38,6 +38,11 @@ def withdraw(db: Db, id: str) -> None:
     db.execute("DELETE FROM messages WHERE id = ? AND taken = 0", (id,))
 
 
+def drop_untaken(db: Db, run: str, name: str) -> None:
+    """Deletes the run's messages of that name that no wait has taken."""
+    db.execute("DELETE FROM messages WHERE run = ? AND name = ? AND taken = 0", (run, name))
+
+
 def hand_on(db: Db, run: str, successor: str) -> None:
     """Moves a run's untaken messages to its successor."""
     db.execute("UPDATE messages SET run = ? WHERE run = ? AND taken = 0", (successor, run))
