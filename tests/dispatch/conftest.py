@@ -21,6 +21,7 @@ async def held(what):
         await asyncio.sleep(0.02)
 
 async def block(seconds):
+    await asyncio.sleep(3.5)  # by then the local activity has handed the run to one with a lease
     time.sleep(seconds)
 
 async def crash_once():

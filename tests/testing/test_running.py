@@ -134,7 +134,8 @@ def test_nothing_reaches_the_outside_or_the_store(folder, monkeypatch):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
-    assert {path.name for path in folder.path.iterdir()} == {"mendflow.yaml", "shop.py", "tests", "workflows"}
+    names = {path.name for path in folder.path.iterdir()} - {"__pycache__"}
+    assert names == {"mendflow.yaml", "shop.py", "tests", "workflows"}
 
 
 def test_a_failed_run_fails_a_test_that_expects_nothing(orders):
