@@ -1,6 +1,7 @@
 """Messages to the open runs that have a label, from outside and from the `signal` action."""
 
 import contextlib
+import os
 
 import pytest
 from support.lab import Crashed, Lab
@@ -8,6 +9,7 @@ from support.lab import Crashed, Lab
 from mendflow import Refused
 from mendflow.engine.runs import signals
 
+KEY = os.environ.get("MENDFLOW_KEY", "a key")  # the labs may share a store, and this folder's fixture unsets it
 ORDER = """
 labels: {order: "{{ input.id }}", shop: main}
 steps: [{wait_for: paid}]"""
@@ -67,7 +69,8 @@ async def test_the_action_takes_an_id_or_labels_and_does_not_count_its_own_run(s
 
 @pytest.mark.parametrize("side", ["before", "after"])
 @pytest.mark.parametrize("write", [2, 3])
-def test_the_action_sends_once_wherever_its_process_dies(tmp_path, side, write):
+def test_the_action_sends_once_wherever_its_process_dies(tmp_path, monkeypatch, side, write):
+    monkeypatch.setenv("MENDFLOW_KEY", KEY)
     lab = Lab(tmp_path, order=ORDER.replace("]", ", x:ship, {wait_for: paid}, x:ship_again]"), payment=PAYMENT)
     order = lab.start("order", {"id": "A1"})
     lab.faults[side, lab.writes + write] = "crash"

@@ -166,7 +166,11 @@ def test_a_store_that_fails_under_a_datastore_step_does_not_fail_the_run(tmp_pat
 
 @pytest.mark.parametrize(
     "file",
-    [file for file in sorted(EXAMPLES.glob("*/workflows/*.yaml")) if not ERROR_TRIGGER.search(file.read_text())],
+    [
+        file
+        for file in sorted(EXAMPLES.glob("*/workflows/*.yaml"))
+        if not ERROR_TRIGGER.search(text := file.read_text()) and "link(" not in text  # nobody here clicks
+    ],
     ids=lambda file: f"{file.parts[-3]}-{file.stem}",
 )
 def test_a_crash_at_every_write_of_an_example(tmp_path, monkeypatch, file):

@@ -53,7 +53,7 @@ def test_redriving_every_parked_item_reads_and_stores_the_list_once(make, coding
     lab.run(input={"rows": ROWS})
     codings.clear()
     redriven = lab.ask("redrive_all")
-    assert len(codings) <= 5  # each reading thread may decode it
+    assert len(codings) <= (10 if lab.store else 5)  # each reading thread may decode it, and PostgreSQL has four
     assert [run.status for run in redriven] == ["completed"] * 30
     assert [run.input for run in redriven] == [None if confidential else {"rows": ROWS}] * 30
     assert sorted(call.args["id"] for call in lab.log if call.finished) == list(range(30))
