@@ -1,4 +1,4 @@
-# A server, two workers, PostgreSQL and Temporal on one machine. docs/deployment.md says what to put in deploy/.env.
+# A server, two workers, PostgreSQL and Temporal on one machine. docs/how-to/deployment.md says what to put in deploy/.env.
 name: mendflow
 
 x-mendflow: &mendflow

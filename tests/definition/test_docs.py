@@ -8,7 +8,7 @@ from definition.support import check, render
 from mendflow.definition.expressions.filters import FILTERS
 from mendflow.definition.schema import json_schema, settings_schema
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 EXPRESSIONS, WORKFLOWS = ((DOCS / name).read_text() for name in ("expressions.md", "workflows.md"))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs/testing.md").read_text()
+GUIDE = (ROOT / "docs/how-to/testing.md").read_text()
 SHOP = """
 import mendflow
 from pathlib import Path

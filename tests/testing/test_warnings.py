@@ -177,5 +177,5 @@ def test_the_total_wait_is_the_sum_of_the_waits(attempts, delay, backoff, max_de
 
 
 def test_every_warning_is_documented():
-    documented = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/warnings.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/reference/warnings.md").read_text(), re.MULTILINE)
     assert sorted(documented) == sorted(get_args(WarningName))
