@@ -1,7 +1,7 @@
 // Keeps what is on screen current: the server announces changes, and the queries keyed under LIVE are read again.
 
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { useEffect, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { data, http, ME, PREFIX, queries, type Schemas } from "./client";
 
 const LIVE = "live";
@@ -47,16 +47,27 @@ export const ofIncidents = { ...polled, poll: () => 60_000 };
 
 export const refresh = () => queries.invalidateQueries({ queryKey: [LIVE] });
 
-/** A request that changes something; what is on screen is then read again. */
+/** A request that changes something, sent once at a time; what is on screen is then read again. */
 export function useChange<T, Given = void>(
   request: (given: Given) => Promise<{ data?: T }>,
   done?: (result: T) => unknown,
 ) {
-  return useMutation({
+  // `isPending` disables a button only with the next render, and a second click can come before that.
+  const sending = useRef(false);
+  const change = useMutation({
     mutationFn: (given: Given) => data(request(given)),
     onSuccess: (result) => void done?.(result),
-    onSettled: () => void refresh(),
+    onSettled: () => {
+      sending.current = false;
+      void refresh();
+    },
   });
+  function mutate(given: Given) {
+    if (sending.current) return;
+    sending.current = true;
+    change.mutate(given);
+  }
+  return { ...change, mutate };
 }
 
 export const useProjects = () =>

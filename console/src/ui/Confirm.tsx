@@ -6,6 +6,8 @@ import { Refusal } from "./states";
 
 interface Props<T> {
   title: string;
+  /** See `Dialog`. */
+  project?: string;
   /** On the button. */
   verb: string;
   request: () => Promise<{ data?: T }>;
@@ -18,7 +20,8 @@ interface Props<T> {
 }
 
 /** A dialog that sends one request. If that is refused, it stays open and says why. */
-export function Confirm<T>({ title, verb, request, onDone, onClose, ready = true, danger, wide, children }: Props<T>) {
+export function Confirm<T>(props: Props<T>) {
+  const { title, project, verb, request, onDone, onClose, ready = true, danger, wide, children } = props;
   const change = useChange(request, (result) => {
     onClose();
     onDone?.(result);
@@ -32,7 +35,7 @@ export function Confirm<T>({ title, verb, request, onDone, onClose, ready = true
     </>
   );
   return (
-    <Dialog {...{ title, onClose, wide, actions }} onSubmit={change.mutate}>
+    <Dialog {...{ title, project, onClose, wide, actions }} onSubmit={() => ready && change.mutate()}>
       {children}
       <Refusal error={change.error} />
     </Dialog>

@@ -1,9 +1,13 @@
 import { X } from "lucide-react";
-import { type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { type MouseEvent, type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { useParams } from "react-router";
+import { useProjects } from "../api/live";
 import { Button } from "./Button";
 
 interface Props {
   title: string;
+  /** Named under the title if the server has several. Default: the one in the page's address. */
+  project?: string;
   onClose: () => void;
   /** For Enter, and for a button of `type="submit"`. */
   onSubmit?: () => void;
@@ -12,10 +16,19 @@ interface Props {
   children: ReactNode;
 }
 
+/** The first click has either pressed this button already, or opened the dialog under the pointer. */
+function dropSecondClick(event: MouseEvent) {
+  if (event.detail < 2 || !(event.target as Element).closest("button[type=submit], .dialog-foot button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 /** Open for as long as it is rendered. Its first field gets the focus. */
-export function Dialog({ title, onClose, onSubmit, actions, wide, children }: Props) {
+export function Dialog({ title, project, onClose, onSubmit, actions, wide, children }: Props) {
   const ref = useRef<HTMLDialogElement>(null);
   const heading = useId();
+  const addressed = useParams().project;
+  const named = (useProjects().data?.length ?? 0) > 1 && (project ?? addressed);
   useLayoutEffect(() => {
     const dialog = ref.current;
     dialog?.showModal();
@@ -29,6 +42,7 @@ export function Dialog({ title, onClose, onSubmit, actions, wide, children }: Pr
       ref={ref}
       className={wide ? "dialog wide" : "dialog"}
       aria-labelledby={heading}
+      onClickCapture={dropSecondClick}
       onCancel={(event) => {
         event.preventDefault();
         event.stopPropagation();
@@ -45,6 +59,7 @@ export function Dialog({ title, onClose, onSubmit, actions, wide, children }: Pr
         <div className="dialog-head row">
           <h2 id={heading} className="grow prose">
             {title}
+            {named && <span className="muted"> in the project {named}</span>}
           </h2>
           <Button variant="quiet" icon={X} label="Close" onClick={onClose} />
         </div>
