@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 NPM_INSTALLED := console/node_modules/.package-lock.json
+DOCS_VENV := build/docs-venv
 
-.PHONY: bench console console-check demo test install lock
+.PHONY: bench console console-check demo docs test install lock
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/shop/demo.py
@@ -21,6 +22,16 @@ bench: $(INSTALLED) console
 	$(BIN)/python benchmarks/compare.py $(if $(PEERS),--peers $(PEERS))
 	for name in features authoring testing lists console cluster soak; do $(BIN)/python benchmarks/$$name.py || exit; done
 
+# The manual as a site with search. It fails on a broken link.
+docs: $(DOCS_VENV)/.installed
+	$(DOCS_VENV)/bin/python docs/site/build.py
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/site"
+
+$(DOCS_VENV)/.installed: docs/site/requirements.txt
+	$(PYTHON) -m venv $(DOCS_VENV)
+	$(DOCS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	@touch $@
+
 install: $(INSTALLED)
 
 console: $(NPM_INSTALLED)
@@ -36,6 +47,8 @@ $(NPM_INSTALLED): console/package-lock.json
 lock: $(INSTALLED)
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements-dev.txt $(LOCK)
+	$(BIN)/uv pip compile --group docs --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file docs/site/requirements.txt $(LOCK)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or newer is needed: make PYTHON=...")'

@@ -97,6 +97,12 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_index_lists_every_page():
+    docs = ROOT / "docs"
+    listed = {"index.md", *re.findall(r"^- \[.+?\]\((.+?)\)", (docs / "index.md").read_text(), re.MULTILINE)}
+    assert {str(page.relative_to(docs)) for page in docs.rglob("*.md")} - listed == set()
+
+
 def test_a_wrong_example_is_noticed():
     assert yaml_mistakes("steps: [{action: log, retyr: 3}]")
     assert yaml_mistakes("limits: {paylod: 1MB}")

@@ -49,7 +49,15 @@ class Api(Protocol):
         dev: bool = False,
         fail: Failure | None = None,
     ) -> views.Run:
-        """Starts a run and waits for its end. A failed run is returned, not raised."""
+        """Starts a run and waits for its end. A failed run is returned, not raised.
+
+        Args:
+            workflow: The workflow's id, or its function.
+            input: The run's input, `{}` by default.
+            key: Makes the start safe to repeat: a second start with this key gives the first run.
+            dev: Marks it as a development run.
+            fail: In a development run, makes the action `fail.step` raise this error instead of acting.
+        """
 
     async def start(
         self,
@@ -61,13 +69,13 @@ class Api(Protocol):
         detach: bool = False,
         fail: Failure | None = None,
     ) -> views.Run:
-        """Returns once the run is durably accepted. A repeated `key` gives the first run. `detach` only queues it.
+        """Starts a run, and returns as soon as it is on disk. It takes the arguments of `run`.
 
-        `fail` makes the action `fail.step` of a `dev` run raise it. A start that a limit refuses raises `Exhausted`.
+        With `detach`, the run is only queued. A start that a limit refuses raises `Exhausted`.
         """
 
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        """Waits until the run has ended, or is stuck. Its `output` is the answer, which `show` masks further."""
+        """Waits until the run has ended, or is stuck. Its `output` is masked less strictly than by `show`."""
 
     async def idle(self) -> None:
         """Waits until nothing is queued or running, handlers and notifications included."""

@@ -11,7 +11,18 @@ from mendflow.base.values import Json, decode, encode
 
 
 class Context:
-    """One attempt of one step. Safe to use from the action's own thread."""
+    """One attempt of one step, as `mendflow.context()` gives it. It is safe to use from the step's own thread.
+
+    Attributes:
+        run_id: The id of the run.
+        path: The step's id, with the indexes of the loops around it, as in `send[3]`.
+        attempt: Which attempt this is, counted from 1.
+        is_last: Whether the step's `retry` allows no further attempt.
+        outcome_unknown: Whether an earlier attempt may have taken effect.
+        cancelled: Becomes true when the attempt is given up, as after a timeout. Nothing can stop a `def` from
+            outside, so a long one should look at this and raise.
+        last_heartbeat: The details of the latest `heartbeat` of an earlier attempt, or None.
+    """
 
     __slots__ = (
         "_identity",
@@ -79,7 +90,11 @@ class Context:
         return uuid_of(self._identity)
 
     def heartbeat(self, details: Json = None) -> None:
-        """Says that the action is alive. The next attempt reads `details` as `last_heartbeat`."""
+        """Says that the step is alive, which restarts its `timeout.heartbeat`.
+
+        The next attempt reads `details` as `last_heartbeat`. They are stored at most once a second, so after a crash
+        it may get earlier ones.
+        """
         if self.on_heartbeat is not None:
             self.on_heartbeat(decode(encode(details)))
 
@@ -109,7 +124,7 @@ def variables_for_run() -> contextvars.Context:
 
 
 def context() -> Context:
-    """The attempt that the calling action runs in."""
+    """Gives the attempt that the calling step runs in. Raises `RuntimeError` outside a step."""
     try:
         return current.get()
     except LookupError:

@@ -22,9 +22,16 @@ _formatted: dict[object, str] = {}  # in an outage, thousands of runs fail on th
 
 
 class StepError(Exception):
-    """Raise this in an action to say what failed and whether trying again can help.
+    """Raise this in a step to say what failed and whether trying again can help.
 
-    Unless `outcome_unknown` is given, it follows from the exceptions that led to this one.
+    Args:
+        message: What went wrong, for a person to read.
+        type: The name that `retry` and handlers match. By default it is the name of the exception's class.
+        retryable: False if another attempt cannot help, so that `retry` makes none.
+        details: JSON that handlers read as `error.details`.
+        retry_after: The least number of seconds to wait before the next attempt.
+        outcome_unknown: Whether the step may have taken effect. By default it is true if a timeout or a lost
+            connection is among the exceptions that led to this one.
     """
 
     def __init__(
@@ -151,7 +158,12 @@ class Finding(msgspec.Struct):
 
 
 class Refused(Exception):
-    """A request that was not carried out, and changed nothing."""
+    """A request that was not carried out, and changed nothing.
+
+    Attributes:
+        errors: The reasons. Each has a `message`, and a `file` and a `line` if it has a place.
+        code: The kind of refusal, such as `NOT_FOUND`, `INVALID_INPUT` or `FAILED_PRECONDITION`.
+    """
 
     def __init__(self, *reasons: str | Finding, code: str = "INVALID_ARGUMENT") -> None:
         self.errors = [Finding(reason) if isinstance(reason, str) else reason for reason in reasons]
@@ -199,7 +211,12 @@ Cause = Literal["RPS_LIMIT", "CONCURRENT_LIMIT", "COST_CAP", "SYSTEM_OVERLOADED"
 
 
 class Exhausted(Refused):
-    """A start that a limit refused. It may be tried again after `retry_after` seconds."""
+    """A `Refused` for a start that was past a limit.
+
+    Attributes:
+        cause: Which limit it was, such as `RPS_LIMIT` or `COST_CAP`.
+        retry_after: The seconds after which the start may be tried again.
+    """
 
     def __init__(self, message: str, cause: Cause, retry_after: float) -> None:
         super().__init__(message, code="RESOURCE_EXHAUSTED")

@@ -27,8 +27,12 @@ class Client(Api):
     """Works through a running server. Use `async with`; in a script that has no event loop, `with`.
     With neither, each request makes a connection of its own.
 
-    `project` is needed only where the server has several and the call does not show which is meant. A call that is safe
-    to repeat is tried for `patience` seconds; `on_retry` hears why.
+    Args:
+        url: The server's address.
+        token: One of the server's tokens.
+        project: The project's name, needed only if the server has several and a call does not show which is meant.
+        patience: For how many seconds a call that is safe to repeat is tried again.
+        on_retry: Is called with the reason each time that a call is tried again.
     """
 
     def __init__(

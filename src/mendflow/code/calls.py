@@ -34,12 +34,22 @@ class Remind(TypedDict):
 
 
 def sleep(length: Duration) -> Coroutine[Any, Any, None]:
-    """Waits durably: the run leaves memory, and goes on after a restart."""
+    """Waits for a time, also across restarts. During a long wait the run takes no memory.
+
+    Args:
+        length: A duration such as `"3d"`, a number of seconds, or a `timedelta`.
+    """
     return Call(current(), SLEEP, None, None, duration(in_seconds(length)))
 
 
 def wait_for(name: str, timeout: Duration | None = None, *, remind: Remind | None = None) -> Coroutine[Any, Any, Json]:
-    """Gives the oldest message of this name, once there is one. Raises `TimeoutError` after `timeout`."""
+    """Waits until the run has a message of this name, and gives the oldest.
+
+    Args:
+        name: The name under which `signal` or a `link` sends the message.
+        timeout: How long to wait before raising `TimeoutError`. By default there is no limit.
+        remind: `{"every": DURATION, "steps": f}` awaits `f()` at that interval until the message comes.
+    """
     seconds = FOR_EVER if timeout is None else duration(in_seconds(timeout))
     wait = Call(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
     if remind is None:
@@ -75,24 +85,34 @@ def call(
 def call(
     workflow: WorkflowFunction[..., object] | str, input: object = None, wait: bool = True, **keys: Unpack[CallKeys]
 ) -> Coroutine[Any, Any, Json]:
-    """Starts a child run and gives its output; without `wait`, `{"run": ID}`."""
+    """Runs another workflow as a child of this run, and gives its output.
+
+    Args:
+        workflow: A function with `@mendflow.workflow`, or the id of any workflow of the project.
+        input: The child's input, `{}` by default.
+        wait: With False, the call only starts the child, and gives `{"run": ID}`.
+        **keys: `id`, `name`, `retry`, `timeout` and `undo`, as for `step`.
+    """
     input = {} if input is None else input
     target = call_target(workflow, wait, keys)
     return Call(current(), target, arguments.copied(input, target.id), arguments.digest(input))
 
 
 def now() -> datetime:
-    """The present time, in UTC. A replay gives the same."""
+    """Gives the present time in UTC, and records it, so that a replay of the body gets the same time."""
     return datetime.fromtimestamp(_drawn("now").at, UTC)
 
 
 def uuid() -> uuids.UUID:
-    """A random UUID. A replay gives the same."""
+    """Gives a random UUID, and records it, so that a replay of the body gets the same one."""
     return uuids.UUID(_drawn("uuid").seed, version=4)
 
 
 def link(name: str, body: object = None) -> str:
-    """An address at which a person can send this message to the run, once. A replay or a redrive gives the same."""
+    """Gives a URL at which a person can send the message `name`, with `body`, to this run's `wait_for`.
+
+    The URL works once. A replay or a redrive gets the same URL.
+    """
     replay, item, body = current(), ITEM.get(), to_json(body)
     replay.drawn[item, message := links.field_of(name, body)] += 1
     field = links.field_of(name, body, replay.drawn[item, message])
@@ -112,7 +132,11 @@ def _drawn(what: str) -> Drawn:
 
 
 def changed(name: str) -> bool:
-    """False in a run that had come past this place before the code was changed. The first answer holds for the run."""
+    """Guards a change to a body that has open runs: write the new code under `if mendflow.changed("a-name"):`.
+
+    It is false in a run that had passed this place before the change, and true in all others. A run keeps its first
+    answer for each name.
+    """
     replay, field = current(), fields.changed(name)
     root = replay.history.root
     if (choice := root.get(field)) is None:

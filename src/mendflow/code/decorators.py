@@ -180,7 +180,29 @@ def step(target: Callable[P, T], /, **keys: Unpack[StepKeys]) -> StepFunction[P,
 @overload
 def step(**keys: Unpack[StepKeys]) -> _StepDecorator: ...
 def step(target: Callable[..., Any] | str | None = None, /, **keys: Unpack[StepKeys]) -> object:
-    """Makes a function, or an action such as `"http"`, a step: its outcome is recorded, and never computed twice."""
+    """Makes a function a step, which a workflow's body awaits. Its outcome is recorded, so no replay repeats it.
+
+    Write `@mendflow.step`, `@mendflow.step(retry=3)` or `mendflow.step(function, retry=3)`. The arguments and the
+    result must have a JSON form. The step's `fn` is the plain function.
+
+    Args:
+        target: A `def`, an `async def`, or the name of an action, such as `"http"`.
+
+    Keyword Args:
+        retry (int | dict): The number of attempts, or a map as in a workflow file. By default there is one attempt.
+        timeout (str | float | timedelta | dict): The limit of one attempt, an hour by default, or a map with
+            `attempt`, `heartbeat`, `queue` and `total`.
+        idempotent (bool): Says that the step may be repeated when nobody knows whether it took effect.
+        verify (Callable | dict): A function that finds out whether it took effect. It gets the step's arguments that
+            it names, and returns the step's result, or something false if nothing happened. It is called 10 seconds
+            after the attempt, or as `{"steps": function, "after": DURATION}` says.
+        undo (Callable): A function that takes the step back in a rollback. It gets the step's result, and then the
+            step's arguments that it names.
+        isolate (bool): Runs each attempt in a process of its own, which a timeout kills.
+        cost (float): What an attempt counts towards `limits.monthly_cost`, 1 by default.
+        id (str): The name under which its calls are recorded, by default the function's.
+        name (str): A label for people.
+    """
     return (lambda target: StepFunction(target, keys)) if target is None else StepFunction(target, keys)
 
 
@@ -191,7 +213,15 @@ def workflow(
     **keys: Unpack[WorkflowKeys],
 ) -> Callable[[Callable[P, Coroutine[Any, Any, T]]], WorkflowFunction[P, T]]: ...
 def workflow(function: Callable[..., Any] | None = None, /, **keys: Unpack[WorkflowKeys]) -> object:
-    """Makes an `async def` a workflow. Its one parameter is the input, and it does its work in steps."""
+    """Makes an `async def` a workflow. Its one parameter is the run's input, and it returns the run's output.
+
+    The function is the workflow's body. It runs again from its first line after a crash or a long wait, so it must do
+    all its work in steps, and decide only from its input and their results.
+
+    Args:
+        **keys: The keys of a workflow file, such as `triggers`, `on_failure`, `timeout`, `error_workflow`,
+            `concurrency` and `labels`. `id` replaces the function's name as the workflow's id.
+    """
     return (lambda function: WorkflowFunction(function, keys)) if function is None else WorkflowFunction(function, keys)
 
 

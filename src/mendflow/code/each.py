@@ -36,7 +36,15 @@ def each(
 ) -> Coroutine[Any, Any, list[R]]:
     """Awaits `f(item)` for each item, and gives the results of those that finished, in order.
 
-    With `on_error="break"`, an item that fails is parked as an incident of its own, whose redrive runs only that item.
+    Args:
+        items: What to go through. Items are recognised by their content, so a replay may list them in another order.
+        f: An `async def` or a step that takes one item.
+        concurrency: How many items are in progress at once.
+        on_error: What an item's error does. By default the loop raises it. `"ignore"` drops the item. `"break"` parks
+            the item as an incident of its own, whose redrive runs only that item.
+        max_errors: The loop fails once more than this many items (`3` or `"10%"`) were dropped or parked.
+        redrive: With `"break"`, redrives a parked item automatically: a number of attempts, or a map with `attempts`,
+            `delay`, `backoff`, `max_delay` and `jitter`.
     """
     if on_error not in (None, "ignore", "break") or (redrive is not None and on_error != "break"):
         raise ValueError('`on_error` is "ignore" or "break", and `redrive` goes with "break"')

@@ -18,7 +18,10 @@ _MOST_MEMBERS = 20
 
 
 class StepFailed(Exception):
-    """A step's retries are spent. It is also an instance of the class that the step raised, where that can be."""
+    """Raised in a body when a step has failed and has no attempt left.
+
+    It is also an instance of the class that the step raised, if that class can be imported, so `except` can name it.
+    """
 
     _failure: Failure
 
@@ -34,7 +37,11 @@ class StepFailed(Exception):
 
 
 class InDoubt(BaseException):
-    """Nobody knows whether an action took effect. `except Exception` does not take it, so no loop repeats it."""
+    """Raised in a body when nobody knows whether a step took effect, as after a timeout or a crash.
+
+    `except Exception` does not catch it, so that a retry loop cannot repeat the step by accident. Unless the body calls
+    `accept`, the run fails and a person says what happened.
+    """
 
     def __init__(self, failure: Failure, accept: Callable[[], None]) -> None:
         super().__init__(failure.message)

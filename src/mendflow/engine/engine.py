@@ -67,11 +67,18 @@ def _finding_committed(method: Method[P, T]) -> Method[P, T]:
 class Engine(Api):
     """Runs one project's workflows. Use `async with`; in a script that has no event loop, `with`.
 
-    With `background`, it also carries on all queued, due and interrupted work while it is open. Without, it advances
-    only the runs that its caller asks for. Closing gives attempts in flight `grace` seconds; open runs stay stored.
-    Without `worker`, it advances no run at all, and leaves them to the store's other processes.
-    With `schedules`, it also does the timed work of a server: schedules, retention and the watchdog.
-    `workflows` are functions with `@mendflow.workflow`, besides those that the project's files define, if it has any.
+    Args:
+        project: The project's folder.
+        workflows: Functions with `@mendflow.workflow`, besides the workflows that the folder defines.
+        store: Where runs are kept: a SQLite file or a PostgreSQL URL. By default it is `MENDFLOW_STORE`, or else a file
+            in the project's `.mendflow/`.
+        temporal: The Temporal service that dispatches runs, by default `MENDFLOW_TEMPORAL`.
+        background: Also carries on all queued, due and interrupted work while it is open. With False, it advances only
+            the runs that its caller asks for.
+        schedules: Also does the timed work of a server: schedules, retention and the watchdog.
+        worker: With False, it advances no run at all, and leaves them to the store's other processes.
+        grace: The seconds that attempts in flight get when it closes. Open runs stay stored.
+        actor: The name under which the audit log lists what it does.
     """
 
     def __init__(
@@ -303,9 +310,10 @@ class Engine(Api):
         request: Json = None,
         fail: Failure | None = None,
     ) -> views.Run:
-        """As `Api.start`. The server gives a webhook's `headers` and `query` as `request`.
+        """Stores a run and returns it without waiting for its end. A repeated `key` gives the first run.
 
         With `connection`, of psycopg, SQLAlchemy or Django, the start is a part of that connection's transaction.
+        `request` is for the server, which passes a webhook's `headers` and `query` in it.
         """
         core, definition = self.core, await self._definition(workflow, dev, fail)
         if connection is not None:
