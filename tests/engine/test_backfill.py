@@ -6,13 +6,14 @@ from datetime import datetime
 
 import pytest
 from engine.support import START, step, virtual
+from engine.test_timekeeping import sleep_through
 
 from mendflow import Refused
 from mendflow.cli.commands.backfill import backfill
 
 DAY = 86_400
 REPORT = step("{{ input.scheduled_at[8:10] }}", more="retry: 1")
-DAILY = f"triggers: [{{schedule: {{cron: '0 0 * * *'}}}}]\nsteps: [{REPORT}]"
+DAILY = f"triggers: [{{schedule: {{cron: '0 0 * * *', catchup: 1m}}}}]\nsteps: [{REPORT}]"
 
 
 async def fill(engine, first=4, last=1, **options):
@@ -66,8 +67,9 @@ async def test_what_cannot_be_backfilled_is_refused(lab):
                 await engine.operations.backfill(id, since, START + DAY)
 
 
-async def test_a_backfill_needs_the_variables_of_the_latest_run(shop, monkeypatch):
-    shop.write("vars: {host: staging}", main=DAILY.replace(REPORT, step("{{ vars.host }}")))
+async def test_a_backfill_needs_the_variables_of_every_production_run(shop, monkeypatch):
+    daily = DAILY.replace(REPORT, step("{{ vars.host }}"))
+    shop.write("vars: {host: staging}", main=daily, new=daily)
     began = time.monotonic()
     monkeypatch.setenv("MENDFLOW_VAR_HOST", "prod")
     async with shop.engine() as engine:
@@ -77,11 +79,14 @@ async def test_a_backfill_needs_the_variables_of_the_latest_run(shop, monkeypatc
     monkeypatch.delenv("MENDFLOW_VAR_HOST")
     async with shop.engine() as engine:
         engine.hosting.set_clock(lambda: START + time.monotonic() - began)
+        with pytest.raises(Refused, match="MENDFLOW_VAR_HOST"):
+            await engine.operations.backfill("new", START - DAY, START - DAY)
+        await engine.run("main")  # the latest run now has no variable
         for detach in (False, True):
             with pytest.raises(Refused, match="MENDFLOW_VAR_HOST"):
                 await fill(engine, detach=detach)
         assert await fill(engine, dry_run=True) == ["succeeded", "succeeded", None, None]
-    assert shop.calls == ["prod", "prod"]
+    assert shop.calls == ["prod", "prod", "staging"]
 
 
 @pytest.mark.parametrize("before", ["cron: '0 0 * * *'", "every: 1d"])
@@ -107,3 +112,51 @@ def test_a_plain_date_as_the_end_includes_its_day(word, meant):
     given = backfill.make_context("backfill", ["main", "--from", "2026-12-05", "--to", word]).params
     assert given["since"] == datetime.fromisoformat("2026-12-05").timestamp()
     assert given["until"] == datetime.fromisoformat(f"2026-12-05{meant}").timestamp()
+
+
+async def miss_three_days(engine):
+    await engine.operations.keep_time()
+    sleep_through(3.5 * DAY)
+    await asyncio.sleep(2)
+    [missed] = await engine.incidents()
+    assert missed.error.details["count"] == 3
+    return missed.id
+
+
+async def prune_all(engine):
+    sleep_through(7200)
+    await engine.operations.prune()
+    assert await engine.runs() == []
+
+
+@pytest.mark.parametrize("since", ["pruned", "other times", "again"])
+@virtual
+async def test_the_redrive_of_missed_slots_leaves_out_those_that_a_backfill_has_run(lab, since):
+    lab.write("limits: {retention: 1h}", main=DAILY)
+    async with lab.engine() as engine:
+        missed = await miss_three_days(engine)
+        if since == "other times":
+            lab.write("limits: {retention: 1h}", main=DAILY.replace("0 0 *", "0 0,23 *"))
+            await engine.reload()
+        await fill(engine, -2, -2)
+        if since == "pruned":
+            await prune_all(engine)
+        elif since == "again":
+            await fill(engine, -2, -2, again=True)
+        lab.calls.clear()
+        preview = await engine.preview(missed)
+        assert [[at[8:10] for at in times] for times in (preview.kept, preview.run)] == [["03"], ["02", "04"]]
+        await engine.redrive(missed)
+        assert (lab.calls, await engine.incidents()) == (["02", "04"], [])
+
+
+@virtual
+async def test_missed_slots_that_have_all_succeeded_and_were_pruned_are_not_redriven(lab):
+    lab.write("limits: {retention: 1h}", main=DAILY)
+    async with lab.engine() as engine:
+        missed = await miss_three_days(engine)
+        await fill(engine, -1, -3)
+        await prune_all(engine)
+        with pytest.raises(Refused, match="have succeeded since"):
+            await engine.redrive(missed)
+    assert lab.calls == ["02", "03", "04"]

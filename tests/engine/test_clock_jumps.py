@@ -202,3 +202,23 @@ async def test_a_schedule_that_began_under_a_wrong_date_goes_on_and_loses_no_slo
         await machine.be_wrong(DAY, 20)
         await asyncio.sleep(290)
         assert sorted(await minutes_run(engine)) == [1, 2, 3, 4, 5]
+
+
+@virtual
+async def test_a_backfill_outlasts_a_step_back_and_its_slots_do_not_fire_again_once_pruned(lab, machine):
+    lab.write("limits: {retention: 1h}", main=scheduled("every: 6h", takes=40))
+    async with lab.engine() as engine:
+        machine.wrong = DAY + 600
+        await asyncio.sleep(30)
+        await engine.operations.keep_time()
+        asked = await engine.operations.backfill("main", START + 1, START + 18 * 3600)
+        await machine.be_wrong(DAY + 600, 1)
+        await asyncio.sleep(600)
+        assert [(await engine.show(slot.run)).status for slot in asked] == ["completed"] * 3
+        sleep_through(5.5 * 3600)
+        await engine.operations.prune()
+        assert len(await engine.runs()) < 3
+        for _ in range(2):
+            sleep_through(6 * 3600)
+            await asyncio.sleep(100)
+        assert (lab.calls, await engine.incidents()) == (["a"] * 3, [])

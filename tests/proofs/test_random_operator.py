@@ -44,6 +44,10 @@ def test_an_earlier_step_back_excuses_no_slot_that_is_owed_after_a_later_one(seq
     assert sequence(seed)["slot ran"]
 
 
+def test_a_missed_slot_that_a_person_redrove_outlasts_a_step_back(sequence):
+    assert sequence(1995)["run completed"]
+
+
 def _nothing(*args, **options):
     pass
 

@@ -14,6 +14,7 @@ from mendflow.journal.fields import ENVIRONMENT
 from mendflow.journal.records import Item
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.store.database import Db
+from mendflow.store.queries import run_samples, runs
 from mendflow.store.queries.runs import RunRow
 
 
@@ -39,12 +40,28 @@ def take_up(catalog: Catalog, workflow: Workflow, records: ScopeRecords) -> None
         records.of(WORKFLOW).put(ENVIRONMENT, Item(value=sorted(used.union(here.used))))
 
 
-def refuse_if_lacking(core: TxCore, db: Db, run: RunRow, refusal: str | None = None) -> None:
+def refuse_if_lacking(core: TxCore, db: Db, run: RunRow) -> None:
     """Refuses work that continues or follows a run if this process lacks a variable that the run used."""
-    noted = journals.record(core, db, run.id, WORKFLOW, ENVIRONMENT)
-    if reason := _lack(_used(core.catalog.version_in(db, run.version), noted)):
-        refusal = refusal or f"The steps of run {run.id} cannot be run here"
-        raise Refused(f"{refusal}: {reason}", code="FAILED_PRECONDITION")
+    if reason := _lack(_used_by(core, db, run)):
+        raise Refused(f"The steps of run {run.id} cannot be run here: {reason}", code="FAILED_PRECONDITION")
+
+
+def refuse_slots_if_lacking(core: TxCore, db: Db, workflow: Workflow) -> None:
+    """Refuses to start past slots without a variable that a production run of the workflow used.
+
+    They would go to the file's value and count as succeeded. A workflow with no runs goes by the project's latest.
+    """
+    if not (entries := set(map(environment.variable_of, workflow.vars))):
+        return
+    ids = run_samples.latest_of_each_version(db, core.project, workflow.id, *WORKFLOW.at(ENVIRONMENT))
+    for run in [core.run(db, id) for id in ids] or runs.newest(db, core.project, is_dev=False, limit=1):
+        if reason := _lack(_used_by(core, db, run) & entries):
+            message = f"Past slots of {workflow.id!r} need the variables of run {run.id}: {reason}"
+            raise Refused(message, code="FAILED_PRECONDITION")
+
+
+def _used_by(core: TxCore, db: Db, run: RunRow) -> set[str]:
+    return _used(core.catalog.version_in(db, run.version), journals.record(core, db, run.id, WORKFLOW, ENVIRONMENT))
 
 
 def _used(workflow: Workflow, noted: Item | None) -> set[str]:

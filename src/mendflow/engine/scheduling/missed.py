@@ -14,10 +14,13 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import bulk, requests
+from mendflow.engine.runs import variables
 from mendflow.engine.scheduling import schedules, slots
 from mendflow.engine.scheduling.schedules import Schedule
+from mendflow.engine.scheduling.slot_history import SlotHistory
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
+from mendflow.store.database import Db
 from mendflow.store.queries import flags, runs
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import schedules as schedule_rows
@@ -45,9 +48,20 @@ async def _recall(core: Core, id: str, options: Redrive) -> tuple[Schedule, Iter
 
 
 async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
-    """Lists the times of the slots that a redrive would run."""
+    """Lists the times of the slots that a redrive would run, and as kept those that have had a run since."""
     schedule, times = await _recall(core, id, options)
-    return views.Preview(id, schedule.workflow.id, [], [iso(at) for at in times], [])
+    every = list(times)
+
+    def look(db: Db) -> views.Preview:
+        history, found = (
+            SlotHistory(db, core.project, schedule.workflow),
+            views.Preview(id, schedule.workflow.id, [], [], []),
+        )
+        for at in every:
+            (found.kept if history.of(at).has_run else found.run).append(iso(at))
+        return found
+
+    return await core.store.read(look, heavy=True)
 
 
 async def redrive(
@@ -55,10 +69,11 @@ async def redrive(
 ) -> str:
     """Starts a run for each missed slot, resolves the incident, and returns the last run's id.
 
-    It is safe to repeat after an interruption, as no slot gets a second run. `caller` is the run whose `redrive` action
-    asks for it; the slots then wait while the workflow is paused, whereas a person's redrive ignores the pause.
+    No slot gets a second run, after an interruption or a backfill. `caller` is the run whose `redrive` action asks for
+    it; the slots then wait while the workflow is paused, whereas a person's redrive ignores the pause.
     """
     schedule, times = await _recall(core, id, options)
+    await core.store.read(lambda db: variables.refuse_slots_if_lacking(core, db, schedule.workflow), heavy=True)
     root_run = new_id()
     started: list[str] = []
     reached = 0.0
@@ -66,24 +81,33 @@ async def redrive(
     def start(some: list[float], tx: Tx) -> list[str]:
         lifecycle.free(core, tx.db, id)
         handles = caller.error_handler_for if caller else None
-        ids = [schedules.start(tx, schedule, at, None, root_run, handles).id for at in some]
+        history, ids = SlotHistory(tx.db, core.project, schedule.workflow), []
+        for at in some:
+            if not (fate := history.of(at)).has_run:
+                ids.append(schedules.start(tx, schedule, at, None, root_run, handles).id)
+            elif fate.runs:
+                ids.append(fate.runs[-1].id)
         for run in ids if caller is None and flags.paused(schedule.workflow.id) in tx.flags else ():
             runs.let_pass(tx.db, run)
         return ids
 
-    def resolve(tx: Tx) -> str:
+    def resolve(tx: Tx) -> tuple[str, list[str]]:
         incident = lifecycle.free(core, tx.db, id)
         last = tx.unpack(incident.detail)["last"]  # a pause may have added slots meanwhile
         added = start(list(itertools.takewhile(lambda at: at <= last, slots.after(schedule.trigger, reached))), tx)
+        if not (every := started + added):
+            message = f"All of these slots have succeeded since; `mendflow dismiss {id}` closes the incident"
+            raise Refused(message, code="FAILED_PRECONDITION")
         lifecycle.close(tx, incident, "redriven", root_run)
-        tx.audit(actor, "redrive", id, {"run": started[-1], "slots": len(started) + len(added)})
+        tx.audit(actor, "redrive", id, {"run": every[-1], "slots": len(every)})
         ahead = schedule_rows.first_open(tx.db, core.project, schedule.id)
-        return core.run(tx.db, ahead.run).root_run if ahead else root_run
+        return core.run(tx.db, ahead.run).root_run if ahead else root_run, every
 
     while some := list(itertools.islice(times, _AT_ONCE)):
         started += await core.transact(partial(start, some))
         reached = some[-1]
-    core.dispatcher.follow(await core.transact(resolve))
+    ahead, started = await core.transact(resolve)
+    core.dispatcher.follow(ahead)
     core.dispatcher.follow(root_run)
     for run in started if wait else ():
         await requests.ending_of(core, run, or_stuck=True)

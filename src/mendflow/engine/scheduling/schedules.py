@@ -144,7 +144,7 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
         row.last_at = None
     for slot in schedules.open_slots(tx.db, row.project, row.id):
         # it will fire again at its proper time
-        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and run.stage == queues.UNASKED:
+        if slot.at > tx.now and (run := runs.get(tx.db, slot.run)) and _only_the_clock_wants(run):
             schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None))
             retention.remove_run(tx.db, run.id)
             if run.line is not None:
@@ -156,6 +156,19 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
         runs.let_begin(tx.db, following.run, tx.now)
         tx.news.due = True
     schedules.save(tx.db, row)
+
+
+def _only_the_clock_wants(run: RunRow) -> bool:
+    """Whether a slot's run has not begun and nobody asked for it. A redrive or a backfill gives it another root."""
+    return run.stage == queues.UNASKED and run.root_run == run.id
+
+
+def _has_fired(tx: Tx, schedule: Schedule, at: float) -> bool:
+    """Whether the slot has a run, or has succeeded in one that was pruned."""
+    project = tx.core.project
+    return bool(runs.by_key(tx.db, project, schedule.workflow.id, key_of(schedule, at))) or slot_successes.has(
+        tx.db, project, schedule.id, as_stored(at)
+    )
 
 
 def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, step: clocks.StepBack, *, restored: bool) -> None:
@@ -180,8 +193,8 @@ def _catch_up(tx: Tx, schedule: Schedule, row: ScheduleRow, step: clocks.StepBac
             held = "an earlier slot's run is stuck"
     gaps, due = [unfired.Gap()], []
     while (at := next(times, math.inf)) <= tx.now:
-        if at <= step.before + LEAST_STEP_BACK and runs.by_key(tx.db, row.project, workflow, key_of(schedule, at)):
-            gaps.append(unfired.Gap())  # it fired before the clock went back, and a gap has no holes
+        if (at >= oldest or at <= step.before + LEAST_STEP_BACK) and _has_fired(tx, schedule, at):
+            gaps.append(unfired.Gap())  # it fired before the clock went back, or in a backfill; a gap has no holes
         elif at >= oldest and held is None:
             due.append(at)
         else:
