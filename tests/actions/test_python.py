@@ -12,7 +12,8 @@ both_ways = pytest.mark.parametrize("isolate", [False, True])
 
 @both_ways
 @pytest.mark.parametrize("prefix", ["", "async "])
-async def test_a_function_has_its_context_heartbeats_and_masked_logs(project, prefix, isolate, capfd):
+async def test_a_function_has_its_context_heartbeats_and_masked_logs(project, prefix, isolate, capfd, caplog):
+    caplog.set_level(logging.INFO)
     project.vault.load({"KEY": "canary"})
     project.write(
         "shop.py",
@@ -35,13 +36,11 @@ async def test_a_function_has_its_context_heartbeats_and_masked_logs(project, pr
     assert "canary" not in capfd.readouterr().err
 
 
-async def test_logs_are_bounded_and_logging_elsewhere_is_unchanged(project, caplog):
-    project.write("shop.py", "import logging\ndef work():\n for n in range(3000): logging.info('%s', n)")
+async def test_logs_are_bounded(project):
+    project.write("shop.py", "import logging\ndef work():\n for n in range(3000): logging.warning('%s', n)")
     await project.start("shop:work")
     messages = [line["message"] for line in project.context.logs]
     assert (len(messages), messages[0], messages[-1]) == (1000, "0", "2999") and "left out" in messages[500]
-    await project.actions.close()
-    assert not caplog.records and not logging.getLogger("other").isEnabledFor(logging.INFO)
 
 
 @pytest.mark.parametrize(("prefix", "isolate"), [("", False), ("async ", False), ("", True)])

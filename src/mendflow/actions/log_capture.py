@@ -1,19 +1,18 @@
 """Keeps what an action writes to Python's `logging` with its attempt, which a context variable names.
 
-From an engine's first Python action until the last such engine closes, three things are added to the program's logging:
-
-- A handler on the root logger, and on each logger that does not propagate, keeps the lines.
-- The root logger's level is lowered to INFO, or those lines would never be made.
-- A filter on the program's own handlers drops what only the lowered level let through, and masks what actions log.
+From an engine's first Python action until the last such engine closes, `logging`'s record factory is wrapped. That sees
+each record before any handler does, whenever the handler was added, and it changes no logger.
 """
 
 import logging
 import os
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 from mendflow.actions import given_secrets, logs
+from mendflow.base import process
 from mendflow.base.context import Context, current
 from mendflow.secrets import Vault
 
@@ -30,44 +29,36 @@ def _unlock_in_child() -> None:
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-class _LoweredLevel(int):
-    """INFO, in a form that can be told from an INFO that the program sets."""
+class _Keeper:
+    """A record factory around the program's own. Only the newest acts, as the program may have wrapped an older one."""
 
-    original: int
+    newest: "_Keeper | None" = None
 
+    def __init__(self) -> None:
+        self.inner = logging.getLogRecordFactory()
 
-class _Keeper(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if (context := current.get(None)) is not None:
+    def __call__(self, *args: Any, **named: Any) -> logging.LogRecord:
+        record = self.inner(*args, **named)
+        # `logging.makeLogRecord` asks for an empty record, which has no level.
+        if (context := current.get(None)) is not None and self is _Keeper.newest and record.levelno is not None:
+            _conceal(record, context)
             if record.levelno >= logging.INFO:
-                _conceal(record, context)
                 text = "\n".join(filter(None, [_message(record), record.exc_text]))
                 logs.keep(context, record.levelname.lower(), text)
-        elif all(handler is self for logger in _path(record) for handler in logger.handlers):
-            # `logging` has a last resort for a record that meets no handler, and this one must not count as one.
-            fallback = logging.lastResort
-            if fallback is not None and record.levelno >= fallback.level and _is_wanted(record):
-                fallback.handle(record)
-
-
-_keeper = _Keeper()
+        return record
 
 
 def start(vault: Vault) -> None:
-    """Captures for the engine that has this vault. Call it before each attempt, to meet any new handlers."""
-    root = logging.root
+    """Captures for the engine with this vault. Call it before each attempt: the program may replace the factory."""
+    if vault in _vaults and logging.getLogRecordFactory() is _Keeper.newest:
+        return
     with _lock:
         _vaults.add(vault)
-        for logger in _loggers():
-            if (logger is root or not logger.propagate) and _keeper not in logger.handlers:
-                logger.addHandler(_keeper)
-            for handler in logger.handlers:
-                if handler is not _keeper:
-                    handler.addFilter(_filter)
-        if root.level > logging.INFO:
-            lowered = _LoweredLevel(logging.INFO)
-            lowered.original = root.level
-            root.setLevel(lowered)
+        if logging.getLogRecordFactory() is not _Keeper.newest:
+            _Keeper.newest = _Keeper()
+            logging.setLogRecordFactory(_Keeper.newest)
+        if process.is_ours and logging.root.level > logging.INFO:
+            _ask_for_info()
 
 
 def withhold(vault: Vault, stand_in: Callable[[str], str | None]) -> None:
@@ -77,47 +68,32 @@ def withhold(vault: Vault, stand_in: Callable[[str], str | None]) -> None:
 
 
 def stop(vault: Vault) -> None:
-    """Ends one engine's capture. After the last, the program's logging is as it was."""
+    """Ends one engine's capture. After the last, the program has its own record factory back."""
     with _lock:
-        if vault not in _vaults:
-            return
-        _vaults.remove(vault)
+        _vaults.discard(vault)
         _stand_ins.pop(vault, None)
-        if _vaults:
-            return
-        if isinstance(level := logging.root.level, _LoweredLevel):
-            logging.root.setLevel(level.original)
-        for logger in _loggers():
-            logger.removeHandler(_keeper)
-            for handler in logger.handlers:
-                handler.removeFilter(_filter)
+        if not _vaults and (keeper := _Keeper.newest) is not None:
+            _Keeper.newest = None
+            if logging.getLogRecordFactory() is keeper:
+                logging.setLogRecordFactory(keeper.inner)
 
 
-def _loggers() -> list[logging.Logger]:
-    named = list(logging.root.manager.loggerDict.values())
-    return [logging.root, *[logger for logger in named if isinstance(logger, logging.Logger)]]
+def _ask_for_info() -> None:
+    """Has INFO lines made, so that they can be kept. The root logger's handlers get no more than before."""
+    root, least = logging.root, logging.root.level
 
+    def is_wanted(record: logging.LogRecord) -> bool:
+        logger = logging.getLogger(record.name)
+        while not logger.level and logger.parent is not None:
+            logger = logger.parent
+        return record.levelno >= least or logger is not root
 
-def _path(record: logging.LogRecord) -> Iterator[logging.Logger]:
-    """The loggers whose handlers a record is offered to."""
-    logger: logging.Logger | None = logging.getLogger(record.name)
-    while logger is not None:
-        yield logger
-        logger = logger.parent if logger.propagate else None
-
-
-def _is_wanted(record: logging.LogRecord) -> bool:
-    """Whether the program's own levels let this record through."""
-    level = logging.getLogger(record.name).getEffectiveLevel()
-    return not isinstance(level, _LoweredLevel) or record.levelno >= level.original
-
-
-def _filter(record: logging.LogRecord) -> bool:
-    if not _is_wanted(record):
-        return False
-    if (context := current.get(None)) is not None:
-        _conceal(record, context)
-    return True
+    if not root.handlers:
+        root.addHandler(shown := logging.StreamHandler())
+        shown.addFilter(lambda record: current.get(None) is None and record.name != "mendflow.incidents")
+    for handler in root.handlers:
+        handler.addFilter(is_wanted)
+    root.setLevel(logging.INFO)
 
 
 def _conceal(record: logging.LogRecord, context: Context) -> None:

@@ -22,6 +22,7 @@ class SteadyClock:
         self.offset: float | None = None  # from `elapsed` to the time of day
         self.jump = 0.0  # by how much the other clock differs, while that is not believed yet
         self._jumped_at: float | None = None
+        self._agreed_at = 0.0  # the machine's time when it last was the time to go by
 
     def follow(self, offset: float, at: float) -> float:
         """Takes a reading of the other clock's offset, made when `elapsed` was `at`. Gives the offset to go by."""
@@ -40,5 +41,10 @@ class SteadyClock:
 
     def now(self) -> float:
         """This machine's time, in seconds since 1970."""
+        shown = time.time()
+        if 0 <= shown - self._agreed_at < _DRIFT / 2:  # it cannot have jumped
+            return shown
         at = elapsed()
-        return at + self.follow(time.time() - at, at)
+        offset = self.follow(shown - at, at)
+        self._agreed_at = 0 if self.jump else shown
+        return at + offset if self.jump else shown

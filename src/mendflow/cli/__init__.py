@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import click
 
+from mendflow.base import process
 from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.cli.session import Session, shared_options
 
@@ -58,6 +59,7 @@ def mendflow() -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(_YOUNG_OBJECTS)
+    process.is_ours = True
     words = sys.argv[1:]
     own_words = words[: words.index("--")] if "--" in words else words
     # Known before parsing, so that a usage error is JSON too.

@@ -294,7 +294,8 @@ class Engine(Api):
         )
         if live is not None and live.ended is not None and self._largest is None:
             run = viewer.just_ended(core, row, live.ended)
-            is_plain = live.ended.all_clear and not caller_answers.has_calls(definition)
+            # Only a child's journal may know that a part of the output is a credential.
+            is_plain = live.ended.all_clear and not any(step.child for step in run.steps or ())
             return run if is_plain else await self._with_answer(run)
         return await self.wait(row.id)
 

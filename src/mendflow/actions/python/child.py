@@ -14,6 +14,7 @@ from mendflow.actions.failures import failed, too_large
 from mendflow.actions.python.functions import Functions
 from mendflow.actions.python.hooks import Lifespan
 from mendflow.actions.python.isolation import Request
+from mendflow.base import process
 from mendflow.base.context import Context, current
 from mendflow.base.errors import Failure, Unavailable
 from mendflow.base.values import Json, decoder, encode, encode_exactly
@@ -53,6 +54,7 @@ async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.
             raise Unavailable(lifespan.failure)
     vault = Vault(None)
     vault.load({secret: secret for secret in request.secrets})
+    process.is_ours = True
     log_capture.start(vault)  # after the import, which may set up logging
     current.set(context)
     owner.tell("ready", None)

@@ -17,14 +17,12 @@ class _TaskFactory:
         self._previous = previous
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> asyncio.Task[Any]:
-        if context.current.get(None) is None or not asyncio.iscoroutine(work):
-            return self._make(loop, work, options)
-        task = self._make(loop, _without_exit(work), options)
-        task.add_done_callback(lambda _: work.close())  # it never began if the task was cancelled at once
+        is_of_attempt = context.current.get(None) is not None and asyncio.iscoroutine(work)
+        job = _without_exit(work) if is_of_attempt else work
+        task = self._previous(loop, job, **options) if self._previous else asyncio.Task(job, loop=loop, **options)
+        if is_of_attempt:
+            task.add_done_callback(lambda _: work.close())  # it never began if the task was cancelled at once
         return task
-
-    def _make(self, loop: asyncio.AbstractEventLoop, work: Any, options: dict[str, Any]) -> asyncio.Task[Any]:
-        return self._previous(loop, work, **options) if self._previous else asyncio.Task(work, loop=loop, **options)
 
 
 async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:

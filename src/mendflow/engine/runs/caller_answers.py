@@ -77,11 +77,6 @@ def masked(core: TxCore, db: Db, row: RunRow, value: Json, held: Held | None) ->
     return value if is_clear and not met.headers else AnswerMasker(secrets, met.headers).mask(value)
 
 
-def has_calls(workflow: Workflow) -> bool:
-    """Whether its output may hold what only a child's journal knows to be a credential."""
-    return workflow.body is not None or _steps(workflow).has_calls
-
-
 def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
     met, descendants = _Met(), [top]
     for run in descendants:
