@@ -58,6 +58,9 @@ async def main(n, folder):
             "text in the oldest of 100,000": await timed(oldest, 1),
             "text in every run": await timed(partial(page, search="the door"), 50),
         }
+        began = time.process_time()
+        await oldest()
+        figures["CPU time of the search for the oldest"] = round(1000 * (time.process_time() - began), 1)
         searching, meanwhile = asyncio.create_task(oldest()), []
         while not searching.done():
             began = time.perf_counter()

@@ -1,5 +1,7 @@
 """Labels, and finding runs and incidents by label or by text."""
 
+import asyncio
+
 import pytest
 from engine.support import step
 
@@ -79,6 +81,21 @@ async def test_work_that_a_child_parked_has_the_labels_of_both_runs(local):
         assert incident.labels == {"order": "A1", "shop": "main", "part": "p"}
 
 
+async def test_search_finds_each_match_once_among_many_batches(shop, monkeypatch):
+    monkeypatch.setattr(finding, "_RUNS_PER_READ", 40)
+    shop.write(
+        main="steps: [{fail: Odd one, when: input.n % 7 == 3, continue_on_error: true}]", other="steps: [set: 1]"
+    )
+    async with shop.engine() as engine:
+        runs = await asyncio.gather(
+            *(engine.run("other" if n % 3 else "main", {"n": n, "tag": f"t{n % 17}."}) for n in range(90))
+        )
+        newest = await engine.runs()
+        for n in range(17):
+            assert ids(await engine.runs(search=f"T{n}.")) == [run.id for run in newest if run.input["tag"] == f"t{n}."]
+        assert set(ids(await engine.runs(search="odd one"))) == {run.id for run in runs if run.errors} != set()
+
+
 async def test_search_finds_text_wherever_it_is_and_in_any_case(shop, monkeypatch):
     monkeypatch.setattr(finding, "_RUNS_PER_READ", 2)
     shop.write(
@@ -94,6 +111,8 @@ async def test_search_finds_text_wherever_it_is_and_in_any_case(shop, monkeypatc
             'GROSSE "TÜR': [quoted],
             "1299": [quoted],
             "a1-X": [quoted],
+            "Loud=a1": [quoted],
+            "id=A1": [],  # only a label is found in this form
             " NEEDLE ": [large],
             "invoice-77": [large],
             "card was": [failed],

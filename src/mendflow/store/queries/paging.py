@@ -1,14 +1,15 @@
 """Pagination on one index: each combination of filter values is read in order, and the results are merged."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mendflow.store.database import Db, where
 
 Condition = tuple[str, list[object]]  # SQL and its parameters
 
-_FIRST_BATCH, _LARGEST_BATCH = 16, 1024
+# Combinations share the table's pages. With small batches, a page is still in the cache when the next one needs it.
+_FIRST_BATCH, _LARGEST_BATCH = 16, 256
 
 
 class Span(NamedTuple):
@@ -65,8 +66,12 @@ def scan(
     newest_first: bool,
     columns: Sequence[str] = (),
     also: Condition = ("", []),
+    sift: Callable[[list[Any]], list[Any]] | None = None,
 ) -> Iterator[Any]:
-    """Rows of `time`, id and `columns` in the order of `ids`, for a reader who does not know how many it will need."""
+    """Rows of `time`, id and `columns` in the order of `ids`, for a reader who does not know how many it will need.
+
+    `sift` replaces each batch of rows before the merge. It should keep a batch's last place, or the merge reads ahead.
+    """
     order, first = "DESC" if newest_first else "ASC", _bounds(db, table, time, span, newest_first)
     select = f"SELECT {', '.join((time, 'id', *columns))} FROM {table}"
 
@@ -75,7 +80,7 @@ def scan(
         while True:
             condition, params = _all(where(**combination), bounds, also)
             rows = db.rows(f"{select} WHERE {condition} ORDER BY {time} {order}, id {order} LIMIT ?", (*params, size))
-            yield from rows
+            yield from sift(rows) if sift and rows else rows
             if len(rows) < size:
                 return
             far_end = where(**({f"{time}__ge": span.since} if newest_first else {f"{time}__lt": span.until}))
