@@ -140,7 +140,7 @@ class _Attempts:
             self._after_failure(outcome)
 
     async def _attempt(self, context: Context) -> Result | Failure | Pending:
-        """Marks one attempt as started, on disk, and makes it."""
+        """Marks one attempt as started, and makes it once that is on disk."""
         walk, frame, started, host = self.walk, self.frame, self.started, self.walk.host
         if started.unknown_since is not None:
             if not self._is_repeatable():
@@ -154,7 +154,6 @@ class _Attempts:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
             started.since = host.now()
             frame.put(STARTED, started)
-            await host.commit()
             outcome = await run_attempt(
                 walk, frame, started, self.executor, decode(self.data), context, self.expendable
             )

@@ -76,6 +76,9 @@ class Host(Protocol):
     def commit(self) -> Awaitable[None]:
         """Done when everything recorded so far is on disk."""
 
+    def commit_then(self, call: Callable[[], None]) -> Awaitable[None]:
+        """Commits a record that was just put. `call` comes once it is on disk, and before the caller goes on."""
+
     async def load(self, scope: str) -> ScopeRecords:
         """The stored records of one scope."""
 

@@ -1,6 +1,7 @@
 """Runs one attempt: its task, its timeouts and its heartbeats."""
 
 import asyncio
+from contextvars import copy_context
 
 from mendflow.base import context as attempt
 from mendflow.base.errors import Failed, Failure, Unavailable
@@ -31,7 +32,7 @@ class _Pulse:
         self.walk, self.frame = walk, frame
         self.started: Started | None = started
         self.loop = asyncio.get_running_loop()
-        self.at = self.loop.time()
+        self.at = 0.0  # of the launch or the latest heartbeat
         self.stored_at: float | None = None
         self.details = started.heartbeat
         self.queued = False
@@ -77,16 +78,23 @@ async def run_attempt(
     context: attempt.Context,
     expendable: bool,
 ) -> Result | Failure | attempt.Pending:
-    """Runs one attempt under its timeouts. It has a task of its own, so that the run can always give it up."""
-    pulse = _Pulse(walk, frame, started)
-    began = launched = pulse.at
+    """Commits `started`, then runs the attempt under its timeouts, in a task that the run can always give up."""
+    pulse, variables = _Pulse(walk, frame, started), copy_context()
     context.on_heartbeat = pulse.beat
-    if frame.step.may_pend:
-        latest = retry.deadline(frame.step, started)
-        context.time_left = frame.step.timeout.attempt, latest and latest - walk.host.now()
-    task = pulse.loop.create_task(_perform(walk, executor, params, context))
+    task: asyncio.Task[object] | None = None
+
+    def launch() -> None:
+        nonlocal task
+        pulse.at = pulse.loop.time()
+        if frame.step.may_pend:
+            latest = retry.deadline(frame.step, started)
+            context.time_left = frame.step.timeout.attempt, latest and latest - walk.host.now()
+        task = variables.run(pulse.loop.create_task, _perform(walk, executor, params, context))
+
     try:
-        await asyncio.sleep(0)  # many attempts are over by now, and need no timer
+        await walk.host.commit_then(launch)  # the task goes first, so many attempts are over by now and need no timer
+        assert task is not None
+        began = launched = pulse.at
         while not task.done():
             if walk.tasks.abandoning:
                 raise Suspend
@@ -109,7 +117,7 @@ async def run_attempt(
     finally:
         started.heartbeat = pulse.details
         pulse.started = None
-        if not task.done():
+        if task is not None and not task.done():
             context.cancelled = True
             matters = not expendable or frame.step.verify
             if context.in_thread and matters:

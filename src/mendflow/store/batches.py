@@ -1,7 +1,7 @@
 """How a batch of writes becomes one transaction's statements: blind, all or none, or each apart."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,6 +27,7 @@ class Write(msgspec.Struct):
     work: Callable[[Db], Any] | None
     records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
     fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
+    then: Sequence[Callable[[], None]] = ()  # called once it is on disk, before whoever waits for it is woken
 
 
 class Failed(NamedTuple):
@@ -89,15 +90,18 @@ def apart(db: Db, writes: list[Write]) -> list[Any]:
 
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
     """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
-    claims = {write.fence for write in writes if write.fence is not None}
-    ids = [id for id, _ in claims]
+    claims = {write.fence for write in writes}
+    refused: dict[tuple[str, int] | None, Exception] = {}
+    if None in claims and (newer := formats.if_newer(db)):
+        refused[None] = newer
+    claims.discard(None)
+    ids = [claim[0] for claim in claims if claim]
     for first in range(0, len(ids), _FENCES_AT_ONCE):
         some = ids[first : first + _FENCES_AT_ONCE]
         size = 1 << (len(some) - 1).bit_length()  # few sizes, so that few statements are prepared
         claims.difference_update(db.rows(_claims_among(size), some + some[:1] * (size - len(some))))
-    refused: dict[tuple[str, int] | None, Exception] = {claim: LostFence() for claim in claims}
-    if any(write.fence is None for write in writes) and (newer := formats.if_newer(db)):
-        refused[None] = newer
+    for lost in claims:
+        refused[lost] = LostFence()
     return refused
 
 

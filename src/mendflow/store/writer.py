@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,6 +29,7 @@ _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
+_IS_PERSISTENT = attrgetter("persistent")
 
 
 class _Job(msgspec.Struct):
@@ -73,17 +75,18 @@ class _Line:
                 self._bells.append(bell := self._loop.create_future())
                 await bell
                 continue
-            if not all(job.persistent for job in self.pending):
+            if not all(map(_IS_PERSISTENT, self.pending)):
                 await asyncio.sleep(0)  # runs that were just started add their first step
             batch, self.pending = self.pending, []
-            if not (batch := [job for job in batch if _prepared(job)]):
+            if not (batch := list(filter(_prepared, batch))):
                 continue
             self.under_way.append(batch)
             await self._commit(batch)
-            # Yield twice, so that the runs just woken can finish a quick step and join the next batch. Waiting for them
-            # to wake the writer would cost a third iteration of the event loop.
+            # The runs just woken can finish a quick step and join the next batch. Waiting for them to wake the writer
+            # would cost one more iteration of the event loop. Among many runs, that one makes the batches fuller.
             await asyncio.sleep(0)
-            await asyncio.sleep(0)
+            if len(batch) > 1:
+                await asyncio.sleep(0)
             self.under_way = [other for other in self.under_way if other is not batch]
 
 
@@ -232,6 +235,9 @@ class Writer:
             if self.guard is not None:
                 self.guard(db)
 
+        if not self._database.blind_writers:  # it has only the one lock
+            await self._transact(work, None)
+            return results
         has_missed = False
         while True:
             names = locking.widened(names | _WHOLE_PROJECT if project is None else names)
@@ -265,7 +271,14 @@ class Writer:
                     self.note_newer(result.error)
                 _fail(job, result.error)
             elif not job.done.done():
-                job.done.set_result(result)
+                assert job.write is not None
+                try:
+                    for call in job.write.then:
+                        call()
+                except Exception as error:
+                    _fail(job, error)
+                else:
+                    job.done.set_result(result)
 
     def _keep(self, jobs: list[_Job], outage: StoreError, *, persistent: bool) -> list[_Job]:
         """Notes an outage and fails the jobs. With `persistent`, the persistent jobs are kept and returned."""

@@ -68,9 +68,10 @@ class LiveRun:
         self.workflow: Workflow
         self.given: dict[str, Json] | None = None  # `input`, and `request` after a webhook
         self.recorder = Recorder(core, row)
-        self.commit, self.stage = self.recorder.commit, self.recorder.stage
+        self.commit, self.commit_then, self.stage = self.recorder.commit, self.recorder.commit_then, self.recorder.stage
         self.records = ScopeRecords("", self.recorder.unwritten)  # the records of the top-level scope
         self.ended: JustEnded | None = None
+        self.left: asyncio.Future[None] | None = None  # a caller's, done when this process has ended or released it
         self.now = core.now
         self.secrets = core.vault
         self.payload_limit = core.catalog.settings.limits.payload
@@ -112,6 +113,8 @@ class LiveRun:
             if self._second_look is not None:
                 self._second_look.cancel()
             self._interpreter = None
+            if self.left is not None and not self.left.done():
+                self.left.set_result(None)
 
     def _is_at_hand(self) -> bool:
         """Whether all of the run's records are in its top-level scope, and so in memory."""

@@ -16,7 +16,7 @@ from mendflow.store.writer import Write
 class Recorder:
     """Collects a run's unwritten records and staged work, and commits them under the run's fence."""
 
-    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "packer", "unwritten")
+    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "_then", "packer", "unwritten")
 
     def __init__(self, core: TxCore, row: RunRow) -> None:
         self.unwritten = Unwritten(row.fence << 32)  # so that the records of later claims sort later
@@ -24,6 +24,7 @@ class Recorder:
         self._core = core
         self._row = row
         self._staged: list[Callable[[Tx], object]] = []
+        self._then: list[Callable[[], None]] = []
         self._next: asyncio.Future[Any] | None = None  # the commit that is still gathering
         self._last: asyncio.Future[Any] | None = None
         self._accepting: asyncio.Future[Any] | None = None
@@ -54,17 +55,23 @@ class Recorder:
             return self._last
         return asyncio.ensure_future(asyncio.sleep(0))
 
+    def commit_then(self, call: Callable[[], None]) -> asyncio.Future[Any]:
+        """Commits a record that was just put. `call` comes once it is on disk, and before the future is done."""
+        self._then.append(call)
+        return self.commit()
+
     def _prepare(self) -> Write:
         core, earlier, done = self._core, self._last, self._next
         assert done is not None
         self._last, self._next = done, None
+        then, self._then = self._then, []
         if earlier is not None and earlier.done() and (error := earlier.exception()):
             raise error  # the journal must have no gap
         changes, self.unwritten.changes = self.unwritten.changes, {}
         records = journals.packed(self.packer, self._row.id, changes.items())
         fence = None if done is self._accepting else (self._row.id, self._row.fence)
         if not self._staged:
-            return Write(None, records, fence)
+            return Write(None, records, fence, then)
         staged, self._staged = self._staged, []
 
         def write(db: Db) -> tuple[Tx, None]:
@@ -75,4 +82,4 @@ class Recorder:
             return tx, None
 
         done.add_done_callback(core.publish)
-        return Write(write, records, fence)
+        return Write(write, records, fence, then)

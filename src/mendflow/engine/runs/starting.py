@@ -116,11 +116,12 @@ async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, J
     row.input = live.recorder.packer.pack(given["input"])
     row.request = None if given["request"] is None else live.recorder.packer.pack(given["request"])
     live.stage(lambda tx: _refuse_if_flagged(tx, row))
-    task = core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
+    core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
     accepted = live.recorder.accept()
     core.accepting[row.id] = row.started_at
     accepted.add_done_callback(lambda _: core.accepting.pop(row.id))
-    await asyncio.shield(task if linger else accepted)
+    live.left = accepted.get_loop().create_future() if linger else None
+    await (live.left or asyncio.shield(accepted))
     await accepted
     core.meter.queue_wait.counts[0] += 1
     return live
