@@ -38,6 +38,7 @@ from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
 from mendflow.store.lent_connections import LentByThread, LentConnection
 from mendflow.store.packing import lies_apart
+from mendflow.store.queries import messages
 
 if TYPE_CHECKING:
     from mendflow.actions.builtin.exec import Caller
@@ -293,6 +294,8 @@ class Engine(Api):
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
         if live is not None and live.ended is not None and self._largest is None:
+            if row.wakes and await core.store.read(lambda db: messages.count_untaken(db, row.id)):
+                return await self.wait(row.id)
             run = viewer.just_ended(core, row, live.ended)
             # Only a child's journal may know that a part of the output is a credential.
             is_plain = live.ended.all_clear and not any(step.child for step in run.steps or ())
@@ -332,7 +335,8 @@ class Engine(Api):
         )
         if live is not None and row.ended_at is None and not lies_apart(row.input):
             return viewer.just_accepted(core, row, await core.unpack(row.input))
-        return await self._with_answer(await self.show(row.id))
+        run = await listings.run(core, row.id, self._largest, None, with_input=self._shows_input, explained=False)
+        return await self._with_answer(run)
 
     async def exec(
         self, name: str, command: Sequence[str], *, caller: "Caller | None" = None, wait: bool = True

@@ -51,6 +51,9 @@ async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     started = _begin(walk, frame, step.timeout)
     if is_new:
         started.vars = walk.changed_vars()
+    if started.awaits != name and not frame.has(ENDED):
+        started.awaits = name
+        frame.put(STARTED, started)
     taken = frame.get(TAKEN)
     if frame.has(ENDED) or (taken is not None and taken.ended_links):
         return await _accept(walk, frame, step, name, started.until)

@@ -103,6 +103,7 @@ class Started(Record, tag="started", kw_only=True):
     pending: str | None = None  # the token of the work that the attempt in flight left going on elsewhere
     called_off: bool = False  # that work was asked to stop
     child: str | None = None
+    awaits: str | None = None  # the name of the message that it waits for, to be shown
     unknown_since: float | None = None  # an attempt may have taken effect then, and nothing has shown otherwise
     verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
     reopened: bool = False  # a rollback tries it again, perhaps with other parameters

@@ -12,6 +12,27 @@ from mendflow.base.values import Json, to_builtins
 Status = Literal["queued", "running", "waiting", "completed", "warning", "failed", "cancelled", "terminated"]
 StepRole = Literal["step", "handler", "undo", "finalize", "message", "verify", "remind"]
 Resolution = Literal["redriven", "recovered", "rolled_back", "cancelled", "dismissed"]
+# What holds a run back: first its keys, then the other gates, then its own steps.
+WaitsFor = Literal[
+    "key",
+    "parked_work",
+    "quiet",
+    "unpause",
+    "release",
+    "cost_cap",
+    "earlier_run",
+    "workflow_permit",
+    "permit",
+    "start_time",
+    "process",
+    "repair",
+    "message",
+    "child",
+    "operation",
+    "retry",
+    "host",
+    "timer",
+]
 
 
 class View(msgspec.Struct, gc=False):
@@ -111,6 +132,14 @@ class Pending(View):
     operation_token: str | None
 
 
+class UnreadMessage(View):
+    """A message that was sent to a run, and that no wait has taken."""
+
+    name: str
+    body: Json
+    sent_at: datetime
+
+
 class Place(View):
     """Where a step lies in its workflow."""
 
@@ -191,11 +220,16 @@ class Run(View):
     concurrency_key: str | None = None  # under `concurrency` or `sequential`; a confidential run shows no key
     debounce_key: str | None = None
     starts: int = 1  # how many starts it stands for, under `debounce`
-    waits_for: Literal["key", "parked_work", "quiet"] | None = None  # what its key or `debounce` holds it back for
-    begins_at: datetime | None = None  # when it waits for quiet, unless another start joins it
+    waits_for: WaitsFor | None = None  # a list of runs, and the answer to a start, know only the first three
+    waiting_with: int | None = None  # how many others wait in the same line, counted up to 10,000
+    begins_at: datetime | None = None  # when it waits for quiet or its start time; another start may put it off
+    stopping: Literal["cancelling", "terminating"] | None = None  # it was asked to, and has not ended yet
     # Lists of runs leave these out.
     steps: list[Step] | UnsetType = UNSET
     pending: list[Pending] | UnsetType = UNSET
+    awaited_messages: list[str] | UnsetType = UNSET  # the names that its steps wait for now
+    unread_messages: list[UnreadMessage] | UnsetType = UNSET  # the oldest 20
+    unread_count: int | UnsetType = UNSET
     handlers: "list[Run] | UnsetType" = UNSET
     redrives: list[str] | UnsetType = UNSET
     edits: Json = UNSET  # the options of the redrive that made it

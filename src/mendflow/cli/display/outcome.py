@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from mendflow.api.views import Error, Incident, Run
 from mendflow.cli.display.lines import Line, indented, line, table
-from mendflow.cli.display.text import between, brief, cause, count
+from mendflow.cli.display.text import between, brief, cause, count, one_line
 from mendflow.cli.display.tree import Relatives, settled
 
 Spell = Callable[[str], str]  # makes a whole command of its words
@@ -21,6 +21,10 @@ def outcome(run: Run, relatives: Relatives, spell: Spell) -> Iterator[Line]:
         yield from table([f"  {each.path or 'workflow'}", settled(str(each.directive)), cause(each)] for each in shown)
         if len(shown) < len(run.errors):
             yield line(f"  `{spell(f'show {run.id} --full')}` has the other {len(run.errors) - len(shown):,}.", "dim")
+    if run.unread_messages and run.unread_count:
+        verb = "took" if run.ended_at else "has taken"
+        yield from (line(), line(f"{count(run.unread_count, 'message')} that no step {verb}", "bold yellow"))
+        yield from table([f"  {one_line(each.name)}", brief(each.body, 200)] for each in run.unread_messages)
     if relatives.in_full:
         yield from (line(), [("Input  ", "bold"), (brief(run.input, 10_000), "")])
     if run.output is not None:

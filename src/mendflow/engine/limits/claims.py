@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
+from mendflow.api.views import WaitsFor
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import Survey
 from mendflow.engine.limits import rates
@@ -49,23 +50,38 @@ class Claims:
             self._rooms[workflow, stage] = self._whole_room(workflow, stage)
         return max(self._rooms[workflow, stage] - self._let_in[workflow], 0)
 
-    def closed_because(self, id: str, stage: int) -> str | None:
-        """Why this queue is blocked until a person acts, or None if it is not."""
+    def closed_until(self, id: str, stage: int) -> WaitsFor | None:
+        """What this queue waits for if it is blocked until a person acts, or None if it is not."""
         workflow = self._core.catalog.current(id)
         if stage == HELD:
-            return "the store was restored; `mendflow incidents` says how to let its work go on"
+            return "release"
         if stage == UNASKED and rates.is_spent(self._db, self._project, self._limits.monthly_cost, self._now):
-            return "this month's cost has reached limits.monthly_cost"
+            return "cost_cap"
         if stage >= NEW and flags.paused(id) in self._flags:
-            return f"{id} is paused; `mendflow unpause {id}` lets it go on"
+            return "unpause"
         if stage >= NEW and workflow and workflow.sequential and incidents.has_parked(self._db, self._project, id):
-            return f"{id} is sequential, and has parked work; `mendflow incidents` lists it"
+            return "parked_work"
         if stage >= NEW and workflow and workflow.sequential and holds.runs(self._db, self._project, 1, id):
-            return f"{id} is sequential, and has runs that are held after a restore; `mendflow incidents` says more"
+            return "release"
+        return None
+
+    def closed_because(self, id: str, stage: int) -> str | None:
+        """The same as `closed_until`, as a sentence."""
+        match self.closed_until(id, stage):
+            case "release" if stage == HELD:
+                return "the store was restored; `mendflow incidents` says how to let its work go on"
+            case "release":
+                return f"{id} is sequential, and has runs that are held after a restore; `mendflow incidents` says more"
+            case "cost_cap":
+                return "this month's cost has reached limits.monthly_cost"
+            case "unpause":
+                return f"{id} is paused; `mendflow unpause {id}` lets it go on"
+            case "parked_work":
+                return f"{id} is sequential, and has parked work; `mendflow incidents` lists it"
         return None
 
     def _whole_room(self, id: str, stage: int) -> int:
-        if self.closed_because(id, stage):
+        if self.closed_until(id, stage):
             return 0
         workflow = self._core.catalog.current(id)
         if stage < BEGUN or workflow is None or not (most := 1 if workflow.sequential else workflow.concurrency):

@@ -36,6 +36,9 @@ def hide(run: views.Run) -> None:
     """Removes the inputs, outputs, logs and error texts from a run's view, in place."""
     run.input = run.output = None
     run.edits = run.edits and None
+    run.awaited_messages = run.awaited_messages and []  # a name may be computed from the data
+    for message in run.unread_messages or ():
+        message.body = None
     errors = [run.error, *run.errors]
     for step in run.steps or ():
         step.input = step.output = None

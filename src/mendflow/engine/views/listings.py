@@ -11,20 +11,28 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import decode
 from mendflow.engine.core import Core
 from mendflow.engine.labels import wanted
-from mendflow.engine.views import viewer
+from mendflow.engine.views import queueing, viewer
 from mendflow.store.database import Db
 from mendflow.store.queries import audit, journal, paging
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import runs as run_rows
 
 
-async def run(core: Core, id: str, largest: int | None, last_steps: int | None, *, with_input: bool) -> views.Run:
-    """Gives one run with its steps. A long one is read on a thread, so that other work goes on."""
+async def run(
+    core: Core, id: str, largest: int | None, last_steps: int | None, *, with_input: bool, explained: bool = True
+) -> views.Run:
+    """Gives one run with its steps. A long one is read on a thread, so that other work goes on.
+
+    Unless it is `explained`, the queues are not read to say what it waits for.
+    """
 
     def read(db: Db) -> views.Run:
         row = core.run(db, id)
         row = row if with_input else msgspec.structs.replace(row, input=b"null")
-        return viewer.Viewer(core, db, largest).whole(row, last_steps)
+        view = viewer.Viewer(core, db, largest).whole(row, last_steps)
+        if explained and row.status in ("queued", "waiting"):
+            queueing.explain(core, db, row, view)
+        return view
 
     short = await core.store.read(lambda db: None if id.isalnum() and journal.is_long(db, id) else read(db))
     return short or await core.store.read(read, heavy=True)

@@ -8,7 +8,7 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base.values import Json
 from mendflow.journal.address import WORKFLOW, Address, Aside
-from mendflow.journal.fields import DECISION, EDITED, ENDED, STARTED, UNDO, attempt
+from mendflow.journal.fields import DECISION, EDITED, ENDED, FOCUS, STARTED, UNDO, attempt
 from mendflow.journal.records import Ended, PendingUndo, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
 
@@ -21,6 +21,7 @@ _ROLES: dict[Aside | None, views.StepRole] = {
     Aside.VERIFY: "verify",
     Aside.REMIND: "remind",
 }
+_AS_A_STEP: dict[str, Any] = {"completed": "completed", "warning": "completed", "failed": "failed"}
 
 
 def moment(seconds: float) -> datetime:
@@ -30,15 +31,24 @@ def moment(seconds: float) -> datetime:
 
 def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
     """Gives the run its steps, in the order in which they started. It holds one scope at a time."""
-    run.edits, run.pending = None, []
-    steps = []
+    run.edits, run.pending, run.awaited_messages = None, [], []
+    steps, awaited, finishes_parked_work = [], {}, False
     for records in scopes:
         if not records.scope and (edited := records.of(WORKFLOW).get(EDITED)):
             run.edits = edited.value
+            finishes_parked_work = records.of(WORKFLOW).has(FOCUS)
         for step, first in records.steps():
             steps.append((first.seq, shown := _step(run, step)))
-            if type(first) is Started and (first.failures or first.pending) and not (shown.ended_at or run.ended_at):
+            if shown.ended_at or type(first) is not Started:
+                continue
+            if run.ended_at:
+                if finishes_parked_work:
+                    _end_with_run(run, shown)
+            elif first.failures or first.pending:
                 run.pending.append(_pending(shown, first))
+            elif first.awaits:
+                awaited[first.awaits] = None
+    run.awaited_messages += awaited
     steps.sort(key=itemgetter(0))
     run.steps = [step for _, step in steps]
     return run
@@ -71,6 +81,12 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
         role=step_role(holder) if holder else "step",
         because_of=holder.step or None if holder else None,
     )
+
+
+def _end_with_run(run: views.Run, step: views.Step) -> None:
+    """A redrive of parked work passes through the steps around that work, and records no end for them."""
+    if step.started_at <= run.started_at and not (step.attempts or step.child):
+        step.status, step.ended_at = _AS_A_STEP.get(run.status, "cancelled"), run.ended_at
 
 
 def _pending(step: views.Step, started: Started) -> views.Pending:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -20,19 +21,22 @@ from mendflow.engine.views.steps import moment as moment
 from mendflow.journal import codec
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries
-from mendflow.journal.records import Attempt, Decision, Edited, Ended, Outcome, PendingUndo, Record, Started
+from mendflow.journal.records import Attempt, Decision, Edited, Ended, Focus, Outcome, PendingUndo, Record, Started
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
 from mendflow.store.database import Db
 from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
-from mendflow.store.queries import incidents, journal, runs
+from mendflow.store.queries import incidents, journal, messages, runs
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
 _decode_failure = decoder(Failure).decode
-_SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited)
+_SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited, Focus)
 _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000
+_UNREAD_SHOWN = 20
+_STOPPING: dict[str | None, Any] = {"cancel": "cancelling", "abandon": "cancelling", "terminate": "terminating"}
+_USERS_DATA = ("input", "output", "message", "details", "stack", "edits", "name", "body", "awaited_messages")
 
 
 class JustEnded(msgspec.Struct):
@@ -145,10 +149,18 @@ class Viewer:
         """The view of a run with its steps, handlers and redrives. `last_steps` limits it to about that many steps."""
         uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
         run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._scopes(row.id, last_steps))
+        self._add_unread(row, run)
         self._with_input(run, row.input)
         run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
         run.redrives = runs.redrives_of(self._db, row.id)
         return run
+
+    def _add_unread(self, row: RunRow, run: views.Run) -> None:
+        may_have_some = row.wakes or row.redrive_of  # a message wakes its run, and a redrive inherits it
+        run.unread_count = messages.count_untaken(self._db, row.id) if may_have_some else 0
+        found = messages.untaken(self._db, row.id, _UNREAD_SHOWN) if run.unread_count else []
+        unpack = self._unpacker.unpack
+        run.unread_messages = [views.UnreadMessage(name, unpack(body), moment(at)) for name, body, at in found]
 
     def _stored(self, row: RunRow, any_errors: bool) -> views.Run:
         core, db, unpack = self._core, self._db, self._unpacker.unpack
@@ -209,7 +221,7 @@ def just_accepted(core: TxCore, row: RunRow, input: Json) -> views.Run:
 
 
 def _from_memory(core: TxCore, run: views.Run, scopes: list[ScopeRecords], all_clear: bool) -> views.Run:
-    run.handlers, run.redrives = [], []
+    run.handlers, run.redrives, run.unread_messages, run.unread_count = [], [], [], 0
     add_steps(run, scopes)
     return _hide_secrets(core, run, None if all_clear else core.vault.for_showing())
 
@@ -239,6 +251,7 @@ def _run(
         labels=core.labels_of(row),
         started_at=moment(row.started_at),
         ended_at=None if row.ended_at is None else moment(row.ended_at),
+        stopping=_STOPPING.get(row.asked) if row.ended_at is None else None,
     )
 
 
@@ -269,7 +282,7 @@ def _hide(mask: Callable[[Json], Json], view: object) -> None:
     elif isinstance(view, views.View):
         for name in view.__struct_fields__:
             value = getattr(view, name)
-            if name not in ("input", "output", "message", "details", "stack", "edits"):
+            if name not in _USERS_DATA:
                 _hide(mask, value)
             elif value is not msgspec.UNSET:
                 setattr(view, name, mask(value))

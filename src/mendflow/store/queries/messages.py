@@ -18,6 +18,18 @@ def oldest(db: Db, run: str, name: str, before: float | None) -> tuple[str, byte
     return (found[0], found[1]) if found and (before is None or found[2] <= before) else None
 
 
+def untaken(db: Db, run: str, limit: int) -> list[Any]:
+    """The name, body and time of the run's oldest messages that no wait has taken."""
+    return db.rows(
+        "SELECT name, body, sent_at FROM messages WHERE run = ? AND taken = 0 ORDER BY id LIMIT ?", (run, limit)
+    )
+
+
+def count_untaken(db: Db, run: str) -> int:
+    """How many of the run's messages no wait has taken."""
+    return int(db.row("SELECT count(*) FROM messages WHERE run = ? AND taken = 0", (run,))[0])
+
+
 def take(db: Db, id: str) -> None:
     """Marks a message as received by its run."""
     db.execute(Independent("UPDATE messages SET taken = 1 WHERE id = ?"), (id,))

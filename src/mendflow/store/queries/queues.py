@@ -129,10 +129,10 @@ def root_run_under_way(db: Db, project: str, workflow: str) -> str | None:
     return None
 
 
-def waiting(db: Db, project: str, workflow: str, most: int) -> int:
-    """The number of the workflow's waiting runs, counted up to `most`."""
-    query = "SELECT 1 FROM runs WHERE project = ? AND workflow = ? AND status = 'waiting' LIMIT ?"
-    return int(db.row(f"SELECT count(*) FROM ({query}) AS found", (project, workflow, most))[0])
+def waiting(db: Db, project: str, workflow: str, most: int, status: str = "waiting") -> int:
+    """The number of the workflow's runs that are waiting, or queued, counted up to `most`."""
+    query = "SELECT 1 FROM runs WHERE project = ? AND workflow = ? AND status = ? LIMIT ?"
+    return int(db.row(f"SELECT count(*) FROM ({query}) AS found", (project, workflow, status, most))[0])
 
 
 def queued(db: Db, project: str) -> int:

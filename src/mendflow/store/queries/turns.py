@@ -82,6 +82,12 @@ def places_taken(db: Db, project: str, line: str) -> tuple[int, int]:
     return counts.get(RUNNING, 0) + counts.get(RECALLED, 0), counts.get(CALLED, 0)
 
 
+def waiting(db: Db, project: str, line: str, most: int) -> int:
+    """How many runs of a line wait for its key, counted up to `most`."""
+    query = f"SELECT count(*) FROM (SELECT 1 {_IN_LINE} IN {WAITING, RETURNING} LIMIT ?) AS found"
+    return int(db.row(query, (line, project, most))[0])
+
+
 def line_of(db: Db, run: str) -> str | None:
     """The line that a run belongs to, or None."""
     found = db.row("SELECT line FROM runs WHERE id = ?", (run,))
