@@ -5,13 +5,14 @@ import { data, http, isRefusal, ME } from "../api/client";
 import { MeContext } from "../api/session";
 import { Failure, Loading } from "../ui";
 import { Toasts } from "../ui/toast";
+import { DeadLink } from "./lapses";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
 import { Troubles } from "./Troubles";
 
 const whoAmI = () =>
   data(http.GET("/api/v1/me")).catch((error: unknown) => {
-    if (isRefusal(error, "UNAUTHENTICATED")) return null;
+    if (isRefusal(error, "UNAUTHENTICATED") || isRefusal(error, "SESSION_ENDED")) return null;
     throw error;
   });
 
@@ -30,6 +31,7 @@ export function Shell() {
         <Sidebar />
         <main id="main" tabIndex={-1}>
           <Troubles />
+          <DeadLink signedInAs={me.name} />
           <Outlet />
         </main>
       </div>

@@ -1,12 +1,19 @@
 import { useState } from "react";
 import { api, ME, queries } from "../api/client";
-import { Button, Refusal, TextField } from "../ui";
+import { Button, Refusal, TextField, useAddress } from "../ui";
+import { DeadLink, EndedSession } from "./lapses";
 import logo from "./logo.svg";
 
 /** Shown at whatever address was asked for, so that an alert's link still leads to its run. */
 export function SignIn() {
   const [token, setToken] = useState("");
-  const signIn = api.useMutation("post", "/api/v1/session", { onSuccess: (me) => queries.setQueryData(ME, me) });
+  const [{ link }, set] = useAddress();
+  const signIn = api.useMutation("post", "/api/v1/session", {
+    onSuccess(me) {
+      if (link) set({ link: undefined }, true);
+      queries.setQueryData(ME, me);
+    },
+  });
   return (
     <main className="sign-in">
       <title>Sign in · Mendflow</title>
@@ -19,6 +26,8 @@ export function SignIn() {
       >
         <img src={logo} alt="" width={32} height={32} />
         <h1>Sign in to Mendflow</h1>
+        <DeadLink />
+        <EndedSession />
         <TextField
           label="Token"
           type="password"

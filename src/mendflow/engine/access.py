@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable
-from typing import NamedTuple, cast, get_args
+from typing import Literal, NamedTuple, TypeVar, cast, get_args
 
 from mendflow.api import requests, views
 from mendflow.base.errors import Refused
@@ -20,9 +20,14 @@ from mendflow.store.queries.tokens import TokenRow
 RANKS = {role: rank for rank, role in enumerate(get_args(requests.Role))}
 SESSION_SECONDS = 14 * 86_400
 LINK_SECONDS = 15 * 60
+REMEMBERED_SECONDS = 30 * 86_400  # after a session's end, its holder can still be told why it ended
 _ADMIN = "admin"
 _LINK = "link "  # a sign-in code is stored as a session that no cookie can name, so any worker can take it
 _TRUSTED_SECONDS = 0.2  # a look-up is reused this long, and a revocation waits as long before it is reported done
+
+# Why a session or a sign-in link does not work. `replaced` means that MENDFLOW_TOKEN has changed.
+Lapse = Literal["unknown", "expired", "used", "revoked", "replaced"]
+T = TypeVar("T")
 
 
 class Caller(NamedTuple):
@@ -92,6 +97,7 @@ class Access:
     def __init__(self, core: Core, admin_token: str | None = None) -> None:
         self._core = core
         self._given = Caller(_ADMIN, "admin", digest(admin_token.encode())) if admin_token else None
+        self._own_name = _ADMIN  # of the stored token that the server made for itself
         self._recent: dict[str, tuple[Caller, float]] = {}
 
     def tokens(self, actor: str) -> Tokens:
@@ -100,12 +106,14 @@ class Access:
 
     async def first_token(self) -> str | None:
         """Makes an admin token if there is none."""
-        if await self._admin() is not None:
+        if self._given:
             return None
         stored = self.tokens("server")
-        taken = {token.name for token in await stored.tokens()}
-        name = f"{_ADMIN}-{secrets.token_hex(3)}" if _ADMIN in taken else _ADMIN
-        return (await stored.create_token(name, "admin")).token
+        roles = {token.name: token.role for token in await stored.tokens()}
+        if "admin" in roles.values():
+            return None
+        self._own_name = f"{_ADMIN}-{secrets.token_hex(3)}" if _ADMIN in roles else _ADMIN
+        return (await stored.create_token(self._own_name, "admin")).token
 
     async def of_token(self, token: bytes) -> Caller | None:
         """The caller that this token stands for, or None."""
@@ -114,19 +122,17 @@ class Access:
             return self._given
         return await self._look_up(key, lambda db: self._holder(db, key))
 
-    async def of_session(self, cookie: str) -> Caller | None:
-        """The caller that this session cookie stands for, or None."""
-        key, now = digest(cookie.encode()), self._core.now()
-        return await self._look_up(
-            f"session {key}", lambda db: self._holder(db, tokens.token_of_session(db, key, now) or "")
-        )
+    async def of_session(self, cookie: str) -> Caller | Lapse:
+        """The caller that this session cookie stands for, or why there is none."""
+        key = digest(cookie.encode())
+        return await self._look_up(f"session {key}", lambda db: self._of_session(db, key))
 
     async def sign_in(self, caller: Caller) -> str:
         """Opens a session for the caller, and returns its cookie."""
         cookie = secrets.token_urlsafe(32)
 
         def open(tx: Tx) -> None:
-            tokens.open_session(tx.db, digest(cookie.encode()), caller.token, tx.now, tx.now + SESSION_SECONDS)
+            _open(tx, digest(cookie.encode()), caller, SESSION_SECONDS)
             tx.audit(caller.name, "sign_in", caller.name)
 
         await self._core.transact(open)
@@ -137,35 +143,34 @@ class Access:
         await self._core.transact(lambda tx: tokens.close_session(tx.db, digest(cookie.encode())))
         self._recent.clear()
 
-    async def link_code(self) -> str:
-        """Makes a code that allows one sign-in as the admin."""
-        code, admin = secrets.token_urlsafe(32), await self._admin()
-        if admin is not None:
-            link = _LINK + digest(code.encode())
-            await self._core.transact(
-                lambda tx: tokens.open_session(tx.db, link, admin.token, tx.now, tx.now + LINK_SECONDS)
-            )
+    async def link_code(self) -> str | None:
+        """Makes a code that allows one sign-in with the server's own token. Gives None if that was revoked."""
+        stored = await self._core.store.read(lambda db: tokens.named(db, self._own_name))
+        if (admin := self._given or (stored and _caller(stored))) is None or admin.role != "admin":
+            return None  # any other admin's token has a person's name
+        code = secrets.token_urlsafe(32)
+        await self._core.transact(lambda tx: _open(tx, _LINK + digest(code.encode()), admin, LINK_SECONDS))
         return code
 
-    async def of_link(self, code: str) -> Caller | None:
-        """Uses up a sign-in code and returns its caller, or None if it is unknown or expired."""
-        link, now = _LINK + digest(code.encode()), self._core.now()
+    async def of_link(self, code: str) -> Caller | Lapse:
+        """Uses up a sign-in code and returns its caller, or why it has none."""
+        link = _LINK + digest(code.encode())
 
-        def holder(db: Db) -> Caller | None:
-            return self._holder(db, tokens.token_of_session(db, link, now) or "")
+        def use(tx: Tx) -> Caller | Lapse:
+            if isinstance(found := self._of_session(tx.db, link), Caller):
+                tokens.use_up(tx.db, link)
+            return found
 
-        def use(tx: Tx) -> Caller | None:
-            caller = holder(tx.db)
-            tokens.close_session(tx.db, link)
-            return caller
+        found = await self._core.store.read(lambda db: self._of_session(db, link))
+        return await self._core.transact(use) if isinstance(found, Caller) else found  # a wrong code costs no write
 
-        return await self._core.store.read(holder) and await self._core.transact(use)  # a wrong code costs no write
-
-    async def _admin(self) -> Caller | None:
-        if self._given:
-            return self._given
-        rows = await self._core.store.read(tokens.every)
-        return next((_caller(row) for row in rows if row.role == "admin"), None)
+    def _of_session(self, db: Db, key: str) -> Caller | Lapse:
+        token, expires_at = tokens.session(db, key) or (None, 0)
+        if token is None:
+            return "unknown"
+        if token in (tokens.REVOKED, tokens.USED):
+            return cast(Lapse, token)
+        return "expired" if expires_at <= self._core.now() else self._holder(db, token) or "replaced"
 
     def _holder(self, db: Db, token: str) -> Caller | None:
         if self._given and token == self._given.token:
@@ -173,13 +178,17 @@ class Access:
         row = tokens.get(db, token)
         return _caller(row) if row else None
 
-    async def _look_up(self, key: str, query: Callable[[Db], Caller | None]) -> Caller | None:
+    async def _look_up(self, key: str, query: Callable[[Db], Caller | T]) -> Caller | T:
         now, recent = time.monotonic(), self._recent.get(key)
         if recent and now < recent[1]:
             return recent[0]
-        if caller := await self._core.store.read(query):
+        if isinstance(caller := await self._core.store.read(query), Caller):
             self._recent[key] = caller, now + _TRUSTED_SECONDS
         return caller
+
+
+def _open(tx: Tx, key: str, caller: Caller, seconds: float) -> None:
+    tokens.open_session(tx.db, key, caller.token, tx.now - REMEMBERED_SECONDS, tx.now + seconds)
 
 
 def _caller(row: TokenRow) -> Caller:

@@ -5,10 +5,16 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from mendflow.base.errors import Refused
-from mendflow.engine.access import Caller
+from mendflow.engine.access import SESSION_SECONDS, Caller
 from mendflow.server.call import HttpCall
 
 _READING = ("GET", "HEAD")
+_WHY_ENDED = {
+    "expired": f"a session lasts {SESSION_SECONDS // 86_400} days",
+    "revoked": "the token that you signed in with was revoked",
+    "replaced": "the server's MENDFLOW_TOKEN, which you signed in with, has changed",
+}
+_NOT_KNOWN = "this server does not know it; it may have another store now"
 
 
 @lru_cache(maxsize=64)
@@ -51,9 +57,11 @@ async def identify(call: HttpCall) -> Caller:
         if caller := await access.of_token(token):
             return caller
         raise Refused("This token is unknown or was revoked", code="UNAUTHENTICATED")
-    if (cookie := call.cookie) and (caller := await access.of_session(cookie)):
+    if cookie := call.cookie:
+        if not isinstance(holder := await access.of_session(cookie), Caller):
+            raise Refused(f"Your session has ended, as {_WHY_ENDED.get(holder, _NOT_KNOWN)}", code="SESSION_ENDED")
         # A browser adds the cookie by itself, so a change must also show that our own page asked for it.
         if call.scope["method"] not in _READING and b"origin" not in call.headers:
             raise Refused("A change made with a session cookie needs an Origin header", code="ORIGIN_NOT_ALLOWED")
-        return caller
+        return holder
     raise Refused("Send a token as `Authorization: Bearer TOKEN`, or sign in", code="UNAUTHENTICATED")

@@ -47,7 +47,9 @@ class Server:
         return task
 
     async def sign_in_link(self) -> str:
-        return f"{self.url}/welcome?code={await self.access.link_code()}"
+        """A link that signs in once with the server's own token. It is empty if that token was revoked."""
+        code = await self.access.link_code()
+        return f"{self.url}/welcome?code={code}" if code else ""
 
     def public_origins(self) -> set[str]:
         urls = (urlsplit(url.lower()) for each in self.projects if (url := each.settings.public_url))

@@ -63,12 +63,14 @@ def announce(session: Session, welcome: "Welcome") -> None:
 
     lines = [
         f"Serving {', '.join(welcome.projects)} at {welcome.url}",
-        f"Sign in to the console (once, within {LINK_SECONDS // 60} minutes): {welcome.sign_in}",
+        f"Sign in to the console (once, within {LINK_SECONDS // 60} minutes): {welcome.sign_in}"
+        if welcome.sign_in
+        else "Sign in to the console with your own token. There is no link, as no admin's token is named `admin`.",
     ]
     if welcome.token:
         lines.append(f"The admin token, shown only now: {welcome.token}")
     session.reply(
-        {"url": welcome.url, "projects": welcome.projects, "sign_in": welcome.sign_in, "token": welcome.token},
+        {"url": welcome.url, "projects": welcome.projects, "sign_in": welcome.sign_in or None, "token": welcome.token},
         lambda _: session.streams.write(session.streams.out, printable("\n".join(lines)) + "\n"),
     )
 

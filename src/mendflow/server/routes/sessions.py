@@ -5,7 +5,7 @@ from starlette.responses import RedirectResponse, Response
 from mendflow.api import requests, views
 from mendflow.base.errors import Refused
 from mendflow.base.values import encode
-from mendflow.engine.access import SESSION_SECONDS, Caller
+from mendflow.engine.access import REMEMBERED_SECONDS, SESSION_SECONDS, Caller
 from mendflow.server.call import HttpCall
 from mendflow.server.routing import JSON, Router
 
@@ -18,7 +18,7 @@ async def _signed_in(call: HttpCall, caller: Caller, response: Response) -> Resp
     response.set_cookie(
         call.cookie_name,
         cookie,
-        SESSION_SECONDS,
+        SESSION_SECONDS + REMEMBERED_SECONDS,
         path=call.prefix or "/",
         secure=secure,
         httponly=True,
@@ -55,10 +55,13 @@ async def sign_out(call: HttpCall) -> Response:
 
 @router.get("/welcome", role="public", any_query=True, described=False)
 async def follow_link(call: HttpCall, code: str = "") -> Response:
-    """The link that `serve` prints. A used one leads to the console too, which asks for a token if it must."""
+    """The link that `serve` prints. One that no longer works leads to the console too, which says why."""
     home = RedirectResponse(f"{call.prefix}/", 303)
-    caller = await call.server.access.of_link(code) if call.scope["method"] == "GET" else None
-    return await _signed_in(call, caller, home) if caller else home
+    if call.scope["method"] != "GET":
+        return home
+    if isinstance(found := await call.server.access.of_link(code), Caller):
+        return await _signed_in(call, found, home)
+    return RedirectResponse(f"{call.prefix}/?link={found}", 303)
 
 
 @router.get("/api/v1/tokens", role="admin")

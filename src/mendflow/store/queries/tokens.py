@@ -6,6 +6,9 @@ from mendflow.store.database import Db
 
 _COLUMNS = "digest, name, role, created_at"
 
+# A session that was ended has one of these in place of its token, so that its holder can be told why.
+REVOKED, USED = "revoked", "used"
+
 
 class TokenRow(NamedTuple):
     """An access token as stored: only its digest is kept."""
@@ -39,21 +42,26 @@ def every(db: Db) -> list[TokenRow]:
 
 
 def remove(db: Db, digest: str) -> None:
-    """Deletes a token and the sessions that were opened with it."""
-    db.execute("DELETE FROM sessions WHERE token = ?", (digest,))
+    """Deletes a token, and ends the sessions that were opened with it."""
+    db.execute("UPDATE sessions SET token = ? WHERE token = ?", (REVOKED, digest))
     db.execute("DELETE FROM tokens WHERE digest = ?", (digest,))
 
 
-def open_session(db: Db, digest: str, token: str, now: float, expires_at: float) -> None:
-    """Stores a session for a token, and deletes the expired ones."""
-    db.execute("DELETE FROM sessions WHERE expires_at <= ?", (now,))
+def open_session(db: Db, digest: str, token: str, forget_before: float, expires_at: float) -> None:
+    """Stores a session for a token, and deletes those that expired before `forget_before`."""
+    db.execute("DELETE FROM sessions WHERE expires_at <= ?", (forget_before,))
     db.execute("INSERT INTO sessions VALUES (?, ?, ?)", (digest, token, expires_at))
 
 
-def token_of_session(db: Db, digest: str, now: float) -> str | None:
-    """The digest of the token behind a session, or None if the session is unknown or expired."""
-    found = db.row("SELECT token FROM sessions WHERE digest = ? AND expires_at > ?", (digest, now))
-    return found[0] if found else None
+def session(db: Db, digest: str) -> tuple[str, float] | None:
+    """The digest of the token behind a session and the time at which it expires, or None if it is unknown."""
+    found = db.row("SELECT token, expires_at FROM sessions WHERE digest = ?", (digest,))
+    return (found[0], found[1]) if found else None
+
+
+def use_up(db: Db, digest: str) -> None:
+    """Ends the session of a sign-in link."""
+    db.execute("UPDATE sessions SET token = ? WHERE digest = ?", (USED, digest))
 
 
 def close_session(db: Db, digest: str) -> None:
