@@ -37,6 +37,13 @@ def names_at(workflow: tree.Workflow, at: Pointer) -> frozenset[str]:
     return probe.names
 
 
+def templates_of(workflow: tree.Workflow) -> list[Value]:
+    """Every value of the workflow that may hold expressions."""
+    collector = _Collector()
+    _walk(workflow, collector)
+    return collector.templates
+
+
 def _walk(workflow: tree.Workflow, scope: "_Scope") -> None:
     scope.add(*_EVERYWHERE, *workflow.trigger_ids, *(["request"] if workflow.webhooks else []))
     for webhook in workflow.webhooks:
@@ -230,3 +237,15 @@ class _Probe(_Scope):
     def read(self, template: tree.Template | None, also: str | None = None, without: str | None = None) -> None:
         if isinstance(template, Value) and any(at[: len(self.at)] == self.at for at, _ in template.expressions()):
             self.names = frozenset(name for name in (*self.visible, also) if name and name not in (without, LINK))
+
+
+class _Collector(_Scope):
+    """Notes each value that is read."""
+
+    def __init__(self) -> None:
+        super().__init__(Findings(""), {})
+        self.templates: list[Value] = []
+
+    def read(self, template: tree.Template | None, also: str | None = None, without: str | None = None) -> None:
+        if isinstance(template, Value):
+            self.templates.append(template)

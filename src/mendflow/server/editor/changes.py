@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import yaml
 from msgspec import UNSET, Meta
@@ -38,6 +39,7 @@ NEW_STEPS: dict[str, Json] = {
 }
 
 
+Result = TypeVar("Result")
 Place: TypeAlias = Annotated[Pointer, Meta(max_length=MOST_LEVELS)]
 
 
@@ -76,20 +78,35 @@ Change: TypeAlias = SetValue | InsertItem | MoveItem | AddStep
 
 def changed(text: str, file: str, change: Change, ids: frozenset[str] = frozenset()) -> tuple[str, Pointer]:
     """The new text, and where the changed part now is. `ids` are those of the steps that the text has."""
+    return _edited(text, file, lambda edit: edit.apply(change, ids))
+
+
+def becoming(text: str, file: str, value: Json) -> str:
+    """The text with whatever changes it takes to have this value."""
+    return _edited(text, file, lambda edit: edit.become(value))[0]
+
+
+def value_of(text: str, file: str) -> Json:
+    """Raises `Refused` if the text cannot be read."""
     document, mistakes = read_document(text, file)
     if document is None or mistakes:
         raise Refused(*mistakes, code="INVALID_DEFINITION")
+    return document.value
+
+
+def _edited(text: str, file: str, work: "Callable[[_Edit], Result]") -> tuple[str, Result]:
+    value = value_of(text, file)
     plain = text.replace("\r\n", "\n")
     unended = bool(plain) and not plain.endswith("\n")
     for text_blocks in (True, False):  # a text block would swallow a comment that is indented below it
         splicer = Splicer(plain + "\n" * unended, Spelling(file.lower().endswith(".json"), text_blocks))
-        edit = _Edit(splicer, document.value)
+        edit = _Edit(splicer, value)
         with contextlib.suppress(LookupError, ValueError, RecursionError, yaml.YAMLError):
-            at = edit.apply(change, ids)
+            outcome = work(edit)
             result = splicer.text.removesuffix("\n" * unended)
             read, mistakes = read_document(result, file)
             if read and not mistakes and read.value == edit.value:
-                return result.replace("\n", "\r\n") if "\r\n" in text else result, at
+                return result.replace("\n", "\r\n") if "\r\n" in text else result, outcome
     reason = "This cannot be changed here without touching other parts, as when an anchor shares it; edit the text"
     raise Refused(reason, code="FAILED_PRECONDITION")
 
@@ -161,6 +178,8 @@ class _Edit:
             return
         is_last = isinstance(holder, dict | list) and len(holder) == 1 and _goes_when_empty(above)
         if not isinstance(holder, dict | list) or is_last or _is_in_verify(at, "steps"):
+            if is_last and isinstance(holder, list):  # first, so that the comments around it stay
+                self.splicer.remove(at)
             self.remove(above)
             return
         self.splicer.remove(at)

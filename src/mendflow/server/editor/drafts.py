@@ -93,10 +93,6 @@ class Draft:
         cleaned = model.WORKFLOW.clean(document, (), lambda *_: None)
         return compile_workflow(workflow_source(self.id, cleaned, self.served.settings))
 
-    @property
-    def ids(self) -> frozenset[str]:
-        return frozenset((*ways(self.workflow), *self.workflow.trigger_ids) if self.workflow else ())
-
     @cached_property
     def _loaded(self) -> tuple[Loading, Checked]:
         """Mistakes in calls of Python, which `sketch` adds, keep nothing from being explained or tried."""

@@ -8,13 +8,12 @@ from mendflow.api import requests, views
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition import tree
-from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.engine.access import RANKS
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
-from mendflow.server.editor import merging, python_view
-from mendflow.server.editor.changes import AddStep, Change, Place, changed
+from mendflow.server.editor import merging, python_view, step_ids
+from mendflow.server.editor.changes import Change, Place
 from mendflow.server.editor.drafts import Draft, Sketch
 from mendflow.server.editor.palette import Palette, palette
 from mendflow.server.editor.pills import Pills, pills
@@ -62,10 +61,6 @@ async def _draft(call: HttpCall, project: str, workflow: str, text: str) -> Draf
     return await asyncio.to_thread(Draft, definitions, workflow, text.removeprefix("\ufeff"))
 
 
-def _changed(draft: Draft, change: Change) -> tuple[str, Pointer]:
-    return changed(draft.text, draft.file, change, draft.ids if isinstance(change, AddStep) else frozenset())
-
-
 def _saved(call: HttpCall, project: str, workflow: str) -> views.Text:
     """With the line ends that a browser has. Saving gives the file its own again."""
     definitions = Definitions(call.server.projects, project)
@@ -97,7 +92,7 @@ async def change_draft(call: HttpCall, project: str, workflow: str, body: DraftC
     """Give the same for a text that is not saved, after making a change to it if one is given."""
     draft, at = await _draft(call, project, workflow, body.text), None
     if body.change is not None:
-        text, at = await asyncio.to_thread(_changed, draft, body.change)
+        text, at = await asyncio.to_thread(step_ids.changed, draft.text, draft.file, body.change)
         draft = await _draft(call, project, workflow, text)
     sketch = await draft.sketch()
     sketch.changed = at

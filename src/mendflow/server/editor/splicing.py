@@ -1,9 +1,12 @@
 """Edits a YAML or JSON text in place. Whatever an edit is not about keeps its every character."""
 
 import re
+import textwrap
 
 from mendflow.base.values import Json, encode
 from mendflow.definition.documents import Pointer
+from mendflow.server.editor import extents
+from mendflow.server.editor.extents import in_brackets
 from mendflow.server.editor.spans import Span, spans_of
 from mendflow.server.editor.spelling import Spelling, indented
 
@@ -42,24 +45,19 @@ class Splicer:
 
     def insert(self, at: Pointer, index: int, value: Json, source: Pointer | None = None) -> None:
         """Into a list. An item that is moved from `source` brings its spelling and its comments."""
-        holder, origin = self._find(at), self._find(source) if source else None
+        if source and extents.comments(self.text, self._find(source)):
+            self._unfold_down_to(at)  # on one line with others, it could not keep them
+        holder = self._find(at)
         if holder.parts is None:
             raise LookupError(at)
-        in_brackets = holder.flow and bool(holder.parts or _in_brackets(holder))
-        if origin and not in_brackets and not _in_brackets(origin) and self._starts_line(origin.lead):
-            column, own = self._column(origin.lead), self.text[self._top(origin) : self._line_end(origin.end)]
-            lines = [re.sub(f"^ {{0,{column}}}", "", line) for line in own.split("\n")]
-            return self._add(holder, index, lines)
-        comments = self._comments(origin) if origin else []
-        if not in_brackets:
-            return self._add(holder, index, [*comments, *self._spelling.entry(index, value)])
-        line = self._line_start(holder.lead)
-        self._add_in_brackets(holder, index, self._spelling.inline(value))
-        margin = len(self.text) - line - len(self.text[line:].lstrip(" "))
-        return self._splice(line, line, "".join(f"{each}\n" for each in indented(comments, margin)))
+        if holder.flow and (holder.parts or in_brackets(holder)):
+            self._add_in_brackets(holder, index, self._spelling.inline(value))
+        else:
+            lines = self._lines_of(self._find(source), value) if source else self._spelling.entry(index, value)
+            self._add(holder, index, lines)
 
     def remove(self, at: Pointer) -> None:
-        """An item takes the comment right above it along. A comment beside a key stays."""
+        """An item takes its comments along. A comment beside a key stays."""
         span = self._find(at)
         holder = span.parent
         assert holder is not None
@@ -73,7 +71,8 @@ class Splicer:
             if beside and isinstance(span.key, str) and "\n" not in self.text[span.lead : span.end]:
                 self._splice(span.lead, end, beside)
             else:
-                self._splice(self._top(span), end + 1, "")
+                is_whole = isinstance(span.key, int) or span.parts
+                self._splice(self._top(span), (self._bottom(span) if is_whole else end) + 1, "")
             if len(holder.parts) == 1:
                 self._splice(holder.head, holder.head, f" {empty}")
         elif len(holder.parts) == 1:
@@ -88,7 +87,7 @@ class Splicer:
         span = self._find(at)
         if not span.parts:
             self._replace(span, [value])
-        elif _in_brackets(span):
+        elif in_brackets(span):
             self._splice(span.start, span.end, f"[{self.text[span.start : span.end]}]")
         elif span.flow:
             self._splice(span.head, span.start, f"\n{' ' * self._column(span.lead)}  - ")
@@ -108,7 +107,7 @@ class Splicer:
             self._splice(top, span.end, "\n".join(indented([head, *self.text[top : span.end].split("\n")], 2)))
 
     def _replace(self, span: Span, value: Json) -> None:
-        if _in_brackets(span) or (span.flow and (span.parts or self._spelling.is_json)):
+        if in_brackets(span) or (span.flow and (span.parts or self._spelling.is_json)):
             space = " " * (span.start == span.end)
             self._splice(span.start, span.end, space + self._spelling.inline(value))
         elif span.parent is None:
@@ -148,51 +147,85 @@ class Splicer:
         block = "\n".join(indented(lines, column)) + "\n"
         if index == 0 and not self._starts_line(first.lead):
             return self._splice(first.lead, first.lead, block[column:] + " " * column)
-        place = self._line_end(holder.parts[index - 1].end) + 1 if index else self._top(first)
+        place = self._bottom(holder.parts[index - 1]) + 1 if index else self._top(first)
         return self._splice(place, place, block)
 
     def _add_in_brackets(self, holder: Span, index: int, written: str) -> None:
         if not holder.parts:
             return self._splice(holder.end - 1, holder.end - 1, written)
-        beside = holder.parts[min(index, len(holder.parts) - 1)]
-        space = f"\n{self.text[self._line_start(beside.lead) : beside.lead]}" if self._starts_line(beside.lead) else " "
-        if index < len(holder.parts):
-            return self._splice(beside.lead, beside.lead, f"{written},{space}")
-        return self._splice(beside.end, beside.end, f",{space}{written}")
+        beside = holder.parts[max(index - 1, 0)]
+        has_own_line = self._starts_line(beside.lead)
+        margin = re.sub(r"\S", " ", self.text[self._line_start(beside.lead) : beside.lead])
+        if index == 0:
+            place = self._top(beside) if has_own_line else beside.lead
+            return self._splice(place, place, f"{margin}{written},\n" if has_own_line else f"{written}, ")
+        if rest := extents.rest_of_line(self.text, beside):  # a comment there stays with its own part
+            self._splice(rest.end(), rest.end(), f"\n{margin}{written}{rest['comma']}")
+            return self._splice(beside.end, beside.end, "" if rest["comma"] else ",")
+        return self._splice(beside.end, beside.end, f", {written}")
 
     def _remove_in_brackets(self, span: Span, siblings: list[Span]) -> None:
         index = next(index for index, each in enumerate(siblings) if each is span)
-        comma = _COMMA.match(self.text, span.end)
-        end = comma.end() if comma else span.end
+        if comma := _COMMA.match(self.text, span.end):
+            self._splice(comma.end() - 1, comma.end() + bool(re.match(" [^ #]", self.text[comma.end() :][:2])), "")
+        rest = extents.rest_of_line(self.text, span)
+        end = rest.end() if rest and isinstance(span.key, int) else span.end
         if self._starts_line(span.lead) and not self.text[end : self._line_end(end)].strip():
-            self._splice(self._line_start(span.lead), self._line_end(end) + 1, "")
-        elif comma:
-            self._splice(span.lead, end + bool(re.match(" [^ #]", self.text[end : end + 2])), "")
+            self._splice(self._top(span), self._line_end(end) + 1, "")
+        elif self._starts_line(span.lead):
+            self._splice(span.lead, end, "")
+            self._splice(self._top(span), self._line_start(span.lead), "")
         else:
-            self._splice(
-                span.lead if self._starts_line(span.lead) else len(self.text[: span.lead].rstrip(" ")), end, ""
-            )
+            self._splice(span.lead if comma and not rest else len(self.text[: span.lead].rstrip(" ")), end, "")
         if index and not comma and (before := _COMMA.match(self.text, siblings[index - 1].end)):
             self._splice(before.end() - 1, before.end(), "")
 
-    def _comments(self, span: Span) -> list[str]:
-        start, end = (span.lead, span.end) if _in_brackets(span) else (self._top(span), self._line_end(span.end))
-        between = []
-        for _, part in span.walk():
-            between.append(self.text[start : part.lead])
-            start = max(start, part.head)
-            if part.parts is None:
-                is_block = self.text.startswith(("|", ">"), part.start)  # its first line may have one
-                between.append(self.text[start : self._line_end(part.start) if is_block else part.start])
-                start = part.end
-        return re.findall("#.*", "\n".join([*between, self.text[start:end]]))
+    def _lines_of(self, item: Span, value: Json) -> list[str]:
+        """An item with its comments, as it stands in a list without brackets, from the dash's column."""
+        above = extents.comments_above(self.text, item)
+        if in_brackets(item):
+            rest = extents.rest_of_line(self.text, item)
+            return [*above, *self._out_of_brackets(item, rest["comment"] if rest else "")]
+        if not self._starts_line(item.lead):
+            return [*extents.comments(self.text, item), *self._spelling.entry(item.key, value)]
+        margin, own = re.compile(f"^ {{0,{self._column(item.lead)}}}"), self.text[item.lead : self._bottom(item)]
+        return [*above, *(margin.sub("", line) for line in own.split("\n"))]
+
+    def _out_of_brackets(self, part: Span, beside: str) -> list[str]:
+        first, _, rest = (self.text[part.lead : part.end] + beside).partition("\n")
+        return ["- " * isinstance(part.key, int) + first, *indented(textwrap.dedent(rest).splitlines(), 2)]
+
+    def _unfold_down_to(self, at: Pointer) -> None:
+        for depth in range(len(at) + 1):
+            if (span := self._find(at[:depth])).flow and span.parts:
+                self._unfold(span, span.parts)
+
+    def _unfold(self, span: Span, parts: list[Span]) -> None:
+        """Takes the outermost brackets away, and gives each part a line of its own."""
+        if not self.text.startswith(("[", "{"), span.start):
+            raise LookupError(span.key)
+        opened, end = min(self._line_end(span.start), parts[0].lead), self._line_end(span.end)
+        own = re.findall("#.*", f"{self.text[span.head : opened]}\n{self.text[span.end : end]}")
+        lines, done = list[str](), opened
+        for part in parts:
+            rest = extents.rest_of_line(self.text, part)
+            lines += re.findall("#.*", self.text[done : part.lead])
+            lines += self._out_of_brackets(part, rest["comment"] if rest else "")
+            done = rest.end() if rest else part.end
+        lines += re.findall("#.*", self.text[done : span.end])
+        below = f"\n{' ' * self._column(span.lead)}"
+        if span.key is None:
+            self._splice(span.start, end, "\n".join([*own, *lines]))
+        elif isinstance(span.key, int):
+            self._splice(span.lead, end, below.join([*own, f"- {lines[0]}", *indented(lines[1:], 2)]))
+        else:
+            self._splice(span.head, end, below.join(["".join(f"  {each}" for each in own), *indented(lines, 2)]))
 
     def _top(self, span: Span) -> int:
-        """The start of its first line or, for an item, of the comment right above it."""
-        top, comment = self._line_start(span.lead), " " * self._column(span.lead) + "#"
-        while isinstance(span.key, int) and top and self.text.startswith(comment, above := self._line_start(top - 1)):
-            top = above
-        return top
+        return extents.top(self.text, span)
+
+    def _bottom(self, span: Span) -> int:
+        return extents.bottom(self.text, span)
 
     def _find(self, at: Pointer) -> Span:
         self._spans = self._spans or spans_of(self.text)
@@ -202,17 +235,13 @@ class Splicer:
         self.text, self._spans = self.text[:start] + new + self.text[end:], None
 
     def _line_start(self, index: int) -> int:
-        return self.text.rfind("\n", 0, index) + 1
+        return extents.line_start(self.text, index)
 
     def _line_end(self, index: int) -> int:
-        return self.text.index("\n", index)
+        return extents.line_end(self.text, index)
 
     def _column(self, index: int) -> int:
-        return index - self._line_start(index)
+        return extents.column(self.text, index)
 
     def _starts_line(self, index: int) -> bool:
-        return not self.text[self._line_start(index) : index].strip()
-
-
-def _in_brackets(span: Span) -> bool:
-    return span.parent is not None and span.parent.flow
+        return extents.starts_line(self.text, index)
