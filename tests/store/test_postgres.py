@@ -39,13 +39,16 @@ class Wire:
         self._ends += [to_client, to_server]
 
         committing = False  # a transaction that takes locks has an earlier answer that says COMMIT
+        is_lone = False
 
         async def pass_on(source, sink, what):
-            nonlocal committing
+            nonlocal committing, is_lone
             while data := await source.read(2**16):
                 if what == "request" and b"COMMIT" in data:
                     committing = b"COMMIT\0" in data
-                if self.at_commit == what and committing and b"COMMIT\0" in data:
+                if what == "request":  # a lone statement commits by itself
+                    is_lone = data.startswith(b"B") and b"running" in data
+                if self.at_commit == what and (is_lone or (committing and b"COMMIT\0" in data)):
                     self.at_commit = None
                     return self.cut()
                 sink.write(data)

@@ -130,9 +130,30 @@ async def test_each_commit_of_a_run_is_one_round_trip_with_no_lock(engine_on, wo
     before = engine.core.store.writer.commits
     await engine.run(workflow, **options)
     await engine.idle()
-    connecting = 2 * relay.sent_by_writers.count(b"mendflow writer")
+    connecting = 3 * relay.sent_by_writers.count(b"mendflow writer")
     assert (engine.core.store.writer.commits - before, relay.writers_round_trips - connecting) == (commits, commits)
     assert b"REPEATABLE READ" not in relay.sent_by_writers
+
+
+async def test_each_commit_of_a_lone_run_is_one_statement_that_is_planned_once(engine_on):
+    engine, relay = await engine_on(relay=True)
+    await engine.run("chain")
+    relay.sent_by_writers = b""
+    await engine.run("chain")
+    assert relay.sent_by_writers.count(b"_pg3_") == 6  # psycopg's names for what it has prepared
+    assert b"BEGIN" not in relay.sent_by_writers and b"INSERT" not in relay.sent_by_writers
+
+
+async def test_a_lone_statement_that_fails_as_it_commits_stores_nothing(store_of):
+    store = await store_of()
+
+    def use_a_lost_blob(db):
+        db.execute("SELECT assume(true)")
+        db.execute("INSERT INTO blob_uses VALUES (?, ?)", ("r", "lost"))
+
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        await store.database.transact(use_a_lost_blob, {})
+    assert await store.read(lambda db: db.rows("SELECT * FROM blob_uses")) == []
 
 
 async def test_fifty_runs_share_their_round_trips(engine_on):
@@ -230,7 +251,7 @@ async def test_a_record_that_meets_a_takeover_is_refused_and_its_batch_is_not(st
 async def test_a_commit_that_was_said_to_be_lost_cannot_arrive_later(store_of):
     database = (await store_of()).database
     await database.transact(lambda db: None, {})
-    (writer,) = database._writers
+    writer = database._writers[-1]
     writer._number += 2  # as if the next commit were still in the network
     assert await asyncio.to_thread(writer.has_landed) is False
     writer._number -= 2

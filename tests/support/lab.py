@@ -79,6 +79,7 @@ class _Process:
         self._transact = self._in_no_time(database.transact)
         database.transact = self.transact
         database.read = self._in_no_time(database.read)
+        database.glance = self._in_no_time(database.glance)
         database.is_held = self._in_no_time(database.is_held)
 
     def _in_no_time(self, method):

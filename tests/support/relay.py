@@ -6,11 +6,22 @@ import contextlib
 _SYNC = b"S\0\0\0\4"  # the message after which a client waits for its answers
 
 
+def _commit_in(data):
+    """Where a COMMIT is, or the end of a lone statement, which commits by itself. Otherwise -1."""
+    is_lone = data.startswith(b"B") and data.endswith(_SYNC)
+    return len(data) - len(_SYNC) if is_lone else data.find(b"COMMIT\0")
+
+
+def _only_prepares(data):
+    """Whether it prepares a statement, which a connection does once."""
+    return data.startswith(b"P") and data[1 + int.from_bytes(data[1:5]) :] == _SYNC
+
+
 class Relay:
     def __init__(self, port, delay, watches):
         self.writers_round_trips = 0
         self.sent_by_writers = b""
-        self.holds_commits = False  # to the server, the client has then frozen just before its COMMIT
+        self.holds_commits = False  # to the server, the client has then frozen just before the message that commits
         self.holding, self.resumed = asyncio.Event(), asyncio.Event()
         self._port, self._delay, self._watches = port, delay, watches
         self._ends = []
@@ -31,9 +42,9 @@ class Relay:
                 due, data = item
                 await asyncio.sleep(due - loop.time())
                 if is_writer := is_writer or (watches and b"mendflow writer" in data):
-                    self.writers_round_trips += data.count(_SYNC)
+                    self.writers_round_trips += 0 if _only_prepares(data) else data.count(_SYNC)
                     self.sent_by_writers = self.sent_by_writers[-(2**16) :] + data
-                    if self.holds_commits and (at := data.find(b"COMMIT\0")) >= 0:
+                    if self.holds_commits and (at := _commit_in(data)) >= 0:
                         sink.write(data[:at])
                         data = data[at:]
                         self.holding.set()

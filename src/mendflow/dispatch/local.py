@@ -206,7 +206,9 @@ class LocalDispatcher:
             pending = timers.earliest(db, self._project, Survey.BATCH) if root_runs is None else []
             return self._worker.survey(db, root_runs, most), pending
 
-        found, pending = await self._store.read(look)
+        # A claim checks again what was found. Only the answer that nothing is left needs a snapshot.
+        is_exact = bool(self._idlers)
+        found, pending = await (self._store.read if is_exact else self._store.glance)(look)
         now = self._worker.now()
         self._backlog, self._held_back = found.backlog, found.held_back
         for root_run in found.ahead:
@@ -215,7 +217,7 @@ class LocalDispatcher:
         if found.due or ringing:
             await asyncio.gather(self._claim(found.due, now), *map(self._fire, ringing))
             return 0
-        if not (self._held or self._takeovers or self._bell.is_set()):
+        if is_exact and not (self._held or self._takeovers or self._bell.is_set()):
             self._wake_idlers()
         times = [time for time in (found.next_at, pending[0].due if pending else None) if time is not None]
         return max(min(times) - now, 0) if times else None
@@ -240,7 +242,7 @@ class LocalDispatcher:
             self._checked_at = tick
             await self._check_others()
         held_before = set(self._held)
-        mine = await self._store.read(lambda db: runs.held(db, self.owner))
+        mine = await self._store.glance(lambda db: runs.held(db, self.owner))
         for news in mine:
             if run := self._held.get(news.run):
                 run.wake(news)

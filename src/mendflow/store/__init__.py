@@ -87,6 +87,10 @@ class Store:
         """Runs `query` on one snapshot. A heavy one stays off the event loop."""
         return await self.database.read(query, heavy)
 
+    async def glance(self, query: Callable[[Db], T]) -> T:
+        """Runs a light `query` whose statements need not share a snapshot, which saves a round trip."""
+        return await self.database.glance(query)
+
     async def close(self) -> None:
         """Commits the pending writes and disconnects."""
         await self.writer.close()

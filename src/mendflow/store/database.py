@@ -76,6 +76,9 @@ class Database(Protocol):
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
         """Runs `query` on one snapshot. A heavy one stays off the event loop."""
 
+    async def glance(self, query: Callable[[Db], T]) -> T:
+        """Runs a light `query` whose statements need not share a snapshot, which saves a round trip."""
+
     def translate(self, ddl: str) -> str:
         """Rewrites a migration's SQL for this backend."""
 

@@ -24,6 +24,7 @@ _PACE = [
     (local, "POLL_SECONDS", 20),
     (keeper, "_LONGEST_PAUSE", 15),
     (background, "_LOOK_EVERY", 20),
+    (background, "_ACCEPT_EVERY", 20),
     (background, "_REVIEW_EVERY", 30),
     (rounds, "EVERY", 45),
     (owners, "_LOOK_EVERY", 1),
@@ -115,7 +116,7 @@ class Process:
         await self.do(self.engine.__aenter__())
         self.database = database = self.engine.core.store.database
         self.owner = self.engine.core.dispatcher.owner
-        for name in ("transact", "read", "hold"):
+        for name in ("transact", "read", "glance", "hold"):
             setattr(database, name, self._guarded(getattr(database, name)))
         if self.serves:
             await self.do(self.engine.reload())

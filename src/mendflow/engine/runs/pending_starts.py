@@ -69,7 +69,7 @@ def _read(core: TxCore, start: str) -> tuple[RunRow, Json, Json]:
 async def accept_committed(core: Core) -> None:
     """Makes queued runs of all starts that have been committed."""
     if is_postgres(core.store.database.name):
-        while await core.store.read(lambda db: pending_starts.exist(db, core.project)):
+        while await core.store.glance(lambda db: pending_starts.exist(db, core.project)):
             await core.transact(_accept)
 
 

@@ -232,6 +232,10 @@ class Sqlite:
         """Runs `query` on one snapshot: in a thread if it is heavy and the store is a file, else on the event loop."""
         return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
 
+    async def glance(self, query: Callable[[Db], T]) -> T:
+        """The same as a light `read`, as a snapshot costs nothing here."""
+        return await self.read(query, False)
+
     def _read(self, query: Callable[[Db], T]) -> T:
         sqlite_forks.enter(user := object())
         try:

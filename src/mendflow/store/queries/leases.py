@@ -18,6 +18,11 @@ def take(db: Db, project: str, name: str, new: str, seen: str | None) -> bool:
     return db.row(query, (project, name, new, seen)) is not None
 
 
+def give_back(db: Db, project: str, name: str, holder: str) -> None:
+    """Frees the lease, unless someone else has taken it from `holder`."""
+    db.execute("DELETE FROM leases WHERE project = ? AND name = ? AND holder = ?", (project, name, holder))
+
+
 def holders(db: Db, project: str, prefix: str) -> list[str]:
     """Who last took each lease whose name begins so."""
     query = "SELECT holder FROM leases WHERE project = ? AND name > ? AND name < ?"

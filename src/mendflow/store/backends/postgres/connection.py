@@ -1,11 +1,11 @@
-"""One connection in pipeline mode. Statements are queued, and only one whose rows are needed costs a round trip."""
+"""One connection, with a pipeline. Statements are queued, and only one whose rows are needed costs a round trip."""
 
 import contextlib
 import functools
 import itertools
 import re
 import select
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -16,16 +16,13 @@ from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from mendflow.base.errors import Refused
 from mendflow.base.forking import keep_from_children
+from mendflow.store.backends.postgres import merging
 from mendflow.store.database import StoreError
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _MOST_PREPARED = 500
-_ROWS_AT_ONCE = (64, 16, 4)  # few sizes, so that few statements are prepared
-_BYTES_AT_ONCE = 2**26
 _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of SQLSTATE that no one statement causes
-_PLAIN_INSERT = re.compile(r"(INSERT INTO [^?]* VALUES )(\(\?(?:, \?)*\))(?:, \2)*([^?]*)")
 CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
-_Statement = tuple[str, list[Any]]
 
 
 class Address:
@@ -92,31 +89,24 @@ def _numbered(sql: str) -> bytes:
     return re.sub(r"'[^']*'|\?", lambda found: f"${next(numbers)}" if found[0] == "?" else found[0], sql).encode()
 
 
-@functools.lru_cache(1024)
-def _for_rows(sql: str, count: int) -> str | None:
-    """Rewrites a plain INSERT to take `count` rows. Returns None for any other statement."""
-    found = _PLAIN_INSERT.fullmatch(sql)
-    return f"{found[1]}{', '.join([found[2]] * count)}{found[3]}" if found and "RETURNING" not in sql else None
-
-
 class Connection:
     """A `Db` on PostgreSQL. Its methods block, so it is used in threads."""
 
     def __init__(self, address: Address, name: str, settings: Mapping[str, str]) -> None:
         self.merges = True  # whether neighbouring INSERTs are merged into one statement
         self._address = address
-        self._queue: list[_Statement] = []
+        self._queue: list[merging.Statement] = []
+        self._has_written = False  # since the last `roll_back`
         self._read_ahead: dict[str, list[Any]] = {}
         self.session = keep_from_children(address.connect(name))
         self.session.prepared_max = _MOST_PREPARED
         self.session.adapters.register_dumper(int, Int8BinaryDumper)  # one type, so that a statement is prepared once
         self.session.adapters.register_loader("text", _Text)
         self.session.adapters.register_loader("numeric", _Sum)
-        # The pipeline stays open, because leaving it sends a message that stops the server's idle timeouts.
-        self._closing = contextlib.ExitStack()
-        self._pipeline = self._closing.enter_context(self.session.pipeline())
-        self.many("SELECT set_config(?, ?, false)", settings.items())
-        self.flush()
+        self._pipeline: psycopg.Pipeline | None = None
+        self._leaving = contextlib.ExitStack()
+        calls = ", ".join(["set_config(?, ?, false)"] * len(settings))
+        self.rows(f"SELECT {calls}", [part for setting in settings.items() for part in setting])
 
     @property
     def closed(self) -> bool:
@@ -163,6 +153,14 @@ class Connection:
         if self._queue:
             self._exchange()
 
+    def commit_alone(self) -> None:
+        """Sends the queued statements as a transaction of their own. None may read what another of them changes."""
+        if self.merges and (statement := merging.as_one(self._queue)):
+            self._queue = [statement]
+        else:
+            self._queue = [("BEGIN", []), *self._queue, ("COMMIT", [])]
+        self._exchange()
+
     def is_outage(self, error: Exception) -> bool:
         """Whether the database failed, rather than one statement."""
         return isinstance(error, (StoreError, *CONFLICTS))
@@ -171,38 +169,39 @@ class Connection:
         """Drops the queued statements and rolls back the open transaction, if any."""
         self._queue.clear()
         self._read_ahead.clear()
-        if not self.closed and self.session.info.transaction_status != pq.TransactionStatus.IDLE:
-            self.rows("ROLLBACK")
+        if not (self.closed or self._is_idle):  # after a ROLLBACK, psycopg prepares every statement again
+            self.rows("ROLLBACK" if self._has_written else "COMMIT")
+        self._has_written = False
 
     def close(self) -> None:
         """Disconnects without sending the queued statements."""
         self.session.close()
         with contextlib.suppress(psycopg.Error):
-            self._closing.close()
-
-    def _merged(self, queue: list[_Statement]) -> Iterator[_Statement]:
-        for sql, group in itertools.groupby(queue, lambda statement: statement[0]):
-            rows, done = list(group), 0
-            for count in _ROWS_AT_ONCE if self.merges and len(rows) > 1 and _for_rows(sql, 1) else ():
-                while len(some := rows[done : done + count]) == count:
-                    values = [value for row in some for value in row[1]]
-                    if sum(len(value) for value in values if type(value) in (bytes, str)) > _BYTES_AT_ONCE:
-                        break
-                    yield str(_for_rows(sql, count)), values
-                    done += count
-            yield from rows[done:]
+            self._leave_pipeline()
 
     def _exchange(self) -> psycopg.Cursor[Any]:
-        """Sends what is queued in one round trip. Gives the last statement's cursor, or raises the first error."""
+        """Sends what is queued in one round trip. Gives the last statement's cursor, or raises the first error.
+
+        A lone statement goes without the pipeline, which would send it in two packets.
+        """
         queue, self._queue = self._queue, []
+        is_whole = self._is_idle and (len(queue) == 1 or queue[-1][0] == "COMMIT")
         errors: list[psycopg.Error] = []
         try:
-            for sql, values in self._merged(queue):
-                cursor = self.session.execute(_numbered(sql), values, prepare=None if values else False, binary=True)
+            if len(queue) > 1 and self._pipeline is None:
+                self._pipeline = self._leaving.enter_context(self.session.pipeline())
+            for sql, values in merging.with_inserts_merged(queue) if self.merges else queue:
+                is_query = sql.startswith("SELECT ")
+                self._has_written |= not (is_query or sql.startswith(("BEGIN", "COMMIT")))
+                prepare = None if values or is_query else False
+                cursor = self.session.execute(_numbered(sql), values, prepare=prepare, binary=True)
         except psycopg.Error as error:  # an earlier statement's error, whose reply has already arrived
             errors.append(error)
         try:
-            self._pipeline.sync()
+            if is_whole:  # never within a transaction, as leaving sends a message that stops the server's timeouts
+                self._leave_pipeline()
+            elif self._pipeline is not None:
+                self._pipeline.sync()
         except psycopg.Error as error:
             errors.append(error)
         if not errors:
@@ -213,3 +212,12 @@ class Connection:
             self.close()
             raise self._address.outage(first)
         raise first
+
+    def _leave_pipeline(self) -> None:
+        if self._pipeline is not None:
+            self._pipeline = None
+            self._leaving.close()
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.session.pgconn.transaction_status == pq.TransactionStatus.IDLE

@@ -27,6 +27,7 @@ _OLDEST_SERVER = 140000  # for idle_session_timeout
 _TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA"}
 # Every query has an index. A plan made while a table was empty must still use it once the table is large.
 _PLANNING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+_SESSION = _PLANNING | {"search_path": schema.SCHEMA, "default_transaction_isolation": "read committed"}
 # The server's own timeout misses a process that stopped halfway through sending a batch.
 _END_STALLED_WRITERS = (
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND usename = user"
@@ -59,7 +60,7 @@ class Postgres:
         self.name = self._address.name
         self.clock = SteadyClock()
         self._writers: list[Transactions] = []
-        self._idle_writers: list[Transactions] = []
+        self._idle_writers: dict[bool, list[Transactions]] = {False: [], True: []}  # by whether they are blind
         self._readers: list[Connection] = []
         self._owners: dict[str, Presence] = {}
         self._write_threads = ThreadPoolExecutor(1 + self.blind_writers, "mendflow-commit")
@@ -99,6 +100,10 @@ class Postgres:
         async with self._heavy_reads if heavy else contextlib.nullcontext():
             return await self._session(query, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
+    async def glance(self, query: Callable[[Db], T]) -> T:
+        """Runs `query` in a thread, with no transaction around it, and so with one round trip for each statement."""
+        return await self._session(query, None)
+
     async def aside(self, work: Callable[[Db], T]) -> T:
         """Commits `work` without a lock or a sync to disk. It is for hints between processes, which may be
         lost."""
@@ -130,7 +135,7 @@ class Postgres:
     async def is_held(self, owner: str) -> bool:
         """Whether the owner's lock is taken. Also true while this process has just lost its own connection."""
         query = f"SELECT pg_try_advisory_xact_lock_shared({OWNER_KEY})"
-        free = await self._session(lambda db: db.row(query, (owner,))[0], None)
+        free = await self.glance(lambda db: db.row(query, (owner,))[0])
         return not free or any(presence.unsure for presence in self._owners.values())
 
     async def close(self) -> None:
@@ -147,7 +152,7 @@ class Postgres:
             raise StoreError("The store is closed") from None
 
     def _connect(self, role: str, **settings: str) -> Connection:
-        return Connection(self._address, f"mendflow {role}", _PLANNING | {"search_path": schema.SCHEMA} | settings)
+        return Connection(self._address, f"mendflow {role}", _SESSION | settings)
 
     def _inspect(self, db: Db) -> None:
         version, encoding = db.row(
@@ -178,7 +183,7 @@ class Postgres:
     def _session(self, work: Callable[[Db], T], begin: str | None) -> asyncio.Future[T]:
         def attempt(db: Connection) -> T:
             try:
-                if begin is None:  # a single statement, in one round trip
+                if begin is None:
                     return work(db)
                 db.execute(begin)
                 result = work(db)
@@ -204,22 +209,26 @@ class Postgres:
     def _patience(self, leases: float) -> dict[str, str]:
         return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
 
-    def _connect_for_writing(self) -> Connection:
+    def _connect_for_writing(self, is_blind: bool) -> Connection:
         db = self._connect("writer", lock_timeout="0", statement_timeout="0", **self._patience(0.5))
         db.rows(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )
+        if is_blind:  # its few statements find their rows by key, so one plan serves each for good
+            db.rows("SET plan_cache_mode = force_generic_plan")
+            db.session.prepare_threshold = 0
         return db
 
     def _transact(self, work: Callable[[Db], T], locks: Locks | None) -> T:
+        idle = self._idle_writers[is_blind := locks == {}]
         try:
-            writer = self._idle_writers.pop()
+            writer = idle.pop()
         except IndexError:
-            self._writers.append(writer := Transactions(self._connect_for_writing))
+            self._writers.append(writer := Transactions(functools.partial(self._connect_for_writing, is_blind)))
 
         def has_landed() -> bool:
             answer = writer.has_landed()
-            self._idle_writers.append(writer)
+            idle.append(writer)
             return answer
 
         is_free = True
@@ -231,7 +240,7 @@ class Postgres:
             raise StoreError(str(error), fate_unknown=True, landed=landed) from None
         finally:
             if is_free:
-                self._idle_writers.append(writer)
+                idle.append(writer)
 
     def _disconnect(self) -> None:
         self._read_threads.shutdown()

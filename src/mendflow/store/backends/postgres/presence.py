@@ -59,7 +59,8 @@ class Presence:
         connection = self._connect()
         # notifications that arrive during a heartbeat
         connection.session.add_notify_handler(lambda notice: self._hear(notice.payload))
-        connection.execute(f"SELECT pg_advisory_lock({OWNER_KEY})", (self._owner,))
+        # One at a time: leaving a pipeline would stop the timeout by which the server ends a silent session.
+        connection.rows(f"SELECT pg_advisory_lock({OWNER_KEY}) IS NULL", (self._owner,))
         connection.rows(f"LISTEN {CHANNEL}")
         return connection
 

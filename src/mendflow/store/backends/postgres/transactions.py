@@ -86,7 +86,7 @@ class Transactions:
             result = work(db)
             db.execute(_MARK, (self._id, self._number))
             try:
-                db.rows("COMMIT")
+                db.commit_alone() if locks == {} else db.rows("COMMIT")
             except StoreError as error:
                 raise ReplyLost(str(error)) from None
             return result
@@ -98,7 +98,7 @@ class Transactions:
 def _begin(db: Connection, locks: Locks | None) -> None:
     """Without locks it sends nothing yet. With them it takes one round trip, and the snapshot comes after the wait."""
     if locks == {}:
-        return db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        return None
     keys = {_STORE: locks is None}
     for name, is_exclusive in (locks or {}).items():
         key = max(zlib.crc32(name.encode(errors="replace")) >> 1, _STORE + 1)
