@@ -1,6 +1,7 @@
-"""Doubts that arise while a run cleans up, in a `finalize` or an `undo`."""
+"""Doubts that arise while a run cleans up, or in work that it has abandoned."""
 
-from support.lab import UNKNOWN
+import pytest
+from support.lab import UNKNOWN, do
 from support.on_call import OnCall
 from support.service import post
 
@@ -50,3 +51,72 @@ def test_parked_work_waits_for_a_doubt_that_its_child_parked_until_that_is_rolle
     assert (inner.in_doubt, outer.in_doubt) == (["pay"], ["pay"])
     lab.rollback(inner, assume="applied")
     assert (lab.redrive(outer).status, lab.calls) == ("completed", ["ship"])
+
+
+FINALIZING = {
+    "step": "[{action: x:bad, finalize: STEPS}]",
+    "group": "[{group: [x:bad], finalize: STEPS}]",
+    "workflow": "{steps: [x:bad], finalize: STEPS}",
+    "parked": "[{parallel: [{action: x:bad, on_error: break, finalize: STEPS}]}]",
+}
+
+
+@pytest.mark.parametrize("main", FINALIZING.values(), ids=FINALIZING)
+@pytest.mark.parametrize(
+    ("bill", "label", "before"),
+    [
+        ("x:bill", "bill", []),
+        ("{for_each: [1, 2], steps: [x:bill]}", "bill[1]", ["bill[0]"]),
+        ("{call: child}", "bill", []),
+    ],
+)
+@pytest.mark.parametrize("assume", ["applied", "not-applied"])
+def test_a_finalize_that_runs_again_keeps_an_action_that_was_in_doubt_and_happened(
+    make, main, bill, label, before, assume
+):
+    script = {"bad": ["Boom", "ok"], label: [UNKNOWN, "ok"]}
+    lab = make(main.replace("STEPS", f"[x:tidy, {bill}, x:last]"), script, child="[x:bill]")
+    assert lab.run().incidents[0].in_doubt == [label]
+    assert lab.preview(assume=assume).repeated == ["tidy", *before]
+    assert (lab.redrive(assume=assume).status, lab.keys(label)) == ("completed", 1)
+    assert lab.calls == ["bad", "tidy", *before, *[label] * (assume == "not-applied"), "last"]
+
+
+RACE = "{parallel: [x:pay, x:bad]}"
+LEFT_BEHIND = {
+    "try": f"[{{try: [{RACE}]}}]",
+    "continue": f"[{{group: [{RACE}], continue_on_error: true}}]",
+    "commit": "[{parallel: [x:pay, {action: x:bad, on_error: commit}]}]",
+    "exit": "[{parallel: [x:pay, {group: [{sleep: 1s}, {exit: workflow}]}]}]",
+    "beside parked work": f"[{{parallel: [{{set: '{{{{ input.fine }}}}', on_error: break}}]}}, {{try: [{RACE}]}}]",
+    "finalize after a caught error": "[{try: [{action: x:bad, finalize: [x:pay]}]}]",
+    "workflow's finalize": f"{{steps: [{{set: 1}}], finalize: [{{try: [{RACE}]}}]}}",
+    "handler": f"[{{fail: no, on_error: {{steps: [{{try: [{RACE}]}}], then: resume}}}}]",
+    "child": "[{try: [{parallel: [{call: child}, x:bad]}]}]",
+}
+
+
+@pytest.mark.parametrize("main", LEFT_BEHIND.values(), ids=LEFT_BEHIND)
+def test_a_run_that_would_end_with_a_doubt_that_nobody_handled_fails_with_it(make, main):
+    lab = make(main, {"pay": do(UNKNOWN.error, takes=2), "bad": do("Boom", takes=1)}, child="[x:pay]")
+    run = lab.run()
+    assert (run.status, run.error.type, [each.in_doubt for each in run.incidents]) == ("failed", "Lost", [["pay"]])
+    assert lab.redrive(assume="applied", input={"fine": True}).status == "completed"
+    assert (len(lab.of("pay")), lab.incidents()) == (1, [])
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_doubt_under_a_rejected_message_fails_the_run_when_it_ends(make, answered):
+    lab = make("[{wait_for: go, timeout: 1m, steps: [x:pay], continue_on_error: true}]", {"pay": [UNKNOWN, "ok"]})
+    run = lab.start()
+    for _ in range(1 + answered):
+        lab.ask("signal", run.id, "go")
+    lab.drain(100)
+    assert (lab.show(run).status, lab.incidents()[0].in_doubt) == ("failed", ["pay"])
+    assert (lab.redrive(assume="applied").status, lab.calls) == ("completed", [])
+
+
+def test_a_cancelled_run_fails_if_its_finalize_leaves_a_doubt(make):
+    lab = make("{steps: [{wait_for: go}], finalize: [x:bill]}", {"bill": UNKNOWN})
+    run = lab.cancel(lab.start())
+    assert (run.status, run.incidents[0].in_doubt) == ("failed", ["bill"])

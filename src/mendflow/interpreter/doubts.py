@@ -1,14 +1,18 @@
 """Actions of which nobody knows whether they took effect. While there is one, nothing is undone."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from mendflow.definition.layout import data_read
 from mendflow.definition.tree import Effect
+from mendflow.interpreter import parked_scopes
 from mendflow.interpreter.frames import Frame
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.address import Address
-from mendflow.journal.fields import DOUBTED, STARTED
-from mendflow.journal.records import Doubt, Doubted
+from mendflow.journal.address import Address, Aside, scopes_to
+from mendflow.journal.directives import Directive
+from mendflow.journal.fields import DECISION, DOUBTED, ENDED, PARKED, STARTED
+from mendflow.journal.records import Doubt, Doubted, Scope
 
 KEY_LIFE = 24 * 3600  # how long a service is trusted to keep an idempotency key
 THREAD_PATIENCE = 300  # how long a thread that outlived its timeout is waited for
@@ -34,9 +38,12 @@ def of(walk: Walk, frame: Frame) -> list[Doubt]:
 
 
 def settle(walk: Walk, frame: Frame) -> None:
-    """Deletes the doubts of a step and of its handlers."""
+    """Deletes the doubts of a step and of its handlers, except those whose error never reached the step."""
     for address, _ in _inside(walk, frame):
-        frame.records.of(address).drop(DOUBTED)
+        records = frame.records.of(address)
+        was_late = (decision := records.get(DECISION)) is not None and decision.directive == Directive.LATE
+        if address == frame.address or not (was_late or address.lies_in_aside(Aside.MESSAGE, frame.address)):
+            records.drop(DOUBTED)
 
 
 async def every(walk: Walk) -> list[Doubt]:
@@ -48,6 +55,23 @@ async def every(walk: Walk) -> list[Doubt]:
 async def standing(walk: Walk) -> list[Doubt]:
     """The run's doubts that stand now, and so prevent a rollback."""
     return [doubt for doubt in await every(walk) if doubt.stands(walk.host.now())]
+
+
+async def unparked(walk: Walk) -> list[Doubt]:
+    """The standing doubts that no parked work covers, so that no incident would list them if the run completed."""
+    found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
+    scopes: dict[str, list[Scope]] = defaultdict(list)
+    for _, record in await walk.host.find(PARKED) if found and walk.tally.parks else ():
+        for park in record.parks:
+            scopes[park.scope.indexes].append(park.scope)
+    left = []
+    for address, record in found:
+        around = (scope for indexes in scopes_to(address.scope) for scope in scopes[indexes])
+        if not any(parked_scopes.holds(walk.workflow, scope, address) for scope in around):
+            ended = await walk.host.stored(address, ENDED)
+            if ended is None or ended.status != "completed":  # or it is a call whose child has parked them
+                left += [doubt for doubt in record.doubts if doubt.stands(walk.host.now())]
+    return left
 
 
 async def outlast_threads(walk: Walk, key: str) -> None:

@@ -17,7 +17,7 @@ from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.directives import FAILING, Directive
 from mendflow.journal.fields import ANSWER, CHILD_PARKS, DOUBTED, FOCUS, OUTCOME, PARKED, REQUEST, STARTED, UNDO
-from mendflow.journal.records import Outcome, Reopened, Scope, Started
+from mendflow.journal.records import Doubt, Outcome, Reopened, Scope, Started
 from mendflow.journal.scopes import ScopeRecords
 
 _STOPS = {
@@ -74,6 +74,8 @@ class Interpreter:
                 timer.cancel()
         self.deadline = None
         decided = root.get(OUTCOME) or await self._decide(result, whole)
+        if walk.tally.doubts and body is None and not root.has(OUTCOME):
+            decided = await self._unless_in_doubt(decided)
         finalizes = whole and workflow.finalize and root.has(STARTED)
         if not decided.undo and not finalizes:
             return await self._conclude(decided)
@@ -85,6 +87,7 @@ class Interpreter:
             earlier = outcome.error or (result.error if isinstance(result, Unwind) and not result.inherited else None)
             if failure := await cleanup.finalize(walk, walk.root, workflow.finalize, earlier):
                 outcome = Outcome(status="failed", error=failure, origin=WORKFLOW.aside(Aside.FINALIZE))
+            outcome = await self._unless_in_doubt(outcome)
         return await self._conclude(outcome)
 
     async def reopen(self, request: Reopened, current: Workflow) -> Outcome:
@@ -136,14 +139,26 @@ class Interpreter:
             return Outcome(status="completed")
         unsure = await doubts.standing(walk)
         if result.directive == Directive.CANCEL and unsure:
-            origin = unsure[0].address if unsure[0].run == walk.run_id else None
-            return Outcome(status="failed", error=unsure[0].error, origin=origin)
+            return self._failed_with(unsure[0])
         return Outcome(
             status="cancelled" if result.directive in _STOPS else "failed",
             error=result.error,
             origin=result.origin,
             undo=result.directive in (Directive.ROLLBACK, Directive.CANCEL) and walk.tally.owes and not unsure,
         )
+
+    async def _unless_in_doubt(self, outcome: Outcome) -> Outcome:
+        """Fails a run that would end with an action in doubt and no incident, as after an abandoned `try`."""
+        halt, unsure = self._root.halt, []
+        if outcome.status == "completed":
+            unsure = await doubts.unparked(self._walk)
+        elif outcome.status == "cancelled" and halt is not None and halt.directive == Directive.CANCEL:
+            unsure = await doubts.standing(self._walk)
+        return self._failed_with(unsure[0]) if unsure else outcome
+
+    def _failed_with(self, doubt: Doubt) -> Outcome:
+        origin = doubt.address if doubt.run == self._walk.run_id else None
+        return Outcome(status="failed", error=doubt.error, origin=origin)
 
     async def _conclude(self, outcome: Outcome) -> Outcome:
         """Adds what the run leaves open."""

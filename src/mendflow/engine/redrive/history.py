@@ -7,13 +7,14 @@ from functools import cached_property
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.declared import EACH, base_of
-from mendflow.definition.layout import Way, ways
-from mendflow.definition.tree import Action, ForEach, Workflow
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
-from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
+from mendflow.interpreter import parked_scopes
+from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
     CARRY,
@@ -119,10 +120,8 @@ class Past:
         return self.entries.at(step, field)
 
     def holds(self, scope: Scope, address: Address) -> bool:
-        """Whether the address lies in that parked scope. A handler's steps count as lying where the failed step
-        does."""
-        found = ways(self.workflow)
-        return scope.step is None or any(id in found and lies_in(scope, found[id], address.scope) for id in address.ids)
+        """Whether the address lies in that parked scope."""
+        return parked_scopes.holds(self.workflow, scope, address)
 
     def answers_for(self, address: Address) -> bool:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
@@ -144,14 +143,6 @@ class Past:
                 ):
                     found[park.scope.indexes].append(park.scope)
         return found
-
-
-def lies_in(scope: Scope, way: Way, at: str) -> bool:
-    """Whether the step that `way` leads to, at the loop indexes `at`, lies inside the parked scope."""
-    return is_within(at, scope.indexes) and any(
-        step.id == scope.step and (scope.part is None or body == (0 if isinstance(step, ForEach) else scope.part))
-        for step, body in way
-    )
 
 
 async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from mendflow.definition.layout import ASIDE, loops_on, ways
 from mendflow.definition.tree import Effect, WaitFor
 from mendflow.engine.redrive.history import Past
-from mendflow.journal.address import Address, Aside, indexes, scope_of
+from mendflow.journal.address import WORKFLOW, Address, Aside, indexes, scope_of
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries, Fields
 from mendflow.journal.fields import DECISION, ENDED, HALT, PARKED, TAKEN, UNDO
@@ -73,6 +73,13 @@ class Occurrences:
             elif step.kind is None:  # not about the failure of an aside that goes on
                 self.steps[step][field] = record
 
+    def promote(self, owner: Address, step: Address) -> Fields:
+        """Makes a step in one of the owner's asides count like any other, and gives its records."""
+        for address, record in self.asides[owner].items():
+            if (split := address.split())[0] == step:
+                self.steps[step][split[1]] = record
+        return self.steps[step]
+
     def owner(self, address: Address) -> Address | None:
         """The step whose aside this lies in."""
         for aside in address.asides:
@@ -87,7 +94,7 @@ class Occurrences:
     def around(self, address: Address) -> list[Address]:
         """The occurrences of the steps that hold this one."""
         way, at, holders = self._ways[address.step], indexes(address.scope), address.holders
-        found, asides = [], 0
+        found, asides = [], int(address.lies_in(WORKFLOW.aside(Aside.FINALIZE)))  # no step on the way holds that one
         for depth, (step, body) in enumerate(way[:-1]):
             scope = scope_of(at[: len(loops_on(way[:depth]))])
             found.append(holders[min(asides, len(holders) - 1)].inner(step.id, scope))

@@ -131,6 +131,7 @@ class Planner:
                 for address, record in records.items():
                     if owner not in self.reentered or not address.lies_in(owner.aside(Aside.FINALIZE)):
                         self._put(address, record)
+        self._carry_settled_finalize()
         self._keep(WORKFLOW, self.own.of_kind(Drawn))
         if self.edits.start_from is not None:
             self._renew_links()
@@ -376,6 +377,20 @@ class Planner:
             if isinstance(new, WaitFor) and TAKEN not in fields:
                 kept.pop(STARTED, None)  # it waits anew, for its whole timeout
         self._keep(address, kept)
+
+    def _carry_settled_finalize(self) -> None:
+        """A `finalize` that runs again keeps the actions that were in doubt and have happened, as it would any step."""
+        for step in sorted(self.settled):
+            owner = self.sorted.owner(step)
+            if owner is None or not step.lies_in(owner.aside(Aside.FINALIZE)):
+                continue
+            if self._renamed(step.at(STARTED)) in self.result.entries:
+                continue  # all of it was kept
+            loops = (each for each in self.sorted.around(step) if each.lies_in(owner.aside(Aside.FINALIZE)))
+            for address in (*(each for each in loops if self.past.at(each, CURSOR)), step):
+                if address.step in self.new and address not in self.sorted.steps:
+                    fields = self.sorted.promote(owner, address)
+                    self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
 
     def _renew_links(self) -> None:
         """A question that `--from` asks anew gets new links, so that an old mail cannot answer it."""

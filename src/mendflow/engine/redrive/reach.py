@@ -6,8 +6,9 @@ from itertools import pairwise
 from mendflow.base.errors import Refused
 from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
-from mendflow.engine.redrive.history import Past, lies_in
+from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
+from mendflow.interpreter.parked_scopes import lies_in
 from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, is_within, scope_of
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import BRANCH, CURSOR, ENDED, STARTED, TRY_HALT, route
