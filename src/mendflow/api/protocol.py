@@ -132,7 +132,14 @@ class Api(Protocol):
         """Redrives each open incident that matches, at most `rate` a second."""
 
     async def settle(
-        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
+        self,
+        incident: str,
+        action: str,
+        /,
+        *,
+        assume: requests.Assumption,
+        output: Json = UNSET,
+        revision: str | None = None,
     ) -> views.Incident:
         """Says whether the action in doubt at that path took effect. Nothing is run; a later answer replaces this."""
 
@@ -144,8 +151,8 @@ class Api(Protocol):
     ) -> list[views.Incident | views.Skipped]:
         """Rolls back each open incident that matches, at most `rate` a second."""
 
-    async def dismiss(self, incident: str) -> views.Incident:
-        """Gives an incident up. Nothing is undone."""
+    async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
+        """Gives an incident up. Nothing is undone. With a `revision`, it is refused if the incident has changed."""
 
     async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
         """Gives up each open incident that matches. Nothing is undone."""

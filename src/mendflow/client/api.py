@@ -246,9 +246,16 @@ class Client(Api):
         return [*bulk.runs, *bulk.previews, *bulk.skipped]
 
     async def settle(
-        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
+        self,
+        incident: str,
+        action: str,
+        /,
+        *,
+        assume: requests.Assumption,
+        output: Json = UNSET,
+        revision: str | None = None,
     ) -> views.Incident:
-        body = requests.Settlement(path=action, assume=assume, output=output)
+        body = requests.Settlement(path=action, assume=assume, output=output, revision=revision)
         return await self.connection.ask(
             views.Incident, Request("POST", path("incidents", incident, "settle"), body=body)
         )
@@ -265,8 +272,9 @@ class Client(Api):
         on_progress = options.pop("on_progress", None)
         return await self._in_bulk("rollbacks", _bulk_body(requests.RollbackAll, options), on_progress)
 
-    async def dismiss(self, incident: str) -> views.Incident:
-        return await self.connection.ask(views.Incident, Request("POST", path("incidents", incident, "dismiss")))
+    async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
+        request = Request("POST", path("incidents", incident, "dismiss"), {"revision": revision})
+        return await self.connection.ask(views.Incident, request)
 
     async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
         on_progress = options.pop("on_progress", None)

@@ -418,16 +418,16 @@ class Engine(Api):
     async def preview(self, incident: str, **options: Unpack[requests.RedriveOptions]) -> views.Preview:
         from mendflow.engine.redrive import kinds
 
-        kind = await kinds.of(self.core, incident)
-        return await kind.preview(self.core, incident, requests.Redrive(**options))
+        kind, asked = await kinds.for_request(self.core, incident, requests.Redrive(**options))
+        return await kind.preview(self.core, incident, asked)
 
     async def redrive(
         self, incident: str, *, wait: bool = True, **options: Unpack[requests.RedriveOptions]
     ) -> views.Run:
         from mendflow.engine.redrive import kinds
 
-        kind = await kinds.of(self.core, incident)
-        run = await kind.redrive(self.core, incident, requests.Redrive(**options), self.actor, wait=wait)
+        kind, asked = await kinds.for_request(self.core, incident, requests.Redrive(**options))
+        run = await kind.redrive(self.core, incident, asked, self.actor, wait=wait)
         return await (self.wait if wait else self.show)(run)
 
     async def redrive_all(
@@ -438,9 +438,16 @@ class Engine(Api):
         return await kinds.redrive_all(self.core, self.actor, self._largest, self.wait, **options)
 
     async def settle(
-        self, incident: str, action: str, /, *, assume: requests.Assumption, output: Json = UNSET
+        self,
+        incident: str,
+        action: str,
+        /,
+        *,
+        assume: requests.Assumption,
+        output: Json = UNSET,
+        revision: str | None = None,
     ) -> views.Incident:
-        await settling.settle(self.core, incident, action, assume, output, self.actor)
+        await settling.settle(self.core, incident, action, assume, output, self.actor, revision)
         return await self.incident(incident)
 
     async def rollback(self, incident: str, **options: Unpack[requests.RollbackOptions]) -> views.Incident:
@@ -454,9 +461,9 @@ class Engine(Api):
     ) -> list[views.Incident | views.Skipped]:
         return await bulk.roll_back(self.core, self.actor, **options)
 
-    async def dismiss(self, incident: str) -> views.Incident:
+    async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
         """Closes an incident without running or undoing anything."""
-        await redrives.dismiss(self.core, incident, self.actor)
+        await redrives.dismiss(self.core, incident, self.actor, revision)
         return await self.incident(incident)
 
     async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:

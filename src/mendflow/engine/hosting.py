@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from mendflow.api import views
 from mendflow.base.errors import Failure, Finding
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
@@ -129,6 +130,18 @@ class Hosting:
         """Gives the version of its workflow that a run has. One in Python has the calls that the run made."""
         row = await self._core.store.read(lambda db: self._core.run(db, run))
         return await bodies.to_draw(self._core, row.id, await self.catalog.version(row.version))
+
+    async def incident_details(self, id: str, largest: int | None, *, original: bool) -> "views.IncidentDetails":
+        """Says what a redrive or a rollback would act on, and what it would ask about each action in doubt."""
+        from mendflow.engine.redrive import questions
+
+        return await questions.details(self._core, id, largest, original=original)
+
+    async def incidents_around(self, run: str) -> list[views.Incident]:
+        """Lists the incidents that a run is a part of, and that its own view lacks."""
+        from mendflow.engine.views import lineage
+
+        return await self._core.store.read(lambda db: lineage.incidents_around(self._core, db, run), heavy=True)
 
     def sample_error_input(self, workflow: Workflow, error: Failure) -> dict[str, Json]:
         """The input that an error workflow would get for this failure of that workflow, without the incident."""

@@ -287,6 +287,6 @@ class Tx(msgspec.Struct):
         """Adds an entry to the audit log, with secrets masked and without a confidential run's data."""
         incident = incidents.get(self.db, subject) if action in ("redrive", "rollback", "settle") else None
         if incident is not None and self.core.is_confidential(incident.run, incident.workflow):
-            details = {name: value for name, value in details.items() if name not in ("options", "output")}
+            details = {name: value for name, value in details.items() if name not in ("options", "output", "answers")}
         masked = encode(self.core.vault.mask(details))
         audit.add(self.db, self.core.project, self.now, actor, action, subject, masked)

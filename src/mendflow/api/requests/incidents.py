@@ -4,7 +4,7 @@ Each is one struct, which is at once the route's body and what the engine works 
 keywords by a struct, so a `TypedDict` beside it lists their names; mypy and a test hold the two together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from msgspec import UNSET, Meta, field
@@ -20,11 +20,25 @@ _Assume = Annotated[
     Assumption | None, Meta(description="What became of the actions in doubt that are left once any `verify` has run.")
 ]
 _Step = Annotated[Name | None, Meta(description="Which action in doubt `output` is for.")]
+Revision = Annotated[
+    Name | None, Meta(description="Of the incident as it was seen. It is refused if that has changed.")
+]
 _Rate = Annotated[float, Meta(ge=1e-6, description="Starts per second.")]
 if TYPE_CHECKING:
     _Flag = bool
 else:
     _Flag = bool | None  # JSON may say null, which `__post_init__` turns into false
+
+
+class Answer(Body):
+    """Whether one action in doubt took effect."""
+
+    path: Annotated[Name, Meta(description="Of the action, as the incident lists it.")]
+    assume: Assumption
+    output: Annotated[Json, Meta(description="With `applied`: the output that later steps and its undo see.")] = UNSET
+
+
+_Answers = Annotated[Sequence[Answer] | None, Meta(description="Settles these actions first, all or none of them.")]
 
 
 class Changes(Body, kw_only=True):
@@ -50,6 +64,8 @@ class Redrive(Changes, kw_only=True):
     """Run an incident's failed work again, from the failed step on."""
 
     assume: _Assume = None
+    answers: _Answers = None
+    revision: Revision = None
     preview: Annotated[Name | None, Meta(description="A preview's id. It is refused if that is out of date.")] = None
 
 
@@ -64,6 +80,8 @@ class RedriveOptions(TypedDict, total=False):
     original: bool
     pass_over: bool
     assume: Assumption | None
+    answers: Sequence[Answer] | None
+    revision: str | None
     preview: str | None
 
 
@@ -71,6 +89,8 @@ class Rollback(Body, kw_only=True):
     """Run the undo steps that an incident's run still owes."""
 
     assume: _Assume = None
+    answers: _Answers = None
+    revision: Revision = None
     output: Annotated[Json, Meta(description="Of the action in doubt, which then counts as applied.")] = UNSET
     step: _Step = None
     original: Annotated[_Flag, Meta(description="Use each `undo` as the run had it.")] = False
@@ -83,17 +103,17 @@ class RollbackOptions(TypedDict, total=False):
     """The fields of `Rollback`, as keywords."""
 
     assume: Assumption | None
+    answers: Sequence[Answer] | None
+    revision: str | None
     output: Json
     step: str | None
     original: bool
 
 
-class Settlement(Body):
+class Settlement(Answer):
     """Say whether an action in doubt took effect."""
 
-    path: Annotated[Name, Meta(description="Of the action, as the incident lists it.")]
-    assume: Assumption
-    output: Annotated[Json, Meta(description="With `applied`: the output that later steps and its undo see.")] = UNSET
+    revision: Revision = None
 
 
 # In bulk. A struct can have only one base with fields, so each repeats those that select the incidents.

@@ -180,6 +180,7 @@ class Incident(View):
     resolution: Resolution | None  # what closed it
     busy_with: str | None  # the run that is redriving it or rolling it back
     labels: dict[str, str]  # of its run, and of the top-level run if that is another
+    revision: str  # it changes with the incident; a request that names an earlier one is refused
 
 
 class Group(View):

@@ -18,8 +18,9 @@ from mendflow.api.views.operations import (
     Table,
     Workflow,
 )
-from mendflow.api.views.runs import AuditEntry, Incident, Place, Preview, Run, Skipped, Status, View
+from mendflow.api.views.runs import AuditEntry, Doubt, Incident, Place, Preview, Run, Skipped, Status, View
 from mendflow.base.errors import Cause, Finding
+from mendflow.base.values import Json
 
 
 class Problem(View):
@@ -45,6 +46,24 @@ class ProjectIncident(Incident):
     """An incident with the name of its project."""
 
     project: str
+
+
+class Question(Doubt):
+    """An action in doubt, with all that a person needs in order to answer for it."""
+
+    parameters: Json
+    has_verify: bool  # without an answer, its `verify` runs first
+    is_repeatable: bool  # without an answer, a redrive runs it again under the same key
+    read_in_redrive: str | None  # what reads its output, which an answer of `applied` must then give
+    read_in_rollback: str | None
+    output: Json = UNSET  # the one that its answer gave
+
+
+class IncidentDetails(View):
+    """What a redrive or a rollback of an incident would act on."""
+
+    scope: str | None  # the parked item, branch, route or step; null for the whole run
+    questions: list[Question]
 
 
 class ProjectGroup(GroupWithTrend):

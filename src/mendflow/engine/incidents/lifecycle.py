@@ -13,7 +13,7 @@ from mendflow.engine.limits.lines import keyed
 from mendflow.engine.notifications import events, other_projects
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
-from mendflow.engine.views.viewer import masked
+from mendflow.engine.views.viewer import masked, revision
 from mendflow.interpreter import retry
 from mendflow.journal.records import Doubt, Park
 from mendflow.store.database import Db
@@ -50,15 +50,25 @@ def get(core: TxCore, db: Db, id: str) -> IncidentRow:
     return row
 
 
-def free(core: TxCore, db: Db, id: str) -> IncidentRow:
-    """The incident, or `Refused` if it is closed or is being redriven or rolled back."""
+def free(core: TxCore, db: Db, id: str, seen: str | None = None) -> IncidentRow:
+    """The incident, or `Refused` if it is closed, is being redriven or rolled back, or has left the revision `seen`."""
     row = get(core, db, id)
     if row.closed_at is not None:
-        raise Refused(f"Incident {id} is already {row.state}", code="FAILED_PRECONDITION")
+        state = "rolled back" if row.resolution == "rolled_back" else row.state
+        raise Refused(f"Incident {id} is already {state}", code="FAILED_PRECONDITION")
     if row.busy is not None:
         doing = "rolled back" if row.busy == row.run else f"redriven by run {row.busy}"
         raise Refused(f"Incident {id} is being {doing}", code="FAILED_PRECONDITION")
+    refuse_if_changed(row, seen)
     return row
+
+
+def refuse_if_changed(row: IncidentRow, seen: str | None) -> None:
+    """Raises `Refused` if the caller has seen another revision of the incident than this one."""
+    if seen is not None and seen != revision(row):
+        raise Refused(
+            f"Incident {row.id} has changed since that revision; look at it again", code="FAILED_PRECONDITION"
+        )
 
 
 def changed(id: str) -> Refused:

@@ -3,12 +3,15 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol, Unpack
 
+from msgspec.structs import replace
+
 from mendflow.api import views
 from mendflow.api.requests import Progress, Redrive, RedriveOptions
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core
+from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import releasing
 from mendflow.engine.notifications import resending
 from mendflow.engine.redrive import bulk, requests
@@ -37,6 +40,15 @@ async def of(core: Core, id: str) -> Kind:
     if await releasing.is_one(core, id):
         return releasing
     return requests
+
+
+async def for_request(core: Core, id: str, options: Redrive) -> tuple[Kind, Redrive]:
+    """The kind, and the options to give it. Those without a run take no `revision`, so it is compared here."""
+    kind = await of(core, id)
+    if kind is requests or options.revision is None:
+        return kind, options
+    await core.store.read(lambda db: lifecycle.free(core, db, id, options.revision))
+    return kind, replace(options, revision=None)
 
 
 async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:

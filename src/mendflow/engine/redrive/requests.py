@@ -76,7 +76,10 @@ async def prepare(
         incident, past = found[0], await stuck_runs.recall(core, found[1], original=options.original)
     else:
         await prepare(core, id, options, dry_run=True)  # a refusal must leave the run as it is
-        return await prepare(core, await stuck_runs.stop(core, id), msgspec.structs.replace(options, preview=None))
+        return await prepare(
+            core, await stuck_runs.stop(core, id), msgspec.structs.replace(options, preview=None, revision=None)
+        )
+    lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
@@ -86,10 +89,8 @@ async def prepare(
     run_keys.refuse_if_missing(core.vault, workflow, input)
 
     if verify and not dry_run:
-        incident, past = await verifying.verify_first(
-            core, incident, past, output=options.output, step=options.step, original=options.original
-        )
-    doubts, given = past.doubts, await verifying.from_request(core, past, options.assume, options.output, options.step)
+        incident, past = await verifying.verify_first(core, incident, past, options)
+    doubts, given = past.doubts, await verifying.from_request(core, past, options, options.step)
     risky = [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())]
     if dry_run:
         await previews.add_doubts(core, preview, past, risky, original=options.original)
@@ -105,6 +106,7 @@ async def prepare(
     if preview.passed_over and not (dry_run or options.pass_over or options.start_from):
         rehearsing.refuse_to_pass_over(preview)
     written.pop("preview", None)
+    written.pop("revision", None)
     made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
     return Ready(incident, row, input, past.request, made, written, preview, past.known, doubts, given)
 
@@ -325,12 +327,12 @@ async def from_action(core: Core, context: Context, id: str, options: Redrive, *
     return await core.store.read(lambda db: viewer.Viewer(core, db).listed(ended))
 
 
-async def dismiss(core: Core, id: str, actor: str) -> None:
+async def dismiss(core: Core, id: str, actor: str, revision: str | None = None) -> None:
     """Closes an incident without running or undoing anything."""
     root_run = new_id()
 
     def give_up(tx: Tx) -> None:
-        pausing.refuse_to_dismiss(tx.db, incident := lifecycle.free(core, tx.db, id))
+        pausing.refuse_to_dismiss(tx.db, incident := lifecycle.free(core, tx.db, id, revision))
         restored.to_dismiss(tx.db, core.project, id)
         lifecycle.close(tx, incident, "dismissed", root_run)
         tx.audit(actor, "dismiss", id)

@@ -33,11 +33,10 @@ async def request(core: Core, id: str, options: Rollback, actor: str, *, verifie
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
     options = read_request(stored_form(core, options, "output"), Rollback)
     incident, past = await history.of_incident(core, id, "roll back")
+    lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     if not verified:
-        incident, past = await verifying.verify_first(
-            core, incident, past, output=options.output, step=options.step, original=options.original
-        )
+        incident, past = await verifying.verify_first(core, incident, past, options)
     given = await _answers(core, past, options)
     refuse_if_unsettled(past, past.unsettled(core.now()))
     doubts = past.doubts
@@ -67,7 +66,7 @@ async def _answers(core: Core, past: Past, options: Rollback) -> Given:
         if len(earlier) != 1:
             raise Refused("No action is left in doubt, so --step must say which one's output this replaces")
         step = earlier[0].address.path
-    given = await verifying.from_request(core, past, options.assume, options.output, step)
+    given = await verifying.from_request(core, past, options, step)
     if step is not None and all(answer.blank for answer in given.values()):
         raise settling.not_in_doubt(core, past, step)
     return given
@@ -147,10 +146,15 @@ async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Re
     return changes
 
 
+def undo_reads_output(step: Effect) -> bool:
+    """Whether the step's `undo` needs the step's own output."""
+    return step.id in data_read(step.undo) or takes_result(step.undo)
+
+
 def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Address, *, began: bool) -> None:
     step, definition = undo.source_of(past.workflow, current, address.step)
     answer = past.at(address, ANSWER)
-    if answer and answer.applied and answer.blank and (step.id in data_read(step.undo) or takes_result(step.undo)):
+    if answer and answer.applied and answer.blank and undo_reads_output(step):
         raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
     finished = _finished_inside(past, address.aside(Aside.UNDO)) if began else []

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mendflow.api.requests import Assumption
+from mendflow.api.requests import Assumption, Redrive, Rollback
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.engine.core import Core
@@ -24,18 +24,21 @@ from mendflow.store.queries.incidents import IncidentRow
 Given = dict[Place, Answer]  # answers that a request brings, and that are not stored yet
 
 
-async def settle(core: Core, id: str, path: str, assume: Assumption, output: Json, actor: str) -> None:
+async def settle(
+    core: Core, id: str, path: str, assume: Assumption, output: Json, actor: str, revision: str | None = None
+) -> None:
     """Stores the answer for one action, in place of any earlier one. It runs nothing."""
     refuse_unless_fitting(assume, output)
     output = output if output is UNSET else stored_form(core, output, "output")
     incident, past = await history.of_incident(core, id, "settle")
+    lifecycle.refuse_if_changed(incident, revision)
     if (answer := await answer_for(core, past, path, assume == "applied", output)) is None:
         raise not_in_doubt(core, past, path)
     given = {place_of(answer.doubt): answer}
     await refuse_while_running(core, given)
 
     def store(tx: Tx) -> None:
-        current = lifecycle.free(core, tx.db, id)
+        current = lifecycle.free(core, tx.db, id, revision)
         if current.run != incident.run:
             raise lifecycle.changed(id)
         write(tx, current, past.doubts, given)
@@ -43,6 +46,31 @@ async def settle(core: Core, id: str, path: str, assume: Assumption, output: Jso
         tx.audit(actor, "settle", id, {"path": path, "assume": assume, "output": answer.value})
 
     await core.transact(store)
+
+
+async def each_answer(core: Core, past: Past, options: Redrive | Rollback) -> Given:
+    """The `answers` of a request. Raises `Refused` unless each is for another action in doubt."""
+    if not options.answers:
+        return {}
+    if options.output is not UNSET:
+        raise Refused("With `answers`, each output goes into its action's answer")
+    doubts = past.doubts
+    listed = dict(zip(doubt_lists.paths(doubts), doubts, strict=True))
+    given: Given = {}
+    for each in options.answers:
+        applied, doubt = each.assume == "applied", listed.get(each.path)
+        if not applied and each.output is not UNSET:
+            raise Refused(f"{each.path} is said not to have happened, so it has no output")
+        made = (
+            answer(doubt, applied, each.output)
+            if doubt
+            else await answer_for(core, past, each.path, applied, each.output)
+        )
+        if made is None:
+            raise not_in_doubt(core, past, each.path)
+        if given.setdefault(place_of(made.doubt), made) is not made:
+            raise Refused(f"There are two answers for {each.path}")
+    return given
 
 
 def refuse_unless_fitting(assume: str | None, output: Json, step: str | None = None) -> None:

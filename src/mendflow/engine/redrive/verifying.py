@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
-from mendflow.api.requests import Assumption
+from mendflow.api.requests import Redrive, Rollback
 from mendflow.base.errors import Refused
-from mendflow.base.values import Json, new_id
+from mendflow.base.values import new_id
 from mendflow.definition.layout import same_effect
 from mendflow.definition.tree import Action
 from mendflow.engine.core import Core
@@ -29,14 +29,15 @@ from mendflow.store.queries.runs import RunRow
 
 
 async def verify_first(
-    core: Core, incident: IncidentRow, past: Past, *, output: Json, step: str | None, original: bool
+    core: Core, incident: IncidentRow, past: Past, options: Redrive | Rollback
 ) -> tuple[IncidentRow, Past]:
-    """Runs each doubt's `verify`, unless the request gives its output. Returns the incident and run as updated."""
-    left = past.unsettled(core.now())
+    """Runs each doubt's `verify`, unless the request answers for it. Returns the incident and run as updated."""
+    output, step, answered = options.output, options.step, await settling.each_answer(core, past, options)
+    left = [doubt for doubt in past.unsettled(core.now()) if place_of(doubt) not in answered]
     if output is not UNSET and (step is not None or len(left) == 1):
         told = step and await settling.answer_for(core, past, step, True, output)
         left = [doubt for doubt in left if step and not (told and place_of(told.doubt) == place_of(doubt))]
-    if not await verify(core, left, original=original):
+    if not await verify(core, left, original=options.original):
         return incident, past
     after, past = await history.of_incident(core, incident.id, "verify")
     if after.run != incident.run:
@@ -44,9 +45,9 @@ async def verify_first(
     return after, past
 
 
-async def from_request(core: Core, past: Past, assume: Assumption | None, output: Json, step: str | None) -> Given:
+async def from_request(core: Core, past: Past, options: Redrive | Rollback, step: str | None) -> Given:
     """Turns the options into answers, and adds them to `past`. `output` is ignored if it fits no doubt."""
-    given: Given = {}
+    assume, output, given = options.assume, options.output, await settling.each_answer(core, past, options)
     left = past.unsettled(core.now())
     if output is not UNSET:
         if step is None and len(left) > 1:

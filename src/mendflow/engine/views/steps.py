@@ -32,7 +32,8 @@ def moment(seconds: float) -> datetime:
 def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
     """Gives the run its steps, in the order in which they started. It holds one scope at a time."""
     run.edits, run.pending, run.awaited_messages = None, [], []
-    steps, awaited, finishes_parked_work = [], {}, False
+    steps, finishes_parked_work = [], False
+    awaited: dict[str, None] = {}
     for records in scopes:
         if not records.scope and (edited := records.of(WORKFLOW).get(EDITED)):
             run.edits = edited.value

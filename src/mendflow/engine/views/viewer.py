@@ -1,5 +1,6 @@
 """Turns rows and journals into what people and programs see."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Any
@@ -19,8 +20,10 @@ from mendflow.engine.views import confidential, queueing
 from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import moment as moment
 from mendflow.journal import codec
+from mendflow.journal.address import Address
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries
+from mendflow.journal.fields import Field
 from mendflow.journal.records import Attempt, Decision, Edited, Ended, Focus, Outcome, PendingUndo, Record, Started
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
@@ -90,7 +93,14 @@ def incident(core: TxCore, row: IncidentRow) -> views.Incident:
         resolution=row.resolution,  # type: ignore[arg-type]
         busy_with=row.busy,
         labels=incident_labels(core, row),
+        revision=revision(row),
     )
+
+
+def revision(row: IncidentRow) -> str:
+    """A hash of all that a person's decision about an incident rests on."""
+    state = encode([row.kind, row.run, row.in_doubt, row.busy, row.resolution])
+    return hashlib.sha256(b"".join((state, row.error, row.detail or b""))).hexdigest()[:16]
 
 
 def incident_labels(core: TxCore, row: IncidentRow) -> labels.Labels:
@@ -154,6 +164,13 @@ class Viewer:
         run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
         run.redrives = runs.redrives_of(self._db, row.id)
         return run
+
+    def value(self, run: RunRow, step: Address, field: Field[Record]) -> Json:
+        """The data in one record of a run, as anybody may see it. None if there is no such record."""
+        record = journals.entries(self._unpacker, journal.one(self._db, run.id, *step.at(field))).at(step, field)
+        if record is None or self._core.is_confidential(run.id, run.workflow):
+            return None
+        return masker.mask(record.value) if (masker := self._masker()) else record.value
 
     def _add_unread(self, row: RunRow, run: views.Run) -> None:
         may_have_some = row.wakes or row.redrive_of  # a message wakes its run, and a redrive inherits it

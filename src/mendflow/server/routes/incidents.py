@@ -110,6 +110,28 @@ async def get_incident(call: HttpCall, id: str) -> views.ProjectIncident:
     return _of_project(views.ProjectIncident, await engine.incident(id), engine)
 
 
+@router.get("/api/v1/incidents/{id}/details", role="operator", needs_code=True)
+async def get_incident_details(
+    call: HttpCall,
+    id: str,
+    original: Annotated[bool, Meta(description="By the definition that the run had.")] = False,
+    largest: Largest = None,
+) -> views.IncidentDetails:
+    """Show an open incident's parked scope, and its actions in doubt with their parameters and outputs."""
+    return await (await _engine(call, id)).hosting.incident_details(id, largest, original=original)
+
+
+@router.get("/api/v1/runs/{id}/related-incidents", role="viewer")
+async def list_related_incidents(call: HttpCall, id: str) -> views.IncidentPage:
+    """List the incidents that a run is a part of without listing them.
+
+    They are the one that it redrives, those of its later redrives, and for a child those that its failure caused.
+    """
+    engine = (await call.server.projects.of_run(id)).engine
+    found = await engine.hosting.incidents_around(id)
+    return views.IncidentPage([_of_project(views.ProjectIncident, each, engine) for each in found], None)
+
+
 @router.post("/api/v1/incidents/{id}/preview", role="operator", needs_code=True)
 async def preview_redrive(call: HttpCall, id: str, body: requests.Redrive) -> Preview:
     """List what a redrive would keep, run and repeat."""
@@ -134,7 +156,8 @@ async def redrive_incident(
 @router.post("/api/v1/incidents/{id}/settle", role="operator")
 async def settle_action(call: HttpCall, id: str, body: requests.Settlement) -> Incident:
     """Say whether an action in doubt took effect. Nothing is run, and a later answer replaces this one."""
-    return await (await _engine(call, id)).settle(id, body.path, assume=body.assume, output=body.output)
+    engine = await _engine(call, id)
+    return await engine.settle(id, body.path, assume=body.assume, output=body.output, revision=body.revision)
 
 
 @router.post("/api/v1/incidents/{id}/rollback", role="operator", needs_code=True)
@@ -144,9 +167,9 @@ async def roll_back_incident(call: HttpCall, id: str, body: requests.Rollback) -
 
 
 @router.post("/api/v1/incidents/{id}/dismiss", role="operator")
-async def dismiss_incident(call: HttpCall, id: str) -> Incident:
+async def dismiss_incident(call: HttpCall, id: str, revision: requests.Revision = None) -> Incident:
     """Give an incident up. Nothing is undone."""
-    return await (await _engine(call, id)).dismiss(id)
+    return await (await _engine(call, id)).dismiss(id, revision=revision)
 
 
 @router.post("/api/v1/projects/{project}/rollbacks", role="operator", needs_code=True)

@@ -135,6 +135,12 @@ def redrives_of(db: Db, id: str) -> list[str]:
     return sorted(found for (found,) in db.rows("SELECT id FROM runs WHERE redrive_of = ?", (id,)))
 
 
+def unmended_redrives(db: Db, id: str) -> list[str]:
+    """The ids of this run's redrives that ended with an incident, or may have."""
+    query = "SELECT id FROM runs WHERE redrive_of = ? AND status || '' IN ('failed', 'warning', 'terminated')"
+    return [found for (found,) in db.rows(query, (id,))]
+
+
 def newest(
     db: Db,
     project: str,
