@@ -18,7 +18,8 @@ def settle(lab, path, assume="applied", **output):
     [("redrive", ["pay[1]", "ship[0]", "ship[1]", "ship[2]"]), ("rollback", ["refund[0]", "refund[2]"])],
 )
 def test_each_action_gets_its_own_answer(make, method, calls):
-    lab = make(f"[{{for_each: [1, 2, 3], concurrency: 3, steps: [{PAY}, x:ship]}}]", SLOW)
+    in_turn = {f"pay[{n}]": [do(UNKNOWN.error, takes=1 + n), "ok"] for n in range(3)}
+    lab = make(f"[{{for_each: [1, 2, 3], concurrency: 3, steps: [{PAY}, x:ship]}}]", in_turn)
     (incident,) = lab.run().incidents
     assert [each.idempotency_key for each in incident.doubts] == [lab.of(f"pay[{n}]")[0].key for n in range(3)]
     settle(lab, "pay[0]", "not-applied")

@@ -14,9 +14,9 @@ def note(secret: object) -> None:
     if (context := current.get(None)) is None:
         return
     if isinstance(secret, bytes):
-        context._secrets += [secret.decode(errors="replace"), repr(secret)[2:-1]]
+        context._secrets += (secret.decode(errors="replace"), repr(secret)[2:-1])
     elif isinstance(secret, str):
-        context._secrets.append(secret)
+        context._secrets += (secret,)
 
 
 def masker(context: Context) -> Masker | None:

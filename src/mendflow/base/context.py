@@ -2,7 +2,6 @@
 
 import contextvars
 import hashlib
-import uuid
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -24,25 +23,13 @@ class Context:
         last_heartbeat: The details of the latest `heartbeat` of an earlier attempt, or None.
     """
 
-    __slots__ = (
-        "_identity",
-        "_secrets",
-        "_vars",
-        "_vault",
-        "attempt",
-        "cancelled",
-        "in_thread",
-        "is_last",
-        "last_heartbeat",
-        "logs",
-        "on_heartbeat",
-        "outcome_unknown",
-        "path",
-        "run_id",
-        "starting_up",
-        "time_left",
-    )
-
+    cancelled = False  # the attempt was given up
+    outcome_unknown = False  # an earlier attempt may have taken effect
+    is_last = True  # `retry` allows no further attempt
+    in_thread = False  # it is in a thread, which nothing can stop
+    starting_up = False  # its process is not ready yet, and its timeouts have not begun
+    on_heartbeat: Callable[[Json], None] | None = None
+    _secrets: tuple[str, ...] = ()  # what its `SecretStr` arguments hold
     # Seconds left for the attempt and for the step. It is set only for an action that may raise `Pending`.
     time_left: tuple[float | None, float | None]
 
@@ -60,15 +47,8 @@ class Context:
         self.path = path
         self.attempt = attempt
         self.last_heartbeat = last_heartbeat
-        self.cancelled = False  # the attempt was given up
-        self.outcome_unknown = False  # an earlier attempt may have taken effect
-        self.is_last = True  # `retry` allows no further attempt
-        self.in_thread = False  # it is in a thread, which nothing can stop
-        self.starting_up = False  # its process is not ready yet, and its timeouts have not begun
         self.logs: list[dict[str, Json]] = []  # {at, level, message} each
-        self.on_heartbeat: Callable[[Json], None] | None = None
         self._identity = identity
-        self._secrets: list[str] = []  # what its `SecretStr` arguments hold
         self._vars, self._vault = vars, vault
 
     @property
@@ -95,13 +75,14 @@ class Context:
         The next attempt reads `details` as `last_heartbeat`. They are stored at most once a second, so after a crash
         it may get earlier ones.
         """
-        if self.on_heartbeat is not None:
-            self.on_heartbeat(decode(encode(details)))
+        if (take := self.on_heartbeat) is not None:
+            take(decode(encode(details)))
 
 
 def uuid_of(seed: str) -> str:
     """A UUID that looks random, and is always the same for this seed."""
-    return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
+    hex = hashlib.sha256(seed.encode()).hexdigest()  # the `uuid` module takes five times as long to spell it
+    return f"{hex[:8]}-{hex[8:12]}-4{hex[13:16]}-{'89ab'[int(hex[16], 16) % 4]}{hex[17:20]}-{hex[20:32]}"
 
 
 class Pending(Exception):

@@ -115,7 +115,10 @@ encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 def encode_exactly(value: object) -> bytes:
     """Like `encode`, but refuses what would not come back the same: NaN, infinity and very deep nesting."""
     try:
-        return _encode_exactly(value)
+        data = encode(value)
+        if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
+            _look_into(value)
+        return data
     except (TypeError, ValueError) as error:
         if isinstance(error, _TooDeep) or not (path := _path_to_fault(value)):
             raise
@@ -129,17 +132,11 @@ class _TooDeep(ValueError):
 def _path_to_fault(value: object) -> list[object]:
     for key, part in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         try:
-            _encode_exactly(part)
+            encode(part)
+            _look_into(part)
         except (TypeError, ValueError):
             return [key, *_path_to_fault(part)]
     return []
-
-
-def _encode_exactly(value: object) -> bytes:
-    data = encode(value)
-    if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
-        _look_into(value)
-    return data
 
 
 def _look_into(value: object) -> None:

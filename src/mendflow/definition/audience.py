@@ -63,5 +63,7 @@ class Audience:
         assigned = self._settings.error_workflow if setting == "inherit" else setting
         if assigned and assigned != workflow and (handler := self._listening.get((kind, assigned))):
             yield handler
+        if not self._watching:
+            return
         for entry in (workflow, f"{self._project}/{workflow}", f"{self._project}/*", f"*/{workflow}", "*/*"):
             yield from (handler for handler in self._watching.get((kind, entry), ()) if handler.id != workflow)

@@ -1,13 +1,13 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
 from mendflow.base.context import Context, Pending, uuid_of
-from mendflow.base.errors import Failed, Failure
+from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode, new_id
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
 from mendflow.interpreter.frames import Frame, Result, Unwind
-from mendflow.interpreter.runner import run_attempt
+from mendflow.interpreter.runner import AttemptRunner
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import ANSWER, CARRY, ENDED, STARTED, attempt
@@ -149,16 +149,23 @@ class _Attempts:
         queue = host.connections(self.step, self.params)
         if queue is not None and (halt := await admission.take_connection(walk, frame, started, queue)):
             return halt
-        release = None
+        release, runner = None, AttemptRunner(walk, frame, started, self.executor, decode(self.data), context)
         try:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
             started.since = host.now()
             frame.put(STARTED, started)
-            outcome = await run_attempt(
-                walk, frame, started, self.executor, decode(self.data), context, self.expendable
+            await host.commit_then(runner.launch)  # its task goes first, so a quick attempt is over by now
+            task = runner.task
+            assert task is not None
+            outcome: Result | Failure | Pending = (
+                task.result() if task.done() else await runner.watch(task, self.expendable)
             )
             if type(outcome) is Unwind:
                 self._note_unknown(_CUT_OFF)
+            elif isinstance(outcome, Unavailable):  # the engine could not do its part, so it was no attempt
+                started.since = None
+                frame.put(STARTED, started)
+                raise outcome
             return outcome
         except Suspend:
             if self.idempotent:  # no crash is held against it
@@ -166,6 +173,7 @@ class _Attempts:
                 started.since = None
             raise
         finally:
+            runner.close(self.expendable)
             if queue is not None:
                 queue.release()
             if release is not None:

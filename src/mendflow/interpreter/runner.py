@@ -3,12 +3,12 @@
 import asyncio
 from contextvars import copy_context
 
-from mendflow.base import context as attempt
+from mendflow.base.context import Context, Pending, current
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Action
 from mendflow.interpreter import retry, stray_threads
-from mendflow.interpreter.frames import Frame, Result
+from mendflow.interpreter.frames import Frame
 from mendflow.interpreter.host import Executor
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
@@ -23,122 +23,105 @@ _SECONDS_FOR_A_TOKEN = 10  # after a halt: without its token, work that has just
 _given_up: set[asyncio.Task[object]] = set()  # the event loop holds tasks only weakly
 
 
-class _Pulse:
-    """Takes heartbeats from any thread, however many there are."""
+class AttemptRunner:
+    """One attempt. It has a task of its own, so that the run can always give it up."""
 
-    __slots__ = ("at", "details", "frame", "loop", "queued", "started", "stored_at", "walk")
-
-    def __init__(self, walk: Walk, frame: Frame[Action], started: Started) -> None:
-        self.walk, self.frame = walk, frame
-        self.started: Started | None = started
-        self.loop = asyncio.get_running_loop()
-        self.at = 0.0  # of the launch or the latest heartbeat
-        self.stored_at: float | None = None
-        self.details = started.heartbeat
-        self.queued = False
-
-    def beat(self, details: Json) -> None:
-        self.details = details
-        if not self.queued and self.started is not None:
-            self.queued = True
-            self.loop.call_soon_threadsafe(self._arrive)
-
-    def _arrive(self) -> None:
-        self.queued = False
-        self.at = self.loop.time()
-        if self.started is None or self.started.heartbeat == self.details:
-            return
-        if self.stored_at is None or self.at - self.stored_at >= _SECONDS_BETWEEN_STORED_BEATS:
-            self.stored_at = self.at
-            self.started.heartbeat = self.details
-            self.frame.put(STARTED, self.started)
-            self.walk.host.commit()
-
-
-async def _perform(walk: Walk, executor: Executor, params: Json, context: attempt.Context) -> object:
-    attempt.current.set(context)
-    try:
-        output = await executor(params, context)
-    except (attempt.Pending, Unavailable) as unfinished:
-        return unfinished
-    except BaseException as error:
-        return Failure.of(error)
-    try:
-        return decode(walk.encoded(output, "output"))
-    except Failed as failed:
-        return failed.failure.but(outcome_unknown=True)
-
-
-async def run_attempt(
-    walk: Walk,
-    frame: Frame[Action],
-    started: Started,
-    executor: Executor,
-    params: Json,
-    context: attempt.Context,
-    expendable: bool,
-) -> Result | Failure | attempt.Pending:
-    """Commits `started`, then runs the attempt under its timeouts, in a task that the run can always give up."""
-    pulse, variables = _Pulse(walk, frame, started), copy_context()
-    context.on_heartbeat = pulse.beat
     task: asyncio.Task[object] | None = None
+    _beat_at: float | None = None  # by the loop's clock, like the next
+    _stored_at: float | None = None
+    _is_queued = False  # a heartbeat is on its way to the loop
+    _is_over = False
 
-    def launch() -> None:
-        nonlocal task
-        pulse.at = pulse.loop.time()
-        if frame.step.may_pend:
-            latest = retry.deadline(frame.step, started)
-            context.time_left = frame.step.timeout.attempt, latest and latest - walk.host.now()
-        task = variables.run(pulse.loop.create_task, _perform(walk, executor, params, context))
+    def __init__(
+        self, walk: Walk, frame: Frame[Action], started: Started, executor: Executor, params: Json, context: Context
+    ) -> None:
+        self._walk, self._frame, self._started, self._context = walk, frame, started, context
+        self._executor, self._params = executor, params
+        self._loop, self._variables = walk.tasks.loop, copy_context()
+        self._details = started.heartbeat
+        context.on_heartbeat = self._beat
 
-    try:
-        await walk.host.commit_then(launch)  # the task goes first, so many attempts are over by now and need no timer
-        assert task is not None
-        began = launched = pulse.at
+    def launch(self) -> None:
+        """Starts the task. Call it once the attempt's mark is on disk."""
+        step = self._frame.step
+        if step.may_pend:
+            latest = retry.deadline(step, self._started)
+            self._context.time_left = step.timeout.attempt, latest and latest - self._walk.host.now()
+        self.task = asyncio.Task(self._perform(), loop=self._loop, context=self._variables)
+
+    async def _perform(self) -> object:
+        current.set(self._context)
+        try:
+            output = await self._executor(self._params, self._context)
+        except (Pending, Unavailable) as unfinished:
+            return unfinished
+        except BaseException as error:
+            return Failure.of(error)
+        try:
+            return decode(self._walk.encoded(output, "output"))
+        except Failed as failed:
+            return failed.failure.but(outcome_unknown=True)
+
+    async def watch(self, task: asyncio.Task[object], expendable: bool) -> object:
+        """Waits for the task's outcome under the step's timeouts. A halt is not kept waiting by an expendable one."""
+        walk, frame, context, time = self._walk, self._frame, self._context, self._loop.time
+        began = launched = time()
         while not task.done():
             if walk.tasks.abandoning:
                 raise Suspend
             if expendable and (halt := frame.halted()):
                 if frame.step.may_pend:
                     await asyncio.wait([task], timeout=_SECONDS_FOR_A_TOKEN)
-                return task.result() if task.done() and type(task.result()) is attempt.Pending else halt
-            if starting_up := context.starting_up and pulse.loop.time() - launched < _LONGEST_START_UP:
-                began = pulse.at = pulse.loop.time()
-            which, left = _nearest_timeout(walk, frame, started, pulse, began)
+                return task.result() if task.done() and type(task.result()) is Pending else halt
+            if starting_up := context.starting_up and time() - launched < _LONGEST_START_UP:
+                began = self._beat_at = time()
+            which, left = self._nearest_timeout(began)
             if left is not None and left <= 0:
-                started.heartbeat = pulse.details
-                return retry.timed_out(frame, started, which, in_flight=True)
+                self._started.heartbeat = self._details
+                return retry.timed_out(frame, self._started, which, in_flight=True)
             await walk.tasks.watch(task, _START_UP_LOOK if starting_up else left)
-        if isinstance(outcome := task.result(), Unavailable):  # the engine could not do its part, so it was no attempt
-            started.since = None
-            frame.put(STARTED, started)
-            raise outcome
-        return outcome
-    finally:
-        started.heartbeat = pulse.details
-        pulse.started = None
-        if task is not None and not task.done():
-            context.cancelled = True
-            matters = not expendable or frame.step.verify
-            if context.in_thread and matters:
-                walk.host.outlive(frame.address, context.idempotency_key, task)  # its result may settle the doubt
-            else:
-                task.cancel()
-                if matters and (ended := stray_threads.end_of(context)) is not None:
-                    walk.host.outlive(frame.address, context.idempotency_key, ended)
-            _given_up.add(task)
-            task.add_done_callback(_given_up.discard)
+        return task.result()
 
+    def _nearest_timeout(self, began: float) -> tuple[str, float | None]:
+        step, now = self._frame.step, self._loop.time()
+        left = {}
+        if (latest := retry.deadline(step, self._started)) is not None:
+            left["total"] = latest - self._walk.host.now()
+        if step.timeout.attempt is not None:
+            left["attempt"] = began + step.timeout.attempt - now
+        if step.timeout.heartbeat is not None:
+            left["heartbeat"] = (self._beat_at or began) + step.timeout.heartbeat - now
+        return min(left.items(), key=lambda pair: pair[1], default=("", None))
 
-def _nearest_timeout(
-    walk: Walk, frame: Frame[Action], started: Started, pulse: _Pulse, began: float
-) -> tuple[str, float | None]:
-    timeout, now = frame.step.timeout, pulse.loop.time()
-    left = {}
-    if (latest := retry.deadline(frame.step, started)) is not None:
-        left["total"] = latest - walk.host.now()
-    if timeout.attempt is not None:
-        left["attempt"] = began + timeout.attempt - now
-    if timeout.heartbeat is not None:
-        left["heartbeat"] = pulse.at + timeout.heartbeat - now
-    return min(left.items(), key=lambda pair: pair[1], default=("", None))
+    def close(self, expendable: bool) -> None:
+        """Keeps the last heartbeat, and gives up the task if it has not ended."""
+        context, task = self._context, self.task
+        self._started.heartbeat, self._is_over, context.on_heartbeat = self._details, True, None
+        if task is None or task.done():
+            return
+        context.cancelled = True
+        host, address, matters = self._walk.host, self._frame.address, not expendable or self._frame.step.verify
+        if context.in_thread and matters:
+            host.outlive(address, context.idempotency_key, task)  # its result may settle the doubt
+        else:
+            task.cancel()
+            if matters and (ended := stray_threads.end_of(context)) is not None:
+                host.outlive(address, context.idempotency_key, ended)
+        _given_up.add(task)
+        task.add_done_callback(_given_up.discard)
+
+    def _beat(self, details: Json) -> None:
+        """Takes heartbeats from any thread, however many there are."""
+        self._details = details
+        if not self._is_queued and not self._is_over:
+            self._is_queued = True
+            self._loop.call_soon_threadsafe(self._take_beat)
+
+    def _take_beat(self) -> None:
+        self._is_queued, self._beat_at = False, self._loop.time()
+        if self._is_over or self._started.heartbeat == self._details:
+            return
+        if self._stored_at is None or self._beat_at - self._stored_at >= _SECONDS_BETWEEN_STORED_BEATS:
+            self._stored_at, self._started.heartbeat = self._beat_at, self._details
+            self._frame.put(STARTED, self._started)
+            self._walk.host.commit()

@@ -34,6 +34,7 @@ class Tasks:
         self.abandoning = False  # running attempts are not awaited either
         self.fault: Exception | None = None
         self.wake_at: float | None = 0  # when a suspended run is due again; None: only when it is woken
+        self.loop = asyncio.get_running_loop()
         self._host = host
         self._busy = 1
         self._waits: dict[asyncio.Future[None], tuple[float | None, str | None]] = {}
@@ -70,7 +71,7 @@ class Tasks:
         look: Callable[[], Awaitable[T | None]] | None = None,
     ) -> T | Unwind | None:
         """Waits durably until `look` finds something, `frame` is halted, or (giving None) the time is up."""
-        loop = asyncio.get_running_loop()
+        loop = self.loop
         while True:
             bell = loop.create_future()
             self._waits[bell] = (until, topic)  # before looking, so that no wake-up is missed
@@ -98,7 +99,7 @@ class Tasks:
 
     async def watch(self, task: asyncio.Future[Any], seconds: float | None) -> None:
         """Waits until the task is done, the time is up, or the run is halted or suspended."""
-        loop = asyncio.get_running_loop()
+        loop = self.loop
         bell = loop.create_future()
         task.add_done_callback(lambda _: _ring(bell))
         timer = None if seconds is None else loop.call_later(seconds, _ring, bell)

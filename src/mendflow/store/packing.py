@@ -163,7 +163,7 @@ class Packer:
     def pack_record(self, record: Any) -> bytes:
         """Encodes a journal record. The large parts of its `value` are replaced by the hashes of blobs."""
         if not (self.known and self._knows(record.value)) and len(data := encode(record)) <= _LARGE:
-            return self._seal(data)
+            return self._encrypt(data) if self._confidential or self._cipher.sensitive(data) else data
         rest, hashes = self._split(record.value, in_record=True)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
 
@@ -201,8 +201,9 @@ class Packer:
         return hashes + [inner for each in hashes for inner in self._pieces_under(db, each)]
 
     def _seal(self, data: bytes) -> bytes:
-        if not (self._confidential or self._cipher.sensitive(data)):
-            return data
+        return self._encrypt(data) if self._confidential or self._cipher.sensitive(data) else data
+
+    def _encrypt(self, data: bytes) -> bytes:
         self.all_clear = False
         return _encrypted(self._cipher, _listed(self._cipher, data), self._confidential)
 

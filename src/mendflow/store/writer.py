@@ -129,7 +129,7 @@ class Writer:
 
         It may overtake any other job. A persistent one is retried through an outage.
         """
-        job = _Job(prepare, None, self._loop.create_future(), persistent)
+        job = _Job(prepare, None, asyncio.Future(loop=self._loop), persistent)
         if not self._database.blind_writers:
             return self._add(self._locked, job)
         if after is None or after.done():

@@ -259,7 +259,9 @@ class Catalog:
     def current(self, id: str) -> Workflow | None:
         """The workflow's current version, which is a stand-in if it has errors, or None if there is no such
         workflow."""
-        return project.workflows.get(id) if (project := self.holder(id)) else None
+        if self.project is not None and (own := self.project.workflows.get(id)) is not None:
+            return own
+        return self.newest.workflows.get(id) if self.newest else None
 
     def keeps(self, id: str) -> bool:
         """Whether the workflow's last good version is in use, and not what its file holds."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from mendflow.engine.runs import journals
@@ -58,10 +59,12 @@ class Recorder:
     def commit_then(self, call: Callable[[], None]) -> asyncio.Future[Any]:
         """Commits a record that was just put. `call` comes once it is on disk, and before the future is done."""
         self._then.append(call)
-        return self.commit()
+        if self._next is None:
+            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True, after=self._last)
+        return self._next
 
     def _prepare(self) -> Write:
-        core, earlier, done = self._core, self._last, self._next
+        earlier, done = self._last, self._next
         assert done is not None
         self._last, self._next = done, None
         then, self._then = self._then, []
@@ -73,13 +76,12 @@ class Recorder:
         if not self._staged:
             return Write(None, records, fence, then)
         staged, self._staged = self._staged, []
+        done.add_done_callback(self._core.publish)
+        return Write(partial(self._write, staged), records, fence, then)
 
-        def write(db: Db) -> tuple[Tx, None]:
-            tx = Tx(core, db, core.agreed_now(db), self.packer.known)
-            for work in staged:
-                work(tx)
-            tx.finish()
-            return tx, None
-
-        done.add_done_callback(core.publish)
-        return Write(write, records, fence, then)
+    def _write(self, staged: list[Callable[[Tx], object]], db: Db) -> tuple[Tx, None]:
+        tx = Tx(self._core, db, self._core.agreed_now(db), self.packer.known)
+        for work in staged:
+            work(tx)
+        tx.finish()
+        return tx, None
