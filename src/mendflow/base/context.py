@@ -15,9 +15,7 @@ class Context:
     Attributes:
         run_id: The id of the run.
         path: The step's id, with the indexes of the loops around it, as in `send[3]`.
-        attempt: Which attempt this is, counted from 1.
-        is_last: Whether the step's `retry` allows no further attempt.
-        outcome_unknown: Whether an earlier attempt may have taken effect.
+        attempt: Which attempt this is, counted from 1. One that a crash cut off is repeated under the same number.
         cancelled: Becomes true when the attempt is given up, as after a timeout. Nothing can stop a `def` from
             outside, so a long one should look at this and raise.
         last_heartbeat: The details of the latest `heartbeat` of an earlier attempt, or None.
