@@ -1,11 +1,13 @@
 """Approval links on each kind of store, and where no server has an address."""
 
 import asyncio
+import time
 
 import pytest
-from engine.support import step, until
+from engine.support import step, until, virtual
 
 from mendflow import Refused
+from mendflow.engine.runs import control
 
 ASK = step("{{ link('ok', {by: item})[-46:] }}")
 ASKING = f"steps: [{{for_each: [ann, bob], steps: [{ASK}]}}, {{wait_for: ok}}]"
@@ -30,3 +32,41 @@ async def test_a_link_needs_an_address_and_a_run(shop):
         assert "public_url" in (await engine.run("main")).error.message
         with pytest.raises(Refused, match="not known yet"):
             await engine.run("early")
+
+
+LINK = step("{{ link('ok')[-46:] }}")
+OVER = {
+    "wait": f"steps: [{LINK}, {{wait_for: \"{{{{ 'o' ~ 'k' }}}}\", timeout: 1h}}]",
+    "run": f"{{timeout: 1h, steps: [{LINK}, {{wait_for: ok}}]}}",
+    "cancel": f"steps: [{LINK}, {{wait_for: ok}}]",
+}
+
+
+@pytest.mark.parametrize("how", OVER)
+async def test_a_link_is_refused_once_its_wait_is_over_although_no_worker_has_seen_that(shop, how):
+    shop.write("public_url: https://flows.example.com", main=OVER[how])
+    async with shop.engine() as engine:
+        run = await engine.start("main")
+        await until(lambda: engine.runs(status="waiting"))
+        engine.core.intake.pauses += 1
+        assert (await engine.hosting.look_at_link(shop.calls[0])).name == "ok"
+        if how == "cancel":
+            await control.request(engine.core, run.id, "cancel", "test")
+        else:
+            engine.hosting.set_clock(lambda: time.time() + 3601)
+        with pytest.raises(Refused, match="no longer waits"):
+            await engine.hosting.use_link(shop.calls[0])
+
+
+@virtual
+async def test_a_link_works_after_another_wait_has_timed_out(lab):
+    other = "{wait_for: other, timeout: 1m, continue_on_error: true}"
+    lab.write("public_url: https://flows.example.com", main=f"steps: [{LINK}, {other}, {{wait_for: ok, timeout: 1h}}]")
+    async with lab.engine() as engine:
+        run = await engine.start("main")
+        await asyncio.sleep(10)
+        engine.core.intake.pauses += 1
+        await asyncio.sleep(120)
+        await engine.hosting.use_link(lab.calls[0])
+        engine.core.intake.pauses -= 1
+        assert (await engine.drain())[0].id == run.id

@@ -112,6 +112,9 @@ class Worker:
 
     def take(self, row: RunRow) -> LiveRun:
         """Prepares a claimed run for execution."""
+        if row.wake_at is not None:
+            self._core.meter.queue_wait.observe(max(self._core.now() - row.wake_at, 0))
+            row.wake_at = None
         return LiveRun(self._core, row)
 
     async def fire(self, timer: Timer) -> None:

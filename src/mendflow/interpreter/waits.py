@@ -50,7 +50,7 @@ async def wait_for(walk: Walk, frame: Frame, step: WaitFor) -> Result:
     is_new = not frame.has(STARTED)
     started = _begin(walk, frame, step.timeout)
     if is_new:
-        started.vars = walk.changed_vars()
+        started.vars, started.value = walk.changed_vars(), name  # a link finds its wait by the name
     if started.awaits != name and not frame.has(ENDED):
         started.awaits = name
         frame.put(STARTED, started)

@@ -155,17 +155,19 @@ def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -
 
 
 def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
-    """Claims for `owner` those of the runs that are due and that their gates allow."""
+    """Claims for `owner` those of the runs that are due and that their gates allow.
+
+    The row of a run that was queued keeps its `wake_at`. This work may be done again, so it must not count the wait.
+    """
     core, claims = tx.core, Claims(tx.core, tx.db, tx.now)
     due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
     chosen = [run for run in due if claims.let_in(run) and _has_its_key(tx, run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
         queues.add_queued(tx.db, core.project, -len(queued))
-    for run in queued:
-        core.meter.queue_wait.observe(tx.now - run.wake_at)
     rows = runs.claim(tx.db, [run.id for run in chosen], owner)
-    for row in rows:
+    for run, row in zip(chosen, rows, strict=True):
+        row.wake_at = run.wake_at if run.status == "queued" else None
         tx.announce("run", row.id, row.workflow, row.status)
     return rows
 

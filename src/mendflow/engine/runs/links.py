@@ -9,14 +9,17 @@ from urllib.parse import quote
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.engine.core import Core
-from mendflow.engine.runs import control
+from mendflow.engine.runs import control, journals
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.interpreter.links import token_of
-from mendflow.journal.address import Address
+from mendflow.journal import codec
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.fields import ENDED, HALT, STARTED
+from mendflow.journal.records import Started
 from mendflow.secrets.credentials import LINK_BYTES, LINK_PREFIX
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential, opened, seal, unseal
-from mendflow.store.queries import links, messages, runs
+from mendflow.store.queries import links, messages, runs, unended_steps
 from mendflow.store.queries.runs import RunRow
 
 
@@ -87,9 +90,20 @@ def _usable(core: TxCore, db: Db, token: str) -> tuple[links.LinkRow, RunRow]:
     if link.is_used:
         raise Refused("An answer has already been given.", code="FAILED_PRECONDITION")
     row = control.newest(core, db, link.run)
-    if link.ended_by is not None or row.ended_at is not None:
+    if link.ended_by is not None or row.ended_at is not None or _is_too_late(core, db, row, link.name):
         raise Refused("The workflow no longer waits for this answer.", code="FAILED_PRECONDITION")
     return link, row
+
+
+def _is_too_late(core: TxCore, db: Db, row: RunRow, name: str) -> bool:
+    """Whether the wait is over although no process has ended it yet, as when the run is queued for a worker."""
+    now, timeout = core.now(), core.catalog.version_in(db, row.version).timeout
+    rows = unended_steps.starts(db, row.id, codec.tag_of(Started), ENDED)
+    begun = dict(journals.entries(core.unpacker(db), rows).each(STARTED))
+    if any(each.value == name and each.until is not None and each.until <= now for each in begun.values()):
+        return True
+    must_stop = row.asked is not None or bool(timeout and WORKFLOW in begun and begun[WORKFLOW].at + timeout <= now)
+    return must_stop and journals.record(core, db, row.id, WORKFLOW, HALT) is None  # after that, a `finalize` may wait
 
 
 def _offer(core: TxCore, link: links.LinkRow, row: RunRow) -> Offer:
