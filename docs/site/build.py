@@ -25,6 +25,13 @@ def copy_pages() -> None:
         if (ROOT / name).is_file():
             (PAGES / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / name, PAGES / name)
+    for page in PAGES.rglob("*.md"):
+        page.write_text(re.sub(r"(?m)^\|.*", without_escaped_bars, page.read_text()))
+
+
+def without_escaped_bars(row: re.Match[str]) -> str:
+    """GitHub needs a backslash before a bar in a table's code, and the site would show that backslash."""
+    return re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), row[0])
 
 
 def navigation(index: str) -> str:
