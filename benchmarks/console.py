@@ -116,7 +116,7 @@ async def bulk_redrive(bench, n):
         visit.open("a group of failed runs", f"/projects/shop/groups/{group.group}", ".row-link")
         visit.page.get_by_role("button", name="Redrive all…").click()
         visit.page.get_by_label("Starts per second").fill("1000000")
-        visit.press("redriving them all", f"Redrive {n:,} incidents", ".sheet", f"{n:,} completed")
+        visit.press("redriving them all", f"Redrive {n:,} incidents", ".sheet", f"{n:,} mended")
 
     return look
 

@@ -1,30 +1,20 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useNavigate } from "react-router";
-import { ApiError, data, http } from "../api/client";
+import { data, http, type Schemas } from "../api/client";
 import { SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
-import { Button, Confirm, counted, Loaded, Notice, TextField } from "../ui";
+import { Button, Choice, Confirm, counted, Loaded, Notice, TextField } from "../ui";
 import { Plan } from "./Plan";
 
 const PREVIEWED_UNASKED = 500; // a dry run of more takes a while
 
-const start = (project: string, body: { group: string; dry_run?: boolean; rate?: number }) =>
-  http.POST("/api/v1/projects/{project}/redrives", { params: { path: { project }, query: SMALL_VALUES }, body });
-
-async function dryRun(project: string, group: string, signal: AbortSignal) {
-  let bulk = await data(start(project, { group, dry_run: true }));
-  const path = { id: bulk.id };
-  while (bulk.state === "running") {
-    bulk = await data(
-      signal.aborted
-        ? http.POST("/api/v1/redrives/{id}/stop", { params: { path } })
-        : http.GET("/api/v1/redrives/{id}", { params: { path, query: { wait: 2 } } }),
-    );
-  }
-  if (bulk.problem) throw new ApiError(bulk.problem);
-  return bulk;
-}
+const start = (project: string, body: Schemas["BulkRedriveStart"], signal?: AbortSignal) =>
+  http.POST("/api/v1/projects/{project}/redrives", {
+    params: { path: { project }, query: SMALL_VALUES },
+    body,
+    signal,
+  });
 
 export function BulkDialog({
   project,
@@ -38,11 +28,12 @@ export function BulkDialog({
   onClose: () => void;
 }) {
   const [rate, setRate] = useState("10");
+  const [careful, setCareful] = useState(true);
   const [previewing, setPreviewing] = useState((count ?? 0) <= PREVIEWED_UNASKED);
   const navigate = useNavigate();
   const preview = useQuery({
     queryKey: ["bulk preview", project, group],
-    queryFn: ({ signal }) => dryRun(project, group, signal),
+    queryFn: ({ signal }) => data(start(project, { group, dry_run: true }, signal)),
     enabled: previewing,
     gcTime: 0,
     staleTime: Infinity,
@@ -51,10 +42,11 @@ export function BulkDialog({
   return (
     <Confirm
       title="Redrive this group"
+      project={project}
       verb={amount ? `Redrive ${counted(amount, "incident")}` : "Redrive"}
       ready={!previewing || Boolean(preview.data?.previews.length)}
       onClose={onClose}
-      request={() => start(project, { group, rate: Number(rate) })}
+      request={() => start(project, { group, rate: Number(rate), keep_going: !careful })}
       onDone={(bulk) => navigate(links.bulk(bulk.id))}
     >
       <p>
@@ -88,6 +80,12 @@ export function BulkDialog({
         required
         value={rate}
         onChange={setRate}
+      />
+      <Choice
+        label="Stop if the first ten all fail again"
+        hint="The rest start once one of those has worked."
+        checked={careful}
+        onChange={(event) => setCareful(event.target.checked)}
       />
     </Confirm>
   );

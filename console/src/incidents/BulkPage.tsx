@@ -1,94 +1,165 @@
+import "./bulk.css";
+
 import { Square } from "lucide-react";
 import { Link, useParams } from "react-router";
 import { data, http, type Schemas } from "../api/client";
 import { links } from "../api/links";
 import { polled, useChange, useLive } from "../api/live";
 import { useCan } from "../api/session";
-import { Ago, Button, type Column, Loaded, Notice, Page, Refusal, StatusBadge, type StatusName, Table } from "../ui";
+import { ProjectTag } from "../lists/projects";
+import {
+  Ago,
+  Button,
+  type Column,
+  counted,
+  Loaded,
+  Notice,
+  Page,
+  Refusal,
+  StatusBadge,
+  type StatusName,
+  Table,
+  useNow,
+} from "../ui";
 
 type Bulk = Schemas["BulkRedrive"];
-type Leftover = { status: StatusName; to: string; why: string };
+type Unmended = Schemas["Unmended"];
 
-const STATES = { running: "running", done: "completed", stopped: "cancelled", failed: "failed" } as const;
-const LISTED = 200;
-const COLUMNS: Column<Leftover>[] = [
-  { head: "Result", width: 130, cell: (each) => <StatusBadge status={each.status} /> },
+const HALT_SHOWN_MS = 3_600_000;
+// The first four are shown even at zero.
+const COUNTS: [keyof Bulk["counts"], StatusName, string][] = [
+  ["mended", "completed", "mended"],
+  ["failed", "failed", "failed again"],
+  ["waiting", "waiting", "waiting"],
+  ["skipped", "skipped", "skipped"],
+  ["running", "running", "running"],
+  ["cancelled", "cancelled", "cancelled"],
+  ["left", "queued", "not reached"],
+];
+const REASONS: Partial<Record<Unmended["outcome"], string>> = {
+  queued: "Its run waits for its turn",
+  waiting: "Its run waits for a retry, a timer or a message",
+  cancelled: "Its run was cancelled",
+  terminated: "Its run was terminated",
+};
+
+/** For an incident that a bulk command has left alone because an action of it is in doubt. */
+export const needsAnswer = (paths: string[]) =>
+  `Nobody knows whether ${paths.join(", ")} took effect. Open it to answer.`;
+
+const why = ({ outcome, reason, in_doubt, incident }: Unmended) =>
+  outcome === "skipped" && in_doubt.length ? needsAnswer(in_doubt) : (reason ?? REASONS[outcome] ?? incident);
+
+const COLUMNS: Column<Unmended>[] = [
+  {
+    head: "Result",
+    width: 120,
+    cell: ({ outcome }) =>
+      outcome === "stuck" ? <StatusBadge status="failed">Stuck</StatusBadge> : <StatusBadge status={outcome} />,
+  },
   {
     head: "Why",
     cell: (each) => (
       <div className="row">
-        <Link className="row-link clip cause-message" to={each.to}>
-          {each.why}
+        <Link className="row-link clip" to={each.run ? links.run(each.run) : links.incident(each.incident)}>
+          <span className="cause-message">{why(each)}</span>
         </Link>
       </div>
     ),
   },
 ];
 
-const share = ({ done, total }: Bulk) =>
-  total === null ? "Starting" : `${done.toLocaleString()} of ${total.toLocaleString()} done`;
+const isBusy = ({ state, counts }: Bulk) => counts.running > 0 || (state === "running" && counts.left > 0);
 
+const inWords = ({ counts }: Bulk) =>
+  COUNTS.filter(([key]) => counts[key])
+    .map(([key, , word]) => `${counts[key].toLocaleString()} ${word}`)
+    .join(", ");
+
+function standing(bulk: Bulk): [StatusName, string] {
+  const { state, counts, total, reason } = bulk;
+  if (state === "stopped") return reason ? ["failed", "Stopped by itself"] : ["cancelled", "Stopped"];
+  if (state === "running") return counts.running || counts.left ? ["running", "Running"] : ["waiting", "Waiting"];
+  if (counts.mended === total) return ["completed", "Done"];
+  return counts.mended ? ["warning", "Partly mended"] : ["failed", "Nothing mended"];
+}
+
+/** Those under way, and one that has just stopped by itself while nobody may have been looking. */
 export function RunningBulks() {
-  const { data: running } = useLive(["bulks"], () => data(http.GET("/api/v1/redrives")), polled);
-  return running?.items
-    .filter((bulk) => !bulk.dry_run)
+  const query = { all: true };
+  const { data: found } = useLive(["bulks"], () => data(http.GET("/api/v1/redrives", { params: { query } })), polled);
+  const now = useNow();
+  const isNews = (bulk: Bulk) =>
+    bulk.reason &&
+    bulk === found?.items.findLast(({ project }) => project === bulk.project) &&
+    now - Date.parse(bulk.stopped_at ?? "") < HALT_SHOWN_MS;
+  return found?.items
+    .filter((bulk) => bulk.state === "running" || isNews(bulk))
     .map((bulk) => (
-      <Notice key={bulk.id} tone="busy">
+      <Notice key={bulk.id} tone={bulk.reason || bulk.counts.failed ? "warn" : "busy"}>
         <p>
-          A bulk redrive by {bulk.actor} is under way. <Link to={links.bulk(bulk.id)}>{share(bulk)}</Link>
+          A bulk redrive by {bulk.actor}{" "}
+          {bulk.reason ? "has stopped by itself" : isBusy(bulk) ? "is under way" : "has runs that wait"}:{" "}
+          <Link to={links.bulk(bulk.id)}>{inWords(bulk)}</Link> <ProjectTag of={bulk} />
         </p>
       </Notice>
     ));
 }
 
-function Results({ bulk }: { bulk: Bulk }) {
-  const leftovers: Leftover[] = [
-    ...bulk.runs
-      .filter((run) => run.status !== "completed")
-      .map((run) => ({
-        status: run.status,
-        to: links.run(run.id),
-        why: (run.error ?? run.errors[0])?.message ?? run.id,
-      })),
-    ...bulk.skipped.map((each) => ({
-      status: "skipped" as const,
-      to: links.incident(each.incident),
-      why: each.reason,
-    })),
-  ];
-  const statuses = Object.groupBy(
-    [...bulk.runs, ...bulk.skipped.map(() => ({ status: "skipped" as const }))],
-    (each) => each.status,
+function Outlook({ bulk: { state, counts, reason, stopped_by, stopped_at } }: { bulk: Bulk }) {
+  const rest = `${counted(counts.left, "incident")} that it had not reached ${counts.left === 1 ? "stays" : "stay"} open.`;
+  if (reason)
+    return (
+      <Notice tone="warn">
+        {reason} {rest} Once the cause is mended, choose Redrive all again.
+      </Notice>
+    );
+  if (state === "stopped")
+    return (
+      <p className="muted">
+        {stopped_by} stopped it {stopped_at && <Ago at={stopped_at} />}. Runs that had begun go on. {rest}
+      </p>
+    );
+  if (state === "done") return null;
+  return (
+    <p className="muted">
+      {counts.left
+        ? "It goes on if you leave this page, and after a restart of the server."
+        : "Every incident has had its turn. The counts follow the runs that have not ended."}
+    </p>
   );
+}
+
+function Results({ bulk }: { bulk: Bulk }) {
+  const { counts, total, unmended } = bulk;
   return (
     <>
       <div className="sheet stack">
         <p>
-          <strong role="status">{share(bulk)}</strong>{" "}
+          <strong>{counted(total, "incident")}</strong> <ProjectTag of={bulk} />{" "}
           <span className="muted">
             · started by {bulk.actor} <Ago at={bulk.started_at} />
           </span>
         </p>
-        <progress aria-label="Progress" max={bulk.total || 1} value={bulk.done} />
-        <div className="row wrap">
-          {Object.entries(statuses).map(([status, all]) => (
-            <StatusBadge
-              key={status}
-              status={status as StatusName}
-            >{`${all.length.toLocaleString()} ${status}`}</StatusBadge>
+        <div className="shares" aria-hidden>
+          {COUNTS.map(([key]) => (
+            <span key={key} className={key} style={{ flexGrow: counts[key] }} />
           ))}
         </div>
-        {bulk.state === "running" && <p className="muted">It goes on if you leave this page.</p>}
-        {bulk.state === "stopped" && (
-          <p className="muted">The runs that had begun go on. The other incidents stay open.</p>
-        )}
-        <Refusal error={bulk.problem?.detail} />
-        {leftovers.length > LISTED && (
-          <p className="muted">These are the first {LISTED} that still need you; the inbox has all.</p>
+        <div className="row wrap" role="status" aria-label="Counts">
+          {COUNTS.filter(([key], at) => at < 4 || counts[key]).map(([key, status, word]) => (
+            <span key={key} className={counts[key] ? undefined : "none"}>
+              <StatusBadge status={status}>{`${counts[key].toLocaleString()} ${word}`}</StatusBadge>
+            </span>
+          ))}
+        </div>
+        <Outlook bulk={bulk} />
+        {counts.failed + counts.waiting + counts.cancelled + counts.skipped > unmended.length && (
+          <p className="muted">These are the first {unmended.length} that are not mended.</p>
         )}
       </div>
-      {leftovers.length > 0 && (
-        <Table label="Not mended" rows={leftovers.slice(0, LISTED)} columns={COLUMNS} keyOf={(each) => each.to} />
+      {unmended.length > 0 && (
+        <Table label="Not mended" rows={unmended} columns={COLUMNS} keyOf={(each) => each.incident} />
       )}
     </>
   );
@@ -96,26 +167,20 @@ function Results({ bulk }: { bulk: Bulk }) {
 
 export default function BulkPage() {
   const { id = "" } = useParams();
-  const params = { path: { id } };
-  const query = useLive(["bulk", id], () => data(http.GET("/api/v1/redrives/{id}", { params })), {
-    affectedBy: () => false,
-    poll: (bulk) => bulk?.state === "running" && 400,
+  const path = { id };
+  const read = () => data(http.GET("/api/v1/redrives/{id}", { params: { path, query: { results: false } } }));
+  const query = useLive(["bulk", id], read, {
+    affectedBy: (_, bulk) => !bulk || !isBusy(bulk),
+    poll: (bulk) => Boolean(bulk && isBusy(bulk)) && 400,
   });
-  const stop = useChange(() => http.POST("/api/v1/redrives/{id}/stop", { params }));
-  const state = query.data?.state;
-  const unmended = query.data?.skipped.length || query.data?.runs.some((run) => run.status !== "completed");
-  const stoppable = useCan("operator") && state === "running";
+  const stop = useChange(() => http.POST("/api/v1/redrives/{id}/stop", { params: { path } }));
+  const [status, word] = query.data ? standing(query.data) : [];
+  const stoppable = useCan("operator") && query.data?.state === "running" && query.data.counts.left > 0;
   return (
     <Page
       title="Bulk redrive"
       parent={{ label: "Inbox", to: "/" }}
-      status={
-        state && (
-          <StatusBadge status={state === "done" && unmended ? "warning" : STATES[state]}>
-            {state.charAt(0).toUpperCase() + state.slice(1)}
-          </StatusBadge>
-        )
-      }
+      status={status && <StatusBadge status={status}>{word}</StatusBadge>}
       actions={
         stoppable && (
           <Button icon={Square} busy={stop.isPending} onClick={() => stop.mutate()}>

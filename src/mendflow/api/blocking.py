@@ -51,6 +51,15 @@ class BlockingOperations(Blocking[OperationsApi]):
     breakers = unawaited(OperationsApi.breakers)
     pause = unawaited(OperationsApi.pause)
     unpause = unawaited(OperationsApi.unpause)
+    start_bulk_redrive = unawaited(OperationsApi.start_bulk_redrive)
+    bulk_redrive = unawaited(OperationsApi.bulk_redrive)
+    bulk_redrives = unawaited(OperationsApi.bulk_redrives)
+    stop_bulk_redrive = unawaited(OperationsApi.stop_bulk_redrive)
+    take_group = unawaited(OperationsApi.take_group)
+    release_group = unawaited(OperationsApi.release_group)
+    note_group = unawaited(OperationsApi.note_group)
+    mute_group = unawaited(OperationsApi.mute_group)
+    unmute_group = unawaited(OperationsApi.unmute_group)
     tables = unawaited(OperationsApi.tables)
     records = unawaited(OperationsApi.records)
     secrets = unawaited(OperationsApi.secrets)
@@ -60,6 +69,7 @@ class BlockingOperations(Blocking[OperationsApi]):
     prune = unawaited(OperationsApi.prune)
     health = unawaited(OperationsApi.health)
     doctor = unawaited(OperationsApi.doctor)
+    channels = unawaited(OperationsApi.channels)
     test_notifications = unawaited(OperationsApi.test_notifications)
 
     def events(self) -> Iterator[views.Event]:

@@ -196,6 +196,36 @@ class OperationsApi(Protocol):
     async def unpause(self, workflow: str) -> views.Workflow:
         """Lets a paused workflow's queued runs start."""
 
+    async def start_bulk_redrive(self, **options: Unpack[requests.BulkRedriveOptions]) -> "views.BulkRedrive":
+        """Stores a redrive of the open incidents that match now. It goes on without its caller, and after a restart.
+
+        It stops by itself if the first ten all fail again, unless `keep_going` is set.
+        """
+
+    async def bulk_redrive(self, id: str, *, wait: float = 0, results: bool = True) -> "views.BulkRedrive":
+        """Gives it once it has ended, or after `wait` seconds. `results` fills `runs` and `skipped` then."""
+
+    async def bulk_redrives(self, *, all: bool = False) -> "list[views.BulkRedrive]":
+        """Lists the stored bulk redrives that are running, and with `all` the latest 20 too, oldest first."""
+
+    async def stop_bulk_redrive(self, id: str) -> "views.BulkRedrive":
+        """Lets it start no more runs. Those that have begun go on."""
+
+    async def take_group(self, group: str, *, over: bool = False) -> views.Triage:
+        """Says that the caller looks after a group of incidents. Without `over`, it is refused if someone else does."""
+
+    async def release_group(self, group: str) -> views.Triage:
+        """Leaves a group to anyone."""
+
+    async def note_group(self, group: str, text: str) -> views.Triage:
+        """Replaces a group's note, of up to 2,000 characters. An empty text removes it."""
+
+    async def mute_group(self, group: str, seconds: float) -> views.Triage:
+        """Keeps a group's failures from the channels for up to 3 days. Then they get the count. Error workflows run."""
+
+    async def unmute_group(self, group: str) -> views.Triage:
+        """Ends a group's mute now."""
+
     async def tables(self) -> list[views.Table]:
         """Lists the datastore's tables."""
 
@@ -223,8 +253,11 @@ class OperationsApi(Protocol):
     async def doctor(self) -> list[views.Diagnosis]:
         """Examines the settings, the store and the services."""
 
-    async def test_notifications(self) -> list[views.Delivery]:
-        """Sends a message that is marked as a test to each channel, once, and gives each answer."""
+    async def channels(self) -> list[views.Channel]:
+        """Lists the notification channels."""
+
+    async def test_notifications(self, entry: int | None = None) -> list[views.Delivery]:
+        """Sends a message that is marked as a test to each channel, or to those of one entry, and gives the answers."""
 
     def events(self) -> AsyncGenerator[views.Event, None]:
         """Yields changes of runs and incidents, whichever process makes them. Close it with `contextlib.aclosing`."""

@@ -15,7 +15,8 @@ from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api, HasId, id_of
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
-from mendflow.client.connection import PATIENCE, Connection, Request, moment, path
+from mendflow.client.bodies import bulk_body, with_moments
+from mendflow.client.connection import PATIENCE, Connection, Request, path
 from mendflow.client.operations import Operations
 from mendflow.client.unopened import usable_unopened
 
@@ -233,16 +234,18 @@ class Client(Api):
     ) -> list[views.Run | views.Preview | views.Skipped]:
         """As `Api.redrive_all`. The server goes on with it if the caller leaves."""
         on_progress = options.pop("on_progress", None)
-        request = Request("POST", await self.at("redrives"), self._omitting, _bulk_body(requests.RedriveAll, options))
+        body = bulk_body(requests.BulkRedriveStart, {**options, "keep_going": True})
+        request = Request("POST", await self.at("redrives"), self._omitting, body, waits=True)
         bulk = await self.connection.ask(views.BulkRedrive, request)
-        while bulk.state == "running":
-            bulk = await self.connection.get(views.BulkRedrive, path("redrives", bulk.id), wait=_PROGRESS_SECONDS)
+        while True:
             if on_progress is not None and bulk.total:
                 on_progress(bulk.done, bulk.total)
-        if bulk.problem is not None:
-            raise Refused(*bulk.problem.errors, code=bulk.problem.code)
+            if bulk.state != "running":
+                break
+            bulk = await self.connection.get(views.BulkRedrive, path("redrives", bulk.id), wait=_PROGRESS_SECONDS)
         if bulk.state == "stopped":
-            raise Refused(f"Someone stopped the redrive after {bulk.done} incidents", code="INTERRUPTED")
+            why = bulk.reason or f"It was stopped by {bulk.stopped_by}"
+            raise Refused(f"The redrive did not reach {bulk.counts.left:,} incidents. {why}", code="INTERRUPTED")
         return [*bulk.runs, *bulk.previews, *bulk.skipped]
 
     async def settle(
@@ -270,7 +273,7 @@ class Client(Api):
         self, **options: Unpack[requests.RollbackAllOptions]
     ) -> list[views.Incident | views.Skipped]:
         on_progress = options.pop("on_progress", None)
-        return await self._in_bulk("rollbacks", _bulk_body(requests.RollbackAll, options), on_progress)
+        return await self._in_bulk("rollbacks", bulk_body(requests.RollbackAll, options), on_progress)
 
     async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
         request = Request("POST", path("incidents", incident, "dismiss"), {"revision": revision})
@@ -278,7 +281,7 @@ class Client(Api):
 
     async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:
         on_progress = options.pop("on_progress", None)
-        return await self._in_bulk("dismissals", _bulk_body(requests.DismissAll, options), on_progress)
+        return await self._in_bulk("dismissals", bulk_body(requests.DismissAll, options), on_progress)
 
     async def _in_bulk(
         self, route: str, body: requests.Body, on_progress: requests.Progress | None
@@ -318,18 +321,9 @@ class BlockingClient(BlockingApi[Client]):
     revoke_token = unawaited(Client.revoke_token)
 
 
-def _with_moments(keywords: Mapping[str, Json]) -> dict[str, Json]:
-    """Python takes Unix times where the routes take ISO 8601."""
-    return {name: moment(value) if name in ("since", "until") else value for name, value in keywords.items()}
-
-
 def _as_query(filters: Mapping[str, Json]) -> dict[str, Json]:
     """The filters of a list, as its route takes them."""
-    query = _with_moments(filters)
+    query = with_moments(filters)
     labels, search = query.pop("labels", None) or {}, (query.pop("search", None) or "").strip()
     spelt = [f"{name}={str(value).lower() if type(value) is bool else value}" for name, value in labels.items()]
     return query | {"label": spelt or None, "search": search or None}
-
-
-def _bulk_body(kind: Callable[..., requests.Body], options: Mapping[str, Json]) -> requests.Body:
-    return kind(all=True, **_with_moments(options))

@@ -2,20 +2,24 @@
 
 import os
 import tempfile
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from pathlib import Path
 from types import NoneType
+from typing import Unpack
 from urllib.parse import unquote
 
 import msgspec
 
-from mendflow.api import views
+from mendflow.api import requests, views
 from mendflow.api.protocol import OperationsApi
 from mendflow.base.errors import Refused
+from mendflow.client.bodies import bulk_body
 from mendflow.client.connection import Connection, Request, path
 from mendflow.client.unopened import usable_unopened
 
 _DATA = b"data: "
+_LONGEST_WAIT = 10  # seconds for one request
 
 
 @usable_unopened
@@ -25,6 +29,9 @@ class Operations(OperationsApi):
     def __init__(self, connection: Connection, at: Callable[..., Awaitable[str]]) -> None:
         self.connection = connection
         self._at = at
+
+    async def _name(self) -> str:
+        return unquote((await self._at()).rpartition("/")[2])
 
     async def workflows(self) -> list[views.Workflow]:
         return (await self.connection.get(views.WorkflowPage, await self._at("workflows"))).items
@@ -58,6 +65,44 @@ class Operations(OperationsApi):
     async def _switch(self, workflow: str, way: str) -> views.Workflow:
         request = Request("POST", await self._at("workflows", workflow, way, workflow=workflow), repeatable=True)
         return await self.connection.ask(views.Workflow, request)
+
+    async def start_bulk_redrive(self, **options: Unpack[requests.BulkRedriveOptions]) -> "views.BulkRedrive":
+        body = bulk_body(requests.BulkRedriveStart, options)
+        return await self.connection.ask(views.BulkRedrive, Request("POST", await self._at("redrives"), body=body))
+
+    async def bulk_redrive(self, id: str, *, wait: float = 0, results: bool = True) -> "views.BulkRedrive":
+        deadline = time.monotonic() + wait
+        while True:
+            turn = max(min(deadline - time.monotonic(), _LONGEST_WAIT), 0)
+            bulk = await self.connection.get(views.BulkRedrive, path("redrives", id), wait=turn, results=results)
+            if bulk.state != "running" or turn < _LONGEST_WAIT:
+                return bulk
+
+    async def bulk_redrives(self, *, all: bool = False) -> "list[views.BulkRedrive]":
+        page = await self.connection.get(views.BulkRedrivePage, path("redrives"), project=await self._name(), all=all)
+        return page.items
+
+    async def stop_bulk_redrive(self, id: str) -> "views.BulkRedrive":
+        request = Request("POST", path("redrives", id, "stop"), repeatable=True)
+        return await self.connection.ask(views.BulkRedrive, request)
+
+    async def take_group(self, group: str, *, over: bool = False) -> views.Triage:
+        return await self._triage(Request("POST", await self._at("groups", group, "take"), {"over": over}))
+
+    async def release_group(self, group: str) -> views.Triage:
+        return await self._triage(Request("POST", await self._at("groups", group, "release")))
+
+    async def note_group(self, group: str, text: str) -> views.Triage:
+        return await self._triage(Request("PUT", await self._at("groups", group, "note"), body={"text": text}))
+
+    async def mute_group(self, group: str, seconds: float) -> views.Triage:
+        return await self._triage(Request("POST", await self._at("groups", group, "mute"), body={"seconds": seconds}))
+
+    async def unmute_group(self, group: str) -> views.Triage:
+        return await self._triage(Request("POST", await self._at("groups", group, "unmute")))
+
+    async def _triage(self, request: Request) -> views.Triage:
+        return await self.connection.ask(views.Triage, request)
 
     async def tables(self) -> list[views.Table]:
         return (await self.connection.get(views.TablePage, await self._at("tables"))).items
@@ -101,13 +146,16 @@ class Operations(OperationsApi):
     async def doctor(self) -> list[views.Diagnosis]:
         return (await self.connection.get(views.DiagnosisPage, await self._at("doctor"))).items
 
-    async def test_notifications(self) -> list[views.Delivery]:
-        request = Request("POST", await self._at("notifications", "test"), waits=True)
+    async def channels(self) -> list[views.Channel]:
+        return (await self.connection.get(views.ChannelPage, await self._at("notifications"))).items
+
+    async def test_notifications(self, entry: int | None = None) -> list[views.Delivery]:
+        request = Request("POST", await self._at("notifications", "test"), {"entry": entry}, waits=True)
         return (await self.connection.ask(views.DeliveryPage, request)).items
 
     async def events(self) -> AsyncGenerator[views.Event, None]:
         """Ends when the server stops."""
-        project = unquote((await self._at()).rpartition("/")[2])
+        project = await self._name()
         async with self.connection.stream(Request("GET", path("events"), {"project": project})) as content:
             async for line in content:
                 if line.startswith(_DATA):

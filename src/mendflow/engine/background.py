@@ -13,7 +13,7 @@ from mendflow.engine.runs import pending_starts
 from mendflow.engine.scheduling import presence
 from mendflow.store import is_postgres
 from mendflow.store.database import StoreError
-from mendflow.store.queries import stalls
+from mendflow.store.queries import bulk_redrives, stalls
 
 log = logging.getLogger("mendflow.engine")
 
@@ -33,6 +33,7 @@ class BackgroundServices:
     def __init__(self, core: Core, *, background: bool) -> None:
         self.core = core
         self.others: list[Core] = []
+        self._background = background
         self.relay = OutboxRelay(core)
         self.feed = Feed(core)
         self.pulse = Pulse(core)
@@ -92,6 +93,23 @@ class BackgroundServices:
         self.others = self.relay.others = others
         self.relay.wake()
 
+    def carry_bulk_redrive(self, id: str) -> None:
+        """Goes on with a stored bulk redrive, unless this engine advances only what its caller waits for."""
+        from mendflow.engine.redrive.stored import carrying
+
+        async def carry() -> None:
+            try:
+                await carrying.carry(self.core, id)
+            except* StoreError:  # the writer reports those, and catching up tries again
+                pass
+            except* Exception:
+                log.exception("%s failed, and will be tried again", name)
+            finally:
+                self._tasks.pop(name, None)
+
+        if self._background and (name := f"Bulk redrive {id}") not in self._tasks:
+            self._tasks[name] = asyncio.create_task(carry())
+
     async def idle(self) -> None:
         """Waits until this process has no run to advance and no outbox message in delivery."""
         await pending_starts.accept_committed(self.core)
@@ -122,6 +140,8 @@ class BackgroundServices:
         await self.core.catalog.catch_up()
         await self.core.exchange_functions(offer=True)
         self.relay.wake()
+        for id in await self.core.store.read(lambda db: bulk_redrives.starting(db, self.core.project)):
+            self.carry_bulk_redrive(id)
         return _LOOK_EVERY
 
     async def _accept_starts(self) -> float:

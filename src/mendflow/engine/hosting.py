@@ -14,7 +14,7 @@ from mendflow.engine.incidents import payload
 from mendflow.engine.observability.meter import Meter
 from mendflow.engine.runs import bodies, links
 from mendflow.store.database import Db
-from mendflow.store.queries import definitions, incidents, runs
+from mendflow.store.queries import bulk_redrives, definitions, incidents, runs
 
 if TYPE_CHECKING:
     from mendflow.engine.access import Access
@@ -115,7 +115,13 @@ class Hosting:
         """Says whether the incident is one of this project's."""
         return await self._has(lambda db: incidents.get(db, id))
 
-    async def _has(self, get: Callable[[Db], runs.RunRow | incidents.IncidentRow | None]) -> bool:
+    async def has_bulk_redrive(self, id: str) -> bool:
+        """Says whether the stored bulk redrive is one of this project's."""
+        return await self._has(lambda db: bulk_redrives.get(db, id))
+
+    async def _has(
+        self, get: Callable[[Db], runs.RunRow | incidents.IncidentRow | bulk_redrives.BulkRow | None]
+    ) -> bool:
         row = await self._core.store.read(get)
         return row is not None and row.project == self._core.project
 

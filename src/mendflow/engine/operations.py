@@ -3,9 +3,9 @@
 import os
 from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Unpack
 
-from mendflow.api import blocking, views
+from mendflow.api import blocking, requests, views
 from mendflow.api.protocol import OperationsApi
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
@@ -95,6 +95,60 @@ class Operations(OperationsApi):
         await releases.report(core)
         return await core.store.read(lambda db: overview.workflows(core, db, [id])[0], heavy=True)
 
+    async def start_bulk_redrive(self, **options: Unpack[requests.BulkRedriveOptions]) -> "views.BulkRedrive":
+        return await self.start_bulk_redrive_omitting(None, **options)
+
+    async def start_bulk_redrive_omitting(
+        self, largest: int | None, **options: Unpack[requests.BulkRedriveOptions]
+    ) -> "views.BulkRedrive":
+        """As `start_bulk_redrive`. The runs among its results leave values of more than `largest` bytes unread."""
+        from mendflow.engine.redrive.stored import control
+
+        id = await control.start(self._core, self._actor, largest, **options)
+        self._background_services.carry_bulk_redrive(id)
+        return await self.bulk_redrive(id)
+
+    async def bulk_redrive(self, id: str, *, wait: float = 0, results: bool = True) -> "views.BulkRedrive":
+        from mendflow.engine.redrive.stored import progress
+
+        return await progress.shown(self._core, id, wait=wait, results=results)
+
+    async def bulk_redrives(self, *, all: bool = False) -> "list[views.BulkRedrive]":
+        from mendflow.engine.redrive.stored import progress
+
+        return await progress.listed(self._core, all=all)
+
+    async def stop_bulk_redrive(self, id: str) -> "views.BulkRedrive":
+        from mendflow.engine.redrive.stored import control
+
+        await control.stop(self._core, id, self._actor)
+        return await self.bulk_redrive(id, results=False)
+
+    async def take_group(self, group: str, *, over: bool = False) -> views.Triage:
+        from mendflow.engine.incidents import triaging
+
+        return await triaging.take(self._core, group, self._actor, over=over)
+
+    async def release_group(self, group: str) -> views.Triage:
+        from mendflow.engine.incidents import triaging
+
+        return await triaging.release(self._core, group, self._actor)
+
+    async def note_group(self, group: str, text: str) -> views.Triage:
+        from mendflow.engine.incidents import triaging
+
+        return await triaging.note(self._core, group, text, self._actor)
+
+    async def mute_group(self, group: str, seconds: float) -> views.Triage:
+        from mendflow.engine.incidents import triaging
+
+        return await triaging.mute(self._core, group, seconds, self._actor)
+
+    async def unmute_group(self, group: str) -> views.Triage:
+        from mendflow.engine.incidents import triaging
+
+        return await triaging.unmute(self._core, group, self._actor)
+
     async def tables(self) -> list[views.Table]:
         """The datastore's tables, each with its number of records."""
         counted = await self._core.store.read(lambda db: tables.counted(db, self._core.project), heavy=True)
@@ -138,10 +192,15 @@ class Operations(OperationsApi):
 
         return await doctor.examine(self._core, await self.health())
 
-    async def test_notifications(self) -> list[views.Delivery]:
+    async def channels(self) -> list[views.Channel]:
         from mendflow.engine.notifications import trial
 
-        return await trial.send_to_all(self._core, self._actor)
+        return trial.listed(self._core)
+
+    async def test_notifications(self, entry: int | None = None) -> list[views.Delivery]:
+        from mendflow.engine.notifications import trial
+
+        return await trial.send_to_all(self._core, self._actor, entry)
 
     def events(self) -> AsyncGenerator[views.Event, None]:
         return self._background_services.feed.events()
@@ -161,6 +220,7 @@ class BlockingOperations(blocking.BlockingOperations):
     """`engine.operations` without `await`."""
 
     keep_time = blocking.unawaited(Operations.keep_time)
+    start_bulk_redrive_omitting = blocking.unawaited(Operations.start_bulk_redrive_omitting)
     link = blocking.unawaited(Operations.link)
     response = blocking.unawaited(Operations.response)
     metrics = blocking.unawaited(Operations.metrics)

@@ -10,14 +10,14 @@ from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
 from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
-from mendflow.engine.incidents import alerts, lifecycle
+from mendflow.engine.incidents import alerts, lifecycle, mutes
 from mendflow.engine.limits import claims, hosts
 from mendflow.engine.redrive import requests
 from mendflow.engine.runs import responses
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
-from mendflow.store.queries import secrets
+from mendflow.store.queries import secrets, triage
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
 
@@ -118,10 +118,12 @@ class Worker:
         return LiveRun(self._core, row)
 
     async def fire(self, timer: Timer) -> None:
-        """Does a due timer's work: a throttle's summary, an automatic redrive or a breaker's incident."""
+        """Does a due timer's work: a throttle's summary, a mute's end, an automatic redrive or a breaker's incident."""
         match timer.kind:
             case alerts.SUMMARY_TIMER:
                 await self._core.transact(lambda tx: alerts.summarise(tx, timer))
+            case triage.MUTE_TIMER:
+                await self._core.transact(lambda tx: mutes.expire(tx, timer))
             case lifecycle.REDRIVE_TIMER:
                 await requests.automatically(self._core, timer)
             case hosts.BREAKER_TIMER:

@@ -24,6 +24,7 @@ from mendflow.server.routes import (
     runs,
     sessions,
     status,
+    triage,
 )
 from mendflow.server.routing import Route
 from mendflow.server.state import Server
@@ -40,6 +41,7 @@ ROUTERS = (
     rehearsals.router,
     editor.router,
     sessions.router,
+    triage.router,
     status.router,
     console.router,
 )

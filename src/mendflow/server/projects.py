@@ -343,6 +343,9 @@ class Projects:
     async def of_incident(self, id: str) -> Served:
         return await self._holder(id, Hosting.has_incident)
 
+    async def of_bulk_redrive(self, id: str) -> Served:
+        return await self._holder(id, Hosting.has_bulk_redrive)
+
     async def _holder(self, id: str, has: Callable[[Hosting, str], Awaitable[bool]]) -> Served:
         """If no other project has it, the home says what there is to say."""
         for each in self._all[1:]:

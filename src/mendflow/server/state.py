@@ -11,7 +11,6 @@ import uvicorn
 
 from mendflow.base.values import Json
 from mendflow.engine.access import Access
-from mendflow.server.bulk_redrives import BulkRedrives
 from mendflow.server.peers import Peers
 from mendflow.server.projects import Projects
 from mendflow.server.request_watchdog import RequestWatchdog
@@ -28,7 +27,6 @@ class Server:
     longest_stream: float = math.inf  # seconds after which a stream of events ends, and its reader connects again
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     watchdog: RequestWatchdog = field(default_factory=RequestWatchdog)
-    redrives: BulkRedrives = field(default_factory=BulkRedrives)
     peers: Peers = field(default_factory=Peers)
     http: uvicorn.Server | None = None
     is_retired: bool = False  # other workers have taken over, and this one only finishes what it had begun
@@ -36,8 +34,8 @@ class Server:
 
     @property
     def is_busy(self) -> bool:
-        """Whether a request or a bulk redrive is under way."""
-        return bool(self.redrives or (self.http and self.http.server_state.tasks))
+        """Whether a request is under way."""
+        return bool(self.http and self.http.server_state.tasks)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         """Work that outlives its request, and is cancelled when the server stops."""

@@ -23,6 +23,7 @@ _Step = Annotated[Name | None, Meta(description="Which action in doubt `output` 
 Revision = Annotated[
     Name | None, Meta(description="Of the incident as it was seen. It is refused if that has changed.")
 ]
+_UpTo = Annotated[Name | None, Meta(description="An incident's id. Those that were opened later are left alone.")]
 _Rate = Annotated[float, Meta(ge=1e-6, description="Starts per second.")]
 if TYPE_CHECKING:
     _Flag = bool
@@ -126,11 +127,13 @@ class DismissAll(Body, kw_only=True):
     workflow: Name | None = None
     since: Moment | None = None
     all: bool | None = None
+    up_to: _UpTo = None
 
 
 class DismissAllOptions(Selection, total=False):
     """The keywords of `dismiss_all`."""
 
+    up_to: str | None
     on_progress: Progress | None
 
 
@@ -141,6 +144,7 @@ class RollbackAll(Rollback, kw_only=True):
     workflow: Name | None = None
     since: Moment | None = None
     all: bool | None = None
+    up_to: _UpTo = None
     rate: _Rate | None = None
 
 
@@ -161,8 +165,22 @@ class RedriveAll(Redrive, kw_only=True):
     dry_run: bool | None = None
 
 
-class RedriveAllOptions(RedriveOptions, DismissAllOptions, total=False):
+class RedriveAllOptions(RedriveOptions, Selection, total=False):
     """The keywords of `redrive_all`."""
 
     rate: float | None
     dry_run: bool
+    on_progress: Progress | None
+
+
+class BulkRedriveStart(RedriveAll, kw_only=True):
+    """Redrive many incidents. Give `group`, `workflow` or `since`, or say `all`."""
+
+    keep_going: Annotated[bool, Meta(description="Go on even if the first ten all fail again.")] = False
+
+
+class BulkRedriveOptions(RedriveOptions, Selection, total=False):
+    """The keywords of `start_bulk_redrive`."""
+
+    rate: float | None
+    keep_going: bool

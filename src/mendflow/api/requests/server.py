@@ -94,3 +94,15 @@ class SecretValue(Body):
     """The value to store as a secret."""
 
     value: str
+
+
+class Note(Body):
+    """A note on a group of incidents. An empty one removes the earlier one."""
+
+    text: str
+
+
+class Mute(Body):
+    """How long a group is muted, which is at most 3 days."""
+
+    seconds: float

@@ -107,6 +107,16 @@ class Diagnosis(View):
     remedy: str | None = None
 
 
+class Channel(View):
+    """Where an entry under `notifications` sends its messages. Its address is left out, as that is often a secret."""
+
+    entry: int  # its place under `notifications`, from 1
+    channel: str  # email, slack, telegram or webhook
+    events: list[str]
+    rule: str | None  # in words
+    workflows: list[str] | None  # null for all
+
+
 class Delivery(View):
     """How a channel answered a test message."""
 

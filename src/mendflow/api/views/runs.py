@@ -183,6 +183,19 @@ class Incident(View):
     revision: str  # it changes with the incident; a request that names an earlier one is refused
 
 
+class Triage(View):
+    """Who has taken a group, its note and its mute. They end with the group's last open incident."""
+
+    taken_by: str | None = None
+    taken_at: datetime | None = None
+    note: str | None = None
+    noted_by: str | None = None
+    noted_at: datetime | None = None
+    muted_by: str | None = None
+    muted_until: datetime | None = None
+    muted_failures: int = 0  # since the mute began
+
+
 class Group(View):
     """The incidents that have the same cause, with the error of the latest."""
 
@@ -196,6 +209,7 @@ class Group(View):
     first_at: datetime
     last_at: datetime
     latest: str  # an incident's id
+    triage: Triage
 
 
 class Run(View):

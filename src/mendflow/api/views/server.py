@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta
 from mendflow.api.requests.server import Role
 from mendflow.api.views.operations import (
     Breaker,
+    Channel,
     Delivery,
     Diagnosis,
     GroupWithTrend,
@@ -148,6 +149,13 @@ class DiagnosisPage(View):
     next: str | None
 
 
+class ChannelPage(View):
+    """A page of notification channels."""
+
+    items: list[Channel]
+    next: str | None
+
+
 class DeliveryPage(View):
     """A page of the channels' answers to a test message."""
 
@@ -170,21 +178,48 @@ class Accepted(View):
     status: Status
 
 
+class BulkCounts(View):
+    """What has become of a bulk redrive's incidents so far. Each is counted once."""
+
+    mended: int  # the new run has completed
+    failed: int  # it has failed, parked work or is stuck
+    waiting: int  # it is queued, or waits for a retry, a timer or a message
+    running: int
+    cancelled: int  # or terminated
+    skipped: int
+    left: int  # not reached
+
+
+class Unmended(View):
+    """An incident of a bulk redrive that was skipped, or whose new run has not completed."""
+
+    incident: str
+    run: str | None
+    outcome: Status | Literal["stuck", "skipped"]
+    reason: str | None  # the error, or why it was skipped
+    in_doubt: list[str]
+
+
 class BulkRedrive(View):
-    """A bulk redrive's progress. Its lists fill at its end, and `total` is null until one incident is done."""
+    """A bulk redrive's progress. It is `running` until each incident is skipped or its new run has ended."""
 
     id: str
     project: str
     actor: str
     dry_run: bool
-    state: Literal["running", "done", "stopped", "failed"]
+    state: Literal["running", "done", "stopped"]
     done: int
-    total: int | None
+    total: int
     started_at: datetime
+    counts: BulkCounts
+    unmended: list[Unmended]  # the first 200
+    # The results, once it is no longer running.
     runs: list[Run]
     previews: list[Preview]
     skipped: list[Skipped]
-    problem: Problem | None
+    stopped_by: str | None = None
+    stopped_at: datetime | None = None
+    reason: str | None = None  # why it stopped by itself
 
 
 class BulkRedrivePage(View):

@@ -7,7 +7,8 @@ from mendflow.cli.session import FAILED, Session, command
 
 @command
 @click.option("--test", is_flag=True, help="Send a message that is marked as a test.")
-async def notify(session: Session, test: bool) -> int:
+@click.option("--entry", type=click.IntRange(1), metavar="N", help="Only to the Nth entry under `notifications`.")
+async def notify(session: Session, test: bool, entry: int | None) -> int:
     """Send a test message to each notification channel.
 
     Reports each answer, and exits with 1 if any channel did not accept it.
@@ -15,7 +16,7 @@ async def notify(session: Session, test: bool) -> int:
     if not test:
         raise click.UsageError("Give --test, which sends a test message to every channel.")
     async with session.engine() as engine:
-        answers = await engine.operations.test_notifications()
+        answers = await engine.operations.test_notifications(entry)
     session.reply(answers, lambda screen: screen.show(map(_line, answers)))
     return 0 if all(each.ok for each in answers) else FAILED
 

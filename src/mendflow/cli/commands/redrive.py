@@ -31,17 +31,27 @@ if TYPE_CHECKING:
 @click.option("--preview", type=NAME, metavar="ID", help="Refuse if anything has changed since that dry run.")
 @one_or_many
 @click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
-async def redrive(session: Session, incident: str | None, dry_run: bool, **options: Any) -> int:
+@click.option("--detach", is_flag=True, help="In bulk: store it for a server, which stops if the first ten all fail.")
+async def redrive(session: Session, incident: str | None, dry_run: bool, detach: bool, **options: Any) -> int:
     """Run failed work again, from the failed step on.
 
     Exits with 0 if the new run completed, 3 if it parked some work, and 1 otherwise. In bulk it exits as the worst
     did, and with 3 if it skipped any.
     """
     selection = take_selection(incident, options)
+    if detach and (dry_run or incident is not None):
+        raise click.UsageError("--detach goes with --group, --workflow, --since or --all, and not with --dry-run.")
     options |= {name: given(options[name]) for name in ("patch", "input", "output")}
     async with session.engine() as engine:
         if not dry_run and (options["patch"] is not UNSET or options["input"] is not UNSET):
             await _tell_notes(session, engine, incident, selection, options)
+        if detach:
+            bulk = await engine.operations.start_bulk_redrive(**selection, **options)
+            said = (
+                f"Bulk redrive {bulk.id} is stored, and a server carries it out. `mendflow redrives` shows its counts."
+            )
+            session.reply(bulk, lambda screen: screen.say(said))
+            return 0
         if incident is None:
             return await _in_bulk(session, engine, dry_run=dry_run, **selection, **options)
         if dry_run:

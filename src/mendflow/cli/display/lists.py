@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mendflow.api.views import Group, Incident, Preview, Run
+from mendflow.api.views import Group, Incident, Preview, Run, Triage
 from mendflow.base.errors import Finding
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Rows, line, status, table
@@ -61,17 +61,30 @@ def incidents(shown: Sequence[Incident]) -> list[Line]:
 
 
 def groups(shown: Sequence[Group]) -> list[Line]:
+    has_triage = any(_triage(each.triage) for each in shown)
     rows = (
         [
             each.group,
             f"{each.count:,}",
             _place(each.workflow, each.step),
             f"{between(each.last_at, None)} ago",
+            *[_triage(each.triage)] * has_triage,
             cause(each),
         ]
         for each in shown
     )
-    return table(rows, heads=["GROUP", "COUNT", "WHERE", "LATEST", "ERROR"])
+    listed = table(rows, heads=["GROUP", "COUNT", "WHERE", "LATEST", *["TRIAGE"] * has_triage, "ERROR"])
+    notes = [
+        line(f"Note by {each.triage.noted_by} on {each.group}: {one_line(each.triage.note)}")
+        for each in shown
+        if each.triage.note
+    ]
+    return [*listed, *[line()] * bool(notes), *notes]
+
+
+def _triage(triage: Triage) -> str:
+    taken = [f"taken by {triage.taken_by}"] if triage.taken_by else []
+    return ", ".join([*taken, f"muted until {local(triage.muted_until)}"] if triage.muted_until else taken)
 
 
 def _place(workflow: str, step: str | None) -> str:

@@ -7,7 +7,7 @@ from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
-from mendflow.engine.incidents import alerts, doubt_lists
+from mendflow.engine.incidents import alerts, doubt_lists, mutes
 from mendflow.engine.incidents.grouping import group_of
 from mendflow.engine.limits.lines import keyed
 from mendflow.engine.notifications import events, other_projects
@@ -123,9 +123,12 @@ def open_one(
         _review_lines(tx, row)
     if kept is None or row.state == "open":
         tx.opened.append((row, error))
+    if kept is None or kept.run != row.run:
+        mutes.after_failure(tx, row.grp)
     if kept is None or kept.grp != row.grp:
         events.after_joining(tx, row, error, handled=bool(draft.handlers))
         if kept is not None:
+            mutes.after_leaving(tx, kept)
             events.after_leaving(tx, kept)
     if row.state == "open":
         payload = draft.payload | {"labels": its_labels}
@@ -173,6 +176,7 @@ def close(tx: Tx, row: IncidentRow, resolution: Resolution, root_run: str | None
     tx.news.due |= row.kind == "incomplete"  # a sequential workflow may have waited for this
     _review_lines(tx, row)
     alerts.after_closing(tx, row, root_run)
+    mutes.after_leaving(tx, row)
     events.after_leaving(tx, row)
     other_projects.post(tx, row, None)
 

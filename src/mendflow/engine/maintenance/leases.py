@@ -36,6 +36,12 @@ async def leased(core: TxCore, name: str) -> AsyncIterator[None]:
         await database.let_go(holder)
 
 
+async def is_taken(core: TxCore, name: str) -> bool:
+    """Whether a living process holds the lease."""
+    seen = await core.store.read(lambda db: leases.holder(db, core.project, name))
+    return seen is not None and await core.store.database.is_held(seen)
+
+
 async def _take(core: TxCore, name: str, holder: str) -> None:
     """A holder that has lost its lock may be reconnecting, so it keeps the lease for the database's grace period."""
     database, clock = core.store.database, asyncio.get_running_loop().time

@@ -10,7 +10,7 @@ from mendflow.engine.notifications import other_projects
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.locking import lock_across_projects
-from mendflow.store.queries import changes, outbox, paging, retention, runs, usage
+from mendflow.store.queries import bulk_redrives, changes, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
 _BREATHER = 0.005  # a pause that lets other work and other processes write
@@ -22,6 +22,8 @@ async def prune(core: TxCore) -> views.Pruned:
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
+    await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project))
+    await _until_none_left(core, lambda db: bulk_redrives.remove_oldest(db, project, cutoff))
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
     for workflow, status, is_dev in itertools.product(workflows, runs.ENDINGS, (0, 1)):
         older = partial(retention.ended_before, project=project, workflow=workflow, status=status, is_dev=is_dev)

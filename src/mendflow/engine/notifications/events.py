@@ -11,7 +11,7 @@ from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.store.locking import sharing
-from mendflow.store.queries import incidents, notices
+from mendflow.store.queries import incidents, notices, timers, triage
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
@@ -66,7 +66,33 @@ def after_run(tx: Tx, row: RunRow) -> None:
     event, title = _OF_A_RUN[row.status]
     if entries := tx.core.catalog.settings.hearing(event, row.workflow):
         with sharing(tx.db):  # it reads only what the run's own end has written
-            post(tx, entries, of_run(tx, event, title, row))
+            if not _is_run_muted(tx, row):
+                post(tx, entries, of_run(tx, event, title, row))
+
+
+def _is_run_muted(tx: Tx, row: RunRow) -> bool:
+    """Whether the run has left incidents, and only in muted groups."""
+    groups = {each.grp for each in tx.incidents if row.id in (each.run, each.top) and each.closed_at is None}
+    return row.status in ("failed", "warning") and bool(groups) and all(_is_muted(tx, group) for group in groups)
+
+
+def _is_muted(tx: Tx, group: str) -> bool:
+    if triage.muted_flag(group) not in tx.flags:
+        return False
+    with sharing(tx.db, f"group {group}"):  # the flags may be from before an earlier change in the same batch
+        timer = timers.get(tx.db, tx.core.project, triage.MUTE_TIMER, group)
+    return timer is not None and tx.now < timer.due
+
+
+def after_mute(tx: Tx, incident: IncidentRow, muted_by: str, failures: int) -> None:
+    """Tells each channel that a mute may have kept a message from how the incident's group stands."""
+    settings, group = tx.core.catalog.settings, incident.grp
+    still_open = incidents.open_in_group(tx.db, incident.project, group)
+    title = f"a mute by {muted_by} has ended (failures meanwhile: {failures:,}, open incidents: {still_open:,})"
+    message = _of_group(tx, "MUTE_ENDED", title, incident, viewer.failure(tx.core, tx.db, incident.error))
+    message.count, message.command = failures, f"mendflow incidents{' --all' * (not still_open)} --group {group}"
+    muted = ("JOB_FAILED", "JOB_WARNING", "GROUP_OPENED")
+    post(tx, [entry for event in muted for entry in settings.hearing(event, incident.workflow)], message)
 
 
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
@@ -82,6 +108,8 @@ def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: boo
             notices.forget_size(db, project, group)  # it may have been resolved while no notification asked
             notices.forget(db, project, group)
         notices.grow_group(db, project, group)
+        if _is_muted(tx, group):
+            return
         told = notices.told(db, project, group)
         opened = _channels(settings.hearing("GROUP_OPENED", incident.workflow))
         for channel, entry in (_channels(instead) | opened).items():

@@ -46,19 +46,18 @@ async def redrive(
     largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
     """Redrives each selected incident, at most `rate` a second, and waits for the runs. `dry_run` previews them."""
-    if options.preview is not None:
-        raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
-    await _refresh(core, options.original)
+    refuse_preview(options)
+    await refresh(core, options.original)
     root_run, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
     # The parked items of one run all have its input and its list, which may be large.
     held: Known = {}  # keeps them in `core.large` from one redrive to the next
     inputs: dict[bytes, Json] = {}
-    verifies_ahead = not dry_run and options.output is UNSET
+    ahead = not dry_run and verifies_ahead(options)
 
     async def start(id: str) -> str | views.Preview:
         nonlocal held
         try:
-            ready = await requests.prepare(core, id, options, dry_run=dry_run, verify=not verifies_ahead)
+            ready = await requests.prepare(core, id, options, dry_run=dry_run, verify=not ahead)
             held = ready.known
             if dry_run and ready.preview.in_doubt:
                 raise Refused(f"Nobody knows whether {', '.join(ready.preview.in_doubt[:20])} took effect")
@@ -76,7 +75,7 @@ async def redrive(
         ended = await requests.ending_of(core, started, or_stuck=True)
         return await core.store.read(lambda db: viewer.Viewer(core, db, largest, inputs).listed(ended))
 
-    pace = _Pace(None if dry_run else rate, planning, options.original if verifies_ahead else None)
+    pace = _Pace(None if dry_run else rate, planning, options if ahead else None)
     return await _for_each(core, selection, one, pace, on_progress)
 
 
@@ -87,26 +86,27 @@ async def roll_back(
     group: str | None = None,
     workflow: str | None = None,
     since: float | None = None,
+    up_to: str | None = None,
     rate: float | None = None,
     on_progress: Progress | None = None,
     **keywords: Unpack[RollbackOptions],
 ) -> list[views.Incident | views.Skipped]:
     """Rolls back the open incidents that match."""
     selection, options = Selection(group, workflow, since), Rollback(**keywords)
-    await _refresh(core, options.original)
-    working, verifies_ahead = asyncio.Semaphore(_AT_ONCE), options.output is UNSET
+    await refresh(core, options.original)
+    working, ahead = asyncio.Semaphore(_AT_ONCE), verifies_ahead(options)
     by_run: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # a run's parked items are undone in that run
 
     async def one(incident: IncidentRow) -> views.Incident:
         try:
             async with by_run[incident.run]:
-                await rollback.request(core, incident.id, options, actor, verified=verifies_ahead)
+                await rollback.request(core, incident.id, options, actor, verified=ahead)
         finally:
             working.release()
         return await _shown(core, incident.id)
 
-    pace = _Pace(rate, working, options.original if verifies_ahead else None)
-    return await _for_each(core, selection, one, pace, on_progress)
+    pace = _Pace(rate, working, options if ahead else None)
+    return await _for_each(core, selection, one, pace, on_progress, up_to=up_to)
 
 
 async def dismiss(
@@ -116,6 +116,7 @@ async def dismiss(
     group: str | None = None,
     workflow: str | None = None,
     since: float | None = None,
+    up_to: str | None = None,
     on_progress: Progress | None = None,
 ) -> list[views.Incident | views.Skipped]:
     """Gives up the open incidents that match."""
@@ -128,13 +129,13 @@ async def dismiss(
             working.release()
         return await _shown(core, incident.id)
 
-    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress, runs_steps=False)
+    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress, up_to=up_to, runs_steps=False)
 
 
 class _Pace(NamedTuple):
     rate: float | None  # starts a second
     room: asyncio.Semaphore  # taken for each incident, whose work gives it back
-    original: bool | None  # whether `verify` comes from the run's own definition; None skips verifying
+    verifies_for: Redrive | Rollback | None  # None skips verifying
 
 
 async def _for_each(
@@ -144,12 +145,14 @@ async def _for_each(
     pace: _Pace,
     on_progress: Progress | None,
     *,
+    up_to: str | None = None,
     runs_steps: bool = True,
 ) -> list[T | views.Skipped]:
     group, workflow, since = selection
     found = await core.store.read(
         lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow), heavy=True
     )
+    found = [each for each in found if up_to is None or each.id <= up_to]
     held = await core.store.read(lambda db: restored.reasons(db, core.project), heavy=True) if runs_steps else {}
     skipped = [views.Skipped(each.id, held[each.id]) for each in found if each.id in held]
     found = [each for each in found if each.id not in held]
@@ -171,8 +174,8 @@ async def _for_each(
     next_at = loop.time()
     try:
         for at, incident in enumerate(found):
-            if at % batch == 0 and pace.original is not None:
-                await _verify(core, found[at : at + batch], pace)
+            if at % batch == 0 and pace.verifies_for is not None:
+                await verify(core, found[at : at + batch], pace.verifies_for, pace.room)
             await pace.room.acquire()
             if pace.rate:
                 await asyncio.sleep(max(0, next_at - loop.time()))
@@ -184,28 +187,39 @@ async def _for_each(
             task.cancel()
 
 
-async def _verify(core: Core, some: list[IncidentRow], pace: _Pace) -> None:
+def refuse_preview(options: Redrive) -> None:
+    """Refuses options that name a preview."""
+    if options.preview is not None:
+        raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
+
+
+def verifies_ahead(options: Redrive | Rollback) -> bool:
+    """Whether doubts can be verified before their incidents' turns. An output must first find its own action."""
+    return options.output is UNSET
+
+
+async def verify(
+    core: Core, some: list[IncidentRow], options: Redrive | Rollback, room: asyncio.Semaphore | None = None
+) -> None:
     """Verifies these incidents' doubts in one go, since each verification reopens the run."""
     doubts: list[Doubt] = []
-    for incident in some:
+    for incident in some if verifies_ahead(options) else ():
         if any(each.answer is None for each in doubt_lists.shown(incident.in_doubt, core.now())):
             with contextlib.suppress(Refused):  # the refusal is reported when this incident's turn comes
                 _, past = await history.of_incident(core, incident.id, "verify")
                 left = past.unsettled(core.now())
-                doubts += left if await verifying.verifiable(core, left, original=bool(pace.original)) else []
+                doubts += left if await verifying.verifiable(core, left, original=options.original) else []
     if not doubts:
         return
-    for _ in range(_AT_ONCE):  # a run cannot be verified while its earlier incidents are being taken up
-        await pace.room.acquire()
-    try:
+    async with contextlib.AsyncExitStack() as taken:
+        for place in [room] * _AT_ONCE if room else ():  # a run cannot be verified while its incidents are taken up
+            await taken.enter_async_context(place)
         with contextlib.suppress(Refused):
-            await verifying.verify(core, doubts, original=bool(pace.original))
-    finally:
-        for _ in range(_AT_ONCE):
-            pace.room.release()
+            await verifying.verify(core, doubts, original=options.original)
 
 
-async def _refresh(core: Core, original: bool) -> None:
+async def refresh(core: Core, original: bool) -> None:
+    """Takes up the current definitions, unless the runs' own are asked for. Refuses if they have errors."""
     if not original:
         await requests.refresh(core)
         core.catalog.refuse_if_broken()

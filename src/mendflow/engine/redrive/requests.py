@@ -1,6 +1,7 @@
 """Starting a redrive: for a person, for a remediation workflow, or when an automatic one is due."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -205,10 +206,13 @@ async def _calls_down(core: Core, past: Past) -> int | None:
     return None if below is None else below + 1
 
 
-async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | None = None) -> None:
+async def submit(
+    core: Core, ready: Ready, actor: str | None, timer: Timer | None = None, also: Callable[[Tx], None] | None = None
+) -> None:
     """Stores the new run and marks the incident as busy. Refuses if the incident has changed since the planning.
 
-    An automatic redrive passes its `timer`, and does nothing if another process has taken that.
+    An automatic redrive passes its `timer`, and does nothing if another process has taken that. `also` joins the
+    transaction, and may refuse it.
     """
     row = ready.row
 
@@ -218,6 +222,8 @@ async def submit(core: Core, ready: Ready, actor: str | None, timer: Timer | Non
         incident = lifecycle.free(core, tx.db, ready.incident.id)
         if incident != ready.incident:
             raise lifecycle.changed(incident.id)
+        if also is not None:
+            also(tx)
         settling.write(tx, incident, ready.doubts, ready.given)
         incident.busy = row.id
         incident.redrives += timer is not None

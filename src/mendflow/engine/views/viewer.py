@@ -29,7 +29,7 @@ from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
 from mendflow.store.database import Db
 from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
-from mendflow.store.queries import incidents, journal, messages, runs
+from mendflow.store.queries import incidents, journal, messages, runs, timers, triage
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
@@ -125,7 +125,20 @@ def group(core: TxCore, db: Db, count: int, first_at: float, row: IncidentRow) -
         moment(first_at),
         latest.created_at,
         row.id,
+        triage_of(core, db, row.grp),
     )
+
+
+def triage_of(core: TxCore, db: Db, group: str) -> views.Triage:
+    """Who has taken the group, its note and its mute. A mute that is over is not shown, even before its timer fires."""
+    if (row := triage.get(db, core.project, group)) is None:
+        return views.Triage()
+    shown = views.Triage(taken_by=row.taken_by, noted_by=row.noted_by)
+    shown.taken_at, shown.noted_at = (None if at is None else moment(at) for at in (row.taken_at, row.noted_at))
+    shown.note = core.vault.mask(core.unpacker(db).unpack(row.note))
+    if (timer := timers.get(db, core.project, triage.MUTE_TIMER, group)) is not None and core.now() < timer.due:
+        shown.muted_by, shown.muted_until, shown.muted_failures = row.muted_by, moment(timer.due), row.muted_failures
+    return shown
 
 
 def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) -> views.GroupWithTrend:

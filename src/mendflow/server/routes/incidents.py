@@ -1,7 +1,7 @@
 """Incidents, and what people do about them."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta
 from msgspec.structs import asdict
@@ -13,7 +13,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import new_id
 from mendflow.engine import Engine
 from mendflow.engine.views.viewer import moment
-from mendflow.server import paging, problems
+from mendflow.server import paging
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
 from mendflow.server.routes.runs import Largest, Wait
@@ -175,85 +175,66 @@ async def dismiss_incident(call: HttpCall, id: str, revision: requests.Revision 
 @router.post("/api/v1/projects/{project}/rollbacks", role="operator", needs_code=True)
 async def roll_back_incidents(call: HttpCall, project: str, body: requests.RollbackAll) -> views.BulkResult:
     """Roll back every open incident that matches. It goes on without the caller."""
-    return _result(await call.engine(project).rollback_all(rate=body.rate, **_selection(body), **_options(body)))
+    return _result(
+        await call.engine(project).rollback_all(rate=body.rate, up_to=body.up_to, **_selection(body), **_options(body))
+    )
 
 
 @router.post("/api/v1/projects/{project}/dismissals", role="operator")
 async def dismiss_incidents(call: HttpCall, project: str, body: requests.DismissAll) -> views.BulkResult:
     """Give up every open incident that matches. Nothing is undone."""
-    return _result(await call.engine(project).dismiss_all(**_selection(body)))
+    return _result(await call.engine(project).dismiss_all(up_to=body.up_to, **_selection(body)))
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", needs_code=True, status=202)
 async def start_bulk_redrive(
-    call: HttpCall, project: str, body: requests.RedriveAll, largest: Largest = None
+    call: HttpCall, project: str, body: requests.BulkRedriveStart, largest: Largest = None
 ) -> views.BulkRedrive:
     """Redrive every open incident that matches.
 
-    It goes on without the caller. If the server stops, the incidents that it had not reached stay open.
+    It is stored, and goes on without the caller and after a restart. A dry run's results come in the reply.
     """
-    _selection(body)
-    engine = call.engine(project).omitting_over(largest)
-    now = moment(engine.hosting.now())
-    bulk = views.BulkRedrive(
-        new_id(), project, call.actor, bool(body.dry_run), "running", 0, None, now, [], [], [], None
+    engine, options = call.engine(project), _selection(body) | _options(body)
+    if not body.dry_run:
+        options |= {"rate": body.rate, "keep_going": body.keep_going}
+        return await engine.operations.start_bulk_redrive_omitting(largest, **options)
+    now, results = moment(engine.hosting.now()), await call.while_connected(engine.redrive_all(dry_run=True, **options))
+    previews = [each for each in results if isinstance(each, Preview)]
+    skipped = [each for each in results if isinstance(each, Skipped)]
+    counts, total = views.BulkCounts(0, 0, 0, 0, 0, skipped=len(skipped), left=len(previews)), len(results)
+    return views.BulkRedrive(
+        new_id(), project, call.actor, True, "done", total, total, now, counts, [], [], previews, skipped
     )
-    call.server.redrives.add(bulk, call.server.spawn(_carry_out(engine, body, bulk)))
-    return bulk
 
 
-async def _carry_out(engine: Engine, asked: requests.RedriveAll, bulk: views.BulkRedrive) -> None:
-    def note(done: int, total: int) -> None:
-        if bulk.state == "running":
-            bulk.done, bulk.total = done, total
-
-    try:
-        results = await engine.redrive_all(
-            **_selection(asked),
-            rate=asked.rate,
-            dry_run=bool(asked.dry_run),
-            on_progress=note,
-            **_options(asked),
-        )
-    except Exception as error:
-        bulk.state, bulk.problem = "failed", problems.document(problems.refusal_of(error))
-    else:
-        bulk.runs = [each for each in results if isinstance(each, Run)]
-        bulk.previews = [each for each in results if isinstance(each, Preview)]
-        bulk.skipped = [each for each in results if isinstance(each, Skipped)]
-        bulk.state, bulk.done, bulk.total = "done", len(results), len(results)
-
-
-async def _bulk(call: HttpCall, method: str, id: str, *wait: float) -> views.BulkRedrive:
-    """Calls a method of `BulkRedrives` in whichever worker has that one."""
-    own = getattr(call.server.redrives, method)
-    found = [await own(id, *wait)]
-    if found == [None]:  # and its worker may hand it to this one meanwhile
-        found = [*await call.server.peers.ask("bulk_redrives", method, id, *wait, wait=sum(wait)), await own(id, *wait)]
-    if found == [None]:
-        raise Refused(
-            f"There is no bulk redrive {id!r}. A restart ends one; the incidents that it had not reached stay open",
-            code="NOT_FOUND",
-        )
-    return cast(views.BulkRedrive, found[0])
+async def _engine_of_bulk(call: HttpCall, id: str) -> Engine:
+    return call.acting((await call.server.projects.of_bulk_redrive(id)).engine)
 
 
 @router.get("/api/v1/redrives", role="viewer")
-async def list_bulk_redrives(call: HttpCall) -> views.BulkRedrivePage:
-    """List the bulk redrives that are running."""
-    running = [await call.server.redrives.running(), *await call.server.peers.ask("bulk_redrives", "running")]
-    return views.BulkRedrivePage(sorted((bulk for each in running for bulk in each), key=lambda bulk: bulk.id), None)
+async def list_bulk_redrives(
+    call: HttpCall,
+    project: ProjectFilter = None,
+    all: Annotated[bool, Meta(description="Also each project's latest 20 that have ended.")] = False,
+) -> views.BulkRedrivePage:
+    """List the bulk redrives that are running, with their counts."""
+    found = await paging.from_each(call, project, lambda engine: engine.operations.bulk_redrives(all=all))
+    return views.BulkRedrivePage(sorted(found, key=lambda bulk: bulk.id), None)
 
 
 @router.get("/api/v1/redrives/{id}", role="viewer")
 async def get_bulk_redrive(
-    call: HttpCall, id: str, wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0
+    call: HttpCall,
+    id: str,
+    wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
+    results: Annotated[bool, Meta(description="Once it has ended, fill `runs` and `skipped`.")] = True,
 ) -> views.BulkRedrive:
     """Show a bulk redrive's progress, and then its results, with the `largest` that it was started with."""
-    return await _bulk(call, "get", id, wait)
+    operations = (await _engine_of_bulk(call, id)).operations
+    return await call.while_connected(operations.bulk_redrive(id, wait=wait, results=results))
 
 
 @router.post("/api/v1/redrives/{id}/stop", role="operator")
 async def stop_bulk_redrive(call: HttpCall, id: str) -> views.BulkRedrive:
     """Start no more of a bulk redrive. Its runs that have begun go on."""
-    return await _bulk(call, "stop", id)
+    return await (await _engine_of_bulk(call, id)).operations.stop_bulk_redrive(id)

@@ -114,10 +114,16 @@ async def run_doctor(call: HttpCall, project: str) -> views.DiagnosisPage:
     return views.DiagnosisPage(await call.engine(project).operations.doctor(), None)
 
 
+@router.get(f"{_PROJECT}/notifications", role="operator")
+async def list_channels(call: HttpCall, project: str) -> views.ChannelPage:
+    """List the notification channels, without their addresses."""
+    return views.ChannelPage(await call.engine(project).operations.channels(), None)
+
+
 @router.post(f"{_PROJECT}/notifications/test", role="operator")
-async def test_notifications(call: HttpCall, project: str) -> views.DeliveryPage:
-    """Send a test message to each notification channel, and give each answer."""
-    return views.DeliveryPage(await call.engine(project).operations.test_notifications(), None)
+async def test_notifications(call: HttpCall, project: str, entry: int | None = None) -> views.DeliveryPage:
+    """Send a test message to each notification channel, or to those of one entry, and give each answer."""
+    return views.DeliveryPage(await call.engine(project).operations.test_notifications(entry), None)
 
 
 @router.post(f"{_PROJECT}/prune", role="admin")

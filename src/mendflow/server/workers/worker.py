@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mendflow.actions.python.modules import Modules
-from mendflow.api import views
 from mendflow.base.errors import Finding, Unavailable
 from mendflow.engine.definitions.checking import check_project
 from mendflow.engine.observability.meter import Meter
@@ -118,10 +117,6 @@ class Worker:
         await App(self._server)(scope, received.get, send)
         return sent[0]["status"], sent[0]["headers"], b"".join(each["body"] for each in sent[1:])
 
-    async def bulk_redrives(self, method: str, *arguments: Any) -> views.BulkRedrive | list[views.BulkRedrive] | None:
-        """Calls a method of its own `BulkRedrives`."""
-        return await getattr(self._server.redrives, method)(*arguments) if self._server else None
-
     async def _work(self, started: "asyncio.Future[Welcome]", is_first: bool) -> None:
         try:
             async with contextlib.AsyncExitStack() as stack:
@@ -170,7 +165,6 @@ class Worker:
             if not await self._projects.release_runs() and not (self._server and self._server.is_busy):
                 if self._server is not None:
                     with contextlib.suppress(Unavailable):
-                        await self._server.peers.ask("bulk_redrives", "keep", self._server.redrives.ended())
                         await self._server.peers.meters(self._projects.meters())
                 self._stopping.set()
             await asyncio.sleep(_LOOK_EVERY)

@@ -123,6 +123,11 @@ def is_group_open(db: Db, project: str, grp: str, *, but: str = "") -> bool:
     return bool(db.row(f"SELECT 1 FROM incidents WHERE {_in_group(OPEN)} AND id != ? LIMIT 1", (project, grp, but)))
 
 
+def open_in_group(db: Db, project: str, grp: str) -> int:
+    """The number of a group's open incidents."""
+    return int(db.row(f"SELECT count(*) FROM incidents WHERE {_in_group(OPEN)}", (project, grp))[0])
+
+
 def open_counts(db: Db, project: str) -> list[Any]:
     """Counts the open incidents, as rows of workflow, kind and count. One pair may have a row for each state."""
     query = (

@@ -7,7 +7,7 @@ from mendflow.engine.incidents import alerts, conditions, error_workflows, lifec
 from mendflow.engine.maintenance.restoring.refusals import CONDITION
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
-from mendflow.store.queries import clocks, holds, restores, runs, schedules, timers
+from mendflow.store.queries import bulk_redrives, clocks, holds, restores, runs, schedules, timers
 from mendflow.store.queries import incidents as incident_rows
 
 ALL = 2**62
@@ -30,6 +30,10 @@ def hold(tx: Tx) -> str | None:
             alerts.summarise(tx, timer)
         elif timer.kind == lifecycle.REDRIVE_TIMER:  # its incident keeps the time
             timers.take(db, timer)
+    for bulk in bulk_redrives.starting(db, project):
+        bulk_redrives.stop(
+            db, bulk, tx.now, reason="The store was restored, so the rest may have been redriven already."
+        )
     for owner in runs.owners(db, project):
         runs.orphan(db, owner, tx.now)
     tx.lines.line_up_all()

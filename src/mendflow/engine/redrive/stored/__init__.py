@@ -1,0 +1,1 @@
+"""Bulk redrives that are stored, so that they go on without their caller and after a restart."""

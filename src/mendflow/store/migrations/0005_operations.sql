@@ -1,0 +1,42 @@
+-- Bulk redrives that outlast their process. `options` are sealed.
+CREATE TABLE bulk_redrives (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    options BLOB NOT NULL,
+    rate REAL,
+    keep_going INTEGER NOT NULL,
+    largest INTEGER,
+    started_at REAL NOT NULL,
+    state TEXT NOT NULL,
+    stopped_by TEXT,
+    stopped_at REAL,
+    reason TEXT
+);
+CREATE INDEX bulk_redrives_by_state ON bulk_redrives (project, state);
+
+-- Their incidents. `was` is the incident's run when the bulk redrive began, and `run` is the new one.
+CREATE TABLE bulk_items (
+    bulk TEXT NOT NULL,
+    incident TEXT NOT NULL,
+    was TEXT,
+    outcome TEXT NOT NULL,
+    run TEXT,
+    reason TEXT,
+    PRIMARY KEY (bulk, incident)
+) WITHOUT ROWID;
+CREATE INDEX bulk_items_by_outcome ON bulk_items (bulk, outcome, incident);
+
+-- Who has taken a group of open incidents, its note and its mute. A timer holds the end of the mute.
+CREATE TABLE triage (
+    project TEXT NOT NULL,
+    grp TEXT NOT NULL,
+    taken_by TEXT,
+    taken_at REAL,
+    note BLOB,
+    noted_by TEXT,
+    noted_at REAL,
+    muted_by TEXT,
+    muted_failures INTEGER NOT NULL,
+    PRIMARY KEY (project, grp)
+) WITHOUT ROWID;
