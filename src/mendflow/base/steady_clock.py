@@ -42,7 +42,7 @@ class SteadyClock:
     def now(self) -> float:
         """This machine's time, in seconds since 1970."""
         shown = time.time()
-        if 0 <= shown - self._agreed_at < _DRIFT / 2:  # it cannot have jumped
+        if 0 <= shown - self._agreed_at < 1:  # it cannot have jumped
             return shown
         at = elapsed()
         offset = self.follow(shown - at, at)

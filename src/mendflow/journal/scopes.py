@@ -6,8 +6,8 @@ from typing import TypeVar
 import msgspec
 
 from mendflow.journal.address import Address
-from mendflow.journal.fields import ENDED, Field
-from mendflow.journal.records import Ended, Record, Started
+from mendflow.journal.fields import DECISION, ENDED, UNDO, Field
+from mendflow.journal.records import Decision, Ended, PendingUndo, Record, Started
 
 R = TypeVar("R", bound=Record)
 
@@ -64,7 +64,7 @@ class ScopeRecords:
         for key, record in self.by_key.items():
             if type(record) is Started:
                 if key:
-                    yield StepRecords(Address(self.scope, key), self), record
+                    yield StepRecords(tuple.__new__(Address, (self.scope, key)), self), record
             elif type(record) is Ended and (step := key[: -len(ENDED)]) not in self.by_key:
                 yield StepRecords(Address(self.scope, step), self), record
 
@@ -90,6 +90,11 @@ class StepRecords(msgspec.Struct, eq=False):
     def get(self, field: Field[R]) -> R | None:
         """The record in that field, or None."""
         return self.records.by_key.get(self.address[1] + field)  # type: ignore[return-value]
+
+    def course(self) -> tuple[Started | None, Ended | None, Decision | None, PendingUndo | None]:
+        """The records that say how the step went, in one call, as each step of a run's view needs them all."""
+        get, key = self.records.by_key.get, self.address[1]
+        return get(key), get(key + ENDED), get(key + DECISION), get(key + UNDO)  # type: ignore[return-value]
 
     def need(self, field: Field[R]) -> R:
         """A record that must be there."""

@@ -64,7 +64,8 @@ class Database(Protocol):
     def clock(self) -> SteadyClock:
         """What `now` goes by."""
 
-    def now(self) -> float:
+    @property
+    def now(self) -> Callable[[], float]:
         """The clock that all who share the database go by."""
 
     async def transact(self, work: Callable[[Db], T], locks: Locks | None = None) -> T:

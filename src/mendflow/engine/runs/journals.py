@@ -16,12 +16,14 @@ from mendflow.store.queries import journal
 
 def packed(packer: Packer, run: str, changes: Iterable[tuple[tuple[str, str], Record | None]]) -> journal.Changes:
     """The rows to write for these changes. None deletes a record."""
-    rows, gone = [], []
+    rows: list[journal.Row] = []
+    gone = []
     for (scope, key), record in changes:
         if record is None:
             gone.append((run, scope, key))
         else:
-            rows.append((run, scope, key, record.seq, codec.tag_of(type(record)), packer.pack_record(record)))
+            data = bytearray(packer.pack_record(record))  # `sqlite3` would look for an adapter of `bytes`
+            rows.append((run, scope, key, record.seq, codec.tag_of(type(record)), data))
     return rows, gone, packer.take_blobs()
 
 

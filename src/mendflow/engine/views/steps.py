@@ -8,7 +8,7 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base.values import Json
 from mendflow.journal.address import WORKFLOW, Address, Aside
-from mendflow.journal.fields import DECISION, EDITED, ENDED, FOCUS, STARTED, UNDO, attempt
+from mendflow.journal.fields import EDITED, FOCUS, attempt
 from mendflow.journal.records import Ended, PendingUndo, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
 
@@ -21,12 +21,13 @@ _ROLES: dict[Aside | None, views.StepRole] = {
     Aside.VERIFY: "verify",
     Aside.REMIND: "remind",
 }
+_from_timestamp = datetime.fromtimestamp  # each step has three times, so `moment` is spared there
 _AS_A_STEP: dict[str, Any] = {"completed": "completed", "warning": "completed", "failed": "failed"}
 
 
 def moment(seconds: float) -> datetime:
     """A Unix time as a datetime in UTC."""
-    return datetime.fromtimestamp(seconds, UTC)
+    return _from_timestamp(seconds, UTC)
 
 
 def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
@@ -61,10 +62,10 @@ def step_role(holder: Address) -> views.StepRole:
 
 
 def _step(run: views.Run, step: StepRecords) -> views.Step:
-    started, ended, decision = step.get(STARTED), step.get(ENDED), step.get(DECISION)
-    status = _status(run, started, ended, step.get(UNDO))
+    started, ended, decision, owed = step.course()
+    status = ended.status if ended is not None and owed is None else _status(run, started, ended, owed)
     holder, id = step.address.holder_and_id()
-    ended_at = moment(ended.at) if ended else None
+    ended_at = _from_timestamp(ended.at, UTC) if ended else None
     attempts = _attempts(step, started, ended, ended_at) if started else []
     return views.Step(
         id=id,
@@ -74,7 +75,7 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
         error=views.Error.of(ended.error) if ended and ended.error else None,
         attempts=attempts,
         input=started.value if started and (attempts or started.child or started.digest) else None,
-        started_at=moment(started.at) if started else ended_at,  # type: ignore[arg-type]
+        started_at=_from_timestamp(started.at, UTC) if started else ended_at,  # type: ignore[arg-type]
         ended_at=ended_at,
         directive=decision.directive.value if decision else None,
         waits_until=moment(started.until) if status == "waiting" and started and started.until else None,
@@ -113,13 +114,14 @@ def _attempts(
     step: StepRecords, started: Started, ended: Ended | None, ended_at: datetime | None
 ) -> list[views.Attempt]:
     attempts = []
-    for number in range(1, started.failures + 1):
+    for number in range(1, started.failures + 1) if started.failures else ():
         if each := step.get(attempt(number)):
             attempts.append(
                 views.Attempt(moment(each.since), moment(each.at), views.Error.of(each.error), _logs(each.value))
             )
     if started.since is not None:
-        attempts.append(views.Attempt(moment(started.since), ended_at, None, _logs(ended.logs) if ended else []))
+        logs = _logs(ended.logs) if ended and ended.logs else []
+        attempts.append(views.Attempt(_from_timestamp(started.since, UTC), ended_at, None, logs))
     return attempts
 
 

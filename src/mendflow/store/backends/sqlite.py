@@ -7,6 +7,9 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -28,8 +31,16 @@ _OLDEST = (3, 36)  # 3.35 brought RETURNING, and 3.36 the copies in memory that 
 _BUSY_SECONDS = 30
 _LOCK_SECONDS = 2.5  # so that a caller is refused within 3 seconds
 _LOOK_AGAIN = 0.02
+_FEW_PARAMETERS = 12
 _LOCKED = "another process holds its write lock"
 _FAULTS = (sqlite3.OperationalError, OSError)
+
+
+@lru_cache(maxsize=256)
+def _with_nulls(sql: str, given: bytes) -> str:
+    """Writes NULL for each parameter that is not given. `sqlite3` looks for an adapter each time that it binds None."""
+    first, *rest = sql.split("?")
+    return first + "".join(("?" if is_given else "NULL") + text for is_given, text in zip(given, rest, strict=True))
 
 
 class _Connection:
@@ -50,6 +61,9 @@ class _Connection:
         sqlite_forks.connections.add(self)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        if len(params) > _FEW_PARAMETERS:
+            given = bytes(map(is_not, params, repeat(None)))
+            sql, params = _with_nulls(sql, given), tuple(compress(params, given))
         self.raw.execute(sql, params)
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
@@ -145,9 +159,10 @@ class Sqlite:
         """The whole database as bytes, from which `in_memory` can start."""
         return self._writing.raw.serialize()
 
-    def now(self) -> float:
-        """This machine's time, without brief jumps."""
-        return self.clock.now()
+    @property
+    def now(self) -> Callable[[], float]:
+        """Gives this machine's time, without brief jumps."""
+        return self.clock.now
 
     def translate(self, ddl: str) -> str:
         """Returns the migration unchanged, since migrations are written for SQLite."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from mendflow.store.database import Db
 
-Row = tuple[str, str, str, int, str, bytes]  # run, scope, key, seq, kind, data
+Row = tuple[str, str, str, int, str, bytes | bytearray]  # run, scope, key, seq, kind, data
 Changes = tuple[list[Row], list[tuple[str, str, str]], Callable[[Db], None] | None]  # rows, deletions, their blobs
 
 LONG = 2000  # records
