@@ -1,5 +1,6 @@
 """`engine.hosting`: what the server, the command and the demo need of an engine beyond its public operations."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -11,10 +12,11 @@ from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import News
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
+from mendflow.engine.limits import pausing
 from mendflow.engine.observability.meter import Meter
 from mendflow.engine.runs import bodies, links
 from mendflow.store.database import Db
-from mendflow.store.queries import bulk_redrives, definitions, incidents, runs
+from mendflow.store.queries import bulk_redrives, definitions, incidents, open_runs, runs
 
 if TYPE_CHECKING:
     from mendflow.engine.access import Access
@@ -131,6 +133,15 @@ class Hosting:
 
         await self.catalog.inspect()
         return await open_work.check(self._core)
+
+    async def open_runs(self) -> Counter[Workflow]:
+        """Counts the runs that have not ended, by the version of their workflow that they have."""
+        counts = await self._core.store.read(lambda db: open_runs.by_version(db, self._core.project), heavy=True)
+        return Counter({await self.catalog.version(version): count for version, count in counts.items()})
+
+    async def pause_ahead(self, workflow: str, actor: str) -> None:
+        """Pauses a workflow that is about to come into being."""
+        await self._core.transact(lambda tx: pausing.set_paused(tx, workflow, True, actor))
 
     async def definition_of(self, run: str) -> Workflow:
         """Gives the version of its workflow that a run has. One in Python has the calls that the run made."""

@@ -21,7 +21,7 @@ class Loaded:
         self._checked = None
         if not isinstance(origin, Project):
             self._checked = load_for_rehearsal(Path(origin).resolve(), given)
-            origin = self._checked.project or _enough_for(only, self._checked)
+            origin = self._checked.project or enough_for(only, self._checked)
         self.project = origin
 
     def workflow(self, id: str) -> Workflow:
@@ -42,8 +42,8 @@ def load(origin: Origin, only: str | None = None) -> Loaded:
     return origin if isinstance(origin, Loaded) else Loaded(origin, only)
 
 
-def _enough_for(workflow: str | None, checked: Checked) -> Project:
-    """What a failure leads to cannot be shown while an error workflow is broken."""
+def enough_for(workflow: str | None, checked: Checked) -> Project:
+    """The project, if its errors have no bearing on that workflow or on any error workflow. Otherwise it refuses."""
     if (project := checked.partial) is not None and workflow is not None:
         assigned = (each.error_workflow for each in project.workflows.values())
         needed = {workflow, project.settings.error_workflow, *assigned, *(each.id for each in project.error_workflows)}

@@ -11,6 +11,7 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode
 from mendflow.server import console, guard, problems
 from mendflow.server.call import Gone, HttpCall
+from mendflow.server.editor import filing_routes
 from mendflow.server.editor import routes as editor
 from mendflow.server.logs import log
 from mendflow.server.routes import (
@@ -40,6 +41,7 @@ ROUTERS = (
     definitions.router,
     rehearsals.router,
     editor.router,
+    filing_routes.router,
     sessions.router,
     triage.router,
     status.router,

@@ -6,7 +6,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -25,6 +26,20 @@ _BOM = "\ufeff"
 
 def version_of(content: bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(content).hexdigest()[:16]
+
+
+@dataclass(slots=True)
+class FileChanges:
+    """Changes to several files of a project, by their present paths."""
+
+    read: dict[str, bytes] = field(default_factory=dict)  # what the changes were worked out from
+    written: dict[str, str] = field(default_factory=dict)
+    moved: dict[str, str | None] = field(default_factory=dict)  # None to delete it
+
+    def applied_to(self, contents: dict[str, bytes]) -> dict[str, bytes]:
+        """Those files once the changes are made."""
+        contents = contents | {file: _like(self.read.get(file), text) for file, text in self.written.items()}
+        return {to: content for file, content in contents.items() if (to := self.moved.get(file, file))}
 
 
 class Definitions:
@@ -51,10 +66,13 @@ class Definitions:
         return self.contents(lambda each: each == file).get(file)
 
     def loading(self, changed: dict[str, bytes]) -> Loading:
+        return self._loading_of(self.contents() | changed)
+
+    def _loading_of(self, contents: dict[str, bytes]) -> Loading:
         served = self.served
         name = served.folder.name if served.folder else served.name
         return Loading(
-            self.contents() | changed,
+            contents,
             name,
             served.catalog.memory,
             finder=KnownFinder(served.catalog.finder, served.catalog.project),
@@ -72,10 +90,32 @@ class Definitions:
             raise Refused(f"There is no workflow {workflow!r} in {self.served.name!r}", code="NOT_FOUND")
         return file
 
+    def refuse_if_taken(self, workflow: str) -> None:
+        """Refuses an id that a workflow has."""
+        if taken := self.file_of(workflow):
+            raise Refused(f"There is a workflow {workflow!r} already, in {taken}", code="ALREADY_EXISTS")
+
+    def refuse_if_unwritable(self, file: str) -> None:
+        """Refuses a file that cannot be changed through this server."""
+        refuse_if_python(file)
+        if self.served.folder is None and any(map(needs_python, self.served.workflows)):
+            raise Refused(
+                "This project was deployed with its Python; change its files, and deploy it again",
+                code="FAILED_PRECONDITION",
+            )
+        self._projects.refuse_if_fixed()
+
     def refuse_if_broken(self) -> None:
         """For an edit whose effect must show at once, which it would not while the last good version stands in."""
         if self.served.checked.project is None:
             raise Refused(*self.served.masked(self.served.checked.errors), code="INVALID_DEFINITION")
+
+    def holding_up(self, workflow: str | None) -> list[Finding]:
+        """The errors that keep what is saved for a workflow, or with None for the settings, from being used."""
+        checked = self.served.checked
+        return self.served.masked(
+            checked.errors if checked.partial is None else checked.blocked.get(workflow or "", [])
+        )
 
     def read(self, file: str) -> views.Text:
         content = self.content(file)
@@ -100,6 +140,23 @@ class Definitions:
             errors.append(Finding(f"the project cannot be renamed to {checked.name!r}: {reason}", SETTINGS_FILE, 1))
         return views.Findings(served.masked(errors), served.masked(checked.warnings))
 
+    async def new_errors(self, changes: FileChanges) -> list[Finding]:
+        """What the changes would break, or what would keep them from taking effect."""
+        inspect = self.served.engine.hosting.actions.mistakes
+        loading = await asyncio.to_thread(lambda: self._loading_of(changes.applied_to(self.contents())))
+        checked, old = loading.finish(inspect), {(each.file, each.message) for each in self.served.checked.errors}
+        errors = (each for each in checked.errors if checked.partial is None or (each.file, each.message) not in old)
+        return self.served.masked([*errors])
+
+    async def write(self, changes: FileChanges, actor: str) -> None:
+        """Makes all the changes or none, and takes them into use. The caller has checked them, and holds `editing`."""
+        if (folder := self.served.folder) is None:
+            await self._projects.deploy(self.served.name, changes.applied_to(self.contents()), actor)
+            return
+        _write_all(folder, changes)
+        await self.served.reload()
+        await self._projects.tell_peers()
+
     async def save(self, file: str, text: str, version: str | None, actor: str) -> views.Saved:
         def unless_stale(now: views.Text) -> str:
             if now.version != version:
@@ -110,15 +167,9 @@ class Definitions:
 
     async def change(self, file: str, edit: Callable[[views.Text], str], actor: str) -> views.Saved:
         served = self.served
-        refuse_if_python(file)
-        if served.folder is None and any(map(needs_python, served.workflows)):
-            raise Refused(
-                "This project was deployed with its Python; change its files, and deploy it again",
-                code="FAILED_PRECONDITION",
-            )
+        self.refuse_if_unwritable(file)
         async with served.editing:
             before = self.content(file)
-            self._projects.refuse_if_fixed()
             text = edit(views.Text(file, _text(file, before), version_of(before)))
             findings = await self.check(file, text)
             if findings.errors:
@@ -129,7 +180,8 @@ class Definitions:
                 await served.engine.hosting.record(actor, "edit", file, details)
                 await self._write(file, before, content, actor)
             saved = self.read(file)
-            return views.Saved(file, saved.text, saved.version, findings.warnings)
+            held_up = self.holding_up(PurePosixPath(file).stem if is_workflow(file) else None)
+            return views.Saved(file, saved.text, saved.version, findings.warnings, held_up)
 
     async def _write(self, file: str, before: bytes | None, content: bytes, actor: str) -> None:
         if self.content(file) != before:
@@ -169,6 +221,28 @@ def _like(before: bytes | None, text: str) -> bytes:
     if before and b"\r\n" in before and "\r" not in text:
         text = text.replace("\n", "\r\n")
     return (_BOM * bool(before and before.startswith(_BOM.encode())) + text.removeprefix(_BOM)).encode()
+
+
+def _write_all(folder: Path, changes: FileChanges) -> None:
+    with ExitStack() as undo:
+        try:
+            for file in (*changes.written, *changes.moved):
+                if file in changes.read and (folder / file).read_bytes() != changes.read[file]:
+                    raise _stale(file)
+                if (to := changes.moved.get(file)) and os.path.lexists(folder / to):
+                    raise Refused(f"There is a file {to} already", code="ALREADY_EXISTS")
+            for file, text in changes.written.items():
+                _replace(folder / file, _like(changes.read[file], text))
+                undo.callback(_replace, folder / file, changes.read[file])
+            for file, to in changes.moved.items():
+                if to is None:
+                    (folder / file).unlink()
+                    undo.callback(_replace, folder / file, changes.read[file])
+                else:
+                    undo.callback((folder / file).rename(folder / to).rename, folder / file)
+        except OSError as error:
+            raise Refused(f"{file} cannot be changed: {error.strerror}", code="FAILED_PRECONDITION") from None
+        undo.pop_all()
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -47,10 +47,15 @@ class Delivery:
 
 def verify(way: str | PlainHmac, secret: str, delivery: Delivery) -> None:
     """Raises `Refused` unless the delivery was signed with the secret, in this style or plain way."""
-    if isinstance(way := _PLAIN.get(way, way), PlainHmac):
+    if isinstance(way := as_plain(way), PlainHmac):
         _plain(way, secret, delivery)
     else:
         _STYLES[way](secret, delivery)
+
+
+def as_plain(way: str | PlainHmac) -> str | PlainHmac:
+    """The plain HMAC that a style stands for, if it is one."""
+    return _PLAIN.get(way, way)
 
 
 def _refuse(why: str) -> Refused:

@@ -77,7 +77,7 @@ class Assumptions:
         wanted = self._wanted[workflow.id] = {}
         steps = ways(workflow).steps()
         templates = [each for step in steps for each in _templates(step)]
-        templates += [rule.key for rule in workflow.keyed_rules()]
+        templates += [rule.key for rule in (*workflow.keyed_rules(), *workflow.webhooks)]
         ends = {step.until for step in steps if isinstance(step, tree.Repeat)}
         guards = [each for each in templates if isinstance(each, Condition) and each not in ends]
         guarding = {_last_key(read) for guard in guards for read in _reads(guard)}

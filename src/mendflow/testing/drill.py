@@ -1,7 +1,7 @@
 """Every kind of fault at every action, and a second fault in each handler, verify and undo that this reaches."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,7 @@ from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition import tree
+from mendflow.definition.compile import compile_step
 from mendflow.definition.declared import base_of
 from mendflow.definition.inputs import input_mistakes
 from mendflow.explain.loading import Origin, load
@@ -49,7 +50,7 @@ class Finding(views.View):
 
 class Drill(views.View):
     workflow: str
-    based_on: list[str]  # tests' names, or the run; none if the input was given or made up
+    based_on: list[str]  # tests' names, or runs; none if the input was given or made up
     assumed: dict[str, Json]  # what was made up: `input`, and outputs by step
     notes: list[str]
     rows: list[Row]
@@ -65,16 +66,25 @@ def drill(
     test: str = "",
     case: Case | None = None,
     input: Json = UNSET,
+    runs: Sequence[Case] = (),
     on_progress: Callable[[int, int | None], None] = lambda done, total: None,
 ) -> Drill:
-    """Starts from `case`, or `input`, or the passing tests with `test` in their names, or else from made-up data."""
+    """Starts from `case`, or `input`, or `runs` and the passing tests with `test` in their names.
+
+    With none of those, it starts from made-up data.
+    """
     loaded = load(project, workflow_id)
     loaded.workflow(workflow_id)
     driller = _Driller(Stage(loaded, faults_answer=True), workflow_id, on_progress)
     if case is not None:
         driller.sweep(driller.without_errors(case))
-    elif input is not UNSET or not driller.sweep_tests(test):
+    elif input is not UNSET:
         driller.sweep(driller.made_up(input))
+    else:
+        for run in runs:
+            driller.sweep(driller.without_errors(run))
+        if not driller.sweep_tests(test):
+            driller.sweep_made_up()
     return driller.report()
 
 
@@ -95,6 +105,7 @@ class _Driller:
         self.assumptions = Assumptions(stage.loaded.project)
         self.drill = Drill(workflow, [], {}, [], [], [], [], True)
         self.second_rows: list[Row] = []
+        self.broken_undos: list[Flaw] = []
         self.drilled: set[tree.Action] = set()
 
     # What to start from
@@ -116,6 +127,17 @@ class _Driller:
         for case, _ in passing:
             self.sweep(self.without_errors(case))
         return bool(passing)
+
+    def sweep_made_up(self) -> None:
+        """After real runs, it only adds the actions that those do not reach."""
+        rows, assumed = len(self.drill.rows), dict(self.drill.assumed)
+        try:
+            self.sweep(self.made_up(UNSET))
+        except Refused:
+            if not rows:
+                raise
+        if rows and len(self.drill.rows) == rows:
+            self.drill.assumed = assumed
 
     def without_errors(self, case: Case) -> Case:
         mocks = {
@@ -158,6 +180,20 @@ class _Driller:
             for name, fault, after in self.faults_at(ground, call):
                 self.drill.rows.append(row := Row(call.name, name, None, ground.judge.verdict(after, call)))
                 self.second_faults(ground, row, fault, after)
+        self.roll_back(ground)
+
+    def roll_back(self, ground: _Ground) -> None:
+        """Runs each `undo` that no fault has reached, as a cancel or a person's rollback would."""
+        undos = (step for call in ground.played.calls for step in tree.descend(call.step.undo))
+        if self.workflow.body is None and not self.drilled.issuperset(undos):
+            stage = Stage(self.stage.loaded)
+            workflow = stage.workflow(self.workflow.id)
+            ending = compile_step(workflow, {"id": "the end", "fail": "It is rolled back"})
+            workflow.steps, workflow.on_error, workflow.on_failure = (*workflow.steps, ending), (), "rollback"
+            workflow.ways = None
+            played = stage.play(ground.case, assumed=self.assumptions.outputs)
+            self.note_assumed(played)
+            self.broken_undos += Judge(stage, ground.played).broken(played)
 
     def faults_at(self, ground: _Ground, call: ActionCall) -> Iterator[tuple[str, Fault, Performance]]:
         def tried(name: str, reply: Reply, times: float) -> Iterator[tuple[str, Fault, Performance]]:
@@ -240,6 +276,10 @@ class _Driller:
             )
             for flaw in row.outcome.flaws:
                 findings.setdefault((flaw.kind, flaw.workflow, flaw.step), self.finding(flaw)).faults.append(label)
+        for flaw in self.broken_undos:
+            if (key := (flaw.kind, flaw.workflow, flaw.step)) not in findings:
+                findings[key] = self.finding(flaw)
+                findings[key].faults.append("a rollback")
         drill.findings = sorted(
             findings.values(), key=lambda finding: (not finding.serious, finding.file, finding.line or 0)
         )

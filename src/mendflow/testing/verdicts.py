@@ -65,7 +65,7 @@ class Judge:
             played.told,
             [],
         )
-        broken = list(self._broken(played))
+        broken = list(self.broken(played))
         verdict.flaws += broken
         if still_open and not played.told and not any(self._is_error_workflow(each.workflow) for each in broken):
             verdict.flaws.append(self._unheard(played, still_open[0], hit))
@@ -157,7 +157,7 @@ class Judge:
         other = "a `retry`" if hit.step.idempotent(hit.params) else "`idempotent: true` if repeating it is safe"
         return Flaw("in-doubt", hit.workflow, hit.step.id, message, f"give it a `verify`, or {other}")
 
-    def _broken(self, played: Performance) -> Iterator[Flaw]:
+    def broken(self, played: Performance) -> Iterator[Flaw]:
         """Errors that no fault put there."""
         expected = self._usual_errors | {(call.workflow, call.step.id) for call in played.calls if call.faulty}
         for run in played.runs:

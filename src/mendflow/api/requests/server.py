@@ -10,6 +10,7 @@ from mendflow.base.values import Json
 
 TOKEN_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$"
 
+WorkflowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$(?!\n)")]
 Role = Literal["viewer", "operator", "editor", "admin"]
 
 
@@ -66,7 +67,13 @@ class Draft(Body):
 class NewWorkflow(Draft):
     """Create a workflow's file with this id and text."""
 
-    id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$(?!\n)")]
+    id: WorkflowId
+
+
+class NewId(Body):
+    """The id for a workflow that is renamed, or for its copy."""
+
+    id: WorkflowId
 
 
 class Edit(Draft):

@@ -301,6 +301,7 @@ class Saved(Text):
     """A definition as it was saved, with any warnings about it."""
 
     warnings: list[Finding]
+    held_up: list[Finding]  # errors in other files that keep it from being used; until then the old version runs
 
 
 class Alive(View):

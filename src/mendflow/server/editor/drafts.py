@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
+import msgspec
+
 from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import Json
@@ -16,10 +18,12 @@ from mendflow.definition.documents import Pointer, read_document
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Checked, Loading, Project
 from mendflow.explain import explain, wording
+from mendflow.explain.loading import enough_for
 from mendflow.explain.views import ErrorPath, Explanation, Taker
 from mendflow.secrets import Vault
 from mendflow.server.diagram import UNLIMITED_ATTEMPTS, Diagram, DiagramStep, Lane, diagram
 from mendflow.server.editing import Definitions, refuse_if_python
+from mendflow.server.editor.error_types import named_in
 from mendflow.server.editor.spans import spans_of
 from mendflow.server.editor.values import spelt_out, value_at
 
@@ -62,6 +66,7 @@ class Sketch(views.View):
     findings: list[DraftFinding]
     fates: dict[str, list[Fate]] | None  # of each step's errors, by its id; null while there are errors
     changed: Pointer | None = None
+    error_types: list[str] = msgspec.field(default_factory=list)  # that it handles, retries or fails with
 
 
 class Draft:
@@ -102,9 +107,11 @@ class Draft:
     def project(self) -> Project:
         """As it would be with this text saved."""
         _, checked = self._loaded
-        if checked.project is None:
-            raise Refused(*self.served.masked(checked.errors), code="INVALID_DEFINITION")
-        return dataclasses.replace(checked.project, folder=self.served.folder)
+        try:
+            project = checked.project or enough_for(self.id, checked)
+        except Refused:
+            raise Refused(*self.served.masked(checked.errors), code="INVALID_DEFINITION") from None
+        return dataclasses.replace(project, folder=self.served.folder)
 
     async def sketch(self) -> Sketch:
         loading, _ = await asyncio.to_thread(lambda: self._loaded)
@@ -118,7 +125,8 @@ class Draft:
         parts = list(self._parts(drawn)) if drawn else []
         findings = [self._placed(each, parts, is_error=True) for each in found.errors]
         findings += [self._placed(each, parts, is_error=False) for each in found.warnings if each.file == self.file]
-        return Sketch(self.text, self.document, drawn, parts, findings, self._fates())
+        named = sorted(named_in([self.workflow])) if self.workflow else []
+        return Sketch(self.text, self.document, drawn, parts, findings, self._fates(), error_types=named)
 
     def _show_as_written(self, step: DiagramStep) -> None:
         """A step that cannot be compiled has a stand-in. Its form must stay while someone is typing into it."""
@@ -143,11 +151,12 @@ class Draft:
         return DraftFinding(is_error, finding.message, None, finding.line, part.pointer if part else ())
 
     def _fates(self) -> dict[str, list[Fate]] | None:
-        _, checked = self._loaded
-        if checked.project is None:
+        try:
+            project = self.project()
+        except Refused:
             return None
         assert self.workflow is not None
-        return fates(explain(checked.project, self.id), self.workflow, self.served.vault)
+        return fates(explain(project, self.id), self.workflow, self.served.vault)
 
 
 def fates(explanation: Explanation, workflow: tree.Workflow, vault: Vault) -> dict[str, list[Fate]]:

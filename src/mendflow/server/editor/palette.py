@@ -2,13 +2,14 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
 
 from mendflow.api import views
 from mendflow.definition import model, tree
 from mendflow.definition.checks import error_types
 from mendflow.server.editor.changes import NEW_STEPS
+from mendflow.server.editor.error_types import named_in
 from mendflow.server.projects import Served
 
 
@@ -22,10 +23,11 @@ class Palette(views.View):
     functions: list[Offer]
     kinds: list[Offer]
     workflows: list[str]
-    error_types: list[str]
+    error_types: list[str]  # the project's own first
 
 
-def palette(served: Served) -> Palette:
+def palette(served: Served, raised: Iterable[str]) -> Palette:
+    """`raised` are the types of error in the project's Python."""
     built_in = served.engine.hosting.actions.schemas()
     actions = [Offer(name, schema.get("description", "")) for name, schema in built_in.items()]
     actions += [Offer(each.name, each.value) for each in entry_points(group="mendflow.actions")]
@@ -37,7 +39,7 @@ def palette(served: Served) -> Palette:
         [Offer(*each) for each in sorted(functions.items())],
         [Offer(kind, model.STEPS[kind].keys[kind].description) for kind in NEW_STEPS],
         sorted(each.id for each in served.workflows),
-        sorted(error_types.OWN),
+        [*sorted({*named_in(served.workflows), *raised} - error_types.OWN), *sorted(error_types.OWN)],
     )
 
 

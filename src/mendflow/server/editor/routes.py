@@ -1,11 +1,12 @@
 """The editor's routes. None of them writes anything: a text is saved through the routes for definitions."""
 
 import asyncio
+from typing import Annotated
 
-from msgspec import UNSET
+from msgspec import UNSET, Meta
 
 from mendflow.api import requests, views
-from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
@@ -15,22 +16,30 @@ from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging, python_view, step_ids
 from mendflow.server.editor.changes import Change, Place
 from mendflow.server.editor.drafts import Draft, Sketch
+from mendflow.server.editor.error_types import in_python
 from mendflow.server.editor.palette import Palette, palette
 from mendflow.server.editor.pills import Pills, pills
+from mendflow.server.editor.real_runs import recent_cases
+from mendflow.server.editor.webhooks import Webhooks, webhooks
 from mendflow.server.routing import Router
 from mendflow.testing.drill import Drill, drill
-from mendflow.testing.trial import try_out
+from mendflow.testing.trial import Trial, try_out
 
 router = Router("editor")
 
 _PROJECT = "/api/v1/projects/{project}"
 _DRAFT = f"{_PROJECT}/workflows/{{workflow}}/draft"
+Origin = Annotated[
+    Annotated[str, Meta(pattern=r"^https?://[^/\s]+$", max_length=300)] | None,
+    Meta(description="The server's scheme and host as the caller sees them, if a proxy hides those."),
+]
 
 
 class OpenedDraft(views.View):
     file: str
     version: str | None
     sketch: Sketch
+    held_up: list[Finding]  # the errors that keep the saved text from being used
 
 
 class DraftChange(requests.Draft):
@@ -84,7 +93,9 @@ async def open_draft(call: HttpCall, project: str, workflow: str) -> OpenedDraft
     vault = served.vault
     if not _may_edit(call):
         sketch.text, sketch.document = vault.mask_text(sketch.text), vault.mask(sketch.document)
-    return OpenedDraft(saved.file, saved.version, sketch)
+    return OpenedDraft(
+        saved.file, saved.version, sketch, Definitions(call.server.projects, project).holding_up(workflow)
+    )
 
 
 @router.post(_DRAFT, role="editor")
@@ -106,17 +117,23 @@ async def list_pills(call: HttpCall, project: str, workflow: str, body: DraftPla
 
 
 @router.post(f"{_DRAFT}/trial", role="editor")
-async def try_draft(call: HttpCall, project: str, workflow: str, body: DraftTrial) -> views.Run:
-    """Run a text on a virtual clock, with no action called. `fail` is STEP or STEP=TYPE."""
+async def try_draft(call: HttpCall, project: str, workflow: str, body: DraftTrial) -> Trial:
+    """Run a text on a virtual clock, with no action called. `fail` is STEP or STEP=TYPE, and is steered to."""
     draft = await _draft(call, project, workflow, body.text)
-    return await asyncio.to_thread(lambda: try_out(draft.project(), workflow, body.input, fail=body.fail))
+    return await asyncio.to_thread(
+        lambda: try_out(draft.project(), workflow, body.input, fail=body.fail, bases=in_python(draft.served))
+    )
 
 
 @router.post(f"{_DRAFT}/drill", role="editor")
 async def drill_draft(call: HttpCall, project: str, workflow: str, body: requests.Draft) -> Drill:
-    """Drill a text."""
+    """Drill a text, starting from the workflow's recent runs and its tests."""
     draft = await _draft(call, project, workflow, body.text)
-    return await asyncio.to_thread(lambda: drill(draft.project(), workflow))
+    drafted = await asyncio.to_thread(draft.project)
+    runs, notes = await recent_cases(draft.served, drafted, workflow)
+    result = await asyncio.to_thread(drill, drafted, workflow, runs=runs)
+    result.notes += notes
+    return result
 
 
 @router.post(f"{_DRAFT}/merge", role="editor")
@@ -128,10 +145,18 @@ async def merge_draft(call: HttpCall, project: str, workflow: str, body: DraftBa
     )
 
 
+@router.get(f"{_PROJECT}/workflows/{{workflow}}/webhooks", role="viewer")
+async def list_webhooks(call: HttpCall, project: str, workflow: str, origin: Origin = None) -> Webhooks:
+    """List a workflow's webhooks, each with its address and a `curl` command that tries it."""
+    base = (origin or f"{call.scope['scheme']}://{call.header('host')}") + call.prefix
+    return webhooks(call.server.projects.named(project), workflow, base)
+
+
 @router.get(f"{_PROJECT}/palette", role="viewer")
 async def get_palette(call: HttpCall, project: str) -> Palette:
     """List the actions, functions and kinds of step that a workflow can have."""
-    return palette(call.server.projects.named(project))
+    served = call.server.projects.named(project)
+    return palette(served, await asyncio.to_thread(in_python, served))
 
 
 @router.get(f"{_PROJECT}/actions/{{action}}/schema", role="viewer")

@@ -1,7 +1,6 @@
 """Projects and their definitions: reading, checking, saving and deploying."""
 
 from mendflow.api import requests, views
-from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.access import RANKS
@@ -79,8 +78,7 @@ async def save_settings(call: HttpCall, project: str, body: requests.Edit) -> vi
 async def create_workflow(call: HttpCall, project: str, body: requests.NewWorkflow) -> views.Saved:
     """Write a new workflow's file."""
     definitions = Definitions(call.server.projects, project)
-    if taken := definitions.file_of(body.id):
-        raise Refused(f"There is a workflow {body.id!r} already, in {taken}", code="ALREADY_EXISTS")
+    definitions.refuse_if_taken(body.id)
     return await definitions.save(f"workflows/{body.id}.yaml", body.text, None, call.actor)
 
 
