@@ -1,7 +1,10 @@
 """Mendflow on PostgreSQL and on Temporal, on servers of its own. Checks the results; prints one JSON line each.
 
-postgres: `chain` and `storm` on PostgreSQL alone, and with --dbos the peer's `chain`
-temporal: `chain` through Temporal, and plain Temporal with one activity a step, on the same server
+postgres: `chain` on PostgreSQL alone
+storm:    `storm` on PostgreSQL alone
+temporal: `chain` on PostgreSQL and Temporal. Its runs begin at once and are short, so they need no Temporal workflow
+queued:   the same with detached starts, each of which Temporal hands to the worker
+plain:    plain Temporal with one activity a step
 scale:    runs whose one step only waits, on 1, 2 and 4 workers
 """
 
@@ -10,7 +13,6 @@ import asyncio
 import contextlib
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,7 @@ import tempfile
 import time
 from collections import Counter
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -26,6 +29,7 @@ import uvloop
 from engine import PROJECT, WARM_UP, expect, many
 from temporalio import activity, workflow
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -65,22 +69,28 @@ def ask(url, query):
         return connection.execute(query).fetchone()
 
 
-async def chain(folder, count, address=None):
+async def chain(folder, count, address=None, *, detach=False):
     """Also gives what a run costs PostgreSQL, and the runs' ids."""
     url, ids = postgres._server().new_database(), []
     project = shutil.copytree(PROJECT, folder / f"chain{time.monotonic_ns()}")
     client = address and await Client.connect(address)
-    closed = "WorkflowType = 'MendflowRun' AND ExecutionStatus = 'Completed'"
+    workflows = "WorkflowType = 'MendflowRun' AND ExecutionStatus = "
+    earlier = client and (await client.count_workflows(workflows + "'Completed'")).count
 
     async def one():
-        run = await engine.run("chain", {"start": 0})
+        if detach:
+            run = await engine.wait((await engine.start("chain", {"start": 0}, detach=True)).id)
+        else:
+            run = await engine.run("chain", {"start": 0})
         expect("output", run.output, {"i": 4, "ok": True})
         ids.append(run.id)
 
     async def work(runs):
         await many(runs, IN_FLIGHT, one)
         # A run is over before its workflow is, and that work counts too.
-        while client and (await client.count_workflows(closed)).count < len(ids):
+        while client and (await client.count_workflows(workflows + "'Running'")).count:
+            await asyncio.sleep(0.1)
+        while detach and (await client.count_workflows(workflows + "'Completed'")).count < earlier + len(ids):
             await asyncio.sleep(0.1)
 
     async with Engine(project, store=url, temporal=address) as engine:
@@ -103,11 +113,10 @@ async def chain(folder, count, address=None):
 
 async def on_postgres(folder, options):
     figures, _ = await chain(folder, options.n or 6000)
-    if options.dbos:
-        said = subprocess.run(shlex.split(options.dbos), check=True, capture_output=True).stdout
-        figures["dbos_runs_per_s"] = json.loads(said.splitlines()[-1])["runs_per_s"]
-        figures["times_dbos"] = round(figures["runs_per_s"] / figures["dbos_runs_per_s"], 1)
     say(workload="chain", on="postgres", **figures)
+
+
+async def storm_on_postgres(_, options):
     environment = os.environ | {"MENDFLOW_STORE": postgres._server().new_database()}
     storm = [sys.executable, Path(__file__).with_name("engine.py"), "storm", f"-n{options.n or 4000}"]
     said = subprocess.check_output(storm, env=environment)
@@ -127,8 +136,9 @@ class Chain:
         return [await workflow.execute_activity(step, i, start_to_close_timeout=limit) for i in range(5)][-1]
 
 
-async def plain_temporal(client, count):
+async def plain_temporal(_, options):
     """At its fastest: eager starts and activities, cached workflows, no sandbox."""
+    count, client = options.n or 300, await Client.connect(temporal._server().address)
 
     async def one():
         id = f"plain-{time.monotonic_ns()}"
@@ -141,25 +151,30 @@ async def plain_temporal(client, count):
         client, task_queue="plain", workflows=[Chain], activities=[step], workflow_runner=runner, **limits
     ):
         await many(WARM_UP, 5, one)
-        return await timed(count, many(count, IN_FLIGHT, one))
+        say(workload="chain", on="plain temporal", **await timed(count, many(count, IN_FLIGHT, one)))
 
 
-async def on_temporal(folder, options):
-    count, address = options.n or 1000, temporal._server().address
+async def history_of(client, id):
+    try:
+        return (await client.get_workflow_handle(id).fetch_history()).events
+    except RPCError as error:
+        expect("error", error.status, RPCStatusCode.NOT_FOUND)
+        return []
+
+
+async def on_temporal(folder, options, *, detach=False):
+    count, address = options.n or (800 if detach else 6000), temporal._server().address
     client = await Client.connect(address)
-    figures, ids = await chain(folder, count, address)
-    sample = [await client.get_workflow_handle(id).fetch_history() for id in ids[:: max(count // 50, 1)]]
-    events = Counter(event.WhichOneof("attributes") for history in sample for event in history.events)
+    figures, ids = await chain(folder, count, address, detach=detach)
+    sample = [await history_of(client, id) for id in ids[:: max(count // 50, 1)]]
+    events = Counter(event.WhichOneof("attributes") for history in sample for event in history)
     actions = sum(events[f"{kind}_event_attributes"] for kind in BILLED.split())
-    plain = await plain_temporal(client, count // 3)
     say(
-        workload="chain",
+        workload="queued chain" if detach else "chain",
         on="temporal",
         **figures,
         temporal_actions_per_run=round(actions / len(sample), 2),
         temporal_events_per_run=round(events.total() / len(sample), 1),
-        plain=plain,
-        times_plain=round(figures["runs_per_s"] / plain["runs_per_s"], 1),
     )
 
 
@@ -184,13 +199,19 @@ async def scale(folder, options):
         say(workload="scale", workers=workers, **figures, most_possible=workers * SLOTS / WAIT)
 
 
-WORKLOADS = {"postgres": on_postgres, "temporal": on_temporal, "scale": scale}
+WORKLOADS = {
+    "postgres": on_postgres,
+    "storm": storm_on_postgres,
+    "temporal": on_temporal,
+    "queued": partial(on_temporal, detach=True),
+    "plain": plain_temporal,
+    "scale": scale,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workload", nargs="?", choices=WORKLOADS, help="default: all")
     parser.add_argument("-n", type=int, help="runs; for scale, runs per worker")
-    parser.add_argument("--dbos", metavar="COMMAND", help="measures DBOS, and prints JSON with runs_per_s")
     arguments = parser.parse_args()
     os.environ["MENDFLOW_KEY"] = postgres.KEY
     with tempfile.TemporaryDirectory() as scratch:

@@ -35,9 +35,11 @@ class Row(NamedTuple):
     must_reach: float | None = None  # the gain; without a peer, the figure itself: a floor for a rate, else a ceiling
     sync_delay_ms: int | None = None
     baseline: str = ""  # a measurement of our own that takes the peer's place
+    baseline_is: str = "1 process"
 
 
 DBOS_CHAIN = "dbos chain -n 1200 --db postgres"
+PLAIN_TEMPORAL = {"baseline": "cluster.py plain", "baseline_is": "plain Temporal"}
 FAR = "fleet.py --delay 0.02"
 ROWS = [
     Row("`chain` over HTTP", "runs_per_s", "served.py chain -n 10000", "restate chain -n 3000", 2),
@@ -57,6 +59,10 @@ ROWS = [
     Row("`chain` with 5 ms added to every sync", "runs_per_s", "engine.py chain -n 6000", "", 1000, 5),
     Row("the same", "syncs_per_run", "engine.py chain -n 6000", sync_delay_ms=5),
     Row("a lone five-step run", "syncs_per_run", "engine.py latency -n 500", sync_delay_ms=0),
+    Row("`chain` on PostgreSQL", "runs_per_s", "cluster.py postgres", DBOS_CHAIN),
+    Row("`storm` on PostgreSQL", "runs_per_s", "cluster.py storm", "dbos storm -n 600 --db postgres"),
+    Row("`chain` on PostgreSQL and Temporal", "runs_per_s", "cluster.py temporal", "", 5, **PLAIN_TEMPORAL),
+    Row("the same with every run queued through Temporal", "runs_per_s", "cluster.py queued", **PLAIN_TEMPORAL),
     Row("`fleet`, 8 processes", "runs_per_s", "fleet.py", "dbos fleet --processes 8", 2),
     Row("`fleet`, 1 process", "p50_ms", "fleet.py --processes 1", "dbos fleet --processes 1", 2),
     Row("`fleet --delay 0.02`, 8 processes", "runs_per_s", FAR, "", 7, baseline=f"{FAR} --processes 1"),
@@ -120,7 +126,7 @@ def compare(row, peers, servers, shim, repeats):
     ratio = statistics.median(ours) / statistics.median(theirs)
     gain = ratio if row.figure.endswith("_per_s") else 1 / ratio
     peer = "Restate" if name == "restate" else f"DBOS, {'SQLite' if 'sqlite' in row.peer else 'PostgreSQL'}"
-    peer = "1 process" if row.baseline else peer
+    peer = row.baseline_is if row.baseline else peer
     cells += [peer, f"{statistics.median(theirs):,g}", f"{gain:.2f}x", f"{row.must_reach}x" if row.must_reach else ""]
     return cells, gain >= (row.must_reach or 0)
 

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
 
 from mendflow.base.errors import Refused
 from mendflow.dispatch.temporal import dispatcher, outbox, workflow
@@ -51,6 +52,47 @@ async def test_a_command_runs_only_its_own_run_as_one_activity_and_no_data_cross
     assert b"private" not in b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)
 
 
+async def connected(engine):
+    await until(lambda: asyncio.sleep(0, engine.core.dispatcher._reached))
+
+
+async def has_workflow(cluster, run):
+    try:
+        return bool(await (await handle_of(cluster, run)).describe())
+    except RPCError as error:
+        assert error.status == RPCStatusCode.NOT_FOUND
+        return False
+
+
+async def test_a_run_that_begins_at_once_gets_a_workflow_only_if_it_lasts_or_waits(cluster_of, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_ALONE_SECONDS", 3600)
+    lasts = [{"action": "steps:held", "with": {"what": "a"}}]
+    cluster = cluster_of({"quick": ["steps:pid"], "waits": [{"wait_for": "go"}], "lasts": lasts})
+    async with cluster.engine() as engine:
+        await connected(engine)
+        quick, waits = await engine.run("quick"), await engine.start("waits")
+        await until(lambda: has_workflow(cluster, waits.id))
+        monkeypatch.setattr(dispatcher, "_ALONE_SECONDS", 0)
+        lasting = await engine.start("lasts")
+        await until(lambda: has_workflow(cluster, lasting.id))
+        (cluster.folder / "go").touch()
+        await (await handle_of(cluster, lasting.id)).result()
+    assert (quick.status, await has_workflow(cluster, quick.id)) == ("completed", False)
+
+
+async def test_a_run_that_has_no_workflow_yet_is_taken_over_like_any_other(cluster_of, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_ALONE_SECONDS", 3600)
+    cluster = cluster_of({"main": [{"action": "steps:held", "with": {"what": "a"}, "idempotent": True}]})
+    async with cluster.engine(grace=0) as first:
+        await connected(first)
+        run = await first.start("main")
+        await noted(cluster)
+    assert not await has_workflow(cluster, run.id)
+    (cluster.folder / "go").touch()
+    async with cluster.engine() as second:
+        assert (await asyncio.wait_for(second.wait(run.id), 30)).status == "completed"
+
+
 def test_a_command_after_a_killed_one_waits_for_no_lease(cluster_of):
     cluster = cluster_of({"main": [{"action": "steps:crash_once", "idempotent": True}]}, MENDFLOW_LEASE="10m")
     assert cluster.command("run", "main").returncode == -signal.SIGKILL
@@ -94,6 +136,7 @@ async def test_a_wake_from_another_process_is_heard_without_polling(cluster_of, 
 
 async def test_a_step_that_blocks_the_loop_past_the_lease_keeps_its_activity(cluster_of, monkeypatch):
     monkeypatch.setenv("MENDFLOW_LEASE", "2s")
+    monkeypatch.setattr(dispatcher, "_FIRST_SECONDS", 1)
     cluster = cluster_of({"main": [{"action": "steps:block", "with": {"seconds": 3.5}}]})
     async with cluster.engine() as engine:
         run = await engine.run("main")

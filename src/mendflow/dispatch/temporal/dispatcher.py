@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections import deque
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from mendflow.api.views import Diagnosis
 from mendflow.base.errors import Unavailable
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
-from mendflow.dispatch.local import POLL_SECONDS, LocalDispatcher
+from mendflow.dispatch.local import LocalDispatcher
 from mendflow.dispatch.temporal import outbox
 from mendflow.dispatch.temporal.messages import Offer, Rest, Station
 from mendflow.store import Store
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("mendflow.dispatch")
 
 _CATCH_UP_SECONDS = 1  # how often to look for dead owners, and for wake-ups whose notice was lost
+_ALONE_SECONDS = 1  # how long a run that began here goes on before it gets a workflow
 _FIRST_SECONDS = 2  # how long the local activity waits for a run, which keeps its workflow task open
 _LONGEST_REST = 86_400  # so that a workflow closes even if it is never told that its run ended
 
@@ -63,8 +63,6 @@ class TemporalDispatcher(LocalDispatcher):
         self._asked: list[tuple[str, asyncio.Future[_Claim | None]]] = []
         self._claims: dict[str, _Claim] = {}
         self._reserved: set[str] = set()
-        # Runs that completed here recently, perhaps before their workflow began.
-        self._ended_here: deque[str] = deque(maxlen=2 * Survey.BATCH)
         self._offered: dict[str, float] = {}
         self._sending: dict[str, asyncio.Future[None]] = {}
         self._notices: set[asyncio.Task[None]] = set()
@@ -77,7 +75,7 @@ class TemporalDispatcher(LocalDispatcher):
         await super().start()
 
     def reserve(self, row: RunRow) -> bool:
-        """Starts a new run here without waiting for its workflow, if a permit is free and Temporal keeps up."""
+        """Starts a new run here without a workflow, if a permit is free and Temporal keeps up."""
         self._following.add(row.root_run)
         if self._station.own_queue is not None:
             self._started_here.add(row.root_run)
@@ -91,22 +89,23 @@ class TemporalDispatcher(LocalDispatcher):
         """Always None: a run that shares a permit goes through Temporal like any other."""
 
     def hold(self, run: HeldRun) -> asyncio.Task[None]:
-        """Starts advancing a claimed run. For a reserved run it also starts the Temporal workflow."""
+        """Starts advancing a claimed run. A reserved run gets its Temporal workflow only if it lasts or must wait.
+
+        Nothing depends on that workflow before then: if this process dies, the run is offered from the store.
+        """
         id, task = run.row.id, super().hold(run)
         self._claims[id] = claim = (run.row, task)
 
         def let_go(_: object) -> None:
             if self._claims.get(id) is claim:
                 del self._claims[id]
-            if run.row.status == "completed" and run.row.parent is None:  # nothing opens such a run again
-                self._ended_here.append(id)
             if self._asked:
                 self._bell.set()
 
         task.add_done_callback(let_go)
         if id in self._reserved:
             self._reserved.remove(id)
-            self._send(id, asyncio.create_task(self._start_workflow(*claim)))
+            self._start_workflow_later(*claim)
         return task
 
     @property
@@ -163,7 +162,7 @@ class TemporalDispatcher(LocalDispatcher):
         root_runs = self._following.root_runs()
         if root_runs is not None:
             self._started_here &= root_runs
-        survey, pending = await self._store.read(
+        survey, pending = await self._store.glance(
             lambda db: (
                 self._worker.survey(db, root_runs),
                 timers.earliest(db, self._project, Survey.BATCH) if root_runs is None else [],
@@ -212,13 +211,21 @@ class TemporalDispatcher(LocalDispatcher):
         self._sending[id] = call
         call.add_done_callback(lambda _: self._sending.pop(id))
 
+    def _start_workflow_later(self, row: RunRow, task: asyncio.Task[None]) -> None:
+        def start(_: object = None) -> None:
+            timer.cancel()
+            task.remove_done_callback(start)
+            if row.ended_at is None and not self._closing and row.id not in self._sending:
+                self._send(row.id, asyncio.create_task(self._start_workflow(row, task)))
+
+        timer = asyncio.get_running_loop().call_later(_ALONE_SECONDS, start)
+        task.add_done_callback(start)
+
     async def _start_workflow(self, row: RunRow, task: asyncio.Task[None]) -> None:
         """Starts the workflow of a run that began here, unless a gate or a duplicate key refused the run."""
         assert self._link is not None
-        await asyncio.wait([task], timeout=POLL_SECONDS)
         with contextlib.suppress(StoreError):
-            went_on = not task.done() or row.ended_at is not None
-            if went_on or await self._store.read(lambda db: runs.get(db, row.id) is not None):
+            if not task.done() or await self._store.glance(lambda db: runs.get(db, row.id) is not None):
                 await self._link.offer(row.id, Offer(row.started_at), is_new=True)
 
     @property
@@ -247,8 +254,6 @@ class TemporalDispatcher(LocalDispatcher):
         """The local activity: advances a run briefly if a permit is free. The rest is left to the normal activity."""
         if self._station.own_queue is not None:
             return Rest(0)
-        if id in self._ended_here:
-            return Rest(None)
         if id not in self._claims and self._free <= len(self._asked):
             return Rest(0)
         claim = self._claims.get(id) or await self._ask(id)
@@ -266,7 +271,7 @@ class TemporalDispatcher(LocalDispatcher):
         if claim and not claim[0].is_open:
             return Rest(None)
         self._offered.pop(id, None)
-        row, now = await self._store.read(lambda db: runs.get(db, id)), self._worker.now()
+        row, now = await self._store.glance(lambda db: runs.get(db, id)), self._worker.now()
         if row is None or not row.is_open:
             return Rest(None)
         if (due := row.wake_at) is None:
