@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +21,7 @@ BYTES = (bytes, bytearray, memoryview)
 SEQUENCES = (list, tuple, set, frozenset, deque)
 
 _SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
+_MOST_AT_ONCE = 50_000  # values for one call into C, during which no other thread runs
 _TEXT = frozenset({str})
 _WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal, UUID)
 
@@ -52,6 +54,9 @@ def is_json(value: Any) -> bool:
         value = value.values()
     elif type(value) is not list:
         return type(value) in _SCALARS
+    if len(value) > _MOST_AT_ONCE:
+        parts = iter(value)
+        return all(is_json(list(islice(parts, _MOST_AT_ONCE))) for _ in range(0, len(value), _MOST_AT_ONCE))
     return _SCALARS.issuperset(map(type, value)) or all(map(is_json, value))
 
 

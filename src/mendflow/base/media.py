@@ -11,7 +11,8 @@ _BINARY = re.compile(
 )
 _XML_ENCODING = re.compile(rb"""<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")
 # An escaped backslash, a whole surrogate pair, or (in the group) half of one.
-_SURROGATES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+# Its first character is plain, which makes the search far quicker.
+_SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 
 
 def is_json(kind: str) -> bool:

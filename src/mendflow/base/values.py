@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from mendflow.base import bulky, json_parts
 from mendflow.base.steady_clock import SteadyClock
 
 Json: TypeAlias = Any
@@ -74,6 +75,10 @@ def decode(data: bytes | str | msgspec.Raw) -> Json:
     """The value of that JSON, with no number rounded."""
     if len(data) < _WORTH_A_SEARCH or not isinstance(data, bytes):
         return _decode_exactly(data)
+    return _decode_bytes(data) if len(data) <= bulky.BYTES else json_parts.decoded(data, _decode_bytes)
+
+
+def _decode_bytes(data: bytes) -> Json:
     # A search for a long row of digits costs far less than a call for each number.
     row = b"0" * (_SURE_DIGITS + 1)
     for start in range(0, len(data), _WINDOW):
@@ -112,17 +117,31 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 
 
+def encode_in_parts(value: object) -> bytes:
+    """Like `encode`, for a thread that has a bulky value."""
+    return json_parts.encoded(value, lambda part, _: encode(part))
+
+
 def encode_exactly(value: object) -> bytes:
     """Like `encode`, but refuses what would not come back the same: NaN, infinity and very deep nesting."""
     try:
+        if bulky.held and bulky.is_bulky(value):
+            return json_parts.encoded(value, _encode_part)
         data = encode(value)
         if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
-            _look_into(value)
+            _look_into(value, DEEPEST)
         return data
     except (TypeError, ValueError) as error:
         if isinstance(error, _TooDeep) or not (path := _path_to_fault(value)):
             raise
         raise ValueError(f"{'.'.join(map(str, path))}: {error}") from None
+
+
+def _encode_part(part: object, depth: int) -> bytes:
+    data, room = encode(part), DEEPEST - depth
+    if b"null" in data or data.count(b"[") + data.count(b"{") > room:
+        _look_into(part, room)
+    return data
 
 
 class _TooDeep(ValueError):
@@ -132,17 +151,16 @@ class _TooDeep(ValueError):
 def _path_to_fault(value: object) -> list[object]:
     for key, part in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         try:
-            encode(part)
-            _look_into(part)
+            _encode_part(part, 0)
         except (TypeError, ValueError):
             return [key, *_path_to_fault(part)]
     return []
 
 
-def _look_into(value: object) -> None:
+def _look_into(value: object, room: int) -> None:
     """Raises for NaN, infinity or deep nesting. It goes level by level, to avoid a Python loop over each value."""
     level: list[Any] = [value]
-    for _ in range(DEEPEST + 1):
+    for _ in range(room + 1):
         kinds = set(map(type, level))
         if not kinds <= _BUILT_IN:
             level = [part if type(part) in _BUILT_IN else to_builtins(part) for part in level]

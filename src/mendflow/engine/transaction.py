@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.dispatch.contract import Dispatcher, News
@@ -136,6 +137,12 @@ class TxCore:
         if data is not None and lies_apart(data):
             return await self.store.read(lambda db: self.unpacker(db).unpack(data))
         return None if data is None else decode(unseal(self.vault, data))
+
+    async def packed_ahead(self, run: str, value: Json, known: Known | None = None) -> Known:
+        """Packs a value in a thread if it is bulky. With the result in `Tx.known`, `Tx.pack` has little left to do."""
+        if not bulky.is_bulky(value) or type(value) is msgspec.Raw:
+            return {}
+        return await asyncio.to_thread(Packer(self.vault, run, known or {}).ahead, [value])
 
     def run(self, db: Db, id: str) -> RunRow:
         """The project's run with that id. Raises `Refused` if there is none."""

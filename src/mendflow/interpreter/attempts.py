@@ -1,5 +1,8 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
+from asyncio import to_thread
+
+from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, uuid_of
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode, new_id
@@ -7,6 +10,7 @@ from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
 from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pending, retry, verification
 from mendflow.interpreter.frames import Frame, Result, Unwind
+from mendflow.interpreter.host import Executor
 from mendflow.interpreter.runner import AttemptRunner
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
@@ -25,7 +29,13 @@ _KEY_EXPIRED = ": after 24 hours a service may have forgotten its key, so `idemp
 
 async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
     """Tries the action until it has happened or fails for good. `verify` settles an outcome that stays unknown."""
-    attempts = _Attempts(walk, frame, step)
+    executor = walk.host.executor(step)
+    try:
+        params = effects.parameters(walk, frame, step, frame.get(CARRY))
+        data = await bulky.aside(walk.encoded, params, "input") if bulky.held else walk.encoded(params, "input")
+    except Failed as failed:
+        raise Failed(_without_parameters(walk, frame, failed.failure)) from None
+    attempts = _Attempts(walk, frame, step, executor, params, data)
     started = attempts.started
     while True:
         if started.verifying is None:
@@ -43,6 +53,19 @@ async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
         if answer.applied:
             return attempts.finish(answer.value)
         attempts.retry_or_fail(answer.doubt.error.but(outcome_unknown=False))
+
+
+def _without_parameters(walk: Walk, frame: Frame[Action], error: Failure) -> Failure:
+    """The step's error when its parameters cannot be computed, as when a secret is gone after a crash."""
+    started = frame.get(STARTED)
+    if started is None or started.since is None:
+        earlier = started or frame.get(CARRY)
+        return error.but(outcome_unknown=earlier is not None and earlier.unknown_since is not None)
+    started.unknown_since = started.unknown_since or started.since
+    key = uuid_of(keys.seed(walk.run_id, frame.address, started))
+    error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
+    doubts.note(walk, frame, [Doubt(walk.run_id, frame.address, False, error)])
+    return error
 
 
 class _Attempts:
@@ -63,9 +86,11 @@ class _Attempts:
         "walk",
     )
 
-    def __init__(self, walk: Walk, frame: Frame[Action], step: Action) -> None:
+    def __init__(
+        self, walk: Walk, frame: Frame[Action], step: Action, executor: Executor, params: Json, data: bytes
+    ) -> None:
         self.walk, self.frame, self.step = walk, frame, step
-        self.executor = walk.host.executor(step)
+        self.executor, self.params, self.data = executor, params, data
         self.logs: list[Json] | None = None
         self.started: Started = self._begin()
         self.seed = keys.seed(walk.run_id, frame.address, self.started)
@@ -76,11 +101,6 @@ class _Attempts:
     def _begin(self) -> Started:
         walk, frame, step = self.walk, self.frame, self.step
         carry, started = frame.get(CARRY), frame.get(STARTED)
-        try:
-            self.params = effects.parameters(walk, frame, step, carry)
-            self.data = walk.encoded(self.params, "input")
-        except Failed as failed:
-            raise Failed(self._without_parameters(started, failed.failure)) from None
         if started is not None and not started.reopened:
             return started
         shown = self.params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
@@ -90,18 +110,6 @@ class _Attempts:
             started.salt = new_id()  # a person has mended this undo step's parameters
         started.value, started.reopened, started.vars = shown, False, walk.changed_vars()
         return frame.put(STARTED, started)
-
-    def _without_parameters(self, started: Started | None, error: Failure) -> Failure:
-        """The step's error when its parameters cannot be computed, as when a secret is gone after a crash."""
-        walk, frame = self.walk, self.frame
-        if started is None or started.since is None:
-            earlier = started or frame.get(CARRY)
-            return error.but(outcome_unknown=earlier is not None and earlier.unknown_since is not None)
-        started.unknown_since = started.unknown_since or started.since
-        key = uuid_of(keys.seed(walk.run_id, frame.address, started))
-        error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
-        doubts.note(walk, frame, [Doubt(walk.run_id, frame.address, False, error)])
-        return error
 
     # Attempts
 
@@ -146,10 +154,11 @@ class _Attempts:
             if not self._is_repeatable():
                 raise Failed(self.last_error())
             context.outcome_unknown, context.is_last = True, started.used + 1 >= self.step.retry.attempts
+        params = decode(self.data) if len(self.data) <= bulky.BYTES else await to_thread(decode, self.data)
         queue = host.connections(self.step, self.params)
         if queue is not None and (halt := await admission.take_connection(walk, frame, started, queue)):
             return halt
-        release, runner = None, AttemptRunner(walk, frame, started, self.executor, decode(self.data), context)
+        release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context)
         try:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
             started.since = host.now()

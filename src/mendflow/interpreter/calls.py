@@ -2,7 +2,7 @@
 
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Call
-from mendflow.interpreter import cleanup, doubts, effects, retry
+from mendflow.interpreter import cleanup, doubts, effects, payloads, retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.host import ChildRequest
 from mendflow.interpreter.walk import Walk
@@ -18,7 +18,7 @@ async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
     started = frame.get(STARTED)
     if started is None:
         params = effects.parameters(walk, frame, step, carry)
-        walk.encoded(params, "input")
+        await payloads.check(walk, params, "input")
         started = effects.begin(walk, frame, params, carry)
     while True:
         if started.since is None:

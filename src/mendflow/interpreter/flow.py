@@ -3,6 +3,7 @@
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Exit, Fail, Group, If, Parallel, Router, Set, Step, Steps, Try
+from mendflow.interpreter import payloads
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.walk import Walk
 from mendflow.journal import fields
@@ -27,7 +28,7 @@ def enter(walk: Walk, frame: Frame, value: Json = None) -> Started:
 async def set_value(walk: Walk, frame: Frame, step: Set) -> Result:
     """`set`: computes the step's value."""
     value = walk.render(frame, step.value)
-    walk.encoded(value, "value")
+    await payloads.check(walk, value, "value")
     return value
 
 

@@ -9,7 +9,7 @@ from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
-from mendflow.interpreter import cleanup, doubts, recollection, remainder, undo, verification
+from mendflow.interpreter import cleanup, doubts, payloads, recollection, remainder, undo, verification
 from mendflow.interpreter.frames import Result, Unwind
 from mendflow.interpreter.host import Host
 from mendflow.interpreter.steps import sequence
@@ -130,7 +130,7 @@ class Interpreter:
             try:
                 if whole and walk.workflow.output is not None:
                     result = walk.render(walk.root, walk.workflow.output)
-                walk.encoded(result, "run's output")
+                await payloads.check(walk, result, "run's output")
             except Failed as failed:
                 walk.halt(Unwind(walk.root, Directive.STOP, failed.failure), walk.root.last_data())
                 return Outcome(status="failed", error=failed.failure)

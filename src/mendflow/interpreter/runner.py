@@ -3,6 +3,7 @@
 import asyncio
 from contextvars import copy_context
 
+from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, current
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json, decode
@@ -58,6 +59,8 @@ class AttemptRunner:
         except BaseException as error:
             return Failure.of(error)
         try:
+            if bulky.is_bulky(output):
+                return await bulky.aside(lambda each: decode(self._walk.encoded(each, "output")), output)
             return decode(self._walk.encoded(output, "output"))
         except Failed as failed:
             return failed.failure.but(outcome_unknown=True)

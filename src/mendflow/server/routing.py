@@ -8,6 +8,7 @@ view, None for 204, or any Starlette response.
 """
 
 import inspect
+from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -17,6 +18,7 @@ import msgspec
 from starlette.routing import compile_path
 
 from mendflow.api import requests
+from mendflow.base import bulky
 from mendflow.base.errors import Refused
 from mendflow.base.values import decoder
 from mendflow.server.call import HttpCall, parse_json
@@ -64,8 +66,18 @@ class Route:
         arguments = in_path | self._last_query[1]
         if self.body is not None:
             data = await call.read(call.limit(in_path.get("project")))
-            arguments["body"] = parse_json(data or b"{}", self._decoder)
+            is_bulky = len(data) > bulky.BYTES
+            arguments["body"] = (
+                await to_thread(self._parse_bulky, data) if is_bulky else parse_json(data or b"{}", self._decoder)
+            )
         return arguments
+
+    def _parse_bulky(self, data: bytes) -> Any:
+        """A typed decoder would take it all in one call."""
+        try:
+            return msgspec.convert(parse_json(data), self.body)
+        except msgspec.ValidationError as error:
+            raise Refused(f"The body does not fit: {error}") from None
 
     def _parse_query(self, query: bytes) -> dict[str, Any]:
         errors = "replace" if self.any_query else "strict"

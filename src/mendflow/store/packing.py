@@ -10,15 +10,17 @@ Formats 1 to 3 wrote no such line.
 
 import hashlib
 from collections import ChainMap
-from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, MutableMapping
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import msgspec
 
-from mendflow.base.values import Json, decode, encode
+from mendflow.base import bulky
+from mendflow.base.values import Json, decode, encode, encode_in_parts
 from mendflow.store import pieces
 from mendflow.store.database import Db
+from mendflow.store.heavy_reads import leave_event_loop
 from mendflow.store.locking import Blind, Independent
 
 _LARGE = 4096
@@ -134,6 +136,7 @@ class Large:
     hash: str
     mark: bytes  # the first byte of its blob
     searched_for: frozenset[str] | None = None  # the secrets that the value has already been searched for
+    unwritten: dict[str, bytes] | None = None  # all of its blobs, if it was packed ahead and no packer has them yet
 
 
 Known = dict[int, Large]  # by the identity of the value, least recently used first
@@ -142,13 +145,14 @@ Known = dict[int, Large]  # by the identity of the value, least recently used fi
 class Packer:
     """Packs the values of one run. What it packed is readable once `take_blobs` has been written."""
 
-    __slots__ = ("_blobs", "_cipher", "_confidential", "_recent", "_run", "_used", "all_clear", "known")
+    __slots__ = ("_blobs", "_cipher", "_confidential", "_encode", "_recent", "_run", "_used", "all_clear", "known")
 
     def __init__(self, cipher: Cipher, run: str, known: Known) -> None:
         self.known = known
         self.all_clear = True  # nothing that it packed had to be encrypted
         self._cipher = cipher
         self._run = run
+        self._encode: Callable[[Json], bytes] = encode
         self._confidential = is_confidential(run)
         self._blobs: dict[str, bytes | Large] = {}
         self._used: set[str] = set()
@@ -166,6 +170,28 @@ class Packer:
             return self._encrypt(data) if self._confidential or self._cipher.sensitive(data) else data
         rest, hashes = self._split(record.value, in_record=True)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
+
+    def ahead(self, values: Iterable[Json]) -> Known:
+        """Does the slow part of packing bulky values, and is meant for a thread. `learn` takes what it gives."""
+        found: Known = {}
+        for value in values:
+            for key, part in value.items() if _splits(value) and id(value) not in self.known else [("", value)]:
+                if id(part) in found or type(key) is not str or self._cipher.marks_a_secret(key):
+                    continue
+                packer = Packer(self._cipher, self._run, self.known.copy())
+                packer._encode, packer._recent = encode_in_parts, self._recent
+                if packer._hash_if_large(part, in_record=True):
+                    large = found[id(part)] = packer.known[id(part)]
+                    if large.hash in packer._blobs and packer._blobs[large.hash] is not large:
+                        large.unwritten = packer._blobs  # type: ignore[assignment]
+                    self._recent = packer._recent
+        return found
+
+    def learn(self, packed: Known) -> None:
+        """Takes values that were packed ahead, in the place of those that it used least recently."""
+        for key in [key for key in list(self.known) if key not in packed][: -max(_REMEMBERED - len(packed), 1)]:
+            self.known.pop(key, None)
+        self.known.update(packed)
 
     def take_blobs(self) -> Callable[[Db], None] | None:
         """Returns a function that writes the blobs packed since the last call, or None if there are none."""
@@ -242,7 +268,7 @@ class Packer:
         def keep(piece: bytes, suffix: str) -> str:
             return self._queue(_with_list({}, piece) if hidden else piece, hidden, suffix)
 
-        cutter = pieces.Cutter(keep, ChainMap(*self._recent) if in_record else {})
+        cutter = pieces.Cutter(keep, ChainMap(*self._recent) if in_record else {}, self._encode)
         index = encode(cutter.index(value))
         if in_record:
             self._recent = (cutter.pieces, *self._recent[: _REMEMBERED - 1])
@@ -265,11 +291,16 @@ class Packer:
     def _hash_if_large(self, value: Json, in_record: bool) -> str | None:
         large, secrets = self.known.pop(id(value), None), self._cipher.values()
         if large is None or (large.mark == b"#") != self._confidential or not self._hides(large, secrets):
-            if len(data := encode(value)) <= _LARGE:
+            if len(data := self._encode(value)) <= _LARGE:
                 return None
             large = Large(value, *self._keep(data, value, in_record), secrets)
             if len(remembered := list(self.known)) >= _REMEMBERED:
                 self.known.pop(remembered[0], None)  # a transaction's thread may use it too
+        elif large.unwritten is not None:
+            self._blobs |= {hash: blob for hash, blob in large.unwritten.items() if hash not in self._used}
+            self._used.update(large.unwritten)
+            self.all_clear &= is_in_clear(large.mark)
+            large = replace(large, unwritten=None)
         elif large.hash not in self._used:
             self._used.add(large.hash)
             self._blobs[large.hash] = large
@@ -280,7 +311,7 @@ class Packer:
     def _hides(self, large: Large, secrets: frozenset[str]) -> bool:
         """Whether the existing blob can be reused. It cannot if it holds a secret, which may have been set since."""
         if secrets and large.searched_for is not secrets:
-            if self._cipher.held(encode(large.value)):
+            if self._cipher.held(self._encode(large.value)):
                 return False
             large.searched_for = secrets
         return True
@@ -326,11 +357,21 @@ class Unpacker:
     def _part(self, hash: str) -> Json:
         if (large := self._shared.get(hash)) is None:
             blob = _blob(self._db, hash)
-            value = decode(self._unseal(blob))
-            value = self._join(value, blob[:1], set()) if pieces.indexed_size(hash) else value
+            if max(len(blob), pieces.indexed_size(hash)) > bulky.BYTES:
+                leave_event_loop()
+            value = self._whole(hash, decode(self._unseal(blob)), blob[:1], set())
             large = self._shared[hash] = Large(value, hash, blob[:1])
         self.known[id(large.value)] = large
         return large.value
+
+    def _whole(self, hash: str, content: Json, mark: bytes, taken: set[str]) -> Json:
+        """The value of a blob with this content, which may be an index."""
+        if not (size := pieces.indexed_size(hash)):
+            return content
+        value = self._join(content, mark, taken)
+        if size > bulky.BYTES:
+            bulky.hold(value)
+        return value
 
     def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
         """Puts a long value together. Its versions share their entries, but no two places in one value do."""
@@ -341,7 +382,7 @@ class Unpacker:
         def piece(hash: str) -> Json:
             value = decode(encode(self._pieces[hash])) if hash in taken else self._pieces[hash]
             taken.add(hash)
-            return self._join(value, mark, taken) if pieces.indexed_size(hash) else value
+            return self._whole(hash, value, mark, taken)
 
         return pieces.join(index, piece)
 
@@ -349,7 +390,7 @@ class Unpacker:
         if data[:1] != b"@":
             return self._unseal(data)
         hash = data[1:].decode()
-        return encode(self._part(hash)) if pieces.indexed_size(hash) else self._unseal(_blob(self._db, hash))
+        return encode_in_parts(self._part(hash)) if pieces.indexed_size(hash) else self._unseal(_blob(self._db, hash))
 
     def _unseal(self, data: bytes) -> bytes:
         return unseal(self._cipher, data)

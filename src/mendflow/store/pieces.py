@@ -16,11 +16,12 @@ An index is a blob too. Its hash ends in `+` and the size of the value that it s
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
-from mendflow.base.values import Json, encode
+from mendflow.base.values import Json
 
 _LONG = 16_384  # bytes; a shorter value is not worth the rows
 _SMALLEST = 512  # bytes of a piece that has a blob
 _FACTOR = 8
+_MOST_ENTRIES = _FACTOR**5  # of one piece, as copying a slice holds the interpreter lock
 _FEW = 32  # so many entries are each a piece, as each of them may grow
 _DEEPEST = 6  # each level encodes the value once more
 
@@ -72,15 +73,18 @@ class Cutter:
     list in memory then holds its entries only a few times.
     """
 
-    def __init__(self, keep: Callable[[bytes, str], str], earlier: Mapping[str, Json]) -> None:
+    def __init__(
+        self, keep: Callable[[bytes, str], str], earlier: Mapping[str, Json], encode: Callable[[Json], bytes]
+    ) -> None:
         self.pieces: dict[str, Json] = {}  # by hash
-        self._keep, self._earlier = keep, earlier
+        self._keep, self._earlier, self._encode = keep, earlier, encode
 
     def index(self, value: Json, depth: int = 1) -> Json:
         """Stores the pieces of the value, and returns its index."""
         return [type(value)(), [self._part(value, start, cut, depth) for start, cut in _slices(value)]]
 
     def _part(self, whole: Json, start: int, cut: Json, depth: int) -> Json:
+        encode = self._encode
         key = next(iter(cut)) if type(cut) is dict else start
         is_entry = len(cut) == 1 and type(key) is (str if type(cut) is dict else int) and type(cut) is not str
         if len(data := encode(whole[key] if is_entry else cut)) < _SMALLEST:
@@ -113,6 +117,7 @@ def _slices(value: Json) -> Iterator[tuple[int, Json]]:
     start, length = 0, 1
     while len(value) > _FEW and length * _FACTOR < len(value):
         length *= _FACTOR
+    length = length if type(value) is str else min(length, _MOST_ENTRIES)
     entries = iter(value.items()) if type(value) is dict else None
     while start < len(value):
         while start + length > len(value):

@@ -123,13 +123,24 @@ class Writer:
         return self._add(self._locked, _Job(None, write, self._loop.create_future(), False, locks))
 
     def submit_late(
-        self, prepare: Callable[[], Write], *, persistent: bool, after: asyncio.Future[Any] | None = None
+        self,
+        prepare: Callable[[], Write],
+        *,
+        persistent: bool,
+        after: asyncio.Future[Any] | None = None,
+        ready: asyncio.Future[Any] | None = None,
     ) -> asyncio.Future[Any]:
         """Queues a run's job, which `prepare` builds when the batch is formed, and only once `after` is done.
 
-        It may overtake any other job. A persistent one is retried through an outage.
+        It sets out once `ready` is done, and may overtake any other. A persistent one is retried through an outage.
         """
         job = _Job(prepare, None, asyncio.Future(loop=self._loop), persistent)
+        if ready is not None:
+            ready.add_done_callback(lambda _: self._add_late(job, after))
+            return job.done
+        return self._add_late(job, after) if self._database.blind_writers else self._add(self._locked, job)
+
+    def _add_late(self, job: _Job, after: asyncio.Future[Any] | None) -> asyncio.Future[Any]:
         if not self._database.blind_writers:
             return self._add(self._locked, job)
         if after is None or after.done():

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from mendflow.base import bulky
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
@@ -34,8 +35,10 @@ DEEPEST = 32
 async def prepare(core: Core, parent: RunRow, request: ChildRequest) -> tuple[str, Callable[[Tx], None]]:
     """The child's id, and the work that stores it."""
     row, past, seed = await _planned(core, parent, request)
+    known = await core.packed_ahead(row.id, request.input) if bulky.held else {}
 
     def insert(tx: Tx) -> None:
+        tx.known.update(known)
         row.input = tx.pack(row.id, request.input)
         tx.insert(row)
         if past is not None:

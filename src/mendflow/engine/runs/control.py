@@ -3,6 +3,7 @@
 import msgspec
 
 from mendflow.api import views
+from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, new_id
 from mendflow.engine.runs import caller_answers
@@ -29,13 +30,19 @@ def _ended(row: RunRow) -> Refused:
 
 async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
     """Stores a message for the run, or its newest redrive, and wakes it. Returns the message's id and that run."""
-    body, message = checked(core, name, body), new_id()
-    return message, await core.transact(lambda tx: deliver(tx, newest(core, tx.db, id), message, name, body, actor))
+    body = await checked(core, name, body)
+    message, known = new_id(), await core.packed_ahead(id, body)
+
+    def store(tx: Tx) -> RunRow:
+        tx.known.update(known)
+        return deliver(tx, newest(core, tx.db, id), message, name, body, actor)
+
+    return message, await core.transact(store)
 
 
-def checked(core: TxCore, name: str, body: Json) -> Json:
+async def checked(core: TxCore, name: str, body: Json) -> Json:
     """A message's body as it will be stored. Raises `Refused` if the body or the name is unfit."""
-    body = stored_form(core, body, "message")
+    body = await bulky.aside(lambda each: stored_form(core, each, "message"), body)
     if not name or not name.isprintable():
         raise Refused("A message's name must be printable text")
     return body

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from mendflow.base import bulky
 from mendflow.engine import nexus
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
@@ -32,6 +33,8 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
         await recorder.commit()
         doubts = await _share_doubts(core, row, drafts, doubts)
     await error_workflows.prepare(core, row, drafts, recorder.commit, at_hand)
+    if bulky.held:
+        await recorder.pack_ahead(outcome.value)
     ended = msgspec.structs.replace(row, asked=None)
     if not rolled_back:
         ended.status, ended.ended_at = outcome.status, core.now()

@@ -1,10 +1,13 @@
 """Hands one run's records to the writer. All that the run gathered since its last commit is one piece of work."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mendflow.base import bulky
+from mendflow.base.values import Json
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal.scopes import Unwritten
@@ -50,7 +53,10 @@ class Recorder:
         if self._next is not None:
             return self._next
         if self.unwritten.changes or self._staged:
-            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True, after=self._last)
+            ready = self._packing_ahead() if bulky.held else None
+            self._next = self._core.store.writer.submit_late(
+                self._prepare, persistent=True, after=self._last, ready=ready
+            )
             return self._next
         if self._last is not None and (not self._last.done() or self._last.exception()):
             return self._last
@@ -60,8 +66,21 @@ class Recorder:
         """Commits a record that was just put. `call` comes once it is on disk, and before the future is done."""
         self._then.append(call)
         if self._next is None:
-            self._next = self._core.store.writer.submit_late(self._prepare, persistent=True, after=self._last)
+            ready = self._packing_ahead() if bulky.held else None
+            self._next = self._core.store.writer.submit_late(
+                self._prepare, persistent=True, after=self._last, ready=ready
+            )
         return self._next
+
+    async def pack_ahead(self, *values: Json) -> None:
+        """Packs those of the values that are bulky in a thread, so that they cost little when they are stored."""
+        if heavy := list(filter(bulky.is_bulky, values)):
+            with contextlib.suppress(Exception):  # the commit meets the same error, and reports it
+                self.packer.learn(await asyncio.to_thread(self.packer.ahead, heavy))
+
+    def _packing_ahead(self) -> asyncio.Future[None] | None:
+        values = [record.value for record in self.unwritten.changes.values() if record and bulky.is_bulky(record.value)]
+        return asyncio.ensure_future(self.pack_ahead(*values)) if values else None
 
     def _prepare(self) -> Write:
         earlier, done = self._last, self._next

@@ -17,7 +17,7 @@ MOST_RUNS = 1000  # all get the message in one transaction, for which other work
 
 async def send(core: TxCore, given: Mapping[str, object], name: str, body: Json, actor: str) -> list[str]:
     """Stores a message for each open run that has the labels, or for none of them. Returns their ids, oldest first."""
-    body = control.checked(core, name, body)
+    body = await control.checked(core, name, body)
     return await core.transact(lambda tx: _to_each(tx, _open_runs(tx, given), name, body, actor))
 
 
@@ -37,7 +37,7 @@ async def from_action(core: TxCore, context: Context, to: str | Mapping[str, obj
         return output
 
     try:
-        body = control.checked(core, name, body)
+        body = await control.checked(core, name, body)
         return await core.transact(once)
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal), details={"code": refusal.code})) from None

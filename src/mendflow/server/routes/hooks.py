@@ -8,6 +8,7 @@ from msgspec import Raw
 from starlette.responses import Response
 
 from mendflow.api import views
+from mendflow.base import bulky
 from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, encode, iso
 from mendflow.definition.tree import WebhookTrigger, Workflow
@@ -48,12 +49,14 @@ async def deliver_webhook(call: HttpCall, project: str, path: str) -> Response |
         return problems.response(refusal, {"allow": allowed})
     if (body := await _proven_body(call, served, hook)) is None:
         return Response()
-    input = bodies.compact(body, call.header("content-type") or "")
+    input = await bulky.aside(bodies.compact, body, call.header("content-type") or "")
     del body
     if hook.signing == "slack" and isinstance(input, dict) and input.get("type") == "url_verification":
         return Response(encode({"challenge": input.get("challenge")}), media_type=JSON)
     request = {"method": method, "headers": _headers(call, hook), "query": _query(call)}
-    key = _key(workflow, hook, input, request, served) if hook.key else call.header("idempotency-key")
+    key = (
+        await bulky.aside(_key, input, workflow, hook, request, served) if hook.key else call.header("idempotency-key")
+    )
     run = await served.engine.omitting_over(0).start(workflow.id, input, key=key, request=request)
     del input  # a waiting request must not hold it
     if hook.wait:
@@ -119,7 +122,7 @@ def _query(call: HttpCall) -> dict[str, Json]:
     return forms.gathered(forms.pairs(query, errors="replace")) if query else {}
 
 
-def _key(workflow: Workflow, hook: WebhookTrigger, input: Json, request: Json, served: Served) -> str:
+def _key(input: Json, workflow: Workflow, hook: WebhookTrigger, request: Json, served: Served) -> str:
     assert hook.key is not None
     if type(input) is Raw and not hook.key.names.isdisjoint(("input", *workflow.trigger_ids)):
         input = parse_json(bytes(input))

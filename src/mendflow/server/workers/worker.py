@@ -27,6 +27,9 @@ _LOOK_EVERY = 0.1
 # Each error, by its project's folder and by what identifies it when its line has moved.
 Errors = dict[tuple[Path, str | None, str], Finding]
 
+# After each system call, the event loop waits this long for a thread that works on a bulky value. Python's is 5 ms.
+_SWITCH_INTERVAL = 0.0005
+
 
 class Welcome(NamedTuple):
     """What the command prints once it is at work."""
@@ -122,6 +125,7 @@ class Worker:
             async with contextlib.AsyncExitStack() as stack:
                 welcome = await self._open(stack, is_first)
                 self._projects.is_replaced = self._is_replaced
+                sys.setswitchinterval(_SWITCH_INTERVAL)
                 gc.freeze()  # what is loaded by now stays, and need not be walked by each collection
                 started.set_result(welcome)
                 await self._stopping.wait()

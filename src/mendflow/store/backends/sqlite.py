@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 
 from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock
+from mendflow.store import heavy_reads
 from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
 from mendflow.store.database import Db, Locks, StoreError
@@ -245,7 +246,14 @@ class Sqlite:
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:
         """Runs `query` on one snapshot: in a thread if it is heavy and the store is a file, else on the event loop."""
-        return await asyncio.to_thread(self._read, query) if heavy and self.shared else self._read(query)
+        if not self.shared:
+            return self._read(query)
+        if not heavy:
+            try:
+                return heavy_reads.on_event_loop(self._read, query)
+            except heavy_reads.TooHeavy:
+                pass
+        return await asyncio.to_thread(self._read, query)
 
     async def glance(self, query: Callable[[Db], T]) -> T:
         """The same as a light `read`, as a snapshot costs nothing here."""

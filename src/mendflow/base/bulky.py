@@ -1,0 +1,95 @@
+"""Bulky values: those so large that one pass over them would hold up the event loop.
+
+Work on one moves to a thread. That alone frees nothing, since one call into C holds the interpreter lock until it
+returns, so `json_parts` splits the calls. Freeing a value is such a call too, so this module does that a bit at a time.
+"""
+
+import asyncio
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+BYTES = 1 << 20  # of JSON
+
+_VALUES = 50_000  # or as many times 32 characters
+_FEW = 16
+_ATOMS = frozenset({int, float, bool, type(None)})
+_FREED_AT_ONCE = 64
+_SECONDS_BETWEEN_LOOKS = 0.02
+_LONGEST_HELD = 3600  # seconds; a value that holds itself would never be left to this module alone
+
+# The bulky values in memory, by identity, each with the time when it was noted. While there is none, as is usual, code
+# that only passes values on need not ask `is_bulky`.
+held: dict[int, tuple[Any, float]] = {}
+
+_lock = threading.Lock()
+_freeing: threading.Thread | None = None
+
+
+def is_bulky(value: object) -> bool:
+    """Whether JSON data, or a struct, is bulky. It looks at no more than it must."""
+    room = _VALUES
+    found: list[Any] = [value]
+    for each in found:
+        if (kind := type(each)) is dict or kind is list:
+            if (room := room - len(each)) < 0:
+                return True
+            parts = each.values() if kind is dict else each
+            if len(each) < _FEW or not _ATOMS.issuperset(map(type, parts)):
+                found += parts
+        elif kind is str or kind is bytes or kind is msgspec.Raw:
+            room -= len(each) >> 5
+        elif kind not in _ATOMS and isinstance(each, msgspec.Struct):
+            found.append(list(msgspec.structs.astuple(each)))
+    return room < 0
+
+
+async def aside(work: Callable[..., T], value: Any, *more: Any) -> T:
+    """Calls `work(value, *more)`, in a thread if the value is bulky."""
+    if not is_bulky(value):
+        return work(value, *more)
+    hold(meanwhile := [value])  # the value itself may be the caller's to keep
+    return await asyncio.to_thread(work, *meanwhile, *more)
+
+
+def hold(*values: object) -> None:
+    """Notes bulky values, or their large parts. Once nothing else refers to one, a thread takes it apart."""
+    global _freeing
+    with _lock:
+        held.update((id(value), (value, time.monotonic())) for value in values)
+        if _freeing is None or not _freeing.is_alive():
+            _freeing = threading.Thread(target=_free_unused, name="mendflow-freeing", daemon=True)
+            _freeing.start()
+
+
+def _free_unused() -> None:
+    global _freeing
+    unused = _references(([], 0))
+    while True:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        for key in list(held):
+            if _references(held[key]) == unused:
+                _take_apart(held.pop(key)[0])
+            elif time.monotonic() - held[key][1] > _LONGEST_HELD:
+                del held[key]
+        with _lock:
+            if not held:
+                _freeing = None
+                return
+
+
+def _references(entry: tuple[Any, float]) -> int:
+    return sys.getrefcount(entry[0])
+
+
+def _take_apart(value: object) -> None:
+    while type(value) is list and value:
+        del value[-_FREED_AT_ONCE:]
+    while type(value) is dict and value:
+        value.popitem()
