@@ -30,10 +30,11 @@ class Parameters:
         """Raises `TypeError`. A wrong name fails the step, which checks its parameters."""
         if not args:
             return named
-        if len(args) > len(self._positional) or not named.keys().isdisjoint(self._positional[: len(args)]):
+        bound = dict(zip(self._positional, args, strict=False)) | named
+        if len(bound) < len(args) + len(named):
             names = ", ".join(self._positional) or "none (`*args` has no name)"
             raise TypeError(f"A step's arguments are stored by name, and these do not fit its parameters: {names}")
-        return dict(zip(self._positional, args, strict=False)) | named
+        return bound
 
 
 def copied(value: object, step: str, form: Callable[[Any], Json] = _ANY.faithful) -> Json:
@@ -53,8 +54,9 @@ def digest(value: object, defaults: Mapping[str, object] | None = None) -> str:
 def _canonical(value: object) -> Json:
     if type(value) in _SCALARS:
         return value
-    if isinstance(value, Mapping):
-        return dict(sorted(((str(json_form(key)), _canonical(part)) for key, part in value.items()), key=_key))
+    if isinstance(value, (dict, Mapping)):
+        parts = {key if type(key) is str else str(json_form(key)): _canonical(part) for key, part in value.items()}
+        return dict(sorted(parts.items())) if len(parts) > 1 else parts
     if isinstance(value, list | tuple):
         return [_canonical(part) for part in value]
     if isinstance(value, set | frozenset):
@@ -64,10 +66,6 @@ def _canonical(value: object) -> Json:
     kind: type = type(value)
     fields = fields_of(value)
     return json_form(value) if fields is None else _fields(fields, _defaults(kind))
-
-
-def _key(pair: tuple[str, Json]) -> str:
-    return pair[0]
 
 
 def _fields(fields: Mapping[str, object], defaults: Mapping[str, object]) -> Json:

@@ -1,6 +1,6 @@
 """The calls that a run has on record, and the ids that new ones get."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -52,14 +52,16 @@ class History:
         self.closed: set[Item] = set()  # items that were ignored or parked
         self.inherited: set[Item] = set()  # those of them that were so before this redrive
         self.unmet = 0  # required calls
-        self._unmet_in: Counter[str] = Counter()  # by each scope around them
+        self._unmet_in: dict[str, int] = defaultdict(int)  # by each scope around them
         self._rerun: set[str] = set()  # scopes in which a redrive runs a call again
         self._equal: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
         self._alike: dict[tuple[Item, str], deque[Recorded]] = defaultdict(deque)
         self._ids: set[str] = set()
-        self._counts: Counter[tuple[str, str]] = Counter()
-        for records in self.scopes.values():
+        self._counts: dict[tuple[str, str], int] = defaultdict(int)
+        for records in filter(any, self.scopes.values()):
             self._read(records)
+        self.has_alike = bool(self._alike)
+        self._was_empty = not any(map(any, self.scopes.values()))  # so every id is free
 
     def _read(self, records: ScopeRecords) -> None:
         for address, decision in records.each(DECISION):
@@ -107,6 +109,8 @@ class History:
 
     def take_equal(self, item: Item, base: str, digest: str | None) -> Recorded | None:
         """The first such call that has not been met."""
+        if not self._equal:
+            return None
         found = self._take(self._equal.get((item, base, digest)))
         return found or (None if item.loop is None else self._take(self._equal.get((Item(item.scope), base, digest))))
 
@@ -141,7 +145,7 @@ class History:
         """Only once every call on record has been met; in an item that a redrive takes up again, those of that item."""
         if self.unmet and not any(each in self._rerun and not self._unmet_in[each] for each in scopes_to(item.scope)):
             return False
-        return self.is_in_focus(item)
+        return self.focus is None or self.is_in_focus(item)
 
     def is_rerun(self, item: Item) -> bool:
         """Whether a redrive runs a call of this item again."""
@@ -164,7 +168,7 @@ class History:
             self._counts[item.scope, base] = number = self._counts[item.scope, base] + 1
             id = base if number == 1 else f"{base}#{number}"
             step = records.of(WORKFLOW.inner(id, item.scope))
-            is_free = not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
+            is_free = self._was_empty or not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
             if is_free and (id not in self._ids or declaration_of(self.declared, id) == declaration):
                 break
         self.declare(id, declaration)

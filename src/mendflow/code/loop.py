@@ -56,24 +56,18 @@ class BodyLoop(asyncio.AbstractEventLoop):
         self.tasks: dict[BodyTask, None] = {}  # those that have not ended, in the order made
         self.untaken: list[BodyTask] = []  # failed, and the body has not looked
         self.taken: list[tuple[BaseException | None, int]] = []  # their exceptions once it has, each with a number
-        self._ready: deque[asyncio.Handle] = deque()
-
-    @property
-    def has_ready(self) -> bool:
-        return bool(self._ready)
+        self.ready: deque[asyncio.Handle] = deque()
 
     def run_ready(self) -> None:
         """Runs callbacks until there are none. The caller's own loop and task step aside meanwhile."""
-        if not self._ready:
-            return
         outer = asyncio._get_running_loop()
         task = asyncio.current_task(outer) if outer is not None else None
         if outer is not None and task is not None:
             asyncio._leave_task(outer, task)
         asyncio._set_running_loop(self)
         try:
-            while self._ready:
-                if not (handle := self._ready.popleft()).cancelled():
+            while self.ready:
+                if not (handle := self.ready.popleft()).cancelled():
                     try:
                         handle._run()
                     except SystemExit:  # its task has it as its exception
@@ -94,17 +88,12 @@ class BodyLoop(asyncio.AbstractEventLoop):
         _set_aside.append(self)
         log.error("The body of %s goes on catching its cancellation, so it was set aside", name)
 
-    def handling(self) -> BaseException | None:
-        """The exception whose `except` or `finally` the running code is in, or was started from."""
-        task = asyncio.current_task(self)
-        return sys.exception() or (task.handling if isinstance(task, BodyTask) else None)
-
     # What asyncio asks of a loop
 
     def call_soon(
         self, callback: Callable[..., object], *args: object, context: contextvars.Context | None = None
     ) -> asyncio.Handle:
-        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        self.ready.append(handle := asyncio.Handle(callback, args, self, context))
         return handle
 
     def call_later(
@@ -134,7 +123,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
     ) -> BodyTask:
         task = BodyTask.__new__(BodyTask)
         task.number = self.number()  # before asyncio puts it into a set
-        task.handling = self.handling() if asyncio._get_running_loop() is self else None
+        task.handling = handled_in(asyncio.current_task(self)) if asyncio._get_running_loop() is self else None
         task.__init__(coro, loop=self, name=name, context=context)  # type: ignore[misc]
         self.tasks[task] = None
         task.add_done_callback(self._forget)
@@ -166,6 +155,11 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     def is_closed(self) -> bool:
         return False
+
+
+def handled_in(task: asyncio.Task[Any] | None) -> BaseException | None:
+    """The exception whose `except` or `finally` the running task is in, or was started from."""
+    return sys.exception() or (task.handling if isinstance(task, BodyTask) else None)
 
 
 def line_of_body(frame: FrameType | None) -> str:

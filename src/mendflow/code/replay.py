@@ -7,7 +7,7 @@ import asyncio
 import contextvars
 import heapq
 import sys
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
@@ -17,7 +17,7 @@ from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
 from mendflow.code.exceptions import InDoubt
 from mendflow.code.history import History, Item, Recorded
-from mendflow.code.loop import BodyLoop, BodyTask, line_of_body
+from mendflow.code.loop import BodyLoop, BodyTask, handled_in, line_of_body
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH, base_of
@@ -67,17 +67,18 @@ class Call(Coroutine[Any, Any, Any]):
         self, replay: "Replay", target: Target, arguments: Json, digest: str | None, seconds: float | None = None
     ) -> None:
         self.target, self.arguments, self.digest, self.seconds = target, arguments, digest, seconds
-        self.item, self.handling = ITEM.get(), replay.loop.handling()
-        self.future = replay.loop.create_future()
+        loop = replay.loop
+        self.maker = self.awaiter = task = asyncio.current_task(loop)
+        self.item, self.handling = ITEM.get(), handled_in(task)
+        self.future: asyncio.Future[Any] = asyncio.Future(loop=loop)
         self.recorded: Recorded | None = None
         self.is_made = False  # it was awaited, or is a timer
         self.is_cleanup = False  # it was made after a cancel or the run's timeout
         self.cancelled_by: Recorded | None = None  # the call upon whose outcome the body stopped awaiting this one
-        self.maker = self.awaiter = asyncio.current_task(replay.loop)
         self.given: int | None = None  # the loop's number when its error was raised
-        if replay.loop.untaken:
-            replay.loop.note_taken()
-        self._replay, self.number = replay, replay.loop.number()
+        if loop.untaken:
+            loop.note_taken()
+        self._replay, self.number = replay, loop.number()
         self._waiting: Generator[Any, None, Any] | None = None
 
     def __hash__(self) -> int:
@@ -97,6 +98,10 @@ class Call(Coroutine[Any, Any, Any]):
             self._replay.raised[id(cancelled)] = cancelled, self
             raise
 
+    def _when_done(self, future: asyncio.Future[Any]) -> None:
+        if future.cancelled():
+            self._replay.abandon(self)
+
     def send(self, value: None) -> Any:
         return (self._waiting or self.__await__()).send(value)
 
@@ -108,9 +113,10 @@ class Call(Coroutine[Any, Any, Any]):
 
     def __del__(self) -> None:
         """A call that is dropped as soon as it is made lacks its `await`, and the body must not go on without it."""
+        if self.is_made or self._waiting is not None:
+            return
         loop = self._replay.loop
-        is_unused = self._waiting is None and not self.is_made
-        if is_unused and asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
+        if asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
             place = line_of_body(sys._getframe())
             self._replay.forgotten = TypeError(f"The call of {self.target.id} has no `await` ({place})")
 
@@ -124,7 +130,7 @@ class Replay:
         self.workflow, self.history, self.tally, self.now = workflow, history, tally, now
         self.run_id = run_id
         self.host: Host | None = None  # a rehearsal has none
-        self.drawn: Counter[tuple[Item, str]] = Counter()  # how often each item has called `now` and `uuid`
+        self.drawn: dict[tuple[Item, str], int] = defaultdict(int)  # how often each item has called `now` and `uuid`
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
         self.main: BodyTask
@@ -139,9 +145,8 @@ class Replay:
         self.problem: Diverged | None = None  # that a loop has found
         self.is_stopped = False  # by a cancel or the run's timeout
         self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
-        self._time = min(
-            (started.at for each in history.calls[:1] if (started := each.records.get(STARTED))), default=now()
-        )
+        first = history.calls[0].records.get(STARTED) if history.calls else None
+        self._time = now() if first is None else first.at
         self._fresh: list[Call] = []  # not matched yet
         self._held: list[Call] = []  # with no record
         self._unfinished: list[Call] = []  # with a record and no outcome, and not started by this pass
@@ -161,17 +166,20 @@ class Replay:
     def is_over(self) -> bool:
         return self.main.done() or bool(self.finished or self.outdated or self.forgotten)
 
-    def advance(self) -> None:
-        """Hands over outcomes until the body has ended, or waits for something that has no outcome yet."""
+    def advance(self) -> bool:
+        """Hands over outcomes until the body is over, which gives True, or waits for something that has none yet."""
+        loop = self.loop
         while True:
-            self.loop.run_ready()
+            if loop.ready:
+                loop.run_ready()
             if self.problem is not None:
                 raise self.problem
             if self.is_over:
-                return
-            self.match()
-            if not self.loop.has_ready and not self._hand_over() and not self._match_alike():
-                return
+                return True
+            if self._fresh:
+                self.match()
+            if not (loop.ready or (self._outcomes and self._hand_over()) or self._match_alike()):
+                return False
 
     def stop(self, place: int) -> None:
         """Has the body cancelled, after the outcomes that came before this place."""
@@ -203,7 +211,7 @@ class Replay:
         if self.is_stopped and call.seconds is not None:
             call.future.cancel()
             return
-        call.future.add_done_callback(lambda future: self._abandon(call) if future.cancelled() else None)
+        call.future.add_done_callback(call._when_done)
         self._fresh.append(call)
         if call.handling is not None or call.is_cleanup or self.raised or self.loop.taken:
             self.made.append(call)
@@ -229,7 +237,7 @@ class Replay:
 
     def _match_alike(self) -> bool:
         """In a redrive, a call that equals none on record may be one whose arguments have changed."""
-        for call in () if self.is_strict else self._held:
+        for call in self._held if self.history.has_alike and not self.is_strict else ():
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
                 carry, ended = recorded.carry, recorded.ended
@@ -254,7 +262,7 @@ class Replay:
         if recorded.ended is None and not is_running:
             self._unfinished.append(call)
 
-    def _abandon(self, call: Call) -> None:
+    def abandon(self, call: Call) -> None:
         """The outcome of an action that is not idempotent goes to the next equal call, which does not run again."""
         call.cancelled_by, recorded = self._latest, call.recorded
         if recorded is None or self.is_unwinding:
@@ -269,20 +277,17 @@ class Replay:
     def take_startable(self) -> list[Call]:
         """The calls that may run now. Each has its `recorded`, and the caller writes its start."""
         history = self.history
-        if not history.unmet:
+        if self._to_declare and not history.unmet:
             self.declare()
-        first = self._outcomes[0][2] if self._outcomes else None
-
-        def may_start(call: Call) -> bool:
-            is_due = first is not None and call.recorded is not None and call.recorded.place is not None
-            return is_due or history.may_start(call.item)
-
+        has_outcome = self._outcomes and self._outcomes[0][2] is not None
         # One that was cancelled meanwhile is recorded too, or in a replay it would take the record of a later call.
         waiting = [*self._unfinished, *self._held]
         ready: list[Call] = []
         self._unfinished, self._held = [], []
         for call in waiting:
-            (ready if may_start(call) else self._unfinished if call.recorded else self._held).append(call)
+            is_due = has_outcome and call.recorded is not None and call.recorded.place is not None
+            may_start = is_due or history.may_start(call.item)
+            (ready if may_start else self._unfinished if call.recorded else self._held).append(call)
         for call in ready:
             if call.recorded is None:
                 declaration = call.target.declaration_in(call.item.loop)
@@ -307,7 +312,7 @@ class Replay:
         if not (recorded.carry and recorded.carry.place):
             first = recorded.records.get(STARTED) if call.target.id == EACH else recorded.ended
             assert first is not None
-            heapq.heappush(self._outcomes, (first.seq, hash(call), call))
+            heapq.heappush(self._outcomes, (first.seq, call.number, call))
 
     def held_ids(self) -> list[str]:
         """The calls that the body is waiting to make and that have no record, each with its item."""
@@ -339,12 +344,11 @@ class Replay:
     # Handing outcomes over
 
     def _hand_over(self) -> bool:
-        """Gives the body the next outcome in order. False if there is none, or its call is still running."""
-        if not self._outcomes:
-            return False
+        """Gives the body the next outcome in order. False if its call is still running."""
         call = self._outcomes[0][2]
         recorded = None if call is None else call.recorded
-        if call is not None and recorded is not None and recorded.ended is None and call.target.id != EACH:
+        ended = None if recorded is None else recorded.ended
+        if call is not None and recorded is not None and ended is None and call.target.id != EACH:
             return False
         heapq.heappop(self._outcomes)
         if call is None or recorded is None:
@@ -353,7 +357,7 @@ class Replay:
         elif call.target.id == EACH:
             if not call.future.done():
                 call.future.set_result(recorded)
-        elif self._awaiting.get(recorded) is call and (ended := recorded.ended) is not None:
+        elif self._awaiting.get(recorded) is call and ended is not None:
             self._time, self._latest = max(self._time, ended.at), recorded
             self._give(call, recorded, ended)
         return True
@@ -367,7 +371,9 @@ class Replay:
             call.future.set_exception(self._exception(call, recorded, ended))
         elif ended.status == "completed":
             self.last_output = self.last_output if ended.value is None else ended.value
-            call.future.set_result(self._result(call, recorded, ended.value))
+            result = self._result(call, recorded, ended.value)
+            call.future.remove_done_callback(call._when_done)
+            call.future.set_result(result)
         elif self.is_stopped:
             call.future.cancel()
         else:  # it was given up before it had acted, and is wanted after all
@@ -376,7 +382,7 @@ class Replay:
 
     def _result(self, call: Call, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
-        value = decode(encode(value)) if isinstance(value, dict | list) else value
+        value = decode(encode(value)) if isinstance(value, (dict, list)) else value
         try:
             return value if call.target.convert is None else call.target.convert(value)
         except Unfit as error:

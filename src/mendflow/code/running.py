@@ -110,15 +110,16 @@ class _Runner:
             if not self._is_told and walk.root.halt is not None:
                 self._is_told = True
                 replay.stop(walk.root.need(HALT).seq)
-            replay.advance()
-            self._halt_abandoned()
-            if replay.is_over:
+            is_over = replay.advance()
+            if replay.abandoned:
+                self._halt_abandoned()
+            if is_over:
                 break
-            calls = [] if walk.tasks.suspending else [self._begin(call) for call in replay.take_startable()]
-            jobs = [call for call in calls if call.target.id != EACH]
-            if len(calls) == len(jobs) == 1 and not self.running.keys() - {jobs[0].recorded}:
-                await self._perform(jobs[0])  # nothing else can happen meanwhile, so it needs no task
+            calls = [] if walk.tasks.suspending else list(map(self._begin, replay.take_startable()))
+            if len(calls) == len(self.running) == 1 and calls[0].recorded in self.running:
+                await self._perform(calls[0])  # nothing else can happen meanwhile, so it needs no task
                 continue
+            jobs = [call for call in calls if call.target.id != EACH]
             for call in jobs:
                 self.group.start(self._perform(call))
             if len(calls) > len(jobs):
@@ -145,7 +146,7 @@ class _Runner:
         if call.is_cleanup and isinstance(step, tree.Effect) and step.undo:
             step = dataclasses.replace(step, undo=())
         arguments = reduce(merge_patch, recorded.carry.patches, call.arguments) if recorded.carry else call.arguments
-        frame = self._frame(recorded, step, arguments, is_cleanup=call.is_cleanup)
+        frame = _frame(walk, recorded, step, arguments, is_cleanup=call.is_cleanup)
         if not frame.has(STARTED):
             started = effects.begin(walk, frame, arguments, recorded.carry)
             started.digest = call.digest
@@ -157,9 +158,6 @@ class _Runner:
             if call.future.cancelled():
                 self._halt(frame)
         return call
-
-    def _frame(self, recorded: Recorded, step: tree.Step, arguments: Json = None, *, is_cleanup: bool = False) -> Frame:
-        return _frame(self.walk, recorded, step, arguments, is_cleanup=is_cleanup)
 
     async def _perform(self, call: Call) -> None:
         assert call.recorded is not None
@@ -205,7 +203,7 @@ class _Runner:
         walk, replay = self.walk, self.replay
         if (outdated := replay.outdated) is not None:
             walk.root.put(ESCAPED, Escaped(again=self._cut_short([]), passed_over=[]))
-            return effects.outdated(walk, self._frame(outdated, tree.Step(id=outdated.id)))
+            return effects.outdated(walk, _frame(walk, outdated, tree.Step(id=outdated.id), None))
         raised = stalled or (None if replay.finished else _exception_of(replay))
         for recorded in [*self.left_behind, *(call.recorded for call in replay.abandoned if call.recorded)]:
             replay.note_late(recorded)
