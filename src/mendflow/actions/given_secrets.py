@@ -1,27 +1,68 @@
-"""The `SecretStr` arguments of one attempt, which are hidden in what it logs and raises.
+"""The `SecretStr` arguments of one attempt, which are hidden in what it logs, prints, raises and returns.
 
-The vault does not learn them: each run may make its own, and it would have to search for them all for good.
+The vault learns one only if the attempt returns its text: each run may make its own, and all would be searched for.
 """
 
+from collections import deque
 from functools import lru_cache
 
 from mendflow.base.context import Context, current
-from mendflow.secrets import Masker
+from mendflow.base.files import file_bytes
+from mendflow.base.json_forms import SECRET
+from mendflow.base.values import Json, encode
+from mendflow.secrets import Masker, Vault
+from mendflow.secrets.answers import AnswerMasker
+from mendflow.secrets.spellings import spellings
+from mendflow.secrets.vault import PASSED_ON
+
+# What is printed is read from a pipe, later and with no sign of the attempt that it came from.
+_latest: deque[str] = deque(maxlen=1000)
 
 
 def note(secret: object) -> None:
     """Says that the current attempt is given a secret with this content."""
-    if (context := current.get(None)) is None:
-        return
-    if isinstance(secret, bytes):
-        context._secrets += (secret.decode(errors="replace"), repr(secret)[2:-1])
-    elif isinstance(secret, str):
-        context._secrets += (secret,)
+    if (context := current.get(None)) is not None:
+        _note(context, secret)
+
+
+def note_marked(context: Context, params: Json) -> None:
+    """Notes each marked secret in the parameters, for an attempt that converts them in another process."""
+    match params:
+        case {"$secret": str(text), "encoding": "base64"}:
+            _note(context, file_bytes({"base64": text}))
+        case dict():
+            _note(context, params.get(SECRET))
+            note_marked(context, list(params.values()))
+        case list():
+            for part in params:
+                note_marked(context, part)
+
+
+def _note(context: Context, secret: object) -> None:
+    texts = (secret.decode(errors="replace"), repr(secret)[2:-1]) if isinstance(secret, bytes) else (secret,)
+    for text in texts:
+        if isinstance(text, str) and text not in context._secrets:
+            context._secrets += (text,)
+            _latest.append(text)
 
 
 def masker(context: Context) -> Masker | None:
     """Hides the secrets that the attempt was given; None if there are none."""
     return _masker_of(frozenset(context._secrets)) if context._secrets else None
+
+
+def guard(context: Context, result: Json) -> None:
+    """Has the vault learn those that the result holds outside a mark, so that it is stored encrypted and masked."""
+    if (given := masker(context)) is not None and isinstance(context._vault, Vault) and given.found(encode(result)):
+        bare = given.found(encode(AnswerMasker((), ()).mask(result)))
+        context._vault.learn({secret: [PASSED_ON] for secret in bare})
+
+
+def hide_latest(printed: str) -> str:
+    """Masks the secrets that this process's latest attempts were given."""
+    data = printed.encode(errors="surrogatepass")
+    found = frozenset(each for each in set(_latest.copy()) if any(form in data for form in spellings(each)))
+    return _masker_of(found).hide_secrets(printed) if found else printed
 
 
 @lru_cache(maxsize=8)

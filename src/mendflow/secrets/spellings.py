@@ -5,6 +5,7 @@ import html
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from urllib.parse import quote_from_bytes
 
 # What the usual encoders leave as it is: RFC 3986, Python, JavaScript's two, Java, and the parts of a URL.
@@ -15,6 +16,7 @@ _CODE_POINT = re.compile(r"(?<=\\u)[0-9a-f]{4}")
 _MARKUP = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&"})
 
 
+@lru_cache(maxsize=2048)  # a masker is made anew for each secret that is added
 def spellings(secret: str) -> set[bytes]:
     plain = {secret, secret.strip()} if secret.strip() else set()
     texts = set(plain)

@@ -14,6 +14,8 @@ from mendflow.secrets.credentials import is_credential_header
 from mendflow.secrets.masking import Masker
 
 OWN_CREDENTIALS = ("MENDFLOW_KEY", "MENDFLOW_TOKEN")
+PASSED_ON = "(passed on)"  # in place of a name: the text of a `SecretStr` that a function took out and returned
+MOST_PASSED_ON = 1000  # each run may have its own, so only the latest are searched for
 
 SecretNames = dict[str, list[str]]  # the names of each secret value; none if no workflow can read it by name
 
@@ -61,13 +63,16 @@ class Vault:
         self._former = _by_value(former)
 
     def learn(self, secrets: SecretNames) -> None:
-        """Masks these values too, until the process ends. A record that is written with one hides it for good."""
+        """Masks these values too, from now on. A record that is written with one hides it for good."""
         if all(value in self._names and set(names).issubset(self._names[value]) for value, names in secrets.items()):
             return
         with self._lock:
-            self._names = self._names | {
+            known = self._names | {
                 value: sorted({*names, *self._names.get(value, ())}) for value, names in secrets.items()
             }
+            for value in [value for value, names in known.items() if names == [PASSED_ON]][:-MOST_PASSED_ON]:
+                del known[value]
+            self._names = known
             values = frozenset(self._names)
             self._masker, self._values = _masker_of(values), values
 
@@ -86,7 +91,7 @@ class Vault:
 
     def held(self, data: bytes) -> SecretNames:
         """The secrets in this JSON."""
-        return {value: self._names[value] for value in sorted(self._masker.found(data))}
+        return {value: self._names.get(value, [PASSED_ON]) for value in sorted(self._masker.found(data))}
 
     def once_held(self, data: bytes) -> SecretNames:
         """The former values of stored secrets in this JSON."""

@@ -31,11 +31,14 @@ class Function:
     async def execute(self, params: Json, context: Context, around: Callable[[], object] | None = None) -> object:
         """Makes one attempt. `around` is the function that `around_step` names."""
         try:
-            return await self._result(params, context, around)
+            result = await self._result(params, context, around)
         except Failed as error:
             if (masker := given_secrets.masker(context)) is None:
                 raise
             raise Failed(error.failure.masked(masker.without_secrets)) from None
+        if context._secrets:
+            given_secrets.guard(context, result)
+        return result
 
     async def _result(self, params: Json, context: Context, around: Callable[[], object] | None) -> object:
         call = partial(self.function, **self.signature.bind(params))

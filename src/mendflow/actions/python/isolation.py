@@ -6,7 +6,7 @@ from typing import IO
 
 import msgspec
 
-from mendflow.actions import logs
+from mendflow.actions import given_secrets, logs
 from mendflow.actions.processes import ending
 from mendflow.actions.python.forks import Forks
 from mendflow.actions.services import Executor, Services
@@ -47,8 +47,10 @@ def isolated(action: str, folder: Path | None, services: Services, forks: Forks,
             settings.around_step,
         )
         outcome: dict[str, Json] = {}
+        given_secrets.note_marked(context, params)
         code = await forks.run(encode(request), lambda pipe: _listen(pipe, context, outcome))
         if "result" in outcome:
+            given_secrets.guard(context, outcome["result"])
             return outcome["result"]
         if "unavailable" in outcome:
             raise Unavailable(outcome["unavailable"])

@@ -80,7 +80,11 @@ class Streams:
             self.write(stream, lines)
 
     def mask(self, text: str) -> str:
-        return text if self._vault is None else self._vault.mask_text(text)
+        if self._vault is None:
+            return text
+        from mendflow.actions import given_secrets  # the engine has loaded it by now
+
+        return given_secrets.hide_latest(self._vault.mask_text(text))
 
     def _pump(self) -> None:
         pipes = list(self._pipes)

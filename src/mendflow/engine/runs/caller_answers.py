@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from mendflow.base.json_forms import SECRET
 from mendflow.base.values import Json, encode
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Call, Workflow
@@ -19,9 +20,10 @@ from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.fields import DECLARED, STARTED
 from mendflow.journal.records import Declared, Ended, Started
-from mendflow.secrets import is_credential_header
+from mendflow.secrets import Masker, is_credential_header
 from mendflow.secrets.ambient import FOREIGN
 from mendflow.secrets.answers import AnswerMasker
+from mendflow.secrets.vault import PASSED_ON
 from mendflow.secrets.words import is_short
 from mendflow.store.database import Db
 from mendflow.store.packing import Held, WaryUnpacker, is_in_clear
@@ -40,6 +42,7 @@ class _Met:
 
     names: set[str] = field(default_factory=set)  # of the secrets that their steps read
     headers: set[tuple[str, str]] = field(default_factory=set)  # the credentials in their replies
+    given: set[str] = field(default_factory=set)  # of the wanted `SecretStr` texts, those that their steps were given
 
 
 async def output(core: TxCore, run: str, largest: int | None = None) -> Json:
@@ -72,16 +75,21 @@ def masked(core: TxCore, db: Db, row: RunRow, value: Json, held: Held | None) ->
     is_clear = held is None
     held = {each: names for each, names in (held or {}).items() if names != [FOREIGN]}
     only_if_read = {secret for secret, names in held.items() if names and is_short(secret)}
-    met = _met(core, db, row.id, with_names=bool(only_if_read))
+    passed_on = {secret for secret, names in held.items() if names == [PASSED_ON]}  # perhaps by another run
+    met = _met(core, db, row.id, with_names=bool(only_if_read), wanted=Masker(passed_on) if passed_on else None)
     secrets = [each for each in held if each not in only_if_read or not met.names.isdisjoint(["", *held[each]])]
+    secrets = [*(each for each in secrets if each not in passed_on), *met.given]
     return value if is_clear and not met.headers else AnswerMasker(secrets, met.headers).mask(value)
 
 
-def _met(core: TxCore, db: Db, top: str, *, with_names: bool) -> _Met:
+def _met(core: TxCore, db: Db, top: str, *, with_names: bool, wanted: Masker | None) -> _Met:
     met, descendants = _Met(), [top]
     for run in descendants:
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
             continue
+        if wanted is not None:
+            every = (encode(each.value) for each in journals.of_kinds(core.unpacker(db), db, run, Started).values())
+            met.given.update(*(wanted.found(params) for params in every if SECRET.encode() in params))
         if (workflow := core.catalog.version_in(db, row.version)).body is not None:
             met.names.add("")  # its functions may have read any
             if journals.record(core, db, run, WORKFLOW, DECLARED) is None:

@@ -12,7 +12,7 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission
-from mendflow.engine.runs import starting
+from mendflow.engine.runs import start_keys, starting
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store import is_postgres
 from mendflow.store.lent_connections import LentConnection
@@ -38,8 +38,10 @@ async def write(
     ):
         name = theirs.rpartition(" of ")[0]
         raise Refused(f"The connection is to a database {name!r} that is not the store, {core.store.database.name}")
-    if first := await _with_key(core, row):
+    if first := await _with_key(core, row, key):
         return first, None
+    if row.key != key:
+        await start_keys.announce_hashing(core, workflow.id)
     if row.version not in core.catalog.stored:
         await core.transact(lambda tx: tx.store_version(row.version))
     if not admission.is_free(core.catalog.settings, workflow) and (
@@ -50,15 +52,13 @@ async def write(
     place = row.project, row.workflow, row.key
     stored = await connection.value(pending_starts.ADD, (row.id, *place, start))
     stored = stored or await connection.value(pending_starts.WITH_KEY, place)
-    if first := await _with_key(core, row):  # an earlier start has become a run meanwhile
+    if first := await _with_key(core, row, key):  # an earlier start has become a run meanwhile
         return first, None
     return _read(core, stored)[:2]
 
 
-async def _with_key(core: Core, row: RunRow) -> RunRow | None:
-    if (key := row.key) is None:
-        return None
-    return await core.store.read(lambda db: runs.by_key(db, row.project, row.workflow, key))
+async def _with_key(core: Core, row: RunRow, key: str | None) -> RunRow | None:
+    return None if key is None else await core.store.read(lambda db: start_keys.first_run(db, row, key))
 
 
 def _read(core: TxCore, start: str) -> tuple[RunRow, Json, Json]:

@@ -1,7 +1,6 @@
 """Accepting new runs."""
 
 import asyncio
-import hashlib
 import logging
 
 from msgspec import Raw
@@ -13,14 +12,14 @@ from mendflow.engine import labels, nexus
 from mendflow.engine.core import Core
 from mendflow.engine.limits import admission, pausing, run_keys
 from mendflow.engine.limits.claims import Claims
-from mendflow.engine.runs import debouncing, inputs, trace_context
+from mendflow.engine.runs import debouncing, inputs, start_keys, trace_context
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import queueing
 from mendflow.store.locking import GATES
-from mendflow.store.queries import flags, queues, runs, turns
+from mendflow.store.queries import flags, queues, turns
 from mendflow.store.queries.runs import KeyTaken, RunRow
 
 log = logging.getLogger("mendflow.engine")
@@ -49,7 +48,10 @@ async def start(
     labels.attach(core.vault, row, workflow, input, request)
     if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
         debouncing.mark(core, workflow, row, input)
-    may_repeat = key is not None and flags.joined(workflow.id) in core.flags[1]  # only `_queue` knows joined keys
+    if is_hashed := row.key != key:
+        await start_keys.announce_hashing(core, workflow.id)
+    # Only `_queue` knows the keys that are stored apart from their run, or in another form.
+    may_repeat = is_hashed or (key is not None and flags.joined(workflow.id) in core.flags[1])
     if not (detach or may_repeat) and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
             return row, await _begin(core, workflow, row, given, linger)
@@ -82,13 +84,9 @@ def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: b
         raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
     if refusal := admission.overload(core):
         raise counted(core, refusal)
-    row = new_run(core, workflow, key=_stored_key(workflow, key), is_dev=int(dev), trace=trace_context.of_caller())
+    stored_key = start_keys.stored(core, workflow, key)
+    row = new_run(core, workflow, key=stored_key, is_dev=int(dev), trace=trace_context.of_caller())
     return row, input
-
-
-def _stored_key(workflow: Workflow, key: str | None) -> str | None:
-    """The key to store. A confidential run's is hashed, because a key is often a part of the input."""
-    return hashlib.sha256(key.encode()).hexdigest() if key and workflow.confidential else key
 
 
 def counted(core: Core, refusal: Exhausted) -> Exhausted:
@@ -137,9 +135,8 @@ def _queue(
     tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], key: str | None, detached: bool
 ) -> RunRow | Exhausted:
     """Stores a queued run, or returns the refusal. A repeated key returns the first run, whatever the limits say."""
-    for each in filter(None, {row.key, key}):
-        if first := runs.by_key(tx.db, row.project, row.workflow, each):
-            return first
+    if first := start_keys.first_run(tx.db, row, key):
+        return first
     if row.burst is not None and (joined := debouncing.join(tx, workflow, row, given)):
         return joined
     if refusal := admission.admit(tx, workflow, detached=detached):
