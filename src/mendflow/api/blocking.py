@@ -49,6 +49,7 @@ class BlockingOperations(Blocking[OperationsApi]):
     schedules = unawaited(OperationsApi.schedules)
     backfill = unawaited(OperationsApi.backfill)
     breakers = unawaited(OperationsApi.breakers)
+    probe = unawaited(OperationsApi.probe)
     pause = unawaited(OperationsApi.pause)
     unpause = unawaited(OperationsApi.unpause)
     start_bulk_redrive = unawaited(OperationsApi.start_bulk_redrive)

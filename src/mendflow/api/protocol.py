@@ -190,6 +190,9 @@ class OperationsApi(Protocol):
     async def breakers(self) -> list[views.Breaker]:
         """Lists the circuit breakers."""
 
+    async def probe(self, host: str) -> views.Probe:
+        """Finds out now whether an open breaker's host is back: by a call that waits, or else by a HEAD request."""
+
     async def pause(self, workflow: str) -> views.Workflow:
         """Pauses a workflow: its new runs queue, and those that have begun go on."""
 
@@ -229,8 +232,19 @@ class OperationsApi(Protocol):
     async def tables(self) -> list[views.Table]:
         """Lists the datastore's tables."""
 
-    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
-        """Lists a table's records by key. `after` is the last key of the page before."""
+    async def records(
+        self,
+        table: str,
+        after: str | None = None,
+        limit: int = 100,
+        *,
+        key: str | None = None,
+        field: str | None = None,
+    ) -> list[views.Record]:
+        """Lists a table's records by key. `after` is the last key of the page before.
+
+        `key` keeps those whose key begins so, and `field`, as `NAME=VALUE`, those that have that value.
+        """
 
     async def secrets(self) -> list[str]:
         """Lists the names of the stored secrets."""

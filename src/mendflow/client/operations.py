@@ -56,6 +56,10 @@ class Operations(OperationsApi):
     async def breakers(self) -> list[views.Breaker]:
         return (await self.connection.get(views.BreakerPage, await self._at("breakers"))).items
 
+    async def probe(self, host: str) -> views.Probe:
+        request = Request("POST", await self._at("breakers", "probe"), body={"host": host}, waits=True)
+        return await self.connection.ask(views.Probe, request)
+
     async def pause(self, workflow: str) -> views.Workflow:
         return await self._switch(workflow, "pause")
 
@@ -107,8 +111,25 @@ class Operations(OperationsApi):
     async def tables(self) -> list[views.Table]:
         return (await self.connection.get(views.TablePage, await self._at("tables"))).items
 
-    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
-        return await self.connection.pages(views.RecordPage, await self._at("records"), limit, after, table=table)
+    async def records(
+        self,
+        table: str,
+        after: str | None = None,
+        limit: int = 100,
+        *,
+        key: str | None = None,
+        field: str | None = None,
+    ) -> list[views.Record]:
+        return await self.connection.pages(
+            views.RecordPage,
+            await self._at("records"),
+            limit,
+            after,
+            table=table,
+            key=key,
+            field=field,
+            waits=bool(field),
+        )
 
     async def secrets(self) -> list[str]:
         return (await self.connection.get(views.SecretPage, await self._at("secrets"))).items

@@ -9,7 +9,6 @@ from mendflow.api import blocking, requests, views
 from mendflow.api.protocol import OperationsApi
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
-from mendflow.engine.datastore import tables as datastore
 from mendflow.engine.limits import hosts, pausing
 from mendflow.engine.observability import overview
 from mendflow.engine.observability.meter import Meter
@@ -53,9 +52,9 @@ class Operations(OperationsApi):
 
     async def schedules(self) -> list[views.Schedule]:
         """Each schedule with its next times and its counts of missed and skipped slots."""
-        from mendflow.engine.scheduling import schedules
+        from mendflow.engine.scheduling import arrears
 
-        return await self._core.store.read(lambda db: schedules.report(self._core, db))
+        return await self._core.store.read(lambda db: arrears.report(self._core, db), heavy=True)
 
     async def backfill(
         self,
@@ -76,6 +75,11 @@ class Operations(OperationsApi):
     async def breakers(self) -> list[views.Breaker]:
         """The state of each circuit breaker."""
         return await self._core.store.read(lambda db: hosts.report(self._core, db))
+
+    async def probe(self, host: str) -> views.Probe:
+        from mendflow.engine.limits import probing
+
+        return await probing.probe(self._core, host, self._actor)
 
     async def pause(self, workflow: str) -> views.Workflow:
         return await self._set_paused(workflow, True)
@@ -154,8 +158,18 @@ class Operations(OperationsApi):
         counted = await self._core.store.read(lambda db: tables.counted(db, self._core.project), heavy=True)
         return [views.Table(*each) for each in counted]
 
-    async def records(self, table: str, after: str | None = None, limit: int = 100) -> list[views.Record]:
-        return await self._core.store.read(lambda db: datastore.page(self._core, db, table, after, limit), heavy=True)
+    async def records(
+        self,
+        table: str,
+        after: str | None = None,
+        limit: int = 100,
+        *,
+        key: str | None = None,
+        field: str | None = None,
+    ) -> list[views.Record]:
+        from mendflow.engine.datastore.look_up import page
+
+        return await self._core.store.read(lambda db: page(self._core, db, table, after, limit, key, field), heavy=True)
 
     async def secrets(self) -> list[str]:
         return await self._core.catalog.secrets.names()

@@ -39,6 +39,12 @@ class BackfillSpan(Body):
     detach: bool = False
 
 
+class BreakerHost(Body):
+    """The host of a circuit breaker, as the list of breakers spells it."""
+
+    host: Name
+
+
 class SignIn(Body):
     """Exchange a token for a session cookie."""
 

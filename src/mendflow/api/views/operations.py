@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+import msgspec
+
 from mendflow.api.views.runs import Group, Status, View
 from mendflow.base.values import Json
 
@@ -37,8 +39,10 @@ class Schedule(View):
     enabled: bool
     next: list[datetime]
     last_at: datetime | None  # the latest slot that started a run
-    missed: int
+    missed: int  # ever, as is `skipped`
     skipped: int
+    still_missed: int = 0  # those that have had no run since, and were not dismissed
+    incidents: list[str] = msgspec.field(default_factory=list)  # the open ones about its missed slots
 
 
 class Slot(View):
@@ -56,7 +60,16 @@ class Breaker(View):
     state: Literal["closed", "open"]
     failures: int  # in a row
     opened_at: datetime | None
-    probe_at: datetime | None
+    probe_at: datetime | None  # from then on, the next call is the probe
+    probe: Literal["later", "next_call", "under_way"] | None = None  # null while it is closed
+
+
+class Probe(View):
+    """What came of probing a breaker. `probing` means that a run's own call is finding out."""
+
+    host: str
+    outcome: Literal["closed", "open", "probing"]
+    answer: str
 
 
 class Table(View):

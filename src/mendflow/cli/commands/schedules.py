@@ -10,7 +10,7 @@ _HEADS = ("workflow", "schedule", "next (local time)", "last", "missed", "skippe
 async def schedules(session: Session) -> None:
     """List schedules: next times, missed and skipped slots.
 
-    Only `mendflow serve` and `mendflow worker` fire them.
+    A slot counts as missed until it is run or dismissed. Only `mendflow serve` and `mendflow worker` fire them.
     """
     async with session.engine() as engine:
         found = await engine.operations.schedules()
@@ -24,6 +24,6 @@ def _row(schedule: Schedule) -> list[str]:
         f"every {span(schedule.every)}" if schedule.every else f"{schedule.cron} ({schedule.timezone})",
         local(schedule.next[0]) if schedule.next else "disabled",
         local(schedule.last_at) if schedule.last_at else "never",
-        str(schedule.missed),
+        str(schedule.still_missed),
         str(schedule.skipped),
     ]

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 
-from mendflow.api import views
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.engine.datastore import indexes
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
-from mendflow.store.packing import opened, unseal
+from mendflow.store.packing import unseal
 from mendflow.store.queries import tables
 
 
@@ -79,7 +78,9 @@ def _matching(core: TxCore, candidates: Iterable[tuple[str, bytes]], where: dict
     found = []
     for key, packed in candidates:
         data = decode(unseal(core.vault, packed))
-        if not where or (isinstance(data, dict) and all(_same(data.get(name), value) for name, value in where.items())):
+        if not where or (
+            isinstance(data, dict) and all(is_same(data.get(name), value) for name, value in where.items())
+        ):
             found.append({"key": key, "data": data})
     return found
 
@@ -92,20 +93,8 @@ def _clue(name: str, wanted: Json) -> str:
     return f"{encode(name).decode()}:{encode(wanted).decode() if has_one_form else ''}"
 
 
-def page(core: TxCore, db: Db, table: str, after: str | None, limit: int) -> list[views.Record]:
-    """A page of records for display: masked, and without the data that confidential runs wrote."""
-
-    def shown(packed: bytes) -> Json:
-        data, held = opened(core.vault, packed)
-        return core.vault.for_showing(held).mask(decode(data))
-
-    return [
-        views.Record(key, None if packed[:1] == b"#" else shown(packed))
-        for key, packed in tables.page(db, core.project, table, after or "", limit)
-    ]
-
-
-def _same(stored: Json, wanted: Json) -> bool:
+def is_same(stored: Json, wanted: Json) -> bool:
+    """Whether two values are equal as JSON, where `true` is not 1."""
     return bool(stored == wanted) and isinstance(stored, bool) == isinstance(wanted, bool)
 
 

@@ -27,11 +27,11 @@ PROBE_EVERY = 60
 OVERDUE_AFTER = 300
 _LONGEST_NAME = 300
 _NEAR = 0.5  # seconds; a turn this near is granted, since the run stays in memory until then
-_ENDPOINT = "nexus "  # begins the name of a Nexus endpoint's breaker
+ENDPOINT = "nexus "  # begins the name of a Nexus endpoint's breaker
 _SCHEMES = (("https", 443), ("http", 80))
 
 
-def _entry(settings: Settings, address: str) -> str | None:
+def entry(settings: Settings, address: str) -> str | None:
     """The most specific key of `hosts` that matches `host` or `host:port`."""
     host, _, port = address.rpartition(":")
     if port.isdigit():
@@ -67,7 +67,7 @@ def _of_endpoint(core: Core, step: Action, params: Json) -> str:
     from mendflow.actions.nexus.protocol import without_login
 
     shown = core.vault.mask_text(whole := without_login(endpoint))[:_LONGEST_NAME]
-    return _ENDPOINT + (whole if shown == whole else f"{shown} {hashlib.sha256(whole.encode()).hexdigest()[:8]}")
+    return ENDPOINT + (whole if shown == whole else f"{shown} {hashlib.sha256(whole.encode()).hexdigest()[:8]}")
 
 
 class AttemptGate:
@@ -84,7 +84,7 @@ class AttemptGate:
     ) -> None:
         settings = core.catalog.settings
         address = core.actions.destination(step, params) if settings.hosts else None
-        self._name = (address and _entry(settings, address)) or ""
+        self._name = (address and entry(settings, address)) or ""
         self._host = settings.hosts.get(self._name) or HostSettings()
         self._cost = 0 if settings.limits.monthly_cost is None else step.cost
         self._breaker = self._name if self._host.breaker else _of_endpoint(core, step, params)
@@ -172,9 +172,14 @@ class AttemptGate:
         with sharing(tx.db, f"breaker {self._breaker}"):
             has_failed = breakers.get(tx.db, tx.core.project, self._breaker) is not None
         if has_failed:
-            breakers.forget(tx.db, tx.core.project, self._breaker)
-            timers.cancel(tx.db, tx.core.project, BREAKER_TIMER, self._breaker)
-            conditions.clear(tx, f"breaker {self._breaker}", self._row.root_run)
+            close(tx, self._breaker, self._row.root_run)
+
+
+def close(tx: Tx, host: str, root_run: str | None) -> None:
+    """Closes a host's breaker, and resolves its incident."""
+    breakers.forget(tx.db, tx.core.project, host)
+    timers.cancel(tx.db, tx.core.project, BREAKER_TIMER, host)
+    conditions.clear(tx, f"breaker {host}", root_run)
 
 
 def _ask_again(breaker: BreakerRow, now: float) -> float:
@@ -199,11 +204,13 @@ def report(core: Core, db: Db) -> list[views.Breaker]:
     """The state of each configured breaker, and of each failing Nexus endpoint's."""
     rows = breakers.every(db, core.project)
     guarded = [name for name, host in core.catalog.settings.hosts.items() if host.breaker]
-    guarded += [name for name in rows if name.startswith(_ENDPOINT)]  # these have a row only while they fail
-    return [_view(rows.get(name) or BreakerRow(core.project, name)) for name in guarded]
+    guarded += [name for name in rows if name.startswith(ENDPOINT)]  # these have a row only while they fail
+    return [_view(rows.get(name) or BreakerRow(core.project, name), core.now()) for name in guarded]
 
 
-def _view(row: BreakerRow) -> views.Breaker:
+def _view(row: BreakerRow, now: float) -> views.Breaker:
     if row.opened_at is None:
         return views.Breaker(row.host, "closed", row.failures, None, None)
-    return views.Breaker(row.host, "open", row.failures, moment(row.opened_at), moment(row.probe_at))
+    view = views.Breaker(row.host, "open", row.failures, moment(row.opened_at), moment(row.probe_at))
+    view.probe = "under_way" if row.is_probing(now) else "later" if now < row.probe_at else "next_call"
+    return view

@@ -4,8 +4,9 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
+from msgspec import Meta
 from starlette.responses import Response, StreamingResponse
 
 from mendflow.api import requests, views
@@ -60,6 +61,12 @@ async def list_breakers(call: HttpCall, project: str) -> views.BreakerPage:
     return views.BreakerPage(await call.engine(project).operations.breakers(), None)
 
 
+@router.post(f"{_PROJECT}/breakers/probe", role="operator")
+async def probe_breaker(call: HttpCall, project: str, body: requests.BreakerHost) -> views.Probe:
+    """Find out now whether an open breaker's host is back."""
+    return await call.engine(project).operations.probe(body.host)
+
+
 @router.get(f"{_PROJECT}/tables", role="viewer")
 async def list_tables(call: HttpCall, project: str) -> views.TablePage:
     """List the datastore's tables."""
@@ -68,10 +75,16 @@ async def list_tables(call: HttpCall, project: str) -> views.TablePage:
 
 @router.get(f"{_PROJECT}/records", role="viewer")
 async def list_records(
-    call: HttpCall, project: str, table: Name, limit: Limit = 50, cursor: paging.KeyCursor = None
+    call: HttpCall,
+    project: str,
+    table: Name,
+    key: Annotated[Name | None, Meta(description="Only those whose key begins with this.")] = None,
+    field: Annotated[Name | None, Meta(description="Only those with this value in a field, as NAME=VALUE.")] = None,
+    limit: Limit = 50,
+    cursor: paging.KeyCursor = None,
 ) -> views.RecordPage:
     """List a table's records, by key."""
-    records = await call.engine(project).operations.records(table, cursor, limit + 1)
+    records = await call.engine(project).operations.records(table, cursor, limit + 1, key=key, field=field)
     return views.RecordPage(records[:limit], records[limit - 1].key if len(records) > limit else None)
 
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from mendflow.store.database import Db
+from mendflow.store.queries import queues
 
 
 class BreakerRow(msgspec.Struct):
@@ -15,6 +16,10 @@ class BreakerRow(msgspec.Struct):
     probe_at: float = 0  # when the next probe may go out
     probing_since: float | None = None
     workflow: str = ""  # the workflow whose call failed last
+
+    def is_probing(self, now: float) -> bool:
+        """Whether a probe is out. One whose process died counts only until the next is due."""
+        return self.probing_since is not None and now < self.probe_at
 
 
 def get(db: Db, project: str, host: str) -> BreakerRow | None:
@@ -37,3 +42,10 @@ def save(db: Db, breaker: BreakerRow) -> None:
 def forget(db: Db, project: str, host: str) -> None:
     """Closes the host's breaker by deleting its row."""
     db.execute("DELETE FROM breakers WHERE project = ? AND host = ?", (project, host))
+
+
+def waiting_runs(db: Db, breaker: BreakerRow, limit: int) -> list[str]:
+    """Up to `limit` of the runs that wait for the breaker, which are those that are due at its next probe."""
+    query = "SELECT id FROM runs WHERE project = ? AND workflow = ? AND stage = ? AND wake_at = ? LIMIT ?"
+    places = [(breaker.project, each.workflow, each.stage) for each in queues.every(db, breaker.project, None)]
+    return [id for place in places for (id,) in db.rows(query, (*place, breaker.probe_at, limit))][:limit]

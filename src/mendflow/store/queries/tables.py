@@ -10,6 +10,7 @@ from mendflow.store.database import Db
 
 _ONE = "project = ? AND tbl = ? AND key = ?"
 _LONGEST_CLUE = 200
+_PAST_ALL_TEXT = "\U0010ffff" * 2
 
 
 @dataclass(slots=True)
@@ -51,11 +52,28 @@ def put(db: Db, project: str, table: str, key: str, data: bytes | None) -> None:
 
 def scan(db: Db, project: str, table: str, clues: Sequence[str] = ()) -> Iterable[tuple[str, bytes]]:
     """The records whose JSON contains every string in `clues`, and all encrypted ones. The caller filters further."""
+    holds, patterns = _holding(clues)
+    query = f"SELECT key, content FROM records WHERE project = ? AND tbl = ? AND {holds} ORDER BY key"
+    return ((key, _as_packed(data)) for key, data in db.stream(query, (project, table, *patterns)))
+
+
+def _holding(clues: Sequence[str]) -> tuple[str, list[str]]:
     patterns = ["%" + re.sub("[%_^]", r"^\g<0>", clue[:_LONGEST_CLUE]) + "%" for clue in clues]
     holds = " AND ".join(["content LIKE ? ESCAPE '^'"] * len(patterns)) or "1 = 1"
-    encrypted = "substr(content, 1, 1) IN ('!', '#')"
-    query = f"SELECT key, content FROM records WHERE project = ? AND tbl = ? AND ({holds} OR {encrypted}) ORDER BY key"
-    return ((key, _as_packed(data)) for key, data in db.stream(query, (project, table, *patterns)))
+    return f"({holds} OR substr(content, 1, 1) IN ('!', '#'))", patterns
+
+
+def beginning_with(
+    db: Db, project: str, table: str, start: str, after: str, clues: Sequence[str], limit: int
+) -> list[tuple[str, bytes]]:
+    """Up to `limit` of the records that `scan` gives, whose keys begin with `start` and come after `after`."""
+    holds, patterns = _holding(clues)
+    keys = f"key {'>=' if start > after else '>'} ? AND key < ?"
+    query = (
+        f"SELECT key, content FROM records WHERE project = ? AND tbl = ? AND {keys} AND {holds} ORDER BY key LIMIT ?"
+    )
+    rows = db.rows(query, (project, table, max(start, after), start + _PAST_ALL_TEXT, *patterns, limit))
+    return [(key, _as_packed(data)) for key, data in rows]
 
 
 def page(db: Db, project: str, table: str, after: str, limit: int) -> Iterable[tuple[str, bytes]]:
