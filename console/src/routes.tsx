@@ -31,6 +31,7 @@ const pages = [
     path: "projects/:project/workflows/:workflow",
     lazy: { Component: async () => (await import("./editor")).default },
   },
+  { path: "settings", lazy: { Component: async () => (await import("./admin")).default } },
   { path: "*", Component: NoPage },
 ];
 

@@ -121,3 +121,11 @@ def violations(page):
             if node["impact"] in ("serious", "critical")
         ]
     return found
+
+
+def is_fit(page):
+    """It passes axe in both themes, and nothing is wider than a phone."""
+    assert violations(page) == []
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("[...document.querySelectorAll('main, dialog')].every((it) => it.scrollWidth <= innerWidth)")
+    page.set_viewport_size(DESKTOP)

@@ -21,8 +21,10 @@ import {
 } from "../ui";
 import { BulkDialog } from "./BulkDialog";
 import { RunningBulks } from "./BulkPage";
+import { GiveUpAll } from "./GiveUpAll";
 import { type Group, Trend, useGroups } from "./groups";
 import { type Incident, IncidentActions, IncidentState, isRedrivable, placeOf } from "./IncidentActions";
+import { TriageBar } from "./Triage";
 
 export const COLUMNS: Column<Incident>[] = [
   { head: "State", width: 116, cell: (each) => <IncidentState incident={each} /> },
@@ -102,10 +104,12 @@ export default function GroupPage() {
               Redrive all…
             </Button>
           )}
+          {operator && <GiveUpAll group={summary} />}
         </>
       }
     >
       {summary && <Summary group={summary} />}
+      {summary && <TriageBar group={summary} />}
       <RunningBulks />
       <Loaded query={incidents}>
         {({ items, next }) => (

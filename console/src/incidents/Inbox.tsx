@@ -6,6 +6,7 @@ import { Ago, type Column, counted, Empty, Filter, Loaded, Page, Pager, SearchBo
 import { RunningBulks } from "./BulkPage";
 import { type Group, KINDS, total, Trend, useGroups } from "./groups";
 import { LabelledIncidents } from "./LabelledIncidents";
+import { TriageLine } from "./Triage";
 
 const columns = (all: boolean): Column<Group>[] => [
   {
@@ -30,6 +31,7 @@ const columns = (all: boolean): Column<Group>[] => [
           <span className="tag">{KINDS[group.kind]}</span>
           <ProjectTag of={group} />
         </div>
+        <TriageLine group={group} />
       </>
     ),
   },

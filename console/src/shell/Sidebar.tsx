@@ -8,14 +8,15 @@ import {
   LogOut,
   Monitor,
   Moon,
+  Settings,
   Sun,
   Unplug,
   Workflow,
 } from "lucide-react";
 import { use, useState } from "react";
-import { Link, useLocation } from "react-router";
+import { Link, useLocation, useNavigate } from "react-router";
 import { data, http } from "../api/client";
-import { MeContext } from "../api/session";
+import { MeContext, useCan } from "../api/session";
 import { total, useGroups } from "../incidents/groups";
 import { useBreakers } from "../lists/projects";
 import { MenuButton, toast } from "../ui";
@@ -31,6 +32,9 @@ const PLACES = [
   { to: "/breakers", label: "Breakers", key: "b", icon: Unplug, holds: /^\/breakers/ },
   { to: "/tables", label: "Tables", key: "t", icon: Database, holds: /^(\/projects\/[^/]+)?\/tables/ },
 ];
+// A phone has no room for one more place, so the account menu has it too.
+const SETTINGS = { to: "/settings", label: "Settings", key: ",", icon: Settings, holds: /^\/settings/ };
+const OF_ADMIN = [...PLACES, SETTINGS];
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact" });
 
 // Loading the page again drops all that it holds in memory.
@@ -44,7 +48,10 @@ export function Sidebar() {
   const me = use(MeContext);
   const { pathname } = useLocation();
   const [helping, setHelping] = useState(false);
-  useKeys(PLACES, setHelping);
+  const navigate = useNavigate();
+  const admin = useCan("admin");
+  const places = admin ? OF_ADMIN : PLACES;
+  useKeys(places, setHelping);
   const open: Record<string, number | undefined> = {
     Inbox: total(useGroups().data?.items ?? []),
     Breakers: useBreakers().data?.filter(({ state }) => state === "open").length,
@@ -56,8 +63,13 @@ export function Sidebar() {
         Mendflow
       </div>
       <nav aria-label="Main">
-        {PLACES.map(({ to, label, icon: Icon, holds }) => (
-          <Link key={to} to={to} aria-current={holds.test(pathname) ? "page" : undefined}>
+        {places.map(({ to, label, icon: Icon, holds }) => (
+          <Link
+            key={to}
+            to={to}
+            className={to === SETTINGS.to ? "wide-only" : undefined}
+            aria-current={holds.test(pathname) ? "page" : undefined}
+          >
             <Icon />
             {label}
             {Boolean(open[label]) && (
@@ -75,6 +87,7 @@ export function Sidebar() {
         icon={CircleUser}
 
         items={[
+          ...(admin ? [{ label: "Settings", icon: Settings, onSelect: () => navigate(SETTINGS.to) }] : []),
           { label: "Light theme", icon: Sun, onSelect: () => applyTheme("light") },
           { label: "Dark theme", icon: Moon, onSelect: () => applyTheme("dark") },
           { label: "The system's theme", icon: Monitor, onSelect: () => applyTheme("system") },
@@ -86,7 +99,7 @@ export function Sidebar() {
         <span className="wide-only clip">{me.name}</span>
         {me.role !== me.name && <span className="wide-only tag">{me.role}</span>}
       </MenuButton>
-      {helping && <KeysHelp places={PLACES} onClose={() => setHelping(false)} />}
+      {helping && <KeysHelp places={places} onClose={() => setHelping(false)} />}
     </header>
   );
 }
