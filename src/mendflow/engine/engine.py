@@ -25,7 +25,7 @@ from mendflow.dispatch.contract import News
 from mendflow.engine import assembly
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
-from mendflow.engine.definitions import catalog
+from mendflow.engine.definitions import applications, catalog
 from mendflow.engine.hosting import Hosting
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance import garbage_collector, open_files
@@ -212,6 +212,7 @@ class Engine(Api):
         try:
             if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
                 await self.deploy(self._origin)
+            await applications.announce(core)
             if opening.background:
                 await core.exchange_functions(offer=True)
             if opening.background and self._worker and (entering := core.actions.enter_lifespan()) is not None:
@@ -269,7 +270,10 @@ class Engine(Api):
 
     async def _definition(self, workflow: str | HasId, dev: bool, fail: Failure | None) -> Workflow:
         known = self.core.catalog
-        definition = await known.workflow(id_of(workflow), or_last_good=known.keeps_last_good)
+        try:
+            definition = await known.workflow(id_of(workflow), or_last_good=known.keeps_last_good)
+        except Refused as refusal:
+            definition = await applications.find(self.core, id_of(workflow), refusal)
         if fail is not None:
             if not dev:
                 raise Refused("An error can be injected only into a development run; add --dev")

@@ -29,6 +29,7 @@ class Intake:
         self._functions: dict[str, frozenset[str]] = {}  # by a workflow's version
         self._missing: dict[str, frozenset[str]] = {}
         self._dead: set[str] = set()
+        self._foreign: set[str] = set()  # the versions of workflows that only an application has
 
     @property
     def is_open(self) -> bool:
@@ -51,6 +52,11 @@ class Intake:
     def passed_on(self, row: RunRow, workflow: Workflow) -> frozenset[str]:
         """What is missing, if that is why this command leaves a run in the queue."""
         return self._missing_for(workflow) if row.owner is None and self._passes_on(row) else frozenset()
+
+    def leave_to_others(self, workflow: Workflow) -> None:
+        """Counts the workflow's functions as missing here, even if they could be imported."""
+        self._foreign.add(workflow.version)
+        self._missing.pop(workflow.version, None)
 
     def forget(self) -> None:
         """Looks for each function anew, as files may have come or gone."""
@@ -82,7 +88,9 @@ class Intake:
 
     def _missing_for(self, workflow: Workflow) -> frozenset[str]:
         if (missing := self._missing.get(workflow.version)) is None:
-            missing = self._missing[workflow.version] = frozenset(filter(self._lacks, self._functions_of(workflow)))
+            missing = self._functions_of(workflow)
+            missing = missing if workflow.version in self._foreign else frozenset(filter(self._lacks, missing))
+            self._missing[workflow.version] = missing
         return missing
 
     def _functions_of(self, workflow: Workflow) -> frozenset[str]:

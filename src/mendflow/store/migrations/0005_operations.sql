@@ -40,3 +40,11 @@ CREATE TABLE triage (
     muted_failures INTEGER NOT NULL,
     PRIMARY KEY (project, grp)
 ) WITHOUT ROWID;
+
+-- The workflows that applications have given to their engines, so that other processes can queue runs of them.
+CREATE TABLE given_workflows (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (project, workflow)
+) WITHOUT ROWID;

@@ -1,0 +1,35 @@
+"""Workflows that only an application's `Engine(workflows=...)` has. Any process may queue runs for it."""
+
+from mendflow.base.errors import Refused
+from mendflow.definition.tree import Workflow
+from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.queries import given_workflows
+
+
+async def announce(core: TxCore) -> None:
+    """Stores the definitions of the workflows that this engine was given, unless the store has them."""
+    catalog = core.catalog
+    if not (catalog.finder.given and catalog.project and core.store.database.shared):
+        return
+    ids = {getattr(each, "id", None) for each in catalog.finder.given} - catalog.checked.blocked.keys()
+    known = await core.store.read(lambda db: given_workflows.every(db, core.project))
+    new = [each for id, each in catalog.project.workflows.items() if id in ids and known.get(id) != each.version]
+
+    def store(tx: Tx) -> None:
+        for workflow in new:
+            tx.store_version(workflow.version)
+            given_workflows.put(tx.db, core.project, workflow.id, workflow.version)
+
+    if new:
+        await core.transact(store)
+
+
+async def find(core: TxCore, id: str, refusal: Refused) -> Workflow:
+    """An application's workflow, in place of one that this process has refused as unknown."""
+    if refusal.code != "NOT_FOUND":
+        raise refusal
+    if (version := (await core.store.read(lambda db: given_workflows.every(db, core.project))).get(id)) is None:
+        raise refusal
+    # This process may be able to import its function, but knows nothing of the application's other workflows.
+    core.intake.leave_to_others(workflow := await core.catalog.version(version))
+    return workflow
