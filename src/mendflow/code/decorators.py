@@ -16,6 +16,7 @@ from mendflow.actions.python.named import Decorated, reference_of
 from mendflow.base import context
 from mendflow.base.values import Json
 from mendflow.code import arguments
+from mendflow.code.inputs import close_dataclasses, takes_foreign_input
 from mendflow.code.loop import BodyLoop
 from mendflow.code.replay import Call, current
 from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signature_of
@@ -153,6 +154,8 @@ class WorkflowFunction(Decorated, Generic[P, R]):
         written = {key: getattr(value, "id", value) for key, value in self.keys.items() if key != "id"}
         schema = callee_of(self.fn).signature.schema()
         input = next(iter(schema["properties"].values()), None)
+        if not takes_foreign_input(written):
+            close_dataclasses(callee_of(self.fn), schema)
         written |= {"input": input | {key: schema[key] for key in schema.keys() & {"$defs"}}} if input else {}
         document: dict[str, Json] = in_seconds(written) | {"body": self.reference}
         return document

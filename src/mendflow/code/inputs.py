@@ -1,16 +1,24 @@
 """Holds a run's input to the annotation of its body's parameter."""
 
+import dataclasses
 import inspect
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
+from typing import Any
 
-from mendflow.actions.python import Function
+from mendflow.actions.python import Function, annotations
 from mendflow.base.errors import Failed
-from mendflow.base.json_forms import Unfit
+from mendflow.base.json_forms import Unfit, fields_of
 from mendflow.base.values import Json
 from mendflow.code.arguments import copied
+from mendflow.definition.spelling import nearest, quoted, suggest
+
+_MOST_STRAYS = 20
+_SURELY_MEANT = 0.8  # how like a field's name a key must be to count as a misspelling of it
 
 
-def filled(body: Function, input: Json) -> tuple[Json, list[str]]:
+def filled(body: Function, input: Json, document: Json) -> tuple[Json, list[str]]:
     """The input with its defaults filled in, and its mistakes. `{}` is what a start without input gives."""
     if (parameter := _parameter(body)) is None:
         return input, []
@@ -21,10 +29,53 @@ def filled(body: Function, input: Json) -> tuple[Json, list[str]]:
     except (Failed, TypeError) as error:
         reason = error.failure.message if isinstance(error, Failed) else str(error)
         return input, [f"input: {reason.partition(' does not fit: ')[2] or reason}"]
+    if value is not input and (
+        strays := list(islice(_strays(input, value, takes_foreign_input(document)), _MOST_STRAYS))
+    ):
+        return input, strays
     try:
         return input if value is input else body.signature.stored({parameter.name: value})[parameter.name], []
     except Unfit:  # such as a model whose validator would change it once more
         return input, []
+
+
+def takes_foreign_input(document: Json) -> bool:
+    """Whether a trigger gives the workflow its input, whose sender may add fields to it at any time."""
+    return bool(document.get("triggers"))
+
+
+def close_dataclasses(body: Function, schema: Json) -> None:
+    """Has the schema of the body's parameters refuse what a dataclass in its input has no field for."""
+    if (parameter := _parameter(body)) is None:
+        return
+    kinds = map(annotations.class_of, annotations.within(body.signature.type_of(parameter.name), fields=True))
+    names = {kind.__name__ for kind in kinds if _is_plain_dataclass(kind)}
+    for each in (*schema["properties"].values(), *schema.get("$defs", {}).values()):
+        if each.get("title") in names and "properties" in each:
+            each["additionalProperties"] = False
+
+
+def _is_plain_dataclass(kind: type) -> bool:
+    """pydantic's own have a setting for unknown fields, as its models do."""
+    return dataclasses.is_dataclass(kind) and not hasattr(kind, "__pydantic_fields__")
+
+
+def _strays(given: Json, built: Any, only_misspelt: bool, at: str = "input") -> Iterator[str]:
+    """A mistake for each key that a dataclass in the input has dropped."""
+    if isinstance(given, list) and isinstance(built, list | tuple):
+        for index, (part, made) in enumerate(zip(given, built, strict=False)):
+            if isinstance(part, dict | list):
+                yield from _strays(part, made, only_misspelt, f"{at}[{index}]")
+    elif isinstance(given, dict):
+        parts = built if isinstance(built, Mapping) else fields_of(built) or {}
+        for key, part in given.items():
+            if key in parts and isinstance(part, dict | list):
+                yield from _strays(part, parts[key], only_misspelt, f"{at}.{key}")
+            elif _is_plain_dataclass(type(built)) and key not in (fields := built.__dataclass_fields__):
+                missing = [name for name in fields if name not in given]
+                if not only_misspelt or nearest(key, missing, _SURELY_MEANT):
+                    hint = suggest(key, missing or fields, "its other fields are" if missing else "its fields are")
+                    yield f"{at}: {type(built).__name__} has no field {quoted(key)}{hint}"
 
 
 @lru_cache(maxsize=1024)

@@ -61,6 +61,10 @@ class Signature:
             for name, value in arguments.items()
         }
 
+    def type_of(self, name: str) -> Any:
+        """The annotation of that parameter."""
+        return self._types.get(name, self._rest)
+
     def _form(self, name: str) -> Result:
         return self._forms.get(name) or self._forms.setdefault(name, Result(self._types.get(name, self._rest)))
 

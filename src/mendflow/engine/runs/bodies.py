@@ -3,7 +3,7 @@
 from mendflow.definition import declared
 from mendflow.definition.expressions.template import Style, Value
 from mendflow.definition.layout import ways
-from mendflow.definition.tree import WaitFor, Workflow
+from mendflow.definition.tree import Sleep, WaitFor, Workflow
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal.address import WORKFLOW
@@ -28,13 +28,16 @@ async def of_run(core: TxCore, run: str, workflow: Workflow) -> Workflow:
 
 
 async def to_draw(core: TxCore, run: str, workflow: Workflow) -> Workflow:
-    """Like `of_run`, and each `wait_for` has the name of the message that it waited for."""
+    """Like `of_run`, and each wait has the length that it was given, and the name of its message."""
     if workflow.body is None:
         return workflow
     workflow = with_calls(workflow, entries := await _records(core, run))
     for address, started in entries.each(STARTED):
+        length = None if started.until is None else Value(round(started.until - started.at, 3), Style())
         if isinstance(step := ways(workflow).find(address.step), WaitFor):
-            step.message = Value(started.value, Style())
+            step.message, step.timeout = Value(started.value, Style()), length
+        elif isinstance(step, Sleep) and length is not None:
+            step.seconds = length
     return workflow
 
 

@@ -16,7 +16,7 @@ def accepted(core: Core, workflow: Workflow, input: Json) -> tuple[Json, list[st
         from mendflow.code.inputs import filled
 
         with suppress(Unavailable):  # a process that lacks the code has only the schema
-            return filled(core.actions.body(workflow.body), input)
+            return filled(core.actions.body(workflow.body), input, workflow.source["document"])
     return input, input_mistakes(workflow, input)
 
 

@@ -1,0 +1,57 @@
+"""The names in a body's input, the paths of its calls, and the lengths of its waits."""
+
+import pytest
+
+from mendflow import Refused
+from mendflow.testing.tracing import explained
+
+ORDER = """
+    from dataclasses import dataclass, field
+
+    @dataclass
+    class Line:
+        sku: str
+        count: int = 1
+
+    @dataclass
+    class Order:
+        lines: list[Line] = field(default_factory=list)
+        email: str = "ada@example.com"
+
+    @mendflow.workflow
+    async def order(order: Order):
+        return await s.mail(to=order.email)
+
+    @mendflow.workflow(triggers=[{"webhook": {"path": "orders"}}])
+    async def hooked(order: Order):
+        return order.email
+"""
+
+
+@pytest.mark.parametrize("workflow", ["order", "hooked"])
+@pytest.mark.parametrize(
+    ("input", "said"),
+    [
+        ({"emial": "bob"}, "input: Order has no field `emial`; did you mean `email`"),
+        ({"lines": [{"sku": "a"}, {"sku": "b", "cuont": 2}]}, r"input.lines\[1\]: Line has no field `cuont`"),
+    ],
+)
+def test_a_misspelt_field_of_a_dataclass_is_refused(lab_of, workflow, input, said):
+    with pytest.raises(Refused, match=said):
+        lab_of("pass", above=ORDER).run(workflow, input)
+
+
+def test_other_fields_are_refused_unless_a_trigger_may_send_them(lab_of):
+    lab = lab_of("pass", {"mail": "Boom"}, above=ORDER)
+    assert lab.run("hooked", {"livemode": True}).output == "ada@example.com"
+    with pytest.raises(Refused, match="no field `livemode`"):
+        lab.run("order", {"livemode": True})
+    lab.run("order")
+    with pytest.raises(Refused, match="emial"):
+        lab.redrive(input={"emial": "bob"})
+
+
+def test_explain_knows_how_long_a_body_waits(lab_of):
+    lab = lab_of("await sleep('1h')\nawait wait_for('card', timeout='2d')")
+    steps = {step.id: step.longest for step in explained(lab.folder, "main").steps}
+    assert steps == {"sleep": 3600, "wait_for": 2 * 86_400}
