@@ -7,6 +7,7 @@ import pytest
 from engine.support import step, until, virtual
 
 from mendflow import Refused
+from mendflow.engine.redrive.stored import carrying, progress
 
 SHIP = step("{{ input.id }}", id="ship")
 
@@ -66,8 +67,6 @@ async def test_it_goes_on_after_a_restart_and_two_engines_redrive_nothing_twice(
 
 
 async def test_without_the_lease_each_incident_still_has_one_turn(shop):
-    from mendflow.engine.redrive.stored import carrying, progress
-
     shop.write(main=f"steps: [{SHIP}]")
     async with shop.engine(background=False) as engine:
         ids, core = await fail(shop, engine, 4), engine.core
@@ -141,3 +140,15 @@ async def test_an_action_in_doubt_is_skipped_unless_it_is_answered(lab):
         assert (counts(bulk), bulk.unmended[0].in_doubt) == ({"skipped": 1}, ["charge"])
         bulk = await operations.bulk_redrive((await operations.start_bulk_redrive(assume="applied")).id, wait=20)
         assert (counts(bulk), lab.calls) == ({"mended": 1}, ["charge"])
+
+
+async def test_a_restore_stops_it(local, tmp_path):
+    local.write(main=f"steps: [{SHIP}]")
+    async with local.engine(background=False) as engine:
+        await fail(local, engine, 2)
+        id = (await engine.operations.start_bulk_redrive()).id
+        await engine.operations.backup(tmp_path / "backup.db")
+    (tmp_path / "backup.db").replace(local.folder / ".mendflow/store.db")
+    async with local.engine() as engine:
+        bulk = await engine.operations.bulk_redrive(id)
+    assert (bulk.state, counts(bulk), "restored" in bulk.reason) == ("stopped", {"left": 2}, True)

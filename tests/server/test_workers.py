@@ -126,8 +126,17 @@ async def test_workers_share_a_port_their_figures_and_their_bulk_redrives_and_on
     link = site.said["sign_in"].removeprefix(site.url)
     assert [bool((await each.get(link, allow_redirects=False)).cookies) for each in (two, one)] == [True, False]
 
+    async def tried(bulk, times):
+        while (shown := await ask(two, "GET", f"/api/v1/redrives/{bulk['id']}?wait=0.05"))["counts"]["failed"] < times:
+            pass
+        return shown["counts"]["left"]
+
+    await tried(bulk, 3 - (await ask(two, "GET", f"/api/v1/redrives/{bulk['id']}"))["counts"]["left"])
+    bulk = await ask(one, "POST", "/api/v1/projects/shop/redrives", json={"all": True, "rate": 0.001})
+    assert await tried(bulk, 1) == 2
     workers[0].kill()
     [new] = await until(lambda: set(supervisor.children()) - set(workers))
+    assert await tried(bulk, 2) <= 1
     assert (await ask(await through(new), "POST", START % "till"))["output"] == new.pid
     assert await ended(two, "completed") == 3
     supervisor.send_signal(signal.SIGKILL)

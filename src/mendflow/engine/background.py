@@ -140,8 +140,9 @@ class BackgroundServices:
         await self.core.catalog.catch_up()
         await self.core.exchange_functions(offer=True)
         self.relay.wake()
-        for id in await self.core.store.read(lambda db: bulk_redrives.starting(db, self.core.project)):
-            self.carry_bulk_redrive(id)
+        if self.core.intake.is_worker:  # another process may lack the Python that a redrive is planned with
+            for id in await self.core.store.read(lambda db: bulk_redrives.starting(db, self.core.project)):
+                self.carry_bulk_redrive(id)
         return _LOOK_EVERY
 
     async def _accept_starts(self) -> float:

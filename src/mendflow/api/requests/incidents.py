@@ -128,12 +128,14 @@ class DismissAll(Body, kw_only=True):
     since: Moment | None = None
     all: bool | None = None
     up_to: _UpTo = None
+    spare_doubts: Annotated[bool, Meta(description="Skip those that have an action in doubt.")] = False
 
 
 class DismissAllOptions(Selection, total=False):
     """The keywords of `dismiss_all`."""
 
     up_to: str | None
+    spare_doubts: bool
     on_progress: Progress | None
 
 
@@ -148,10 +150,12 @@ class RollbackAll(Rollback, kw_only=True):
     rate: _Rate | None = None
 
 
-class RollbackAllOptions(RollbackOptions, DismissAllOptions, total=False):
+class RollbackAllOptions(RollbackOptions, Selection, total=False):
     """The keywords of `rollback_all`."""
 
+    up_to: str | None
     rate: float | None
+    on_progress: Progress | None
 
 
 class RedriveAll(Redrive, kw_only=True):

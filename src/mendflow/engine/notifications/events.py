@@ -146,7 +146,7 @@ def after_leaving(tx: Tx, incident: IncidentRow) -> None:
 def announced_group(message: Json) -> str | None:
     """The group, if this stored message is what makes a channel count as told of it."""
     announces = message.get("event") == "GROUP_OPENED" or message.get("kind") == "stuck"
-    return message["group"] if announces and message["event"] != "GROUP_RESOLVED" else None
+    return message["group"] if announces and message["event"] not in ("GROUP_RESOLVED", "MUTE_ENDED") else None
 
 
 def is_outdated(tx: Tx, message: Json) -> bool:

@@ -60,7 +60,7 @@ async def redrive(
             ready = await requests.prepare(core, id, options, dry_run=dry_run, verify=not ahead)
             held = ready.known
             if dry_run and ready.preview.in_doubt:
-                raise Refused(f"Nobody knows whether {', '.join(ready.preview.in_doubt[:20])} took effect")
+                raise _unknown(ready.preview.in_doubt)
             if dry_run:
                 return ready.preview
             ready.row.root_run = root_run
@@ -117,6 +117,7 @@ async def dismiss(
     workflow: str | None = None,
     since: float | None = None,
     up_to: str | None = None,
+    spare_doubts: bool = False,
     on_progress: Progress | None = None,
 ) -> list[views.Incident | views.Skipped]:
     """Gives up the open incidents that match."""
@@ -124,7 +125,10 @@ async def dismiss(
 
     async def one(incident: IncidentRow) -> views.Incident:
         try:
-            await requests.dismiss(core, incident.id, actor)
+            seen = viewer.incident(core, incident) if spare_doubts else None
+            if seen and seen.in_doubt:
+                raise _unknown(seen.in_doubt)
+            await requests.dismiss(core, incident.id, actor, seen.revision if seen else None)
         finally:
             working.release()
         return await _shown(core, incident.id)
@@ -227,3 +231,7 @@ async def refresh(core: Core, original: bool) -> None:
 
 async def _shown(core: Core, id: str) -> views.Incident:
     return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, id)))
+
+
+def _unknown(paths: list[str]) -> Refused:
+    return Refused(f"Nobody knows whether {', '.join(paths[:20])} took effect")

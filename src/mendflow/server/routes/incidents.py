@@ -183,7 +183,8 @@ async def roll_back_incidents(call: HttpCall, project: str, body: requests.Rollb
 @router.post("/api/v1/projects/{project}/dismissals", role="operator")
 async def dismiss_incidents(call: HttpCall, project: str, body: requests.DismissAll) -> views.BulkResult:
     """Give up every open incident that matches. Nothing is undone."""
-    return _result(await call.engine(project).dismiss_all(up_to=body.up_to, **_selection(body)))
+    engine = call.engine(project)
+    return _result(await engine.dismiss_all(up_to=body.up_to, spare_doubts=body.spare_doubts, **_selection(body)))
 
 
 @router.post("/api/v1/projects/{project}/redrives", role="operator", needs_code=True, status=202)
