@@ -60,7 +60,7 @@ async def test_a_rename_reaches_every_file_that_names_the_workflow_and_keeps_its
     assert (await site.client.run("parent", {})).output == 1
     report = (await site.post(f"{PROJECT}/tests")).json
     assert [each["passed"] for each in report["tests"]] == [True] * 4
-    assert "rename" in [each.action for each in await site.client.operations.audit()]
+    assert "rename" in [each["action"] for each in (await site.get(f"{PROJECT}/audit")).json["items"]]
     assert (await rename(site, "bill", "echo")).problem == (409, "ALREADY_EXISTS")
     assert (await rename(site, "bill", "../out")).status == (await rename(site, "bill", "all")).status == 400
 
