@@ -176,6 +176,16 @@ def scopes_to(scope: str) -> list[str]:
     return ["", *(scope[: end.end()] for end in re.finditer("]", scope))]
 
 
+def outer_scope(scope: str) -> str:
+    """`[3][0]` gives `[3]`."""
+    return scope.rpartition("[")[0]
+
+
+def paths_of(step: str, scopes: Iterable[str]) -> list[str]:
+    """The step with that id in each of these scopes, as people name it."""
+    return [step + scope for scope in scopes]
+
+
 def is_within(scope: str, outer: str) -> bool:
     """Whether the scope is that one, or lies inside it."""
     return scope.startswith(outer)

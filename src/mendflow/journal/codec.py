@@ -29,6 +29,11 @@ def tags_of(*kinds: type[Record]) -> list[str]:
     return [tag_of(kind) for kind in kinds]
 
 
+def record(unpack: Unpack, data: bytes) -> Record:
+    """One packed record."""
+    return _decode(data) if data[:1] == b"{" else unpack(data, _decode)
+
+
 def entries(unpack: Unpack, rows: Iterable[Row]) -> Entries:
     """The records in these rows."""
     return Entries((Address(scope, key), unpack(data, _decode)) for scope, key, data in rows)

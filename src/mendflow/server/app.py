@@ -1,14 +1,16 @@
 """The ASGI application: every request passes the guard, then one route. To add routes, add a router to `ROUTERS`."""
 
 import logging
+from asyncio import to_thread
 from functools import cache
 from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from mendflow.base import bulky
 from mendflow.base.errors import Refused
-from mendflow.base.values import Json, encode
+from mendflow.base.values import Json, encode, encode_in_parts
 from mendflow.server import console, guard, problems
 from mendflow.server.call import Gone, HttpCall
 from mendflow.server.editor import filing_routes
@@ -77,7 +79,8 @@ class App:
         try:
             reply = await self._answer(call)
             if not isinstance(reply, Response):
-                body = b"" if reply is None else encode(reply)
+                is_bulky = bulky.held and bulky.is_bulky(reply)
+                body = await to_thread(encode_in_parts, reply) if is_bulky else b"" if reply is None else encode(reply)
         except Gone:
             return
         except Exception as error:

@@ -16,6 +16,7 @@ from mendflow.actions.python.hooks import Around, manager_from
 from mendflow.actions.python.modules import Modules
 from mendflow.actions.python.named import Decorated, known
 from mendflow.actions.threads import in_thread
+from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json
@@ -41,13 +42,14 @@ class Function:
         return result
 
     async def _result(self, params: Json, context: Context, around: Callable[[], object] | None) -> object:
-        call = partial(self.function, **self.signature.bind(params))
+        bind, stored = self.signature.bind, self.signature.result.stored
+        call = partial(self.function, **(await bulky.aside(bind, params) if bulky.held else bind(params)))
         if not self.is_async:
             context.in_thread = True
             result = await (self._in_thread_around(call, around) if around else in_thread(self._call, call))
             context.in_thread = False
             if not hasattr(result, "__await__"):  # a plain decorator may wrap an async function
-                return self.signature.result.stored(result)
+                return await bulky.aside(stored, result)
             if context.cancelled:
                 raise asyncio.CancelledError
             call = partial(_itself, result)
@@ -61,7 +63,7 @@ class Function:
             if task is None or task.cancelling():
                 raise
             raise _from_code(error) from None  # something that the function awaited was cancelled
-        return self.signature.result.stored(result)
+        return await bulky.aside(stored, result)
 
     async def _in_thread_around(self, call: Callable[[], Any], make: Callable[[], object]) -> Any:
         """A sync context manager is entered in the function's thread, and an async one on the event loop."""

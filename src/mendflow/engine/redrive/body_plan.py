@@ -6,11 +6,11 @@ from functools import cached_property
 from msgspec import UNSET
 
 from mendflow.base.values import Json
-from mendflow.definition.layout import ARGUMENTS
 from mendflow.definition.tree import Effect, ForEach, Sleep, Step, Workflow
 from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import is_finished, was_undone
-from mendflow.engine.redrive.plan import Plan, Planner
+from mendflow.engine.redrive.plan import Planner
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.journal.address import WORKFLOW, Address, from_path, scopes_to
 from mendflow.journal.directives import Directive
@@ -39,7 +39,7 @@ class _BodyPlanner(Planner):
         self.passed_over = {address for escape in escapes for address in escape.passed_over}
         if self.edits.start_from is not None:
             self._order_by_time(self.edits.start_from)
-        self._keep(WORKFLOW, self.own.of_kind(Declared, Choice))
+        self.journal.keep(WORKFLOW, self.own.of_kind(Declared, Choice))
         return super().make()
 
     def _is_lifted(self, address: Address) -> bool:
@@ -56,15 +56,6 @@ class _BodyPlanner(Planner):
 
     def _first(self, address: Address) -> int:
         return min(record.seq for record in self.sorted.steps[address].values())
-
-    @cached_property
-    def edited_by_request(self) -> frozenset[str]:
-        is_edited = self.edits.edited_input or self.edits.output is not UNSET or self.settled
-        return frozenset({ARGUMENTS} if is_edited else ())
-
-    def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
-        """The code may always have changed. That gives no new key while the outcome is unknown."""
-        return self.edits.edited_input or not is_unknown
 
     @cached_property
     def _first_change(self) -> float:
@@ -97,11 +88,11 @@ class _BodyPlanner(Planner):
         if isinstance(new, Effect) or (self.edits.output is not UNSET and address == self.failed):
             super()._carry_over(address, fields, old, new)
         elif self.stands(address):
-            self._keep(address, fields)
+            self.journal.keep(address, fields)
         elif not self.is_anew(address) and (
             isinstance(new, ForEach) or (isinstance(new, Sleep) and ENDED not in fields)
         ):
-            self._keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
+            self.journal.keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
         if not fields.only(STARTED, CARRY):
             return None  # it stands for an error of an item's own code
         is_kept = self.result.entries.at(address, STARTED if isinstance(new, ForEach) else ENDED) is not None
@@ -118,7 +109,7 @@ class _BodyPlanner(Planner):
         kept = fields.only(STARTED, ENDED)
         if (decision := fields.at(DECISION)) and decision.directive in (Directive.IGNORE, Directive.BREAK):
             kept[DECISION] = decision
-        self._keep(address, kept)
+        self.journal.keep(address, kept)
         if isinstance(old, Effect) and STARTED in fields and ENDED in fields:
             self._mark_kept(address, fields)
             self.result.kept += [address.path] * is_finished(fields)
@@ -141,7 +132,7 @@ class _BodyPlanner(Planner):
             carry.optional = is_passed or (earlier.kept and earlier.optional)
             self.result.passed_over += [address.path] * (is_passed and is_effect and is_finished(fields))
         if carry.optional or carry.recheck or is_given or (is_effect and (earlier.kept or self.edits.edited_input)):
-            self._keep(address, {CARRY: carry})
+            self.journal.keep(address, {CARRY: carry})
 
     def _mark_again(self, address: Address, fields: Fields, step: Step) -> None:
         earlier, started, ended = fields.at(CARRY) or Carry(), fields.at(STARTED), fields.at(ENDED)
@@ -153,7 +144,7 @@ class _BodyPlanner(Planner):
         # The body never saw the end of a cancelled call. A timer that kept its place would always win its race again.
         if not self.is_anew(address) and not isinstance(step, Sleep | ForEach):
             carry.place = earlier.place or (ended.seq if ended and ended.status != "cancelled" else None)
-        self._keep(address, {CARRY: carry})
+        self.journal.keep(address, {CARRY: carry})
 
     def _halt_stands(self, target: Address) -> bool:
         return False
@@ -163,7 +154,3 @@ class _BodyPlanner(Planner):
 
     def _list_steps_ahead(self) -> None:
         """Only a rehearsal of the body can tell."""
-
-    def _note_idle_input(self) -> None:
-        if self.input == self.past.input:
-            super()._note_idle_input()

@@ -52,6 +52,8 @@ class Past:
     park: Park | None = None
     known: Known = field(default_factory=dict)  # the large values in the input and the entries
     answers: dict[Place, Answer] = field(default_factory=dict)  # the answers to its doubts and its children's
+    # For a preview: by the scope of an item, those of the items that it stands for, which `entries` leaves out.
+    alike: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
@@ -168,7 +170,13 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
             lambda db: journals.entries(core.unpacker(db), journal.under(db, run, "")), heavy=True
         )
         entries = Entries(whole | entries)
-    past = Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known)
+    return await with_answers(
+        core, Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known)
+    )
+
+
+async def with_answers(core: TxCore, past: Past) -> Past:
+    """Reads the answers to its doubts."""
     if doubts := past.doubts:
         past.answers = await core.store.read(lambda db: doubt_lists.answers_to(core, db, doubts))
     return past
@@ -187,14 +195,14 @@ async def definition_of(core: TxCore, row: RunRow) -> Past:
 
 
 async def add_finished_items(core: TxCore, past: Past) -> None:
-    """Reads the outputs of the loops around parked work, which `recall` leaves out."""
+    """Reads the outputs of the loops around parked work, or of a preview's, which were left out."""
     scopes = [loop.outputs_scope for loop, _ in past.entries.each(CURSOR)]
 
     def read(db: Db) -> Entries:
         rows = (row for scope in scopes for row in journal.of_scope(db, past.row.id, scope))
         return journals.entries(core.sharing_unpacker(db), rows)
 
-    if past.park is not None:
+    if past.park is not None or past.alike:
         past.entries |= await core.store.read(read, heavy=True)
 
 
@@ -207,13 +215,19 @@ def _rejected_around(parked: Address, entries: Entries) -> Entries:
 
 async def of_incident(core: TxCore, id: str, verb: str) -> tuple[IncidentRow, Past]:
     """Reads a free incident and its run. If it has no run to act on, refuses in words that use `verb`."""
+    row, run, park = await free_incident(core, id, verb)
+    return row, await recall(core, run, park)
+
+
+async def free_incident(core: TxCore, id: str, verb: str) -> tuple[IncidentRow, str, Park | None]:
+    """Like `of_incident`, but gives only what `recall` takes."""
     row, park = await core.store.read(
         lambda db: (row := lifecycle.free(core, db, id), lifecycle.park_of(core, db, row))
     )
     if row.kind not in ("failed", "incomplete") or row.run is None:
         remedy = "dismiss it once it is dealt with" if row.kind == "failed" else "it resolves once its cause is mended"
         raise Refused(f"This {row.kind} incident has nothing to {verb}: {remedy}", code="FAILED_PRECONDITION")
-    return row, await recall(core, row.run, park)
+    return row, row.run, park
 
 
 async def of_ended_child(core: TxCore, run: str) -> Past | None:

@@ -2,27 +2,37 @@
 
 import re
 
-from mendflow.base.values import Json, encode
+from mendflow.base.values import Json, encode, merge_patch
 from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
+from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.reach import readers_of
-from mendflow.journal.address import WORKFLOW
+from mendflow.journal.address import WORKFLOW, Address, from_path
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import STARTED
+from mendflow.journal.records import Carry, Edits
 
 
-def of_input(workflow: Workflow, entries: Entries, running: set[str], old: Json, new: Json) -> list[str]:
-    """A note for each change to the input that has no effect.
-
-    `entries` is the new run's journal, and `running` has the ids of the actions, calls and loops that get new values.
-    """
+def of_input(workflow: Workflow, plan: Plan, relisted: set[str], old: Json, new: Json) -> list[str]:
+    """A note for each change to the input that has no effect. `relisted` has the ids of the loops with new lists."""
     if old == new:
         return ["--input changes nothing: the input has these values already"]
-    if not isinstance(old, dict) or not isinstance(new, dict):
+    if workflow.body is not None or not isinstance(old, dict) or not isinstance(new, dict):
         return []
+    running = {from_path(path).step for path in (*plan.run, *plan.repeated)}
+    running |= relisted | {address.step for address, *_ in plan.children}
     changed = [key for key in old | new if key not in old or key not in new or old[key] != new[key]]
-    unread = [key for key in changed if not _is_read(workflow, entries, running, key)]
+    unread = [key for key in changed if not _is_read(workflow, plan.entries, running, key)]
     return [f"--input changes `{key}`, which nothing that will run reads" for key in unread]
+
+
+def of_patch(edits: Edits, failed: Address, carry: Carry | None) -> list[str]:
+    """A note if `--with` has no effect on the failed action, which the new run begins with `carry`."""
+    if carry is None or carry.recheck:
+        return [f"--with changes nothing: {failed.path} is not run again"]
+    if not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
+        return [f"--with changes nothing: {failed.path} had these parameters already"]
+    return []
 
 
 def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) -> bool:

@@ -98,6 +98,7 @@ def _refuse_unless_unfinished(
         or (isinstance(record, Started) and address.scope and not address.asides and is_anew(address))
         for scope in scopes_to(address.scope)
     }
+    again.update(*(past.alike.get(scope, ()) for scope in list(again)))
     for index, (was, now) in enumerate(zip(old, new, strict=True)):
         if was != now and loop.output_of(index) in past.entries and loop.in_item(index).scope not in again:
             raise refusal(f"This input changes item {index} of {loop.path}, which is finished. Keep it, {remedy}")

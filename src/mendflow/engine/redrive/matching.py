@@ -4,7 +4,10 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from mendflow.definition.layout import Way, ways, work_of
-from mendflow.definition.tree import Action, Call, Effect, Exit, Step, Template, WaitFor, Workflow, descend
+from mendflow.definition.tree import Action, Call, Effect, Exit, Router, Step, Template, WaitFor, Workflow, descend
+from mendflow.journal.entries import Fields
+from mendflow.journal.fields import route
+from mendflow.journal.records import Choice
 
 
 def same(old: Template | None, new: Template | None) -> bool:
@@ -68,3 +71,20 @@ def _holder(step: Step, old: Way, new: Way) -> Step | None:
     then, now = ([outer for outer, _ in reversed(way[:-1]) if outer.kind == step.kind] for way in (old, new))
     rank = then.index(step)
     return now[rank] if rank < len(now) else None
+
+
+def same_choices(fields: Fields, old: Step, new: Step, *, with_errors: bool) -> Fields:
+    """The conditions that were judged, and still read the same."""
+    judged = Fields(
+        (name, choice)
+        for name, choice in fields.items()
+        if isinstance(choice, Choice) and (with_errors or choice.error is None)
+    )
+    if not isinstance(old, Router) or not isinstance(new, Router):
+        return judged if all(map(same, work_of(old), work_of(new))) else Fields()
+    return Fields(
+        (route(index), judged[route(earlier)])
+        for index, now in enumerate(new.routes)
+        for earlier, before in sorted(enumerate(old.routes), key=lambda pair: pair[0] == index)
+        if route(earlier) in judged and same(before.when, now.when)
+    )

@@ -3,28 +3,26 @@
 The interpreter then walks the new run like any other. What has a record is taken from it; what has none, runs.
 """
 
-from collections.abc import Mapping
-from copy import copy
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mendflow.base.values import Json, encode, merge_patch
-from mendflow.definition.layout import ARGUMENTS, loops_on, ways, work_of
-from mendflow.definition.tree import Call, Effect, Router, Set, Step, WaitFor, Workflow, descend
-from mendflow.engine.redrive import answers, idle_edits, lists
+from mendflow.base.values import Json
+from mendflow.definition.layout import ARGUMENTS, loops_on, ways
+from mendflow.definition.tree import Call, Effect, Set, Step, WaitFor, Workflow
+from mendflow.engine.redrive import answers, idle_edits, lists, old_links
+from mendflow.engine.redrive.edited import Edited, EditedBody, divided
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.matching import counterparts, reads_the_same, same
+from mendflow.engine.redrive.matching import counterparts, same, same_choices
+from mendflow.engine.redrive.new_journal import NewJournal, Plan
 from mendflow.engine.redrive.occurrences import Occurrences, failed_step, is_finished, was_undone
-from mendflow.engine.redrive.reach import moved_scope, readers_of, starting_at, still_to_run
+from mendflow.engine.redrive.reach import readers_of, starting_at, still_to_run
 from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
 from mendflow.interpreter.keys import with_run_id
-from mendflow.interpreter.links import is_link, token_of
-from mendflow.journal.address import WORKFLOW, Address, Aside, from_path
+from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.directives import HANDLED, Directive
-from mendflow.journal.entries import Entries, Fields
+from mendflow.journal.entries import Fields
 from mendflow.journal.fields import (
     ANSWER,
     CARRY,
@@ -39,54 +37,26 @@ from mendflow.journal.fields import (
     PREVIOUS,
     STARTED,
     TAKEN,
-    TALLY,
     TRY_HALT,
     UNDO,
     retried,
-    route,
 )
 from mendflow.journal.records import (
     Attempt,
     Carry,
-    Choice,
     Cursor,
-    Decision,
-    Doubt,
-    Doubted,
     Drawn,
     Edits,
     Ended,
     Focus,
-    Halt,
-    Parked,
     PendingUndo,
-    Record,
     Scope,
     Started,
-    Tally,
 )
 
 _VISIBLE = (STARTED, ENDED, TAKEN, PREVIOUS, TRY_HALT)  # the records that give later steps their names
 # A halt for one of these reasons stays in a redrive, as long as its cause does.
 _LASTING = (Directive.CATCH, Directive.CONTINUE, Directive.COMMIT, Directive.EXIT, Directive.LIMIT)
-
-
-@dataclass(slots=True)
-class Plan:
-    """The new run's journal, and the paths of the steps that it keeps, runs for the first time and repeats."""
-
-    entries: Entries = field(default_factory=Entries)
-    kept: list[str] = field(default_factory=list)
-    run: list[str] = field(default_factory=list)
-    repeated: list[str] = field(default_factory=list)
-    # The child runs to continue: each with its call and its edits.
-    children: list[tuple[Address, str, Edits]] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)  # calls that a body made after its error had reached it
-    blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
-    notes: list[str] = field(default_factory=list)  # on edits that change nothing
-    # The links that `--from` ends for good: by their addresses, and by the waits that ended them.
-    old_links: list[str] = field(default_factory=list)
-    old_waits: list[Address] = field(default_factory=list)
 
 
 class Planner:
@@ -96,10 +66,9 @@ class Planner:
         self.past, self.workflow, self.run_id, self.input = past, workflow, run_id, input
         self.old = ways(past.workflow)
         self.new = counterparts(past.workflow, workflow)
-        self.new_ids = {id: step.id for id, step in self.new.items() if id != step.id}
         self.failed = failed_step(past)
         self.scope = past.scope
-        self.edits, self.for_child = _divided(edits, past.at(self.failed, ENDED) if self.failed else None)
+        self.edits, self.for_child = divided(edits, past.at(self.failed, ENDED) if self.failed else None)
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
         _, self.settled = answers.apply(past)
         is_relisted = edits.edited_input and input != past.input and workflow.body is None
@@ -113,14 +82,16 @@ class Planner:
         self.stands = cache(self._stands)
         self.redone: set[Address] = set()  # steps whose handlers and `finalize` run again
         self.reentered: set[Address] = set()  # the steps around those, whose `finalize` runs again
-        self.result = Plan()
+        self.edited = (Edited if workflow.body is None else EditedBody)(past, workflow, self.edits, self.settled)
+        self.journal = NewJournal(past, workflow, run_id)
+        self.result = Plan(self.journal.entries)
 
     def make(self) -> Plan:
         refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.is_anew)
         self._refuse_idle_edits()
         for address, fields in self.sorted.steps.items():
             if address.step in self.new:
-                self._keep(address, fields.of_kind(Drawn, Focus))
+                self.journal.keep(address, fields.of_kind(Drawn, Focus))
                 self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
             elif is_replaced(address, self.past, self.workflow) and (
                 is_finished(fields) or self.past.child_of(address)
@@ -130,71 +101,25 @@ class Planner:
             if owner.step in self.new and owner not in self.redone and self._is_inside(owner):
                 for address, record in records.items():
                     if owner not in self.reentered or not address.lies_in(owner.aside(Aside.FINALIZE)):
-                        self._put(address, record)
+                        self.journal.put(address, record)
         self._carry_settled_finalize()
-        self._keep(WORKFLOW, self.own.of_kind(Drawn))
+        self.journal.keep(WORKFLOW, self.own.of_kind(Drawn))
         if self.edits.start_from is not None:
-            self._renew_links()
+            anew = {at: fields for at, fields in self.sorted.steps.items() if self._is_inside(at) and self.is_anew(at)}
+            old_links.renew(self.result, self.past.workflow, anew)
         self._mark_parked_work()
         if self._halt_stands(WORKFLOW):
-            self._keep(WORKFLOW, self.own.only(HALT))
-        self._sum_up()
+            self.journal.keep(WORKFLOW, self.own.only(HALT))
+        self.journal.sum_up()
         self._list_steps_ahead()
         self._list_asides_called_anew()
-        self._note_idle_edits()
-        return self.result
-
-    # What a person changed
-
-    @cached_property
-    def edited_by_request(self) -> frozenset[str]:
-        """The names whose values come from the redrive's options, or from answers."""
-        names = {address.step for address in self.settled}
         if self.edits.edited_input:
-            names |= {"input", *self.workflow.trigger_ids}
-        if self.edits.output is not UNSET and self.failed is not None:
-            names.add(self.failed.step)
-        return readers_of(self.workflow, names)
-
-    @cached_property
-    def edited_in_files(self) -> frozenset[str]:
-        """The names whose values an edit of the definition, or of `vars`, may have changed."""
-        if self.workflow.version == self.past.workflow.version:
-            return frozenset()
-        before = {step.id: self.old.step(id) for id, step in self.new.items()}
-        names = {"vars"} if self.workflow.vars != self.past.workflow.vars else set()
-        for step in (step for step in descend(self.workflow.steps) if not isinstance(step, Effect)):
-            if step.id not in before or not reads_the_same(before[step.id], step):
-                names.add(step.id)
-        return readers_of(self.workflow, names)
-
-    def _is_edited(self, address: Address, step: Effect, *, is_unknown: bool) -> bool:
-        """Whether an edit may have changed the step's parameters, which can give it a new idempotency key.
-
-        Edits of the files are ignored while the outcome is unknown, because only the old key makes a repeat harmless.
-        """
-        old = self.old.step(address.step)
-        assert isinstance(old, Effect)
-        in_files = not same(old.params, step.params) or not self.edited_in_files.isdisjoint(step.params.names)
-        return not self.edited_by_request.isdisjoint(step.params.names) or (in_files and not is_unknown)
-
-    def _note_idle_input(self) -> None:
-        result = self.result
-        running = {from_path(path).step for path in (*result.run, *result.repeated)}
-        running |= {self.new[id].id for id in self.relisted if id in self.new}
-        running |= {address.step for address, *_ in result.children}
-        result.notes += idle_edits.of_input(self.workflow, result.entries, running, self.past.input, self.input)
-
-    def _note_idle_edits(self) -> None:
-        result, edits = self.result, self.edits
-        if edits.edited_input:
-            self._note_idle_input()
-        if edits.patch is not UNSET and self.failed is not None:
-            carry = result.entries.at(self._renamed(self.failed), CARRY)
-            if carry is None or carry.recheck:
-                result.notes.append(f"--with changes nothing: {self.failed.path} is not run again")
-            elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
-                result.notes.append(f"--with changes nothing: {self.failed.path} had these parameters already")
+            relisted = {self.new[id].id for id in self.relisted if id in self.new}
+            self.result.notes += idle_edits.of_input(self.workflow, self.result, relisted, self.past.input, self.input)
+        if self.edits.patch is not UNSET and self.failed is not None:
+            carry = self.result.entries.at(self.journal.renamed(self.failed), CARRY)
+            self.result.notes += idle_edits.of_patch(self.edits, self.failed, carry)
+        return self.result
 
     def _refuse_idle_edits(self) -> None:
         step = self.new.get(self.failed.step) if self.failed else None
@@ -244,11 +169,11 @@ class Planner:
         elif self.edits.output is not UNSET and address == self.failed:
             self._redo(address)
             last = ended or fields.need(STARTED)
-            self._keep(address, fields.of_kind(Started, PendingUndo, Attempt) if isinstance(new, Effect) else {})
-            self._keep(address, {ENDED: Ended(seq=last.seq, at=last.at, value=self.edits.output)})
+            self.journal.keep(address, fields.of_kind(Started, PendingUndo, Attempt) if isinstance(new, Effect) else {})
+            self.journal.keep(address, {ENDED: Ended(seq=last.seq, at=last.at, value=self.edits.output)})
         elif ended is not None and ended.status == "skipped":
             if same(old.when, new.when) and not self.is_anew(address):
-                self._keep(address, {ENDED: ended})
+                self.journal.keep(address, {ENDED: ended})
         elif isinstance(new, Effect):
             self._carry_effect(address, fields, new)
         elif self.is_anew(address):
@@ -258,13 +183,13 @@ class Planner:
         elif isinstance(new, Set) and (
             entered := fields.at(STARTED) if ended is None else ended.error is None and ended
         ):
-            self._keep(address, {STARTED: Started(seq=entered.seq, at=entered.at)})  # so it is computed again
+            self.journal.keep(address, {STARTED: Started(seq=entered.seq, at=entered.at)})  # so it is computed again
         elif self.stands(address):
-            self._keep(address, fields)
+            self.journal.keep(address, fields)
         else:
             self._redo(address)
             if STARTED in fields and (ended is None or ended.error is None):
-                self._keep(address, fields.only(STARTED))  # a sleep that was cut short keeps its end
+                self.journal.keep(address, fields.only(STARTED))  # a sleep that was cut short keeps its end
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
         """For a step outside the parked scope, keeps only the records that the scope's steps can read."""
@@ -274,7 +199,7 @@ class Planner:
             kept = fields.only(*(field for field in _VISIBLE if not (field == ENDED and old in around)))
             if (decision := fields.at(DECISION)) and (ended := kept.at(ENDED)):
                 kept[ENDED] = replace(ended, value=decision.value)
-            self._keep(address, kept)
+            self.journal.keep(address, kept)
             if isinstance(old, Effect) and is_finished(fields):
                 self.result.kept.append(address.path)
 
@@ -293,7 +218,9 @@ class Planner:
                 and (earlier.recheck or not self.changing.isdisjoint(step.params.names))
             ):
                 params = with_run_id(params, runs, self.run_id)
-                self._keep(address, {CARRY: replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
+                self.journal.keep(
+                    address, {CARRY: replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)}
+                )
             return
 
         self._redo(address)
@@ -302,7 +229,7 @@ class Planner:
         if not finished and not self.past.was_refused(address):
             self._keep_key(address, fields, step, carry)
         if DOUBTED in fields:
-            self._keep(address, fields.only(DOUBTED))
+            self.journal.keep(address, fields.only(DOUBTED))
         if isinstance(step, Call):
             self._continue_child(address, fields, step, carry)
         if address == self.failed and self.edits.patch is not UNSET:
@@ -321,7 +248,7 @@ class Planner:
         if carry.child is None:
             ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
             (self.result.repeated if ran else self.result.run).append(address.path)
-        self._keep(address, {CARRY: carry})
+        self.journal.keep(address, {CARRY: carry})
 
     def _keep_key(self, address: Address, fields: Fields, step: Effect, carry: Carry) -> None:
         """The step goes on under the idempotency key that it had, and with what is unknown about it."""
@@ -329,7 +256,7 @@ class Planner:
         carry.salt = earlier.salt if started is None else started.salt or self.past.row.id
         carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, self.past.was_unknown(address)
         is_unknown = carry.unknown_since is not None or DOUBTED in fields
-        carry.edited = (started is None and earlier.edited) or self._is_edited(address, step, is_unknown=is_unknown)
+        carry.edited = (started is None and earlier.edited) or self.edited.reaches(address, step, is_unknown=is_unknown)
 
     def _keep_effect(self, address: Address, fields: Fields) -> None:
         kept = Fields(fields)
@@ -342,9 +269,9 @@ class Planner:
             if kept.pop(DECISION, None):  # it had failed, and an answer has finished it
                 self._redo(address)
             if (answer := fields.at(ANSWER)) and answer.blank and (address in self.settled or DECISION in fields):
-                self.result.blank.append(self._renamed(address))
+                self.result.blank.append(self.journal.renamed(address))
             self.result.kept.append(address.path)
-        self._keep(address, kept)
+        self.journal.keep(address, kept)
 
     def _continue_child(self, address: Address, fields: Fields, step: Call, carry: Carry) -> None:
         child = self.past.child_of(address)
@@ -353,20 +280,20 @@ class Planner:
         if child is None or not step.wait or own_undo_ran or self.is_anew(address):
             return
         edits = Edits(original=self.edits.original, pass_over=self.edits.pass_over)
-        edits.edited_input = not self.edited_by_request.isdisjoint(step.params.names)
+        edits.edited_input = not self.edited.by_request.isdisjoint(step.params.names)
         edits.new_input = not self.changing.isdisjoint(step.params.names)
         if address == self.failed:
             edits.output, edits.start_from = self.for_child.output, self.for_child.start_from
         carry.child, carry.edits = child, edits
         self.result.children.append((address, child, edits))
         if owed is not None and owed.state == "owed":  # in case this run fails before it gets there
-            self._keep(address, {UNDO: owed})
+            self.journal.keep(address, {UNDO: owed})
 
     def _carry_container(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
         ended = fields.at(ENDED)
         handled = ended is not None and ended.error is not None and self.stands(address)
         kept = fields.only(STARTED, TAKEN, PREVIOUS, *((ENDED, DECISION) if handled else ()))
-        kept |= _choices(fields, old, new, with_errors=handled)
+        kept |= same_choices(fields, old, new, with_errors=handled)
         for name, halted, halt in fields.each(HALT, address):
             if self._halt_stands(halted):
                 kept[name] = halt
@@ -376,7 +303,7 @@ class Planner:
             self._redo(address)
             if isinstance(new, WaitFor) and TAKEN not in fields:
                 kept.pop(STARTED, None)  # it waits anew, for its whole timeout
-        self._keep(address, kept)
+        self.journal.keep(address, kept)
 
     def _carry_settled_finalize(self) -> None:
         """A `finalize` that runs again keeps the actions that were in doubt and have happened, as it would any step."""
@@ -384,34 +311,13 @@ class Planner:
             owner = self.sorted.owner(step)
             if owner is None or not step.lies_in(owner.aside(Aside.FINALIZE)):
                 continue
-            if self._renamed(step.at(STARTED)) in self.result.entries:
+            if self.journal.renamed(step.at(STARTED)) in self.result.entries:
                 continue  # all of it was kept
             loops = (each for each in self.sorted.around(step) if each.lies_in(owner.aside(Aside.FINALIZE)))
             for address in (*(each for each in loops if self.past.at(each, CURSOR)), step):
                 if address.step in self.new and address not in self.sorted.steps:
                     fields = self.sorted.promote(owner, address)
                     self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
-
-    def _renew_links(self) -> None:
-        """A question that `--from` asks anew gets new links, so that an old mail cannot answer it."""
-        anew = {at: fields for at, fields in self.sorted.steps.items() if self._is_inside(at) and self.is_anew(at)}
-        self.result.old_waits = [at for at in anew if isinstance(self.old.step(at.step), WaitFor)]
-        entries = self.result.entries
-        links = {at: each.value for at, each in entries.items() if isinstance(each, Drawn) and is_link(each)}
-        if not links:
-            return
-        records = [each for fields in anew.values() for each in fields.values()]
-        resent = encode([each.value for each in records if isinstance(each, Started | Carry | Drawn)])
-        # A step that is kept, or goes on under its idempotency key, must find the parameters that it had.
-        kept = encode(
-            [each.value for _, each in entries.each(STARTED)]
-            + [each.value for _, each in entries.each(CARRY) if each.salt and not each.edited]
-        )
-        for at, link in links.items():
-            token = token_of(str(link)).encode()
-            if token in resent and token not in kept:
-                del entries[at]
-                self.result.old_links.append(str(link))
 
     def _mark_parked_work(self) -> None:
         """Marks parked work to be tried again, even inside a `try` or a loop that stays abandoned."""
@@ -420,40 +326,13 @@ class Planner:
             if CHILD_PARKS in fields and is_finished(fields):
                 scopes.append(Scope(address.step, None, address.scope))
             for scope in (scope for scope in scopes if scope.step in self.new):
-                self._put(scope.address.at(retried(scope.part)), Focus(seq=1, scope=scope))
+                self.journal.put(scope.address.at(retried(scope.part)), Focus(seq=1, scope=scope))
 
     def _redo(self, address: Address) -> None:
         self.redone.add(address)
         self.reentered.update(self.sorted.around(address))
 
-    # Writing the new journal
-
-    def _keep(self, address: Address, fields: Mapping[str, Record]) -> None:
-        for name, record in fields.items():
-            self._put(address.at(name), record)
-
-    def _put(self, address: Address, record: Record) -> None:
-        if isinstance(record, Parked) and self.past.park is not None:
-            return  # it has an incident of its own
-        record = copy(record)
-        if isinstance(record, Decision):
-            record.inherited = True
-            record.owner = record.owner and self.new_ids.get(record.owner, record.owner)
-        if isinstance(record, Decision | Ended):
-            record.by = record.by and self._renamed(record.by)
-        elif isinstance(record, Doubted):
-            record.doubts = [self._taken_over(doubt) for doubt in record.doubts]
-        elif isinstance(record, Halt):
-            record.inherited = True
-            record.origin = record.origin and self._renamed(record.origin)
-        self.result.entries[self._renamed(address)] = record
-
-    def _taken_over(self, doubt: Doubt) -> Doubt:
-        is_own = doubt.run == self.past.row.id
-        return replace(doubt, run=self.run_id, address=self._renamed(doubt.address)) if is_own else doubt
-
-    def _renamed(self, address: Address) -> Address:
-        return address.renamed(self.new_ids) if self.new_ids else address
+    # What the preview lists
 
     def _list_asides_called_anew(self) -> None:
         """A `finalize` that is entered again repeats its actions. A handler does so if its step fails again."""
@@ -464,7 +343,7 @@ class Planner:
             for step, ended in records.each(ENDED):
                 if ended.status != "completed" or not isinstance(self.new.get(step.step), Effect):
                     continue
-                if self.result.entries.at(self._renamed(step), ENDED) is not None:
+                if self.result.entries.at(self.journal.renamed(step), ENDED) is not None:
                     continue
                 kind = next(aside.kind for aside in step.asides if aside.owner.key == owner.key)
                 if kind == Aside.FINALIZE:
@@ -475,55 +354,9 @@ class Planner:
             named = ", ".join(dict.fromkeys(handlers))
             self.result.notes.append(f"A step that fails again calls its handler anew, which repeats {named}")
 
-    def _sum_up(self) -> None:
-        records = list(self.result.entries.values())
-        kinds = {type(record) for record in records}
-        errors = sum(isinstance(record, Decision) and record.directive in HANDLED for record in records)
-        tally = Tally(seq=1, errors=errors, doubts=Doubted in kinds, parks=Parked in kinds, owes=PendingUndo in kinds)
-        self._keep(WORKFLOW, {TALLY: tally})
-        if self.scope is not None:
-            scope = moved_scope(self.past.workflow, self.workflow, self.scope)
-            self._keep(WORKFLOW, {FOCUS: Focus(seq=1, scope=scope)})
-
     def _list_steps_ahead(self) -> None:
         result = self.result
         scope = focus.scope if (focus := result.entries.at(WORKFLOW, FOCUS)) else None
         listed = {*result.kept, *result.run, *result.repeated, *(address.path for address, *_ in result.children)}
-        ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self._renamed(self.failed))
+        ahead = still_to_run(self.workflow, result.entries, scope, self.failed and self.journal.renamed(self.failed))
         result.run += [path for path in ahead if path not in listed]
-
-
-def _divided(edits: Edits, failed: Ended | None) -> tuple[Edits, Edits]:
-    """Splits the edits between this run and its failed child, whose outdated action may need `--from` or `--output`."""
-    error = cause = failed.error if failed else None
-    while cause is not None and cause.kind == "child_workflow":
-        cause = cause.cause
-    if (
-        cause is None
-        or cause is error
-        or cause.type != "InconsistencyError"
-        or cause.details != {"outdated": cause.path}
-    ):
-        return edits, Edits()
-    own, child = copy(edits), Edits()
-    own.output, child.output = UNSET, edits.output
-    if edits.start_from in (cause.step, cause.path):
-        own.start_from, child.start_from = None, edits.start_from
-    return own, child
-
-
-def _choices(fields: Fields, old: Step, new: Step, *, with_errors: bool) -> Fields:
-    """The conditions that were judged, and still read the same."""
-    judged = Fields(
-        (name, choice)
-        for name, choice in fields.items()
-        if isinstance(choice, Choice) and (with_errors or choice.error is None)
-    )
-    if not isinstance(old, Router) or not isinstance(new, Router):
-        return judged if all(map(same, work_of(old), work_of(new))) else Fields()
-    return Fields(
-        (route(index), judged[route(earlier)])
-        for index, now in enumerate(new.routes)
-        for earlier, before in sorted(enumerate(old.routes), key=lambda pair: pair[0] == index)
-        if route(earlier) in judged and same(before.when, now.when)
-    )

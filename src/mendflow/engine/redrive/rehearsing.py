@@ -9,7 +9,7 @@ from mendflow.definition.compile import compile_workflow
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.plan import Plan
+from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import bodies
 from mendflow.journal.address import WORKFLOW

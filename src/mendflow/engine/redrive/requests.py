@@ -12,6 +12,7 @@ from msgspec import UNSET
 
 from mendflow.api import views
 from mendflow.api.requests import Redrive
+from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import Json, merge_patch, new_id
@@ -23,11 +24,11 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.limits import pausing, run_keys
 from mendflow.engine.maintenance.restoring import refusals as restored
-from mendflow.engine.redrive import history, previews, rehearsing, settling, stuck_runs, verifying
+from mendflow.engine.redrive import alike_items, drafts, history, previews, rehearsing, settling, stuck_runs, verifying
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import failed_step
-from mendflow.engine.redrive.plan import Plan
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
@@ -72,7 +73,10 @@ async def prepare(
     if reload and not options.original:
         await refresh(core)
     if (found := await stuck_runs.find(core, id)) is None:
-        incident, past = await history.of_incident(core, id, "redrive")
+        incident, run, park = await history.free_incident(core, id, "redrive")
+        past = await (
+            alike_items.recall(core, run, park, options.start_from) if dry_run else history.recall(core, run, park)
+        )
     elif dry_run:
         incident, past = found[0], await stuck_runs.recall(core, found[1], original=options.original)
     else:
@@ -182,10 +186,10 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
             raise needs_output(each.under + address.path, reader)
     for name in ("kept", "run", "repeated", "passed_over"):
-        preview[name].extend(each.under + path for path in getattr(made, name))
+        preview[name].extend(each.under + path for path in alike_items.listed(past, getattr(made, name)))
     preview.notes += [] if each.under else made.notes
     for call, child, edits in made.children:
-        earlier = settling.give(await history.recall(core, child), given)
+        earlier = settling.give(await alike_items.recall(core, child, None, edits.start_from), given)
         current = await _definition(core, earlier, edits.original)
         is_read = bool(
             earlier.answers and (is_python or reader_of_output(workflow, call.step, scope, each.output_is_read))
@@ -214,7 +218,11 @@ async def submit(
     An automatic redrive passes its `timer`, and does nothing if another process has taken that. `also` joins the
     transaction, and may refuse it.
     """
-    row = ready.row
+    row, entries = ready.row, ready.plan.entries
+    known, is_long = ready.known.copy(), len(entries) > journal.LONG
+    for value in [ready.input, *(() if is_long else (each.value for each in entries.values()))] if bulky.held else ():
+        known |= await core.packed_ahead(row.id, value, known)
+    draft = await drafts.write(core, row.id, entries, known) if is_long else None
 
     def start(tx: Tx) -> None:
         if timer is not None and not timers.take(tx.db, timer):
@@ -229,17 +237,25 @@ async def submit(
         incident.redrives += timer is not None
         lifecycle.stop_retrying(tx, incident)
         lifecycle.save(tx, incident)
-        tx.known.update(ready.known)
+        tx.known.update(known)
         row.input = tx.pack(row.id, ready.input)
         row.request = None if ready.request is None else tx.pack(row.id, ready.request)
         tx.insert(row)
-        journals.write(tx, row.id, ready.plan.entries)
+        if draft is None:
+            journals.write(tx, row.id, entries)
+        else:
+            drafts.adopt(tx, draft)
         links.retire(tx, row, ready.plan.old_links, ready.plan.old_waits)
         messages.hand_on(tx.db, str(row.redrive_of), row.id)
         if actor is not None:
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 
-    await core.transact(start)
+    try:
+        await core.transact(start)
+    except Refused:
+        if draft is not None:
+            await drafts.remove(core, draft)
+        raise
     core.dispatcher.follow(row.root_run)
 
 
@@ -283,15 +299,15 @@ async def _give_up(core: Core, timer: Timer) -> None:
             core.run(db, str(found.run)),
         )
     )
-    drafts = []
+    drafted = []
     if park is not None:
         park.redrive = None
         doubts = (await history.recall(core, row.id, park)).doubts
-        drafts.append(lifecycle.IncidentDraft("incomplete", incident.workflow, incident.run, park.error, doubts, park))
-        await error_workflows.prepare(core, row, drafts, None)
+        drafted.append(lifecycle.IncidentDraft("incomplete", incident.workflow, incident.run, park.error, doubts, park))
+        await error_workflows.prepare(core, row, drafted, None)
 
     def reopen(tx: Tx) -> None:
-        for draft in drafts if timers.take(tx.db, timer) else ():
+        for draft in drafted if timers.take(tx.db, timer) else ():
             lifecycle.open_one(tx, draft, None, incident.top, incident)
 
     await core.transact(reopen)

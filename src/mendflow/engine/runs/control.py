@@ -72,7 +72,8 @@ async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> vi
     def read(db: Db) -> tuple[Json, Failure | None]:
         if reply is None:
             return None, Failure("WorkflowError", f"The run ended as {holder.status} before it answered")
-        (output, cause), held = caller_answers.unpack(core, db, reply)
+        answer, held = caller_answers.unpack(core, db, reply)
+        output, cause = answer.values() if isinstance(answer, dict) else answer
         if cause is None:
             return caller_answers.masked(core, db, holder, output, held), None
         return None, msgspec.convert(cause, Failure).masked(core.vault.for_showing(held or ()).mask)

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from mendflow.actions.connections import queue_for
+from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json
@@ -56,6 +57,7 @@ from mendflow.store.queries.runs import LostFence, RunRow, Wake
 log = logging.getLogger("mendflow.engine")
 
 _LINGER = 1  # a shorter wait is spent in memory
+_SCOPES_TO_A_PAUSE = 200
 _CHILD_START = 0.25  # how long a parent gives this process to take its new child
 
 
@@ -77,6 +79,8 @@ class LiveRun:
         self.payload_limit = core.catalog.settings.limits.payload
         self._interpreter: Interpreter | None = None
         self._suspending = False
+        self._loaded = 0  # scopes
+        self._pause: asyncio.Future[Any] | None = None
         self._taking: set[str] = set()
         self._child_started_at = float("-inf")
         self._second_look: asyncio.TimerHandle | None = None
@@ -271,9 +275,19 @@ class LiveRun:
         return variables.current(self.core.catalog, self.workflow)
 
     async def load(self, scope: str) -> ScopeRecords:
-        """Reads the stored records of one scope."""
-        core = self.core
-        return await core.store.read(lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope))
+        """Reads the stored records of one scope.
+
+        On SQLite that awaits nothing, so a long replay pauses now and then: for other runs, and to commit in parts.
+        """
+        core, self._loaded = self.core, self._loaded + 1
+        if self._loaded % _SCOPES_TO_A_PAUSE == 0:
+            self._pause = self.commit()
+        if self._pause is not None and not self._pause.done():
+            await self._pause
+        return await core.store.read(
+            lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope),
+            heavy=Address(scope, "").is_output,
+        )
 
     async def load_all(self) -> list[ScopeRecords]:
         """Reads the stored records of every scope but the top-level one."""
@@ -425,8 +439,11 @@ class LiveRun:
     def answer(self, message: str, output: Json, error: Failure | None) -> None:
         """Stages the reply to an update for the next commit."""
 
+        # The entries of a map are stored apart, so a bulky output is not packed once more.
+        answer = {"output": output, "error": error} if bulky.held and bulky.is_bulky(output) else [output, error]
+
         def reply(tx: Tx) -> None:
-            messages.answer(tx.db, message, tx.pack(self.row.id, [output, error]))
+            messages.answer(tx.db, message, tx.pack(self.row.id, answer))
             tx.changed.append(message)
 
         self.stage(reply)

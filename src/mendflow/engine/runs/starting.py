@@ -5,6 +5,7 @@ import logging
 
 from msgspec import Raw
 
+from mendflow.base import bulky
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Workflow
@@ -19,6 +20,7 @@ from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import queueing
 from mendflow.store.locking import GATES
+from mendflow.store.packing import Known
 from mendflow.store.queries import flags, queues, turns
 from mendflow.store.queries.runs import KeyTaken, RunRow
 
@@ -43,7 +45,13 @@ async def start(
     It returns once the run is on disk, or with `linger` once this process has ended or released it. A repeated `key`
     returns the first run.
     """
-    row, input = prepare(core, workflow, input, key, dev)
+    known: Known = {}
+    if bulky.is_bulky(input):
+        input = await bulky.aside(lambda each: _checked(core, workflow, each), input)
+        known = await core.packed_ahead((row := _row(core, workflow, key, dev)).id, input)
+        row.started_at = row.wake_at = core.now()
+    else:
+        row, input = prepare(core, workflow, input, key, dev)
     given = {"input": input, "request": request}
     labels.attach(core.vault, row, workflow, input, request)
     if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
@@ -54,13 +62,13 @@ async def start(
     may_repeat = is_hashed or (key is not None and flags.joined(workflow.id) in core.flags[1])
     if not (detach or may_repeat) and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
-            return row, await _begin(core, workflow, row, given, linger)
+            return row, await _begin(core, workflow, row, given, known, linger)
         except (KeyTaken, pausing.Paused):
             row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels)
     core.accepting[row.id] = row.started_at
     try:
         shared = None if workflow.debounce else (GATES,)  # joining a run may set a flag
-        stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, key, detach), sharing=shared)
+        stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, known, key, detach), sharing=shared)
     finally:
         del core.accepting[row.id]
     if isinstance(stored, Exhausted):
@@ -72,6 +80,11 @@ async def start(
 
 def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: bool) -> tuple[RunRow, Json]:
     """Checks a start. Gives the row of its run, which is not stored yet, and a private copy of the input."""
+    input = _checked(core, workflow, input)
+    return _row(core, workflow, key, dev), input
+
+
+def _checked(core: Core, workflow: Workflow, input: Json) -> Json:
     inputs.refuse_if_it_would_change(workflow, input)
     input = stored_form(core, input, "input")
     if type(input) is Raw and reads_input(workflow):
@@ -80,13 +93,16 @@ def prepare(core: Core, workflow: Workflow, input: Json, key: str | None, dev: b
     if mistakes:
         raise Refused(*mistakes, code="INVALID_INPUT")
     run_keys.refuse_if_missing(core.vault, workflow, input)
+    return input
+
+
+def _row(core: Core, workflow: Workflow, key: str | None, dev: bool) -> RunRow:
     if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
         raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
     if refusal := admission.overload(core):
         raise counted(core, refusal)
     stored_key = start_keys.stored(core, workflow, key)
-    row = new_run(core, workflow, key=stored_key, is_dev=int(dev), trace=trace_context.of_caller())
-    return row, input
+    return new_run(core, workflow, key=stored_key, is_dev=int(dev), trace=trace_context.of_caller())
 
 
 def counted(core: Core, refusal: Exhausted) -> Exhausted:
@@ -108,9 +124,13 @@ async def _may_begin_at_once(core: Core, workflow: Workflow) -> bool:
     return True
 
 
-async def _begin(core: Core, workflow: Workflow, row: RunRow, given: dict[str, Json], linger: bool) -> LiveRun:
+async def _begin(
+    core: Core, workflow: Workflow, row: RunRow, given: dict[str, Json], known: Known, linger: bool
+) -> LiveRun:
     live = LiveRun(core, row)
     live.workflow, live.given = workflow, given
+    if known:
+        live.recorder.packer.learn(known)
     row.input = live.recorder.packer.pack(given["input"])
     row.request = None if given["request"] is None else live.recorder.packer.pack(given["request"])
     live.stage(lambda tx: _refuse_if_flagged(tx, row))
@@ -132,11 +152,12 @@ def _refuse_if_flagged(tx: Tx, row: RunRow) -> None:
 
 
 def _queue(
-    tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], key: str | None, detached: bool
+    tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], known: Known, key: str | None, detached: bool
 ) -> RunRow | Exhausted:
     """Stores a queued run, or returns the refusal. A repeated key returns the first run, whatever the limits say."""
     if first := start_keys.first_run(tx.db, row, key):
         return first
+    tx.known.update(known)
     if row.burst is not None and (joined := debouncing.join(tx, workflow, row, given)):
         return joined
     if refusal := admission.admit(tx, workflow, detached=detached):

@@ -6,12 +6,14 @@ from operator import itemgetter
 from typing import Any
 
 from mendflow.api import views
+from mendflow.base import bulky
 from mendflow.base.values import Json
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.fields import EDITED, FOCUS, attempt
 from mendflow.journal.records import Ended, PendingUndo, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
 
+_MANY_STEPS = 5000
 _ROLES: dict[Aside | None, views.StepRole] = {
     None: "step",
     Aside.HANDLER: "handler",
@@ -53,6 +55,8 @@ def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
     run.awaited_messages += awaited
     steps.sort(key=itemgetter(0))
     run.steps = [step for _, step in steps]
+    if len(steps) > _MANY_STEPS:
+        bulky.hold(run.steps)
     return run
 
 

@@ -51,6 +51,21 @@ def of_kinds(db: Db, run: str, kinds: Sequence[str]) -> Iterable[Any]:
     return db.stream(f"{_SELECT} AND kind IN ({', '.join('?' * len(kinds))}) ORDER BY scope", (run, *kinds))
 
 
+def outline(db: Db, run: str, *, without: str, with_data: Sequence[str]) -> Iterable[Any]:
+    """Rows of (scope, key, kind, data) in order, for all kinds but one. The data is None unless its kind is listed."""
+    data = f"CASE WHEN kind IN ({', '.join('?' * len(with_data))}) THEN data END"
+    query = f"SELECT scope, key, kind, {data} FROM journal WHERE run = ? AND kind != ? ORDER BY scope, key"
+    return db.stream(query, (*with_data, run, without))
+
+
+def remove_some(db: Db, run: str) -> bool:
+    """Deletes up to `LONG` of the run's records. Returns False if it had none."""
+    some = "SELECT scope, key FROM journal WHERE run = ? LIMIT ?"
+    return bool(
+        db.rows(f"DELETE FROM journal WHERE run = ? AND (scope, key) IN ({some}) RETURNING 1", (run, run, LONG))
+    )
+
+
 def is_long(db: Db, run: str) -> bool:
     """Whether the run has more than `LONG` records."""
     return bool(db.row("SELECT 1 FROM journal WHERE run = ? LIMIT 1 OFFSET ?", (run, LONG)))
