@@ -1,7 +1,7 @@
 """Mendflow: durable workflows, and what happens when they fail."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mendflow.api.views import Incident, Run
@@ -55,8 +55,10 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mendflow' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"mendflow.{_HOMES[name]}"), name)
-    return globals()[name]
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mendflow' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"mendflow.{_HOMES[name]}"), name)
+        return globals()[name]

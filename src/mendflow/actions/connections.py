@@ -5,12 +5,13 @@ import resource
 from weakref import WeakValueDictionary
 
 from mendflow.base.values import Json
+from mendflow.definition.builtins import BUILTINS
 
 _TO_ONE_POSTGRES = 10  # the server's default allows 100 in all
 _TO_ONE_SQLITE = 1
 _FILES_FOR_EACH = 3  # so that idle connections, the store and callers have files left
 _MOST = 10_000
-_CONNECTING = frozenset({"http", "slack", "telegram", "email", "nexus"})
+_CONNECTING = frozenset(name for name, traits in BUILTINS.items() if traits.opens_socket)
 
 _queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = WeakValueDictionary()
 

@@ -183,7 +183,7 @@ def _text(value: object) -> str | list[str]:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _encoded(body: Any) -> bytes | None:
+def _encoded(body: object) -> bytes | None:
     try:
         return None if body is UNSET else encode_exactly(to_json(body))
     except (TypeError, ValueError, RecursionError, OverflowError) as error:

@@ -28,6 +28,8 @@ class Traits:
     literal: tuple[tuple[str, str], ...] = ()  # parameters that may hold no expression, each with the remedy
     may_pend: bool = False
     is_messenger: bool = False
+    opens_socket: bool = False  # so an attempt queues for one of the process's connections
+    has_breaker: bool = False  # its host's circuit breaker holds back the runs that have it
 
 
 def _method(params: Json) -> str:
@@ -152,21 +154,23 @@ def _telegram(pointer: Pointer, params: Json) -> Escape | None:
 
 FUNCTION = Traits()
 BUILTINS = {
-    "http": Traits(_repeatable_method, timeout=60, escape=_http),
+    "http": Traits(_repeatable_method, timeout=60, escape=_http, opens_socket=True, has_breaker=True),
     "datastore": Traits(always),
     "log": Traits(always),
     "sql": Traits(literal=(("query", "write `:name` in the query and give the value under `params`"),)),
     "shell": Traits(),
-    "email": Traits(is_messenger=True, attempts=10),
-    "slack": Traits(is_messenger=True, attempts=10, escape=_slack),
+    "email": Traits(is_messenger=True, attempts=10, opens_socket=True),
+    "slack": Traits(is_messenger=True, attempts=10, escape=_slack, opens_socket=True, has_breaker=True),
     "telegram": Traits(
         is_messenger=True,
         attempts=10,
         escape=_telegram,
+        opens_socket=True,
+        has_breaker=True,
         literal=(("parse_mode", "write it out, since it decides how the values in `text` are escaped"),),
     ),
     "respond": Traits(),
     "redrive": Traits(always),
     "signal": Traits(always),
-    "nexus": Traits(always, attempts=sys.maxsize, escape=_nexus, may_pend=True),
+    "nexus": Traits(always, attempts=sys.maxsize, escape=_nexus, may_pend=True, opens_socket=True),
 }

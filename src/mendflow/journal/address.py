@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 _INDEX = re.compile(r"\d+")
+_INDEXES = re.compile(r"(?:\[\d+\])+(?=/|$)")
 _LABEL = re.compile(r"!\w+")
 _ID = re.compile(r"(?:^|(?<=/))[^!:/]+")
 _OUTPUTS = "[]"
@@ -189,6 +190,11 @@ def paths_of(step: str, scopes: Iterable[str]) -> list[str]:
 def is_within(scope: str, outer: str) -> bool:
     """Whether the scope is that one, or lies inside it."""
     return scope.startswith(outer)
+
+
+def without_indexes(path: str) -> str:
+    """`order[2]/send[3][0]` gives `order/send`."""
+    return _INDEXES.sub("", path)
 
 
 def from_path(path: str) -> Address:

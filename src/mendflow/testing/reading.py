@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from mendflow.definition.spelling import quoted, suggest
 from mendflow.definition.units import duration
 from mendflow.engine.limits import run_keys
 from mendflow.explain.samples import sample
-from mendflow.journal.address import from_path
+from mendflow.journal.address import from_path, without_indexes
 from mendflow.testing import format
 from mendflow.testing.cases import Case, Message, Reply
 
@@ -153,7 +152,7 @@ class _Reader:
         return id.rpartition(":")[2] in words_of(self.project)
 
     def action(self, main: str, key: str, at: Pointer) -> None:
-        name = re.sub(r"(\[\d+\])+$", "", key)
+        name = without_indexes(key)
         named = (names_of(main, id, step, step.id) for id, step in self.actions(main))
         if any(name in names for names in named) or self.may_be_called(main, name):
             return

@@ -8,6 +8,7 @@ from pathlib import Path
 from mendflow.api import views
 from mendflow.base.errors import Refused
 from mendflow.explain.loading import Origin, load
+from mendflow.journal.address import without_indexes
 from mendflow.testing.cases import Case
 from mendflow.testing.coverage import Coverage, Spot
 from mendflow.testing.expectations import Mismatch, mismatches
@@ -97,7 +98,7 @@ def _notes(case: Case, played: Performance) -> list[str]:
     if waiting := [step.path for step in played.run.steps or () if step.status == "waiting"]:
         notes.append(f"{waiting[-1]} is still waiting; `messages` can send it one")
     if unmocked := dict.fromkeys(
-        call.name.partition("[")[0] for call in played.calls if call.finished and not call.mocked
+        without_indexes(call.name) for call in played.calls if call.finished and not call.mocked
     ):
         notes.append(f"with no mocked output: {', '.join(unmocked)}")
     called = {name for call in played.calls for name in call.names}

@@ -13,6 +13,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
+from mendflow.definition.builtins import BUILTINS
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
@@ -27,7 +28,7 @@ MOST_YEARS = 10
 MOST_EVENTS = 100_000  # calls and runs
 MOST_MADE_UP = 200  # calls and runs of a body on made-up results, which may never end its loop
 MOST_ATTEMPTS = 250  # of a step that nothing stops from trying for ever
-MESSENGERS = ("email", "slack", "telegram")
+MESSENGERS = tuple(name for name, traits in BUILTINS.items() if traits.is_messenger)
 
 _SECRET = re.compile(rb"secrets\W{1,4}(\w+)")
 

@@ -10,6 +10,7 @@ from mendflow.base.errors import Finding
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Rows, line, status, table
 from mendflow.cli.display.text import between, cause, count, labelled, local, one_line
+from mendflow.journal.address import without_indexes
 
 _MOST_PATHS = 8
 _WIDEST_LABELS = 40
@@ -136,7 +137,7 @@ def _paths(paths: Sequence[str], most: int | None = _MOST_PATHS * 4) -> str:
     """A step's many items are counted."""
     steps: dict[str, list[str]] = {}
     for path in paths:
-        steps.setdefault("/".join(part.partition("[")[0] for part in path.split("/")), []).append(path)
+        steps.setdefault(without_indexes(path), []).append(path)
     names = [
         ", ".join(items) if len(items) <= _MOST_PATHS else f"{items[0]} … {items[-1]} ({len(items):,} items)"
         for items in steps.values()

@@ -9,6 +9,7 @@ from mendflow.api.views import Place, Run, Step
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Node, colour, line, marked
 from mendflow.cli.display.text import between, brief, cause, count, labelled, one_line
+from mendflow.journal.address import indexes
 
 if TYPE_CHECKING:
     from mendflow.api.protocol import Api
@@ -199,4 +200,4 @@ def _stands_out(step: Step) -> bool:
 
 
 def _indexes(step: Step) -> list[int]:
-    return [int(index.rstrip("]")) for index in step.path.removeprefix(step.id).split("[")[1:]]
+    return indexes(step.path.removeprefix(step.id))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
+from mendflow.definition.builtins import BUILTINS, FUNCTION
 from mendflow.definition.settings import HostSettings, Settings
 from mendflow.definition.tree import Action, Effect, Workflow, descend
 from mendflow.engine.core import Core
@@ -49,7 +50,7 @@ def guarding(settings: Settings, workflow: Workflow) -> list[str]:
 @lru_cache(maxsize=1024)
 def _calls_out(workflow: Workflow) -> bool:
     steps = descend(workflow.steps)
-    return any(isinstance(step, Action) and step.action in ("http", "slack", "telegram") for step in steps)
+    return any(isinstance(step, Action) and BUILTINS.get(step.action, FUNCTION).has_breaker for step in steps)
 
 
 @lru_cache(maxsize=1024)
