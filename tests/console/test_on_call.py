@@ -92,7 +92,7 @@ def test_a_rollback_undoes_an_action_in_doubt_that_is_said_to_have_happened(site
     expect(page.get_by_role("button", name="Roll back")).to_be_disabled()
     page.get_by_label("It happened").check()
     press(page, "Roll back")
-    expect(incident(page)).to_contain_text("Dismissed")
+    expect(incident(page)).to_contain_text("Rolled back")
     expect(page.locator("[data-step=reserve]")).to_contain_text("undone")
     assert effects(site, "doubt 2") == ["reserve", "refund", "release"]
 

@@ -65,7 +65,7 @@ def test_a_rollback_asks_nothing_where_verify_can_tell(site, browser):
     site.write("doubt 2 can be found", "")
     choose(page, "Roll back")
     press(page, "Roll back")
-    expect(bar(page)).to_contain_text("Dismissed")
+    expect(bar(page)).to_contain_text("Rolled back")
     assert effects(site, "doubt 2") == ["refund found"]
 
 
@@ -77,15 +77,18 @@ def test_a_redrive_says_that_it_did_not_happen_and_is_refused_on_an_old_preview(
     expect(button(page, "Redrive")).to_be_enabled()
 
     def after_another_redrive(route):
-        """Any earlier, and the live feed would close the dialog before the click."""
+        """Any earlier, and the dialog would hear of it before the click."""
         site.call("POST", f"/incidents/{incident['id']}/redrive?wait=true", {"assume": "not-applied"})
         route.continue_()
 
     page.route(lambda url: "/redrive" in url, after_another_redrive, times=1)
     with page.expect_response(lambda reply: "/redrive" in reply.url) as reply:
         press(page, "Redrive")
-    assert reply.value.request.post_data_json["assume"] == "not-applied"
-    assert "has changed since that preview" in reply.value.text()
+    assert reply.value.request.post_data_json["answers"] == [{"path": "charge", "assume": "not-applied"}]
+    assert "has changed since" in reply.value.text()
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "it was redriven, and is open again with StepError: The bank hung up"
+    )
 
 
 @pytest.mark.parametrize("settled", [False, True])
@@ -100,7 +103,7 @@ def test_a_rollback_takes_an_answer_for_each_doubt(site, browser, settled):
         expect(button(page, "Roll back")).to_be_disabled()
         page.get_by_role("group", name=f"Did {path} take effect?").get_by_label(label).check()
     press(page, "Roll back")
-    expect(bar(page)).to_contain_text("Dismissed")
+    expect(bar(page)).to_contain_text("Rolled back")
     assert effects(site, f"doubt {settled}") == ["refund b"]
 
 

@@ -1,16 +1,18 @@
 import "./incidents.css";
 
-import { Ellipsis, Pencil, RotateCw, Undo2, X } from "lucide-react";
-import { useState } from "react";
+import { ChevronDown, Pencil, RotateCw, Undo2, X } from "lucide-react";
 import { Link } from "react-router";
-import { http, type Schemas } from "../api/client";
+import { http } from "../api/client";
 import { links, withQuery } from "../api/links";
 import { useCan } from "../api/session";
-import { Ago, Button, Confirm, MenuButton, StatusBadge, type StatusName, toast, toneOf } from "../ui";
+import { Ago, Button, Labels, MenuButton, messageOfError, toast, toneOf } from "../ui";
+import { type DialogProps, IncidentConfirm, openDialog } from "./dialogs";
 import { RedriveDialog } from "./RedriveDialog";
 import { RollbackDialog } from "./RollbackDialog";
+import { answerOf, type Incident, IncidentState, someOf, stateOf } from "./state";
+import { Unpause } from "./Unpause";
 
-export type Incident = Schemas["Incident"];
+export { type Incident, IncidentState };
 
 export const isRedrivable = ({ kind, error, run }: Incident) => {
   if (kind !== "stuck") return kind !== "overdue";
@@ -19,56 +21,46 @@ export const isRedrivable = ({ kind, error, run }: Incident) => {
 };
 
 export const placeOf = ({ id, run, path }: Incident) =>
-  run ? withQuery(links.run(run), { step: path }) : links.incident(id);
+  run ? withQuery(links.run(run), { step: path, incident: id }) : links.incident(id);
 
-function stateOf({ state, busy_with, in_doubt, closed_at }: Incident): StatusName {
-  return closed_at ? state : busy_with ? "redriving" : in_doubt.length ? "in doubt" : state;
-}
-
-export const IncidentState = ({ incident }: { incident: Incident }) => <StatusBadge status={stateOf(incident)} />;
-
-interface DialogProps {
-  incident: Incident;
-  onClose: () => void;
-}
-
-function DismissDialog({ incident: { id }, onClose }: DialogProps) {
+function DismissDialog({ incident, onClose }: DialogProps) {
+  const params = { path: { id: incident.id }, query: { revision: incident.revision } };
   return (
-    <Confirm
+    <IncidentConfirm
       title="Dismiss this incident?"
       verb="Dismiss"
       danger
-      onClose={onClose}
+      {...{ incident, onClose }}
       onDone={() => toast("Dismissed")}
-      request={() => http.POST("/api/v1/incidents/{id}/dismiss", { params: { path: { id } } })}
+      request={() => http.POST("/api/v1/incidents/{id}/dismiss", { params })}
     >
-      <p>The work is given up for good: nothing is run again, and nothing is undone.</p>
-    </Confirm>
+      <p>
+        {incident.kind === "stuck" || incident.kind === "overdue"
+          ? "The incident is closed, but its cause is not mended by that."
+          : "The work is given up for good: nothing is run again, and nothing is undone."}
+      </p>
+    </IncidentConfirm>
   );
 }
 
 const SupplyDialog = (props: DialogProps) => <RedriveDialog {...props} supply />;
 
 export function IncidentActions({ incident, compact }: { incident: Incident; compact?: boolean }) {
-  // The dialog keeps the incident as it was, and so outlives the buttons.
-  const [open, setOpen] = useState<{ Dialog: typeof DismissDialog; incident: Incident }>();
-  const show = (Dialog: typeof DismissDialog) => () => setOpen({ Dialog, incident });
+  const show = (Dialog: typeof DismissDialog) => () => openDialog(Dialog, incident);
   const offered = useCan("operator") && !incident.closed_at && !incident.busy_with;
   const hasSteps = isRedrivable(incident) && incident.kind !== "stuck" && incident.run;
+  const undoes = incident.kind === "incomplete" ? "Undo what the parked work did" : "Undo what was done";
   const more = [
-    ...(hasSteps
-      ? [
-          {
-            label: "Supply an output",
-            hint: "Go on as if the step had succeeded",
-            icon: Pencil,
-            onSelect: show(SupplyDialog),
-          },
-          { label: "Roll back", hint: "Undo what was done, and give up", icon: Undo2, onSelect: show(RollbackDialog) },
-        ]
-      : []),
+    hasSteps &&
+      !incident.in_doubt.length && {
+        label: "Supply an output",
+        hint: "Go on as if the step had succeeded",
+        icon: Pencil,
+        onSelect: show(SupplyDialog),
+      },
+    hasSteps && { label: "Roll back", hint: `${undoes}, and give up`, icon: Undo2, onSelect: show(RollbackDialog) },
     { label: "Dismiss", hint: "Give up, and leave all as it is", icon: X, danger: true, onSelect: show(DismissDialog) },
-  ];
+  ].flatMap((item) => item || []);
   return (
     <div className="incident-actions row">
       {offered && isRedrivable(incident) && (
@@ -76,8 +68,11 @@ export function IncidentActions({ incident, compact }: { incident: Incident; com
           {incident.in_doubt.length ? "Settle" : "Redrive"}…
         </Button>
       )}
-      {offered && <MenuButton icon={Ellipsis} label="More actions" items={more} />}
-      {open && <open.Dialog incident={open.incident} onClose={() => setOpen(undefined)} />}
+      {offered && (
+        <MenuButton icon={ChevronDown} label="More actions" items={more}>
+          More
+        </MenuButton>
+      )}
     </div>
   );
 }
@@ -91,6 +86,7 @@ function IdempotencyKeys({ incident: { doubts, error, path } }: { incident: Inci
     each.idempotency_key ? (
       <p key={at} className="muted">
         Idempotency key of <code>{each.path}</code>: <code>{each.idempotency_key}</code>
+        {"answer" in each && each.answer && `; ${answerOf(each)}`}
       </p>
     ) : (
       []
@@ -105,9 +101,11 @@ function IdempotencyKeys({ incident: { doubts, error, path } }: { incident: Inci
   );
 }
 
-/** What went wrong, how it stands, and what can be done about it. */
-export function IncidentBar({ incident, project }: { incident: Incident; project: string }) {
+/** What went wrong, how it stands, and what can be done about it. `on` is the run whose page it stands on. */
+export function IncidentBar({ incident, project, on }: { incident: Incident; project: string; on?: string }) {
   const { error, path, closed_at, retry_at, busy_with, in_doubt } = incident;
+  const elsewhere = incident.run && incident.run !== on;
+  const isPause = !closed_at && error.kind === "server" && ["PausedError", "WorkflowGoneError"].includes(error.type);
   return (
     <section className="incident-bar row wrap" data-tone={toneOf(stateOf(incident))} aria-label="Incident">
       <div className="grow stack tight">
@@ -119,7 +117,7 @@ export function IncidentBar({ incident, project }: { incident: Incident; project
               at <code>{path}</code>
             </>
           )}
-          : {error.message}
+          : {messageOfError(error)}
         </p>
         <p className="row wrap muted">
           <IncidentState incident={incident} />
@@ -128,10 +126,10 @@ export function IncidentBar({ incident, project }: { incident: Incident; project
               Closed <Ago at={closed_at} />
             </span>
           ) : busy_with ? (
-            <Link to={links.run(busy_with)}>Follow the run</Link>
+            busy_with !== on && <Link to={links.run(busy_with)}>Follow the run</Link>
           ) : in_doubt.length ? (
             <span>
-              Nobody knows whether <code>{in_doubt.join(", ")}</code> took effect. Check with the service first.
+              Nobody knows whether <code>{someOf(in_doubt)}</code> took effect. Check with the service first.
             </span>
           ) : retry_at ? (
             <span>
@@ -143,10 +141,13 @@ export function IncidentBar({ incident, project }: { incident: Incident; project
               {!isRedrivable(incident) && "; it resolves itself once its cause is mended"}
             </span>
           )}
+          {elsewhere && <Link to={placeOf(incident)}>The run that it last failed in</Link>}
           <Link to={links.group(project, incident.group)}>Others with this cause</Link>
         </p>
         <IdempotencyKeys incident={incident} />
+        {elsewhere && incident.busy_with !== on && !closed_at && <Labels of={incident} to="/" />}
       </div>
+      {isPause && <Unpause project={project} workflow={incident.workflow} />}
       <IncidentActions incident={incident} />
     </section>
   );

@@ -1,9 +1,10 @@
 import type { Schemas } from "../api/client";
-import { Notice, StatusIcon } from "../ui";
+import { inConsoleWords, Notice, StatusIcon } from "../ui";
 
 const DOUBTS = [
   ["in_doubt", "in doubt", "In doubt", "a person must say whether it happened"],
   ["to_verify", "waiting", "Verified first", "kept if it happened, and run if not"],
+  ["passed_over", "warning", "Called after the error", "may have taken back earlier work"],
 ] as const;
 const PARTS = [
   ["repeated", "warning", "Repeated", "ran before, or may have"],
@@ -50,7 +51,7 @@ export function Plan({ previews, doubtsOnly }: { previews: Schemas["Preview"][];
     <>
       {notes.map((note) => (
         <Notice key={note} tone="warn">
-          {note}
+          {inConsoleWords(note)}
         </Notice>
       ))}
       {lists}

@@ -6,24 +6,13 @@ import { isMap, mergePatch, OMITTED, prettyJson, readJson, SMALL_VALUES } from "
 import { links } from "../api/links";
 import { readRunWith, useWholeRun } from "../run/progress";
 import { filledIn, READ_UNASKED } from "../run/Value";
-import {
-  Choice,
-  CodeField,
-  Confirm,
-  Dialog,
-  JsonView,
-  Loaded,
-  Loading,
-  Radios,
-  Refusal,
-  SelectField,
-  Tabs,
-  toast,
-} from "../ui";
+import { Choice, CodeField, Dialog, JsonView, Loaded, Loading, Radios, Refusal, SelectField, Tabs, toast } from "../ui";
+import { type DialogProps, IncidentConfirm } from "./dialogs";
+import { OriginalChoice } from "./OriginalChoice";
 import { Plan } from "./Plan";
-import { usePreview, useUnanswered } from "./previews";
-
-type Incident = Schemas["Incident"];
+import { usePreview } from "./previews";
+import { Questions, useAnswers, useDetails } from "./Questions";
+import { type Incident, someOf } from "./state";
 
 const MASK = "***";
 
@@ -77,26 +66,23 @@ function useEdit(before: unknown) {
   return { patch, field: { value: text, onChange: setText, error, rows: 11 } };
 }
 
-interface Props {
-  incident: Incident;
+interface Props extends DialogProps {
   supply?: boolean;
-  onClose: () => void;
 }
 
 function Form({ incident, supply, onClose, past }: Props & { past: Awaited<ReturnType<typeof recall>> }) {
-  const { id, in_doubt: doubts } = incident;
+  const { id, revision } = incident;
   const navigate = useNavigate();
-  const unanswered = useUnanswered(incident);
-  const needsNoAnswer = Boolean(unanswered && !unanswered.in_doubt?.length);
-  const hasVerify = Boolean(unanswered?.to_verify?.length);
-  const [chosen, setWay] = useState<"unanswered" | "again" | "supply" | undefined>(supply ? "supply" : undefined);
-  // About an action in doubt, no answer is chosen beforehand.
-  const way = chosen ?? (!doubts.length ? "again" : needsNoAnswer ? "unanswered" : undefined);
+  const [way, setWay] = useState<"again" | "supply">(supply ? "supply" : "again");
   const [tab, setTab] = useState<"input" | "parameters" | "options">("input");
-  const [outputText, setOutputText] = useState("{}");
-  const [step, setStep] = useState(doubts[0]);
+  const [outputText, setOutputText] = useState("");
   const [from, setFrom] = useState("");
   const [original, setOriginal] = useState(false);
+  const [passOver, setPassOver] = useState(false);
+  const asks = incident.doubts.length > 0 && !supply;
+  const details = useDetails(incident, original, asks);
+  const form = useAnswers("redrive", details.data?.questions);
+  const answered = !asks || (details.isSuccess && !form.unanswered.length);
   const input = useEdit(past.input);
   const parameters = useEdit(past.parameters);
   const output = readJson(outputText);
@@ -104,35 +90,38 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
   const supplied = way === "supply";
   const body: Schemas["Redrive"] = {
     ...(supplied
-      ? { output: output.value, step: doubts.length > 1 ? step : undefined }
-      : { input: input.patch, with: parameters.patch, from: from || undefined }),
-    assume: doubts.length > Number(supplied) && way !== "unanswered" ? "not-applied" : undefined,
+      ? { output: output.value }
+      : { input: input.patch, with: parameters.patch, from: from || undefined, answers: form.answers }),
     original: original || undefined,
+    pass_over: passOver || undefined,
+    revision,
   };
-  const mistake = supplied ? output.error : (input.field.error ?? parameters.field.error);
-  const preview = usePreview(id, way && !mistake ? body : undefined);
-  const subject = doubts.join(", ") || incident.path || "the failed step";
-  const versionChoice = (
-    <Choice
-      label="Use the definition that the run had"
-      hint="Otherwise the current one is used, with any fix."
-      checked={original}
-      onChange={() => setOriginal(!original)}
-    />
-  );
+  const lacking = supplied
+    ? output.error && `the output is ${outputText ? "mended" : "entered"}`
+    : ((form.unfit && `${form.unfit} has its output`) ??
+      (input.field.error && "the input is mended") ??
+      (parameters.field.error && "the parameters are mended"));
+  const preview = usePreview(id, lacking ? undefined : body);
+  const passesOver = Boolean(preview.data?.passed_over?.length) && !from;
+  const versionChoice = <OriginalChoice value={original} onChange={setOriginal} />;
 
   return (
-    <Confirm
+    <IncidentConfirm
       title={`Redrive ${incident.workflow}`}
       verb="Redrive"
       wide={Boolean(incident.run)}
-      ready={preview.current}
-      onClose={onClose}
+      ready={answered && preview.current && (passOver || !passesOver)}
+      {...{ incident, onClose }}
       request={() =>
-        http.POST("/api/v1/incidents/{id}/redrive", {
-          params: { path: { id }, query: SMALL_VALUES },
-          body: { ...body, preview: preview.data?.id },
-        })
+        http
+          .POST("/api/v1/incidents/{id}/redrive", {
+            params: { path: { id }, query: SMALL_VALUES },
+            body: { ...body, preview: preview.data?.id },
+          })
+          .catch((refusal: unknown) => {
+            void preview.refetch(); // the workflow may have changed
+            throw refusal;
+          })
       }
       onDone={(run) => {
         toast("The redrive has started");
@@ -142,37 +131,18 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
       <div className="redrive">
         {incident.run && (
           <div className="stack">
-            <Radios
-              label={doubts.length ? `Did ${subject} take effect?` : `What should become of ${subject}?`}
-              value={way}
-              onChange={setWay}
-              options={[
-                ...(needsNoAnswer
-                  ? [
-                      {
-                        value: "unanswered" as const,
-                        label: hasVerify ? "Let verify find out" : "Repeat it, as it is idempotent",
-                      },
-                    ]
-                  : []),
-                { value: "again", label: doubts.length ? "It did not happen: run it again" : "Run it again" },
-                {
-                  value: "supply",
-                  label: doubts.length ? "It happened: supply its output and go on" : "Supply its output and go on",
-                },
-              ]}
-            />
-            {supplied && doubts.length > 1 && (
-              <SelectField
-                label="Which action"
-                hint={`The others run again${hasVerify ? ", unless their verify finds that they happened" : ""}.`}
-                value={step}
-                onChange={setStep}
-              >
-                {doubts.map((path) => (
-                  <option key={path}>{path}</option>
-                ))}
-              </SelectField>
+            {asks ? (
+              <Loaded query={details}>{() => <Questions {...{ form, incident, onClose }} />}</Loaded>
+            ) : (
+              <Radios
+                label={`What should become of ${incident.path ?? "the failed step"}?`}
+                value={way}
+                onChange={setWay}
+                options={[
+                  { value: "again", label: "Run it again" },
+                  { value: "supply", label: "Supply its output and go on" },
+                ]}
+              />
             )}
             {supplied && (
               <CodeField
@@ -181,11 +151,11 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
                 rows={10}
                 value={outputText}
                 onChange={setOutputText}
-                error={output.error}
+                error={outputText ? output.error : undefined}
               />
             )}
             {supplied && versionChoice}
-            {way && !supplied && (
+            {answered && !supplied && (
               <>
                 <Tabs
                   label="What to change"
@@ -230,24 +200,29 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
         )}
         <section className="preview stack" aria-label="Preview" aria-live="polite" aria-busy={preview.isFetching}>
           <h2>What will happen</h2>
-          {!way ? (
-            <>
-              <p className="muted">Look at the service's own records, then say what happened.</p>
-              {unanswered && <Plan previews={[unanswered]} doubtsOnly />}
-            </>
-          ) : mistake ? (
+          {!answered && form.unanswered.length > 0 && (
             <p className="muted">
-              The preview follows once the {supplied ? "output is" : input.field.error ? "input is" : "parameters are"}{" "}
-              mended.
+              Look at the service's own records, then say what became of {someOf(form.unanswered)}.
             </p>
+          )}
+          {lacking ? (
+            <p className="muted">The preview follows once {lacking}.</p>
           ) : preview.error ? (
             <Refusal error={preview.error} />
           ) : preview.data ? (
-            <Plan previews={[preview.data]} />
+            <Plan previews={[preview.data]} doubtsOnly={!answered} />
           ) : (
             <Loading />
           )}
-          {!mistake && (body.input !== undefined || body.with !== undefined) && (
+          {passesOver && (
+            <Choice
+              label="Go on without the calls made after the error"
+              hint="Or, under Options, start from the work that they took back."
+              checked={passOver}
+              onChange={() => setPassOver(!passOver)}
+            />
+          )}
+          {!lacking && (body.input !== undefined || body.with !== undefined) && (
             <div className="stack tight">
               <h3>Your changes</h3>
               <JsonView label="Your changes" value={{ input: body.input, with: body.with }} />
@@ -255,7 +230,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
           )}
         </section>
       </div>
-    </Confirm>
+    </IncidentConfirm>
   );
 }
 

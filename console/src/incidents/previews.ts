@@ -31,7 +31,3 @@ export function usePreview(id: string, body: Schemas["Redrive"] | undefined) {
   });
   return { ...query, current: Boolean(wanted) && asked === wanted && query.isSuccess && !query.isPlaceholderData };
 }
-
-/** The preview with no answer given. It tells the doubts that `verify` takes on from those that need a person. */
-export const useUnanswered = ({ id, in_doubt }: Schemas["Incident"]) =>
-  usePreview(id, in_doubt.length ? {} : undefined).data;

@@ -2,7 +2,7 @@ import "./run.css";
 
 import type { Schemas } from "../api/client";
 import { isMap } from "../api/json";
-import { JsonView, TextView } from "../ui";
+import { JsonView, messageOfError, TextView } from "../ui";
 
 type StepError = Schemas["Error"];
 
@@ -28,7 +28,7 @@ export function CauseChain({ error }: { error: StepError }) {
               {link.outcome_unknown ? "outcome unknown" : link.retryable ? "retryable" : "not retryable"}
             </span>
           </div>
-          <p className="prose">{link.message}</p>
+          <p className="prose">{messageOfError(link)}</p>
           <Reply details={link.details} />
           {link.details != null && (
             <details>

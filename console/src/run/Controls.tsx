@@ -1,82 +1,133 @@
 import { Ban, OctagonX, Send } from "lucide-react";
-import { useState } from "react";
+import { type ComponentProps, useState } from "react";
 import { http } from "../api/client";
 import { readJson, SMALL_VALUES } from "../api/json";
-import { Button, CodeField, Confirm, TextField, toast } from "../ui";
+import { Button, CodeField, Confirm, InSight, Notice, Radios, TextField, toast } from "../ui";
+import type { Run } from "./progress";
 
-function SignalDialog({ id, expected, onClose }: { id: string; expected?: string; onClose: () => void }) {
-  const [name, setName] = useState(expected ?? "");
-  const [text, setText] = useState("{}");
-  const body = readJson(text);
+interface Props {
+  run: Run;
+  /** The names of the messages that it waits for now. */
+  awaited: string[];
+  /** Those that any of its steps waits for. */
+  written: string[];
+}
+
+/** A `Confirm` that stays open if the run ends meanwhile, and says so. */
+function RunConfirm<T>({ run, ready = true, children, ...confirm }: { run: Run } & ComponentProps<typeof Confirm<T>>) {
   return (
-    <Confirm
-      title="Send a signal"
-      verb="Send"
-      ready={!body.error}
-      onClose={onClose}
-      onDone={() => toast("The signal is stored")}
-      request={() =>
-        http.POST("/api/v1/runs/{id}/signal", {
-          params: { path: { id }, query: SMALL_VALUES },
-          body: { name: name.trim(), body: body.value },
-        })
-      }
-    >
-      <TextField
-        label="Name"
-        hint="It is kept until a step waits for this name."
-        required
-        value={name}
-        onChange={setName}
-      />
-      <CodeField label="Message" value={text} onChange={setText} error={body.error} />
+    <Confirm {...confirm} project={run.project} ready={ready && !run.ended_at}>
+      {run.ended_at && (
+        <InSight role="status">
+          <Notice tone="warn">
+            <strong>This run has ended since you opened this.</strong> Its status is {run.status}.
+          </Notice>
+        </InSight>
+      )}
+      {children}
     </Confirm>
   );
 }
 
-/** For a run that has not ended. `expected` is the message that it waits for. */
-export function Controls({ id, expected }: { id: string; expected?: string }) {
+const OTHER = ""; // no message has this name
+const MOST_NAMES = 20;
+
+function SignalDialog({ run, awaited, written, onClose }: Props & { onClose: () => void }) {
+  // The choice holds still, so that a name is never swapped under the pointer.
+  const [names] = useState(() => [...new Set([...awaited, ...written])].slice(0, MOST_NAMES));
+  const [chosen, choose] = useState(names.length ? (awaited.length === 1 ? awaited[0] : undefined) : OTHER);
+  const [typed, setTyped] = useState("");
+  const [text, setText] = useState("{}");
+  const name = chosen === OTHER ? typed.trim() : (chosen ?? "");
+  const body = readJson(text);
+  const fate = (each: string) =>
+    awaited.includes(each)
+      ? "A step waits for this now."
+      : "No step waits for this now. It lies unread until one does.";
+  const options = names.map((value) => ({ value, label: value, hint: fate(value) }));
+  return (
+    <RunConfirm
+      title="Send a signal"
+      verb="Send"
+      ready={Boolean(name) && !body.error}
+      {...{ run, onClose }}
+      onDone={(wasAwaited) =>
+        wasAwaited ? toast("The signal is sent") : toast(`No step waits for ${name}, so it lies unread`, "warn")
+      }
+      request={async () => {
+        const isAwaited = awaited.includes(name); // by the time of the reply, the wait may be over
+        const params = { path: { id: run.id }, query: SMALL_VALUES };
+        await http.POST("/api/v1/runs/{id}/signal", { params, body: { name, body: body.value } });
+        return { data: isAwaited };
+      }}
+    >
+      {names.length > 0 && (
+        <Radios
+          label="Signal"
+          value={chosen}
+          onChange={choose}
+          options={[...options, { value: OTHER, label: "Another name" }]}
+        />
+      )}
+      {chosen === OTHER && (
+        <TextField label="Name" hint={name && fate(name)} required value={typed} onChange={setTyped} />
+      )}
+      <CodeField label="Message" value={text} onChange={setText} error={body.error} />
+    </RunConfirm>
+  );
+}
+
+/** The buttons are for a run that has not ended. A dialog outlasts them. */
+export function Controls(props: Props) {
+  const { run, awaited } = props;
   const [open, setOpen] = useState<"signal" | "cancel" | "terminate">();
   const onClose = () => setOpen(undefined);
-  const params = { path: { id }, query: SMALL_VALUES };
+  const params = { path: { id: run.id }, query: SMALL_VALUES };
   return (
     <>
-      <Button variant={expected ? "primary" : "plain"} icon={Send} onClick={() => setOpen("signal")}>
-        Signal…
-      </Button>
-      <Button icon={Ban} onClick={() => setOpen("cancel")}>
-        Cancel…
-      </Button>
-      <Button icon={OctagonX} onClick={() => setOpen("terminate")}>
-        Terminate…
-      </Button>
-      {open === "signal" && <SignalDialog {...{ id, expected, onClose }} />}
+      {!run.ended_at && !run.stopping && (
+        <>
+          <Button variant={awaited.length ? "primary" : "plain"} icon={Send} onClick={() => setOpen("signal")}>
+            Signal…
+          </Button>
+          <Button icon={Ban} onClick={() => setOpen("cancel")}>
+            Cancel…
+          </Button>
+        </>
+      )}
+      {!run.ended_at && run.stopping !== "terminating" && (
+        <Button icon={OctagonX} onClick={() => setOpen("terminate")}>
+          Terminate…
+        </Button>
+      )}
+      {open === "signal" && <SignalDialog {...props} onClose={onClose} />}
       {open === "cancel" && (
-        <Confirm
+        <RunConfirm
           title="Cancel this run?"
           verb="Cancel the run"
           danger
-          onClose={onClose}
+          {...{ run, onClose }}
           request={() => http.POST("/api/v1/runs/{id}/cancel", { params })}
         >
           <p>
             It stops, undoes what it did and runs its <code>finalize</code> steps. It cannot be redriven.
           </p>
-        </Confirm>
+        </RunConfirm>
       )}
       {open === "terminate" && (
-        <Confirm
+        <RunConfirm
           title="Terminate this run?"
           verb="Terminate the run"
           danger
-          onClose={onClose}
+          {...{ run, onClose }}
           request={() => http.POST("/api/v1/runs/{id}/terminate", { params })}
         >
           <p>
-            It ends at once: nothing is undone, no <code>finalize</code> runs, and it cannot be redriven. To clean up
+            It ends at once: nothing is undone, and no <code>finalize</code> runs.{" "}
+            {run.redrive_of ? "The incident that it redrives is open again." : "It cannot be redriven."} To clean up
             after it, cancel it instead.
           </p>
-        </Confirm>
+        </RunConfirm>
       )}
     </>
   );

@@ -4,8 +4,9 @@ import { useEffect, useMemo } from "react";
 import { Link, useParams } from "react-router";
 import { links } from "../api/links";
 import { useCan } from "../api/session";
-import { type Diagram, stepsOf, type Target, WorkflowGraph } from "../graph";
+import { type Diagram, type Step, stepsOf, type Target, WorkflowGraph } from "../graph";
 import { IncidentBar } from "../incidents/IncidentActions";
+import { type Incident, stateOf } from "../incidents/state";
 import {
   Ago,
   CopyButton,
@@ -21,41 +22,74 @@ import {
   useAddress,
 } from "../ui";
 import { Controls } from "./Controls";
+import { incidentFor, placing, useRelatedIncidents } from "./incidents";
 import { runMarks } from "./marks";
 import { RunPanel, StepPanel } from "./panels";
-import { diagramOf, mostUrgent, progressOf, type Run, useRun, useWholeRun } from "./progress";
+import { diagramOf, mostUrgent, progressOf, type Run, useWholeRun } from "./progress";
 import { Related } from "./Related";
+import { Keys, UnreadBar, Waiting } from "./Standing";
 import { Timeline } from "./Timeline";
 
 const PARENT = { label: "Activity", to: "/runs" };
 
-/** A redrive that has mended its incident says so. */
-function Mended({ run, earlier }: { run: Run; earlier: string }) {
-  const resolved = useRun(earlier, 0).data?.incidents.filter(({ state }) => state === "resolved");
-  return resolved?.length === 1 && resolved[0] && <IncidentBar project={run.project} incident={resolved[0]} />;
+const MOST_CHOICES = 200;
+
+/** The names that these steps wait for, but for those that an expression computes. */
+const messagesOf = (steps: (Step | undefined)[]) =>
+  [...new Set(steps.flatMap((step) => step?.waits_for ?? []))].filter((name) => !/{{|\${/.test(name));
+
+function IncidentChoice({
+  all,
+  shown,
+  onChoose,
+}: {
+  all: Incident[];
+  shown?: Incident;
+  onChoose: (chosen?: Incident) => void;
+}) {
+  const open = all.filter(({ closed_at }) => !closed_at);
+  const first = [...open, ...all.filter(({ closed_at }) => closed_at)].slice(0, MOST_CHOICES);
+  return (
+    <select
+      className="input incident-choice"
+      aria-label="Show an incident"
+      value=""
+      onChange={(event) => onChoose(all.find(({ id }) => id === event.target.value))}
+    >
+      <option value="">
+        {counted(all.length, "incident")}, {open.length.toLocaleString()} open
+      </option>
+      {first.map((each) => (
+        <option key={each.id} value={each.id} disabled={each === shown}>
+          {each.path ?? each.error.type}: {stateOf(each)}
+        </option>
+      ))}
+    </select>
+  );
 }
 
 function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagram: UseQueryResult<Diagram, unknown> }) {
-  const [{ step: asked, view = "graph", panel }, set] = useAddress();
+  const [{ step: asked, view = "graph", panel, incident: named }, set] = useAddress();
   const operator = useCan("operator");
-  const progress = useMemo(() => progressOf(run), [run]);
+  const related = useRelatedIncidents(run);
+  const incidents = useMemo(() => {
+    const own = new Set(run.incidents.map(({ id }) => id));
+    return [...run.incidents, ...related.filter(({ id }) => !own.has(id))];
+  }, [run.incidents, related]);
+  const progress = useMemo(() => progressOf(run, incidents), [run, incidents]);
   const drawn = useMemo(
     () => new Map((diagram.data ? stepsOf(diagram.data) : []).map((step) => [step.id, step])),
     [diagram.data],
   );
-  const select = (step: string) => set({ step, panel: undefined }, true);
+  const select = (step: string) => set({ step, panel: undefined, incident: undefined }, true);
 
   const selected = asked ? progress.all.find(({ key }) => key === asked) : progress.focus;
   const stepId = selected?.step.id ?? asked;
   const showsRun = panel === "run" || !stepId;
-  const incident =
-    run.incidents.find(({ path }) => path === selected?.step.path) ??
-    run.incidents.find(({ closed_at }) => !closed_at) ??
-    run.incidents[0];
-  const expected = progress.all
-    .filter(({ status }) => status === "waiting")
-    .map(({ step }) => drawn.get(step.id)?.waits_for)
-    .find(Boolean);
+  const incident = incidents.find(({ id }) => id === named) ?? incidentFor(run, incidents, drawn, selected);
+  // A confidential run, and one that an earlier version left waiting, has the names only in its definition.
+  const waiting = progress.all.filter(({ status }) => status === "waiting").map(({ step }) => drawn.get(step.id));
+  const awaited = run.awaited_messages?.length ? run.awaited_messages : messagesOf(waiting);
 
   function choose(target: Target) {
     const step =
@@ -76,11 +110,16 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
       fill
       status={
         <>
-          <StatusBadge status={run.status} />
+          <StatusBadge status={run.stopping ?? run.status} />
           {run.is_dev && <span className="tag">test</span>}
+          {diagram.data?.from_calls && (
+            <span className="tag" title="Its graph shows the calls that its code has made">
+              Python
+            </span>
+          )}
         </>
       }
-      actions={operator && !run.ended_at && <Controls id={run.id} expected={expected ?? undefined} />}
+      actions={operator && <Controls run={run} awaited={awaited} written={messagesOf([...drawn.values()])} />}
     >
       <div className="run-facts row wrap">
         <Link to={links.workflow(run.project, run.workflow)}>
@@ -94,19 +133,22 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
           <Ago at={run.started_at} /> · <Took of={run} />
         </span>
         <Labels of={run} to="/runs" />
+        <Keys run={run} />
         {partial && <span className="tag">Loading the earlier steps…</span>}
-        {run.incidents.length > 1 && (
-          <span className="muted">{counted(run.incidents.length, "incident")}; each shows with its step</span>
+        {incidents.length > (incident ? 1 : 0) && (
+          <IncidentChoice
+            all={incidents}
+            shown={incident}
+            onChoose={(to) => set({ incident: to?.id, step: (to && placing(run)(to)) ?? undefined }, true)}
+          />
         )}
         <span className="row wrap page-actions">
           <Related run={run} />
         </span>
       </div>
-      {incident ? (
-        <IncidentBar project={run.project} key={incident.id} incident={incident} />
-      ) : (
-        run.redrive_of && run.status === "completed" && <Mended run={run} earlier={run.redrive_of} />
-      )}
+      {incident && <IncidentBar project={run.project} on={run.id} incident={incident} />}
+      <Waiting run={run} awaited={awaited} />
+      <UnreadBar run={run} to="?panel=run" />
       <div className="run" aria-busy={partial}>
         <section className="run-steps" aria-label="Steps">
           <Tabs
@@ -147,7 +189,7 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
             aria-label={showsRun ? "Run" : "Step"}
           >
             {showsRun ? (
-              <RunPanel run={run} select={select} />
+              <RunPanel run={run} incidents={incidents} select={select} />
             ) : selected ? (
               <StepPanel
                 id={run.id}

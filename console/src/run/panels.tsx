@@ -2,14 +2,33 @@ import { ChevronLeft, ChevronRight } from "lucide-react";
 import type { ReactNode } from "react";
 import { api, type Schemas } from "../api/client";
 import { omittedBytes } from "../api/json";
-import { Ago, Button, counted, exactly, JsonView, Notice, StatusBadge, StatusIcon, TextView, Took } from "../ui";
+import {
+  Ago,
+  Button,
+  counted,
+  exactly,
+  JsonView,
+  Notice,
+  StatusBadge,
+  StatusIcon,
+  type StatusName,
+  TextView,
+  Took,
+} from "../ui";
 import { CauseChain } from "./CauseChain";
 import { History } from "./History";
 import { isProblem, type Occurrence, type Run } from "./progress";
 import { RunLink } from "./Related";
+import { UnreadMessages } from "./Standing";
 import { type Place, Value } from "./Value";
 
 const LISTED = 50;
+const FATES: Partial<Record<StatusName, string>> = {
+  parked: "The work that this error cut short is parked until it is redriven, rolled back or dismissed.",
+  redriven: "The work that this error cut short was parked, and has since been redriven.",
+  "rolled back": "The work that this error cut short was parked, and has since been rolled back.",
+  dismissed: "The work that this error cut short was parked, and has since been given up.",
+};
 
 function Section({ title, children }: { title: string; children: ReactNode }) {
   return (
@@ -144,6 +163,7 @@ export function StepPanel({
           <RunLink id={step.child} relation="Child run" />
         </div>
       )}
+      {FATES[status] && <Notice tone={status === "parked" ? "warn" : "plain"}>{FATES[status]}</Notice>}
       {status === "handled" && (
         <Notice tone="warn">
           The run went on from this error
@@ -218,12 +238,30 @@ function Edits({ run }: { run: Run }) {
   );
 }
 
-export function RunPanel({ run, select }: { run: Run; select: (key: string) => void }) {
+export function RunPanel({
+  run,
+  incidents,
+  select,
+}: {
+  run: Run;
+  incidents: Schemas["Incident"][];
+  select: (key: string) => void;
+}) {
   return (
     <>
       {run.error && (
         <Section title="Error">
           <CauseChain error={run.error} />
+        </Section>
+      )}
+      {!!run.unread_count && (
+        <Section
+          title={
+            counted(run.unread_count, "unread message") +
+            (run.unread_count > (run.unread_messages?.length ?? 0) ? `, the first ${run.unread_messages?.length}` : "")
+          }
+        >
+          <UnreadMessages run={run} />
         </Section>
       )}
       {!!run.pending?.length && <Pending steps={run.pending} select={select} />}
@@ -245,7 +283,7 @@ export function RunPanel({ run, select }: { run: Run; select: (key: string) => v
               <span className="grow clip">
                 {type}: {message}
               </span>
-              <span className="tag">{directive}</span>
+              <span className="tag">{directive === "break" ? "break: parked" : directive}</span>
             </button>
           ))}
         </Section>
@@ -255,7 +293,7 @@ export function RunPanel({ run, select }: { run: Run; select: (key: string) => v
       </Section>
       <Data title="Output" value={run.output} place={{ id: run.id, part: "output" }} />
       {Object.keys(run.edits ?? {}).length > 0 && <Edits run={run} />}
-      <History project={run.project} subjects={[run.id, ...run.incidents.slice(0, 5).map(({ id }) => id)]} />
+      <History project={run.project} subjects={[run.id, ...incidents.slice(0, 5).map(({ id }) => id)]} />
       <p className="hint">
         Started {exactly(run.started_at)} · definition <code>{run.version.slice(0, 8)}</code>
       </p>

@@ -4,6 +4,7 @@ import { useRef } from "react";
 import { api, data, http, queries, type Schemas } from "../api/client";
 import { SMALL_VALUES } from "../api/json";
 import { pauseAfter, readAhead, readOnce, useLive } from "../api/live";
+import { type Incident, stateOf } from "../incidents/state";
 import type { StatusName } from "../ui";
 
 export type Run = Schemas["Run"];
@@ -31,9 +32,13 @@ export interface Progress {
 const URGENCY: StatusName[] = [
   "in doubt",
   "failed",
+  "parked",
   "running",
   "waiting",
   "handled",
+  "rolled back",
+  "dismissed",
+  "redriven",
   "undone",
   "cancelled",
   "completed",
@@ -46,9 +51,23 @@ export const isProblem = ({ status, step }: Occurrence) =>
 export const mostUrgent = (some: Occurrence[]) =>
   some.reduce((top, each) => (URGENCY.indexOf(each.status) < URGENCY.indexOf(top.status) ? each : top));
 
-export function progressOf(run: Run): Progress {
-  const open = run.incidents.filter((incident) => !incident.closed_at && incident.run === run.id);
-  const doubts = new Set(open.flatMap((incident) => incident.in_doubt));
+/** What has become of the work that was parked at a step. */
+function fateOf(incident?: Incident): StatusName {
+  if (!incident?.closed_at) return "parked";
+  return incident.state === "resolved" ? "redriven" : stateOf(incident);
+}
+
+/** `incidents` are all those that the run is a part of. */
+export function progressOf(run: Run, incidents = run.incidents): Progress {
+  const open = incidents.filter((incident) => !incident.closed_at);
+  const unanswered = open.flatMap((incident) => incident.doubts).filter(({ answer }) => !answer);
+  const doubts = new Set(
+    unanswered.filter((each) => (each.run ?? run.id) === run.id).map(({ path }) => path.replace(/^.*\//, "")),
+  );
+  const atPath = new Map(
+    incidents.filter(({ workflow }) => workflow === run.workflow).map((each) => [each.path, each]),
+  );
+  const whole = run.status === "failed" ? atPath.get(run.error?.path ?? null) : undefined; // it covers the parked work
   const handled = new Set(
     run.errors
       .filter(({ directive }) => !["late", "finalize", "verify"].includes(directive ?? ""))
@@ -60,21 +79,27 @@ export function progressOf(run: Run): Progress {
     const { path } = step;
     const times = (seen.get(path) ?? 0) + 1;
     seen.set(path, times);
+    const kept = Boolean(run.redrive_of && step.ended_at && Date.parse(step.ended_at) < began);
+    const parks = step.error && step.directive === "break";
+    const isParked = parks && run.status !== "cancelled" && (!kept || atPath.has(path));
     return {
       step,
       nth: times,
       key: times > 1 ? `${path}~${times}` : path,
       status: doubts.has(path)
         ? "in doubt"
-        : step.error && handled.has(path) && path !== run.error?.path
-          ? "handled"
-          : step.status,
-      kept: Boolean(run.redrive_of && step.ended_at && Date.parse(step.ended_at) < began),
+        : isParked
+          ? fateOf(atPath.get(path) ?? whole)
+          : step.error && !parks && handled.has(path) && path !== run.error?.path
+            ? "handled"
+            : step.status,
+      kept,
     };
   });
   const at = (path?: string | null) => all.findLast(({ step }) => step.path === path);
   const focus =
     at(run.error?.path) ??
+    all.find(({ status }) => status === "in doubt" || status === "parked") ??
     at(open[0]?.path) ??
     all.findLast(({ status }) => status === "waiting") ??
     at(run.errors[0]?.path);

@@ -3,9 +3,11 @@ import { useQuery } from "@tanstack/react-query";
 import { Outlet } from "react-router";
 import { data, http, isRefusal, ME } from "../api/client";
 import { MeContext } from "../api/session";
+import { IncidentDialogs } from "../incidents/dialogs";
 import { Failure, Loading } from "../ui";
 import { Toasts } from "../ui/toast";
 import { DeadLink } from "./lapses";
+import { useKeptFocus } from "./focus";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
 import { Troubles } from "./Troubles";
@@ -19,6 +21,7 @@ const whoAmI = () =>
 export const meQuery = { queryKey: ME, queryFn: whoAmI };
 
 export function Shell() {
+  useKeptFocus();
   const { data: me, error, refetch } = useQuery(meQuery);
   if (me === undefined) return error ? <Failure error={error} retry={refetch} /> : <Loading />;
   if (me === null) return <SignIn />;
@@ -35,6 +38,7 @@ export function Shell() {
           <Outlet />
         </main>
       </div>
+      <IncidentDialogs />
       <Toasts />
     </MeContext>
   );

@@ -1,6 +1,6 @@
 import { data, http } from "../api/client";
 import { polled, useEvents, useLive, useProjects } from "../api/live";
-import { counted, Notice } from "../ui";
+import { counted, inConsoleWords, Notice } from "../ui";
 
 /** What is wrong with the server itself, above every page. */
 export function Troubles() {
@@ -9,7 +9,7 @@ export function Troubles() {
   const names = projects.map(({ name }) => name);
   const reasons = async (project: string) =>
     (await data(http.GET("/api/v1/projects/{project}/health", { params: { path: { project } } }))).reasons.map(
-      (reason) => `${project}: ${reason}`,
+      (reason) => `${project}: ${inConsoleWords(reason)}`,
     );
   const { data: stalls = [] } = useLive(
     ["health", names],

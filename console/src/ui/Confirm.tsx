@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { useChange } from "../api/live";
 import { Button } from "./Button";
 import { Dialog } from "./Dialog";
-import { Refusal } from "./states";
+import { InSight, Refusal } from "./states";
 
 interface Props<T> {
   title: string;
@@ -37,7 +37,11 @@ export function Confirm<T>(props: Props<T>) {
   return (
     <Dialog {...{ title, project, onClose, wide, actions }} onSubmit={() => ready && change.mutate()}>
       {children}
-      <Refusal error={change.error} />
+      {change.error && (
+        <InSight>
+          <Refusal error={change.error} />
+        </InSight>
+      )}
     </Dialog>
   );
 }

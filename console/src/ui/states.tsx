@@ -1,10 +1,11 @@
 import { CircleAlert, CircleCheck, Info, LoaderCircle, type LucideIcon, SearchX, TriangleAlert } from "lucide-react";
-import type { ReactNode } from "react";
+import type { ComponentProps, ReactNode } from "react";
 import { isRefusal } from "../api/client";
 import { Button } from "./Button";
 import type { Tone } from "./Status";
+import { inConsoleWords } from "./wording";
 
-const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+const messageOf = (error: unknown) => inConsoleWords(error instanceof Error ? error.message : String(error));
 
 export function Empty({
   icon: Icon,
@@ -62,6 +63,11 @@ export function Notice({ tone = "plain", children }: { tone?: Tone; children: Re
     </div>
   );
 }
+
+const reveal = (element: HTMLElement | null) => element?.scrollIntoView({ block: "nearest" });
+
+/** For news in a dialog that may be scrolled elsewhere. */
+export const InSight = (props: ComponentProps<"div">) => <div ref={reveal} {...props} />;
 
 /** Why the server said no, if it did. */
 export const Refusal = ({ error }: { error: unknown }) =>

@@ -1,0 +1,30 @@
+// The engine words its advice for the command line. Where the console has a control for the same, it names that.
+
+const CONTROLS: [RegExp, string][] = [
+  [/Give it with --output(, or with `mendflow settle[^`]*`)?/g, "Enter its output"],
+  [/say so for each with `mendflow settle`, or for all with --assume \S+ or --assume \S+/g, "say so for each"],
+  [/keep it with --output/g, "keep it with “Supply an output”"],
+  [/--original/g, "“The definition that the run had”"],
+  [/--pass-over/g, "“Go on without the calls made after the error”"],
+  [/--from STEP/g, "“Start from”"],
+  [/--from /g, "“Start from” set to "],
+  [/--with changes(.*); try --input/g, "“Parameters” changes$1; try “Input”"],
+  [/; `mendflow (incidents|runs|tokens|secrets)` lists them/g, ""],
+  [/`mendflow runs [^`]*` lists them, and `mendflow cancel RUN`/g, "Activity lists them, and a run's “Cancel”"],
+  [/give this incident to `mendflow redrive`, and .* rest on/g, "redrive this incident, and the rest goes on"],
+  [/`mendflow incidents[^`]*`/g, "the Inbox"],
+  [/`mendflow check` lists them/g, "the editor lists them"],
+  [/run (?=`mendflow (redrive|pause|unpause|rollback))/g, "choose "],
+  [/`mendflow redrive[^`]*`/g, "“Redrive”"],
+  [/`mendflow rollback[^`]*`/g, "“Roll back”"],
+  [/`mendflow pause[^`]*`/g, "“Pause”"],
+  [/`mendflow unpause[^`]*`/g, "“Unpause”"],
+];
+
+/** A message of the engine's own, with the console's controls in place of commands and their options. */
+export const inConsoleWords = (message: string) =>
+  CONTROLS.reduce((text, [command, control]) => text.replace(command, control), message);
+
+/** An error's message. What a step or a service said is left as it is. */
+export const messageOfError = ({ kind, type, message }: { kind: string; type: string; message: string }) =>
+  kind === "server" || type === "InconsistencyError" ? inConsoleWords(message) : message;
