@@ -1,15 +1,23 @@
 import { CalendarClock } from "lucide-react";
 import { Link } from "react-router";
 import { http, type Schemas } from "../api/client";
-import { links } from "../api/links";
+import { links, withQuery } from "../api/links";
 import { useFromProjects } from "../api/live";
 import { Ago, type Column, Empty, exactly, Loaded, Page, span, StatusBadge, Table } from "../ui";
 import { ProjectTag } from "./projects";
 
 type Schedule = Schemas["Schedule"] & { project: string };
 
-function Lapses({ count, word }: { count: number; word: string }) {
-  return count > 0 && <StatusBadge status="warning">{`${count.toLocaleString()} ${word}`}</StatusBadge>;
+function Missed({ schedule: { project, workflow, still_missed = 0, incidents = [] } }: { schedule: Schedule }) {
+  const [only, other] = incidents;
+  const to = only && !other ? links.incident(only) : withQuery("/", { project, workflow, kind: "missed" });
+  return (
+    still_missed > 0 && (
+      <Link to={to}>
+        <StatusBadge status="warning">{`${still_missed.toLocaleString()} missed`}</StatusBadge>
+      </Link>
+    )
+  );
 }
 
 const COLUMNS: Column<Schedule>[] = [
@@ -23,8 +31,8 @@ const COLUMNS: Column<Schedule>[] = [
           </Link>
           <ProjectTag of={each} />
           {!each.enabled && <StatusBadge status="disabled" />}
-          <Lapses count={each.missed} word="missed" />
-          <Lapses count={each.skipped} word="skipped" />
+          <Missed schedule={each} />
+          {each.skipped > 0 && <span className="tag">{each.skipped.toLocaleString()} skipped so far</span>}
         </div>
         <div className="clip muted">
           {each.cron ? (
@@ -35,15 +43,16 @@ const COLUMNS: Column<Schedule>[] = [
             `every ${span((each.every ?? 0) * 1000)}`
           )}
         </div>
+        {each.next[0] && <div className="phone-only">Next: {exactly(each.next[0])}</div>}
       </>
     ),
   },
   { head: "On overlap", width: 110, minor: true, cell: (each) => each.overlap },
   { head: "Next time", width: 260, minor: true, cell: ({ next: [at] }) => at && exactly(at) },
-  { head: "Due", width: 80, end: true, cell: ({ next: [at] }) => at && <Ago at={at} /> },
+  { head: "Due", width: 70, end: true, cell: ({ next: [at] }) => at && <Ago at={at} /> },
   {
     head: "Last run",
-    width: 100,
+    width: 80,
     end: true,
     cell: ({ last_at }) => (last_at ? <Ago at={last_at} /> : <span className="muted">Never</span>),
   },

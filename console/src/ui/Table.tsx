@@ -1,8 +1,9 @@
 import "./table.css";
 
 import type { ReactNode } from "react";
-import { useSearchParams } from "react-router";
+import { useLocation, useSearchParams } from "react-router";
 import { Button } from "./Button";
+import { usePlace } from "./place";
 
 export interface Column<Row> {
   head: string;
@@ -28,7 +29,7 @@ export function Table<Row>({
 }) {
   const classes = columns.map(({ end, minor }) => `${end ? "end" : ""} ${minor ? "wide-only" : ""}`);
   return (
-    <table className="table" aria-label={label}>
+    <table className="table" aria-label={label} {...usePlace()}>
       <thead>
         <tr>
           {columns.map(({ head, width }, at) => (
@@ -40,7 +41,7 @@ export function Table<Row>({
       </thead>
       <tbody>
         {rows.map((row, index) => (
-          <tr key={keyOf(row, index)}>
+          <tr key={keyOf(row, index)} data-key={keyOf(row, index)}>
             {columns.map(({ head, cell }, at) => (
               <td key={head} className={classes[at]}>
                 {cell(row)}
@@ -56,28 +57,33 @@ export function Table<Row>({
 /** A view's state, kept in its address. Any change leads back to the first page. */
 export function useAddress() {
   const [query, setQuery] = useSearchParams();
-  function set(changes: Record<string, string | undefined>, replace = false) {
+  function set(changes: Record<string, string | undefined>, replace = false, state?: unknown) {
     const next = new URLSearchParams(location.search);
     for (const [name, value] of Object.entries({ cursor: undefined, ...changes })) {
       if (value) next.set(name, value);
       else next.delete(name);
     }
-    setQuery(next, { replace });
+    setQuery(next, { replace, state });
   }
   return [Object.fromEntries(query) as Partial<Record<string, string>>, set] as const;
 }
 
 export function Pager({ next }: { next: string | null }) {
   const [{ cursor }, set] = useAddress();
+  // A cursor leads only onward, so those of the earlier pages are kept with the history's entry.
+  const { earlier = [] } = (useLocation().state ?? {}) as { earlier?: string[] };
   if (!cursor && !next) return null;
-  function go(to?: string) {
-    set({ cursor: to });
+  function go(to: string | undefined, earlier: string[]) {
+    set({ cursor: to }, false, { earlier });
     document.getElementById("main")?.scrollTo(0, 0);
   }
   return (
     <div className="pager row">
-      {cursor && <Button onClick={() => go()}>First page</Button>}
-      {next && <Button onClick={() => go(next)}>Next page</Button>}
+      {cursor && earlier.length !== 1 && <Button onClick={() => go(undefined, [])}>First page</Button>}
+      {cursor && earlier.length > 0 && (
+        <Button onClick={() => go(earlier.at(-1), earlier.slice(0, -1))}>Previous page</Button>
+      )}
+      {next && <Button onClick={() => go(next, [...earlier, cursor ?? ""])}>Next page</Button>}
     </div>
   );
 }
