@@ -15,7 +15,9 @@ import mendflow
 def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkeypatch):
     monkeypatch.setenv("MENDFLOW_TOKEN", token := "the token of this test")
     (tmp_path / "workflows").mkdir()
-    (tmp_path / "workflows/orders.yaml").write_text("steps: [{id: ship, fail: No postcode}]")
+    (tmp_path / "workflows/orders.yaml").write_text(
+        "triggers: [{webhook: {path: new}}]\nsteps: [{id: ship, fail: No postcode}]"
+    )
     with mendflow.Engine(tmp_path) as engine, socket.create_server(("127.0.0.1", 0)) as listener:
         host = Starlette(routes=[Mount("/ops/flows", engine.asgi())])
         server = uvicorn.Server(uvicorn.Config(host, log_config=None, loop="asyncio", timeout_graceful_shutdown=1))
@@ -30,6 +32,8 @@ def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkey
             expect(page).to_have_url(f"{site.url}workflows")
             page.reload()
             expect(page.get_by_role("link", name="orders")).to_be_visible()
+            page.goto(f"projects/{tmp_path.name}/workflows/orders")
+            expect(page.get_by_role("group", name="The address")).to_have_text(f"{site.url}hooks/{tmp_path.name}/new")
             page.close()
         finally:
             server.should_exit = True

@@ -1,5 +1,6 @@
 """No change from the graph or a form loses or misplaces a comment, or changes what an expression reads."""
 
+import contextlib
 import re
 from textwrap import dedent
 
@@ -131,9 +132,30 @@ def test_after_any_changes_each_step_has_its_comments_and_reads_the_same_steps(d
         text = after
 
 
+places = st.lists(st.sampled_from(["steps", "id", "set", "action", "group", "triggers", 0, 1]), max_size=4).map(tuple)
+
+
+@settings(quick, max_examples=300)
+@given(
+    st.sampled_from(
+        ["", "- 1\n", "steps: [5, {}, log, {group: [{set: '${log} {{'}]}]\ntriggers: [{id: a}, 1]\n", "steps: [log]"]
+    ),
+    st.builds(SetValue, at=places)
+    | st.builds(SetValue, at=places, value=st.sampled_from(["a", "log", 1, None, [], {"set": 1}]))
+    | st.builds(MoveItem, at=places, into=places)
+    | st.builds(AddStep, into=places, kind=st.just("flow"), name=st.just("set")),
+)
+def test_a_change_aimed_anywhere_in_a_wrong_text_is_made_or_refused(text, change):
+    with contextlib.suppress(Refused):
+        after, at = changed(text, FILE, change)
+        if isinstance(change, AddStep):
+            assert "set" in value_at(Named(after, FILE).value, at)
+
+
 @pytest.mark.parametrize(
     ("before", "change", "after"),
     [
+        ("", AddStep(into=("steps",), kind="action", name="log"), "steps:\n  - action: log\n"),
         (
             "steps:\n  - set: a\n  - set: b  # why\noutput: '{{ set_2 }}'\n",
             SetValue(at=("steps", 0)),

@@ -13,6 +13,9 @@ export function parseJson(text: string): unknown {
   );
 }
 
+/** A number that is sent with the digits that it has here, where the browser can do that. */
+export const exactNumber = (digits: string) => rawJSON?.(digits) ?? readJson(digits).value;
+
 export const prettyJson = (value: unknown) => JSON.stringify(value ?? null, null, 2);
 
 export const isMap = (value: unknown): value is Record<string, unknown> =>

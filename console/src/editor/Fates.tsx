@@ -44,7 +44,8 @@ function Taker({ taker, isFirst }: { taker: Schemas["Taking"]; isFirst: boolean 
 export function Fates({ target }: { target: Target }) {
   const { draft, sketch, diagram } = useDraft();
   const { fates } = sketch;
-  if (!fates || !diagram) return <p className="muted">This is worked out once the errors under Findings are mended.</p>;
+  if (!fates || !diagram)
+    return <p className="muted">This is worked out once the errors in this or other files are mended.</p>;
   const isHandler = target.type === "lane" && target.lane.role === "handler";
   const isAlone = target.type === "step" && !target.step.lanes.length;
   const leadsHere = ({ takers }: Schemas["Fate"]) => takers.some(({ pointer }) => samePointer(pointer, target.pointer));

@@ -12,6 +12,7 @@ import { Fields, Value } from "./form/Fields";
 import { choicesOf, type Schema } from "./form/schema";
 import { useActionSchema, useWorkflowSchema } from "./queries";
 import { BeginContext, commandsFor, nameOf } from "./targets";
+import { Webhooks } from "./Webhooks";
 
 const ON_FAILURE = [
   "retry",
@@ -313,6 +314,7 @@ export function Inspector({ target }: { target: Target }) {
             <Sentence text={message} />
           </Notice>
         ))}
+        {target.type === "workflow" && tab === "settings" && <Webhooks />}
         {sketch.diagram && (
           <fieldset className="stack" disabled={!editable}>
             <Loaded query={schema}>{(root) => form(root as Schema)}</Loaded>

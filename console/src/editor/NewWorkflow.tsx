@@ -19,6 +19,8 @@ const STARTS = {
 };
 type Start = keyof typeof STARTS;
 
+export const mistakeInId = (id: string) => (/^\w[\w.-]*$/.test(id) ? undefined : "Use letters, digits, _ and -.");
+
 function firstText(start: Start, id: string) {
   const trigger = {
     request: "",
@@ -41,7 +43,7 @@ function NewWorkflow({ project: given, onClose }: { project?: string; onClose: (
   let free = STARTS[start].stem;
   for (let number = 2; palette.data?.workflows.includes(free); number++) free = `${STARTS[start].stem}_${number}`;
   const id = typed?.trim() ?? free;
-  const error = /^\w[\w.-]*$/.test(id) ? undefined : "Use letters, digits, _ and -.";
+  const error = mistakeInId(id);
   return (
     <Confirm
       title="New workflow"

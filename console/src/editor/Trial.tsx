@@ -1,13 +1,26 @@
-import { progressOf, type Run } from "../run/progress";
-import { counted, JsonView, StatusBadge, StatusIcon } from "../ui";
+import type { Schemas } from "../api/client";
+import { progressOf } from "../run/progress";
+import { counted, JsonView, Notice, StatusBadge, StatusIcon } from "../ui";
+import { Sentence } from "./Findings";
 
 /** What came of a simulated run. */
-export function Trial({ run }: { run: Run }) {
+export function Trial({ run }: { run: Schemas["Trial"] }) {
   const handlers = run.handlers ?? [];
   return (
     <div className="stack tight" role="group" aria-label="Result of the test run">
+      {run.not_reached && (
+        <Notice tone="warn">
+          <strong>Not reached:</strong> the run did not come to <code>{run.not_reached}</code>, so no error was
+          simulated. It may need another input, or another step to fail first, as <strong>Drill</strong> tries.
+        </Notice>
+      )}
+      {Boolean(run.steered?.length) && (
+        <Notice>
+          Steered to the step: <Sentence text={run.steered?.join("; ") ?? ""} />.
+        </Notice>
+      )}
       <div className="row wrap">
-        <StatusBadge status={run.status} />
+        {!run.not_reached && <StatusBadge status={run.status} />}
         <span className="muted">Simulated: no action was called, and outputs are made up.</span>
       </div>
       {run.error && (

@@ -1,13 +1,13 @@
-import { Check, Eye, FlaskConical, Pencil, Redo2, Siren, Undo2 } from "lucide-react";
+import { Check, Eye, FlaskConical, Pencil, Redo2, Siren, TriangleAlert, Undo2 } from "lucide-react";
 import { useCallback, useEffect, useEffectEvent, useState } from "react";
-import { isRefusal } from "../api/client";
-import type { Run } from "../run/progress";
+import { isRefusal, type Schemas } from "../api/client";
 import { SettingsMenu } from "../settings/SettingsMenu";
-import { Button, Notice, Page, Tabs, toast } from "../ui";
+import { Button, Page, Tabs, toast } from "../ui";
 import { Canvas } from "./Canvas";
 import { AddHandler } from "./dialogs/AddHandler";
 import { AddStep } from "./dialogs/AddStep";
 import { Drill } from "./dialogs/Drill";
+import { FilingMenu } from "./dialogs/Filing";
 import { Leaving } from "./dialogs/Leaving";
 import { Stale } from "./dialogs/Stale";
 import { type Setup, TestRun } from "./dialogs/TestRun";
@@ -15,6 +15,7 @@ import { useDraft } from "./draft";
 import { Fates } from "./Fates";
 import { Findings } from "./Findings";
 import { Inspector } from "./Inspector";
+import { Notices } from "./Notices";
 import { BeginContext, targetAt, type Task } from "./targets";
 import { Trial } from "./Trial";
 
@@ -24,14 +25,16 @@ const PANES = { both: "Both", form: "Form", yaml: "YAML" };
 type Report = "fates" | "findings" | "trial";
 
 function SaveState() {
-  const { draft } = useDraft();
+  const { draft, heldUp } = useDraft();
   const [Icon, text] = !draft.editable
     ? [Eye, "Read only"]
     : draft.dirty
       ? [Pencil, "Unsaved changes"]
-      : [Check, "Saved"];
+      : heldUp.length
+        ? [TriangleAlert, "Saved, not live"]
+        : [Check, "Saved"];
   return (
-    <span className="badge" role="status" data-tone={draft.dirty ? "warn" : "plain"}>
+    <span className="badge" role="status" data-tone={draft.dirty || heldUp.length ? "warn" : "plain"}>
       <Icon />
       {text}
     </span>
@@ -39,12 +42,12 @@ function SaveState() {
 }
 
 export function Workbench() {
-  const { draft, text, sketch, diagram, selected, trouble, canUndo, canRedo, typed } = useDraft();
+  const { draft, text, sketch, diagram, selected, canUndo, canRedo, typed } = useDraft();
   const [task, setTask] = useState<Task>();
   const [panes, setPanes] = useState<keyof typeof PANES>("both");
   const [wanted, setWanted] = useState<Report>(sketch.fates ? "fates" : "findings");
   const [setup, setSetup] = useState<Setup>({ input: "", step: "", type: "permanent" });
-  const [tried, setTried] = useState<{ run: Run; text: string }>();
+  const [tried, setTried] = useState<{ run: Schemas["Trial"]; text: string }>();
   const [saving, setSaving] = useState(false);
   const mountText = useCallback((pane: HTMLElement | null) => void pane?.append(draft.view.dom), [draft]);
   const target = targetAt(diagram, selected);
@@ -61,6 +64,7 @@ export function Workbench() {
     setSaving(true);
     try {
       await draft.save();
+      if (draft.state.heldUp.length) toast("Saved, but errors in other files keep it from being used.", "warn");
       return true;
     } catch (error) {
       if (isRefusal(error, "STALE_EDIT")) setTask({ type: "stale" });
@@ -86,7 +90,11 @@ export function Workbench() {
     event.preventDefault();
   });
   useEffect(() => {
-    const catchUp = () => void draft.reload().catch(() => undefined); // saving finds a change that this misses
+    const catchUp = () =>
+      void draft.reload().then(
+        (isNew) => isNew && toast("Someone changed the file. This is the new version.", "plain"),
+        () => undefined, // saving finds a change that this misses
+      );
     addEventListener("keydown", onKey);
     addEventListener("focus", catchUp);
     return () => {
@@ -103,7 +111,7 @@ export function Workbench() {
             variant="quiet"
             icon={Undo2}
             label="Undo"
-            disabled={!canUndo && !typed}
+            disabled={!canUndo && typed.every(({ failure }) => failure)}
             onClick={() => draft.travel("undo")}
           />
           <Button variant="quiet" icon={Redo2} label="Redo" disabled={!canRedo} onClick={() => draft.travel("redo")} />
@@ -120,6 +128,7 @@ export function Workbench() {
         saveFirst={draft.dirty ? () => draft.save() : undefined}
         onChanged={() => draft.reload()}
       />
+      {draft.editable && <FilingMenu />}
       {draft.editable && (
         <Button variant="primary" disabled={!draft.dirty} busy={saving} onClick={save}>
           Save
@@ -136,14 +145,7 @@ export function Workbench() {
   return (
     <BeginContext value={begin}>
       <Page title={diagram?.name ?? draft.path.workflow} parent={PARENT} status={<SaveState />} actions={actions} fill>
-        {Boolean(trouble) && (
-          <Notice tone="warn">
-            The graph and the findings are out of date. {(trouble as Error).message}{" "}
-            <button type="button" className="link" onClick={() => draft.settle()}>
-              Try again
-            </button>
-          </Notice>
-        )}
+        <Notices />
         <div className="workbench" data-panes={panes}>
           <div className="stage">
             <div className="canvas">

@@ -5,7 +5,7 @@ import { yaml } from "@codemirror/lang-yaml";
 import { bracketMatching, HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { type Diagnostic, lintGutter, setDiagnostics } from "@codemirror/lint";
 import { searchKeymap } from "@codemirror/search";
-import { EditorState, StateEffect, StateField, type Text } from "@codemirror/state";
+import { Compartment, EditorState, type Extension, StateEffect, StateField, type Text } from "@codemirror/state";
 import { Decoration, EditorView, keymap, lineNumbers, type ViewUpdate } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import type { Schemas } from "../api/client";
@@ -36,7 +36,9 @@ const chosen = StateField.define({
   provide: (field) => EditorView.decorations.from(field),
 });
 
-export const createView = (doc: string, readOnly: boolean, onUpdate: (update: ViewUpdate) => void) =>
+const past = new Compartment();
+
+export const createView = (doc: string, readOnly: boolean, onUpdate: (update: ViewUpdate) => void, more: Extension) =>
   new EditorView({
     doc,
     extensions: [
@@ -46,7 +48,8 @@ export const createView = (doc: string, readOnly: boolean, onUpdate: (update: Vi
       EditorView.updateListener.of(onUpdate),
       lintGutter(),
       lineNumbers(),
-      history(),
+      past.of(history()),
+      more,
       yaml(),
       bracketMatching(),
       syntaxHighlighting(colours),
@@ -60,6 +63,12 @@ export const createView = (doc: string, readOnly: boolean, onUpdate: (update: Vi
       ]),
     ],
   });
+
+/** Leaves nothing to undo or redo. */
+export function forgetHistory(view: EditorView) {
+  view.dispatch({ effects: past.reconfigure([]) });
+  view.dispatch({ effects: past.reconfigure(history()) });
+}
 
 export function markLines(view: EditorView, lines: Lines | undefined, reveal: boolean) {
   const scroll =

@@ -1,16 +1,27 @@
 // The text that is being edited, and what the server last said of it. Requests go one after another.
 
-import { isolateHistory, redo, redoDepth, undo, undoDepth } from "@codemirror/commands";
+import { invertedEffects, isolateHistory, redo, redoDepth, undo, undoDepth } from "@codemirror/commands";
+import { StateEffect } from "@codemirror/state";
 import type { EditorView, ViewUpdate } from "@codemirror/view";
 import { createContext, use, useSyncExternalStore } from "react";
-import { data, http, type Schemas } from "../api/client";
+import { ApiError, data, http, type Schemas } from "../api/client";
 import { type Diagram, type Pointer, samePointer } from "../graph";
 import { toast } from "../ui";
-import { changeBetween, createView, markFindings, markLines } from "./code";
+import { changeBetween, createView, forgetHistory, markFindings, markLines } from "./code";
 
 export type Change = NonNullable<Schemas["DraftChange"]["change"]>;
 export type Sketch = Schemas["Sketch"];
 type Saved = Pick<Schemas["Text"], "text" | "version">;
+
+/** What was typed into a field of a form, and is not in the text yet. */
+export interface Typed {
+  at: Pointer;
+  text: string;
+  value: unknown;
+  aimedAt: number;
+  /** Why it could not be put there. */
+  failure?: Error;
+}
 
 export const DRAFT = "/api/v1/projects/{project}/workflows/{workflow}/draft";
 const PAUSE_MS = 300;
@@ -22,8 +33,9 @@ interface State {
   /** The last one that could be drawn. */
   diagram: Diagram | null;
   selected: Pointer;
-  /** What was typed into a form and is not in the text yet. */
-  typed?: Change;
+  typed: Typed[];
+  /** The errors in other files that keep the saved text from being used. */
+  heldUp: Schemas["Finding"][];
   /** How many changes the server has yet to make. */
   underWay: number;
   /** Why the text could not be checked. */
@@ -33,7 +45,14 @@ interface State {
 }
 
 // Outlives the page, which goes when a session ends and comes back after signing in.
-const unsaved = new Map<string, Pick<State, "text" | "saved">>();
+const unsaved = new Map<string, Pick<State, "text" | "saved" | "typed">>();
+
+// Undoing a step to another saved version goes back to the earlier one too, so that saving asks again.
+const basedOn = StateEffect.define<Saved>();
+
+/** Whether the same request may work later. */
+export const isOutage = (error: unknown) =>
+  error instanceof ApiError && ([0, 401, 429].includes(error.problem.status) || error.problem.status >= 500);
 
 export class Draft {
   readonly view: EditorView;
@@ -41,22 +60,34 @@ export class Draft {
   state: State;
   private listeners = new Set<() => void>();
   private queue: Promise<unknown> = Promise.resolve();
+  private sending = new Set<Typed>();
+  /** Of the file, as far as is known. */
+  private version: Saved["version"];
+  private isDiscarded = false;
   private timer?: number;
   /** Counts the edits that may have shifted pointers. A change that was aimed before one would hit the wrong part. */
   private shifts = { made: 0, shown: 0 };
 
   constructor(
     readonly path: { project: string; workflow: string },
-    { file, version, sketch }: Schemas["OpenedDraft"],
+    { file, version, sketch, held_up: heldUp }: Schemas["OpenedDraft"],
     readonly editable: boolean,
   ) {
     const { text, diagram } = sketch;
     this.file = file;
-    this.state = { text, saved: { text, version }, sketch, diagram, selected: [], underWay: 0 };
-    this.view = createView(text, !editable, (update) => this.follow(update));
+    this.version = version;
+    this.state = { text, saved: { text, version }, sketch, diagram, selected: [], typed: [], heldUp, underWay: 0 };
+    const undoing = invertedEffects.of(({ effects }) =>
+      effects.some((each) => each.is(basedOn)) ? [basedOn.of(this.state.saved)] : [],
+    );
+    this.view = createView(text, !editable, (update) => this.follow(update), undoing);
     markFindings(this.view, sketch.findings);
     const left = unsaved.get(this.key);
-    if (left && editable) this.rebase(left.saved, left.text);
+    if (!left || !editable) return;
+    this.write(left.text, "rebase", left.saved);
+    const aimedAt = this.shifts.made;
+    this.update({ typed: left.typed.map((each) => ({ ...each, aimedAt: each.aimedAt < 0 ? -1 : aimedAt })) });
+    this.later(() => this.settle());
   }
 
   subscribe = (listener: () => void) => {
@@ -65,7 +96,8 @@ export class Draft {
   };
 
   get dirty() {
-    return this.state.text !== this.state.saved.text || Boolean(this.state.typed) || this.state.underWay > 0;
+    const { text, saved, typed, underWay } = this.state;
+    return !this.isDiscarded && (text !== saved.text || saved.version !== this.version || typed.length + underWay > 0);
   }
 
   select(selected: Pointer, reveal = true) {
@@ -74,16 +106,31 @@ export class Draft {
     markLines(this.view, lines, reveal);
   }
 
-  /** For each keystroke in a form. */
-  type(change: Change) {
-    this.update({ typed: change });
-    this.later(() => this.settle());
+  /** For each keystroke in a form. If only the `whole` text makes sense, it waits for `settle`. */
+  type(at: Pointer, text: string, value: unknown, whole = false) {
+    const others = this.state.typed.filter((each) => each !== this.typedAt(at));
+    this.update({ typed: [...others, { at, text, value, aimedAt: this.shifts.shown }] });
+    if (!whole) this.later(() => this.settle());
   }
 
-  /** `select` says what to select, given where the changed part now is. `next` is undone together with it. */
+  typedAt(at: Pointer) {
+    return this.state.typed.find((each) => each.aimedAt === this.shifts.shown && samePointer(each.at, at));
+  }
+
+  drop(typed: Typed) {
+    this.update({ typed: this.state.typed.filter((each) => each !== typed) });
+  }
+
+  /**
+   * Gives whether it was made. `select` says what to select, given where the changed part now is. `next` is undone
+   * together with it.
+   */
   change(change: Change, select?: (at: Pointer) => Pointer, next?: (at: Pointer) => Change) {
     this.flush();
-    return this.send(change, select, next);
+    return this.send(change, this.shifts.shown, select, next).then(
+      () => true,
+      (error: Error) => (toast(`Not changed. ${error.message}`, "bad"), false),
+    );
   }
 
   /** Gives the text once all that was asked for is in it, and checked. */
@@ -101,32 +148,42 @@ export class Draft {
 
   async save() {
     const text = await this.settle();
+    const failure = this.state.typed.find((each) => each.failure)?.failure;
+    if (failure) throw new Error(`Something that you typed is not in the text yet. ${failure.message}`);
     await this.inTurn(async () => {
       const body = { text, version: this.state.saved.version };
       const route = "/api/v1/projects/{project}/workflows/{workflow}/text";
-      const { version } = await data(http.PUT(route, { params: { path: this.path }, body }));
-      this.update({ saved: { text, version } });
+      const { version, held_up } = await data(http.PUT(route, { params: { path: this.path }, body }));
+      this.version = version;
+      this.update({ saved: { text, version }, heldUp: held_up });
     });
   }
 
-  /** Takes in what is saved now, unless that would replace unsaved work. Other files may have changed the findings. */
+  /**
+   * Takes in what is saved now, unless that would replace unsaved work, and gives whether the text changed. Other
+   * files may have changed the findings.
+   */
   reload() {
     return this.inTurn(async () => {
-      if (this.dirty) return;
-      const { version, sketch } = await data(http.GET(DRAFT, { params: { path: this.path } }));
-      if (this.dirty) return;
+      const { version, sketch, held_up } = await data(http.GET(DRAFT, { params: { path: this.path } }));
+      this.update({ heldUp: held_up });
+      if (this.dirty) return false;
+      const isNew = sketch.text !== this.state.text;
       this.rebase({ text: sketch.text, version }, sketch.text);
+      if (isNew) forgetHistory(this.view); // the earlier texts lack the other change
       this.show(sketch);
+      return isNew;
     });
   }
 
-  /** Goes on from another saved version. Undo brings the earlier text back. */
+  /** Goes on from the version that is saved now. Undo brings the earlier text back. */
   rebase(saved: Saved, text: string) {
-    this.write(text, "rebase");
-    this.update({ saved });
+    this.version = saved.version;
+    this.write(text, "rebase", saved);
   }
 
   discard() {
+    this.isDiscarded = true;
     unsaved.delete(this.key);
   }
 
@@ -135,26 +192,38 @@ export class Draft {
   }
 
   private flush() {
-    const { typed } = this.state;
-    if (!typed) return;
-    void this.send(typed);
-    this.update({ typed: undefined });
+    for (const typed of this.state.typed) {
+      if (this.sending.has(typed) || (typed.failure && !isOutage(typed.failure))) continue;
+      const failed = (failure: Error) => this.state.typed.map((each) => (each === typed ? { ...each, failure } : each));
+      this.sending.add(typed);
+      void this.send({ op: "set", at: typed.at, value: typed.value }, typed.aimedAt)
+        .then(
+          () => this.drop(typed),
+          (failure: Error) => this.update({ typed: failed(failure) }),
+        )
+        .finally(() => this.sending.delete(typed));
+    }
   }
 
-  private send(change: Change, select?: (at: Pointer) => Pointer, next?: (at: Pointer) => Change) {
-    const aimedAt = this.shifts.shown;
+  private send(change: Change, aimedAt: number, select?: (at: Pointer) => Pointer, next?: (at: Pointer) => Change) {
     const shifts = change.op !== "set" || (change.value === undefined && typeof change.at.at(-1) === "number");
+    const mustStillFit = () => {
+      if (aimedAt !== this.shifts.made) throw new Error("The text changed meanwhile; try again.");
+    };
     this.update({ underWay: this.state.underWay + 1 });
     return this.inTurn(async () => {
-      let sketch = await this.ask(this.state.text, change);
-      if (next) sketch = await this.ask(sketch.text, next(sketch.changed ?? []));
-      if (aimedAt !== this.shifts.made) throw new Error("The text changed meanwhile; try again.");
-      this.write(sketch.text, "form");
-      this.shifts.made += Number(shifts);
-      this.show(sketch, select?.(sketch.changed ?? []));
-    })
-      .catch((error: Error) => toast(`Not changed. ${error.message}`, "bad"))
-      .finally(() => this.update({ underWay: this.state.underWay - 1 }));
+      try {
+        mustStillFit();
+        let sketch = await this.ask(this.state.text, change);
+        if (next) sketch = await this.ask(sketch.text, next(sketch.changed ?? []));
+        mustStillFit();
+        this.write(sketch.text, "form");
+        this.shifts.made += Number(shifts);
+        this.show(sketch, select?.(sketch.changed ?? []));
+      } finally {
+        this.update({ underWay: this.state.underWay - 1 });
+      }
+    });
   }
 
   private async check() {
@@ -185,10 +254,11 @@ export class Draft {
     this.select(around?.pointer ?? [], Boolean(selected));
   }
 
-  private write(text: string, userEvent: "form" | "rebase") {
-    if (text === this.state.text) return;
+  private write(text: string, userEvent: "form" | "rebase", saved?: Saved) {
+    if (text === this.state.text) return saved && this.update({ saved });
     this.view.dispatch({
       changes: changeBetween(this.state.text, text),
+      effects: saved && basedOn.of(saved),
       annotations: isolateHistory.of("full"),
       userEvent,
     });
@@ -196,11 +266,14 @@ export class Draft {
 
   private follow({ docChanged, state, transactions }: ViewUpdate) {
     const isBy = (event: string) => transactions.some((each) => each.isUserEvent(event));
+    const history = { canUndo: undoDepth(state) > 0, canRedo: redoDepth(state) > 0 };
     if (docChanged) {
-      this.update({ text: state.doc.toString(), canUndo: undoDepth(state) > 0, canRedo: redoDepth(state) > 0 });
-      if (isBy("form")) return;
-      this.shifts.made++;
-      this.later(() => this.settle());
+      const based = transactions.flatMap(({ effects }) => effects).find((each) => each.is(basedOn));
+      this.shifts.made += Number(!isBy("form"));
+      this.update({ text: state.doc.toString(), saved: based?.value ?? this.state.saved, ...history });
+      if (!isBy("form")) this.later(() => this.settle());
+    } else if (transactions.some((each) => each.reconfigured)) {
+      this.update(history);
     } else if (isBy("select") && this.state.text === this.state.sketch.text) {
       queueMicrotask(() => this.selectAtCursor());
     }
@@ -226,9 +299,11 @@ export class Draft {
 
   private update(changes: Partial<State>) {
     this.state = { ...this.state, ...changes };
-    if ("text" in changes || "saved" in changes) {
-      if (this.state.text !== this.state.saved.text) unsaved.set(this.key, this.state);
-      else unsaved.delete(this.key);
+    const { text, saved, typed } = this.state;
+    if (["text", "saved", "typed"].some((key) => key in changes)) {
+      const astray = (each: Typed) => (each.aimedAt === this.shifts.made ? each : { ...each, aimedAt: -1 });
+      if (this.isDiscarded || (text === saved.text && !typed.length)) unsaved.delete(this.key);
+      else unsaved.set(this.key, { text, saved, typed: typed.map(astray) });
     }
     this.listeners.forEach((listener) => listener());
   }

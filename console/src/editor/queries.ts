@@ -11,6 +11,12 @@ export function usePalette() {
   );
 }
 
+/** Those that the text names, the project's own, and the engine's. */
+export function useErrorTypes() {
+  const { sketch } = useDraft();
+  return [...new Set([...(sketch.error_types ?? []), ...(usePalette().data?.error_types ?? [])])];
+}
+
 export const useWorkflowSchema = () => api.useQuery("get", "/api/v1/schema", {}, { staleTime: Infinity });
 
 export function useActionSchema(action: string) {

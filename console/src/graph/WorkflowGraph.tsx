@@ -5,7 +5,8 @@ import { type Node, type NodeProps, ReactFlow, ReactFlowProvider, useReactFlow }
 import { Maximize, Minus, Plus } from "lucide-react";
 import { type FocusEvent, useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import { Button } from "../ui";
-import { type Box, type Layout, layOut, type Part, samePointer } from "./layout";
+import { FindStep } from "./FindStep";
+import { type Box, type Layout, layOut, type Part, samePointer, type Step } from "./layout";
 import { PartView, type Slots, SlotsContext } from "./parts";
 
 const MARGIN = 24;
@@ -56,10 +57,12 @@ function Canvas(slots: Slots) {
   const flow = useReactFlow();
   const frame = useRef<HTMLDivElement>(null);
   const [placed, setPlaced] = useState(false);
+  const [found, setFound] = useState<string>();
   const chosen = layout.parts.find((part) => samePointer(pointerOf(part), selected));
 
   function open() {
-    const { clientWidth: width, clientHeight: height } = frame.current as HTMLElement;
+    if (!frame.current) return; // the page was left before it was drawn
+    const { clientWidth: width, clientHeight: height } = frame.current;
     const zoom = Math.max(READABLE, Math.min(1, (width - 2 * MARGIN) / layout.width));
     const focus = chosen ? { x: chosen.x + chosen.width / 2, y: chosen.y } : { x: layout.spine, y: 0 };
     const y = Math.min(2 * MARGIN, offset(layout.height * zoom, height, focus.y * zoom));
@@ -74,6 +77,26 @@ function Canvas(slots: Slots) {
       Math.max(-start * zoom + MARGIN / 2, Math.min(now, window - (start + size) * zoom - MARGIN / 2));
     void flow.setViewport({ zoom, x: within(x, box.x, box.width, width), y: within(y, box.y, box.height, height) });
   }
+
+  async function goTo(step: Step) {
+    const box = layout.parts.find((part) => part.type === "step" && part.step === step) as Box;
+    const zoom = Math.max(READABLE, flow.getZoom());
+    await flow.setCenter(box.x + box.width / 2, box.y + box.height / 2, { zoom });
+    setFound(step.pointer.join("/"));
+    slots.onSelect?.({ type: "step", step, pointer: step.pointer });
+  }
+
+  // In a large graph, a card exists only once it is in sight.
+  useEffect(() => {
+    if (!found) return;
+    let frameId = requestAnimationFrame(function focus() {
+      const card = frame.current?.querySelector<HTMLElement>(`[data-step][data-pointer="${found}"]`);
+      card?.focus({ preventScroll: true });
+      if (card) setFound(undefined);
+      else frameId = requestAnimationFrame(focus);
+    });
+    return () => cancelAnimationFrame(frameId);
+  }, [found]);
 
   function followKeyboard({ target }: FocusEvent) {
     const id = target.matches(":focus-visible") && target.closest<HTMLElement>(".react-flow__node")?.dataset.id;
@@ -115,6 +138,7 @@ function Canvas(slots: Slots) {
         />
       </SlotsContext>
       <div className="graph-controls">
+        <FindStep {...slots} onFound={goTo} />
         <Button variant="quiet" icon={Plus} label="Zoom in" onClick={() => flow.zoomIn()} />
         <Button variant="quiet" icon={Minus} label="Zoom out" onClick={() => flow.zoomOut()} />
         <Button variant="quiet" icon={Maximize} label="Show all" onClick={() => flow.fitView({ maxZoom: 1 })} />

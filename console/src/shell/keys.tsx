@@ -17,15 +17,22 @@ function moveInList(by: number) {
   rows[Math.max(0, now + by)]?.focus();
 }
 
+function pressFind(event: KeyboardEvent) {
+  event.preventDefault(); // or the letter would be typed into the search box
+  document.querySelector<HTMLElement>("[aria-keyshortcuts=f]")?.click();
+}
+
 export function useKeys(places: Place[], showHelp: (shown: boolean) => void) {
   const navigate = useNavigate();
   useEffect(() => {
     let last = "";
-    function onKey({ key, target, ctrlKey, metaKey, altKey }: KeyboardEvent) {
+    function onKey(event: KeyboardEvent) {
+      const { key, target, ctrlKey, metaKey, altKey } = event;
       if (ctrlKey || metaKey || altKey || (target as Element).closest(TYPING)) return;
       const place = last === "g" && places.find((each) => each.key === key);
       if (place) void navigate(place.to);
       else if (key === "j" || key === "k") moveInList(key === "j" ? 1 : -1);
+      else if (key === "f") pressFind(event);
       else if (key === "?") showHelp(true);
       last = key;
     }
@@ -39,6 +46,7 @@ export function KeysHelp({ places, onClose }: { places: Place[]; onClose: () => 
     ["j", "Next row or step"],
     ["k", "The one before"],
     ["Enter", "Open it"],
+    ["f", "Find a step in a graph"],
     ...places.map(({ key, label }) => [`g ${key}`, label]),
     ["?", "This list"],
   ];

@@ -4,13 +4,15 @@ import type { Pointer, Target } from "../../graph";
 import { Button, Dialog, Radios, SelectField, TextField } from "../../ui";
 import { type Directive, DIRECTIVES } from "../directives";
 import { useDraft } from "../draft";
-import { usePalette } from "../queries";
+import { useErrorTypes, usePalette } from "../queries";
 import { nameOf } from "../targets";
 import { shelvesOf } from "./AddStep";
 
 export function AddHandler({ target, onClose }: { target: Target; onClose: () => void }) {
   const { draft } = useDraft();
   const palette = usePalette().data;
+  const errorTypes = useErrorTypes();
+  const [adding, setAdding] = useState(false);
   const [then, setThen] = useState<Directive>();
   const [route, setRoute] = useState("");
   const [errors, setErrors] = useState<string[]>([]);
@@ -18,20 +20,22 @@ export function AddHandler({ target, onClose }: { target: Target; onClose: () =>
   const shelves = shelvesOf(palette);
   const holdsSteps = target.type !== "step" || target.step.lanes.length > 0;
 
-  function add() {
-    if (!then) return;
+  async function add() {
+    if (!then || adding) return;
     const value = { errors: errors.length ? errors : undefined, when: when.trim() || undefined, then };
     const kind = shelves.find(({ offers }) => offers.some(({ name }) => name === route))?.kind;
     const addRoute =
       kind && ((at: Pointer) => ({ op: "add_step" as const, into: [...at, "steps"], kind, name: route }));
-    onClose();
-    void draft.change({ op: "insert", into: [...target.pointer, "on_error"], value }, (at) => at, addRoute);
+    setAdding(true);
+    const into = [...target.pointer, "on_error"];
+    if (await draft.change({ op: "insert", into, value }, (at) => at, addRoute)) return onClose();
+    setAdding(false);
   }
 
   const actions = (
     <>
       <Button onClick={onClose}>Back</Button>
-      <Button type="submit" variant="primary" disabled={!then}>
+      <Button type="submit" variant="primary" disabled={!then} busy={adding}>
         Add handler
       </Button>
     </>
@@ -66,7 +70,7 @@ export function AddHandler({ target, onClose }: { target: Target; onClose: () =>
           </SelectField>
           <SelectField label="Error types" value="" onChange={(type) => setErrors([...errors, type])}>
             <option value="">{errors.length ? "Add another…" : "Any error"}</option>
-            {palette?.error_types
+            {errorTypes
               .filter((type) => !errors.includes(type))
               .map((type) => (
                 <option key={type}>{type}</option>

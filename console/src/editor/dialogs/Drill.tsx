@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Siren } from "lucide-react";
 import { data, http, type Schemas } from "../../api/client";
 import { stepsOf } from "../../graph";
-import { type Column, counted, Dialog, Empty, Loaded, Notice, StatusBadge, Table } from "../../ui";
+import { type Column, counted, Dialog, Empty, JsonView, Loaded, Notice, StatusBadge, Table } from "../../ui";
 import { DRAFT, useDraft } from "../draft";
 import { Nobody } from "../Fates";
 import { Sentence } from "../Findings";
@@ -39,6 +39,23 @@ const joined = (rows: Row[]) =>
     (alike) => ({ ...(alike[0] as Row), fault: alike.map(({ fault }) => fault).join(", ") }),
   );
 
+/** Made-up data has whatever fields are read, so it hides a wrong one. */
+function Assumed({ values }: { values: Record<string, unknown> }) {
+  const names = Object.keys(values);
+  if (!names.length) return null;
+  return (
+    <Notice tone="warn">
+      <details>
+        <summary>
+          <strong>Assumed:</strong> {names.join(", ")}. No run or test shows {names.length > 1 ? "these" : "this"}, so a
+          wrong field would go unnoticed.
+        </summary>
+        <JsonView label="Assumed data" value={values} />
+      </details>
+    </Notice>
+  );
+}
+
 export function Drill({ onClose }: { onClose: () => void }) {
   const { draft, diagram } = useDraft();
   const query = useQuery({
@@ -69,7 +86,7 @@ export function Drill({ onClose }: { onClose: () => void }) {
   return (
     <Dialog title={`Drill of ${draft.path.workflow}`} wide onClose={onClose}>
       <Loaded query={query}>
-        {({ rows, findings, notes, unreached, based_on }) => (
+        {({ rows, findings, notes, unreached, based_on, assumed }) => (
           <div className="drill stack" tabIndex={0} role="group" aria-label="Result of the drill">
             {rows.length ? (
               <>
@@ -80,8 +97,11 @@ export function Drill({ onClose }: { onClose: () => void }) {
                 {findings.length ? (
                   findings.map(finding)
                 ) : (
-                  <Notice tone="good">Every fault is handled or reaches someone.</Notice>
+                  <Notice tone={Object.keys(assumed).length ? "plain" : "good"}>
+                    Every fault is handled or reaches someone{Object.keys(assumed).length > 0 && ", with this data"}.
+                  </Notice>
                 )}
+                <Assumed values={assumed} />
                 <Table label="Faults" rows={joined(rows)} columns={COLUMNS} keyOf={(_, at) => String(at)} />
               </>
             ) : (
@@ -98,7 +118,7 @@ export function Drill({ onClose }: { onClose: () => void }) {
             ))}
             {unreached.length > 0 && (
               <Notice>
-                Never reached, so not drilled: {unreached.join(", ")}. A test that reaches them adds them.
+                Never reached, so not drilled: {unreached.join(", ")}. A run or a test that reaches them adds them.
               </Notice>
             )}
           </div>

@@ -1,13 +1,12 @@
 import { useState } from "react";
 import { useNavigate } from "react-router";
-import { http } from "../../api/client";
-import { readJson } from "../../api/json";
+import { data, http, type Schemas } from "../../api/client";
+import { readJson, SMALL_VALUES } from "../../api/json";
 import { links } from "../../api/links";
 import { stepsOf } from "../../graph";
-import type { Run } from "../../run/progress";
-import { CodeField, Confirm, Radios, SelectField } from "../../ui";
+import { CodeField, Confirm, Radios, SelectField, toast } from "../../ui";
 import { DRAFT, useDraft } from "../draft";
-import { usePalette } from "../queries";
+import { useErrorTypes } from "../queries";
 
 export interface Setup {
   input: string;
@@ -18,7 +17,7 @@ export interface Setup {
 interface Props {
   setup: Setup;
   onSetup: (setup: Setup) => void;
-  onResult: (run: Run, text: string) => void;
+  onResult: (run: Schemas["Trial"], text: string) => void;
   onClose: () => void;
 }
 
@@ -29,10 +28,20 @@ const FAULTS = {
   crash: "Crash (outcome unknown)",
 };
 
+const WATCHED_MS = 60_000;
+
+/** A real run is not steered, so it may complete only because it passed the step by. */
+async function sayIfNotReached(id: string, step: string) {
+  const params = { path: { id }, query: { wait: true, ...SMALL_VALUES } };
+  const run = await data(http.GET("/api/v1/runs/{id}", { params, signal: AbortSignal.timeout(WATCHED_MS) }));
+  if (!run.steps?.some((each) => each.id === step && each.attempts.length))
+    toast(`The run did not reach ${step}, so no error was injected.`, "warn");
+}
+
 export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
   const { draft, diagram } = useDraft();
   const navigate = useNavigate();
-  const errorTypes = usePalette().data?.error_types;
+  const errorTypes = useErrorTypes();
   const [how, setHow] = useState<"simulated" | "real">("simulated");
   const [attempt] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const actions = (diagram ? stepsOf(diagram) : []).filter(({ action }) => action).map(({ id }) => id);
@@ -46,6 +55,8 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
     if (how === "simulated")
       return http.POST(`${DRAFT}/trial`, { params: { path }, body: { text, input: input.value, fail } });
     if (draft.dirty) await draft.save();
+    else await draft.reload();
+    if (draft.state.heldUp.length) throw new Error("Errors in other files keep this text from being used for a run.");
     const params = { path, query: { dev: true, fail }, header: { "Idempotency-Key": attempt } };
     return http.POST("/api/v1/projects/{project}/workflows/{workflow}/runs", {
       params,
@@ -53,13 +64,18 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
     });
   }
 
+  function onDone(run: Schemas["Trial"]) {
+    if (how === "simulated") return onResult(run, draft.state.text);
+    if (step) sayIfNotReached(run.id, step).catch(() => undefined);
+    void navigate(links.run(run.id));
+  }
+
   return (
     <Confirm
       title="Test run"
       verb={how === "real" && draft.dirty ? "Save and run" : "Run"}
       ready={!input.error}
-      {...{ request, onClose }}
-      onDone={(run) => (how === "real" ? navigate(links.run(run.id)) : onResult(run, draft.state.text))}
+      {...{ request, onClose, onDone }}
     >
       <Radios
         label="Actions"
@@ -81,6 +97,7 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
       <div className="halves">
         <SelectField
           label="Simulate an error at"
+          hint={step && (how === "real" ? "Only if the input leads there." : "The run is steered there.")}
           value={step}
           disabled={!actions.length}
           onChange={(step) => onSetup({ ...setup, step })}
@@ -102,7 +119,7 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
             </option>
           ))}
           <optgroup label="By type">
-            {errorTypes?.map((type) => (
+            {errorTypes.map((type) => (
               <option key={type}>{type}</option>
             ))}
           </optgroup>

@@ -8,9 +8,9 @@ import type { Pointer } from "../../graph";
 import { Button } from "../../ui";
 import { useDraft, valueAt } from "../draft";
 import { Sentence } from "../Findings";
-import { usePalette } from "../queries";
+import { useErrorTypes, usePalette } from "../queries";
 import { Input } from "./Input";
-import { choicesOf, type Mode, modeOf, type Schema } from "./schema";
+import { choicesOf, converted, type Mode, modeOf, type Schema } from "./schema";
 
 export interface Place {
   at: Pointer;
@@ -22,15 +22,15 @@ export interface Place {
 }
 
 const MODES = { text: "Text", map: "Fields", list: "List" };
-const EMPTY = { text: "", map: {}, list: [] };
 const READ_DATA = new Set(["when", "if", "until", "catch_when", "sleep", "call", "wait_for", "message", "key"]);
 
 function useSuggestions({ at, isData }: Place) {
   const palette = usePalette().data;
+  const errorTypes = useErrorTypes();
   if (isData || !palette) return undefined;
-  const { actions, functions, workflows, error_types } = palette;
+  const { actions, functions, workflows } = palette;
   const action = [...actions, ...functions].map(({ name }) => name);
-  const byKey = { action, call: workflows, watch: workflows, errors: error_types, except: error_types };
+  const byKey = { action, call: workflows, watch: workflows, errors: errorTypes, except: errorTypes };
   return valueAt(byKey, [at.findLast((key) => typeof key === "string") ?? ""]) as string[] | undefined;
 }
 
@@ -57,13 +57,18 @@ export function Value({ required, isEntry, ...place }: ValueProps) {
   const natural = [isPlain && "text", map && "map", list && "list"].filter(Boolean) as Mode[];
   const modes: Mode[] = isData && !isPlain ? [...natural, "text"] : natural;
   const [preferred, setPreferred] = useState<Mode>(list && suggestions && !isEntry ? "list" : (modes[0] ?? "text"));
-  const mode = value == null ? preferred : modeOf(value);
+  // As text, a map or a list is shown in JSON, and stays what it is until someone types.
+  const [asJson, setAsJson] = useState(false);
+  const mode = asJson ? "text" : value == null ? preferred : modeOf(value);
   if (mode !== preferred) setPreferred(mode); // emptying a field leaves its form as it is
   const set = (next: unknown) => void draft.change({ op: "set", at, value: next });
-  function switchTo(next: Mode) {
-    if (value == null) setPreferred(next);
-    if (value !== undefined || next !== "text")
-      set(next === "list" && value && mode === "text" ? [value] : EMPTY[next]);
+  async function switchTo(next: Mode) {
+    if (next === "text") return setAsJson(true);
+    await draft.settle();
+    if (draft.typedAt(at)) return; // it could not be put into the text, and a notice says why
+    const now = valueAt(draft.state.sketch.document, at);
+    const isChoice = words?.includes(now) && next === "map";
+    if (await draft.change({ op: "set", at, value: converted(isChoice ? undefined : now, next) })) setAsJson(false);
   }
 
   const head = (
@@ -111,7 +116,7 @@ export function Value({ required, isEntry, ...place }: ValueProps) {
     );
   }
   const fallback = schema.default == null || schema.default === "" ? undefined : String(schema.default);
-  const options = words && [...new Set([...words, ...(value == null ? [] : [value])])];
+  const options = words && [...new Set([...words, ...(value == null || modeOf(value) !== "text" ? [] : [value])])];
   return (
     <div className="value" data-key={name}>
       {head}
@@ -124,7 +129,7 @@ export function Value({ required, isEntry, ...place }: ValueProps) {
           onChange={(event) => set(options[Number(event.target.value)])}
         >
           <option value={-1} disabled={required}>
-            {required ? "Choose…" : (fallback ?? "Default")}
+            {required || modeOf(value) !== "text" ? "Choose…" : (fallback ?? "Default")}
           </option>
           {options.map((word, index) => (
             <option key={index} value={index}>
@@ -134,7 +139,8 @@ export function Value({ required, isEntry, ...place }: ValueProps) {
         </select>
       ) : (
         <Input
-          {...{ id, name, at, value, choices, suggestions }}
+          {...{ id, name, at, value, choices, suggestions, asJson }}
+          isId={!isData && key === "id"}
           placeholder={fallback}
           stays={Boolean(isEntry || (required && !place.isData))}
           takesData={isData || READ_DATA.has(name)}
@@ -213,10 +219,10 @@ function NewEntry({ at, taken }: { at: Pointer; taken: string[] }) {
   const { draft } = useDraft();
   const [name, setName] = useState("");
   const isNew = Boolean(name.trim()) && !taken.includes(name.trim());
-  function add() {
+  async function add() {
     if (!isNew) return;
-    void draft.change({ op: "set", at: [...at, name.trim()], value: "" });
     setName("");
+    if (!(await draft.change({ op: "set", at: [...at, name.trim()], value: "" }))) setName((now) => now || name);
   }
   return (
     <div className="entry">

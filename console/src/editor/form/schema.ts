@@ -1,6 +1,6 @@
 // Reads JSON Schemas, as far as it takes to choose a control. Whether a value is right is for the server to say.
 
-import { isMap, readJson } from "../../api/json";
+import { exactNumber, isMap, readJson } from "../../api/json";
 
 export interface Schema {
   type?: string | string[];
@@ -52,14 +52,41 @@ export function choicesOf(schema: Schema, root: Schema): Choices {
 
 export const modeOf = (value: unknown): Mode => (Array.isArray(value) ? "list" : isMap(value) ? "map" : "text");
 
-/** `5` is a number where one may stand, and `"5"` is then the text. */
-export function valueOf(text: string, { isAny, types }: Choices): unknown {
+/** Where text may stand too, `007` and `+49` are text: they are more often codes than numbers. */
+function numberOf(text: string, { isAny, types }: Choices) {
+  const [, sign = "", whole = "", fraction = "", exponent = ""] =
+    /^([-+]?)(\d*)(\.\d*)?(e[-+]?\d+)?$/i.exec(text) ?? [];
+  if (!/\d/.test(whole + fraction) || !Number.isFinite(Number(text))) return undefined;
+  if (!isAny && !types.has("number") && !types.has("integer")) return undefined;
+  if ((isAny || types.has("string")) && (sign === "+" || /^0\d/.test(whole) || fraction === ".")) return undefined;
+  const isWhole = fraction === "." || (!isAny && !types.has("number") && /^\.0*$/.test(fraction));
+  return exactNumber(`${sign.replace("+", "")}${BigInt(whole)}${isWhole ? "" : fraction}${exponent}`);
+}
+
+/** `5` and `19.90` are numbers where one may stand, and `"5"` is then the text. */
+export function valueOf(text: string, choices: Choices): unknown {
+  const number = numberOf(text.trim(), choices);
+  if (number !== undefined) return number;
   const { value, error } = readJson(text);
   if (error || modeOf(value) !== "text" || JSON.stringify(value) !== text) return text;
-  if (typeof value === "string") return valueOf(value, { isAny, types }) === value ? text : value;
-  const fits =
-    typeof value === "boolean" ? types.has("boolean") : value !== null && (types.has("integer") || types.has("number"));
-  return isAny || fits ? value : text;
+  if (typeof value === "string") return valueOf(value, choices) === value ? text : value;
+  return choices.isAny || (typeof value === "boolean" && choices.types.has("boolean")) ? value : text;
+}
+
+/** The map or the list that a text spells in JSON, if it does. */
+export function structureOf(text: string) {
+  const { value } = readJson(text);
+  return modeOf(value) === "text" ? undefined : value;
+}
+
+/** The value as a map or a list. What does not fit becomes a part of it, so that nothing is lost. */
+export function converted(given: unknown, to: "map" | "list") {
+  const value = (typeof given === "string" && structureOf(given)) || given;
+  if (modeOf(value) === to) return value;
+  const isEmpty = value == null || ["{}", "[]", '""'].includes(JSON.stringify(value));
+  if (to === "list") return isEmpty ? [] : [value];
+  if (Array.isArray(value) && value.length === 1 && isMap(value[0])) return value[0];
+  return isEmpty ? {} : { value };
 }
 
 export function textOf(value: unknown, choices: Choices) {

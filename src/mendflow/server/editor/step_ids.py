@@ -58,6 +58,8 @@ class Named:
 
 def changed(text: str, file: str, change: Change) -> tuple[str, Pointer]:
     """The new text, and where the changed part now is."""
+    if _is_plain_value(change):  # most keystrokes, which are spared reading the text twice more
+        return changes.changed(text, file, change)
     before = Named(text, file)
     taken = frozenset(before.ids.values())
     if isinstance(change, AddStep) and change.kind == "flow":
@@ -67,12 +69,19 @@ def changed(text: str, file: str, change: Change) -> tuple[str, Pointer]:
     if isinstance(change, SetValue) and at[-1:] == ("id",) and at[:-1] in before.ids:
         return _renamed(before, after, at[:-1], change.value), at
     is_typing = isinstance(change, SetValue) and change.value is not UNSET
-    if is_typing and (after.ids == before.ids or not before.is_whole):
+    if not before.ids or (is_typing and (after.ids == before.ids or not before.is_whole)):
         return text, at
     origins = _origins(before, change, taken, after)
     if braced := readers.in_braces(before.workflow, {*before.ids.values()} - {*origins.values()}):
         after = Named(changes.changed(with_texts(before.text, file, braced), file, change, taken)[0], file)
     return _keeping(before, after, origins).text, at
+
+
+def _is_plain_value(change: Change) -> bool:
+    """Whether it sets a key that no id comes from, to something that holds no step."""
+    if not isinstance(change, SetValue) or not isinstance(change.value, str | int | float):
+        return False
+    return all(isinstance(key, str) and key not in ("id", "action", "call") for key in change.at[-1:])
 
 
 def _origins(before: Named, change: Change, taken: frozenset[str], after: Named) -> dict[Pointer, str]:
