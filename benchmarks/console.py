@@ -121,6 +121,53 @@ async def bulk_redrive(bench, n):
     return look
 
 
+@scene("runs", 100, 1_000, 10_000, once=True)
+async def triage(bench, n):
+    await failed_runs(bench, n)
+    (group,) = await (await bench.open()).groups()
+
+    def look(visit):
+        visit.open("a group to triage", f"/projects/shop/groups/{group.group}", ".triage")
+        page = visit.page
+        visit.press("taking it", "Take", ".triage", "Taken by")
+        visit.press("its note's dialog", "Add a note…", "dialog textarea")
+        page.keyboard.type("Known")
+        visit.press("saving the note", "Save", ".triage blockquote")
+        visit.press("its mute's dialog", "Mute…", "dialog select")
+        visit.press("muting it", "Mute", ".triage", "Muted by")
+        for verb in ("Roll back", "Dismiss"):
+            page.keyboard.press("Escape")
+            page.get_by_role("button", name="More for the whole group").click()
+            visit.act(f"the dialog of {verb} all", page.get_by_role("menuitem", name=verb).click, "dialog", verb)
+        visit.press("dismissing them all", f"Dismiss {n:,} incidents", ".toasts", "Dismissed")
+
+    return look
+
+
+@scene("audit entries", 1_000, 10_000, 100_000)
+async def settings(bench, n):
+    bench.write(main=[LAST])
+    engine = await bench.open()
+    await engine.operations.set_secret("API_KEY", "a value")
+    await engine.core.transact(lambda tx: [tx.audit("ada", "pause", "main") for _ in range(n)])
+
+    def look(visit):
+        def tab(name, selector, text=""):
+            visit.act(f"its tab {name}", visit.page.get_by_role("tab", name=name).click, selector, text)
+
+        visit.open("the settings, on Secrets", "/settings", ".table", "API_KEY")
+        visit.press("the dialog of a new secret", "Add a secret…", "dialog textarea")
+        visit.page.keyboard.press("Escape")
+        tab("Tokens", ".admin .state", "No stored tokens")
+        visit.press("the dialog of a new token", "Make a token…", "dialog fieldset")
+        visit.page.keyboard.press("Escape")
+        tab("Channels", ".admin .state", "No notification channels")
+        tab("Audit log", "[aria-label='Audit log'] tbody")
+        tab("Doctor", "[aria-label=Findings]")
+
+    return look
+
+
 @scene("steps", 1_000, 10_000, 100_000)
 async def long_run(bench, n):
     bench.write(main=[each(STEP, concurrency=100)[0], LAST])

@@ -96,6 +96,9 @@ def test_each_channel_is_tested_alone_and_doctor_tells_its_findings(site, browse
     findings = site.call("GET", "/projects/shop/doctor")["items"]
     expect(page.get_by_role("table", name="Findings").get_by_role("row")).to_have_count(len(findings) + 1)
     is_fit(page)
+    expect(page.get_by_role("main")).not_to_contain_text("mendflow secrets")
+    page.get_by_role("link", name="Add it under Secrets").click()
+    expect(page.get_by_role("button", name="Add a secret…")).to_be_visible()
 
     page = browser.open(site, "/settings", role="editor")
     expect(page.get_by_text("Settings need the role admin")).to_be_visible()

@@ -72,7 +72,7 @@ def test_a_group_is_taken_noted_and_muted_by_keyboard_and_a_colleague_sees_it(si
     is_fit(page)
 
     row = colleague.get_by_role("row").filter(has_text="Taken by admin")
-    expect(row).to_contain_text("Muted, ends in 2d<b>The carrier knows</b>")
+    expect(row).to_contain_text("Muted for 2d 23h<b>The carrier knows</b>")
     is_fit(colleague)
     row.get_by_role("link").click()
     press(colleague, "Take over")
@@ -84,10 +84,14 @@ def test_a_group_is_taken_noted_and_muted_by_keyboard_and_a_colleague_sees_it(si
 def test_a_group_is_dismissed_or_rolled_back_but_no_doubt_is_answered_and_no_newcomer_given_up(site, browser):
     page = browser.open(site, group_of(site, "orders", "R1", "R2", postcode=""), role="operator")
 
+    seen = set()
+
     def ask(item, verb):
         press(page, "More for the whole group")
         page.get_by_role("menuitem", name=item).click()
-        is_fit(page)
+        if item not in seen:
+            seen.add(item)
+            is_fit(page)
         return page.get_by_role("button", name=verb)
 
     confirm = ask("Roll back all", "Roll back 2 incidents")
@@ -105,3 +109,11 @@ def test_a_group_is_dismissed_or_rolled_back_but_no_doubt_is_answered_and_no_new
     expect(left.get_by_text("Nobody knows whether charge took effect. Open it to answer.")).to_have_count(2)
     is_fit(page)
     assert effects(site, "doubt 1") == ["reserve"]
+    press(page, "Done")
+    ask("Dismiss all", "Dismiss 2 incidents").click()
+    expect(page.get_by_role("dialog", name="Dismissed 0 incidents")).to_contain_text("That leaves 2 incidents")
+    press(page, "Done")
+    confirm = ask("Dismiss all", "Dismiss 2 incidents")
+    page.get_by_label("Also those with an action in doubt").check()
+    confirm.click()
+    expect(page.get_by_text("Nothing is open in this group")).to_be_visible()

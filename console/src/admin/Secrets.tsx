@@ -1,4 +1,4 @@
-import { KeyRound, Plus, Trash2 } from "lucide-react";
+import { KeyRound, Plus } from "lucide-react";
 import { useState } from "react";
 import { data, http } from "../api/client";
 import { polled, useLive } from "../api/live";
@@ -83,14 +83,16 @@ export function Secrets({ project }: { project: string }) {
     { head: "Name", cell: (name) => <code className="prose">{name}</code> },
     {
       head: "Actions",
-      width: 170,
+      width: 200,
       end: true,
       cell: (name) => (
         <>
           <Button aria-label={`Replace ${name}…`} onClick={() => setOpen({ Ask: SetSecret, name })}>
             Replace…
           </Button>{" "}
-          <Button icon={Trash2} label={`Delete ${name}…`} onClick={() => setOpen({ Ask: DeleteSecret, name })} />
+          <Button aria-label={`Delete ${name}…`} onClick={() => setOpen({ Ask: DeleteSecret, name })}>
+            Delete…
+          </Button>
         </>
       ),
     },

@@ -67,6 +67,13 @@ const COLUMNS: Column<Unmended>[] = [
       </div>
     ),
   },
+  {
+    head: "Incident",
+    width: 110,
+    end: true,
+    minor: true,
+    cell: (each) => <code className="muted">…{each.incident.slice(-8)}</code>,
+  },
 ];
 
 const isBusy = ({ state, counts }: Bulk) => counts.running > 0 || (state === "running" && counts.left > 0);
@@ -106,7 +113,7 @@ export function RunningBulks() {
     ));
 }
 
-function Outlook({ bulk: { state, counts, reason, stopped_by, stopped_at } }: { bulk: Bulk }) {
+function Outlook({ bulk: { state, counts, reason, keep_going, stopped_by, stopped_at } }: { bulk: Bulk }) {
   const rest = `${counted(counts.left, "incident")} that it had not reached ${counts.left === 1 ? "stays" : "stay"} open.`;
   if (reason)
     return (
@@ -126,6 +133,10 @@ function Outlook({ bulk: { state, counts, reason, stopped_by, stopped_at } }: { 
       {counts.left
         ? "It goes on if you leave this page, and after a restart of the server."
         : "Every incident has had its turn. The counts follow the runs that have not ended."}
+      {counts.left > 0 &&
+        !counts.mended &&
+        !keep_going &&
+        " It stops by itself if the first ten all fail again, and holds the rest back while those are being tried."}
     </p>
   );
 }

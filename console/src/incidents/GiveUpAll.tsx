@@ -5,7 +5,7 @@ import { useState } from "react";
 import { Link } from "react-router";
 import { data, http, type Schemas } from "../api/client";
 import { links } from "../api/links";
-import { Button, Confirm, counted, Dialog, MenuButton, Notice, TextField, toast } from "../ui";
+import { Button, Choice, Confirm, counted, Dialog, MenuButton, Notice, TextField, toast } from "../ui";
 import { needsAnswer } from "./BulkPage";
 import type { Group } from "./groups";
 
@@ -47,21 +47,26 @@ const Scope = ({ group }: { group: Group }) => (
 );
 
 function DismissAll({ group, onClose, onDone }: Props) {
+  const [doubtsToo, setDoubtsToo] = useState(false);
   const path = { project: group.project };
+  const body = { ...selection(group), spare_doubts: !doubtsToo };
   return (
     <Confirm
       title="Dismiss this group?"
       verb={`Dismiss ${counted(group.count, "incident")}`}
       danger
       onClose={onClose}
-      request={() => http.POST("/api/v1/projects/{project}/dismissals", { params: { path }, body: selection(group) })}
+      request={() => http.POST("/api/v1/projects/{project}/dismissals", { params: { path }, body })}
       onDone={(result) => outcomeOf("Dismissed", result).then(onDone)}
     >
-      <p>
-        The work is given up for good: nothing is run again, and nothing is undone. An action in doubt stays unanswered,
-        and may have taken effect.
-      </p>
+      <p>The work is given up for good: nothing is run again, and nothing is undone.</p>
       <Scope group={group} />
+      <Choice
+        label="Also those with an action in doubt"
+        hint="Such an action may have taken effect, and nobody would be asked again. Otherwise they stay open."
+        checked={doubtsToo}
+        onChange={(event) => setDoubtsToo(event.target.checked)}
+      />
     </Confirm>
   );
 }

@@ -7,7 +7,7 @@ import { use, useState } from "react";
 import { http } from "../api/client";
 import { useChange } from "../api/live";
 import { MeContext, useCan } from "../api/session";
-import { Ago, Button, Confirm, counted, exactly, Field, Refusal, SelectField } from "../ui";
+import { Ago, Button, Confirm, counted, exactly, Field, Refusal, SelectField, span, useNow } from "../ui";
 import type { Group } from "./groups";
 
 const HOUR = 3600;
@@ -148,6 +148,11 @@ export function TriageBar({ group }: { group: Group }) {
   );
 }
 
+function MutedFor({ until }: { until: string }) {
+  const ms = Date.parse(until) - useNow();
+  return <span title={`Until ${exactly(until)}`}>Muted for {span(ms, ms < HOUR * 1000 ? 1 : 2)}</span>;
+}
+
 /** The same in one line, for the inbox. */
 export function TriageLine({ group: { triage } }: { group: Group }) {
   if (!(triage.taken_by ?? triage.muted_until ?? triage.note)) return null;
@@ -162,9 +167,7 @@ export function TriageLine({ group: { triage } }: { group: Group }) {
       {triage.muted_until && (
         <span className="row">
           <BellOff />
-          <span>
-            Muted, ends <Ago at={triage.muted_until} />
-          </span>
+          <MutedFor until={triage.muted_until} />
         </span>
       )}
       {triage.note && (
