@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from console.support import CHROMIUM_FLAGS, SOURCE, Browser, Site
 from playwright.sync_api import expect, sync_playwright
+from support import postgres
 
 from mendflow.server.console import BUNDLE
 
@@ -49,13 +50,20 @@ def browser(chromium):
     assert browser.faults == []
 
 
+def store():
+    """The settings of a site's store: SQLite, or with MENDFLOW_TEST_STORE=postgres a new PostgreSQL database."""
+    if os.environ.get("MENDFLOW_TEST_STORE") != "postgres":
+        return {}
+    return {"MENDFLOW_STORE": postgres.new_database(), "MENDFLOW_KEY": postgres.KEY}
+
+
 @pytest.fixture(scope="module")
 def serve(tmp_path_factory):
     """`serve({path: text})` serves a new project of those files until the module's tests are done."""
     sites = []
 
     def serve(files):
-        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files))
+        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files, store()))
         return sites[-1]
 
     yield serve

@@ -20,7 +20,7 @@ class Site:
 
     token = "the-admins-token"
 
-    def __init__(self, folder, files):
+    def __init__(self, folder, files, environment=None):
         self.folder = folder
         for name, text in ({"mendflow.yaml": "name: shop\n"} | files).items():
             self.write(name, text)
@@ -28,7 +28,7 @@ class Site:
         self.process = subprocess.Popen(
             [sys.executable, "-m", "mendflow", "serve", "--port", "0", "--grace", "1s", "--json"],
             cwd=folder,
-            env=env | {"MENDFLOW_TOKEN": self.token},
+            env=env | {"MENDFLOW_TOKEN": self.token} | (environment or {}),
             stdout=subprocess.PIPE,
         )
         announced = read_json(self.process.stdout)
