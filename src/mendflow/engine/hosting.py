@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mendflow.api import views
+from mendflow.api.requests import RunFilter
 from mendflow.base.errors import Failure, Finding
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
@@ -21,6 +22,7 @@ from mendflow.store.queries import bulk_redrives, definitions, incidents, open_r
 if TYPE_CHECKING:
     from mendflow.engine.access import Access
     from mendflow.engine.nexus.endpoint import Endpoint
+    from mendflow.engine.views.trends import Trend
 
 
 class Hosting:
@@ -104,6 +106,19 @@ class Hosting:
     async def use_link(self, token: str) -> links.Offer:
         """Sends an approval link's message, once."""
         return await links.use(self._core, token)
+
+    async def count_runs(self, filters: RunFilter) -> tuple[int, bool]:
+        """Gives how many runs match, and whether there are more than it has counted."""
+        from mendflow.engine.views import counting
+
+        return await counting.runs(self._core, **filters)
+
+    async def trend(self, workflow: str, since: float, until: float, periods: int) -> "Trend":
+        """Gives a workflow's runs, failures and durations in that many periods, and the changes of its definition."""
+        from mendflow.engine.views.trends import of_workflow
+
+        core = self._core
+        return await core.store.read(lambda db: of_workflow(core, db, workflow, since, until, periods), heavy=True)
 
     async def deployed_projects(self) -> list[str]:
         """Lists the projects that were deployed to this engine's store."""

@@ -17,6 +17,7 @@ from mendflow.server.editor import filing_routes
 from mendflow.server.editor import routes as editor
 from mendflow.server.logs import log
 from mendflow.server.routes import (
+    browsing,
     definitions,
     hooks,
     incidents,
@@ -40,6 +41,7 @@ ROUTERS = (
     nexus.router,
     incidents.router,
     operations.router,
+    browsing.router,
     definitions.router,
     rehearsals.router,
     editor.router,

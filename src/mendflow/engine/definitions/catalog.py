@@ -23,7 +23,7 @@ from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db
 from mendflow.store.packing import seal, unseal
-from mendflow.store.queries import definitions
+from mendflow.store.queries import definitions, trends
 
 log = logging.getLogger("mendflow.engine")
 
@@ -333,6 +333,8 @@ class Catalog:
         assert self.project is not None
         source = seal(self._vault, encode(self.project.source))
         definitions.save_project(db, self._key, self.project.version, source, deployed=deployed)
+        versions = {id: each.version for id, each in self.project.workflows.items() if not broken.is_stand_in(each)}
+        trends.note_versions(db, self._key, versions, self._store.database.now())
 
     def _load(self, inspect: InspectAction | None) -> Checked:
         if isinstance(self._origin, Path):

@@ -48,3 +48,14 @@ CREATE TABLE given_workflows (
     version TEXT NOT NULL,
     PRIMARY KEY (project, workflow)
 ) WITHOUT ROWID;
+
+-- Each time that a workflow got another version. For earlier changes, a version's first run has to stand in.
+CREATE TABLE definition_changes (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    at REAL NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (project, workflow, at, version)
+) WITHOUT ROWID;
+INSERT INTO definition_changes
+    SELECT project, workflow, min(started_at), version FROM runs WHERE is_dev = 0 GROUP BY project, workflow, version;

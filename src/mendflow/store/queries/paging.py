@@ -90,6 +90,16 @@ def scan(
     return iter(heapq.merge(*map(rows_of, combinations), reverse=newest_first))
 
 
+def count(db: Db, table: str, time: str, combinations: Iterable[Mapping[str, object]], span: Span, most: int) -> int:
+    """Counts up to `most` of the rows that `scan` would give. It reads only the index."""
+    found, bounds = 0, _bounds(db, table, time, span, True)
+    for combination in combinations:
+        condition, params = _all(where(**combination), bounds)
+        some = f"SELECT 1 FROM {table} WHERE {condition} LIMIT ?"
+        found += db.row(f"SELECT count(*) FROM ({some}) AS found", (*params, most - found))[0]
+    return found
+
+
 def _bounds(db: Db, table: str, time: str, span: Span, newest_first: bool) -> Condition:
     within = where(**{f"{time}__ge": span.since, f"{time}__lt": span.until})
     if span.past is None:
