@@ -11,8 +11,9 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
+from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, Call
 from mendflow.code.decorators import CallKeys, WorkflowFunction, call_target
-from mendflow.code.replay import FOR_EVER, ITEM, SLEEP, Call, current
+from mendflow.code.replay import current
 from mendflow.code.targets import Target, in_seconds
 from mendflow.definition.units import duration
 from mendflow.interpreter import links

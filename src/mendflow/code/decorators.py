@@ -16,9 +16,10 @@ from mendflow.actions.python.named import Decorated, reference_of
 from mendflow.base import context
 from mendflow.base.values import Json
 from mendflow.code import arguments
+from mendflow.code.awaitable import Call
 from mendflow.code.inputs import close_dataclasses, takes_foreign_input
 from mendflow.code.loop import BodyLoop
-from mendflow.code.replay import Call, current
+from mendflow.code.replay import current
 from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signature_of
 from mendflow.definition.declared import EACH
 

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.code import escapes, exceptions
+from mendflow.code.awaitable import ITEM, Call
+from mendflow.code.divergence import Diverged
 from mendflow.code.history import Item, Recorded
 from mendflow.code.items import digest_of, place
-from mendflow.code.replay import ITEM, Call, Diverged, ItemClosed, Replay, current
+from mendflow.code.replay import ItemClosed, Replay, current
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from mendflow.actions.python import Function
 from mendflow.base.values import Json
+from mendflow.code.divergence import Diverged
 from mendflow.code.history import History
-from mendflow.code.replay import Diverged, Replay
+from mendflow.code.replay import Replay
 from mendflow.code.running import begin
 from mendflow.definition.declared import EACH, Declaration
 from mendflow.definition.tree import Workflow
@@ -33,7 +34,7 @@ def rehearse(workflow: Workflow, function: Function, input: Json, entries: Entri
         replay.advance()
         calls = [] if replay.is_over else replay.take_startable()
         first = [call.recorded for call in calls if call.recorded and not call.future.done() and call.target.id != EACH]
-        if not calls and replay.outdated is None and (history.unmet or (replay.held_ids() and not replay.is_over)):
+        if not calls and replay.outdated is None and (history.unmet or (replay.held() and not replay.is_over)):
             raise replay.divergence()
     except Diverged as diverged:
         problem = str(diverged)

@@ -6,119 +6,30 @@ Nothing here waits or acts. `advance` goes as far as the records allow, and `tak
 import asyncio
 import contextvars
 import heapq
-import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from mendflow.base.errors import Failure, Unavailable
+from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
 from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
+from mendflow.code.awaitable import SLEEP, Call
+from mendflow.code.divergence import Diverged, divergence
 from mendflow.code.exceptions import InDoubt
 from mendflow.code.history import History, Item, Recorded
-from mendflow.code.loop import BodyLoop, BodyTask, handled_in, line_of_body
+from mendflow.code.loop import BodyLoop, BodyTask
 from mendflow.code.targets import Target
 from mendflow.definition import tree
-from mendflow.definition.declared import EACH, base_of
+from mendflow.definition.declared import EACH
 from mendflow.interpreter.host import Host
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, STARTED, TALLY
 from mendflow.journal.records import Decision, Ended, Tally
 
-FOR_EVER = float("inf")  # the length of a wait that has no timeout
-SLEEP = Target("sleep", {"sleep": 0})
-
-ITEM: contextvars.ContextVar[Item] = contextvars.ContextVar("mendflow_item", default=Item())  # noqa: B039
-
-
-class Diverged(Unavailable):
-    """The body no longer makes the calls that the run has on record. Nothing is repeated, and nothing is skipped."""
-
 
 class ItemClosed(BaseException):
     """Ends an item that was ignored or parked before, if the code has since changed so that it would go on."""
-
-
-class Call(Coroutine[Any, Any, Any]):
-    """A call that a body makes. It is made when it is first awaited, and hashed by its number, like a task."""
-
-    __slots__ = (
-        "_replay",
-        "_waiting",
-        "arguments",
-        "awaiter",
-        "cancelled_by",
-        "digest",
-        "future",
-        "given",
-        "handling",
-        "is_cleanup",
-        "is_made",
-        "item",
-        "maker",
-        "number",
-        "recorded",
-        "seconds",
-        "target",
-    )
-
-    def __init__(
-        self, replay: "Replay", target: Target, arguments: Json, digest: str | None, seconds: float | None = None
-    ) -> None:
-        self.target, self.arguments, self.digest, self.seconds = target, arguments, digest, seconds
-        loop = replay.loop
-        self.maker = self.awaiter = task = asyncio.current_task(loop)
-        self.item, self.handling = ITEM.get(), handled_in(task)
-        self.future: asyncio.Future[Any] = asyncio.Future(loop=loop)
-        self.recorded: Recorded | None = None
-        self.is_made = False  # it was awaited, or is a timer
-        self.is_cleanup = False  # it was made after a cancel or the run's timeout
-        self.cancelled_by: Recorded | None = None  # the call upon whose outcome the body stopped awaiting this one
-        self.given: int | None = None  # the loop's number when its error was raised
-        if loop.untaken:
-            loop.note_taken()
-        self._replay, self.number = replay, loop.number()
-        self._waiting: Generator[Any, None, Any] | None = None
-
-    def __hash__(self) -> int:
-        return self.number
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        if self._waiting is None:
-            self._waiting = self._wait()
-            return self._waiting
-        return self.future.__await__()
-
-    def _wait(self) -> Generator[Any, None, Any]:
-        self._replay.make(self)
-        try:
-            return (yield from self.future.__await__())
-        except asyncio.CancelledError as cancelled:
-            self._replay.raised[id(cancelled)] = cancelled, self
-            raise
-
-    def _when_done(self, future: asyncio.Future[Any]) -> None:
-        if future.cancelled():
-            self._replay.abandon(self)
-
-    def send(self, value: None) -> Any:
-        return (self._waiting or self.__await__()).send(value)
-
-    def throw(self, *error: Any) -> Any:
-        return (self._waiting or self.__await__()).throw(*error)
-
-    def close(self) -> None:
-        (self._waiting or self.__await__()).close()
-
-    def __del__(self) -> None:
-        """A call that is dropped as soon as it is made lacks its `await`, and the body must not go on without it."""
-        if self.is_made or self._waiting is not None:
-            return
-        loop = self._replay.loop
-        if asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
-            place = line_of_body(sys._getframe())
-            self._replay.forgotten = TypeError(f"The call of {self.target.id} has no `await` ({place})")
 
 
 class Replay:
@@ -314,32 +225,13 @@ class Replay:
             assert first is not None
             heapq.heappush(self._outcomes, (first.seq, call.number, call))
 
-    def held_ids(self) -> list[str]:
-        """The calls that the body is waiting to make and that have no record, each with its item."""
-        return [call.target.id + call.item.scope for call in self._held if not call.future.done()]
+    def held(self) -> list[Call]:
+        """The calls that the body is waiting to make and that have no record."""
+        return [call for call in self._held if not call.future.done()]
 
     def divergence(self) -> Diverged:
         """Says which call on record the body did not make, and what it did instead."""
-        if not self.history.unmet:
-            return Diverged(f"the code of {self.workflow.id} now calls {self.held_ids()[0]} before the parked item")
-        missing, ended = self.history.first_unmet(), self.main.done() and not self.main.cancelled()
-        held = [call for call in self._held if not call.future.done()]
-        path, began = missing.records.address.path, missing.records.get(STARTED) or missing.carry
-        if alike := next((call for call in held if call.target.id == base_of(missing.id)), None):
-            instead = f"calls it with other arguments ({_difference(began and began.value, alike.arguments)})"
-        elif held:
-            instead = f"calls {self.held_ids()[0]} instead"
-        elif ended and (error := self.main.exception()):
-            instead = f"raises {type(error).__name__} before it: {error}"
-        else:
-            instead = "ends before it" if ended else "waits for something else"
-        remedy = "Change the code back, guard the change with `mendflow.changed`, or redrive with"
-        if missing.carry is not None and missing.carry.recheck:
-            remedy = "It came after a call that has run again, so redrive with --pass-over or with"
-        return Diverged(
-            f"the run has a call of {path} on record, and the code of {self.workflow.id} now {instead}. "
-            f"{remedy} --from {path}"
-        )
+        return divergence(self.workflow.id, self.history, self.held(), self.main)
 
     # Handing outcomes over
 
@@ -442,10 +334,3 @@ def current() -> Replay:
     if not isinstance(loop, BodyLoop) or not isinstance(loop.owner, Replay):
         raise RuntimeError("This works only in the body of a workflow, while Mendflow runs it")
     return loop.owner
-
-
-def _difference(old: Json, new: Json) -> str:
-    """Names only, since the values may be secret."""
-    if not isinstance(old, dict) or not isinstance(new, dict):
-        return "its input"
-    return ", ".join(name for name in old | new if old.get(name) != new.get(name))

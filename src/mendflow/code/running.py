@@ -11,9 +11,11 @@ from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
 from mendflow.base.values import Json, decode, encode, merge_patch
 from mendflow.code import escapes
+from mendflow.code.awaitable import FOR_EVER, Call
+from mendflow.code.divergence import Diverged
 from mendflow.code.history import History, Recorded
 from mendflow.code.loop import NotDurable, line_awaiting
-from mendflow.code.replay import FOR_EVER, Call, Diverged, Replay
+from mendflow.code.replay import Replay
 from mendflow.code.targets import callee_of
 from mendflow.definition import declared, tree
 from mendflow.definition.declared import EACH
@@ -128,7 +130,7 @@ class _Runner:
                 await self.group.wait()
                 if walk.tasks.suspending:
                     raise Suspend
-                if self.history.unmet or replay.held_ids():
+                if self.history.unmet or replay.held():
                     raise replay.divergence()
                 place = line_awaiting(list(replay.loop.tasks)[-1])
                 return NotDurable(f"The body waits ({place}) for something that no step, timer or message can end")
