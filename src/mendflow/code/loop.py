@@ -1,6 +1,7 @@
 """A private event loop for one body. Nothing happens in it but what the replay hands over, so it is deterministic."""
 
 import asyncio
+import contextlib
 import contextvars
 import itertools
 import logging
@@ -79,10 +80,12 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     def unwind(self, name: str) -> None:
         """Ends every task here and now. Otherwise the garbage collector would, perhaps inside another run."""
+        tasks: list[BodyTask] = []
         for _ in range(_ROUNDS_TO_UNWIND):
             self.run_ready()
             if not self.tasks:
-                return
+                return _take_cancellations(tasks)
+            tasks += self.tasks
             for task in list(self.tasks):
                 task.cancel()
         _set_aside.append(self)
@@ -155,6 +158,15 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     def is_closed(self) -> bool:
         return False
+
+
+def _take_cancellations(tasks: list[BodyTask]) -> None:
+    """A task keeps its `CancelledError` until it is asked. That error's traceback leads back to it, and holds the run."""
+    while tasks:
+        with contextlib.suppress(asyncio.CancelledError):
+            if tasks[-1].cancelled():
+                tasks[-1].result()
+        tasks.pop()
 
 
 def handled_in(task: asyncio.Task[Any] | None) -> BaseException | None:

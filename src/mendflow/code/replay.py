@@ -99,6 +99,8 @@ class Replay:
     def unwind(self) -> None:
         """Ends the body's tasks. No call that they make meanwhile starts."""
         self.is_unwinding = True
+        for call in (*self._awaiting.values(), *self._held):
+            call.awaiter = None
         self.loop.unwind(self.workflow.id)
         if not self.loop.tasks:  # without circles of references, the run's memory is freed at once
             del self.loop.owner, self.raised, self.made, self.abandoned, self._doubts, self._outcomes
@@ -259,6 +261,8 @@ class Replay:
             self.note_late(recorded)
             return
         del self._awaiting[recorded]
+        if ended.status != "cancelled":
+            call.arguments = None  # a call that is kept to trace an error must not keep a copy of its data
         if ended.error is not None:
             call.future.set_exception(self._exception(call, recorded, ended))
         elif ended.status == "completed":
@@ -266,6 +270,7 @@ class Replay:
             result = self._result(call, recorded, ended.value)
             call.future.remove_done_callback(call._when_done)
             call.future.set_result(result)
+            call.awaiter = None  # a task whose coroutine it is would be a circle of references
         elif self.is_stopped:
             call.future.cancel()
         else:  # it was given up before it had acted, and is wanted after all
