@@ -1,6 +1,7 @@
 """The names in a body's input, the paths of its calls, and the lengths of its waits."""
 
 import pytest
+from support.lab import statuses
 
 from mendflow import Refused
 from mendflow.testing.tracing import explained
@@ -55,3 +56,29 @@ def test_explain_knows_how_long_a_body_waits(lab_of):
     lab = lab_of("await sleep('1h')\nawait wait_for('card', timeout='2d')")
     steps = {step.id: step.longest for step in explained(lab.folder, "main").steps}
     assert steps == {"sleep": 3600, "wait_for": 2 * 86_400}
+
+
+ITEM = "async def item(n):\n    await s.send(n=n)\n    await s.send(n=-n)"
+
+
+@pytest.mark.parametrize("is_outside_first", [True, False])
+def test_a_step_that_is_called_inside_and_outside_a_loop_has_its_own_name_in_both(lab_of, is_outside_first):
+    lines = ["await s.send(n=0)", "await each([1, 2], item)"][:: 1 if is_outside_first else -1]
+    body = "\n".join([*lines, "await wait_for('go')", "await s.send(n=9)", "await s.end()"])
+    lab = lab_of(body, {"end": ["Boom", "ok"]}, above=ITEM)
+    run = lab.start()
+    lab.ask("signal", run.id, "go")
+    lab.drain()
+    paths = {"send", "send[0]", "send#2[0]", "send[1]", "send#2[1]", "send#2"}
+    assert {path for path in statuses(lab.show(run)) if path.startswith("send")} == paths
+    assert set(lab.preview().kept) >= paths
+    again = [path for path in lab.preview(start_from="send#2[1]").repeated if "[" in path]
+    assert again == ["send#2[1]"]
+    assert (lab.redrive().status, lab.calls) == ("completed", ["end"])
+
+
+def test_a_parked_item_of_such_a_step_is_redriven_under_its_path(lab_of):
+    body = "await s.send(n=0)\nawait each([1, 2], lambda n: s.send(n=n), on_error='break')"
+    lab = lab_of(body, {"send[1]": ["Boom", "ok"]})
+    assert [incident.path for incident in lab.run().incidents] == ["send[1]"]
+    assert (lab.redrive().status, lab.calls) == ("completed", ["send[1]"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mendflow.definition.declared import EACH, Declaration, base_of, declaration_of
-from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
 from mendflow.journal.records import Carry, Declared, Ended, Started
@@ -167,6 +167,10 @@ class History:
         while True:
             self._counts[item.scope, base] = number = self._counts[item.scope, base] + 1
             id = base if number == 1 else f"{base}#{number}"
+            if id in self._ids and self._depth(declaration_of(self.declared, id)) != (
+                depth := self._depth(declaration)
+            ):
+                id = at_depth(id, depth)
             step = records.of(WORKFLOW.inner(id, item.scope))
             is_free = self._was_empty or not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
             if is_free and (id not in self._ids or declaration_of(self.declared, id) == declaration):
@@ -176,6 +180,9 @@ class History:
         self.calls.append(call := Recorded(step, id, item, digest, None))
         call.is_met = True
         return call
+
+    def _depth(self, declaration: Declaration) -> int:
+        return len(self.loops_around(declaration.get("loop")))
 
     def declare(self, id: str, declaration: Declaration) -> None:
         """Stores the declaration, unless the run has it already."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Action, Step
-from mendflow.journal.address import WORKFLOW, Address, Aside
+from mendflow.journal.address import WORKFLOW, Address, Aside, path_of
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import retried
 from mendflow.journal.records import Scope
@@ -158,7 +158,7 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
     @property
     def path(self) -> str:
         """The step as people name it: `send[3]`."""
-        return self.step.id + self.records.scope
+        return path_of(self.step.id, self.records.scope)
 
     @property
     def scope(self) -> Scope:

@@ -15,6 +15,7 @@ _INDEXES = re.compile(r"(?:\[\d+\])+(?=/|$)")
 _LABEL = re.compile(r"!\w+")
 _ID = re.compile(r"(?:^|(?<=/))[^!:/]+")
 _OUTPUTS = "[]"
+_AT_DEPTH = "#in"
 
 
 class Aside(StrEnum):
@@ -79,7 +80,7 @@ class Address(NamedTuple):
     @property
     def path(self) -> str:
         """The step as people name it: `send[3]`."""
-        return self.step + self.scope
+        return path_of(self.step, self.scope)
 
     @property
     def ids(self) -> list[str]:
@@ -195,6 +196,16 @@ def is_within(scope: str, outer: str) -> bool:
 def without_indexes(path: str) -> str:
     """`order[2]/send[3][0]` gives `order/send`."""
     return _INDEXES.sub("", path)
+
+
+def at_depth(id: str, depth: int) -> str:
+    """Another id with the same path, for a body that calls one step inside different numbers of loops."""
+    return f"{id}{_AT_DEPTH}{depth}"
+
+
+def path_of(id: str, scope: str = "") -> str:
+    """The step with this id as people name it: `send[3]`."""
+    return id.partition(_AT_DEPTH)[0] + scope
 
 
 def from_path(path: str) -> Address:

@@ -19,6 +19,7 @@ from mendflow.definition.tree import Action
 from mendflow.engine.sandbox import Sandbox
 from mendflow.explain.samples import as_raised_by
 from mendflow.interpreter.host import Executor
+from mendflow.journal.address import path_of
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.reading import names_of
 
@@ -64,7 +65,7 @@ class Fault:
 
 def is_much_repeated(id: str) -> bool:
     """Whether it is the fourth or a later call of one step in a body, as in a loop."""
-    return int(id.partition("#")[2] or 1) > 3
+    return int(path_of(id).partition("#")[2] or 1) > 3
 
 
 class Mocks:

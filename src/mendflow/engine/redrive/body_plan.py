@@ -4,6 +4,7 @@ from copy import copy
 from functools import cached_property
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from mendflow.base.values import Json
 from mendflow.definition.tree import Effect, ForEach, Sleep, Step, Workflow
@@ -27,7 +28,14 @@ def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json)
         )
     if workflow.body is None:
         return Planner(past, workflow, run_id, edits, input).make()
+    if edits.start_from is not None:
+        edits = replace(edits, start_from=_with_id(past, edits.start_from))
     return _BodyPlanner(past, past.workflow, run_id, edits, input).make()
+
+
+def _with_id(past: Past, path: str) -> str:
+    """The path with the id that its call is recorded under, which differs for a step that is called at two depths."""
+    return next((at.step + at.scope for at, _ in past.entries.each(STARTED) if at.path == path and not at.asides), path)
 
 
 class _BodyPlanner(Planner):

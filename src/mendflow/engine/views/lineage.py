@@ -4,7 +4,7 @@ from mendflow.api import views
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.engine.views import viewer
-from mendflow.journal.address import from_path
+from mendflow.journal.address import WORKFLOW, from_path
 from mendflow.journal.fields import STARTED
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents, runs
@@ -65,5 +65,6 @@ def _child(core: TxCore, db: Db, parent: str, error: views.Error) -> str | None:
     if isinstance(error.details, dict):
         return error.details.get("run")
     # A confidential run's errors are stored without their details.
-    started = journals.record(core, db, parent, from_path(error.path or ""), STARTED)
+    call = WORKFLOW.inner(error.step or "", from_path(error.path or "").scope)
+    started = journals.record(core, db, parent, call, STARTED)
     return started.child if started else None

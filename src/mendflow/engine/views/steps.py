@@ -8,7 +8,7 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base import bulky
 from mendflow.base.values import Json
-from mendflow.journal.address import WORKFLOW, Address, Aside
+from mendflow.journal.address import WORKFLOW, Address, Aside, path_of
 from mendflow.journal.fields import EDITED, FOCUS, attempt
 from mendflow.journal.records import Ended, PendingUndo, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
@@ -73,7 +73,7 @@ def _step(run: views.Run, step: StepRecords) -> views.Step:
     attempts = _attempts(step, started, ended, ended_at) if started else []
     return views.Step(
         id=id,
-        path=id + step.address.scope,
+        path=path_of(id, step.address.scope),
         status=status,
         output=ended and (decision if decision and ended.error else ended).value,
         error=views.Error.of(ended.error) if ended and ended.error else None,
