@@ -1,13 +1,16 @@
 """One workload as Python functions, on an empty store with default settings. Checks the results; prints one JSON line.
 
 `chain`, `plain_chain`, `latency` and `long` are those of engine.py. `replay` times a new engine's waking of a run
-that has -n finished steps. `waiting` gives how much the process grows while -n runs begin to wait.
+that has -n finished steps. `waiting` gives how much the process grows while -n runs begin to wait, at its peak and
+once it has settled. `transcript` gives that for one run whose -n steps each add 4 KB to a text, through a replay.
 """
 
 import argparse
 import asyncio
 import gc
 import json
+import resource
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -53,12 +56,26 @@ async def waits(steps: int) -> dict:
     return result
 
 
+@mendflow.step
+async def extend(text: str, turn: int) -> str:
+    return text + f"{turn:08}" * 512
+
+
+@mendflow.workflow
+async def agent(turns: int) -> int:
+    text = ""
+    for turn in range(turns):
+        text = await extend(text, turn)
+    await mendflow.wait_for("go")
+    return len(text)
+
+
 def open_engine(folder, options):
     @mendflow.workflow
     async def long() -> dict:
         return await in_a_row(step, 0, options.n)
 
-    return mendflow.Engine(folder, workflows=[chain, plain_chain, long, waits])
+    return mendflow.Engine(folder, workflows=[chain, plain_chain, long, waits, agent])
 
 
 async def replay(engine, steps):
@@ -74,18 +91,39 @@ async def replay(engine, steps):
     return {"seconds": round(seconds, 3)}, {("waits", "completed"): 1}
 
 
+def resident():
+    return psutil.Process().memory_info().rss / 2**20
+
+
+def memory_since(before):
+    """In MB: the process's size now, and how far above `before` it is now and was at its highest."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    now = resident()
+    return {"resident_mb": round(now), "grown_mb": round(now - before, 1), "peak_grown_mb": round(peak - before, 1)}
+
+
+async def transcript(engine, options):
+    engine, before = engine.omitting_over(1000), resident()
+    run = await engine.start(agent, options.n)
+    await engine.idle()
+    await engine.signal(run.id, "go", None)
+    expect("length", (await engine.wait(run.id)).output, options.n * 4096)
+    return memory_since(before), {("agent", "completed"): 1}
+
+
 async def waiting(engine, options):
     async def resident_after(count):
         await many(count, options.in_flight, lambda: engine.start(waits, 1))
         await engine.idle()
-        gc.collect()
-        return psutil.Process().memory_info().rss / 2**20
+        return resident()
 
     # The first tenth fills the caches and the allocator's pools, which any work would.
     first = options.n // 10
-    before, after = await resident_after(first), await resident_after(options.n - first)
+    before = await resident_after(first)
+    await resident_after(options.n - first)
+    figures = memory_since(before)
     expect("bodies in memory", sum(type(each) is BodyLoop for each in gc.get_objects()), 0)
-    return {"resident_mb": round(after), "grown_mb": round(after - before, 1)}, {("waits", "waiting"): options.n}
+    return figures, {("waits", "waiting"): options.n}
 
 
 async def main(options, folder):
@@ -99,7 +137,9 @@ async def main(options, folder):
         if options.workload == "replay":
             figures, wanted = await replay(engine, options.n)
         else:
-            figures, wanted = await (waiting if options.workload == "waiting" else measure)(engine, options)
+            figures, wanted = await {"waiting": waiting, "transcript": transcript}.get(options.workload, measure)(
+                engine, options
+            )
     async with open_engine(folder, options) as reopened:
         stored = Counter((run.workflow, run.status) for run in await reopened.runs())
     expect("stored runs", stored, Counter(wanted) + Counter({("chain", "completed"): WARM_UP}))
@@ -108,8 +148,10 @@ async def main(options, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["chain", "plain_chain", "latency", "long", "replay", "waiting"])
-    parser.add_argument("-n", type=int, default=1000, help="runs; for long and replay, steps")
+    parser.add_argument(
+        "workload", choices=["chain", "plain_chain", "latency", "long", "replay", "waiting", "transcript"]
+    )
+    parser.add_argument("-n", type=int, default=1000, help="runs; for long, replay and transcript, steps")
     parser.add_argument("--in-flight", type=int, default=100)
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(main(parser.parse_args(), scratch))

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from mendflow.base import bulky, json_parts
+from mendflow.base.long_text import LongText
 from mendflow.base.steady_clock import SteadyClock
 
 Json: TypeAlias = Any
@@ -105,6 +106,8 @@ def to_builtins(value: object) -> Json:
 def _plain(value: object) -> Json:
     if type(value) is LongNumber:
         return msgspec.Raw(value.text)
+    if type(value) is LongText:
+        return str(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     for base in (str, int, float):

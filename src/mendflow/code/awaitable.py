@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import sys
 from collections.abc import Coroutine, Generator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mendflow.base.values import Json
 from mendflow.code.history import Item, Recorded
@@ -27,6 +27,16 @@ class Taker(Protocol):
     def make(self, call: "Call") -> None: ...
 
     def abandon(self, call: "Call") -> None: ...
+
+
+class Made(NamedTuple):
+    """What tracing an error needs of a call that has completed. The call itself would hold its result."""
+
+    recorded: Recorded | None
+    is_cleanup: bool
+    handling: BaseException | None
+    maker: object
+    number: int
 
 
 class Call(Coroutine[Any, Any, Any]):

@@ -44,7 +44,7 @@ def trace(replay: Replay, raised: list[BaseException], task: object, scope: str 
     since = min([*held, *(number for taken, number in replay.loop.taken if id(taken) in links)], default=math.inf)
     passed_over = [
         call.recorded
-        for call in replay.made
+        for call in replay.made.values()
         if call.is_cleanup or is_handling(call.handling) or (task and call.maker is task and call.number > since)
     ]
     addresses = [

@@ -12,9 +12,10 @@ from typing import Any
 
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
+from mendflow.base.long_text import LongText
 from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
-from mendflow.code.awaitable import SLEEP, Call
+from mendflow.code.awaitable import SLEEP, Call, Made
 from mendflow.code.divergence import Diverged, divergence
 from mendflow.code.exceptions import InDoubt
 from mendflow.code.history import History, Item, Recorded
@@ -45,7 +46,7 @@ class Replay:
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
         self.main: BodyTask
-        self.made: list[Call] = []  # those that were made after an exception or a stop
+        self.made: dict[int, Call | Made] = {}  # those that were made after an exception or a stop, by number
         self.raised: dict[int, tuple[BaseException, Call]] = {}  # the call that each exception came from, by its id
         self.abandoned: list[Call] = []  # that the body stopped awaiting, in order
         self.outdated: Recorded | None = None  # a kept call whose arguments a redrive has changed
@@ -127,7 +128,7 @@ class Replay:
         call.future.add_done_callback(call._when_done)
         self._fresh.append(call)
         if call.handling is not None or call.is_cleanup or self.raised or self.loop.taken:
-            self.made.append(call)
+            self.made[call.number] = call
 
     # Matching calls with records
 
@@ -271,6 +272,8 @@ class Replay:
             call.future.remove_done_callback(call._when_done)
             call.future.set_result(result)
             call.awaiter = None  # a task whose coroutine it is would be a circle of references
+            if call.number in self.made:
+                self.made[call.number] = Made(recorded, call.is_cleanup, call.handling, call.maker, call.number)
         elif self.is_stopped:
             call.future.cancel()
         else:  # it was given up before it had acted, and is wanted after all
@@ -279,7 +282,7 @@ class Replay:
 
     def _result(self, call: Call, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
-        value = decode(encode(value)) if isinstance(value, (dict, list)) else value
+        value = decode(encode(value)) if isinstance(value, (dict, list, LongText)) else value
         try:
             return value if call.target.convert is None else call.target.convert(value)
         except Unfit as error:

@@ -259,7 +259,7 @@ class _Runner:
         given_up = (each for each in self.history.calls if each.records.address.path == escape.error.path)
         at = origin or next(given_up, None)
         unwind = Unwind(walk.root, directive, escape.error, at.records.address if at else None)
-        return walk.halt(unwind, self.replay.last_output or walk.root.names["input"])
+        return walk.halt(unwind, decode(encode(self.replay.last_output)) or walk.root.names["input"])
 
 
 def _status(call: Recorded) -> str | None:

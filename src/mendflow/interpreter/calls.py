@@ -1,6 +1,7 @@
 """`call`: a child run is the attempt, and a retry goes on where the last child stopped."""
 
 from mendflow.base.errors import Failed, Failure
+from mendflow.base.values import decode, encode
 from mendflow.definition.tree import Call
 from mendflow.interpreter import cleanup, doubts, effects, payloads, retry
 from mendflow.interpreter.frames import Frame, Result, Unwind
@@ -24,7 +25,9 @@ async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
         if started.since is None:
             if started.until is not None and (halt := await walk.tasks.wait(frame, started.until)):
                 return halt
-            request = ChildRequest(workflow, started.value, step.wait, started.child)
+            # A body's record may hold a long text in pieces.
+            input = started.value if walk.workflow.body is None else decode(encode(started.value))
+            request = ChildRequest(workflow, input, step.wait, started.child)
             if started.child is None and carry is not None:
                 request.continues, request.edits = carry.child, carry.edits
             if not step.wait and request.continues is None:

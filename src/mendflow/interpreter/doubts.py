@@ -61,8 +61,8 @@ async def unparked(walk: Walk) -> list[Doubt]:
     """The standing doubts that no parked work covers, so that no incident would list them if the run completed."""
     found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
     scopes: dict[str, list[Scope]] = defaultdict(list)
-    for _, record in await walk.host.find(PARKED) if found and walk.tally.parks else ():
-        for park in record.parks:
+    for _, parked in await walk.host.find(PARKED) if found and walk.tally.parks else ():
+        for park in parked.parks:
             scopes[park.scope.indexes].append(park.scope)
     left = []
     for address, record in found:

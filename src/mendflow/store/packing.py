@@ -158,6 +158,11 @@ class Packer:
         self._used: set[str] = set()
         self._recent: tuple[dict[str, Json], ...] = ()  # the pieces of the latest long values in records
 
+    @property
+    def has_cut(self) -> bool:
+        """Whether it has stored a record's value in pieces."""
+        return bool(self._recent)
+
     def pack(self, value: object) -> bytes:
         """Encodes a value. Its large parts are replaced by the hashes of blobs."""
         if not (self.known and self._knows(value)) and (len(data := encode(value)) <= _LARGE or not _splits(value)):
@@ -384,7 +389,10 @@ class Unpacker:
             taken.add(hash)
             return self._whole(hash, value, mark, taken)
 
-        return pieces.join(index, piece)
+        return pieces.join(index, piece, self._text)
+
+    def _text(self, slices: Iterable[str]) -> Json:
+        return "".join(slices)
 
     def _json(self, data: bytes) -> bytes:
         if data[:1] != b"@":

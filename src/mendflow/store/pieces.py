@@ -16,6 +16,7 @@ An index is a blob too. Its hash ends in `+` and the size of the value that it s
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
+from mendflow.base.long_text import LongText
 from mendflow.base.values import Json
 
 _LONG = 16_384  # bytes; a shorter value is not worth the rows
@@ -28,7 +29,7 @@ _DEEPEST = 6  # each level encodes the value once more
 
 def is_long(value: object, size: int) -> bool:
     """Whether a value with this many bytes of JSON is stored in pieces."""
-    return size > _LONG and type(value) in (list, dict, str)
+    return size > _LONG and type(value) in (list, dict, str, LongText)
 
 
 def index_suffix(size: int) -> str:
@@ -43,7 +44,7 @@ def indexed_size(hash: str) -> int:
 
 def uncut(value: Json) -> Json:
     """An index that holds the whole value itself."""
-    return [type(value)(), [["inline", value]]]
+    return ["" if type(value) is LongText else type(value)(), [["inline", value]]]
 
 
 def hashes_in(index: Json) -> list[str]:
@@ -51,17 +52,17 @@ def hashes_in(index: Json) -> list[str]:
     return [part[1] for part in index[1] if part[0] != "inline"]
 
 
-def join(index: Json, piece: Callable[[str], Json]) -> Json:
-    """The value that an index stands for. `piece` gives the value of a hash."""
+def join(index: Json, piece: Callable[[str], Json], text: Callable[[list[str]], Json] = "".join) -> Json:
+    """The value that an index stands for. `piece` gives the value of a hash, and `text` joins a text."""
     whole = type(index[0])
-    slices: list[Json] = []
+    parts: list[Json] = []
     for form, content, *key in index[1]:
         found = content if form == "inline" else piece(content)
-        slices.append(found if form != "entry" else {key[0]: found} if whole is dict else [found])
+        parts.append(found if form != "entry" else {key[0]: found} if whole is dict else [found])
     if whole is str:
-        return "".join(slices)
+        return text(parts)
     joined = whole()
-    for each in slices:
+    for each in parts:
         (joined.update if whole is dict else joined.extend)(each)
     return joined
 
@@ -81,7 +82,8 @@ class Cutter:
 
     def index(self, value: Json, depth: int = 1) -> Json:
         """Stores the pieces of the value, and returns its index."""
-        return [type(value)(), [self._part(value, start, cut, depth) for start, cut in _slices(value)]]
+        value = str(value) if type(value) is LongText else value
+        return [type(value)(), [self._part(value, start, cut, depth) for start, cut in slices(value)]]
 
     def _part(self, whole: Json, start: int, cut: Json, depth: int) -> Json:
         encode = self._encode
@@ -112,7 +114,7 @@ class Cutter:
         return self.pieces.setdefault(hash, earlier if type(earlier) is type(piece) else piece)
 
 
-def _slices(value: Json) -> Iterator[tuple[int, Json]]:
+def slices(value: Json) -> Iterator[tuple[int, Json]]:
     """Each slice with its start."""
     start, length = 0, 1
     while len(value) > _FEW and length * _FACTOR < len(value):

@@ -151,14 +151,15 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
     """Reads a run with its journal and answers. With `park`, only the part that concerns that parked work."""
 
     def read(db: Db) -> tuple[RunRow, Json, Json, Entries, Known]:
-        row, unpacker = core.run(db, run), core.sharing_unpacker(db)
+        row, plain = core.run(db, run), core.sharing_unpacker(db)
+        unpacker = journals.unpacker_for(core, db, core.catalog.version_in(db, row.version))
         *around, inside = scopes_to(park.scope.indexes if park else "")
         entries = journals.entries(unpacker, journal.under(db, run, inside))
         for scope in around:
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
             rows = (row for row in journal.of_scope(db, run, scope) if (row[0], row[1]) != WORKFLOW.at(OUTCOME))
             entries |= journals.entries(unpacker, rows)
-        return row, unpacker.unpack(row.input), unpacker.unpack(row.request), entries, unpacker.known
+        return row, plain.unpack(row.input), plain.unpack(row.request), entries, unpacker.known | plain.known
 
     short = await core.store.read(lambda db: None if park is None and journal.is_long(db, run) else read(db))
     row, input, request, entries, known = short or await core.store.read(read, heavy=True)

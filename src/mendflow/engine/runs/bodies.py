@@ -24,14 +24,14 @@ def with_calls(workflow: Workflow, entries: Entries) -> Workflow:
 
 async def of_run(core: TxCore, run: str, workflow: Workflow) -> Workflow:
     """Like `with_calls`, for the run's records in the store."""
-    return with_calls(workflow, await _records(core, run))
+    return with_calls(workflow, await _records(core, run, workflow))
 
 
 async def to_draw(core: TxCore, run: str, workflow: Workflow) -> Workflow:
     """Like `of_run`, and each wait has the length that it was given, and the name of its message."""
     if workflow.body is None:
         return workflow
-    workflow = with_calls(workflow, entries := await _records(core, run))
+    workflow = with_calls(workflow, entries := await _records(core, run, workflow))
     for address, started in entries.each(STARTED):
         length = None if started.until is None else Value(round(started.until - started.at, 3), Style())
         if isinstance(step := ways(workflow).find(address.step), WaitFor):
@@ -41,6 +41,8 @@ async def to_draw(core: TxCore, run: str, workflow: Workflow) -> Workflow:
     return workflow
 
 
-async def _records(core: TxCore, run: str) -> Entries:
+async def _records(core: TxCore, run: str, workflow: Workflow) -> Entries:
     kinds = Declared, Started, Carry, Ended
-    return await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, run, *kinds))
+    return await core.store.read(
+        lambda db: journals.of_kinds(journals.unpacker_for(core, db, workflow), db, run, *kinds)
+    )

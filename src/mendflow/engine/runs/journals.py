@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
+from mendflow.definition.tree import Workflow
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import OUTCOME, Field
-from mendflow.journal.records import Outcome, Record
+from mendflow.journal.records import Ended, Outcome, Record, Started
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db
+from mendflow.store.long_texts import PiecemealUnpacker
 from mendflow.store.packing import Packer, Unpacker
 from mendflow.store.queries import journal
 
@@ -35,6 +37,13 @@ def write(tx: Tx, run: str, changes: Mapping[Address, Record | None]) -> None:
 def entries(unpacker: Unpacker, rows: Iterable[codec.Row]) -> Entries:
     """Decodes journal rows into records by address."""
     return codec.entries(unpacker.unpack_record, rows)
+
+
+def unpacker_for(core: TxCore, db: Db, workflow: Workflow) -> Unpacker:
+    """An unpacker for a whole journal, which shares large values. For a body's calls it leaves long texts in pieces."""
+    if workflow.body is None:
+        return core.sharing_unpacker(db)
+    return PiecemealUnpacker(core.vault, db, core.large, (Started, Ended))
 
 
 def of_kinds(unpacker: Unpacker, db: Db, run: str, *kinds: type[Record]) -> Entries:

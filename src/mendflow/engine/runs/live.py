@@ -105,7 +105,7 @@ class LiveRun:
                 outcome = await termination.conclude(self.core, self.row, self.records)
             at_hand = AtHand(self.given["input"], self.records) if self.given and self._is_at_hand() else None
             transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
-            if at_hand is not None:
+            if at_hand is not None and not self.recorder.texts:
                 self.ended = JustEnded(
                     at_hand.input, outcome, self.records, transaction, self.recorder.packer.all_clear
                 )
@@ -185,6 +185,7 @@ class LiveRun:
             return None
         from mendflow.code.running import run_body
 
+        self.recorder.texts = {}
         return partial(run_body, find=partial(self.core.actions.body, reference))
 
     async def _reopen(self, interpreter: Interpreter) -> Outcome:
@@ -211,7 +212,10 @@ class LiveRun:
         def read(db: Db) -> tuple[dict[str, Json], ScopeRecords | None, Known]:
             unpacker = core.sharing_unpacker(db)
             given = {"input": unpacker.unpack(row.input, decoder), "request": unpacker.unpack(row.request)}
-            return given, None if is_new else journals.of_scope(unpacker, db, row.id, ""), unpacker.known
+            if is_new:
+                return given, None, unpacker.known
+            of_records = journals.unpacker_for(core, db, self.workflow)
+            return given, journals.of_scope(of_records, db, row.id, ""), unpacker.known | of_records.known
 
         given, stored, known = await core.store.read(read)
         if stored is not None:
@@ -294,7 +298,7 @@ class LiveRun:
 
         def read(db: Db) -> list[ScopeRecords]:
             rows = (row for row in journal.under(db, self.row.id, "") if row[0])
-            return list(journals.entries(self.core.sharing_unpacker(db), rows).by_scope().values())
+            return list(journals.entries(journals.unpacker_for(self.core, db, self.workflow), rows).by_scope().values())
 
         return await self.core.store.read(read, heavy=True)
 

@@ -10,8 +10,10 @@ from mendflow.base import bulky
 from mendflow.base.values import Json
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.journal.records import Ended, Started
 from mendflow.journal.scopes import Unwritten
 from mendflow.store.database import Db
+from mendflow.store.long_texts import in_pieces
 from mendflow.store.packing import Packer
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.writer import Write
@@ -20,11 +22,12 @@ from mendflow.store.writer import Write
 class Recorder:
     """Collects a run's unwritten records and staged work, and commits them under the run's fence."""
 
-    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "_then", "packer", "unwritten")
+    __slots__ = ("_accepting", "_core", "_last", "_next", "_row", "_staged", "_then", "packer", "texts", "unwritten")
 
     def __init__(self, core: TxCore, row: RunRow) -> None:
         self.unwritten = Unwritten(row.fence << 32)  # so that the records of later claims sort later
         self.packer = Packer(core.vault, row.id, {})
+        self.texts: dict[str, str] | None = None  # a body's run keeps its long texts in pieces, and these are they
         self._core = core
         self._row = row
         self._staged: list[Callable[[Tx], object]] = []
@@ -91,6 +94,10 @@ class Recorder:
             raise error  # the journal must have no gap
         changes, self.unwritten.changes = self.unwritten.changes, {}
         records = journals.packed(self.packer, self._row.id, changes.items())
+        if self.texts is not None and self.packer.has_cut:
+            for record in changes.values():
+                if type(record) is Started or type(record) is Ended:
+                    record.value = in_pieces(record.value, self.texts)
         fence = None if done is self._accepting else (self._row.id, self._row.fence)
         if not self._staged:
             return Write(None, records, fence, then)

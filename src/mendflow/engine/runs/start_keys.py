@@ -21,7 +21,7 @@ def stored(core: TxCore, workflow: Workflow, key: str | None) -> str | None:
 async def announce_hashing(core: TxCore, workflow: str) -> None:
     """Has the workflow's starts look for both forms of their keys, as a process may not know the secret in one."""
     if (flag := flags.joined(workflow)) not in core.flags[1]:
-        await core.transact(lambda tx: flag in tx.flags or flags.put(tx.db, core.project, flag))
+        await core.transact(lambda tx: flags.put(tx.db, core.project, flag))
 
 
 def first_run(db: Db, row: RunRow, key: str | None) -> RunRow | None:

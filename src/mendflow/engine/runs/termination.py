@@ -42,7 +42,8 @@ async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
     """Records the attempts and undos that termination cut off, and returns the run's outcome. Commit before calling."""
 
     def read(db: Db) -> Entries:
-        return journals.of_kinds(core.unpacker(db), db, row.id, Started, Ended, Doubted, PendingUndo)
+        unpacker = journals.unpacker_for(core, db, core.catalog.version_in(db, row.version))
+        return journals.of_kinds(unpacker, db, row.id, Started, Ended, Doubted, PendingUndo)
 
     entries = await core.store.read(read, heavy=await core.store.read(lambda db: journal.is_long(db, row.id)))
     workflow, cut_off, changes = await core.catalog.version(row.version), [], Entries()
