@@ -222,6 +222,31 @@ async def editor(bench, n):
         visit.page.locator(".cm-line", has_text="id: s1").first.click()
         visit.page.keyboard.press("End")
         visit.act("from a key in the text to the graph", lambda: visit.page.keyboard.press("x"), "[data-step=s1x]")
+        visit.open("finding a step", page, ".found-steps button", through="Find a step")
+        visit.page.keyboard.type(f"s{n - 1}")
+        found = f"[data-step=s{n - 1}][aria-pressed=true]"
+        visit.act("going to it", lambda: visit.page.keyboard.press("Enter"), found)
+
+    return look
+
+
+@scene("workflows", 5, 50, 500)
+async def filing(bench, n):
+    (bench.folder / "workflows/main.yaml").write_text("triggers: [{webhook: {path: main}}]\nsteps: []\n")
+    for i in range(n - 1):
+        (bench.folder / f"workflows/caller{i}.yaml").write_text("steps: [{call: main}]\n")
+
+    def look(visit):
+        def choose(act):
+            visit.page.keyboard.press("Escape")
+            visit.page.get_by_role("button", name="Rename, copy or delete").click()
+            return visit.page.get_by_role("menuitem", name=act).click
+
+        visit.open("a webhook's address", "/projects/shop/workflows/main", ".webhooks pre", "/hooks/")
+        visit.act("the dialog to copy it", choose("Make a copy"), "dialog input")
+        visit.act("what stands in the way of deleting it", choose("Delete"), "dialog .reasons")
+        choose("Rename")()
+        visit.act("what renaming it changes", lambda: visit.page.keyboard.press("x"), "dialog .reasons")
 
     return look
 

@@ -16,7 +16,8 @@ def named_in(workflows: Iterable[tree.Workflow]) -> set[str]:
     found: set[str] = set()
     for workflow in workflows:
         steps = ways(workflow).steps()
-        found.update(*(handler.errors or () for owner in (workflow, *steps) for handler in owner.on_error))
+        handlers = (*workflow.on_error, *(handler for step in steps for handler in step.on_error))
+        found.update(*(handler.errors or () for handler in handlers))
         for step in steps:
             if isinstance(step, tree.Effect):
                 found.update(step.retry.errors or (), step.retry.excepted)
