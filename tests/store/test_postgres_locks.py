@@ -309,7 +309,7 @@ async def test_a_process_that_meets_a_newer_store_records_what_is_in_flight_and_
     assert caplog.text.count("format 999") == 1
 
 
-@pytest.mark.parametrize("held", ["gates", "record t other", "run other", "group other"])
+@pytest.mark.parametrize("held", ["gate gated", "record t other", "run other", "group other"])
 async def test_work_that_shares_something_waits_only_for_that(tmp_path, postgres_url, store_of, held):
     put = {"action": "datastore", "with": {"action": "upsert", "table": "t", "key": "k", "data": 1}}
     throttled = {"triggers": [{"error": {"watch": "all", "throttle": "1h"}}], "steps": ["steps:add"]}
@@ -326,7 +326,7 @@ async def test_work_that_shares_something_waits_only_for_that(tmp_path, postgres
             assert await run("stores", "parent", "fails") == ["completed", "completed", "failed"]
             gated = asyncio.create_task(run("gated"))
             await until(lambda: gated.done() or waits_for_a_lock(postgres_url))
-            assert gated.done() == (held != "gates")
+            assert gated.done() == (held != "gate gated")
         assert await gated == ["completed"]
 
 
@@ -334,7 +334,7 @@ async def test_a_claim_passes_over_a_run_that_another_is_changing(store_of):
     claiming, waking = await store_of(), await store_of()
     await claiming.write(lambda db: [runs.insert(db, run_row(id, wake_at=1.0)) for id in "ab"])
     async with halfway(waking, lambda db: runs.wake(db, "a", 5.0), sharing=("run a",)), asyncio.timeout(10):
-        due = await claiming.write(lambda db: queues.due_among(db, "ab", 9.0), sharing=(locking.GATES,))
+        due = await claiming.write(lambda db: queues.due_among(db, "ab", 9.0), sharing=())
     assert [run.id for run in due] == ["b"]
 
 

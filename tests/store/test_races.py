@@ -28,6 +28,11 @@ async def occupy(gate):
 async def fail():
     raise ValueError("no")
 
+async def fail_once(name):
+    if not (tried := pathlib.Path(__file__).with_name(f"tried{name}")).exists():
+        tried.touch()
+        raise ValueError("no")
+
 async def nothing():
     pass
 """
@@ -43,6 +48,12 @@ WORKFLOWS = {
     "fails_quietly": ["steps:fail"],
     "told": {"triggers": [{"error": {"watch": "all"}}], "steps": ["steps:nothing"]},
     "throttled": {"triggers": [{"error": {"watch": ["fails"], "throttle": "1h"}}], "steps": ["steps:nothing"]},
+    "mends": [{"action": "steps:fail_once", "with": {"name": "{{ input }}"}}],
+    "recovers": {
+        "triggers": [{"error": {"watch": ["mends"], "kinds": ["failed", "recovered"]}}],
+        "steps": ["steps:nothing"],
+    },
+    "bursts": {"debounce": {"key": "{{ 'one' }}", "period": "1h"}, "steps": ["steps:nothing"]},
     "listens": [{"for_each": list(range(PROCESSES)), "steps": [{"wait_for": "go"}]}],
     "parent": [{"for_each": [1, 2, 3], "concurrency": 3, "steps": [{"call": "child"}]}],
     "child": {"concurrency": 2, "steps": ["steps:nothing"]},
@@ -56,8 +67,8 @@ WORKFLOWS = {
     "ticks": {"triggers": [{"schedule": {"every": "1s", "overlap": "allow"}}], "steps": ["steps:nothing"]},
 }
 RACER = """
-import asyncio, json, sys
-from mendflow import Engine
+import asyncio, contextlib, json, sys
+from mendflow import Engine, Refused
 
 async def one_round(engine, n):
     async def listen():
@@ -65,10 +76,17 @@ async def one_round(engine, n):
         await engine.signal(run.id, "go", 1)
         return await engine.wait(run.id)
 
+    async def mend():
+        run = await engine.run("mends", n, key=f"{n}")
+        with contextlib.suppress(Refused):  # another process has come first
+            await engine.redrive(run.incidents[0].id)
+
     return await asyncio.gather(
         engine.run("keyed", key=f"{n}"),
         engine.run("inserts", f"{n}"),
         listen(),
+        mend(),
+        engine.start("bursts", key=f"{n}" if n % 2 else None),
         *(engine.run(workflow) for workflow in ("gated", "in_turn", "by_key", "fails", "fails_quietly", "parent")),
     )
 
@@ -131,13 +149,17 @@ async def test_the_promises_hold_while_processes_race(tmp_path, postgres_url):
         def ask(query):
             return connection.execute(query).fetchall()
 
-        ended = Counter(ask("SELECT workflow, status FROM runs WHERE workflow != 'ticks'"))
+        ended = Counter(ask("SELECT workflow, status FROM runs WHERE workflow NOT IN ('ticks', 'recovers')"))
         incidents = Counter(ask("SELECT run FROM incidents WHERE kind = 'failed'"))
         failed = Counter(ask("SELECT id FROM runs WHERE status = 'failed'"))
         told = Counter(ask("SELECT error_handler_for FROM runs WHERE workflow = 'told'"))
         slot = "(convert_from(input, 'UTF8')::json ->> 'scheduled_at')::timestamptz"
         slots = sorted(at.timestamp() for (at,) in ask(f"SELECT {slot} FROM runs WHERE workflow = 'ticks'"))
-        assert ask("SELECT throttled FROM alerts") == [(each,)]
+        assert ask("SELECT throttled FROM alerts") == [(each,)]  # a recovery removes its row
+        counted = "convert_from(input, 'UTF8')::json -> 'incident' ->> "
+        phases = f"SELECT {counted}'phase', sum(({counted}'occurrences')::int) FROM runs WHERE workflow = 'recovers'"
+        assert dict(ask(f"{phases} GROUP BY 1")) == {"opened": ROUNDS, "recovered": ROUNDS}
+        assert ask("SELECT starts FROM runs WHERE workflow = 'bursts'") == [(each - ROUNDS // 2 * (PROCESSES - 1),)]
         assert ask("SELECT count(*) FROM receipts") == ask("SELECT count(*) FROM records") == [(ROUNDS,)]
         assert ask("SELECT sum(runs) FROM queued_counts") == ask("SELECT count(*) FROM runs WHERE status = 'queued'")
         assert ask("SELECT id FROM runs WHERE recoveries > 0") == []
@@ -147,7 +169,9 @@ async def test_the_promises_hold_while_processes_race(tmp_path, postgres_url):
         **{(name, "completed"): ROUNDS for name in ("keyed", "listens")},
         **{(name, "failed"): each for name in ("fails", "fails_quietly")},
         ("child", "completed"): 3 * each,
-        ("told", "completed"): 2 * each,
+        **{("mends", status): ROUNDS for status in ("failed", "completed")},
+        ("bursts", "queued"): 1,
+        ("told", "completed"): 2 * each + ROUNDS,
         ("throttled", "completed"): 1,
     }
     assert keyed == [keyed[0]] * PROCESSES

@@ -30,6 +30,7 @@ class Survey(msgspec.Struct):
     backlog: bool = False  # more could start if there were free permits
     held_back: bool = False  # more may be due, and able to start once a run ends
     ahead: set[str] = set()  # root runs that the given ones wait for
+    locks: set[str] = set()  # those that claiming the due runs will need
 
 
 class HeldRun(Protocol):
@@ -62,14 +63,14 @@ class Worker(Protocol):
     def survey(self, db: Db, root_runs: Collection[str] | None = None, most: int = Survey.BATCH) -> Survey:
         """Finds the runs that may start, without claiming them. At most `most` of them need a permit of their own."""
 
-    def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
-        """Claims for `owner` those of the runs that are due and that their gates allow, and returns them."""
+    def claim(self, db: Db, ids: Collection[str], owner: str, busy: Collection[str]) -> list[RunRow]:
+        """Claims for `owner` those of the runs that are due and that their gates allow, unless that lock is `busy`."""
 
     def take(self, row: RunRow) -> HeldRun:
         """Prepares a claimed run for execution."""
 
     async def fire(self, timer: Timer) -> None:
-        """Does the timer's work, and deletes the timer in the same transaction."""
+        """Does the timer's work, and deletes the timer in the same transaction. It may raise `Busy`."""
 
 
 class Dispatcher(Protocol):

@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import logging
 from collections import Counter
+from collections.abc import Iterable
+from functools import partial
 
 from mendflow.base.context import variables_for_run
 from mendflow.base.values import new_id
 from mendflow.dispatch.contract import HeldRun, News, Survey, Worker
 from mendflow.dispatch.following import Following
 from mendflow.store import Store
-from mendflow.store.database import Db, StoreError
-from mendflow.store.locking import GATES
+from mendflow.store.database import Busy, Db, StoreError
 from mendflow.store.queries import formats, owners, runs, timers
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
@@ -215,25 +216,38 @@ class LocalDispatcher:
             self.follow(root_run)
         ringing = [timer for timer in pending if timer.due <= now]
         if found.due or ringing:
-            await asyncio.gather(self._claim(found.due, now), *map(self._fire, ringing))
+            await asyncio.gather(self._claim(found.due, found.locks), *map(self._fire, ringing))
             return 0
         if is_exact and not (self._held or self._takeovers or self._bell.is_set()):
             self._wake_idlers()
         times = [time for time in (found.next_at, pending[0].due if pending else None) if time is not None]
         return max(min(times) - now, 0) if times else None
 
-    async def _claim(self, ids: list[str], now: float) -> None:
-        if ids:
-            for row in await self._store.write(lambda db: self._worker.claim(db, ids, self.owner), sharing=(GATES,)):
-                self.hold(self._worker.take(row))
+    async def _claim(self, ids: list[str], locks: Iterable[str] = ()) -> None:
+        """Passes over the runs whose gate another process keeps locked. They stay due."""
+        busy = frozenset[str]()
+        while ids:
+            claim = partial(self._worker.claim, ids=ids, owner=self.owner, busy=busy)
+            try:
+                rows = await self._store.write(claim, sharing=tuple(set(locks) - busy), patient=False)
+            except Busy as taken:
+                if taken.names is None or taken.names <= busy:
+                    return
+                busy |= taken.names
+            else:
+                for row in rows:
+                    self.hold(self._worker.take(row))
+                return
 
     async def _fire(self, timer: Timer) -> None:
         try:
             await self._worker.fire(timer)
+        except Busy:  # it stays due, unless the process that holds the lock is firing it
+            pass
         except Exception:
             log.exception("The %s timer of %s failed, and will be tried again", timer.kind, timer.subject)
             later = self._worker.now() + _PAUSE_AFTER_FAULT
-            await self._store.write(lambda db: timers.postpone(db, timer, later))
+            await self._store.write(lambda db: timers.postpone(db, timer, later), sharing=())
 
     async def _poll(self) -> None:
         """Catches up with other processes: those that died, and those that wrote to runs held here."""

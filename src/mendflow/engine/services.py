@@ -106,9 +106,9 @@ class Worker:
         """Finds the runs that may start, without claiming them."""
         return claims.survey(self._core, db, root_runs, most)
 
-    def claim(self, db: Db, ids: Collection[str], owner: str) -> list[RunRow]:
-        """Claims for `owner` those of the runs that are due and that their gates allow."""
-        return claims.claim(Tx(self._core, db, self._core.agreed_now(db)), ids, owner)
+    def claim(self, db: Db, ids: Collection[str], owner: str, busy: Collection[str]) -> list[RunRow]:
+        """Claims for `owner` those of the runs that are due and that their gates allow, unless that lock is `busy`."""
+        return claims.claim(Tx(self._core, db, self._core.agreed_now(db)), ids, owner, busy)
 
     def take(self, row: RunRow) -> LiveRun:
         """Prepares a claimed run for execution."""
@@ -121,12 +121,12 @@ class Worker:
         """Does a due timer's work: a throttle's summary, a mute's end, an automatic redrive or a breaker's incident."""
         match timer.kind:
             case alerts.SUMMARY_TIMER:
-                await self._core.transact(lambda tx: alerts.summarise(tx, timer))
+                await self._core.transact(lambda tx: alerts.summarise(tx, timer), sharing=(), patient=False)
             case triage.MUTE_TIMER:
-                await self._core.transact(lambda tx: mutes.expire(tx, timer))
+                await self._core.transact(lambda tx: mutes.expire(tx, timer), patient=False)
             case lifecycle.REDRIVE_TIMER:
                 await requests.automatically(self._core, timer)
             case drafts.TIMER:
                 await drafts.remove(self._core, timer)
             case hosts.BREAKER_TIMER:
-                await self._core.transact(lambda tx: hosts.still_open(tx, timer))
+                await self._core.transact(lambda tx: hosts.still_open(tx, timer), sharing=(), patient=False)

@@ -60,10 +60,13 @@ class TxCore:
     # The large values that runs in memory hold, by hash.
     large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)
 
-    def transact(self, work: Callable[["Tx"], T], *, sharing: tuple[str, ...] | None = None) -> Awaitable[T]:
+    def transact(
+        self, work: Callable[["Tx"], T], *, sharing: tuple[str, ...] | None = None, patient: bool = True
+    ) -> Awaitable[T]:
         """Commits `work` and returns its result. It may run more than once, and commits even if the caller gives up.
 
         It locks the project, unless `sharing` names all that it shares with other work (see `store/locking.py`).
+        Unless it is `patient`, it raises `Busy` when its locks stay taken.
         """
 
         def in_transaction(db: Db) -> tuple[Tx, T]:
@@ -75,7 +78,7 @@ class TxCore:
         async def result() -> T:
             return (await asyncio.shield(done))[1]
 
-        done = self.store.write(in_transaction, sharing=sharing)
+        done = self.store.write(in_transaction, sharing=sharing, patient=patient)
         done.add_done_callback(self.publish)
         return result()
 
@@ -98,8 +101,8 @@ class TxCore:
         self.catalog.stored.update(tx.versions)
         if tx.must_mark_time:
             self.time_marked_at = tx.now
-            if type(tx.db) is Blind:  # all processes write this row, so no run waits for it
-                self.store.write(lambda db: clocks.mark(db, self.project, tx.now), sharing=())
+            if locking.lacks_project(tx.db):  # all processes write this row, so no run waits for it
+                self.store.write(lambda db: clocks.mark(db, self.project, tx.now), sharing=("clock",))
         self.dispatcher.hear(tx.news)
         for subject in tx.changed:
             self.waiters.notify(subject)
@@ -179,14 +182,15 @@ class Tx(msgspec.Struct):
 
     def finish(self) -> None:
         """Writes what is needed only once, however much work came before."""
-        if self.must_mark_time and type(self.db) is not Blind:
+        if self.must_mark_time and not locking.lacks_project(self.db):
             clocks.mark(self.db, self.core.project, self.now)
         # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():
             with locking.sharing(self.db, bucket.lock):
                 alerts.keep_payload(self.db, bucket, self.seal(payload))
         if self.left_lines:  # last, when all of its incidents are stored
-            self.news.due |= self.lines.review(self.left_lines)
+            with locking.sharing(self.db):
+                self.news.due |= self.lines.review(self.left_lines)
 
     @property
     def lines(self) -> Lines:
@@ -231,7 +235,9 @@ class Tx(msgspec.Struct):
         if row.owner is None and (adopted := self._adopt(row)):
             self.news.adopted.append(row := adopted)
         elif row.owner is None:
-            with locking.sharing(self.db, locking.GATES):
+            with locking.sharing(self.db):
+                if row.key is not None and flags.joined(row.workflow) in self.flags:
+                    locking.need(self.db, locking.gate(row.workflow))  # a start with this key may be joining a run
                 arrival.line_up(self.db, self.core.catalog, row, self.now)
                 self.news.due = True
                 if keyed(self.core.catalog, row.workflow):
@@ -242,7 +248,8 @@ class Tx(msgspec.Struct):
         if row.labels is not None:
             labels.enter(self.core.vault, self.db, row)
         if row.line is not None:
-            self.lines.arrive(row)
+            with locking.sharing(self.db, locking.gate(row.workflow)):
+                self.lines.arrive(row)
         self.announce("run", row.id, row.workflow, row.status)
         return row
 
@@ -258,7 +265,8 @@ class Tx(msgspec.Struct):
 
     def store_version(self, version: str) -> None:
         """Stores a workflow's version, so that any process can continue a run that has it."""
-        self.core.catalog.store(self.db, version)
+        with locking.sharing(self.db):  # it only adds a row under the hash of its content
+            self.core.catalog.store(self.db, version)
         self.versions.append(version)
 
     def announce(self, type: str, id: str, workflow: str, status: str) -> None:

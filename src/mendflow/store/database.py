@@ -24,6 +24,14 @@ class StoreError(Unavailable):
         self.landed = landed  # asks whether the commit took effect, once the database is back
 
 
+class Busy(Exception):
+    """A transaction has given up waiting for locks that another holds. It has written nothing."""
+
+    def __init__(self, names: Iterable[str] | None = None) -> None:
+        super().__init__("Another transaction holds a lock that this one needs")
+        self.names = None if names is None else frozenset(names)  # those that are still taken; None for a row's lock
+
+
 class Db(Protocol):
     """A connection inside a transaction."""
 
@@ -71,7 +79,7 @@ class Database(Protocol):
     async def transact(self, work: Callable[[Db], T], locks: Locks | None = None) -> T:
         """Runs `work` and commits durably. It holds these locks, or by default the lock of the whole store.
 
-        Raises `StoreError`, or what `work` raised.
+        Raises `StoreError`, or what `work` raised. With locks it waits only briefly for them, and raises `Busy`.
         """
 
     async def read(self, query: Callable[[Db], T], heavy: bool) -> T:

@@ -6,6 +6,8 @@ less, and each must be asked for:
 
 - Work that reads nothing and has only `Independent` statements is *blind*. It takes no lock and one round trip.
 - Statements inside `sharing(db, name)` take only the lock of that name, and wait for those that lock the project.
+  They include those of all that the block calls. So code that decides by rows which it does not change, and which
+  other such work may change, calls `need` with the name of the lock that the two have in common.
 
 A locked transaction does not see a blind one that commits meanwhile, so it counts as the earlier of the two. That is
 sound because the blind one read nothing that it writes. If both change one row, the locked one is run again.
@@ -18,11 +20,31 @@ from typing import Any
 from mendflow.store.database import Db, Locks
 
 PROJECT = "project"
-GATES = "gates"  # for work that lets runs into the queues or out of them, as the project's limits count them all
+LIMITS = "limits"  # for work that the project's own limits may hold back, as those count the runs of all workflows
 _ALL_PROJECTS = "all projects: "
-_MOST_NAMES = 32  # the server's table of locks is small
+MOST_NAMES = 64  # in one transaction, as the server's table of locks is small
 
 Statement = tuple[str, Sequence[object]]
+
+
+def gate(workflow: str) -> str:
+    """The name of the lock on a workflow's own limits, its lines and its bursts."""
+    return f"gate {workflow}"
+
+
+def schedules_of(workflow: str) -> str:
+    """The name of the lock on a workflow's schedules and their slots."""
+    return f"schedules {workflow}"
+
+
+def outcomes(workflow: str) -> str:
+    """The name of the lock on what is counted as a workflow's runs end: streaks, tallies and the last success."""
+    return f"outcomes {workflow}"
+
+
+def across_projects(name: str) -> str:
+    """The name of a lock on rows which belong to no project."""
+    return _ALL_PROJECTS + name
 
 
 class Independent(str):
@@ -128,13 +150,32 @@ def sharing(db: Db, *names: str) -> contextlib.AbstractContextManager[None]:
 
     Whoever changes what the block reads must hold one of these names, or the project's lock.
     """
+    need(db, *names)
+    return _covered(db) if type(db) is Locked and not db.covers_all else _NOTHING
+
+
+def need(db: Db, *names: str) -> None:
+    """Makes the work begin again with these locks, unless it holds them."""
     if type(db) is Blind:
         raise NeedsLocks(*names)
-    if type(db) is not Locked or PROJECT in db.held:
-        return _NOTHING
-    if not db.held.issuperset(names):
-        raise NeedsLocks(*names)
-    return _covered(db)
+    if type(db) is not Locked:
+        return
+    missing = [name for name in names if name not in db.held]
+    if any(PROJECT not in db.held or name.startswith(_ALL_PROJECTS) for name in missing):
+        raise NeedsLocks(*missing)
+
+
+def blind_or_sharing(db: Db) -> contextlib.AbstractContextManager[None]:
+    """Like `sharing` with no names, for a block that can often stay blind."""
+    return _blind_if_possible() if type(db) is Blind else sharing(db)
+
+
+@contextlib.contextmanager
+def _blind_if_possible() -> Iterator[None]:
+    try:
+        yield
+    except NeedsLocks as miss:  # if it does need the project's lock, the next attempt finds that out
+        raise NeedsLocks(*miss.names - {PROJECT}) from None
 
 
 @contextlib.contextmanager
@@ -144,12 +185,6 @@ def _covered(db: Locked) -> Iterator[None]:
         yield
     finally:
         db.covers_all = before
-
-
-def lock_across_projects(db: Db, name: str) -> None:
-    """For work that reads and then writes rows which belong to no project. Call it before anything slow."""
-    if type(db) is Blind or (type(db) is Locked and _ALL_PROJECTS + name not in db.held):
-        raise NeedsLocks(PROJECT, _ALL_PROJECTS + name)
 
 
 def lacks_project(db: Db) -> bool:
@@ -164,7 +199,7 @@ def row_lock(db: Db, clause: str) -> str:
 
 def widened(names: frozenset[str]) -> frozenset[str]:
     """The project's lock in place of the narrower ones, if it is among them or they are many."""
-    if PROJECT in names or len(names) > _MOST_NAMES:
+    if PROJECT in names or len(names) > MOST_NAMES:
         return frozenset({PROJECT, *(name for name in names if name.startswith(_ALL_PROJECTS))})
     return names
 
@@ -173,3 +208,8 @@ def of_database(project: str, names: frozenset[str]) -> Locks:
     """The database's locks for these names. Every narrower one comes with a share of the project's."""
     own = {name if name.startswith(_ALL_PROJECTS) else f"{project}\n{name}": True for name in names}
     return {f"{project}\n{PROJECT}": False} | own
+
+
+def of_project(project: str, names: frozenset[str]) -> frozenset[str]:
+    """The names in the project of these locks of the database."""
+    return frozenset(name.removeprefix(f"{project}\n") for name in names)

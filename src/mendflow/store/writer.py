@@ -1,13 +1,16 @@
 """One writer, many runs per commit. It commits whatever is pending, and never waits for a batch to fill.
 
 Where the database runs several transactions at once, a run's blind writes (see `locking`) have a line of their own,
-so that they never wait behind work that waits for a lock.
+so that they never wait behind work that waits for a lock. Work that waits long for one is set aside, so that a
+process which froze while it held the lock delays nothing else.
 """
 
 import asyncio
 import contextlib
 import logging
+import random
 from collections.abc import Awaitable, Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -15,7 +18,7 @@ import msgspec
 
 from mendflow.store import batches, locking
 from mendflow.store.batches import Failed, Write
-from mendflow.store.database import Database, Db, Locks, StoreError
+from mendflow.store.database import Busy, Database, Db, Locks, StoreError
 from mendflow.store.locking import PROJECT, Blind, Locked, NeedsLocks
 from mendflow.store.queries.formats import NewerStore
 
@@ -27,6 +30,7 @@ log = logging.getLogger("mendflow.store")
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
+_LONGEST_ASIDE = 1
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
 _IS_PERSISTENT = attrgetter("persistent")
@@ -37,7 +41,9 @@ class _Job(msgspec.Struct):
     write: Write | None
     done: asyncio.Future[Any]
     persistent: bool
-    locks: frozenset[str] = _WHOLE_PROJECT  # the first that it is known to need
+    locks: frozenset[str] = _WHOLE_PROJECT  # those that it is known to need
+    is_patient: bool = True
+    waits: int = 0  # how often it has found its locks taken
 
 
 class _Line:
@@ -50,12 +56,22 @@ class _Line:
         self._loop = asyncio.get_running_loop()
         self._bells: list[asyncio.Future[None]] = []
         self._closing = False
+        self._set_aside = 0
         self._tasks = [self._loop.create_task(self._serve()) for _ in range(at_once)]
 
     def add(self, job: _Job) -> None:
         if not self.pending:
             self._ring()
         self.pending.append(job)
+
+    def add_later(self, jobs: list[_Job], seconds: float) -> None:
+        def add() -> None:
+            self._set_aside -= 1
+            for job in jobs:
+                self.add(job)
+
+        self._set_aside += 1
+        self._loop.call_later(seconds, add)
 
     async def close(self) -> None:
         self._closing = True
@@ -69,7 +85,7 @@ class _Line:
             bell.set_result(None)
 
     async def _serve(self) -> None:
-        while self.pending or not self._closing:
+        while self.pending or not self._closing or self._set_aside:
             is_busy = self.under_way and len(self.under_way[0]) >= _SMALL_BATCH and not self._closing
             if not self.pending or is_busy:
                 self._bells.append(bell := self._loop.create_future())
@@ -109,10 +125,13 @@ class Writer:
         self._locked = _Line(self._commit_locked, 1)
         self._blind = _Line(self._commit_blind, database.blind_writers)
 
-    def submit(self, work: Callable[[Db], T], *, sharing: tuple[str, ...] | None = None) -> asyncio.Future[T]:
+    def submit(
+        self, work: Callable[[Db], T], *, sharing: tuple[str, ...] | None = None, patient: bool = True
+    ) -> asyncio.Future[T]:
         """Queues `work`. The future has its result once it is on disk; if it raises, only its own changes are undone.
 
-        With `sharing`, all of it is one `locking.sharing` block of those names.
+        With `sharing`, all of it is one `locking.sharing` block of those names. Work that will be found again if it is
+        left undone need not be `patient`: it then fails with `Busy` when its locks stay taken.
         """
 
         def narrowly(db: Db) -> T:
@@ -120,7 +139,9 @@ class Writer:
                 return work(db)
 
         write, locks = (Write(work), _WHOLE_PROJECT) if sharing is None else (Write(narrowly), frozenset(sharing))
-        return self._add(self._locked, _Job(None, write, self._loop.create_future(), False, locks))
+        return self._add(
+            self._locked, _Job(None, write, self._loop.create_future(), False, locking.widened(locks), patient)
+        )
 
     def submit_late(
         self,
@@ -184,12 +205,13 @@ class Writer:
             assert job.write is not None
             try:
                 if self.project is None or self.guard is not None or self.outage is not None:
-                    raise NeedsLocks(PROJECT)
+                    raise NeedsLocks
                 blind, result = batches.rehearse(job.write)
             except NeedsLocks as need:
-                job.locks = need.names
+                job.locks = locking.widened(need.names)
                 self._locked.add(job)
             except Exception:
+                job.locks = frozenset()
                 self._locked.add(job)
             else:
                 jobs.append(job)
@@ -210,53 +232,81 @@ class Writer:
             self._finish(jobs, results)
 
     async def _commit_locked(self, batch: list[_Job]) -> None:
+        how = batches.all_or_none
         while batch:
-            writes = [job.write for job in batch if job.write is not None]
             try:
-                try:
-                    results = await self._with_locks(batches.all_or_none, writes, self._locks_of(batch))
-                except StoreError:
-                    raise
-                except Exception:
-                    results = await self._with_locks(batches.apart, writes, _WHOLE_PROJECT)
+                results = await self._with_locks(how, batch)
+            except Busy as busy:
+                self._set_aside(batch, busy)
             except Exception as error:
+                if how is batches.all_or_none and not isinstance(error, StoreError):
+                    how = batches.apart
+                    continue
                 outage = error if isinstance(error, StoreError) else StoreError(repr(error))
-                if batch := self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown):
+                batch[:] = self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown)
+                if batch:
                     await self._sit_out(outage)
             else:
                 return self._finish(batch, results)
         return None
 
-    def _locks_of(self, batch: list[_Job]) -> frozenset[str]:
-        if not self._database.blind_writers or self.guard is not None:
-            return _WHOLE_PROJECT
-        return frozenset().union(*(job.locks for job in batch))
+    def _set_aside(self, batch: list[_Job], busy: Busy) -> None:
+        """Takes the jobs whose locks another process holds out of the batch, so that the others need not wait."""
+        taken = None if busy.names is None else locking.of_project(str(self.project), busy.names)
+        blocked = [job for job in batch if taken is None or job.locks & taken]
+        batch[:] = [job for job in batch if taken is not None and not job.locks & taken]
+        for job in blocked:
+            job.waits += 1
+            if not job.is_patient:
+                _fail(job, Busy(taken))
+        if not (blocked := [job for job in blocked if job.is_patient]):
+            return
+        if taken is None:  # which of them needs that row is unknown, so they come back at different times
+            for job in blocked:
+                self._locked.add_later([job], random.uniform(0, _LONGEST_ASIDE))
+        else:
+            self._locked.add_later(blocked, min((min(job.waits for job in blocked) - 1) * _FIRST_PAUSE, _LONGEST_ASIDE))
 
-    async def _with_locks(
-        self, how: Callable[[Db, list[Write]], list[Any]], writes: list[Write], names: frozenset[str]
-    ) -> list[Any]:
-        """All locks are taken before the first read, so work that needs another one begins again."""
-        project = self.project if self._database.blind_writers else None
+    async def _with_locks(self, how: Callable[[Db, list[Write]], list[Any]], batch: list[_Job]) -> list[Any]:
+        """All locks are taken before the first read, so a batch whose jobs need more begins again."""
         results: list[Any] = []
 
-        def work(db: Db) -> None:
+        def work(writes: list[Write], db: Db) -> None:
             self.attempts += 1
-            db = Locked(db, names) if self._database.blind_writers else db
             results[:] = how(db, writes)
             if self.guard is not None:
-                self.guard(db)
+                with locking.sharing(db):
+                    self.guard(db)
 
         if not self._database.blind_writers:  # it has only the one lock
-            await self._transact(work, None)
+            await self._transact(partial(work, [job.write for job in batch if job.write is not None]), None)
             return results
-        has_missed = False
+
+        def locked(names: frozenset[str], db: Db) -> None:
+            missed: list[_Job] = []
+            work([_noting_misses(job, missed) for job in batch], Locked(db, names))
+            if missed:
+                raise NeedsLocks
+
+        more = _WHOLE_PROJECT if self.project is None else frozenset()
         while True:
-            names = locking.widened(names | _WHOLE_PROJECT if project is None else names)
+            names = locking.widened(self._fit(batch) | more)
+            locks = None if self.project is None else locking.of_database(self.project, names)
             try:
-                await self._transact(work, None if project is None else locking.of_database(project, names))
+                await self._transact(partial(locked, names), locks)
                 return results
-            except NeedsLocks as need:  # a batch that would find its locks one by one takes the project's
-                names, has_missed = names | need.names | (_WHOLE_PROJECT if has_missed else frozenset()), True
+            except NeedsLocks as need:
+                more |= need.names
+
+    def _fit(self, batch: list[_Job]) -> frozenset[str]:
+        """Gives the locks of a batch, after leaving for the next one the jobs that would make them too many."""
+        names = batch[0].locks
+        for count, job in enumerate(batch):
+            if len(names | job.locks) > locking.MOST_NAMES and PROJECT not in names:
+                self._locked.pending[:0], batch[count:] = batch[count:], []
+                break
+            names |= job.locks
+        return names
 
     async def _transact(self, work: Callable[[Db], None], locks: Locks | None) -> None:
         """If the commit's reply is lost, keeps asking the database whether it took effect."""
@@ -312,6 +362,22 @@ async def _unless_out(ask: Callable[[], Any]) -> Any:
     with contextlib.suppress(StoreError):
         return await ask()
     return None
+
+
+def _noting_misses(job: _Job, missed: list[_Job]) -> Write:
+    """The job's write. If it lacks a lock, the batch goes on, so that one attempt finds a lock for each of its jobs."""
+    write = job.write
+    assert write is not None
+
+    def work(db: Db) -> Any:
+        try:
+            return write.work and write.work(db)
+        except NeedsLocks as need:
+            job.locks = locking.widened(job.locks | need.names)
+            missed.append(job)
+            return None
+
+    return msgspec.structs.replace(write, work=work)
 
 
 def _prepared(job: _Job) -> bool:

@@ -195,7 +195,7 @@ class TemporalDispatcher(LocalDispatcher):
             return
         if self._free <= 0:  # a child shares its parent's permit, so it must not wait for a free one
             permits = set(self._permits)
-            await self._claim(await self._store.read(lambda db: outbox.sharing_permits(db, due, permits)), now)
+            await self._claim(await self._store.read(lambda db: outbox.sharing_permits(db, due, permits)))
         unsent = [id for id in due if id not in self._sending]
         if self._trouble is not None or not unsent:
             return
@@ -294,7 +294,7 @@ class TemporalDispatcher(LocalDispatcher):
     async def _claim_asked(self) -> None:
         """Claims as many of the runs that Temporal handed over as there are free permits. The others keep waiting."""
         if asked := self._asked[: min(max(self._free, 0), Survey.BATCH)]:
-            await self._claim(list({id for id, _ in asked}), self._worker.now())
+            await self._claim(list({id for id, _ in asked}))
             del self._asked[: len(asked)]
             for id, claim in asked:
                 claim.set_result(self._claims.get(id))

@@ -7,7 +7,7 @@ from mendflow.engine.incidents import payload as payloads
 from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.store.locking import sharing
+from mendflow.store.locking import need, sharing
 from mendflow.store.queries import alerts, timers
 from mendflow.store.queries.alerts import Bucket
 from mendflow.store.queries.incidents import IncidentRow
@@ -51,6 +51,7 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
 def _is_first_of_group(tx: Tx, handler: Workflow, incident: IncidentRow) -> bool:
     """Whether this is the group's first stuck incident. One missing module can block thousands of runs."""
     bucket = Bucket(incident.project, handler.id, f"{_STUCK}{incident.workflow} {incident.grp}")
+    need(tx.db, bucket.lock)
     known = alerts.is_told(tx.db, bucket)
     alerts.note_told(tx.db, incident.id, bucket)
     return not known
@@ -62,8 +63,9 @@ def _subject(bucket: Bucket) -> str:
 
 def summarise(tx: Tx, timer: Timer, root_run: str | None = None) -> None:
     """Ends a throttle's window, and starts the error workflow with a summary if any incident was held back."""
+    bucket = Bucket(timer.project, *decode(timer.subject))
+    need(tx.db, bucket.lock)
     if timers.take(tx.db, timer):
-        bucket = Bucket(timer.project, *decode(timer.subject))
         count, latest = alerts.reset(tx.db, bucket, "throttled")
         if count > 1 and (handler := _current(tx.core, bucket)):
             _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "summary", count, root_run)

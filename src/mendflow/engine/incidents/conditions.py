@@ -1,4 +1,7 @@
-"""Incidents for a condition that lasts: each has a name, opens once, and resolves when the condition ends."""
+"""Incidents for a condition that lasts: each has a name, opens once, and resolves when the condition ends.
+
+All who sound or clear one condition hold one lock: that of what the condition is about, or the project's.
+"""
 
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft

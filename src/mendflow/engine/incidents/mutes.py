@@ -2,7 +2,7 @@
 
 from mendflow.engine.notifications import events
 from mendflow.engine.transaction import Tx
-from mendflow.store.locking import sharing
+from mendflow.store.locking import need, sharing
 from mendflow.store.queries import flags, incidents, timers, triage
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.timers import Timer
@@ -50,7 +50,9 @@ def after_failure(tx: Tx, group: str) -> None:
 
 def after_leaving(tx: Tx, incident: IncidentRow) -> None:
     """Ends a group's triage with its last open incident, so that a relapse is neither muted nor thought to be taken."""
-    row = triage.get(tx.db, incident.project, incident.grp)
-    if row is not None and not incidents.is_group_open(tx.db, row.project, row.grp):
+    if (row := triage.get(tx.db, incident.project, incident.grp)) is None:
+        return
+    need(tx.db, f"group {row.grp}")
+    if not incidents.is_group_open(tx.db, row.project, row.grp):
         end(tx, row, incident)
         triage.remove(tx.db, row.project, row.grp)

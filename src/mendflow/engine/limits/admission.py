@@ -5,14 +5,22 @@ from mendflow.definition.settings import Settings
 from mendflow.definition.tree import Workflow
 from mendflow.engine.limits import arrival, claims, hosts, rates
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.locking import LIMITS, gate, need
 from mendflow.store.queries import breakers, queues
 
 LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
+_AMPLE_ROOM = 100_000  # in the queue: more than the starts that all processes can be committing at one moment
 
 
 def is_free(settings: Settings, workflow: Workflow) -> bool:
     """Whether a run may begin while it is being stored, as nothing but a pause can stand in its way."""
     return not (arrival.is_gated(settings.limits, workflow) or (settings.hosts and hosts.guarding(settings, workflow)))
+
+
+def locks(settings: Settings, workflow: Workflow, *, may_repeat: bool) -> tuple[str, ...]:
+    """The locks that queueing a start is likely to need. Asking for them at once saves an attempt."""
+    of_project = (LIMITS,) if settings.limits.start_rate or settings.limits.queued <= _AMPLE_ROOM else ()
+    return (*of_project, gate(workflow.id)) if may_repeat or workflow.debounce or workflow.key_limit else of_project
 
 
 def overload(core: TxCore) -> Exhausted | None:
@@ -36,6 +44,7 @@ def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:
     if refusal := _full(tx, workflow, detached):
         return refusal
     if limits.start_rate:
+        need(db, LIMITS)
         if (wait := rates.next_start(db, project, limits.start_rate, tx.now) - tx.now) > 0:
             message = f"Runs are being started faster than limits.start_rate allows ({limits.start_rate:g}/s)"
             return Exhausted(message, "RPS_LIMIT", wait)
@@ -47,6 +56,8 @@ def _full(tx: Tx, workflow: Workflow, detached: bool) -> Exhausted | None:
     db, project, settings = tx.db, tx.core.project, tx.core.catalog.settings
     most = settings.limits.queued
     queued = queues.queued(db, project)
+    if most - queued < _AMPLE_ROOM:
+        need(db, LIMITS)
     for host in hosts.guarding(settings, workflow):
         breaker = breakers.get(db, project, host)
         if breaker is not None and breaker.opened_at is not None:

@@ -5,10 +5,11 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import rates
 from mendflow.store.database import Db
+from mendflow.store.locking import LIMITS, need
 from mendflow.store.queries import queues, runs
 from mendflow.store.queries.runs import RunRow
 
-_USUAL = Limits()
+USUAL = Limits()
 
 
 def skipping_the_queue(catalog: Catalog, row: RunRow, takes_over: bool) -> Workflow | None:
@@ -31,6 +32,7 @@ def line_up(db: Db, catalog: Catalog, row: RunRow, now: float) -> None:
     else:  # there is no caller to refuse, so the run waits instead
         row.stage = queues.UNASKED
         if (rate := catalog.settings.limits.start_rate) and row.wake_at is not None:
+            need(db, LIMITS)
             row.wake_at = max(rates.next_start(db, row.project, rate, now), row.wake_at)
             rates.use_start(db, row.project, rate, now)
 
@@ -61,5 +63,5 @@ def is_gated(limits: Limits, workflow: Workflow) -> bool:
         or workflow.debounce
         or limits.start_rate
         or limits.monthly_cost is not None
-        or limits.concurrency < _USUAL.concurrency
+        or limits.concurrency < USUAL.concurrency
     )

@@ -1,17 +1,18 @@
 """Which due runs may start. It is decided from rows alone, so it holds however many processes share the store."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from mendflow.api.views import WaitsFor
 from mendflow.definition.tree import Workflow
 from mendflow.dispatch.contract import Survey
 from mendflow.engine.limits import rates
-from mendflow.engine.limits.arrival import is_gated
+from mendflow.engine.limits.arrival import USUAL, is_gated
 from mendflow.engine.limits.lines import keyed
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db, StoreError
+from mendflow.store.locking import LIMITS, gate, need, sharing
 from mendflow.store.queries import flags, holds, incidents, queues, runs, turns
 from mendflow.store.queries.queues import BEGUN, HELD, NEW, UNASKED, URGENT, Due
 from mendflow.store.queries.runs import RunRow
@@ -43,6 +44,24 @@ class Claims:
     def free(self) -> int:
         """The number of free permits under `limits.concurrency`."""
         return max(self._limits.concurrency - len(self.permits), 0)
+
+    @property
+    def let_in_workflows(self) -> Iterable[str]:
+        """The workflows of the runs let in so far."""
+        return self._let_in.keys()
+
+    def locks(self, workflows: Iterable[str]) -> set[str]:
+        """The locks that claiming runs of these workflows needs.
+
+        The project's concurrency needs none while it is high and far off, as such a limit is not exact in any case.
+        """
+        catalog, most = self._core.catalog, self._limits.concurrency
+        gated = (
+            id
+            for id in workflows
+            if keyed(catalog, id) or ((each := catalog.current(id)) and (each.sequential or each.concurrency))
+        )
+        return {*map(gate, gated), *([LIMITS] if most < USUAL.concurrency or self.free < most / 2 else [])}
 
     def room(self, workflow: str, stage: int) -> int:
         """How many more runs the workflow's own gates let in."""
@@ -151,16 +170,20 @@ def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -
             for run in queues.due_with_taken_permits(db, project, now)
             if run.id not in chosen and (root_runs is None or run.root_run in root_runs) and claims.let_in(run)
         ][: Survey.BATCH]
+    if found.due:
+        found.locks = claims.locks(claims.let_in_workflows)
     return found
 
 
-def claim(tx: Tx, ids: Collection[str], owner: str) -> list[RunRow]:
-    """Claims for `owner` those of the runs that are due and that their gates allow.
+def claim(tx: Tx, ids: Collection[str], owner: str, busy: Collection[str]) -> list[RunRow]:
+    """Claims for `owner` those of the runs that are due and that their gates allow, unless that lock is `busy`.
 
     The row of a run that was queued keeps its `wake_at`. This work may be done again, so it must not count the wait.
     """
     core, claims = tx.core, Claims(tx.core, tx.db, tx.now)
     due = sorted(queues.due_among(tx.db, ids, tx.now), key=lambda run: run.stage >= NEW)
+    if due := [run for run in due if gate(run.workflow) not in busy]:
+        need(tx.db, *claims.locks({run.workflow for run in due}))
     chosen = [run for run in due if claims.let_in(run) and _has_its_key(tx, run)]
     queued = [run for run in chosen if run.status == "queued"]
     if queued:
@@ -191,5 +214,6 @@ def must_wait(tx: Tx, workflow: Workflow, row: RunRow) -> bool:
     claims = Claims(tx.core, tx.db, tx.now)
     postponed = row.wake_at is None or row.wake_at > max(tx.now, row.started_at)
     # The failed run has given up its permit, but runs that are already queued come first.
-    queued = queues.queued(tx.db, row.project)
-    return postponed or not claims.room(workflow.id, row.stage) or claims.free < queued
+    with sharing(tx.db):  # nothing that is stored depends on the answer
+        queued = queues.queued(tx.db, row.project)
+        return postponed or not claims.room(workflow.id, row.stage) or claims.free < queued

@@ -16,7 +16,7 @@ from mendflow.engine.limits import rates
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
-from mendflow.store.locking import sharing
+from mendflow.store.locking import need, sharing
 from mendflow.store.queries import breakers, timers, usage
 from mendflow.store.queries.breakers import BreakerRow
 from mendflow.store.queries.runs import RunRow
@@ -126,7 +126,9 @@ class AttemptGate:
         breaker = await core.store.read(lambda db: breakers.get(db, core.project, self._breaker))
         if breaker is None or breaker.opened_at is None:
             return None
-        return _ask_again(breaker, now) if (now := core.now()) < breaker.probe_at else await core.transact(self._probe)
+        if (now := core.now()) < breaker.probe_at:
+            return _ask_again(breaker, now)
+        return await core.transact(self._probe, sharing=(f"breaker {self._breaker}",))
 
     def _probe(self, tx: Tx) -> float | None:
         breaker = breakers.get(tx.db, tx.core.project, self._breaker)
@@ -171,9 +173,8 @@ class AttemptGate:
 
     def _close(self, tx: Tx) -> None:
         with sharing(tx.db, f"breaker {self._breaker}"):
-            has_failed = breakers.get(tx.db, tx.core.project, self._breaker) is not None
-        if has_failed:
-            close(tx, self._breaker, self._row.root_run)
+            if breakers.get(tx.db, tx.core.project, self._breaker) is not None:
+                close(tx, self._breaker, self._row.root_run)
 
 
 def close(tx: Tx, host: str, root_run: str | None) -> None:
@@ -192,6 +193,7 @@ def _ask_again(breaker: BreakerRow, now: float) -> float:
 
 def still_open(tx: Tx, timer: Timer) -> None:
     """Handles a breaker's timer: opens an `overdue` incident if the breaker is still open."""
+    need(tx.db, f"breaker {timer.subject}")
     breaker = breakers.get(tx.db, timer.project, timer.subject)
     if timers.take(tx.db, timer) and breaker is not None and breaker.opened_at is not None:
         message = f"The circuit breaker of {breaker.host} has been open for {OVERDUE_AFTER // 60} minutes; calls wait"

@@ -14,6 +14,7 @@ from mendflow.engine.definitions.catalog import Catalog
 from mendflow.engine.limits import run_keys
 from mendflow.secrets import Vault
 from mendflow.store.database import Db
+from mendflow.store.locking import PROJECT, gate, need
 from mendflow.store.packing import Unpacker
 from mendflow.store.queries import queues, runs, turns
 from mendflow.store.queries.runs import RunRow
@@ -47,8 +48,11 @@ class Lines:
         if id not in self._workflows:
             workflow = self._workflows[id] = keyed(self._catalog, id)
             if (rule := rule_of(workflow)) != turns.rules(self._db, self._project).get(id):
+                need(self._db, PROJECT)
                 turns.set_rule(self._db, self._project, id, rule)
                 self._form_anew(id, workflow)
+            if workflow is not None:
+                need(self._db, gate(id))
         return self._workflows[id]
 
     def give_key(self, row: RunRow) -> None:

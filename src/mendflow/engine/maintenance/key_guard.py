@@ -4,7 +4,7 @@ from mendflow.base.errors import Unavailable
 from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
-from mendflow.store.locking import lock_across_projects
+from mendflow.store.locking import across_projects, need
 from mendflow.store.queries import keys
 
 
@@ -29,7 +29,7 @@ async def install(store: Store, vault: Vault, *, shared: bool, background: bool)
         if stored:
             store.writer.guard = None
         else:  # this transaction may yet fail, so the next one looks again
-            lock_across_projects(db, "key")
+            need(db, across_projects("key"))
             keys.add(db, own)
 
     store.writer.guard = guard

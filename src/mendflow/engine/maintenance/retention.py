@@ -9,10 +9,11 @@ from mendflow.api import views
 from mendflow.engine.notifications import other_projects
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
-from mendflow.store.locking import lock_across_projects
+from mendflow.store.locking import across_projects
 from mendflow.store.queries import bulk_redrives, changes, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
+_LOCKS = (across_projects("retention"),)  # or two projects could each leave a blob for the other to remove
 _BREATHER = 0.005  # a pause that lets other work and other processes write
 
 
@@ -22,7 +23,7 @@ async def prune(core: TxCore) -> views.Pruned:
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
-    await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project))
+    await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project), sharing=_LOCKS)
     await _until_none_left(core, lambda db: bulk_redrives.remove_oldest(db, project, cutoff))
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
     for workflow, status, is_dev in itertools.product(workflows, runs.ENDINGS, (0, 1)):
@@ -30,27 +31,28 @@ async def prune(core: TxCore) -> views.Pruned:
         past = (0.0, "")
         while found := await core.store.read(partial(older, past=past, before=cutoff, limit=_AT_ONCE)):
             past = found[-1]
-            removed += await core.store.write(partial(_remove_unneeded, [id for _, id in found], cutoff))
+            removed += await core.store.write(
+                partial(_remove_unneeded, [id for _, id in found], cutoff), sharing=_LOCKS
+            )
             await asyncio.sleep(_BREATHER)
     closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
     for message in await core.store.read(lambda db: outbox.heads(db, project)):
         if message.channel.startswith(other_projects.CHANNEL):  # to a project that was never served with this one
             stale = partial(retention.remove_outbox_messages, project=project, channel=message.channel, before=cutoff)
             await _until_none_left(core, partial(stale, limit=_AT_ONCE))
-    await core.store.write(partial(_remove_leftovers, project, core.now()))
+    await core.store.write(partial(_remove_leftovers, project, core.now()), sharing=_LOCKS)
     return views.Pruned(removed, closed)
 
 
 async def _until_none_left(core: TxCore, remove: Callable[[Db], int]) -> int:
     total = 0
-    while count := await core.store.write(remove):
+    while count := await core.store.write(remove, sharing=_LOCKS):
         total += count
         await asyncio.sleep(_BREATHER)
     return total
 
 
 def _remove_unneeded(ids: list[str], cutoff: float, db: Db) -> int:
-    lock_across_projects(db, "blobs")  # or two projects could each leave a blob for the other to remove
     unneeded = [id for id in ids if not _is_needed(db, id, cutoff)]
     for id in unneeded:
         retention.remove_run(db, id)

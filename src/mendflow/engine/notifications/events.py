@@ -10,7 +10,7 @@ from mendflow.engine.incidents import grouping
 from mendflow.engine.notifications.messages import UNDELIVERED, Message, compose
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
-from mendflow.store.locking import sharing
+from mendflow.store.locking import need, sharing
 from mendflow.store.queries import incidents, notices, timers, triage
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -132,6 +132,7 @@ def after_leaving(tx: Tx, incident: IncidentRow) -> None:
     settings = tx.core.catalog.settings
     if not (_groups_matter(tx, incident) or (incident.kind in _UNHEARD and settings.notifications)):
         return
+    need(tx.db, f"group {incident.grp}")
     if incidents.is_group_open(tx.db, incident.project, incident.grp):
         return
     error = viewer.failure(tx.core, tx.db, incident.error)

@@ -16,6 +16,7 @@ from mendflow.engine.notifications.messages import UNDELIVERED
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import masked
 from mendflow.store.database import Db, StoreError
+from mendflow.store.locking import PROJECT, need
 from mendflow.store.packing import unseal
 from mendflow.store.queries import notices, outbox, owners
 from mendflow.store.queries.nexus import move_message
@@ -130,11 +131,11 @@ class OutboxRelay:
         self._rounds[message.channel] = asyncio.create_task(self._round(message))
 
     async def _round(self, seen: OutboxMessage) -> None:
-        core = self._core
+        transact = partial(self._core.transact, sharing=(f"channel {seen.channel.removesuffix(ASIDE)}",))
         try:
-            message = await core.transact(lambda tx: self._take(tx, seen.channel, seen))
+            message = await transact(lambda tx: self._take(tx, seen.channel, seen))
             while message is not None:
-                message = await core.transact(partial(self._settle, message, await self._attempt(message)))
+                message = await transact(partial(self._settle, message, await self._attempt(message)))
         except Exception as error:
             log.error("The outbox cannot be worked on, and will be tried again: %s", error)
             self._timer = asyncio.get_running_loop().call_later(5, self.wake)
@@ -191,6 +192,7 @@ class OutboxRelay:
             if again.attempts == _ATTEMPTS_UNTIL_INCIDENT and not is_complaint:
                 _complain(tx, "late", message, about, error, "are held up, and are still being tried")
             return
+        need(tx.db, PROJECT)  # this changes what a group's channels were told, and adds to an incident
         outbox.remove(tx.db, message.id)
         tx.count("notifications", "lost")
         if group is not None:

@@ -3,6 +3,7 @@
 from mendflow.definition.settings import Rule
 from mendflow.engine.notifications import events
 from mendflow.engine.transaction import Tx
+from mendflow.store.locking import outcomes, sharing
 from mendflow.store.queries import notification_rules
 from mendflow.store.queries.runs import RunRow
 
@@ -16,13 +17,14 @@ def after_run(tx: Tx, row: RunRow) -> None:
     for rule in rules:
         name = f"{rule.consecutive_failures} {rule.failure_rate} {rule.slow_run} {rule.window} {rule.cooldown}"
         name = f"{name} {row.workflow}"
-        if (found := _judge(tx, rule, name, row)) is None:
-            continue
-        if notification_rules.begin_cooldown(tx.db, row.project, name, tx.now, rule.cooldown):
-            event, title, count = found
-            message = events.of_run(tx, event, title, row)
-            message.count = count
-            events.post(tx, [entry for entry in every if entry.rule == rule and entry.covers(row.workflow)], message)
+        with sharing(tx.db, outcomes(row.workflow)):
+            found = _judge(tx, rule, name, row)
+            if found and notification_rules.begin_cooldown(tx.db, row.project, name, tx.now, rule.cooldown):
+                event, title, count = found
+                message = events.of_run(tx, event, title, row)
+                message.count = count
+                entries = [entry for entry in every if entry.rule == rule and entry.covers(row.workflow)]
+                events.post(tx, entries, message)
 
 
 def _judge(tx: Tx, rule: Rule, name: str, row: RunRow) -> tuple[str, str, int] | None:

@@ -35,9 +35,9 @@ async def write(core: TxCore, run: str, entries: Entries, known: Known) -> Timer
         _refuse_if_gone(timers.get(tx.db, *timer[:3]) == timer)
         journal.write(tx.db, [changes])
 
-    await core.transact(lambda tx: tx.set_timer(*timer[1:]))
+    await core.transact(lambda tx: tx.set_timer(*timer[1:]), sharing=())
     while (changes := await asyncio.to_thread(pack))[0]:
-        await core.transact(partial(add, changes))
+        await core.transact(partial(add, changes), sharing=())  # a removal locks the project
     return timer
 
 

@@ -251,7 +251,7 @@ async def submit(
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 
     try:
-        await core.transact(start)
+        await core.transact(start, sharing=(f"incident {ready.incident.id}",), patient=timer is None)
     except Refused:
         if draft is not None:
             await drafts.remove(core, draft)
@@ -310,7 +310,7 @@ async def _give_up(core: Core, timer: Timer) -> None:
         for draft in drafted if timers.take(tx.db, timer) else ():
             lifecycle.open_one(tx, draft, None, incident.top, incident)
 
-    await core.transact(reopen)
+    await core.transact(reopen, sharing=(f"incident {incident.id}",), patient=False)
 
 
 async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
@@ -359,5 +359,5 @@ async def dismiss(core: Core, id: str, actor: str, revision: str | None = None) 
         lifecycle.close(tx, incident, "dismissed", root_run)
         tx.audit(actor, "dismiss", id)
 
-    await core.transact(give_up)
+    await core.transact(give_up, sharing=(f"incident {id}",))
     core.dispatcher.follow(root_run)

@@ -19,6 +19,7 @@ from mendflow.engine.runs.rows import stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.journal.fields import ANSWER, ENDED, STARTED, UNDO
 from mendflow.journal.records import Answer, Doubt
+from mendflow.store.locking import PROJECT, need
 from mendflow.store.queries.incidents import IncidentRow
 
 Given = dict[Place, Answer]  # answers that a request brings, and that are not stored yet
@@ -148,6 +149,8 @@ async def refuse_while_running(core: Core, given: Given) -> None:
 
 def write(tx: Tx, incident: IncidentRow, doubts: list[Doubt], given: Given) -> None:
     """Stores the answers and enters them in the incident's row, which the caller saves."""
+    if given:  # an answer reaches the journals and the incidents of several runs
+        need(tx.db, PROJECT)
     for run in {doubt.run for doubt in doubts} | {run for run, _ in given}:
         if tx.core.run(tx.db, run).is_open:
             raise refusal(f"Run {run} is being verified, rolled back or stopped; try again when that is done")

@@ -25,6 +25,7 @@ from mendflow.interpreter.host import ChildRequest
 from mendflow.journal.entries import Entries
 from mendflow.journal.records import Edits, Outcome, Reopened
 from mendflow.store.database import Db
+from mendflow.store.locking import gate
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import messages, runs
 from mendflow.store.queries.runs import RunRow
@@ -75,7 +76,7 @@ async def debounced(
         return tx.insert(row)
 
     await commit()  # what led to this call must be on disk before the call is
-    stored = await core.transact(store)
+    stored = await core.transact(store, sharing=(gate(workflow.id),))
     core.dispatcher.follow(stored.root_run)
     return stored.id
 

@@ -37,7 +37,7 @@ async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tupl
         tx.known.update(known)
         return deliver(tx, newest(core, tx.db, id), message, name, body, actor)
 
-    return message, await core.transact(store)
+    return message, await core.transact(store, sharing=(f"run {id}",))
 
 
 async def checked(core: TxCore, name: str, body: Json) -> Json:
@@ -83,7 +83,7 @@ async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> vi
         output, cause = None, cause and confidential.failure(cause)
     if cause is None:
         return views.Reply(output=output)
-    await core.transact(lambda tx: messages.withdraw(tx.db, message))  # or a redrive would still get it
+    await core.transact(lambda tx: messages.withdraw(tx.db, message), sharing=())  # or a redrive would still get it
     error = Failure("WorkflowUpdateFailedError", f"The update {name!r} was rejected: {cause.message}", cause=cause)
     return views.Reply(error=views.Error.of(viewer.masked(core, error)))
 
@@ -98,6 +98,6 @@ async def request(core: TxCore, id: str, what: str, actor: str) -> RunRow:
         tx.audit(actor, what, id)
         return row
 
-    row = await core.transact(ask)
+    row = await core.transact(ask, sharing=(f"run {id}",))
     core.dispatcher.follow(row.root_run)
     return row

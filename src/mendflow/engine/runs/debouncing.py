@@ -7,6 +7,7 @@ from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
 from mendflow.engine.limits import run_keys
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.locking import gate, need
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import bursts, flags
 from mendflow.store.queries.runs import RunRow
@@ -28,6 +29,7 @@ def join(tx: Tx, workflow: Workflow, start: RunRow, given: Mapping[str, Json]) -
     """Joins a start to the run of its burst, and returns that. If there is none, the start gets its time to begin."""
     assert workflow.debounce is not None and start.burst is not None
     period, longest = workflow.debounce.period, workflow.debounce.max
+    need(tx.db, gate(workflow.id))
     if workflow.key_limit is not None:
         tx.lines.workflow(workflow.id)  # first, as it may move the run that is read next
     run = bursts.open_run(tx.db, start.project, start.burst)

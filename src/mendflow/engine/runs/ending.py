@@ -18,6 +18,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.fields import OUTCOME
 from mendflow.journal.records import Doubt, Outcome, Park
+from mendflow.store import locking
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import runs
@@ -50,6 +51,15 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
         tx.changed.append(row.id)
         if row.awaited and row.parent is not None:
             tx.wake(row.parent, topic=row.id)
+        if drafts or row.incident or row.faults:
+            with locking.blind_or_sharing(tx.db):
+                settle_incidents(tx)
+        if not rolled_back:
+            _count(tx, ended, drafts)
+            _consequences(tx, ended)
+            _call_back(tx, ended)
+
+    def settle_incidents(tx: Tx) -> None:
         if row.faults:
             stuck.resolve(tx, row)
         redriven = incident_rows.get(tx.db, row.incident) if row.incident else None
@@ -59,10 +69,6 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
             lifecycle.after_terminated_redrive(tx, redriven, row.id, outcome.doubts)
         elif drafts or redriven is not None:
             lifecycle.after_run(tx, ended, drafts, redriven)
-        if not rolled_back:
-            _count(tx, ended, drafts)
-            _consequences(tx, ended)
-            _call_back(tx, ended)
 
     recorder.stage(end)
     committed: Tx = (await recorder.commit())[0]
@@ -103,14 +109,17 @@ def _consequences(tx: Tx, row: RunRow) -> None:
     if is_slot or (row.redrive_of is not None and workflow is not None and workflow.schedules):
         from mendflow.engine.scheduling import schedules
 
-        schedules.after_run(tx, row, succeeded=succeeded)
+        with locking.sharing(tx.db, locking.schedules_of(row.workflow)):
+            schedules.after_run(tx, row, succeeded=succeeded)
     if workflow is not None and not row.is_dev:
         if workflow.expect_success_every and succeeded:
             from mendflow.engine.scheduling import absence
 
-            absence.after_success(tx, workflow.id, row.root_run)
+            with locking.sharing(tx.db, locking.outcomes(workflow.id)):
+                absence.after_success(tx, workflow.id, row.root_run)
         if workflow.pause_after_failures and (succeeded or row.status == "failed"):
-            pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.root_run, failed=not succeeded)
+            with locking.sharing(tx.db, locking.outcomes(workflow.id)):
+                pausing.after_run(tx, workflow.id, workflow.pause_after_failures, row.root_run, failed=not succeeded)
     if tx.core.catalog.settings.notifications and not row.awaited:
         from mendflow.engine.notifications import rules
 
@@ -125,7 +134,8 @@ def _call_back(tx: Tx, row: RunRow) -> None:
     if row.redrive_of or (row.key and (row.key.startswith(nexus.KEY) or is_confidential(row.id))):
         from mendflow.engine.nexus import offers
 
-        offers.after_run(tx, row)
+        with locking.sharing(tx.db):  # a callback is registered under the project's lock
+            offers.after_run(tx, row)
 
 
 def _drafts(row: RunRow, outcome: Outcome) -> list[IncidentDraft]:

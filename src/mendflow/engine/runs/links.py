@@ -81,7 +81,7 @@ async def use(core: TxCore, token: str) -> Offer:
         return _offer(core, link, row)
 
     await look(core, token)  # a stranger's guess must not cost a write
-    return await core.transact(send)
+    return await core.transact(send, sharing=())
 
 
 def _usable(core: TxCore, db: Db, token: str) -> tuple[links.LinkRow, RunRow]:

@@ -43,9 +43,9 @@ async def write(
     if row.key != key:
         await start_keys.announce_hashing(core, workflow.id)
     if row.version not in core.catalog.stored:
-        await core.transact(lambda tx: tx.store_version(row.version))
+        await core.transact(lambda tx: tx.store_version(row.version), sharing=())
     if not admission.is_free(core.catalog.settings, workflow) and (
-        refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=True))
+        refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=True), sharing=())
     ):
         raise starting.counted(core, refusal)
     start = seal(core.vault, encode([msgspec.to_builtins(row), input, request]), is_confidential(row.id)).hex()
@@ -70,7 +70,7 @@ async def accept_committed(core: Core) -> None:
     """Makes queued runs of all starts that have been committed."""
     if is_postgres(core.store.database.name):
         while await core.store.glance(lambda db: pending_starts.exist(db, core.project)):
-            await core.transact(_accept)
+            await core.transact(_accept, sharing=("pending starts",))
 
 
 def _accept(tx: Tx) -> None:

@@ -6,6 +6,7 @@ from mendflow.api.views import Response
 from mendflow.engine.runs import caller_answers, stuck
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
+from mendflow.store.locking import need
 from mendflow.store.queries import tables
 from mendflow.store.queries.runs import RunRow
 
@@ -17,11 +18,12 @@ async def give(core: TxCore, run: str, response: Response) -> None:
         row = core.run(tx.db, run)
         while row.awaited and row.parent is not None:
             row = core.run(tx.db, row.parent)
+        need(tx.db, f"run {row.id}")
         if not tables.receipt(tx.db, f"{row.id} response"):
             tables.add_receipt(tx.db, f"{row.id} response", row.id, tx.pack(row.id, response))
             tx.changed.append(row.id)
 
-    await core.transact(store)
+    await core.transact(store, sharing=(f"run {run}",))
 
 
 async def of(core: TxCore, run: str) -> Response | None:

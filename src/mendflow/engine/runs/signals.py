@@ -9,6 +9,7 @@ from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.engine import labels
 from mendflow.engine.runs import control
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.locking import need
 from mendflow.store.queries import labels as index
 from mendflow.store.queries import tables
 
@@ -18,7 +19,7 @@ MOST_RUNS = 1000  # all get the message in one transaction, for which other work
 async def send(core: TxCore, given: Mapping[str, object], name: str, body: Json, actor: str) -> list[str]:
     """Stores a message for each open run that has the labels, or for none of them. Returns their ids, oldest first."""
     body = await control.checked(core, name, body)
-    return await core.transact(lambda tx: _to_each(tx, _open_runs(tx, given), name, body, actor))
+    return await core.transact(lambda tx: _to_each(tx, _open_runs(tx, given), name, body, actor), sharing=())
 
 
 async def from_action(core: TxCore, context: Context, to: str | Mapping[str, object], name: str, body: Json) -> Json:
@@ -38,12 +39,13 @@ async def from_action(core: TxCore, context: Context, to: str | Mapping[str, obj
 
     try:
         body = await control.checked(core, name, body)
-        return await core.transact(once)
+        return await core.transact(once, sharing=(f"receipt {receipt}",))
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal), details={"code": refusal.code})) from None
 
 
 def _to_each(tx: Tx, ids: list[str], name: str, body: Json, actor: str) -> list[str]:
+    need(tx.db, *(f"run {id}" for id in ids))
     for id in ids:
         control.deliver(tx, tx.core.run(tx.db, id), new_id(), name, body, actor)
     return ids

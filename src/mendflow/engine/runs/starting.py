@@ -19,7 +19,6 @@ from mendflow.engine.runs.rows import new_run, stored_form
 from mendflow.engine.runs.unread_input import reads_input
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import queueing
-from mendflow.store.locking import GATES
 from mendflow.store.packing import Known
 from mendflow.store.queries import flags, queues, turns
 from mendflow.store.queries.runs import KeyTaken, RunRow
@@ -67,7 +66,7 @@ async def start(
             row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels)
     core.accepting[row.id] = row.started_at
     try:
-        shared = None if workflow.debounce else (GATES,)  # joining a run may set a flag
+        shared = admission.locks(core.catalog.settings, workflow, may_repeat=may_repeat)
         stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, known, key, detach), sharing=shared)
     finally:
         del core.accepting[row.id]
@@ -119,7 +118,7 @@ async def _may_begin_at_once(core: Core, workflow: Workflow) -> bool:
     if not workflow.source.get("fileless"):
         return False
     # A command has its caller's streams, so it runs here and now, or not at all.
-    if refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=False)):
+    if refusal := await core.transact(lambda tx: admission.admit(tx, workflow, detached=False), sharing=()):
         raise counted(core, refusal)
     return True
 

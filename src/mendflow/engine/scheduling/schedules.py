@@ -21,6 +21,7 @@ from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
+from mendflow.store.locking import PROJECT, need
 from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules, slot_successes
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.schedules import ScheduleRow, Slot
@@ -87,33 +88,36 @@ def forget(tx: Tx, ids: Iterable[str]) -> None:
         schedules.forget(tx.db, tx.core.project, id)
 
 
-def next_due(core: TxCore, db: Db) -> float:
-    """When `fire` next has work: 0 for at once, and infinity for never."""
+def due_times(core: TxCore, db: Db) -> list[tuple[Schedule, float]]:
+    """When `fire` next has work for each schedule: 0 for at once, and infinity for never."""
     rows = schedules.every(db, core.project)
     now, restored = core.now(), holds.of_kind(db, core.project, "schedule")
     step = clocks.last_step_back(db, core.project)
-    times = (
-        0 if id not in rows or id in restored or _is_ahead(schedule, rows[id], now) else _due_at(rows[id], step)
-        for id, schedule in active(core).items()
-    )
-    return min(times, default=math.inf)
+    return [
+        (each, 0 if id not in rows or id in restored or _is_ahead(each, rows[id], now) else _due_at(rows[id], step))
+        for id, each in active(core).items()
+    ]
 
 
-def fire(tx: Tx) -> None:
-    """Starts the runs of all due slots, records the missed ones, and stores any schedule that is new."""
-    project = tx.core.project
-    rows, restored = schedules.every(tx.db, project), holds.of_kind(tx.db, project, "schedule")
-    step = clocks.last_step_back(tx.db, project)
-    for id, schedule in active(tx.core).items():
-        if id not in rows:
-            first, owed = (_first_after(schedule.trigger, at) for at in (tx.now, max(tx.now, step.before)))
-            schedules.save(tx.db, ScheduleRow(project, id, first, resume_at=owed))
-        elif _is_ahead(schedule, rows[id], tx.now):
-            _set_back(tx, schedule, rows[id])
-        if id in rows and _due_at(rows[id], step) <= tx.now:
-            _catch_up(tx, schedule, rows[id], step, restored=id in restored)
-        if id in restored:  # the slots from now on are new work
-            holds.release(tx.db, project, "schedule", id)
+def fire(due: Schedule, tx: Tx) -> None:
+    """Starts the runs of a schedule's due slots and records the missed ones, or stores the schedule if it is new."""
+    project, id = tx.core.project, due.id
+    catalog = tx.core.catalog
+    workflow = catalog.project.workflows.get(due.workflow.id) if catalog.project else None  # after any edit since
+    if workflow is None or not catalog.is_enabled(workflow) or not (schedule := of_workflow(workflow).get(id)):
+        return
+    row, step = schedules.get(tx.db, project, id), clocks.last_step_back(tx.db, project)
+    restored = holds.is_held(tx.db, project, "schedule", id)
+    if row is None:
+        first, owed = (_first_after(schedule.trigger, at) for at in (tx.now, max(tx.now, step.before)))
+        schedules.save(tx.db, ScheduleRow(project, id, first, resume_at=owed))
+    elif _is_ahead(schedule, row, tx.now):
+        need(tx.db, PROJECT)  # this removes runs, and takes back missed slots
+        _set_back(tx, schedule, row)
+    if row is not None and _due_at(row, step) <= tx.now:
+        _catch_up(tx, schedule, row, step, restored=restored)
+    if restored:  # the slots from now on are new work
+        holds.release(tx.db, project, "schedule", id)
 
 
 def _due_at(row: ScheduleRow, step: clocks.StepBack) -> float:

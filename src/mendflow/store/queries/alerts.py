@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mendflow.store.database import Db
+from mendflow.store.locking import need
 
 
 class Bucket(NamedTuple):
@@ -63,5 +64,6 @@ def is_told(db: Db, bucket: Bucket) -> bool:
 def forget(db: Db, project: str, incident: str) -> list[Bucket]:
     """Removes a closed incident from its buckets, and returns those in which it was the last open one."""
     query = "DELETE FROM told WHERE incident = ? AND project || '' = ? RETURNING project, handler, bucket"
-    buckets = db.rows(query, (incident, project))
-    return [Bucket(*bucket) for bucket in buckets if not is_told(db, Bucket(*bucket))]
+    buckets = [Bucket(*row) for row in db.rows(query, (incident, project))]
+    need(db, *(bucket.lock for bucket in buckets))
+    return [bucket for bucket in buckets if not is_told(db, bucket)]

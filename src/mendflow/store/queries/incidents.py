@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from mendflow.store.database import Db
-from mendflow.store.locking import Independent, lacks_project
+from mendflow.store.locking import Blind, Independent
 from mendflow.store.queries import paging
 
 KINDS = ("failed", "incomplete", "missed", "overdue", "stuck")
@@ -46,8 +46,8 @@ _SAVE = f"{_ADD} ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{
 
 
 def save(db: Db, incident: IncidentRow) -> None:
-    """Inserts or updates an incident. Without the project's lock an update fails, and is repeated with it."""
-    db.execute(_ADD if lacks_project(db) else _SAVE, msgspec.structs.astuple(incident))
+    """Inserts or updates an incident. In blind work an update fails, and is repeated with locks."""
+    db.execute(_ADD if type(db) is Blind else _SAVE, msgspec.structs.astuple(incident))
 
 
 def _select(db: Db, condition: str, *params: object) -> list[IncidentRow]:

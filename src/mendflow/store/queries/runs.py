@@ -82,6 +82,7 @@ class LostFence(Exception):
 _COLUMNS = ", ".join("slot" if name == "permit" else name for name in RunRow.__struct_fields__)
 _SELECT = f"SELECT {_COLUMNS} FROM runs"
 _INSERT = Independent(f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})")
+_INSERT_UNLESS_TAKEN = Independent(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1")
 _END = Independent(
     "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
     " owner = NULL, asked = NULL, faults = 0 WHERE id = ?"
@@ -97,7 +98,7 @@ def insert(db: Db, run: RunRow) -> None:
     """Stores a new run. Raises `KeyTaken` if its key is in use."""
     if run.key is None or type(db) is Blind:  # a key in use fails blind work, which is then done again with locks
         db.execute(_INSERT, msgspec.structs.astuple(run))
-    elif not db.row(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", msgspec.structs.astuple(run)):
+    elif not db.row(_INSERT_UNLESS_TAKEN, msgspec.structs.astuple(run)):
         raise KeyTaken
     if run.status == "queued":
         queues.add_queued(db, run.project, 1)

@@ -76,6 +76,12 @@ def every(db: Db, project: str) -> dict[str, ScheduleRow]:
     return {row[1]: ScheduleRow(*row) for row in db.rows("SELECT * FROM schedules WHERE project = ?", (project,))}
 
 
+def get(db: Db, project: str, id: str) -> ScheduleRow | None:
+    """The schedule with that id, or None."""
+    found = db.row("SELECT * FROM schedules WHERE project = ? AND id = ?", (project, id))
+    return ScheduleRow(*found) if found else None
+
+
 def save(db: Db, schedule: ScheduleRow) -> None:
     """Inserts or replaces a schedule."""
     forget(db, schedule.project, schedule.id)

@@ -12,6 +12,7 @@ import psycopg
 from psycopg import pq
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import LockNotAvailable
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from mendflow.base.errors import Refused
@@ -163,7 +164,7 @@ class Connection:
 
     def is_outage(self, error: Exception) -> bool:
         """Whether the database failed, rather than one statement."""
-        return isinstance(error, (StoreError, *CONFLICTS))
+        return isinstance(error, (StoreError, LockNotAvailable, *CONFLICTS))
 
     def roll_back(self) -> None:
         """Drops the queued statements and rolls back the open transaction, if any."""
@@ -208,7 +209,8 @@ class Connection:
             return cursor
         first = errors[0]
         is_lost = first.sqlstate is None and isinstance(first, psycopg.OperationalError)
-        if self.closed or is_lost or (first.sqlstate or "").startswith(_OUTAGES):
+        is_outage = (first.sqlstate or "").startswith(_OUTAGES) and not isinstance(first, LockNotAvailable)
+        if self.closed or is_lost or is_outage:
             self.close()
             raise self._address.outage(first)
         raise first

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import psycopg
-from psycopg.errors import CardinalityViolation, ForeignKeyViolation
+from psycopg.errors import CardinalityViolation, ForeignKeyViolation, LockNotAvailable
 
 from mendflow.base.values import new_id
 from mendflow.store.backends.postgres.connection import CONFLICTS, Connection
-from mendflow.store.database import Db, Locks, StoreError
-from mendflow.store.queries import formats
+from mendflow.store.database import Busy, Db, Locks, StoreError
+from mendflow.store.queries import formats, shards
 
 T = TypeVar("T")
 
 _OURS = int.from_bytes(b"mend")  # the first half of each lock's key
 _STORE = 1  # the lock that the others each take a share of
+_PATIENCE_MS = 250  # for a lock. Whoever waits for one holds others, and keeps later transactions waiting too
 # A commit fails on NOT NULL if `has_landed` has given its number up.
 _MARK = (
     "INSERT INTO commits VALUES (?, ?) ON CONFLICT (writer)"
@@ -48,6 +49,10 @@ class Transactions:
             try:
                 return self._attempt(work, locks, merges)
             except psycopg.Error as error:
+                if isinstance(error, (LockNotAvailable, *CONFLICTS)):
+                    shards.draw_again()
+                if isinstance(error, LockNotAvailable):
+                    raise Busy from None
                 blobs_lost += isinstance(error, ForeignKeyViolation)  # retention and a new use of a blob have met
                 if merges and isinstance(error, CardinalityViolation):  # one statement cannot write a row twice
                     merges = False
@@ -101,22 +106,31 @@ def _begin(db: Connection, locks: Locks | None) -> None:
         return None
     keys = {_STORE: locks is None}
     for name, is_exclusive in (locks or {}).items():
-        key = max(zlib.crc32(name.encode(errors="replace")) >> 1, _STORE + 1)
-        keys[key] = is_exclusive or keys.get(key, False)
+        keys[_key(name)] = is_exclusive or keys.get(_key(name), False)
     ordered = sorted(keys)  # one order for everybody, so that these locks cause no deadlock
+    patience = f"set_config('lock_timeout', '{0 if locks is None else _PATIENCE_MS}', true)"
 
-    def take(function: str, *more: str) -> None:
-        calls = [f"{function}{'' if keys[key] else '_shared'}({_OURS}, ?::int)" for key in ordered]
-        db.execute(f"SELECT {', '.join([*calls, *more])}", ordered)
+    def calls(function: str) -> str:
+        return ", ".join(f"{function}{'' if keys[key] else '_shared'}({_OURS}, ?::int)" for key in ordered)
 
     # A snapshot is taken before its first statement waits. So the session takes the locks, and hands them on to a
     # second transaction. The session is never outside a transaction meanwhile, so a frozen process is noticed.
     db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
-    take("pg_advisory_lock")
+    db.execute(f"SELECT {patience}, {calls('pg_advisory_lock')}", ordered)
     db.execute("COMMIT AND CHAIN")
-    take("pg_advisory_xact_lock", "pg_advisory_unlock_all()")
+    db.execute(f"SELECT {patience}, {calls('pg_advisory_xact_lock')}, pg_advisory_unlock_all()", ordered)
     try:
-        return db.flush() if locks is None else db.read_ahead(formats.STORED)
+        try:
+            return db.flush() if locks is None else db.read_ahead(formats.STORED)
+        except LockNotAvailable:
+            db.execute("ROLLBACK AND CHAIN")
+            db.execute("SELECT pg_advisory_unlock_all()")
+            is_free = dict(zip(ordered, db.row(f"SELECT {calls('pg_try_advisory_xact_lock')}", ordered), strict=True))
     except psycopg.Error as error:
         db.close()  # which frees whatever locks the session got
         raise StoreError(f"The PostgreSQL store cannot be used: {error}") from None
+    raise Busy(name for name in locks or () if not is_free[_key(name)])
+
+
+def _key(name: str) -> int:
+    return max(zlib.crc32(name.encode(errors="replace")) >> 1, _STORE + 1)
