@@ -1,4 +1,4 @@
-"""What the commands that act on incidents share: one or many, and the answers about actions in doubt."""
+"""What the commands that act on incidents share: one incident or many, and what became of them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,6 @@ from mendflow.cli.arguments import MOMENT, NAME
 from mendflow.cli.session import FAILED, Session
 
 LEFT_SOME = 3  # the exit status of a bulk command that skipped an incident
-ASSUMPTION = click.Choice(["applied", "not-applied"])
 
 _IN_BULK = (
     click.option("--group", type=NAME, metavar="GROUP", help="In bulk: this group's incidents."),

@@ -1,7 +1,8 @@
 """The requests that act on incidents.
 
-Each is one struct, which is at once the route's body and what the engine works from. Python cannot type a method's
-keywords by a struct, so a `TypedDict` beside it lists their names; mypy and a test hold the two together.
+Each is one struct, which is at once the route's body, the command's options and what the engine works from. Python
+cannot type a method's keywords by a struct, so a `TypedDict` beside it lists their names; mypy and a test hold the two
+together.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,13 +50,17 @@ class Changes(Body, kw_only=True):
         name="with", default=UNSET
     )
     input: Annotated[Json, Meta(description="A JSON Merge Patch on the input of the remaining steps.")] = UNSET
-    output: Annotated[Json, Meta(description="Of the action in doubt, or the failed step; it is not run.")] = UNSET
+    output: Annotated[
+        Json, Meta(description="Don't run the action in doubt, or the failed step: this is its output.")
+    ] = UNSET
     step: _Step = None
-    start_from: Annotated[Name | None, Meta(description="An earlier step, to run anew with all after it.")] = field(
+    start_from: Annotated[Name | None, Meta(description="Run this earlier step and all after it anew.")] = field(
         name="from", default=None
     )
-    original: Annotated[_Flag, Meta(description="Use the definition that the run had.")] = False
-    pass_over: Annotated[bool, Meta(description="Go on without the calls that a body made after its error.")] = False
+    original: Annotated[_Flag, Meta(description="Use the definition that the run had, not the current one.")] = False
+    pass_over: Annotated[bool, Meta(description="Go on without the calls that a Python body made after its error.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         self.original = bool(self.original)
@@ -67,7 +72,7 @@ class Redrive(Changes, kw_only=True):
     assume: _Assume = None
     answers: _Answers = None
     revision: Revision = None
-    preview: Annotated[Name | None, Meta(description="A preview's id. It is refused if that is out of date.")] = None
+    preview: Annotated[Name | None, Meta(description="A preview's id. Refuse if anything has changed since.")] = None
 
 
 class RedriveOptions(TypedDict, total=False):
@@ -92,9 +97,9 @@ class Rollback(Body, kw_only=True):
     assume: _Assume = None
     answers: _Answers = None
     revision: Revision = None
-    output: Annotated[Json, Meta(description="Of the action in doubt, which then counts as applied.")] = UNSET
+    output: Annotated[Json, Meta(description="The action in doubt happened, and its undo sees this output.")] = UNSET
     step: _Step = None
-    original: Annotated[_Flag, Meta(description="Use each `undo` as the run had it.")] = False
+    original: Annotated[_Flag, Meta(description="Use each `undo` as the run had it, not the current one.")] = False
 
     def __post_init__(self) -> None:
         self.original = bool(self.original)

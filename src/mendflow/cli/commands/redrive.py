@@ -6,12 +6,13 @@ import click
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mendflow.api.requests import RedriveAllOptions
+from mendflow.api.requests import Redrive, RedriveAllOptions
 from mendflow.api.views import Preview, Run, Skipped
 from mendflow.base.errors import Refused
-from mendflow.cli.arguments import JSON, NAME, RATE, given
+from mendflow.cli.arguments import RATE
 from mendflow.cli.following import exit_status, follow
-from mendflow.cli.selecting import ASSUMPTION, LEFT_SOME, note_skipped, one_or_many, take_selection
+from mendflow.cli.request_options import options_of
+from mendflow.cli.selecting import LEFT_SOME, note_skipped, one_or_many, take_selection
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
@@ -19,16 +20,8 @@ if TYPE_CHECKING:
 
 
 @command
-@click.option("--with", "patch", type=JSON, help="A JSON Merge Patch on the failed action's parameters.")
-@click.option("--input", type=JSON, help="A JSON Merge Patch on the input that the remaining steps see.")
-@click.option("--assume", type=ASSUMPTION, help="What became of the actions that are still in doubt.")
-@click.option("--output", type=JSON, help="Don't run the action in doubt, or the failed step: this is its output.")
-@click.option("--step", type=NAME, metavar="PATH", help="Which action in doubt --output is for.")
-@click.option("--from", "start_from", type=NAME, metavar="STEP", help="Run this earlier step and all after it anew.")
-@click.option("--original", is_flag=True, help="Use the definition that the run had, not the current one.")
-@click.option("--pass-over", is_flag=True, help="Go on without the calls that a Python body made after its error.")
+@options_of(Redrive)
 @click.option("--dry-run", is_flag=True, help="List what would be kept, run and repeated, and do nothing.")
-@click.option("--preview", type=NAME, metavar="ID", help="Refuse if anything has changed since that dry run.")
 @one_or_many
 @click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
 @click.option("--detach", is_flag=True, help="In bulk: store it for a server, which stops if the first ten all fail.")
@@ -41,7 +34,6 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, detach:
     selection = take_selection(incident, options)
     if detach and (dry_run or incident is not None):
         raise click.UsageError("--detach goes with --group, --workflow, --since or --all, and not with --dry-run.")
-    options |= {name: given(options[name]) for name in ("patch", "input", "output")}
     async with session.engine() as engine:
         if not dry_run and (options["patch"] is not UNSET or options["input"] is not UNSET):
             await _tell_notes(session, engine, incident, selection, options)

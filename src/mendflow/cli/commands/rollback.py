@@ -2,17 +2,16 @@ from typing import Any
 
 import click
 
-from mendflow.cli.arguments import JSON, NAME, RATE, given
+from mendflow.api.requests import Rollback
+from mendflow.cli.arguments import RATE
 from mendflow.cli.display.tree import Relatives
-from mendflow.cli.selecting import ASSUMPTION, one_or_many, report_closed, take_selection
+from mendflow.cli.request_options import options_of
+from mendflow.cli.selecting import one_or_many, report_closed, take_selection
 from mendflow.cli.session import FAILED, Session, command
 
 
 @command
-@click.option("--assume", type=ASSUMPTION, help="What became of the actions that are still in doubt.")
-@click.option("--output", type=JSON, help="The action in doubt happened, and its undo sees this output.")
-@click.option("--step", type=NAME, metavar="PATH", help="Which action in doubt --output is for.")
-@click.option("--original", is_flag=True, help="Use each undo as the run had it, not the current one.")
+@options_of(Rollback)
 @one_or_many
 @click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
 async def rollback(session: Session, incident: str | None, **options: Any) -> int:
@@ -21,7 +20,6 @@ async def rollback(session: Session, incident: str | None, **options: Any) -> in
     Exits with 1 if an undo step fails, and the incident then stays open; in bulk, with 3 if any was skipped.
     """
     selection = take_selection(incident, options)
-    options["output"] = given(options["output"])
     async with session.engine() as engine:
         if incident is None:
             with session.progress("Rolling back") as on_progress:

@@ -3,7 +3,7 @@ import click
 from mendflow.api.requests import Assumption
 from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
-from mendflow.cli.selecting import ASSUMPTION
+from mendflow.cli.request_options import ASSUMPTION
 from mendflow.cli.session import Session, command
 
 
