@@ -8,6 +8,7 @@ busy machine too. It fails if a request is held up for longer than the limit.
 import argparse
 import asyncio
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -89,7 +90,7 @@ ROWS |= {shape: (f"30 MB of {shape} through a step, and back", payload(shape)) f
 
 async def failing(bench):
     """The run is stored whole, and read back for its redrive."""
-    bench.write(main=[ECHO, {"id": "last", "action": "steps:unless_broken", "with": {"i": 1}}, {"fail": "The end"}])
+    bench.write(main=[ECHO, {"fail": "The end"}])
     rows, _ = SHAPES["maps"]()
 
     async def work(http):
@@ -97,6 +98,19 @@ async def failing(bench):
         (incident,) = json.loads(await post(http, path, b'{"rows":%b}' % rows))["incidents"]
         run = json.loads(await post(http, f"/api/v1/incidents/{incident['id']}/redrive?wait=true&largest=0"))
         expect("error", run["error"]["message"], "The end")
+
+    return work
+
+
+async def webhook(bench):
+    hook = {"webhook": {"path": "in", "auth": "none"}}
+    bench.write(main={"triggers": [hook], "steps": [ECHO, COUNT]})
+    rows, count = SHAPES["maps"]()
+
+    async def work(http):
+        accepted = json.loads(await post(http, "/hooks/bench/in", b'{"rows":%b}' % rows))
+        async with http.get(f"/api/v1/runs/{accepted['id']}?wait=true&largest=0") as reply:
+            expect("output", (await reply.json())["output"], count)
 
     return work
 
@@ -131,6 +145,7 @@ async def redrive(bench):
     return work
 
 
+ROWS["webhook"] = "30 MB of maps from a webhook", webhook
 ROWS["failing"] = "30 MB of maps in a run that fails, and its redrive", failing
 ROWS["preview"] = "the preview of a redrive of 100,000 items", preview
 ROWS["redrive"] = "that redrive, and its reply", redrive
@@ -174,6 +189,7 @@ def main():
     parser.add_argument("rows", nargs="*", help=f"default: all of {', '.join(ROWS)}")
     print("| work | a request, ms | a run, ms | the work itself, ms | the server's peak MB |\n" + "|---" * 5 + "|")
     longest = 0
+    logging.getLogger("mendflow.incidents").disabled = True
     for name in parser.parse_args().rows or ROWS:
         title, prepare = ROWS[name]
         with copy_of(PROJECT) as folder:

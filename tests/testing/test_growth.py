@@ -3,7 +3,8 @@
 import pytest
 from definition.support import calls_made, check, project
 
-from mendflow.explain import explain
+from mendflow.base.values import encode
+from mendflow.explain import explain, wording
 from mendflow.explain.loading import load
 from mendflow.testing.reading import case_of
 from mendflow.testing.stage import Stage
@@ -34,6 +35,15 @@ SHAPES = {
 def test_explaining_grows_with_the_steps(shape):
     small, large = (project(**SHAPES[shape](count)) for count in (25, 100))
     assert calls_made(lambda: explain(large, "main")) < 4.5 * calls_made(lambda: explain(small, "main"))
+
+
+def test_an_explanation_as_json_grows_with_the_steps():
+    small, large = (explain(project(main=actions(count)), "main") for count in (100, 400))
+    assert len(encode(large)) < 4.5 * len(encode(small))
+    first, *_, last = (step.paths[0].takers[0] for step in large.steps if step.role == "step")
+    assert (first.skips[-1], first.more) == ("do_20", {"skips": 379})
+    assert (last.leaves[0], last.more) == ("do_398", {"leaves": 379})
+    assert "skips do_1, do_2, do_3, do_4 and 395 more" in wording.effects(first)
 
 
 def test_checking_grows_with_the_watchers():

@@ -74,8 +74,10 @@ _decode_quickly = msgspec.json.Decoder().decode
 
 def decode(data: bytes | str | msgspec.Raw) -> Json:
     """The value of that JSON, with no number rounded."""
-    if len(data) < _WORTH_A_SEARCH or not isinstance(data, bytes):
+    if len(data) < _WORTH_A_SEARCH:
         return _decode_exactly(data)
+    if not isinstance(data, bytes):
+        return decode(data.encode()) if isinstance(data, str) and len(data) > bulky.BYTES else _decode_exactly(data)
     return _decode_bytes(data) if len(data) <= bulky.BYTES else json_parts.decoded(data, _decode_bytes)
 
 

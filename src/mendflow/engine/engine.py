@@ -16,6 +16,7 @@ from mendflow.api import requests, views
 from mendflow.api.blocking import BlockingApi, unawaited
 from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api, HasId, id_of
+from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow
@@ -298,7 +299,8 @@ class Engine(Api):
             core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
         )
         if live is not None and live.ended is not None and self._largest is None:
-            if row.wakes and await core.store.read(lambda db: messages.count_untaken(db, row.id)):
+            is_slow_to_mask = bulky.held and not live.ended.all_clear  # a read from the store moves to a thread
+            if is_slow_to_mask or (row.wakes and await core.store.read(lambda db: messages.count_untaken(db, row.id))):
                 return await self.wait(row.id)
             run = viewer.just_ended(core, row, live.ended)
             # Only a child's journal may know that a part of the output is a credential.

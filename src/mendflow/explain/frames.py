@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
-from typing import Any
+from itertools import accumulate, chain, islice
+from typing import Any, NamedTuple
 
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
@@ -12,7 +12,23 @@ from mendflow.interpreter.frames import Frame, Names, Role, root_frame
 from mendflow.journal.address import Aside
 from mendflow.journal.scopes import ScopeRecords, Unwritten
 
+MOST_LISTED = 20
 _PARTS: dict[str, Role] = {"for_each": "item", "repeat": "round", "parallel": "branch", "router": "route"}
+
+
+class Listed(NamedTuple):
+    """The first of some steps' ids, and the number of the others. A whole list for each step would be quadratic."""
+
+    first: list[str]
+    more: int
+
+
+_Span = tuple[list[str], range]  # some of a list's ids, by their places
+
+
+def _listed(spans: list[_Span]) -> Listed:
+    first = list(islice((ids[place] for ids, places in spans for place in places), MOST_LISTED))
+    return Listed(first, sum(len(places) for _, places in spans) - len(first))
 
 
 class _Ids:
@@ -23,11 +39,11 @@ class _Ids:
         self.all = list(chain.from_iterable(lists))
         self._starts = list(accumulate(map(len, lists), initial=0))
 
-    def before(self, place: int) -> list[str]:
-        return self.all[: self._starts[place]]
+    def before(self, place: int) -> _Span:
+        return self.all, range(self._starts[place])
 
-    def after(self, place: int) -> list[str]:
-        return self.all[self._starts[place + 1] :]
+    def after(self, place: int) -> _Span:
+        return self.all, range(self._starts[place + 1], len(self.all))
 
 
 class _Row:
@@ -88,29 +104,29 @@ class Layout:
         if isinstance(owner, tree.Effect):
             self._enter(frame.aside(Aside.UNDO, frame.names), owner.undo)
 
-    def after(self, failed: Frame, scope: Frame) -> list[str]:
+    def after(self, failed: Frame, scope: Frame) -> Listed:
         """The steps that do not run if everything up to `scope` ends here."""
-        found: list[str] = []
+        found: list[_Span] = []
         for frame in failed.outward():
             if frame is scope:
                 break
             if frame.role in ("step", "route"):
                 row, place = self._places[frame]
-                found += row.steps.after(place)
-        return found
+                found.append(row.steps.after(place))
+        return _listed(found)
 
-    def owed(self, failed: Frame) -> list[str]:
-        """The steps that may have finished by then and can be undone, in order; other items and branches count."""
-        found: list[str] = []
+    def owed(self, failed: Frame) -> Listed:
+        """The steps that may have finished by then and can be undone, latest first; other items and branches count."""
+        found: list[_Span] = []
         for frame in filter(self._places.__contains__, failed.outward()):
             row, place = self._places[frame]
             if frame.role in ("item", "round"):
-                found = row.owed.all.copy()
+                found = [(row.owed.all, range(len(row.owed.all)))]
             elif frame.role == "branch":
-                found[:0] = row.owed.before(place) + row.owed.after(place)
+                found[:0] = [row.owed.before(place), row.owed.after(place)]
             else:
-                found[:0] = row.owed.before(place)
-        return found
+                found[:0] = [row.owed.before(place)]
+        return _listed([(ids, places[::-1]) for ids, places in reversed(found)])
 
     def parent(self, step: tree.Step) -> str | None:
         way = ways(self.workflow)[step.id]

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition import tree
@@ -12,7 +12,7 @@ from mendflow.definition.checks import error_types
 from mendflow.definition.checks.retries import total_wait
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
-from mendflow.explain.frames import Layout, role_of
+from mendflow.explain.frames import Layout, Listed, role_of
 from mendflow.explain.holds import holds_of
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
@@ -74,9 +74,9 @@ class _Explainer:
         owing = _owing(project)
         layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
         self.layout = layout
-        # A step's errors and takers share these lists, which are long in a long workflow.
+        # A step's errors and takers share these lists.
         self.skipped = lru_cache(maxsize=8)(layout.after)
-        self.owed = lru_cache(maxsize=1)(lambda failed: layout.owed(failed)[::-1])
+        self.owed = lru_cache(maxsize=1)(layout.owed)
         self.longest_of_children: dict[str, float] = {}
         self.told = {kind: self._told(kind) for kind in ("failed", "incomplete")}
 
@@ -194,7 +194,8 @@ class _Explainer:
         if (scope := ladder.skipped_to(directive, failed, owner, list(failed.outward())[-1])) is None:
             return taker
         ends: Any = "step" if scope.role == "try" else scope.role
-        taker.scope, taker.skips = ends, self.skipped(failed, scope)
+        taker.scope = ends
+        _fill(taker, "skips", self.skipped(failed, scope))
         if directive not in ("break", "stop", "rollback"):
             return taker
         taker.in_doubt = _is_in_doubt(step, error)
@@ -202,10 +203,15 @@ class _Explainer:
             taker.status, taker.told = "warning", self.told["incomplete"]
             taker.redrives = 0 if taker.in_doubt and not is_idempotent(step) else taker.redrives
             return taker
-        owed = self.owed(failed)
-        taker.undoes, taker.leaves = (owed, []) if directive == "rollback" and not taker.in_doubt else ([], owed)
+        _fill(taker, "undoes" if directive == "rollback" and not taker.in_doubt else "leaves", self.owed(failed))
         taker.told = self.told["failed"]
         return taker
+
+
+def _fill(taker: Taker, name: Literal["skips", "undoes", "leaves"], steps: Listed) -> None:
+    setattr(taker, name, steps.first)
+    if steps.more:
+        taker.more[name] = steps.more
 
 
 def _is_in_doubt(step: tree.Step, error: Failure) -> bool:

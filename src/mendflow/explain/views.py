@@ -31,6 +31,8 @@ class Taker(View):
     skips: list[str] = field(default_factory=list)
     undoes: list[str] = field(default_factory=list)  # latest first, as far as they ran
     leaves: list[str] = field(default_factory=list)  # steps that have an `undo`, which is not run
+    # Each of those three lists has its first 20 steps. This says by its name how many more it has.
+    more: dict[Literal["skips", "undoes", "leaves"], int] = field(default_factory=dict)
     in_doubt: bool = False
     redrives: int = 0  # automatic ones, before anybody is told
     status: Literal["completed", "warning", "failed"] | None = None  # null where that is up to others

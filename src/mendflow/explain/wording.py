@@ -1,6 +1,7 @@
 """An explanation's parts in words, for the terminal and for diagrams."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from mendflow.explain.views import Taker
 
@@ -14,10 +15,10 @@ _ESCAPES = {
 }
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
-    if len(names) <= most + 1:
+def some(names: Sequence[str], most: int = 4, unlisted: int = 0) -> str:
+    if len(names) + unlisted <= most + 1:
         return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return f"{', '.join(names[:most])} and {len(names) + unlisted - most:,} more"
 
 
 def who(taker: Taker) -> str:
@@ -39,13 +40,17 @@ def who(taker: Taker) -> str:
 def effects(taker: Taker) -> list[str]:
     parks = taker.directive == "break"
     scope = {"item": "this item", "branch": "this branch", "route": "this route"}.get(taker.scope or "")
+
+    def listed(name: Literal["skips", "undoes", "leaves"]) -> str:
+        return some(getattr(taker, name), unlisted=taker.more.get(name, 0))
+
     said = [
         "in doubt until a person decides" * taker.in_doubt,
         f"parks {scope or 'the rest'}" * parks,
         f"redrives up to {taker.redrives:,} time{'s' * (taker.redrives != 1)}" * bool(taker.redrives),
-        f"skips {some(taker.skips)}{f' in {scope}' if scope and not parks else ''}" * bool(taker.skips),
-        f"undoes {some(taker.undoes)}" * bool(taker.undoes),
-        f"does not undo {some(taker.leaves)}" * bool(taker.leaves),
+        f"skips {listed('skips')}{f' in {scope}' if scope and not parks else ''}" * bool(taker.skips),
+        f"undoes {listed('undoes')}" * bool(taker.undoes),
+        f"does not undo {listed('leaves')}" * bool(taker.leaves),
     ]
     return list(filter(None, said))
 

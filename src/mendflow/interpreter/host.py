@@ -130,6 +130,9 @@ class Host(Protocol):
     async def take_message(self, name: str, before: float | None) -> Taken | None:
         """Takes the run's oldest message of that name, if one was sent by `before`."""
 
+    async def unread_messages(self) -> list[tuple[str, str]]:
+        """The id and name of each message that no wait has taken, oldest first."""
+
     def make_link(self, name: str, body: Json) -> str:
         """Makes a link that sends this message to the run, and gives its address. Raises `Failed` if it cannot."""
 

@@ -3,8 +3,10 @@
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import ForEach, Repeat
+from mendflow.interpreter.dormant_items import WIDE, DormantItems
 from mendflow.interpreter.flow import enter
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
+from mendflow.interpreter.tasks import Group, Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CURSOR, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
@@ -78,15 +80,24 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     enter(walk, frame, items)
     loop = _Loop(walk, frame)
     cursor = loop.cursor
-    reopened = cursor.open[::-1]
+    dormant = DormantItems(walk, loop.items) if step.concurrency >= WIDE else None
+    if dormant is not None and cursor.open:
+        await dormant.recall(cursor)
+    asleep = dormant.waits if dormant else {}
+    reopened = [index for index in reversed(cursor.open) if index not in asleep]
 
-    async def work() -> None:
+    async def work(reopened: list[int]) -> None:
         while reopened or (cursor.next < len(items) and loop.may_start()):
             index = reopened.pop() if reopened else loop.start()
             item = loop.items.part(
                 "item", index, await loop.records_of(index), item_names(frame.names, step, items, index)
             )
-            result = await walk.sequence(walk, item, step.steps)
+            try:
+                result = await walk.sequence(walk, item, step.steps)
+            except Suspend as leaving:
+                if dormant is not None and leaving.waiting is not None:
+                    dormant.note(index, leaving.waiting)
+                raise
             if type(result) is Unwind and result.target is not item:
                 continue
             loop.keep(index, result)
@@ -103,8 +114,15 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
                         )
                     )
 
-    tasks = min(step.concurrency, len(reopened) + len(items) - cursor.next)
-    await walk.tasks.together([work() for _ in range(tasks)])
+    tasks = min(step.concurrency - len(asleep), len(reopened) + len(items) - cursor.next)
+    if dormant is None or not asleep:
+        await walk.tasks.together([work(reopened) for _ in range(tasks)])
+    else:
+        group = Group(walk.tasks)
+        group.start(dormant.watch(lambda index: group.start(work([index]))))
+        for _ in range(tasks):
+            group.start(work(reopened))
+        await group.wait(for_all=True)
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import Host
@@ -10,8 +10,18 @@ from mendflow.interpreter.host import Host
 T = TypeVar("T")
 
 
+class Waiting(NamedTuple):
+    """What ends a `sleep` or a `wait_for`, apart from a halt: a time, or a message of that name."""
+
+    until: float | None
+    message: str | None
+
+
 class Suspend(Exception):
     """The run leaves memory. This is no error: nothing is recorded for it, and no `finalize` runs."""
+
+    def __init__(self, waiting: Waiting | None = None) -> None:
+        self.waiting = waiting  # if that is all that its task was doing
 
 
 def _ring(bell: asyncio.Future[None]) -> None:
@@ -69,6 +79,7 @@ class Tasks:
         until: float | None,
         topic: str | None = None,
         look: Callable[[], Awaitable[T | None]] | None = None,
+        waiting: Waiting | None = None,
     ) -> T | Unwind | None:
         """Waits durably until `look` finds something, `frame` is halted, or (giving None) the time is up."""
         loop = self.loop
@@ -87,7 +98,7 @@ class Tasks:
                         return None
                     timer = loop.call_later(left, _ring, bell)
                 if self.suspending:
-                    raise Suspend
+                    raise Suspend(waiting)
                 self._busy -= 1
                 self.suspend_if_idle()
                 await bell

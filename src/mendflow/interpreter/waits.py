@@ -6,6 +6,7 @@ from mendflow.interpreter import reminders
 from mendflow.interpreter.flow import enter, visibly
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import MESSAGES
+from mendflow.interpreter.tasks import Waiting
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import Aside
 from mendflow.journal.fields import ENDED, REJECTED, STARTED, TAKEN
@@ -23,7 +24,8 @@ def _begin(walk: Walk, frame: Frame, seconds: Template | None) -> Started:
 
 async def sleep(walk: Walk, frame: Frame, step: Sleep) -> Result:
     """`sleep`: waits durably for the step's duration."""
-    return await walk.tasks.wait(frame, _begin(walk, frame, step.seconds).until)
+    until = _begin(walk, frame, step.seconds).until
+    return await walk.tasks.wait(frame, until, waiting=Waiting(until, None))
 
 
 def message_frame(frame: Frame, message: Taken) -> Frame:
@@ -38,7 +40,9 @@ async def _next_message(
     while True:
         due = await reminders.next_due(walk, frame, step.remind) if step.remind else None
         wake_at = min((time for time in (due, until) if time is not None), default=None)
-        found = await walk.tasks.wait(frame, wake_at, MESSAGES, lambda: walk.host.take_message(name, until))
+        found = await walk.tasks.wait(
+            frame, wake_at, MESSAGES, lambda: walk.host.take_message(name, until), Waiting(wake_at, name)
+        )
         if found is not None or wake_at == until or (until is not None and walk.host.now() >= until):
             return found
         reminders.begin(frame)

@@ -44,6 +44,7 @@ class Walk:
         self.tasks = Tasks(host)
         self.tally: Tally = records.of(WORKFLOW).get(TALLY) or Tally()
         self.halts = False  # whether any frame was halted; most runs never have to look
+        self._breath: Awaitable[None] | None = None
         self._items = 0
         self._seen_vars: Mapping[str, Json] | None = None
         self._changed_vars: dict[str, Json] | None = None
@@ -151,7 +152,10 @@ class Walk:
         self._items += 1
         # A loop of pure or finished steps must not hog memory or the event loop, however many tasks it has.
         if self._items % _ITEMS_PER_BREATH == 0 or len(records.unwritten.changes) >= _RECORDS_PER_BREATH:
-            await self.host.commit()
+            self._breath = self.host.commit()
+            await self._breath
+        elif written and self._breath is not None:
+            await self._breath  # or the loop's other tasks would replay their items in the same turn
         if written:
             records.fill(await self.host.load(scope))
         return records

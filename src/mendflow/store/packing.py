@@ -421,6 +421,14 @@ class WaryUnpacker(Unpacker):
         self._largest = largest
         self._spared = spared
 
+    def sizes_apart(self, data: bytes) -> dict[str, int]:
+        """The bytes of each part of a packed value that lies in a blob, by its hash. It reads none of those."""
+        hashes = decode(self._json(data[1:]))[1] if data[:1] == b"&" else data[:1] == b"@" and data[1:].decode()
+        return {hash: self._size(hash) for hash in (hashes.values() if isinstance(hashes, dict) else [hashes]) if hash}
+
+    def _size(self, hash: str) -> int:
+        return pieces.indexed_size(hash) or self._db.row("SELECT length(data) FROM blobs WHERE hash = ?", (hash,))[0]
+
     def _fill(self, record: Any, hashes: Json) -> None:
         if type(record) is self._spared and hashes:
             super()._part(hashes)
@@ -432,11 +440,8 @@ class WaryUnpacker(Unpacker):
         return super()._joined(rest, hashes)
 
     def _part(self, hash: str) -> Json:
-        if self._largest is not None and hash not in self._shared:
-            query = "SELECT length(data) FROM blobs WHERE hash = ?"
-            size = pieces.indexed_size(hash) or self._db.row(query, (hash,))[0]
-            if size > self._largest:
-                return {"$omitted": size}
+        if self._largest is not None and hash not in self._shared and (size := self._size(hash)) > self._largest:
+            return {"$omitted": size}
         return super()._part(hash)
 
     def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:

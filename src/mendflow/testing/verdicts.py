@@ -204,8 +204,10 @@ class Judge:
             owner = frames[taking.owner.id] if taking.owner else list(failed.outward())[-1]
             scope = ladder.scope_of(failed, owner)
             skipped = self._stage.layout(taking.workflow).after(failed, scope)
-            if scope.role == "workflow" and skipped:
-                message = f"`ignore` skips {some(skipped)}, and the run counts as completed"
+            if scope.role == "workflow" and skipped.first:
+                message = (
+                    f"`ignore` skips {some(skipped.first, unlisted=skipped.more)}, and the run counts as completed"
+                )
                 remedy = "use `resume` to go on, or `break` to keep the rest for a redrive"
                 yield Flaw("dropped", taking.workflow, failed.step.id, message, remedy)
 

@@ -16,9 +16,10 @@ from mendflow.actions.replies import BINARY, REDIRECTS, Reply, is_charset
 from mendflow.actions.tls import Tls
 from mendflow.actions.toolkit import Toolkit
 from mendflow.actions.uploads import File
+from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed
-from mendflow.base.values import Json, encode
+from mendflow.base.values import Json, encode, encode_in_parts
 from mendflow.secrets import is_credential_header
 
 _LOGIN = re.compile(r"\s*https?://([^/?#:]*)(?::([^/?#]*))?@", re.IGNORECASE)
@@ -59,7 +60,7 @@ def url_of(params: dict[str, Json]) -> Json:
 
 async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Json:
     method, url = _method(params), _url(params)
-    content, media = _content(params)
+    content, media = await bulky.aside(_content, params) if bulky.held else _content(params)
     headers = checked_headers(_implied_headers(params, method, media, context) | _given_headers(params))
     if params.charset not in (None, BINARY) and not is_charset(params.charset):
         raise unfit(f"{params.charset!r} is not a charset; write one such as utf-8, windows-1252 or utf-16, or binary")
@@ -82,14 +83,14 @@ async def execute(params: Parameters, context: Context, toolkit: Toolkit) -> Jso
             raise Failed(reply.error("the first request may still be at work").failure.but(retryable=True))
         if not (200 <= reply.status < 300 or reply.status == 304 or reply.status in accepted):
             raise reply.error()
-        output = reply.output(params.charset)
+        output = await bulky.aside(lambda _: reply.output(params.charset), reply.content)
     except Failed as error:
         sent = [part for part in _credentials(params, headers) if len(part) >= _SHORTEST_CREDENTIAL]
         raise without([*sent, *(token.value for token in tokens)], error) from None
     if reply.mislabel:
         logs.keep(context, "warning", reply.mislabel)
     for token in tokens:
-        output = token.masker.without_secrets(output)
+        output = await bulky.aside(token.masker.without_secrets, output)
     return output
 
 
@@ -127,7 +128,7 @@ def _content(params: Parameters) -> tuple[bytes | None, str | None]:
     if (params.json is not UNSET) + sum(each is not None for each in (params.form, params.multipart, params.body)) > 1:
         raise unfit("http takes only one of json, form, multipart and body")
     if params.json is not UNSET:
-        return encode(params.json), "application/json"
+        return (encode_in_parts if bulky.held else encode)(params.json), "application/json"
     if params.form is not None:
         return forms.urlencoded(params.form), "application/x-www-form-urlencoded"
     if params.multipart is not None:

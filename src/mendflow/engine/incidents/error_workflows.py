@@ -3,10 +3,11 @@
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 
+from mendflow.base import bulky
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.project import Project
@@ -132,9 +133,11 @@ async def _describe(
     else:
         input, recent = at_hand.input, Entries.of(at_hand.records)
     hidden = core.is_confidential(run, row.workflow)
-    common = payload.of_run(core, row, workflow, None if hidden else input, Entries() if hidden else recent)
+    about_run = partial(payload.of_run, core, row, workflow, recent=Entries() if hidden else recent)
+    common = await bulky.aside(about_run, input) if bulky.held and not hidden else about_run(None if hidden else input)
     for draft, address in zip(drafts, addresses, strict=True):
         data = None if hidden else recent[address].value if address in recent else input
+        data = common["input"] if data is input else data  # which is masked once for all
         draft.payload = payload.of_error(core, common, workflow, shown(core, draft), data)
 
 

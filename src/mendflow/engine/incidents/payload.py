@@ -46,7 +46,7 @@ def of_run(core: TxCore, row: RunRow, workflow: Workflow, input: Json, recent: E
 def of_error(
     core: TxCore, about: dict[str, Json], workflow: Workflow, error: Failure, last_data: Json
 ) -> dict[str, Json]:
-    """The whole input: `about` with the error added. `error` must be masked already."""
+    """The whole input: `about` with the error added. `error` must be masked already, as `about` is."""
     stack = next((link.stack for link in error.chain() if link.stack), None)
     execution = {"error": {"message": error.message, "stackTrace": stack}, "lastTaskExecuted": error.step}
     return about | {
@@ -56,7 +56,7 @@ def of_error(
         "error_stack": stack,
         "failed_node": _label(workflow, error.step),
         "timestamp": iso(core.now()),
-        "last_data": core.vault.mask(last_data),
+        "last_data": last_data if last_data is about["input"] else core.vault.mask(last_data),
         "error": error.public(),
     }
 

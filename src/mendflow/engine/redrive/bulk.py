@@ -11,7 +11,7 @@ from msgspec import UNSET
 from mendflow.api import views
 from mendflow.api.requests import Progress, Redrive, Rollback, RollbackOptions
 from mendflow.base.errors import Refused
-from mendflow.base.values import Json, new_id
+from mendflow.base.values import new_id
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
@@ -51,7 +51,7 @@ async def redrive(
     root_run, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
     # The parked items of one run all have its input and its list, which may be large.
     held: Known = {}  # keeps them in `core.large` from one redrive to the next
-    inputs: dict[bytes, Json] = {}
+    inputs = viewer.Inputs()
     ahead = not dry_run and verifies_ahead(options)
 
     async def start(id: str) -> str | views.Preview:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -57,7 +57,6 @@ from mendflow.store.queries.runs import LostFence, RunRow, Wake
 log = logging.getLogger("mendflow.engine")
 
 _LINGER = 1  # a shorter wait is spent in memory
-_SCOPES_TO_A_PAUSE = 200
 _CHILD_START = 0.25  # how long a parent gives this process to take its new child
 
 
@@ -79,8 +78,6 @@ class LiveRun:
         self.payload_limit = core.catalog.settings.limits.payload
         self._interpreter: Interpreter | None = None
         self._suspending = False
-        self._loaded = 0  # scopes
-        self._pause: asyncio.Future[Any] | None = None
         self._taking: set[str] = set()
         self._child_started_at = float("-inf")
         self._second_look: asyncio.TimerHandle | None = None
@@ -279,15 +276,8 @@ class LiveRun:
         return variables.current(self.core.catalog, self.workflow)
 
     async def load(self, scope: str) -> ScopeRecords:
-        """Reads the stored records of one scope.
-
-        On SQLite that awaits nothing, so a long replay pauses now and then: for other runs, and to commit in parts.
-        """
-        core, self._loaded = self.core, self._loaded + 1
-        if self._loaded % _SCOPES_TO_A_PAUSE == 0:
-            self._pause = self.commit()
-        if self._pause is not None and not self._pause.done():
-            await self._pause
+        """Reads the stored records of one scope. A loop's outputs may be very many."""
+        core = self.core
         return await core.store.read(
             lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope),
             heavy=Address(scope, "").is_output,
@@ -424,6 +414,11 @@ class LiveRun:
         self._taking.add(id := message.id)
         self.stage(lambda tx: messages.take(tx.db, id))
         return message
+
+    async def unread_messages(self) -> list[tuple[str, str]]:
+        """The id and name of each message that no wait has taken, oldest first."""
+        found = await self.core.store.read(lambda db: messages.untaken_names(db, self.row.id))
+        return [each for each in found if each[0] not in self._taking]
 
     def make_link(self, name: str, body: Json) -> str:
         """Stages a new link for the next commit, and returns its address."""

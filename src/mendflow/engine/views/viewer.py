@@ -35,6 +35,7 @@ from mendflow.store.queries.runs import RunRow
 
 _decode_failure = decoder(Failure).decode
 _SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited, Focus)
+MOST_REPEATED = 10_000_000  # bytes
 _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000
 _UNREAD_SHOWN = 20
@@ -149,32 +150,48 @@ def with_trend(core: TxCore, db: Db, group: views.Group, *, closed_too: bool) ->
     return views.GroupWithTrend(**msgspec.structs.asdict(group), trend=trend)
 
 
+class Inputs:
+    """The large inputs in one reply. Each parked item's redrive and handler has its run's whole input."""
+
+    def __init__(self) -> None:
+        self.shown: dict[bytes, Json] = {}  # by their packed form
+        self._hashes: set[str] = set()
+        self._repeated = 0
+
+    def is_too_repetitive(self, sizes: dict[str, int]) -> bool:
+        """Counts an input with parts of these sizes. True if it repeats some, and the reply has done so enough."""
+        again = sum(size for hash, size in sizes.items() if hash in self._hashes)
+        self._hashes.update(sizes)
+        self._repeated += again
+        return again > 0 and self._repeated > MOST_REPEATED
+
+
 class Viewer:
     """Shows runs within one read. A large value that many of their steps or inputs hold is read only once.
 
-    Viewers that are given the same `inputs` also share the large inputs that they have shown.
+    Viewers that are given the same `inputs` make one reply, which repeats large inputs only up to `MOST_REPEATED`. So
+    do the handlers of a run.
     """
 
-    def __init__(
-        self, core: TxCore, db: Db, largest: int | None = None, inputs: dict[bytes, Json] | None = None
-    ) -> None:
+    def __init__(self, core: TxCore, db: Db, largest: int | None = None, inputs: Inputs | None = None) -> None:
         self._core, self._db = core, db
         sensitive = core.vault.for_showing().sensitive
         # an `Attempt`'s value is its logs, which are always shown
         self._unpacker = WaryUnpacker(core.vault, db, sensitive, largest, spared=Attempt)
-        self._large_inputs = {} if inputs is None else inputs
+        self._inputs, self._omits_repeats = inputs or Inputs(), inputs is not None
 
     def listed(self, row: RunRow) -> views.Run:
         """The view of a run for a list, without its steps and handlers."""
-        return self._with_input(self._stored(row, row.errors > 0), row.input)
+        return self._with_input(self._stored(row, row.errors > 0), row.input, omits_repeats=self._omits_repeats)
 
-    def whole(self, row: RunRow, last_steps: int | None = None) -> views.Run:
+    def whole(self, row: RunRow, last_steps: int | None = None, *, is_handler: bool = False) -> views.Run:
         """The view of a run with its steps, handlers and redrives. `last_steps` limits it to about that many steps."""
         uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
         run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._scopes(row.id, last_steps))
         self._add_unread(row, run)
-        self._with_input(run, row.input)
-        run.handlers = [self.whole(each) for each in runs.handlers_of(self._db, row.id) if each.project == row.project]
+        self._with_input(run, row.input, omits_repeats=is_handler)
+        handlers = (each for each in runs.handlers_of(self._db, row.id) if each.project == row.project)
+        run.handlers = [self.whole(each, is_handler=True) for each in handlers]
         run.redrives = runs.redrives_of(self._db, row.id)
         return run
 
@@ -210,15 +227,17 @@ class Viewer:
         """The masker for what has been read so far, or None if nothing needs hiding."""
         return None if self._unpacker.all_clear else self._core.vault.for_showing(self._unpacker.held)
 
-    def _with_input(self, run: views.Run, packed: bytes) -> views.Run:
+    def _with_input(self, run: views.Run, packed: bytes, *, omits_repeats: bool) -> views.Run:
         _hide_secrets(self._core, run, self._masker())
         if self._core.is_confidential(run.id, run.workflow):
             return run
-        if (input := self._large_inputs.get(packed)) is None:
+        if omits_repeats and lies_apart(packed) and self._inputs.is_too_repetitive(self._unpacker.sizes_apart(packed)):
+            return Viewer(self._core, self._db, largest=0)._with_input(run, packed, omits_repeats=False)
+        if (input := self._inputs.shown.get(packed)) is None:
             input = self._unpacker.unpack(packed)
             input = masker.mask(input) if (masker := self._masker()) else input
             if lies_apart(packed):
-                self._large_inputs[packed] = input
+                self._inputs.shown[packed] = input
         run.input = input
         return run
 

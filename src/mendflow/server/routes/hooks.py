@@ -10,7 +10,7 @@ from starlette.responses import Response
 from mendflow.api import views
 from mendflow.base import bulky
 from mendflow.base.errors import Failed, Refused
-from mendflow.base.values import Json, encode, iso
+from mendflow.base.values import Json, encode, encode_in_parts, iso
 from mendflow.definition.tree import WebhookTrigger, Workflow
 from mendflow.secrets.credentials import is_credential_header
 from mendflow.server import bodies, forms, problems, signatures
@@ -147,7 +147,7 @@ async def _answer(served: Served, id: str) -> Response:
     run = await served.engine.without_input().wait(id, last_steps=0)
     if run.status not in ("completed", "warning"):
         raise Refused(f"Run {id} did not complete", code="RUN_FAILED")
-    return Response(encode(run.output), media_type=JSON)
+    return Response(await bulky.aside(encode_in_parts, run.output), media_type=JSON)
 
 
 def _response(said: views.Response) -> Response:

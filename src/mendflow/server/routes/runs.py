@@ -7,8 +7,9 @@ from msgspec import UNSET, Meta, Raw
 from mendflow.api import requests, views
 from mendflow.api.requests import Moment, Name
 from mendflow.api.views import Reply, Run, Status, Step
+from mendflow.base import bulky
 from mendflow.base.errors import Refused
-from mendflow.base.values import Json, encode
+from mendflow.base.values import Json, encode_in_parts
 from mendflow.engine import Engine
 from mendflow.server import paging
 from mendflow.server.call import HttpCall
@@ -117,13 +118,17 @@ async def get_run(
 @router.get("/api/v1/runs/{id}/input", role="viewer")
 async def get_input(call: HttpCall, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
     """Give only a run's input, or a step's parameters."""
-    return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).input))
+    return await _as_json((await _run_or_step(await _engine(call, id, largest), id, step, nth)).input)
 
 
 @router.get("/api/v1/runs/{id}/output", role="viewer")
 async def get_output(call: HttpCall, id: str, step: StepPath = None, nth: Nth = 1, largest: Largest = None) -> Json:
     """Give only a run's output, or a step's."""
-    return Raw(encode((await _run_or_step(await _engine(call, id, largest), id, step, nth)).output))
+    return await _as_json((await _run_or_step(await _engine(call, id, largest), id, step, nth)).output)
+
+
+async def _as_json(value: Json) -> Raw:
+    return Raw(await bulky.aside(encode_in_parts, value))
 
 
 async def _run_or_step(engine: Engine, id: str, path: str | None, nth: int) -> Run | Step:

@@ -25,6 +25,11 @@ def untaken(db: Db, run: str, limit: int) -> list[Any]:
     )
 
 
+def untaken_names(db: Db, run: str) -> list[tuple[str, str]]:
+    """The id and name of each of the run's messages that no wait has taken, oldest first."""
+    return db.rows("SELECT id, name FROM messages WHERE run = ? AND taken = 0 ORDER BY id", (run,))
+
+
 def count_untaken(db: Db, run: str) -> int:
     """How many of the run's messages no wait has taken."""
     return int(db.row("SELECT count(*) FROM messages WHERE run = ? AND taken = 0", (run,))[0])

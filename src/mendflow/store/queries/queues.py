@@ -44,6 +44,22 @@ _SELECT = f"SELECT {_COLUMNS} FROM runs"
 _OWNED = "FROM runs WHERE owner IS NOT NULL AND project || '' = ?"
 
 
+_FIRST = "(SELECT id FROM runs WHERE project = ? AND wake_at IS NOT NULL AND {} LIMIT 1)"
+_WORKFLOW, _STAGE, _WAKE_AT = (
+    f"(SELECT {column} FROM runs WHERE id = heads.head)" for column in ("workflow", "stage", "wake_at")
+)
+# The first run of each queue. It leaps through the index from one queue to the next, and reads no other run.
+_HEADS = (
+    "WITH RECURSIVE heads (head) AS (SELECT "
+    + _FIRST.format("workflow > '' ORDER BY workflow, stage, wake_at")
+    + " UNION ALL SELECT coalesce("
+    + _FIRST.format(f"workflow = {_WORKFLOW} AND stage > {_STAGE} AND {_STAGE} < {UNASKED} ORDER BY stage, wake_at")
+    + ", "
+    + _FIRST.format(f"workflow > {_WORKFLOW} ORDER BY workflow, stage, wake_at")
+    + f") FROM heads WHERE head IS NOT NULL) SELECT {_WORKFLOW}, {_STAGE}, {_WAKE_AT} FROM heads WHERE head IS NOT NULL"
+)
+
+
 def _marks(values: Collection[str]) -> str:
     return ", ".join("?" * len(values)) or "NULL"
 
@@ -62,16 +78,7 @@ def every(db: Db, project: str, root_runs: Collection[str] | None) -> list[Queue
             " AND wake_at IS NOT NULL GROUP BY workflow, stage"
         )
         return [Queue(*row) for row in db.rows(query, tuple(root_runs))]
-    first = "SELECT workflow, stage, wake_at FROM runs WHERE project = ? AND wake_at IS NOT NULL AND {} LIMIT 1"
-    next_workflow = first.format("workflow > ? ORDER BY workflow, stage, wake_at")
-    next_stage = first.format("workflow = ? AND stage > ? ORDER BY stage, wake_at")
-    found: list[Queue] = []
-    row = db.row(next_workflow, (project, ""))
-    while row is not None:
-        found.append(queue := Queue(*row))
-        row = db.row(next_stage, (project, queue.workflow, queue.stage)) if queue.stage < UNASKED else None
-        row = row or db.row(next_workflow, (project, queue.workflow))
-    return found
+    return [Queue(*row) for row in db.rows(_HEADS, (project,) * 3)]
 
 
 def due(db: Db, project: str, root_runs: Collection[str] | None, queue: Queue, now: float, limit: int) -> list[Due]:

@@ -113,7 +113,7 @@ def _unmended(core: TxCore, db: Db, item: Item) -> views.Unmended:
 
 
 def _add_results(core: TxCore, db: Db, bulk: views.BulkRedrive, largest: int | None) -> None:
-    show = viewer.Viewer(core, db, largest).listed
+    show = viewer.Viewer(core, db, largest, viewer.Inputs()).listed
     for item in bulk_redrives.items(db, bulk.id, TRIES, (*STARTED, "skipped")):
         if item.run is None:
             bulk.skipped.append(views.Skipped(item.incident, str(item.reason)))
