@@ -21,6 +21,9 @@ async def test_no_request_gives_a_500_or_a_reply_that_is_not_as_described(site, 
         [[operations]]
         include-tag = "incidents"
         parameters = {{ "path.id" = "{run.incidents[0].id}", "query.wait" = "0" }}
+        [[operations]]  # the other requests need the workflow
+        include-operation-id = ["rename_workflow", "delete_workflow"]
+        parameters = {{ "query.dry_run" = "true" }}
     """)
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"),
