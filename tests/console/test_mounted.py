@@ -34,6 +34,9 @@ def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkey
             expect(page.get_by_role("link", name="orders")).to_be_visible()
             page.goto(f"projects/{tmp_path.name}/workflows/orders")
             expect(page.get_by_role("group", name="The address")).to_have_text(f"{site.url}hooks/{tmp_path.name}/new")
+            page.get_by_role("link", name="Settings").click()
+            page.get_by_role("tab", name="Audit log").click()
+            expect(page.get_by_role("table", name="Audit log")).to_contain_text("sign in")
             page.close()
         finally:
             server.should_exit = True

@@ -4,7 +4,7 @@ import { useNavigate } from "react-router";
 import { data, http, type Schemas } from "../api/client";
 import { SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
-import { Button, Choice, Confirm, counted, Loaded, Notice, TextField } from "../ui";
+import { Button, Choice, Confirm, counted, inConsoleWords, Loaded, Notice, TextField } from "../ui";
 import { Plan } from "./Plan";
 
 const PREVIEWED_UNASKED = 500; // a dry run of more takes a while
@@ -61,7 +61,8 @@ export function BulkDialog({
                 <Plan previews={previews} />
                 {skipped[0] && (
                   <Notice tone="warn">
-                    {counted(skipped.length, "incident")} will be skipped. The first: {skipped[0].reason}
+                    {counted(skipped.length, "incident")} will be skipped. The first:{" "}
+                    {inConsoleWords(skipped[0].reason)}
                   </Notice>
                 )}
               </>

@@ -12,6 +12,7 @@ import {
   Button,
   type Column,
   counted,
+  inConsoleWords,
   Loaded,
   Notice,
   Page,
@@ -47,8 +48,11 @@ const REASONS: Partial<Record<Unmended["outcome"], string>> = {
 export const needsAnswer = (paths: string[]) =>
   `Nobody knows whether ${paths.join(", ")} took effect. Open it to answer.`;
 
-const why = ({ outcome, reason, in_doubt, incident }: Unmended) =>
-  outcome === "skipped" && in_doubt.length ? needsAnswer(in_doubt) : (reason ?? REASONS[outcome] ?? incident);
+function why({ outcome, reason, in_doubt, incident }: Unmended) {
+  if (outcome === "skipped" && in_doubt.length) return needsAnswer(in_doubt);
+  if (!reason) return REASONS[outcome] ?? incident;
+  return outcome === "skipped" || outcome === "stuck" ? inConsoleWords(reason) : reason;
+}
 
 const COLUMNS: Column<Unmended>[] = [
   {
@@ -118,7 +122,7 @@ function Outlook({ bulk: { state, counts, reason, keep_going, stopped_by, stoppe
   if (reason)
     return (
       <Notice tone="warn">
-        {reason} {rest} Once the cause is mended, choose Redrive all again.
+        {inConsoleWords(reason)} {rest} Once the cause is mended, choose Redrive all again.
       </Notice>
     );
   if (state === "stopped")

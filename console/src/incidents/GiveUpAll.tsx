@@ -5,7 +5,19 @@ import { useState } from "react";
 import { Link } from "react-router";
 import { data, http, type Schemas } from "../api/client";
 import { links } from "../api/links";
-import { Button, Choice, Confirm, counted, Dialog, MenuButton, Notice, TextField, toast } from "../ui";
+import {
+  Button,
+  Choice,
+  Confirm,
+  counted,
+  Dialog,
+  inConsoleWords,
+  MenuButton,
+  messageOfError,
+  Notice,
+  TextField,
+  toast,
+} from "../ui";
 import { needsAnswer } from "./BulkPage";
 import type { Group } from "./groups";
 
@@ -27,10 +39,10 @@ async function outcomeOf(verb: string, { incidents, skipped }: Schemas["BulkResu
   const failed = incidents.filter((each) => !each.closed_at);
   async function explained({ incident: id, reason }: Schemas["Skipped"]) {
     const now = await data(http.GET("/api/v1/incidents/{id}", { params: { path: { id } } })).catch(() => undefined);
-    return { id, why: now?.in_doubt.length && !now.closed_at ? needsAnswer(now.in_doubt) : reason };
+    return { id, why: now?.in_doubt.length && !now.closed_at ? needsAnswer(now.in_doubt) : inConsoleWords(reason) };
   }
   const left = [
-    ...failed.slice(0, LISTED).map(({ id, error }) => ({ id, why: error.message })),
+    ...failed.slice(0, LISTED).map(({ id, error }) => ({ id, why: messageOfError(error) })),
     ...(await Promise.all(skipped.slice(0, LISTED).map(explained))),
   ];
   const said = `${verb} ${counted(incidents.length - failed.length, "incident")}`;
