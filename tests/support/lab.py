@@ -23,6 +23,7 @@ from support import postgres
 
 import mendflow
 from mendflow.engine import assembly
+from mendflow.store.locking import NeedsLocks
 from mendflow.testing.clock import VirtualLoop
 
 _LONGEST_COMMAND = 200  # virtual seconds
@@ -93,7 +94,11 @@ class _Process:
         self.lab.writes += 1
         number = self.lab.writes
         self._reach("before", number)
-        result = await self._transact(*args)
+        try:
+            result = await self._transact(*args)
+        except NeedsLocks:  # the same write begins again
+            self.lab.writes -= self.lab.writes == number
+            raise
         self._reach("after", number)
         return result
 

@@ -42,7 +42,12 @@ async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tupl
 
 async def checked(core: TxCore, name: str, body: Json) -> Json:
     """A message's body as it will be stored. Raises `Refused` if the body or the name is unfit."""
-    body = await bulky.aside(lambda each: stored_form(core, each, "message"), body)
+    return await bulky.aside(lambda each: checked_at_once(core, name, each), body)
+
+
+def checked_at_once(core: TxCore, name: str, body: Json) -> Json:
+    """The same as `checked`, for a caller that cannot wait."""
+    body = stored_form(core, body, "message")
     if not name or not name.isprintable():
         raise Refused("A message's name must be printable text")
     return body

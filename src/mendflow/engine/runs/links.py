@@ -36,7 +36,7 @@ def make(core: Core, row: RunRow, name: str, body: Json) -> tuple[str, Callable[
     if not (base := core.catalog.settings.public_url or core.server_url):
         raise Failed(Failure("DataError", "A link needs the server's address; set public_url in mendflow.yaml"))
     try:
-        sealed = seal(core.vault, encode(control.checked(core, name, body)), is_confidential(row.id))
+        sealed = seal(core.vault, encode(control.checked_at_once(core, name, body)), is_confidential(row.id))
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     token = LINK_PREFIX + os.urandom(LINK_BYTES).hex()
