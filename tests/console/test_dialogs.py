@@ -40,7 +40,7 @@ def test_a_dialog_says_what_has_changed_meanwhile_and_the_focus_is_never_lost(si
 
     open_dismiss()
     site.call("POST", f"/incidents/{incident['id']}/settle", {"path": "charge", "assume": "applied"})
-    expect(dialog).to_contain_text("of charge, a person says that it happened")
+    expect(dialog).to_contain_text("for charge, a person says that it happened")
     expect(dialog.get_by_role("button", name="Dismiss")).to_be_disabled()
     press(dialog, "Go on from there")
 

@@ -212,6 +212,8 @@ def test_a_run_says_that_it_is_cancelling_debounced_or_paused_and_no_shell_is_ad
     page.goto(f"/incidents/{pause['id']}")
     expect(page.get_by_role("button", name="Unpause brittle")).to_be_visible()
     expect(page.get_by_role("main")).not_to_contain_text("mendflow unpause")
+    page.goto("/")
+    expect(page.get_by_role("row").filter(has_text="PausedError")).to_contain_text("then choose “Unpause”")
     page.goto(f"/runs/{queued['id']}")
     expect(region(page, "Waiting")).to_contain_text("its workflow to be unpaused")
     assert violations(page) == []

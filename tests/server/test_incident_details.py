@@ -25,6 +25,7 @@ FILES = {
     "workflows/items.yaml": """
         steps: [{id: loop, for_each: [1, 2], steps: [{call: broken, on_error: break}]}]
     """,
+    "workflows/hidden.yaml": "{confidential: true, steps: [{call: one}, {wait_for: go}]}",
     "workflows/broken.yaml": "steps: [{fail: It is broken}]",
 }
 
@@ -92,3 +93,17 @@ async def test_an_incident_is_found_from_each_of_its_runs_and_from_no_other(site
     children = [step.child for run in (first, second, third) for step in run.steps if step.child]
     assert [await related(run.id) for run in (first, second, third)] == [[two], [two], []]
     assert [await related(child) for child in children] == [[one], [two], [two], [two]]
+
+
+async def test_a_confidential_run_shows_no_parameters_and_no_message_and_its_child_finds_its_incident(site):
+    client = site.client
+    failed = await client.run("hidden")
+    (incident,) = failed.incidents
+    (question,) = (await site.get(f"/api/v1/incidents/{incident.id}/details")).json["questions"]
+    assert (question["path"], question["parameters"]) == ("inner", None)
+    related = (await site.get(f"/api/v1/runs/{failed.steps[0].child}/related-incidents")).json["items"]
+    assert [each["id"] for each in related] == [incident.id]
+    run = await client.redrive(incident.id, wait=False, answers=[Answer("inner", "applied", "private")])
+    await client.signal(run.id, "stray", "private")
+    shown = await client.show(run.id)
+    assert (shown.unread_count, "private" in str([shown, await client.audit()])) == (1, False)

@@ -14,6 +14,8 @@ import {
   Filter,
   Labels,
   Loaded,
+  messageOfError,
+  messageOfGroup,
   Page,
   Pager,
   Table,
@@ -35,7 +37,7 @@ export const COLUMNS: Column<Incident>[] = [
         <div className="row">
           <Link className="row-link clip" to={placeOf(each)}>
             {each.path && <code>{each.path} </code>}
-            <span className="cause-message">{each.error.message}</span>
+            <span className="cause-message">{messageOfError(each.error)}</span>
           </Link>
         </div>
         <Labels of={each} to="/" />
@@ -57,7 +59,7 @@ function Summary({ group }: { group: Group }) {
   return (
     <div className="group-summary row wrap">
       <div className="grow stack tight">
-        <p className="prose clamped">{group.message}</p>
+        <p className="prose clamped">{messageOfGroup(group)}</p>
         <p className="muted">
           {counted(group.count, "open incident")} of{" "}
           <Link to={links.workflow(group.project, group.workflow)}>{group.workflow}</Link>

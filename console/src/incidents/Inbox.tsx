@@ -2,7 +2,20 @@ import { CircleCheck } from "lucide-react";
 import { Link } from "react-router";
 import { links } from "../api/links";
 import { ProjectFilter, ProjectTag } from "../lists/projects";
-import { Ago, type Column, counted, Empty, Filter, Loaded, Page, Pager, SearchBox, Table, useAddress } from "../ui";
+import {
+  Ago,
+  type Column,
+  counted,
+  Empty,
+  Filter,
+  Loaded,
+  messageOfGroup,
+  Page,
+  Pager,
+  SearchBox,
+  Table,
+  useAddress,
+} from "../ui";
 import { RunningBulks } from "./BulkPage";
 import { type Group, KINDS, total, Trend, useGroups } from "./groups";
 import { LabelledIncidents } from "./LabelledIncidents";
@@ -15,7 +28,7 @@ const columns = (all: boolean): Column<Group>[] => [
       <>
         <div className="row">
           <Link className="row-link clip" to={links.group(group.project, group.group) + (all ? "?all=true" : "")}>
-            <strong>{group.type}</strong> <span className="cause-message">{group.message}</span>
+            <strong>{group.type}</strong> <span className="cause-message">{messageOfGroup(group)}</span>
           </Link>
         </div>
         <div className="row muted">

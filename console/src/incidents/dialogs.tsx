@@ -46,7 +46,7 @@ function whatChanged(seen: Incident, now: Incident) {
   if (now.error.message !== seen.error.message) return `its error is now ${error}`;
   const before = new Map(seen.doubts.map((each) => [each.path, each.answer]));
   const answered = now.doubts.filter(({ path, answer }) => answer && answer !== before.get(path));
-  const answers = answered.map((each) => `of ${each.path}, ${answerOf(each)}`);
+  const answers = answered.map((each) => `for ${each.path}, ${answerOf(each)}`);
   return someOf(answers, "; ") || (now.doubts.length ? "an answer was replaced" : "its details are different");
 }
 
@@ -65,7 +65,7 @@ export function IncidentConfirm<T>({ incident, ready = true, children, ...confir
         <InSight role="status">
           <Notice tone="warn">
             <div className="row wrap">
-              <p className="grow">
+              <p>
                 <strong>This incident has changed since you opened this:</strong> {whatChanged(incident, now)}.
               </p>
               {!now.closed_at && !now.busy_with && (

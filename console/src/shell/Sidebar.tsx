@@ -96,6 +96,9 @@ export function Sidebar() {
         ]}
       >
         <span className="unseen">Account of </span>
+        <span className="phone-only" aria-hidden>
+          Account
+        </span>
         <span className="wide-only clip">{me.name}</span>
         {me.role !== me.name && <span className="wide-only tag">{me.role}</span>}
       </MenuButton>

@@ -12,7 +12,7 @@ export { type Column, Filter, Pager, Table, useAddress } from "./Table";
 export { Tabs } from "./Tabs";
 export { Ago, counted, exactly, span, Took, useNow } from "./time";
 export { toast } from "./toast";
-export { inConsoleWords, messageOfError } from "./wording";
+export { inConsoleWords, messageOfError, messageOfGroup } from "./wording";
 
 /** For CodeMirror's `EditorView.cspNonce`: a style element without it is refused. */
 export const styleNonce = document.querySelector<HTMLMetaElement>("meta[property=csp-nonce]")?.nonce ?? "";

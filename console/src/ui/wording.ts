@@ -4,7 +4,9 @@ const CONTROLS: [RegExp, string][] = [
   [/Give it with --output(, or with `mendflow settle[^`]*`)?/g, "Enter its output"],
   [/say so for each with `mendflow settle`, or for all with --assume \S+ or --assume \S+/g, "say so for each"],
   [/keep it with --output/g, "keep it with “Supply an output”"],
-  [/--original/g, "“The definition that the run had”"],
+  [/Add --original to use the definition that the run had/g, "Or choose “Use the definition that the run had”"],
+  [/([Uu])se --original/g, "$1se the definition that the run had"],
+  [/--original/g, "“Use the definition that the run had”"],
   [/--pass-over/g, "“Go on without the calls made after the error”"],
   [/--from STEP/g, "“Start from”"],
   [/--from /g, "“Start from” set to "],
@@ -28,3 +30,7 @@ export const inConsoleWords = (message: string) =>
 /** An error's message. What a step or a service said is left as it is. */
 export const messageOfError = ({ kind, type, message }: { kind: string; type: string; message: string }) =>
   kind === "server" || type === "InconsistencyError" ? inConsoleWords(message) : message;
+
+/** The same for a group, which has the kind of its incidents and not that of their error. */
+export const messageOfGroup = ({ kind, type, message }: { kind: string; type: string; message: string }) =>
+  messageOfError({ kind: kind === "failed" || kind === "incomplete" ? kind : "server", type, message });
