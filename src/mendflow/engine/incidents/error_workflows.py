@@ -146,7 +146,7 @@ def _recent(core: TxCore, db: Db, run: str, workflow: Workflow) -> Entries:
     line."""
     steps = payload.MOST_LOGS
     while True:
-        found = journals.entries(core.unpacker(db), journal.latest(db, run, steps))
+        found = journals.entries(journals.unpacker_for(core, db, workflow), journal.latest(db, run, steps))
         ended = [address for address, record in found.items() if isinstance(record, Ended)]
         if len(ended) < steps or steps >= _MOST_STEPS_READ:
             return found
