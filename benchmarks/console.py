@@ -181,6 +181,32 @@ async def long_run(bench, n):
     return look
 
 
+@scene("actions", 3, 30, 300)
+async def doubts(bench, n):
+    bench.write(main=[each({"id": "pay", "action": "steps:lose_reply"}, concurrency=n)[0]])
+    run = await (await bench.open()).run("main", {"items": list(range(n))})
+
+    def look(visit):
+        visit.open("a run with actions in doubt", f"/runs/{run.id}", ".incident-bar", "In doubt")
+        visit.press("its settle dialog", "Settle…", "dialog .questions")
+
+    return look
+
+
+@scene("runs", 10, 1_000)
+async def waiting(bench, n):
+    bench.write(main=[{"wait_for": "approve"}])
+    engine = await bench.open()
+    run, *_ = await asyncio.gather(*(engine.start("main") for _ in range(n)))
+    await engine.idle()
+
+    def look(visit):
+        visit.open("one of many waiting runs", f"/runs/{run.id}", "[aria-label=Waiting]", "approve")
+        visit.press("its signal dialog", "Signal…", "dialog", "approve")
+
+    return look
+
+
 @scene("KB", 1, 1_000, 30_000)
 async def large_value(bench, n):
     bench.write(main=[{"id": "echo", "action": "steps:echo", "with": {"value": "{{ input.rows }}"}}, LAST])

@@ -21,6 +21,11 @@ async def fail() -> None:
     raise ValueError("boom")
 
 
+async def lose_reply() -> None:
+    await asyncio.sleep(0.5)  # so that all items have begun before the first fails
+    raise mendflow.StepError("No reply came", outcome_unknown=True)
+
+
 async def handle(run: str) -> dict:
     return {"handled": run}
 

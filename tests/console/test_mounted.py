@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 
 import uvicorn
+from console.shop import choose, press
 from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -28,6 +29,9 @@ def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkey
             page.get_by_label("Token").fill(token)
             page.get_by_role("button", name="Sign in").click()
             expect(page.get_by_role("region", name="Incident")).to_contain_text("No postcode")
+            choose(page, "Roll back")
+            press(page, "Roll back")
+            expect(page.get_by_role("region", name="Incident")).to_contain_text("Rolled back")
             page.get_by_role("link", name="Workflows").click()
             expect(page).to_have_url(f"{site.url}workflows")
             page.reload()
