@@ -1,5 +1,6 @@
 """What a failed call raises into a body, and what becomes of it."""
 
+import gc
 import sys
 
 import pytest
@@ -157,6 +158,7 @@ def test_an_error_workflow_gets_the_bodys_calls_as_its_logs(lab_of):
 def test_a_forgotten_await_fails_the_run_before_the_next_step(lab_of, call):
     lab = lab_of(f"{call}\nawait s.charge()")
     assert ("no `await` (main.py, line 9)" in lab.run().error.message, lab.calls) == (True, [])
+    gc.collect()  # or the warning would come in a later test
 
 
 def test_an_argument_with_no_json_form_names_its_step(lab_of):
