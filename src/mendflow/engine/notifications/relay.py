@@ -39,6 +39,7 @@ class OutboxRelay:
         self._core = core
         self._id: str | None = None
         self._rounds: dict[str, asyncio.Task[None]] = {}  # by channel
+        self._inputs: dict[str, other_projects.Inputs] = {}  # by channel, while it has messages
         self._looking: asyncio.Task[None] | None = None
         self._look_again = False
         self._timer: asyncio.TimerHandle | None = None
@@ -80,7 +81,9 @@ class OutboxRelay:
         """Makes one attempt to deliver a message to a watching project, a Nexus endpoint or a notification channel."""
         body = self._body(message)
         if watcher := self._watcher(message):
-            await watcher.transact(lambda tx: other_projects.receive(tx, message.id, body))
+            inputs = self._inputs.setdefault(message.channel, other_projects.Inputs(self._core))
+            await inputs.fill(body)
+            await watcher.transact(lambda tx: other_projects.receive(tx, message.id, body, inputs.known))
         elif message.channel.startswith(nexus.CHANNEL):
             from mendflow.engine.nexus import outgoing
 
@@ -106,7 +109,11 @@ class OutboxRelay:
         while self._look_again:
             self._look_again, later = False, []
             try:
-                for message in await core.store.read(lambda db: outbox.heads(db, core.project)):
+                heads = await core.store.read(lambda db: outbox.heads(db, core.project))
+                self._inputs = {
+                    each.channel: self._inputs[each.channel] for each in heads if each.channel in self._inputs
+                }
+                for message in heads:
                     if message.channel in self._rounds or not self._can_carry(message):
                         continue
                     if message.due <= core.now() or await self._is_abandoned(message):
