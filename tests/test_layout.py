@@ -1,7 +1,8 @@
-"""The source has no circle of imports, and the pages for contributors name files that exist."""
+"""The source has layers and no circle of imports, and the pages for contributors name files that exist."""
 
 import graphlib
 import re
+import tomllib
 from pathlib import Path
 
 import grimp
@@ -20,6 +21,18 @@ def test_no_files_import_each_other():
         graphlib.TopologicalSorter(imports).prepare()
     except graphlib.CycleError as error:
         pytest.fail(" imports ".join(reversed(error.args[1])))
+
+
+@pytest.mark.parametrize("package", ["mendflow", "mendflow.engine"])
+def test_every_module_is_in_a_layer(package):
+    """import-linter lets a module that no layer names import anything. Its own `exhaustive` looks one level deep."""
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    [layers] = [contract["layers"] for contract in contracts if contract.get("containers") == [package]]
+    placed = {tuple(name.split(".")) for layer in layers for name in re.split(" [|:] ", layer)}
+    folder = SOURCE.parent.joinpath(*package.split("."))
+    modules = [file.relative_to(folder).with_suffix("").parts for file in folder.rglob("[!_]*.py")]
+    assert modules
+    assert [".".join(module) for module in modules if not any(module[: len(name)] == name for name in placed)] == []
 
 
 @pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
