@@ -84,7 +84,8 @@ class BodyLoop(asyncio.AbstractEventLoop):
         for _ in range(_ROUNDS_TO_UNWIND):
             self.run_ready()
             if not self.tasks:
-                return _take_cancellations(tasks)
+                _take_cancellations(tasks)
+                return
             tasks += self.tasks
             for task in list(self.tasks):
                 task.cancel()
@@ -161,7 +162,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
 
 def _take_cancellations(tasks: list[BodyTask]) -> None:
-    """A task keeps its `CancelledError` until it is asked. That error's traceback leads back to it, and holds the run."""
+    """A task keeps its `CancelledError` until it is asked. Its traceback leads back to the task, and holds the run."""
     while tasks:
         with contextlib.suppress(asyncio.CancelledError):
             if tasks[-1].cancelled():

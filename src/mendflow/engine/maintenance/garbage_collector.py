@@ -50,9 +50,9 @@ def _after_collection(phase: str, info: dict[str, int]) -> None:
     if sys.getallocatedblocks() < _LARGE_HEAP or (_put_off and time.process_time() - _put_off[0] > _LONGEST_PUT_OFF):
         _allow_full()
     elif _put_off is None:
-        *younger, full = gc.get_threshold()
+        young, middle, full = gc.get_threshold()
         _put_off = time.process_time(), full
-        gc.set_threshold(*younger, _NEVER)
+        gc.set_threshold(young, middle, _NEVER)
 
 
 def _allow_full() -> None:
