@@ -80,6 +80,6 @@ def _compiled(id: str, document: Json, settings: Settings) -> tree.Workflow:
 
 
 def _called_by(workflow: tree.Workflow) -> Iterator[str]:
-    for step in tree.descend(workflow.steps, *workflow.asides(), asides=True):
+    for step in workflow.every_step():
         if isinstance(step, tree.Call) and not is_computed(step.workflow.source):
             yield step.workflow.source

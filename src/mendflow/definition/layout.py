@@ -84,7 +84,13 @@ def same_effect(old: Workflow, new: Workflow, id: str) -> Effect | None:
     return None
 
 
+def is_main_step(workflow: Workflow, way: Way) -> bool:
+    """Whether the way leads to a step that lies in no handler, `verify`, `undo` or `finalize`."""
+    return way[0][0] in workflow.steps and all(body != ASIDE for _, body in way)
+
+
 def loops_on(way: Way) -> list[Step]:
+    """The loops around the step that the way leads to, from the outermost."""
     return [step for step, body in way if body == 0 and isinstance(step, ForEach | Repeat)]
 
 

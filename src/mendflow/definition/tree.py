@@ -387,6 +387,20 @@ class Workflow:
     def asides(self) -> tuple[Steps, ...]:
         return (*(handler.steps for handler in self.on_error), self.finalize)
 
+    def every_step(self) -> Iterator[Step]:
+        """Its steps in the order written, with those of handlers, `verify`, `undo` and `finalize`."""
+        return descend(self.steps, *self.asides(), asides=True)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The names under which expressions read the run's input."""
+        return ("input", *self.trigger_ids)
+
+    @property
+    def is_fileless(self) -> bool:
+        """Whether the engine made it for one run, as for `mendflow exec`, so that no file can change it."""
+        return bool(self.source.get("fileless"))
+
     def keyed_rules(self) -> list[KeyLimit | Debounce]:
         """Its settings that compute a key from each start."""
         return [rule for rule in (self.key_limit, self.debounce) if rule is not None]

@@ -31,7 +31,7 @@ def attach(
     """Gives a new run its labels. `kept` has those of the run that it redrives, which win over new values."""
     if not (workflow.labels or kept):
         return
-    names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"request": request, "vars": workflow.vars}
+    names = dict.fromkeys(workflow.input_names, input) | {"request": request, "vars": workflow.vars}
     names |= {"now": lambda: iso(row.started_at), "uuid": lambda: str(uuid.uuid4())}
     found: Labels = {}
     for name, template in workflow.labels:

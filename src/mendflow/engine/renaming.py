@@ -11,7 +11,7 @@ from mendflow.store.queries import definitions, incidents, paging, runs, schedul
 def report_predecessors(tx: Tx) -> None:
     """On a project's first release, opens an incident for each likely predecessor that still has open work."""
     core, db = tx.core, tx.db
-    own = set(core.catalog.project.workflows if core.catalog.project else ())
+    own = set(core.catalog.workflows)
     for other in definitions.released(db):
         theirs = set(paging.workflows(db, "runs", other))
         if 2 * len(theirs & own) > len(theirs) and _has_open_work(db, other):

@@ -64,7 +64,7 @@ class Served:
 
     @property
     def workflows(self) -> Iterable[Workflow]:
-        return self.catalog.project.workflows.values() if self.catalog.project else ()
+        return self.catalog.workflows.values()
 
     def loaded(self, only: str | None = None) -> Loaded:
         """The project as it is explained and tested."""

@@ -124,7 +124,7 @@ class Stage:
                     step.catch_when = _Witness(step.catch_when, Taking(workflow.id, step, None, ""), self._takings)
 
     def _give_last_word(self, workflow: tree.Workflow) -> None:
-        for step in list(tree.descend(workflow.steps, *workflow.asides(), asides=True)):
+        for step in list(workflow.every_step()):
             if isinstance(step, tree.Action) and (verify := step.verify):
                 word = cast(tree.Template, _LastWord(verify.steps[-1].id, self._faults))
                 verify.steps += (tree.Set(id=f"answer of {step.id}", value=word, pointer=verify.pointer),)

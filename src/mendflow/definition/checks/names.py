@@ -75,7 +75,7 @@ def check_settings_names(settings: Settings, findings: Findings) -> None:
 
 def _check_ids(workflow: tree.Workflow, findings: Findings) -> dict[str, Pointer]:
     triggers = workflow.source["document"].get("triggers", ())
-    steps = list(tree.descend(workflow.steps, *workflow.asides(), asides=True))
+    steps = list(workflow.every_step())
     owners: list[tuple[str, Pointer]] = [
         (trigger["id"], ("triggers", index)) for index, trigger in enumerate(triggers) if "id" in trigger
     ]

@@ -27,7 +27,7 @@ def _undo_without_on_failure(workflow: tree.Workflow, findings: Findings) -> Non
 
 
 def _loop_over_no_list(workflow: tree.Workflow, findings: Findings) -> None:
-    for step in tree.descend(workflow.steps, *workflow.asides(), asides=True):
+    for step in workflow.every_step():
         if (
             isinstance(step, tree.ForEach)
             and not isinstance(step.items.source, list)

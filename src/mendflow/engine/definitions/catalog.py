@@ -3,15 +3,15 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from mendflow.base.errors import Finding, Refused, Unavailable
-from mendflow.base.values import decode, encode
+from mendflow.base.values import Json, decode, encode
 from mendflow.definition import broken
 from mendflow.definition.cache import Memory
-from mendflow.definition.compile import compile_workflow
+from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.definition.found import Finder
 from mendflow.definition.project import Checked, InspectAction, Project, load_project
 from mendflow.definition.settings import SETTINGS_FILE, Settings
@@ -88,6 +88,11 @@ class Catalog:
     def name(self) -> str:
         """The project's name, also when its files cannot be loaded."""
         return self.project.name if self.project else self._key or (self.folder.name if self.folder else "")
+
+    @property
+    def workflows(self) -> Mapping[str, Workflow]:
+        """The workflows of this process's version, by id. There are none if it could not be loaded."""
+        return self.project.workflows if self.project else {}
 
     @property
     def releases(self) -> list[Project]:
@@ -252,7 +257,7 @@ class Catalog:
 
     def holder(self, id: str) -> Project | None:
         """The release that has this workflow; this process's own if both have it, or neither."""
-        if self.newest and id in self.newest.workflows and not (self.project and id in self.project.workflows):
+        if self.newest and id in self.newest.workflows and id not in self.workflows:
             return self.newest
         return self.project
 
@@ -276,7 +281,7 @@ class Catalog:
         if self.checked.unimported or self.checked.lacks_python:
             return False
         known = self._versions.get(version)
-        return not (self.project and self.project.workflows) and not (known and known.source.get("fileless"))
+        return not self.workflows and not (known and known.is_fileless)
 
     def is_enabled(self, workflow: Workflow) -> bool:
         """Whether the workflow's triggers may start it: it is enabled and has a usable version."""
@@ -290,7 +295,7 @@ class Catalog:
 
     def known(self, id: str) -> Workflow:
         """The workflow with that id. Raises `Refused`, with a suggestion, if there is none."""
-        workflows = self.project.workflows if self.project else {}
+        workflows = self.workflows
         if id not in workflows:
             stem = Path(id).stem if id.endswith((".yaml", ".yml", ".json")) else id  # people give the file
             near = nearest(stem, workflows)
@@ -316,8 +321,13 @@ class Catalog:
         return self._versions.setdefault(version, compile_workflow(decode(unseal(self._vault, source))))
 
     def add(self, workflow: Workflow) -> None:
-        """Registers a workflow that has no file."""
+        """Registers a version that no release has."""
         self._versions[workflow.version] = workflow
+
+    def add_fileless(self, name: str, step: Json) -> Workflow:
+        """Makes and registers a workflow of one step, for work that needs a run and has no file."""
+        self.add(workflow := compile_workflow(workflow_source(name, {"steps": [step]}) | {"fileless": True}))
+        return workflow
 
     def store(self, db: Db, version: str) -> None:
         """Stores a workflow's version, in the transaction that stores a run of it."""

@@ -55,7 +55,7 @@ def _calls_out(workflow: Workflow) -> bool:
 
 @lru_cache(maxsize=1024)
 def _cleanup_steps(workflow: Workflow) -> frozenset[str]:
-    steps = list(descend(workflow.steps, *workflow.asides(), asides=True))
+    steps = list(workflow.every_step())
     lists = [step.finalize for step in steps] + [step.undo for step in steps if isinstance(step, Effect)]
     return frozenset(step.id for step in descend(workflow.finalize, *lists, asides=True))
 

@@ -7,7 +7,7 @@ same, so that it goes as far as it can and a `stuck` incident says what is missi
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from mendflow.definition.tree import Action, Workflow, descend
+from mendflow.definition.tree import Action, Workflow
 from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
 from mendflow.store.queries import offered_actions, queues
@@ -95,7 +95,7 @@ class Intake:
 
     def _functions_of(self, workflow: Workflow) -> frozenset[str]:
         if workflow.version not in self._functions:
-            steps = descend(workflow.steps, *workflow.asides(), asides=True)
+            steps = workflow.every_step()
             names = [*(step.action for step in steps if isinstance(step, Action)), workflow.body]
             self._functions[workflow.version] = frozenset(name for name in names if name and ":" in name)
         return self._functions[workflow.version]

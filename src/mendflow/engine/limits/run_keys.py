@@ -12,7 +12,7 @@ _LONGEST_SHOWN = 200
 
 def compute(workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
     """The key, from a run's input. Raises `Failed` if it is missing or empty."""
-    names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"vars": workflow.vars}
+    names = dict.fromkeys(workflow.input_names, input) | {"vars": workflow.vars}
     try:
         key: str | None = rule.key.render(names)
     except Failed as error:

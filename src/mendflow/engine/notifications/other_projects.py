@@ -62,7 +62,7 @@ def receive(tx: Tx, message_id: str, body: Json, known: Known) -> None:
     if body["payload"] is None:
         return alerts.after_closing(tx, incident, None)
     names = {incident.workflow, f"{origin}/*", f"*/{workflow}", "*/*"}
-    for handler in core.catalog.project.workflows.values() if core.catalog.project else ():
+    for handler in core.catalog.workflows.values():
         trigger = handler.error_trigger
         hears = (
             trigger and trigger.watch != "all" and incident.kind in trigger.kinds and names & {*(trigger.watch or ())}

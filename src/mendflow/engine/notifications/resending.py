@@ -5,7 +5,6 @@ from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
-from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
@@ -47,9 +46,7 @@ async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
 async def redrive(core: Core, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
     """Starts the run that sends them again, and gives its id."""
     await preview(core, id, options)
-    workflow = compile_workflow(workflow_source(_WORKFLOW, {"steps": [_STEP]}) | {"fileless": True})
-    core.catalog.add(workflow)
-    row, _ = await starting.start(core, workflow, {"incident": id})
+    row, _ = await starting.start(core, core.catalog.add_fileless(_WORKFLOW, _STEP), {"incident": id})
     await core.transact(lambda tx: tx.audit(actor, "redrive", id, {"run": row.id}))
     return row.id
 

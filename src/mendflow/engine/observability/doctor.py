@@ -35,7 +35,7 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     found += [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in reasons]
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
     unkept = await presence.are_unkept(core)
-    found += await core.store.read(lambda db: [*_letters(core, db), *_work(core, db, unkept)], heavy=True)
+    found += await core.store.read(lambda db: [*_outbox(core, db), *_work(core, db, unkept)], heavy=True)
     if diagnose := getattr(core.dispatcher, "diagnose", None):  # only a dispatcher that relies on a service has checks
         found += await diagnose()
     passed = {
@@ -122,7 +122,7 @@ def _mistake(core: Core, kind: str, params: Json) -> str | None:
     return "; ".join(built_in(kind).names.mistakes(params | {"text": ""}))
 
 
-def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
+def _outbox(core: Core, db: Db) -> Iterator[Diagnosis]:
     for outbox_message in outbox.heads(db, core.project):
         if (age := core.now() - outbox_message.created_at) > _LATE:
             to_project = outbox_message.channel.startswith(other_projects.CHANNEL)
@@ -133,9 +133,7 @@ def _letters(core: Core, db: Db) -> Iterator[Diagnosis]:
 
 def _work(core: Core, db: Db, unkept: bool) -> Iterator[Diagnosis]:
     now = core.now()
-    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
-    scheduled = any(each.schedules and each.enabled for each in workflows)
-    if unkept or (scheduled and late_schedules(core, db, _LATE)):
+    if unkept or (presence.has_schedules(core) and late_schedules(core, db, _LATE)):
         yield Diagnosis("schedules", "warning", "No process is firing the schedules", presence.REMEDY)
     if (ahead := clocks.latest(db, core.project) - now) > _LATE:
         message = f"The store holds times that are {ahead:.0f}s ahead of the clock, and work may wait for them"

@@ -55,7 +55,7 @@ class _Trial:
         """A run keeps its own version of a file, and uses the present Python."""
         core = self._core
         workflow = await core.catalog.version(row.version)
-        if workflow.source.get("fileless") or is_stand_in(workflow):
+        if workflow.is_fileless or is_stand_in(workflow):
             return
         if workflow.body is not None:
             past = await history.recall(core, row.id)
@@ -71,7 +71,7 @@ class _Trial:
         """A redrive uses the present files, which `check` has looked at anyway."""
         core = self._core
         _, past = await history.of_incident(core, row.id, "redrive")
-        if past.workflow.source.get("fileless"):
+        if past.workflow.is_fileless:
             return
         if core.catalog.current(past.row.workflow) is None:
             yield "the workflow is gone, so it cannot be redriven"

@@ -16,7 +16,7 @@ def workflows(core: TxCore, db: Db, ids: list[str] | None = None) -> list[views.
     for id, _, count in incidents.open_counts(db, core.project):
         broken[id] += count
     found = []
-    for id in ids or (core.catalog.project.workflows if core.catalog.project else ()):
+    for id in ids or core.catalog.workflows:
         workflow = core.catalog.current(id) or stand_in(id, [], core.catalog.settings, is_assigned=False)
         last = next(iter(runs.newest(db, core.project, workflow=id, limit=1)), None)
         kinds = {

@@ -68,7 +68,7 @@ async def snapshot(cores: list[Core], elsewhere: Iterable[Meter] = ()) -> Snapsh
 
 def _stored(core: Core, db: Db) -> dict[tuple[str, str], int]:
     project, name = core.project, core.catalog.name
-    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
+    workflows = core.catalog.workflows.values()
     found = {("open_incidents", kind): 0 for kind in incidents.KINDS}
     found |= {("schedule_missed_catchup_window", each.id): 0 for each in workflows if each.schedules}
     for _, kind, count in incidents.open_counts(db, project):

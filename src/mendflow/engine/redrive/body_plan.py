@@ -53,7 +53,7 @@ class _BodyPlanner(Planner):
     def _is_lifted(self, address: Address) -> bool:
         """Whether the redrive takes up the body, or the item, that an error ended here."""
         park = self.past.park
-        return park is None or address == Address(park.scope.indexes, str(park.scope.step))
+        return park is None or address == park.scope.address
 
     def _order_by_time(self, path: str) -> None:
         """Within one item, `--from` goes by the order of the calls, which may differ from that in other items."""

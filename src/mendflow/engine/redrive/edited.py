@@ -31,7 +31,7 @@ class Edited:
         """The names whose values come from the redrive's options, or from answers."""
         names = {address.step for address in self.settled}
         if self.edits.edited_input:
-            names |= {"input", *self.workflow.trigger_ids}
+            names |= set(self.workflow.input_names)
         if self.edits.output is not UNSET and self.failed is not None:
             names.add(self.failed.step)
         return readers_of(self.workflow, names)

@@ -74,6 +74,10 @@ class Past:
         """The doubts that still stand and have no answer."""
         return [doubt for doubt in self.doubts if doubt.stands(now) and place_of(doubt) not in self.answers]
 
+    def risky(self, now: float) -> list[Doubt]:
+        """The unsettled doubts whose action is not safe to repeat."""
+        return [doubt for doubt in self.unsettled(now) if not doubt.is_repeatable(now)]
+
     def paths_of(self, doubts: list[Doubt]) -> list[str]:
         """The names under which the incident lists these doubts."""
         every = self.doubts

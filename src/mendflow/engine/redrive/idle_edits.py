@@ -3,7 +3,7 @@
 import re
 
 from mendflow.base.values import Json, encode, merge_patch
-from mendflow.definition.layout import ASIDE, expressions_of, loops_on, ways
+from mendflow.definition.layout import expressions_of, is_main_step, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.reach import readers_of
@@ -36,7 +36,7 @@ def of_patch(edits: Edits, failed: Address, carry: Carry | None) -> list[str]:
 
 
 def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) -> bool:
-    inputs = {"input", *workflow.trigger_ids}
+    inputs = set(workflow.input_names)
     # The input itself or this key of it, and not another key.
     other_key = rf"""\.(?!{re.escape(key)}\b)\w+\b(?!\()|\[\\?['"](?!{re.escape(key)}\\?['"])"""
     mention = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, inputs))})\b(?!{other_key})")
@@ -55,7 +55,7 @@ def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) 
 def _will_run(workflow: Workflow, entries: Entries, running: set[str], step: Step) -> bool:
     """Whether its own expressions may be evaluated. A `set` counts only through those who read it."""
     way = ways(workflow)[step.id]
-    if step.id in running or way[0][0] not in workflow.steps or any(body == ASIDE for _, body in way):
+    if step.id in running or not is_main_step(workflow, way):
         return True
     return not isinstance(step, Effect | Set) and (
         bool(loops_on(way)) or entries.at(WORKFLOW.inner(step.id, ""), STARTED) is None

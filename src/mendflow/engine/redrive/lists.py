@@ -23,7 +23,7 @@ from mendflow.journal.scopes import R, ScopeRecords
 def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[str]:
     """Gives the unfinished items in `past` their new values. Returns the ids of the loops whose lists changed."""
     found = ways(past.workflow)
-    readers = readers_of(past.workflow, {"input", *past.workflow.trigger_ids})
+    readers = readers_of(past.workflow, set(past.workflow.input_names))
     before, after = past.entries.by_scope(), past.entries.by_scope()
     changed = set()
     entered = [(address, each) for address, each in past.entries.each(STARTED) if not address.asides]
@@ -50,7 +50,7 @@ def _items(
     """The loop's list under that input, with each `set` that it comes through computed again."""
     workflow, around = past.workflow, [scopes[scope] for scope in scopes_to(address.scope)]
     run = {"id": past.row.id, "workflow": workflow.id, "url": None, "is_dev": bool(past.row.is_dev), "error_count": 0}
-    given = dict.fromkeys(("input", *workflow.trigger_ids), input)
+    given = dict.fromkeys(workflow.input_names, input)
     outer = Names(None, given | {"request": past.request, "vars": workflow.vars, "run": run})
     names = recollection.names_at(workflow, outer, address, around)
 

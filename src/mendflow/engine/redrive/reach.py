@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from mendflow.base.errors import Refused
-from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, loops_on, ways, work_of
+from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, is_main_step, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
 from mendflow.interpreter.parked_scopes import lies_in
-from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, is_within, scope_of
+from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, is_within, path_of, scope_of
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import BRANCH, CURSOR, ENDED, STARTED, TRY_HALT, route
 from mendflow.journal.records import Scope
@@ -137,18 +137,14 @@ def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, fail
     around = loops_on(ways(workflow).get(failed.step, ())) if failed else []
     at = indexes(failed.scope) if failed else []
     for id, way in ways(workflow).items():
-        if (
-            not isinstance(way[-1][0], Effect)
-            or any(body == ASIDE for _, body in way)
-            or way[0][0] not in workflow.steps
-        ):
+        if not isinstance(way[-1][0], Effect) or not is_main_step(workflow, way):
             continue
         loops = loops_on(way)
         known = [index for loop, outer, index in zip(loops, around, at, strict=False) if loop is outer]
         if scope is not None and scope.step is not None and not lies_in(scope, way, scope_of(known)):
             continue
         if not _is_settled(way, entries, known):
-            yield id + scope_of([*known, *"*" * (len(loops) - len(known))])
+            yield path_of(id, scope_of([*known, *"*" * (len(loops) - len(known))]))
 
 
 def _is_settled(way: Way, entries: Entries, known: list[int]) -> bool:

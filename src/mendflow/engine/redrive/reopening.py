@@ -38,7 +38,7 @@ def reopen(tx: Tx, run: str, incident: str | None, changes: Changes) -> bool:
 async def definition(core: Core, past: Past, original: bool) -> Workflow:
     """The definition that a reopened run takes `undo` and `verify` from: the current one, unless `original` or gone."""
     own = past.workflow
-    if original or own.source.get("fileless"):
+    if original or own.is_fileless:
         return own
     try:
         current = await core.catalog.workflow(own.id)

@@ -96,7 +96,7 @@ async def prepare(
     if verify and not dry_run:
         incident, past = await verifying.verify_first(core, incident, past, options)
     doubts, given = past.doubts, await verifying.from_request(core, past, options, options.step)
-    risky = [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())]
+    risky = past.risky(core.now())
     if dry_run:
         await previews.add_doubts(core, preview, past, risky, original=options.original)
     else:
@@ -157,7 +157,7 @@ async def _definition(core: Core, past: Past, original: bool) -> Workflow:
     is_elsewhere = (
         past.workflow.body is not None and core.catalog.current(past.row.workflow) is None
     )  # in an application
-    if original or is_elsewhere or past.workflow.source.get("fileless"):
+    if original or is_elsewhere or past.workflow.is_fileless:
         return past.workflow
     return await core.catalog.for_redrive(past.row.workflow, "Add --original to use the definition that the run had")
 

@@ -8,7 +8,7 @@ from mendflow.api.requests import Rollback
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import new_id
 from mendflow.definition.declared import takes_result
-from mendflow.definition.layout import ASIDE, data_read, loops_on, ways
+from mendflow.definition.layout import data_read, is_main_step, loops_on, ways
 from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
@@ -109,7 +109,7 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
 def _can_be_owed(past: Past, address: Address) -> Step | None:
     """The step at this address, if it is the incident's own and lies where a rollback reaches."""
     way = ways(past.workflow).get(address.step)
-    if not way or way[0][0] not in past.workflow.steps or any(body == ASIDE for _, body in way):
+    if not way or not is_main_step(past.workflow, way):
         return None
     inside = past.answers_for(address) and (past.scope is None or past.holds(past.scope, address))
     return way[-1][0] if inside else None

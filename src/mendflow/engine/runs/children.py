@@ -124,7 +124,7 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
         edits = replace(edits, output=UNSET)
     if edits.by_person:
         settling.give(past, {place_of(doubt): settling.answer(doubt, False) for doubt in past.unsettled(core.now())})
-    refuse_if_unsettled(past, [doubt for doubt in past.unsettled(core.now()) if not doubt.is_repeatable(core.now())])
+    refuse_if_unsettled(past, past.risky(core.now()))
     return plan(past, workflow, run, edits, input).entries
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failure
 from mendflow.definition.builtins import sends_key
-from mendflow.definition.layout import ASIDE, ways
+from mendflow.definition.layout import is_main_step, ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.runs import bodies, children, journals
@@ -90,8 +90,7 @@ async def _left_by_child(core: Core, workflow: Workflow, call: Address, child: s
     if outcome is not None and outcome.doubts:
         doubts = [replace(doubt, via=f"{call.path}/{doubt.via}") for doubt in outcome.doubts]
         changes[call.at(DOUBTED)] = Doubted(doubts=doubts)
-    way = ways(workflow)[call.step]
-    if outcome is not None and way[0][0] in workflow.steps and all(body != ASIDE for _, body in way):
+    if outcome is not None and is_main_step(workflow, ways(workflow)[call.step]):
         changes[call.at(UNDO)] = PendingUndo(child=child)
     return changes
 

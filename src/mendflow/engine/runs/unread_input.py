@@ -18,7 +18,7 @@ _TO_SPACES = bytes.maketrans(b"[{]}:,", b"      ")
 @lru_cache(maxsize=1024)
 def reads_input(workflow: Workflow) -> bool:
     """Whether a schema or any expression of a run needs the input as a value."""
-    wanted = {"input", *workflow.trigger_ids}
+    wanted = set(workflow.input_names)
 
     def reads(part: object) -> bool:
         if hasattr(part, "render"):

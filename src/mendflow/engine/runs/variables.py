@@ -21,7 +21,7 @@ from mendflow.store.queries.runs import RunRow
 def current(catalog: Catalog, workflow: Workflow) -> Mapping[str, Json]:
     """The project's `vars` of this moment, for a run of that version. The same object is given until they change."""
     project = catalog.project
-    if project is None or project.workflows.get(workflow.id) is workflow or workflow.source.get("fileless"):
+    if project is None or project.workflows.get(workflow.id) is workflow or workflow.is_fileless:
         return workflow.vars
     return (catalog.newest or project).settings.vars
 

@@ -13,7 +13,7 @@ _AT_ONCE = 200
 
 
 def _watched(core: TxCore) -> dict[str, float]:
-    every = core.catalog.project.workflows.values() if core.catalog.project else ()
+    every = core.catalog.workflows.values()
     return {w.id: w.expect_success_every for w in every if w.expect_success_every and core.catalog.is_enabled(w)}
 
 

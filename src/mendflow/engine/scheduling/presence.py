@@ -22,10 +22,14 @@ async def announce(core: TxCore) -> None:
     await core.store.write(lambda db: leases.take(db, core.project, _LEASE + owner, owner, None))
 
 
+def has_schedules(core: TxCore) -> bool:
+    """Whether an enabled workflow has a schedule."""
+    return any(each.schedules and each.enabled for each in core.catalog.workflows.values())
+
+
 async def are_unkept(core: TxCore) -> bool:
     """Whether the project has schedules, and no process to fire them."""
-    workflows = core.catalog.project.workflows.values() if core.catalog.project else ()
-    return any(each.schedules and each.enabled for each in workflows) and not any((await _keepers(core)).values())
+    return has_schedules(core) and not any((await _keepers(core)).values())
 
 
 async def _keepers(core: TxCore) -> dict[str, bool]:

@@ -103,7 +103,7 @@ def fire(due: Schedule, tx: Tx) -> None:
     """Starts the runs of a schedule's due slots and records the missed ones, or stores the schedule if it is new."""
     project, id = tx.core.project, due.id
     catalog = tx.core.catalog
-    workflow = catalog.project.workflows.get(due.workflow.id) if catalog.project else None  # after any edit since
+    workflow = catalog.workflows.get(due.workflow.id)  # after any edit since
     if workflow is None or not catalog.is_enabled(workflow) or not (schedule := of_workflow(workflow).get(id)):
         return
     row, step = schedules.get(tx.db, project, id), clocks.last_step_back(tx.db, project)

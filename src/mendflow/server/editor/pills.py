@@ -71,7 +71,7 @@ async def pills(draft: Draft, at: Pointer) -> Pills:
     data = _usual(draft, draft.workflow) | seen
     data["secrets"] = dict.fromkeys(await draft.served.engine.operations.secrets())
     data |= dict.fromkeys(draft.workflow.trigger_ids, data["input"])
-    for step in tree.descend(draft.workflow.steps, *draft.workflow.asides(), asides=True):
+    for step in draft.workflow.every_step():
         with contextlib.suppress(Failed, LookupError, TypeError):
             if isinstance(step, tree.ForEach) and at[: len(step.pointer)] == step.pointer:
                 data["item"] = data[step.alias or "item"] = step.items.render(data)[0]

@@ -46,7 +46,7 @@ def in_braces(workflow: tree.Workflow, names: Collection[str]) -> dict[Pointer, 
 
 
 def _ids_of(workflow: tree.Workflow) -> set[str]:
-    return {*workflow.trigger_ids, *(step.id for step in tree.descend(workflow.steps, *workflow.asides(), asides=True))}
+    return {*workflow.trigger_ids, *(step.id for step in workflow.every_step())}
 
 
 def _expressions(workflow: tree.Workflow) -> Iterator[tuple[Pointer, str, Expression, int]]:

@@ -33,7 +33,7 @@ class Named:
         self.value = changes.value_of(text, file)
         cleaned = model.WORKFLOW.clean(self.value or {}, (), lambda *_: None)
         self.workflow = compile_workflow(workflow_source("", cleaned))
-        self.steps = list(tree.descend(self.workflow.steps, *self.workflow.asides(), asides=True))
+        self.steps = list(self.workflow.every_step())
         triggers = enumerate(cleaned.get("triggers", ()))
         self.ids: dict[Pointer, str] = {("triggers", index): each["id"] for index, each in triggers if "id" in each}
         self.ids |= {step.pointer: step.id for step in self.steps}

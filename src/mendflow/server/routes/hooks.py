@@ -124,9 +124,9 @@ def _query(call: HttpCall) -> dict[str, Json]:
 
 def _key(input: Json, workflow: Workflow, hook: WebhookTrigger, request: Json, served: Served) -> str:
     assert hook.key is not None
-    if type(input) is Raw and not hook.key.names.isdisjoint(("input", *workflow.trigger_ids)):
+    if type(input) is Raw and not hook.key.names.isdisjoint(workflow.input_names):
         input = parse_json(bytes(input))
-    names = dict.fromkeys(("input", *workflow.trigger_ids), input) | {"request": request, "vars": workflow.vars}
+    names = dict.fromkeys(workflow.input_names, input) | {"request": request, "vars": workflow.vars}
     try:
         value = hook.key.render(
             names | {"now": lambda: iso(served.engine.hosting.now()), "uuid": lambda: str(uuid.uuid4())}

@@ -5,7 +5,6 @@ from mendflow.api.requests import Redrive
 from mendflow.base.context import Context
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
-from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import holding, refusals
 from mendflow.engine.runs.rows import new_run
@@ -16,7 +15,8 @@ from mendflow.store.queries import incidents as incident_rows
 
 _MOST_LISTED = 1000
 # Every redrive returns a run. This one's workflow has no file, and its output says how much was released.
-_RECEIPT = workflow_source("release restored store", {"steps": [{"id": "released", "set": "{{ input }}"}]})
+_WORKFLOW = "release restored store"
+_STEP = {"id": "released", "set": "{{ input }}"}
 
 
 async def is_one(core: TxCore, id: str) -> bool:
@@ -43,8 +43,7 @@ async def preview(core: TxCore, id: str, options: Redrive) -> views.Preview:
 async def redrive(core: TxCore, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
     """Makes the held work due, and gives the id of the run that records this."""
     await preview(core, id, options)
-    core.catalog.add(workflow := compile_workflow(_RECEIPT | {"fileless": True}))
-    row = new_run(core, workflow)
+    row = new_run(core, core.catalog.add_fileless(_WORKFLOW, _STEP))
 
     def release(tx: Tx) -> None:
         incident, counts = lifecycle.free(core, tx.db, id), holding.count(tx.db, core.project)
