@@ -20,3 +20,11 @@ def test_a_detached_bulk_redrive_is_stored_and_can_be_stopped(cli):
     id = cli.json("redrive", "--all", "--detach")["id"]
     assert "running  1 left" in cli("redrives").stdout
     assert "It was stopped by" in cli("redrives", id, "--stop").stdout
+
+
+def test_show_names_who_started_a_run(cli):
+    cli.workflow("steps: [set: 1]")
+    run = cli.json("run", "main")
+    cli("pause", "main")
+    assert run["started_by"] == cli.json("audit")[0]["actor"]
+    assert f"started by {run['started_by']}" in cli("show", run["id"]).stdout

@@ -50,7 +50,15 @@ async def leave(session: Session, id: str) -> int:
     return exit_status([run])
 
 
-async def report(session: Session, engine: "Api", id: str, *, in_full: bool = False, settled: bool = False) -> Run:
+async def report(
+    session: Session,
+    engine: "Api",
+    id: str,
+    *,
+    in_full: bool = False,
+    with_starter: bool = False,
+    settled: bool = False,
+) -> Run:
     """Prints the run. Whoever has waited until it `settled` gets its output as the answer."""
 
     async def show(engine: "Api", last_steps: int | None = None) -> Run:
@@ -62,6 +70,6 @@ async def report(session: Session, engine: "Api", id: str, *, in_full: bool = Fa
         run = await show(engine.omitting_over(0), last_steps=_LATEST_STEPS)
         if b'"$omitted"' in encode(run.output):  # the one value whose start people are shown
             run.output = (await show(engine, last_steps=0)).output
-    relatives = Relatives(in_full) if session.json else await Relatives(in_full).gather(engine, run)
+    relatives = Relatives(in_full) if session.json else await Relatives(in_full, with_starter).gather(engine, run)
     session.reply(run, lambda screen: screen.run(run, relatives))
     return run

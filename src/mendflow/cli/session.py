@@ -74,7 +74,7 @@ class Session:
             engine.hosting.pass_on_runs(self._note_passed_on)
             if not only_reads:
                 await engine.hosting.catalog.find_python()
-            yield engine
+            yield engine.acting_as(self.user)
 
     def _note_passed_on(self, run: str, missing: frozenset[str]) -> None:
         if run not in self.passed_on:

@@ -105,6 +105,7 @@ class Engine(Api):
         self._schedules = schedules
         self.grace = grace
         self.actor = actor  # who the audit log names
+        self._starter: str | None = None  # who its runs were started by; a program's own starts name nobody
         self._largest: int | None = None
         self._shows_input = True
         self._origin = project if isinstance(project, Project) else Path(project).resolve()
@@ -168,9 +169,9 @@ class Engine(Api):
         return self.background_services
 
     def acting_as(self, actor: str) -> Self:
-        """The same open engine, with another name in the audit log."""
+        """The same open engine, with another name in the audit log and as `started_by` of the runs that it starts."""
         view = copy.copy(self)
-        view.actor = actor
+        view.actor = view._starter = actor
         return view
 
     def omitting_over(self, largest: int | None) -> Self:
@@ -296,7 +297,14 @@ class Engine(Api):
     ) -> views.Run:
         core, definition = self.core, await self._definition(workflow, dev, fail)
         row, live = await starting.start(
-            core, definition, {} if input is UNSET else input, key=key, dev=dev, request=request, linger=True
+            core,
+            definition,
+            {} if input is UNSET else input,
+            key=key,
+            dev=dev,
+            request=request,
+            linger=True,
+            by=self._starter,
         )
         if live is not None and live.ended is not None and self._largest is None:
             is_slow_to_mask = bulky.held and not live.ended.all_clear  # a read from the store moves to a thread
@@ -329,7 +337,7 @@ class Engine(Api):
         if connection is not None:
             lent = connection if isinstance(connection, LentConnection) else LentConnection(connection)
             given = {} if input is UNSET else input
-            row, given = await pending_starts.write(core, definition, given, lent, key, dev, request)
+            row, given = await pending_starts.write(core, definition, given, lent, key, dev, request, self._starter)
             return (
                 await self._with_answer(await self.show(row.id))
                 if row.input
@@ -337,7 +345,14 @@ class Engine(Api):
             )
         detach = detach or self._opening.hands_over
         row, live = await starting.start(
-            core, definition, {} if input is UNSET else input, key=key, dev=dev, detach=detach, request=request
+            core,
+            definition,
+            {} if input is UNSET else input,
+            key=key,
+            dev=dev,
+            detach=detach,
+            request=request,
+            by=self._starter,
         )
         if live is not None and row.ended_at is None and not lies_apart(row.input):
             return viewer.just_accepted(core, row, await core.unpack(row.input))
@@ -348,7 +363,9 @@ class Engine(Api):
         self, name: str, command: Sequence[str], *, caller: "Caller | None" = None, wait: bool = True
     ) -> views.Run:
         """Runs a program, in this folder and environment, as a workflow that has no file. `caller` has its streams."""
-        return await (self.wait if wait else self.show)(await commands.start(self.core, name, command, caller))
+        return await (self.wait if wait else self.show)(
+            await commands.start(self.core, name, command, caller, self._starter)
+        )
 
     @_finding_committed
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:

@@ -15,7 +15,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.limits import pausing
 from mendflow.engine.observability.meter import Meter
-from mendflow.engine.runs import bodies, links
+from mendflow.engine.runs import bodies, links, rows, start_keys
 from mendflow.store.database import Db
 from mendflow.store.queries import bulk_redrives, definitions, incidents, open_runs, runs
 
@@ -119,6 +119,14 @@ class Hosting:
 
         core = self._core
         return await core.store.read(lambda db: of_workflow(core, db, workflow, since, until, periods), heavy=True)
+
+    async def run_with_key(self, workflow: str, key: str) -> str | None:
+        """Gives the id of the run that a start with this key would give, or None."""
+        like = rows.new_run(self._core, self.catalog.known(workflow))
+        found = (
+            await self._core.store.read(lambda db: start_keys.first_run(db, like, key)) if key.isprintable() else None
+        )
+        return found.id if found else None
 
     async def deployed_projects(self) -> list[str]:
         """Lists the projects that were deployed to this engine's store."""

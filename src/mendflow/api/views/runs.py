@@ -239,6 +239,7 @@ class Run(View):
     waiting_with: int | None = None  # how many others wait in the same line, counted up to 10,000
     begins_at: datetime | None = None  # when it waits for quiet or its start time; another start may put it off
     stopping: Literal["cancelling", "terminating"] | None = None  # it was asked to, and has not ended yet
+    started_by: str | None = None  # who started it by hand: a token's name, or the user of the command
     # Lists of runs leave these out.
     steps: list[Step] | UnsetType = UNSET
     pending: list[Pending] | UnsetType = UNSET

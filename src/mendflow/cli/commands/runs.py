@@ -45,5 +45,5 @@ async def show(session: Session, run: str, full: bool) -> None:
             if incident.run is None:
                 return session.reply(incident, lambda screen: screen.incident(incident))
             run = incident.run
-        await report(session, engine, run, in_full=full)
+        await report(session, engine, run, in_full=full, with_starter=True)
     return None

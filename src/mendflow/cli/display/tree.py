@@ -45,6 +45,7 @@ class Relatives:
     """What a tree needs besides its run."""
 
     in_full: bool = False
+    with_starter: bool = False  # whoever has just started a run knows who did
     children: dict[str, Run] = field(default_factory=dict)
     outlines: dict[str, dict[str, Place]] = field(default_factory=dict)  # by version, then by step
 
@@ -74,6 +75,7 @@ def run_tree(run: Run, relatives: Relatives, role: str = "") -> Node:
     node.notes = [line(f"{link} run {id}", "dim") for link, id in links.items() if id and not role]
     node.notes += [line(remark, "dim") for remark in keys.remarks(run)]
     node.notes += [line(labelled(run.labels), "dim")] if run.labels else []
+    node.notes += [line(f"started by {run.started_by}", "dim")] if run.started_by and relatives.with_starter else []
     node.children = _Steps(run, relatives).under(None)
     node.children += [run_tree(handler, relatives, "error workflow") for handler in run.handlers or ()]
     return node

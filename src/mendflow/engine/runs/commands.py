@@ -24,7 +24,7 @@ _STEP = {
 }
 
 
-async def start(core: Core, name: str, command: Sequence[str], caller: "Caller | None") -> str:
+async def start(core: Core, name: str, command: Sequence[str], caller: "Caller | None", by: str | None) -> str:
     """Starts a run that executes the command in the current directory, and returns the run's id."""
     from mendflow.actions.builtin.exec import Caller
 
@@ -36,7 +36,7 @@ async def start(core: Core, name: str, command: Sequence[str], caller: "Caller |
     core.catalog.add(workflow)
     token = callers.set(caller or Caller())  # the run's task inherits it
     try:
-        row, _ = await starting.start(core, workflow, {"command": list(command), "cwd": str(Path.cwd())})
+        row, _ = await starting.start(core, workflow, {"command": list(command), "cwd": str(Path.cwd())}, by=by)
     finally:
         callers.reset(token)
     return row.id

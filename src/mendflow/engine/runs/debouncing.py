@@ -40,6 +40,7 @@ def join(tx: Tx, workflow: Workflow, start: RunRow, given: Mapping[str, Json]) -
     if start.version not in tx.core.catalog.stored:
         tx.store_version(start.version)
     run.version, run.starts = start.version, run.starts + 1  # the input was checked against this version
+    run.started_by = start.started_by  # whose input it has
     run.input = tx.pack(run.id, given["input"])
     run.request = None if given["request"] is None else tx.pack(run.id, given["request"])
     line = run.line

@@ -24,7 +24,14 @@ _AT_ONCE = 100
 
 
 async def write(
-    core: Core, workflow: Workflow, input: Json, connection: LentConnection, key: str | None, dev: bool, request: Json
+    core: Core,
+    workflow: Workflow,
+    input: Json,
+    connection: LentConnection,
+    key: str | None,
+    dev: bool,
+    request: Json,
+    by: str | None,
 ) -> tuple[RunRow, Json]:
     """Gives the run to be and its input. If the key has a stored run, gives that, whose `input` is not empty."""
     if not is_postgres(core.store.database.name):
@@ -32,6 +39,7 @@ async def write(
     if workflow.debounce is not None:
         raise Refused(f"{workflow.id} has `debounce`, so its run's id is not known yet; start it without `connection`")
     row, input = starting.prepare(core, workflow, input, key, dev)
+    row.started_by = by
     labels.attach(core.vault, row, workflow, input, request)
     if (theirs := await connection.value(pending_starts.DATABASE)) != await core.store.read(
         lambda db: db.row(pending_starts.DATABASE)[0]

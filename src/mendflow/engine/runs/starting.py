@@ -38,6 +38,7 @@ async def start(
     detach: bool = False,
     request: Json = None,
     linger: bool = False,
+    by: str | None = None,
 ) -> tuple[RunRow, LiveRun | None]:
     """Validates and stores a new run. Returns its row, and its `LiveRun` if it began at once in this process.
 
@@ -51,7 +52,7 @@ async def start(
         row.started_at = row.wake_at = core.now()
     else:
         row, input = prepare(core, workflow, input, key, dev)
-    given = {"input": input, "request": request}
+    row.started_by, given = by, {"input": input, "request": request}
     labels.attach(core.vault, row, workflow, input, request)
     if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
         debouncing.mark(core, workflow, row, input)
@@ -63,7 +64,9 @@ async def start(
         try:
             return row, await _begin(core, workflow, row, given, known, linger)
         except (KeyTaken, pausing.Paused):
-            row = new_run(core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels)
+            row = new_run(
+                core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels, started_by=by
+            )
     core.accepting[row.id] = row.started_at
     try:
         shared = admission.locks(core.catalog.settings, workflow, may_repeat=may_repeat)

@@ -297,6 +297,7 @@ def _run(
         error_handler_for=row.error_handler_for,
         redrive_of=row.redrive_of,
         is_dev=bool(row.is_dev),
+        started_by=row.started_by,
         labels=core.labels_of(row),
         started_at=moment(row.started_at),
         ended_at=None if row.ended_at is None else moment(row.ended_at),

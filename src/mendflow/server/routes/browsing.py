@@ -83,3 +83,11 @@ async def get_input_schema(call: HttpCall, project: str, workflow: str) -> Input
     """Give the JSON Schema of a workflow's input. For one in Python it is made from the annotation."""
     served = call.server.projects.named(project)
     return InputSchema(served.vault.mask(served.catalog.known(workflow).input_schema))
+
+
+@router.get(f"{_WORKFLOW}/runs", role="operator")
+async def find_run_by_key(call: HttpCall, project: str, workflow: str, key: Name) -> views.RunPage:
+    """List the run that a start with this `Idempotency-Key` would give, if there is one. It starts nothing."""
+    engine = call.engine(project).omitting_over(0)
+    id = await engine.hosting.run_with_key(workflow, key)
+    return views.RunPage([await engine.show(id, last_steps=0)] if id else [], None)

@@ -54,7 +54,7 @@ async def start_run(
     The body is the input. The answer is 202 once the run is stored; with `wait`, 200 once it has ended.
     """
     served, key = call.server.projects.named(project), call.header("idempotency-key")
-    engine = served.engine if largest is None else served.engine.omitting_over(largest)
+    engine = call.acting(served.engine if largest is None else served.engine.omitting_over(largest))
     fault = injected(served.catalog.known(workflow), fail) if fail else None
     if wait:
         return await call.while_connected(engine.run(workflow, body, key=key, dev=dev, fail=fault))

@@ -59,3 +59,5 @@ CREATE TABLE definition_changes (
 ) WITHOUT ROWID;
 INSERT INTO definition_changes
     SELECT project, workflow, min(started_at), version FROM runs WHERE is_dev = 0 GROUP BY project, workflow, version;
+
+ALTER TABLE runs ADD COLUMN started_by TEXT;

@@ -17,7 +17,7 @@ def save(db: Db, run: RunRow) -> None:
     """Stores what a start that joined has changed in the run."""
     db.execute(
         "UPDATE runs SET version = ?, input = ?, request = ?, starts = ?, wake_at = ?, line = ?, turn = ?,"
-        " concurrency_key = ?, labels = ? WHERE id = ?",
+        " concurrency_key = ?, labels = ?, started_by = ? WHERE id = ?",
         (
             run.version,
             run.input,
@@ -28,6 +28,7 @@ def save(db: Db, run: RunRow) -> None:
             run.turn,
             run.concurrency_key,
             run.labels,
+            run.started_by,
             run.id,
         ),
     )

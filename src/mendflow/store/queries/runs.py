@@ -55,6 +55,7 @@ class RunRow(msgspec.Struct):
     burst: str | None = None  # a hash of its workflow and its debounce key
     debounce_key: str | None = None  # as it may be shown
     starts: int = 1  # how many starts it stands for
+    started_by: str | None = None  # who started it by hand
 
     @property
     def is_open(self) -> bool:
