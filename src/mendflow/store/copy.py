@@ -9,7 +9,7 @@ from typing import Any
 from mendflow.base.errors import Refused
 from mendflow.store import Store
 from mendflow.store.backends.moved import moving
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.queries import keys
 
 _BYTES_AT_ONCE = 2**23
@@ -48,7 +48,7 @@ def _copy(old: Db, new: Db, project: str) -> dict[str, int]:
         rows = old.stream(f"SELECT {chosen} FROM {table}", (project,) if "project" in columns else ())
         # Definitions and large values are named by their content, so another project may have brought the same.
         shared = "" if "project" in columns else " ON CONFLICT DO NOTHING"
-        insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}){shared}"
+        insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)}){shared}"
         for batch in _batches(rows):
             new.many(insert, batch)
             new.flush()

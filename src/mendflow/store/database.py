@@ -1,6 +1,6 @@
 """The interface between the queries and a backend. Queries use `?` and the SQL that all backends share."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -10,6 +10,7 @@ from mendflow.base.steady_clock import SteadyClock
 
 T = TypeVar("T")
 
+NO_LIMIT = 2**62  # for `LIMIT`, where SQLite and PostgreSQL spell "all rows" differently
 Locks = Mapping[str, bool]  # by name: whether it is exclusive, or else shared
 
 
@@ -108,6 +109,11 @@ class Database(Protocol):
 
     async def close(self) -> None:
         """Closes all connections."""
+
+
+def marks(values: Sized) -> str:
+    """The placeholders of these values, as in `?, ?, ?`. For no values it is `NULL`, which `IN` never matches."""
+    return ", ".join("?" * len(values)) or "NULL"
 
 
 def where(**conditions: object) -> tuple[str, list[object]]:

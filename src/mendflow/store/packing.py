@@ -19,7 +19,7 @@ import msgspec
 from mendflow.base import bulky
 from mendflow.base.values import Json, decode, encode, encode_in_parts
 from mendflow.store import pieces
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.heavy_reads import leave_event_loop
 from mendflow.store.locking import Blind, Independent
 
@@ -381,7 +381,7 @@ class Unpacker:
     def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
         """Puts a long value together. Its versions share their entries, but no two places in one value do."""
         if unread := list({hash for hash in pieces.hashes_in(index) if hash not in self._pieces}):
-            query = f"SELECT hash, data FROM blobs WHERE hash IN ({', '.join('?' * len(unread))})"
+            query = f"SELECT hash, data FROM blobs WHERE hash IN ({marks(unread)})"
             self._pieces |= {hash: decode(self._unseal(blob)) for hash, blob in self._db.rows(query, unread)}
 
         def piece(hash: str) -> Json:

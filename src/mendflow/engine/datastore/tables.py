@@ -9,7 +9,7 @@ from mendflow.engine.datastore import indexes
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import unseal
-from mendflow.store.queries import tables
+from mendflow.store.queries import receipts, tables
 
 
 async def execute(
@@ -23,7 +23,7 @@ async def execute(
     receipt = context.idempotency_key
 
     def write(tx: Tx) -> Json:
-        if done := tables.receipt(tx.db, receipt):
+        if done := receipts.get(tx.db, receipt):
             return tx.unpack(done)["result"]
         name = key or new_id()
         place = _Place(tx, table, name)
@@ -31,7 +31,7 @@ async def execute(
         after = _changed(operation, table, name, before, data)
         place.put(context.run_id, after)
         change = {"table": table, "key": name, "before": before, "after": after, "result": after or before}
-        tables.add_receipt(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
+        receipts.add(tx.db, receipt, context.run_id, tx.pack(context.run_id, change))
         return change["result"]
 
     return await core.transact(write, sharing=(f"record {table} {key or receipt}",))
@@ -41,7 +41,7 @@ async def revert(core: TxCore, run: str, receipt: str) -> None:
     """Undoes the write with that receipt, once. Fails with `DataError` if the record has changed since."""
 
     def take_back(tx: Tx) -> None:
-        if tables.receipt(tx.db, f"{receipt} reverted") or not (done := tables.receipt(tx.db, receipt)):
+        if receipts.get(tx.db, f"{receipt} reverted") or not (done := receipts.get(tx.db, receipt)):
             return
         change = tx.unpack(done)
         table, key = change["table"], change["key"]
@@ -50,7 +50,7 @@ async def revert(core: TxCore, run: str, receipt: str) -> None:
             message = f"The record {key!r} of table {table!r} has changed since it was written, and was left as it is"
             raise Failed(Failure("DataError", message, details={"table": table, "key": key}))
         place.put(run, change["before"])
-        tables.add_receipt(tx.db, f"{receipt} reverted", run, b"null")
+        receipts.add(tx.db, f"{receipt} reverted", run, b"null")
 
     await core.transact(take_back)
 

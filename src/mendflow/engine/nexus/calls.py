@@ -22,7 +22,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.nexus import outgoing, signing
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
-from mendflow.store.queries import nexus, tables
+from mendflow.store.queries import receipts
 from mendflow.store.queries.runs import RunRow
 
 _UNHEARD = (
@@ -41,12 +41,12 @@ class _Call(msgspec.Struct, omit_defaults=True):
 
 
 def _get(core: Core, db: Db, key: str) -> _Call | None:
-    found = core.unpacker(db).unpack(tables.receipt(db, f"nexus call {key}"))
+    found = core.unpacker(db).unpack(receipts.get(db, f"nexus call {key}"))
     return None if found is None else msgspec.convert(found, _Call)
 
 
 def _keep(tx: Tx, key: str, call: _Call) -> None:
-    nexus.keep(tx.db, f"nexus call {key}", call.run, tx.pack(call.run, call))
+    receipts.put(tx.db, f"nexus call {key}", call.run, tx.pack(call.run, call))
 
 
 async def expect(core: Core, context: Context, endpoint: str) -> tuple[str, str | None]:

@@ -19,7 +19,7 @@ from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import seal
-from mendflow.store.queries import nexus, tables
+from mendflow.store.queries import receipts
 from mendflow.store.queries.runs import RunRow
 
 _MOST_CALLBACKS = 20
@@ -88,7 +88,7 @@ async def cancel(core: Core, workflow: str, token: str, actor: str) -> None:
 
 def _owed(tx: Tx, run: str) -> dict[str, dict[str, Json]]:
     """The run's registered callbacks, as headers by URL."""
-    return tx.unpack(tables.receipt(tx.db, f"nexus callbacks {run}")) or {}
+    return tx.unpack(receipts.get(tx.db, f"nexus callbacks {run}")) or {}
 
 
 def _promise(tx: Tx, run: str, token: str, callback: Callback) -> Ending | None:
@@ -98,7 +98,7 @@ def _promise(tx: Tx, run: str, token: str, callback: Callback) -> Ending | None:
     owed = _owed(tx, run) | {callback.url: callback.headers | {protocol.TOKEN: token}}
     if len(owed) > _MOST_CALLBACKS:
         raise Refused(f"This request id has been given {_MOST_CALLBACKS} callback URLs, which is the limit")
-    nexus.keep(tx.db, f"nexus callbacks {run}", run, seal(tx.core.vault, encode(owed), True))
+    receipts.put(tx.db, f"nexus callbacks {run}", run, seal(tx.core.vault, encode(owed), True))
     return None
 
 

@@ -19,7 +19,6 @@ from mendflow.store.database import Db, StoreError
 from mendflow.store.locking import PROJECT, need
 from mendflow.store.packing import unseal
 from mendflow.store.queries import notices, outbox, owners
-from mendflow.store.queries.nexus import move_message
 from mendflow.store.queries.outbox import ASIDE, OutboxMessage
 
 log = logging.getLogger("mendflow.notifications")
@@ -194,7 +193,7 @@ class OutboxRelay:
             outbox.update(tx.db, again)
             needs_no_order = message.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
             if needs_no_order and not message.channel.endswith(ASIDE):
-                move_message(tx.db, message.id, message.channel + ASIDE)
+                outbox.move(tx.db, message.id, message.channel + ASIDE)
             tx.count("notifications", "retried")
             if again.attempts == _ATTEMPTS_UNTIL_INCIDENT and not is_complaint:
                 _complain(tx, "late", message, about, error, "are held up, and are still being tried")

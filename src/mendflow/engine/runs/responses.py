@@ -7,7 +7,7 @@ from mendflow.engine.runs import caller_answers, stuck
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.locking import need
-from mendflow.store.queries import tables
+from mendflow.store.queries import receipts
 from mendflow.store.queries.runs import RunRow
 
 
@@ -19,8 +19,8 @@ async def give(core: TxCore, run: str, response: Response) -> None:
         while row.awaited and row.parent is not None:
             row = core.run(tx.db, row.parent)
         need(tx.db, f"run {row.id}")
-        if not tables.receipt(tx.db, f"{row.id} response"):
-            tables.add_receipt(tx.db, f"{row.id} response", row.id, tx.pack(row.id, response))
+        if not receipts.get(tx.db, f"{row.id} response"):
+            receipts.add(tx.db, f"{row.id} response", row.id, tx.pack(row.id, response))
             tx.changed.append(row.id)
 
     await core.transact(store, sharing=(f"run {run}",))
@@ -31,7 +31,7 @@ async def of(core: TxCore, run: str) -> Response | None:
 
     def look(db: Db) -> tuple[RunRow, bytes | None] | None:
         row = core.run(db, run)
-        given = tables.receipt(db, f"{run} response")
+        given = receipts.get(db, f"{run} response")
         return (row, given) if given or row.ended_at is not None or row.faults >= stuck.TRIES else None
 
     row, given = await core.waiters.until((run,), look)

@@ -11,7 +11,7 @@ from mendflow.engine.runs import control
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.locking import need
 from mendflow.store.queries import labels as index
-from mendflow.store.queries import tables
+from mendflow.store.queries import receipts
 
 MOST_RUNS = 1000  # all get the message in one transaction, for which other work waits
 
@@ -27,14 +27,14 @@ async def from_action(core: TxCore, context: Context, to: str | Mapping[str, obj
     sender, receipt = context.run_id, context.idempotency_key
 
     def once(tx: Tx) -> Json:
-        if done := tables.receipt(tx.db, receipt):
+        if done := receipts.get(tx.db, receipt):
             return decode(done)
         if isinstance(to, str) and "=" not in to:
             ids = [control.newest(core, tx.db, to).id]
         else:  # the sender often has the label too, and would hide that nobody else has
             ids = _open_runs(tx, read_labels([to]) if isinstance(to, str) else to, but=sender)
         output = {"runs": _to_each(tx, ids, name, body, f"run {sender}")}
-        tables.add_receipt(tx.db, receipt, sender, encode(output))
+        receipts.add(tx.db, receipt, sender, encode(output))
         return output
 
     try:

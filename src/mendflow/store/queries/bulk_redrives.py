@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mendflow.store.database import Db
+from mendflow.store.database import NO_LIMIT, Db, marks
 
 
 class BulkRow(NamedTuple):
@@ -27,7 +27,6 @@ class Item(NamedTuple):
     """What has become of one incident."""
 
     incident: str
-    was: str | None  # the incident's run when the bulk redrive began
     outcome: str  # left, skipped, or the status of its new run; `stuck` if that cannot go on
     run: str | None
     reason: str | None  # why it was skipped
@@ -39,12 +38,12 @@ _OUTCOME = (
     "CASE WHEN outcome != 'started' THEN outcome ELSE"
     " (SELECT CASE WHEN ended_at IS NULL AND faults >= ? THEN 'stuck' ELSE status END FROM runs WHERE id = run) END"
 )
-_ITEMS = f"(SELECT incident, was, {_OUTCOME} AS outcome, run, reason FROM bulk_items WHERE bulk = ?) AS items"
+_ITEMS = f"(SELECT incident, {_OUTCOME} AS outcome, run, reason FROM bulk_items WHERE bulk = ?) AS items"
 
 
 def add(db: Db, row: BulkRow, incidents: Iterable[tuple[str, str | None]]) -> None:
     """Stores a bulk redrive of these incidents, each given with its present run."""
-    db.execute(f"INSERT INTO bulk_redrives ({', '.join(row._fields)}) VALUES ({', '.join('?' * len(row))})", row)
+    db.execute(f"INSERT INTO bulk_redrives ({', '.join(row._fields)}) VALUES ({marks(row)})", row)
     db.many("INSERT INTO bulk_items VALUES (?, ?, ?, 'left', NULL, NULL)", [(row.id, *each) for each in incidents])
 
 
@@ -110,8 +109,8 @@ def counts(db: Db, bulk: str, stuck_after: int) -> dict[str, int]:
 def items(db: Db, bulk: str, stuck_after: int, outcomes: Iterable[str], limit: int | None = None) -> list[Item]:
     """The items that have one of the outcomes, oldest first."""
     wanted = tuple(outcomes)
-    query = f"SELECT * FROM {_ITEMS} WHERE outcome IN ({', '.join('?' * len(wanted))}) ORDER BY incident LIMIT ?"
-    return [Item(*row) for row in db.rows(query, (stuck_after, bulk, *wanted, limit or 2**62))]
+    query = f"SELECT * FROM {_ITEMS} WHERE outcome IN ({marks(wanted)}) ORDER BY incident LIMIT ?"
+    return [Item(*row) for row in db.rows(query, (stuck_after, bulk, *wanted, limit or NO_LIMIT))]
 
 
 def keep_outcomes(db: Db, project: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.locking import Independent
 
 LISTENED = "listened"  # the name of the flag that is set while somebody listens
@@ -24,7 +24,7 @@ def last(db: Db) -> int:
 
 def after(db: Db, seq: int, limit: int, skipped: Collection[int] = ()) -> list[Any]:
     """The changes of all projects after that sequence number, and those with a `skipped` one, in order."""
-    query = f"{_SELECT} WHERE seq IN ({', '.join('?' * len(skipped))}) ORDER BY seq"
+    query = f"{_SELECT} WHERE seq IN ({marks(skipped)}) ORDER BY seq"
     late = db.rows(query, list(skipped)) if skipped else []
     return late + db.rows(f"{_SELECT} WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from mendflow.store.database import Db
+from mendflow.store.database import NO_LIMIT, Db, marks
 from mendflow.store.locking import Blind, Independent
 from mendflow.store.queries import paging
 
@@ -41,7 +41,7 @@ class IncidentRow(msgspec.Struct):
 
 _FIELDS = IncidentRow.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM incidents"
-_ADD = Independent(f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})")
+_ADD = Independent(f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({marks(_FIELDS)})")
 _SAVE = f"{_ADD} ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS[2:])}"
 
 
@@ -107,7 +107,7 @@ def groups(db: Db, project: str, *, closed_too: bool, limit: int | None) -> list
     parts = " UNION ALL ".join(f"{by_state} AND state = '{state}' GROUP BY grp" for state in _states(closed_too))
     counted = db.rows(
         f"SELECT sum(n), min(first), max(last) FROM ({parts}) AS parts GROUP BY grp ORDER BY 1 DESC, 2, 3 LIMIT ?",
-        (*[project] * len(_states(closed_too)), limit or 2**62),
+        (*[project] * len(_states(closed_too)), limit or NO_LIMIT),
     )
     return [(int(count), first, _select(db, "id = ?", last)[0]) for count, first, last in counted]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 
 Row = tuple[str, str, str, int, str, bytes | bytearray]  # run, scope, key, seq, kind, data
 Changes = tuple[list[Row], list[tuple[str, str, str]], Callable[[Db], None] | None]  # rows, deletions, their blobs
@@ -48,12 +48,12 @@ def under(db: Db, run: str, scope: str) -> Iterable[Any]:
 
 def of_kinds(db: Db, run: str, kinds: Sequence[str]) -> Iterable[Any]:
     """The run's records of those kinds, ordered by scope."""
-    return db.stream(f"{_SELECT} AND kind IN ({', '.join('?' * len(kinds))}) ORDER BY scope", (run, *kinds))
+    return db.stream(f"{_SELECT} AND kind IN ({marks(kinds)}) ORDER BY scope", (run, *kinds))
 
 
 def outline(db: Db, run: str, *, without: str, with_data: Sequence[str]) -> Iterable[Any]:
     """Rows of (scope, key, kind, data) in order, for all kinds but one. The data is None unless its kind is listed."""
-    data = f"CASE WHEN kind IN ({', '.join('?' * len(with_data))}) THEN data END"
+    data = f"CASE WHEN kind IN ({marks(with_data)}) THEN data END"
     query = f"SELECT scope, key, kind, {data} FROM journal WHERE run = ? AND kind != ? ORDER BY scope, key"
     return db.stream(query, (*with_data, run, without))
 

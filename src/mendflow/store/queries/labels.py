@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.locking import Independent
 from mendflow.store.queries import paging
 
@@ -38,7 +38,7 @@ def open_runs(db: Db, project: str, labels: Sequence[Sequence[str]], limit: int)
     """Up to `limit` ids of the runs that have not ended and have every label. Each label is given as its digests."""
 
     def having(digests: Sequence[str]) -> str:
-        return f"label IN ({', '.join('?' * len(digests))})"
+        return f"label IN ({marks(digests)})"
 
     first, *others = labels
     query = f"SELECT id FROM run_labels WHERE is_open = 1 AND project = ? AND {having(first)}"

@@ -50,6 +50,11 @@ def update(db: Db, message: OutboxMessage) -> None:
     db.execute(query, (message.due, message.attempts, message.carrier, message.id))
 
 
+def move(db: Db, id: str, channel: str) -> None:
+    """Moves a message to another channel."""
+    db.execute("UPDATE outbox SET channel = ? WHERE id = ?", (channel, id))
+
+
 def remove(db: Db, id: str) -> None:
     """Deletes a message that was delivered or given up."""
     db.execute("DELETE FROM outbox WHERE id = ?", (id,))

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mendflow.store.database import Db, where
+from mendflow.store.database import NO_LIMIT, Db, where
 
 Condition = tuple[str, list[object]]  # SQL and its parameters
 
@@ -51,7 +51,7 @@ def ids(
         condition = " AND ".join(filter(None, (equal, f"{time} {back}= ?" * full, bounds)))
         query = f"SELECT {time}, id FROM {table} WHERE {condition} ORDER BY {time} {order}, id {order} LIMIT ?"
         cut = [found[-1][0]] if full else []
-        if rows := db.rows(query, (*params, *cut, *bound_params, limit or 2**62)):
+        if rows := db.rows(query, (*params, *cut, *bound_params, limit or NO_LIMIT)):
             found = sorted([*found, *map(tuple, rows)], reverse=newest_first)[:limit]
     return [id for _, id in found]
 

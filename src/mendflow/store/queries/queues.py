@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.locking import row_lock, sharing
 from mendflow.store.queries import shards
 
@@ -60,21 +60,15 @@ _HEADS = (
 )
 
 
-def _marks(values: Collection[str]) -> str:
-    return ", ".join("?" * len(values)) or "NULL"
-
-
 def _among(project: str, root_runs: Collection[str] | None) -> tuple[str, tuple[str, ...]]:
-    return (
-        ("project = ?", (project,)) if root_runs is None else (f"root_run IN ({_marks(root_runs)})", tuple(root_runs))
-    )
+    return ("project = ?", (project,)) if root_runs is None else (f"root_run IN ({marks(root_runs)})", tuple(root_runs))
 
 
 def every(db: Db, project: str, root_runs: Collection[str] | None) -> list[Queue]:
     """The non-empty queues of the project, or only those of the given root runs."""
     if root_runs is not None:
         query = (
-            f"SELECT workflow, stage, min(wake_at) FROM runs WHERE root_run IN ({_marks(root_runs)})"
+            f"SELECT workflow, stage, min(wake_at) FROM runs WHERE root_run IN ({marks(root_runs)})"
             " AND wake_at IS NOT NULL GROUP BY workflow, stage"
         )
         return [Queue(*row) for row in db.rows(query, tuple(root_runs))]
@@ -91,7 +85,7 @@ def due(db: Db, project: str, root_runs: Collection[str] | None, queue: Queue, n
 def due_among(db: Db, ids: Collection[str], now: float) -> list[Due]:
     """Those of the given runs that are due at `now`, earliest first. It passes over any that another is changing."""
     lock = row_lock(db, "FOR UPDATE SKIP LOCKED")
-    rows = db.rows(f"{_SELECT} WHERE id IN ({_marks(ids)}) AND wake_at + 0 <= ?{lock}", (*ids, now))
+    rows = db.rows(f"{_SELECT} WHERE id IN ({marks(ids)}) AND wake_at + 0 <= ?{lock}", (*ids, now))
     return sorted((Due(*row) for row in rows), key=lambda run: (run.wake_at, run.id))
 
 

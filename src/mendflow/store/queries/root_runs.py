@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 
 _AT_ONCE = 256
 # An open run has an owner, or a due time, or waits for something else. Each of the three has a small index.
@@ -16,6 +16,6 @@ def open_among(db: Db, root_runs: Sequence[str]) -> set[str]:
         some = list(root_runs[first : first + _AT_ONCE])
         some += some[:1] * (_AT_ONCE - len(some))  # one size, so that one statement is prepared
         for condition in _UNHELD:
-            query = f"SELECT root_run FROM runs WHERE root_run IN ({', '.join('?' * _AT_ONCE)}) AND {condition}"
+            query = f"SELECT root_run FROM runs WHERE root_run IN ({marks(some)}) AND {condition}"
             found.update(root_run for (root_run,) in db.rows(query, some))
     return found

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from mendflow.store.database import Db
+from mendflow.store.database import NO_LIMIT, Db
 from mendflow.store.queries.runs import SLOT_KEY
 
 
@@ -114,7 +114,7 @@ def first_open(db: Db, project: str, schedule: str) -> Slot | None:
     return next(iter(open_slots(db, project, schedule, 1)), None)
 
 
-def open_slots(db: Db, project: str, schedule: str, limit: int = 2**62) -> list[Slot]:
+def open_slots(db: Db, project: str, schedule: str, limit: int = NO_LIMIT) -> list[Slot]:
     """The slots whose run has not ended, in the order in which they run."""
     return _slots(db, "project = ? AND schedule = ? AND open = 1 ORDER BY run LIMIT ?", project, schedule, limit)
 

@@ -1,4 +1,4 @@
-"""Queries on the datastore's tables, their indexes, and the receipts that make each write happen once."""
+"""Queries on the datastore's tables and their indexes."""
 
 import base64
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 
 _ONE = "project = ? AND tbl = ? AND key = ?"
 _LONGEST_CLUE = 200
@@ -116,7 +116,7 @@ def with_tokens(db: Db, project: str, table: str, tokens: Sequence[bytes]) -> li
     """The keys and records that an index files under any of these tokens."""
     # Not a join, which a planner might begin at the records.
     content = "SELECT content FROM records WHERE project = ? AND tbl = ? AND key = t.key"
-    query = f"SELECT key, ({content}) FROM record_tokens t WHERE token IN ({', '.join('?' * len(tokens))})"
+    query = f"SELECT key, ({content}) FROM record_tokens t WHERE token IN ({marks(tokens)})"
     return [(key, _as_packed(data)) for key, data in db.rows(query, (project, table, *tokens))]
 
 
@@ -130,14 +130,3 @@ def put_token(db: Db, index: str, key: str, token: bytes | None) -> None:
             " DO UPDATE SET token = excluded.token WHERE record_tokens.token != excluded.token",
             (index, key, token),
         )
-
-
-def receipt(db: Db, id: str) -> bytes | None:
-    """The stored result of an earlier write with that id, or None."""
-    found = db.row("SELECT data FROM receipts WHERE id = ?", (id,))
-    return found[0] if found else None
-
-
-def add_receipt(db: Db, id: str, run: str, data: bytes) -> None:
-    """Stores a write's result, so that a retry returns it instead of writing again."""
-    db.execute("INSERT INTO receipts VALUES (?, ?, ?)", (id, run, data))

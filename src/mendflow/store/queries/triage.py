@@ -2,7 +2,7 @@
 
 import msgspec
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 
 MUTE_TIMER = "mute"  # its subject is the group, and it is due when the mute ends
 
@@ -38,7 +38,7 @@ def get(db: Db, project: str, group: str) -> TriageRow | None:
 def save(db: Db, row: TriageRow) -> None:
     """Inserts or updates a group's row."""
     db.execute(
-        f"INSERT INTO triage ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))}) ON CONFLICT (project, grp)"
+        f"INSERT INTO triage ({', '.join(_FIELDS)}) VALUES ({marks(_FIELDS)}) ON CONFLICT (project, grp)"
         f" DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS[2:])}",
         msgspec.structs.astuple(row),
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mendflow.store.database import Db
+from mendflow.store.database import Db, marks
 from mendflow.store.queries.queues import HELD, NEW, UNASKED
 
 # The values of `turn`. A run that waits for its key has no `wake_at`, so no dispatcher reads it.
@@ -127,7 +127,7 @@ def behind_parked_work(db: Db, project: str) -> list[Any]:
 def roots_ahead(db: Db, project: str, root_runs: list[str]) -> set[str]:
     """The root runs that have the turn in the lines where these root runs wait."""
     lines = (
-        f"SELECT line FROM runs WHERE root_run IN ({', '.join('?' * len(root_runs))})"
+        f"SELECT line FROM runs WHERE root_run IN ({marks(root_runs)})"
         f" AND ended_at IS NULL AND owner IS NULL AND wake_at IS NULL AND turn + 0 IN {WAITING, RETURNING}"
     )
     query = f"SELECT root_run FROM runs WHERE line IN ({lines}) AND project = ? AND turn IN "

@@ -6,11 +6,10 @@ from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.incidents import alerts, conditions, error_workflows, lifecycle
 from mendflow.engine.maintenance.restoring.refusals import CONDITION
 from mendflow.engine.transaction import Tx
-from mendflow.store.database import Db
+from mendflow.store.database import NO_LIMIT, Db
 from mendflow.store.queries import bulk_redrives, clocks, holds, restores, runs, schedules, timers
 from mendflow.store.queries import incidents as incident_rows
 
-ALL = 2**62
 _MOST_LISTED = 1000
 
 
@@ -25,7 +24,7 @@ def hold(tx: Tx) -> str | None:
     last_written = clocks.latest(db, project)
     if (earlier := incident_rows.of_condition(db, project, CONDITION)) is not None and earlier.closed_at is None:
         lifecycle.close(tx, earlier, "dismissed", None)  # the backup was made during a hold, which this one takes over
-    for timer in timers.earliest(db, project, ALL):
+    for timer in timers.earliest(db, project, NO_LIMIT):
         if timer.kind == alerts.SUMMARY_TIMER:  # it becomes a run that is held, and new failures are reported at once
             alerts.summarise(tx, timer)
         elif timer.kind == lifecycle.REDRIVE_TIMER:  # its incident keeps the time
@@ -60,7 +59,7 @@ def hold(tx: Tx) -> str | None:
 def count(db: Db, project: str) -> dict[str, int]:
     """How much of each kind is held."""
     return {
-        "runs": len(holds.runs(db, project, ALL)),
+        "runs": len(holds.runs(db, project, NO_LIMIT)),
         "incidents": len(holds.of_kind(db, project, "incident")),
         "schedules": len(holds.of_kind(db, project, "schedule")),
         "messages": holds.count_held_messages(db, project),
