@@ -17,7 +17,7 @@ from mendflow.store.database import Db
 from mendflow.store.queries import tokens
 from mendflow.store.queries.tokens import TokenRow
 
-RANKS = {role: rank for rank, role in enumerate(get_args(requests.Role))}
+_RANKS = {role: rank for rank, role in enumerate(get_args(requests.Role))}
 SESSION_SECONDS = 14 * 86_400
 LINK_SECONDS = 15 * 60
 REMEMBERED_SECONDS = 30 * 86_400  # after a session's end, its holder can still be told why it ended
@@ -37,9 +37,13 @@ class Caller(NamedTuple):
     role: requests.Role
     token: str  # the token's digest
 
+    def has(self, role: requests.Role) -> bool:
+        """Whether the caller has at least that role."""
+        return _RANKS[self.role] >= _RANKS[role]
+
     def require(self, role: requests.Role) -> None:
         """Raises `Refused` unless the caller has at least that role."""
-        if RANKS[self.role] < RANKS[role]:
+        if not self.has(role):
             raise Refused(
                 f"This needs the role {role}, and the token {self.name!r} has {self.role}", code="PERMISSION_DENIED"
             )

@@ -50,6 +50,11 @@ class HttpCall:
     def actor(self) -> str:
         return self.caller.name if self.caller else "webhook"
 
+    @property
+    def may_edit(self) -> bool:
+        """Whether the caller may save definitions, and so must get their texts unmasked."""
+        return self.caller is not None and self.caller.has("editor")
+
     def engine(self, project: str) -> Engine:
         """The project's engine, which audits under the caller's name."""
         return self.acting(self.server.projects.named(project).engine)

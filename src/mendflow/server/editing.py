@@ -19,7 +19,8 @@ from mendflow.definition.project import Loading, is_workflow, read_folder
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.step_defaults import needs_python
 from mendflow.engine.definitions.finding import KnownFinder
-from mendflow.server.projects import Projects, Served
+from mendflow.server.projects import Projects
+from mendflow.server.served import Served
 
 _BOM = "\ufeff"
 

@@ -11,7 +11,8 @@ from mendflow.base.errors import Refused
 from mendflow.engine import Engine
 from mendflow.server import problems
 from mendflow.server.app import App, description
-from mendflow.server.projects import Projects, Served
+from mendflow.server.projects import Projects
+from mendflow.server.served import Served
 from mendflow.server.state import Server
 
 T = TypeVar("T")

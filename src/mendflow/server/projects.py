@@ -2,152 +2,33 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mendflow.api import views
-from mendflow.base.errors import Finding, Refused
-from mendflow.definition.broken import is_stand_in
-from mendflow.definition.project import Checked, Project, load_texts
-from mendflow.definition.settings import Settings
-from mendflow.definition.tree import Action, WebhookTrigger, Workflow, descend
+from mendflow.base.errors import Refused
+from mendflow.definition.project import Project, load_texts
 from mendflow.engine import Engine, assembly
 from mendflow.engine.hosting import Hosting
 from mendflow.engine.observability.meter import Meter
-from mendflow.explain.loading import Loaded
 from mendflow.server import file_changes
 from mendflow.server.logs import log
+from mendflow.server.served import Served, never
 from mendflow.store.database import StoreError
 
 _ACTOR = "server"
 _DEPLOYS_SECONDS = 2
 
 
-async def _no() -> bool:
-    return False
-
-
-class Served:
-    def __init__(self, engine: Engine, folder: Path | None, is_replaced: Callable[[], Awaitable[bool]] = _no) -> None:
-        self.engine = engine
-        self._is_replaced = is_replaced
-        self.folder = folder  # None if it was deployed
-        self.catalog = engine.hosting.catalog
-        self.vault = engine.hosting.vault
-        self.checked = Checked(None, [])
-        self.editing = asyncio.Lock()
-        self.hooks: dict[str, tuple[Workflow, WebhookTrigger]] = {}
-        self.modules: frozenset[str] = frozenset()  # that its steps call
-        self._files: file_changes.Fingerprint = frozenset()
-        self._first_lifespan = self.settings.lifespan
-        self.catalog.on_change.append(self._index)
-        self._index()
-
-    @property
-    def name(self) -> str:
-        return self.catalog.name if self.catalog.project else self.checked.name or self.catalog.name
-
-    @property
-    def settings(self) -> Settings:
-        return self.catalog.settings
-
-    @property
-    def has_new_lifespan(self) -> bool:
-        """Whether the setting has changed since the engine was opened."""
-        return self.folder is not None and self.settings.lifespan != self._first_lifespan
-
-    @property
-    def payload_limit(self) -> int:
-        return self.catalog.settings.limits.payload
-
-    @property
-    def workflows(self) -> Iterable[Workflow]:
-        return self.catalog.workflows.values()
-
-    def loaded(self, only: str | None = None) -> Loaded:
-        """The project as it is explained and tested."""
-        if self.folder is not None:
-            return Loaded(self.folder, only, self.catalog.finder.given)
-        assert self.catalog.project is not None
-        return Loaded(dataclasses.replace(self.catalog.project, folder=None))  # the home's tests are not its own
-
-    def masked(self, findings: list[Finding]) -> list[Finding]:
-        return [Finding(self.vault.mask_text(each.message), each.file, each.line) for each in findings]
-
-    def view(self) -> views.Project:
-        return views.Project(
-            self.name,
-            "folder" if self.folder else "deployed",
-            self.catalog.project.version if self.catalog.project else None,
-            self.settings.error_workflow,
-            self.masked(self.checked.errors),
-            self.masked(self.checked.warnings),
-        )
-
-    async def reload(self) -> None:
-        before, files = self.checked, self.look()
-        if await self._is_replaced():
-            self._files = files
-            return
-        self.checked = await self.engine.reload()
-        if self.has_new_lifespan and not await self._is_replaced():
-            self.checked = await self.engine.reload()  # to report why not
-        self._files = files
-        if self.checked.errors != before.errors:
-            for finding in self.checked.errors:
-                log.error("%s", finding, extra={"project": self.name})
-            self._log_what_is_held_up()
-        if not self.checked.errors and (before.project or before.errors):
-            log.info("Reloaded", extra={"project": self.name})
-
-    async def catch_up(self) -> None:
-        """Takes up what has changed in its files or in the store, without waiting to notice it."""
-        await (self.reload() if self.look() != self._files else self.catalog.catch_up())
-
-    def _log_what_is_held_up(self) -> None:
-        kept = {id: self.catalog.keeps(id) for id in self.checked.blocked}
-        if self.checked.partial is None:
-            kept = {"The project": self.catalog.project is not None}
-        for what, is_kept in kept.items():
-            effect = "its last good version stays" if is_kept else "it cannot be started"
-            log.error("%s is held up by errors; %s", what, effect, extra={"project": self.name})
-
-    async def keep_current(self) -> None:
-        while self.folder is not None:
-            await file_changes.change(self.look, lambda: self._files)
-            try:
-                await self.reload()
-            except Exception as error:
-                trace = not isinstance(error, StoreError)
-                log.error("The change is not in use yet: %s", error, exc_info=trace, extra={"project": self.name})
-                await asyncio.sleep(2)
-
-    def look(self) -> file_changes.Fingerprint:
-        """The state of its files."""
-        packages = {module.partition(".")[0] for module in self.modules}
-        return file_changes.fingerprint(self.folder, packages) if self.folder else frozenset()
-
-    def _index(self) -> None:
-        workflows = sorted(self.workflows, key=is_stand_in, reverse=True)  # a broken file takes no other's webhook
-        self.hooks = {hook.path: (each, hook) for each in workflows if each.enabled for hook in each.webhooks}
-        steps = (step for each in workflows for step in descend(each.steps, *each.asides(), asides=True))
-        actions = (step.action for step in steps if isinstance(step, Action))
-        bodies = (each.body for each in workflows if each.body)
-        names = (*actions, *bodies, self.settings.lifespan or "", self.settings.around_step or "")
-        self.modules = frozenset(name.partition(":")[0] for name in names if ":" in name).union(self.settings.modules)
-
-
 class Projects:
-    """The first is the home: its store holds the server's tokens and the deployed projects."""
+    """The server's projects. The first is the home: its store holds the server's tokens and the deployed projects."""
 
     def __init__(self) -> None:
         self.url: str | None = None  # of the server, unless this process is only a worker
         self.works_for: Collection[Path] | None = None  # the folders whose runs this process takes, if not all
         # A worker sets these. The first says whether another has taken over, after asking for one if Python was edited.
-        self.is_replaced: Callable[[], Awaitable[bool]] = _no
-        self.tell_peers: Callable[[], Awaitable[object]] = _no  # that files or deployed projects have changed
+        self.is_replaced: Callable[[], Awaitable[bool]] = never
+        self.tell_peers: Callable[[], Awaitable[object]] = never  # that files or deployed projects have changed
         self._following: asyncio.Task[None] | None = None
         self._all: list[Served] = []
         self._unusable: set[str] = set()
@@ -312,7 +193,7 @@ class Projects:
         )
 
     async def _add(self, engine: Engine, folder: Path | None) -> Served:
-        served = Served(await engine.__aenter__(), folder, lambda: self.is_replaced() if folder else _no())
+        served = Served(await engine.__aenter__(), folder, lambda: self.is_replaced() if folder else never())
         if self.works_for == (folder,):
             engine.hosting.actions.modules.stay_shown()
         engine.hosting.serve_at(self.url)
@@ -328,11 +209,18 @@ class Projects:
             await self._stop_following()
             await asyncio.gather(*(each.engine.__aexit__() for each in self._all))
 
-    def named(self, name: str) -> Served:
+    def find(self, name: str) -> Served | None:
+        """The project of that name, or None."""
         for each in self._all:
             if each.name == name:
                 return each
-        raise Refused(f"There is no project {name!r} on this server", code="NOT_FOUND")
+        return None
+
+    def named(self, name: str) -> Served:
+        """The project of that name. Raises `Refused` if there is none."""
+        if (served := self.find(name)) is None:
+            raise Refused(f"There is no project {name!r} on this server", code="NOT_FOUND")
+        return served
 
     def chosen(self, name: str | None) -> list[Served]:
         return list(self._all) if name is None else [self.named(name)]

@@ -1,7 +1,7 @@
 """Routes. A handler's signature says what it takes and gives, to the parser and to the OpenAPI description alike.
 
     @router.post("/api/v1/things/{id}", role="operator")
-    async def change_thing(call: Call, id: str, body: Change, force: bool = False) -> Thing: ...
+    async def change_thing(call: HttpCall, id: str, body: Change, force: bool = False) -> Thing: ...
 
 Names in the path come from there, `body` is the JSON body, and the others come from the query. A handler returns a
 view, None for 204, or any Starlette response.
@@ -26,6 +26,8 @@ from mendflow.server.call import HttpCall, parse_json
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 JSON = "application/json"
+PROJECT = "/api/v1/projects/{project}"
+WORKFLOW = f"{PROJECT}/workflows/{{workflow}}"
 
 
 @dataclass

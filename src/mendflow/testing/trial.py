@@ -29,11 +29,10 @@ def try_out(
     workflow_id: str,
     input: Json = UNSET,
     *,
-    mocks: Mapping[str, Json] | None = None,
     fail: str | None = None,
     bases: Mapping[str, tuple[str, ...]] | None = None,
 ) -> Trial:
-    """`mocks` are as in a test file, and `fail` is `STEP` or `STEP=TYPE`. Data that is not given is made up.
+    """Runs a workflow once with made-up outputs. `fail` is `STEP` or `STEP=TYPE`.
 
     A run that passes that step by is steered to it. `bases` has the base classes of the project's own types.
     """
@@ -41,7 +40,7 @@ def try_out(
     workflow = loaded.workflow(workflow_id)
     assumptions = Assumptions(loaded.project)
     input = assumptions.input(workflow) if input is UNSET else input
-    case = case_of(loaded.project, {"workflow": workflow_id, "input": input, "mocks": mocks})
+    case = case_of(loaded.project, {"workflow": workflow_id, "input": input})
     case.messages = assumptions.messages(workflow)
     stage = Stage(loaded)
     if not fail:

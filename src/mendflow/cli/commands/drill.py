@@ -1,5 +1,3 @@
-import contextlib
-
 import click
 
 from mendflow.base.errors import Refused
@@ -36,11 +34,7 @@ def drill(session: Session, workflow: str, test: str, from_run: str | None, inpu
         if case.workflow != loaded.workflow(workflow).id:
             raise Refused(f"Run {from_run} is of `{case.workflow}`, not of `{workflow}`")
         case.name = f"run {from_run}"
-    with (
-        contextlib.nullcontext(lambda done, total: None)
-        if session.json
-        else session.screen.progress("Drilling") as tick
-    ):
+    with session.progress("Drilling") as tick:
         result = drill(loaded, workflow, test=test, case=case, input=given(input), on_progress=tick)
     session.reply(
         result, lambda screen: screen.show([*error_paths.drill_table(result), *error_paths.drill_findings(result)])

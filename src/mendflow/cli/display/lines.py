@@ -43,8 +43,8 @@ def colour(status: str) -> str:
     return _LOOKS[status][1]
 
 
-def indented(text: str, style: str = "", by: int = 2) -> list[Line]:
-    return [line(" " * by + each, style) for each in text.rstrip().split("\n")]
+def indented(text: str, style: str = "") -> list[Line]:
+    return [line(f"  {each}", style) for each in text.rstrip().split("\n")]
 
 
 def table(rows: Rows, *, heads: Sequence[str] = ()) -> list[Line]:

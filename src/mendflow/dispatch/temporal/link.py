@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -20,8 +19,6 @@ from mendflow.dispatch.contract import Survey
 from mendflow.dispatch.temporal import client as clients
 from mendflow.dispatch.temporal.messages import Offer, Rest, Station
 from mendflow.dispatch.temporal.workflow import ACTIVITY, FIRST_ACTIVITY, SIGNAL, WORKFLOW, RunWorkflow
-
-log = logging.getLogger("mendflow.dispatch")
 
 _LOOK_SECONDS = 2
 _CALLS_AT_ONCE = 16

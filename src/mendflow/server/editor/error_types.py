@@ -8,7 +8,7 @@ from pathlib import Path
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
 from mendflow.definition.layout import ways
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 
 
 def named_in(workflows: Iterable[tree.Workflow]) -> set[str]:

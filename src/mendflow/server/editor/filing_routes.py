@@ -9,21 +9,20 @@ from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import filing
 from mendflow.server.editor.filing import Filing
-from mendflow.server.routing import Router
+from mendflow.server.routing import WORKFLOW, Router
 
 router = Router("definitions")
 
-_WORKFLOW = "/api/v1/projects/{project}/workflows/{workflow}"
 DryRun = Annotated[bool, Meta(description="Only say what it would do, and what stands in its way.")]
 
 
-@router.post(f"{_WORKFLOW}/copy", role="editor", status=201)
+@router.post(f"{WORKFLOW}/copy", role="editor", status=201)
 async def copy_workflow(call: HttpCall, project: str, workflow: str, body: requests.NewId) -> views.Saved:
     """Copy a workflow's file. If it has triggers, the copy is not enabled."""
     return await filing.copy(Definitions(call.server.projects, project), workflow, body.id, call.actor)
 
 
-@router.post(f"{_WORKFLOW}/rename", role="editor")
+@router.post(f"{WORKFLOW}/rename", role="editor")
 async def rename_workflow(
     call: HttpCall, project: str, workflow: str, body: requests.NewId, dry_run: DryRun = False
 ) -> Filing:
@@ -31,7 +30,7 @@ async def rename_workflow(
     return await filing.refile(call.server.projects, project, workflow, body.id, call.actor, dry_run)
 
 
-@router.delete(_WORKFLOW, role="editor")
+@router.delete(WORKFLOW, role="editor")
 async def delete_workflow(call: HttpCall, project: str, workflow: str, dry_run: DryRun = False) -> Filing:
     """Delete a workflow's file and its tests, unless something still needs it."""
     return await filing.refile(call.server.projects, project, workflow, None, call.actor, dry_run)

@@ -10,7 +10,7 @@ from mendflow.definition import model, tree
 from mendflow.definition.checks import error_types
 from mendflow.server.editor.changes import NEW_STEPS
 from mendflow.server.editor.error_types import named_in
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 
 
 class Offer(views.View):
@@ -31,7 +31,7 @@ def palette(served: Served, raised: Iterable[str]) -> Palette:
     built_in = served.engine.hosting.actions.schemas()
     actions = [Offer(name, schema.get("description", "")) for name, schema in built_in.items()]
     actions += [Offer(each.name, each.value) for each in entry_points(group="mendflow.actions")]
-    steps = (step for each in served.workflows for step in tree.descend(each.steps, *each.asides(), asides=True))
+    steps = (step for each in served.workflows for step in each.every_step())
     functions = {step.action: "" for step in steps if isinstance(step, tree.Action) and ":" in step.action}
     functions |= _functions(served)
     return Palette(

@@ -7,7 +7,7 @@ from mendflow.definition import tree
 from mendflow.explain import explain
 from mendflow.server.diagram import as_document, diagram
 from mendflow.server.editor.drafts import DraftFinding, Sketch, fates
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 from mendflow.testing.tracing import traced
 
 

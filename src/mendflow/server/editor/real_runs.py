@@ -7,7 +7,7 @@ from mendflow.base.errors import Refused
 from mendflow.definition.layout import same_effect, ways
 from mendflow.definition.project import Project
 from mendflow.journal.address import from_path
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 from mendflow.testing.cases import Case
 from mendflow.testing.reading import case_of
 from mendflow.testing.recording import recorded_test

@@ -10,7 +10,6 @@ from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
-from mendflow.engine.access import RANKS
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging, python_view, step_ids
@@ -21,14 +20,13 @@ from mendflow.server.editor.palette import Palette, palette
 from mendflow.server.editor.pills import Pills, pills
 from mendflow.server.editor.real_runs import recent_cases
 from mendflow.server.editor.webhooks import Webhooks, webhooks
-from mendflow.server.routing import Router
+from mendflow.server.routing import PROJECT, WORKFLOW, Router
 from mendflow.testing.drill import Drill, drill
 from mendflow.testing.trial import Trial, try_out
 
 router = Router("editor")
 
-_PROJECT = "/api/v1/projects/{project}"
-_DRAFT = f"{_PROJECT}/workflows/{{workflow}}/draft"
+_DRAFT = f"{WORKFLOW}/draft"
 Origin = Annotated[
     Annotated[str, Meta(pattern=r"^https?://[^/\s]+$", max_length=300)] | None,
     Meta(description="The server's scheme and host as the caller sees them, if a proxy hides those."),
@@ -77,10 +75,6 @@ def _saved(call: HttpCall, project: str, workflow: str) -> views.Text:
     return views.Text(saved.file, saved.text.replace("\r\n", "\n"), saved.version)
 
 
-def _may_edit(call: HttpCall) -> bool:
-    return call.caller is not None and RANKS[call.caller.role] >= RANKS["editor"]
-
-
 @router.get(_DRAFT, role="viewer")
 async def open_draft(call: HttpCall, project: str, workflow: str) -> OpenedDraft:
     """Read a workflow's file, with its graph, its findings and what would become of each step's errors."""
@@ -91,7 +85,7 @@ async def open_draft(call: HttpCall, project: str, workflow: str) -> OpenedDraft
     else:
         sketch = await (await _draft(call, project, workflow, saved.text)).sketch()
     vault = served.vault
-    if not _may_edit(call):
+    if not call.may_edit:
         sketch.text, sketch.document = vault.mask_text(sketch.text), vault.mask(sketch.document)
     return OpenedDraft(
         saved.file, saved.version, sketch, Definitions(call.server.projects, project).holding_up(workflow)
@@ -145,27 +139,27 @@ async def merge_draft(call: HttpCall, project: str, workflow: str, body: DraftBa
     )
 
 
-@router.get(f"{_PROJECT}/workflows/{{workflow}}/webhooks", role="viewer")
+@router.get(f"{WORKFLOW}/webhooks", role="viewer")
 async def list_webhooks(call: HttpCall, project: str, workflow: str, origin: Origin = None) -> Webhooks:
     """List a workflow's webhooks, each with its address and a `curl` command that tries it."""
     base = (origin or f"{call.scope['scheme']}://{call.header('host')}") + call.prefix
     return webhooks(call.server.projects.named(project), workflow, base)
 
 
-@router.get(f"{_PROJECT}/palette", role="viewer")
+@router.get(f"{PROJECT}/palette", role="viewer")
 async def get_palette(call: HttpCall, project: str) -> Palette:
     """List the actions, functions and kinds of step that a workflow can have."""
     served = call.server.projects.named(project)
     return palette(served, await asyncio.to_thread(in_python, served))
 
 
-@router.get(f"{_PROJECT}/actions/{{action}}/schema", role="viewer")
+@router.get(f"{PROJECT}/actions/{{action}}/schema", role="viewer")
 async def get_action_schema(call: HttpCall, project: str, action: str) -> dict[str, Json]:
     """Give the JSON Schema of an action's parameters. Below the role editor, only of one that a workflow uses."""
     served = call.server.projects.named(project)
-    steps = (way[-1][0] for each in served.workflows for way in ways(each).values())
+    steps = (step for each in served.workflows for step in ways(each).steps())
     # Finding a function imports its module, which runs code.
-    if not _may_edit(call) and not any(isinstance(step, tree.Action) and step.action == action for step in steps):
+    if not call.may_edit and not any(isinstance(step, tree.Action) and step.action == action for step in steps):
         raise Refused(f"No workflow of {project!r} uses the action {action!r}", code="NOT_FOUND")
     try:
         return served.engine.hosting.actions.schema_of(action)

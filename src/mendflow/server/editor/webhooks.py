@@ -8,7 +8,7 @@ from mendflow.api import views
 from mendflow.base.values import encode
 from mendflow.definition import tree
 from mendflow.server import signatures
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 from mendflow.testing.assumptions import Assumptions
 
 

@@ -10,11 +10,10 @@ from mendflow.base.values import Json
 from mendflow.engine.views.trends import Trend
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import LabelFilter, ProjectFilter
-from mendflow.server.routing import Router
+from mendflow.server.routing import WORKFLOW, Router
 
 router = Router("runs")
 
-_WORKFLOW = "/api/v1/projects/{project}/workflows/{workflow}"
 _DAY = 86_400
 
 
@@ -63,7 +62,7 @@ async def count_runs(
     return RunCount(sum(count for count, _ in counts), any(more for _, more in counts))
 
 
-@router.get(f"{_WORKFLOW}/trend", role="viewer")
+@router.get(f"{WORKFLOW}/trend", role="viewer")
 async def get_trend(
     call: HttpCall,
     project: str,
@@ -78,14 +77,14 @@ async def get_trend(
     return await hosting.trend(workflow, since.timestamp() if since else end - _DAY, end, periods)
 
 
-@router.get(f"{_WORKFLOW}/input", role="viewer")
+@router.get(f"{WORKFLOW}/input", role="viewer")
 async def get_input_schema(call: HttpCall, project: str, workflow: str) -> InputSchema:
     """Give the JSON Schema of a workflow's input. For one in Python it is made from the annotation."""
     served = call.server.projects.named(project)
     return InputSchema(served.vault.mask(served.catalog.known(workflow).input_schema))
 
 
-@router.get(f"{_WORKFLOW}/runs", role="operator")
+@router.get(f"{WORKFLOW}/runs", role="operator")
 async def find_run_by_key(call: HttpCall, project: str, workflow: str, key: Name) -> views.RunPage:
     """List the run that a start with this `Idempotency-Key` would give, if there is one. It starts nothing."""
     engine = call.engine(project).omitting_over(0)

@@ -3,15 +3,11 @@
 from mendflow.api import requests, views
 from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.engine.access import RANKS
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
-from mendflow.server.routing import Router
+from mendflow.server.routing import PROJECT, WORKFLOW, Router
 
 router = Router("definitions")
-
-_PROJECT = "/api/v1/projects/{project}"
-_WORKFLOW = f"{_PROJECT}/workflows/{{workflow}}"
 
 
 @router.get("/api/v1/projects", role="viewer")
@@ -20,13 +16,13 @@ async def list_projects(call: HttpCall) -> views.ProjectPage:
     return views.ProjectPage([each.view() for each in call.server.projects], None)
 
 
-@router.get(_PROJECT, role="viewer")
+@router.get(PROJECT, role="viewer")
 async def get_project(call: HttpCall, project: str) -> views.Project:
     """Show a project, with what the last check of its files found."""
     return call.server.projects.named(project).view()
 
 
-@router.post(f"{_PROJECT}/reload", role="operator", needs_code=True)
+@router.post(f"{PROJECT}/reload", role="operator", needs_code=True)
 async def reload_project(call: HttpCall, project: str) -> views.Project:
     """Check the files now, and take them into use if they pass."""
     served = call.server.projects.named(project)
@@ -51,30 +47,30 @@ async def deploy_project(call: HttpCall, name: str, body: requests.Deployment) -
 
 def _read(call: HttpCall, definitions: Definitions, file: str) -> views.Text:
     text = definitions.read(file)
-    if call.caller is None or RANKS[call.caller.role] < RANKS["editor"]:  # who may save must get the real text
+    if not call.may_edit:
         text.text = definitions.served.vault.mask_text(text.text)
     return text
 
 
-@router.get(f"{_PROJECT}/settings/text", role="viewer")
+@router.get(f"{PROJECT}/settings/text", role="viewer")
 async def read_settings(call: HttpCall, project: str) -> views.Text:
     """Read mendflow.yaml."""
     return _read(call, Definitions(call.server.projects, project), SETTINGS_FILE)
 
 
-@router.post(f"{_PROJECT}/settings/check", role="editor")
+@router.post(f"{PROJECT}/settings/check", role="editor")
 async def check_settings(call: HttpCall, project: str, body: requests.Draft) -> views.Findings:
     """Check a text for mendflow.yaml without saving it."""
     return await Definitions(call.server.projects, project).check(SETTINGS_FILE, body.text)
 
 
-@router.put(f"{_PROJECT}/settings/text", role="editor")
+@router.put(f"{PROJECT}/settings/text", role="editor")
 async def save_settings(call: HttpCall, project: str, body: requests.Edit) -> views.Saved:
     """Save mendflow.yaml, unless the text has errors or the file has changed."""
     return await Definitions(call.server.projects, project).save(SETTINGS_FILE, body.text, body.version, call.actor)
 
 
-@router.post(f"{_PROJECT}/workflows", role="editor", status=201)
+@router.post(f"{PROJECT}/workflows", role="editor", status=201)
 async def create_workflow(call: HttpCall, project: str, body: requests.NewWorkflow) -> views.Saved:
     """Write a new workflow's file."""
     definitions = Definitions(call.server.projects, project)
@@ -82,21 +78,21 @@ async def create_workflow(call: HttpCall, project: str, body: requests.NewWorkfl
     return await definitions.save(f"workflows/{body.id}.yaml", body.text, None, call.actor)
 
 
-@router.get(f"{_WORKFLOW}/text", role="viewer")
+@router.get(f"{WORKFLOW}/text", role="viewer")
 async def read_workflow(call: HttpCall, project: str, workflow: str) -> views.Text:
     """Read a workflow's file."""
     definitions = Definitions(call.server.projects, project)
     return _read(call, definitions, definitions.existing(workflow))
 
 
-@router.post(f"{_WORKFLOW}/check", role="editor")
+@router.post(f"{WORKFLOW}/check", role="editor")
 async def check_workflow(call: HttpCall, project: str, workflow: str, body: requests.Draft) -> views.Findings:
     """Check a text for a workflow, which may be a new one, without saving it."""
     definitions = Definitions(call.server.projects, project)
     return await definitions.check(definitions.file_of(workflow) or f"workflows/{workflow}.yaml", body.text)
 
 
-@router.put(f"{_WORKFLOW}/text", role="editor")
+@router.put(f"{WORKFLOW}/text", role="editor")
 async def save_workflow(call: HttpCall, project: str, workflow: str, body: requests.Edit) -> views.Saved:
     """Save a workflow's file, unless the text has errors or the file has changed."""
     definitions = Definitions(call.server.projects, project)
@@ -106,6 +102,6 @@ async def save_workflow(call: HttpCall, project: str, workflow: str, body: reque
 @router.post("/graphql", role="viewer")
 async def graphql(call: HttpCall, body: requests.GraphqlRequest) -> dict[str, Json]:
     """Read and set error workflows through GraphQL. Its mutations need the role editor."""
-    from mendflow.server.graph import execute
+    from mendflow.server.graphql import execute
 
     return await execute(call, body)

@@ -16,8 +16,8 @@ from mendflow.secrets.credentials import is_credential_header
 from mendflow.server import bodies, forms, problems, signatures
 from mendflow.server.call import HttpCall, parse_json
 from mendflow.server.logs import log
-from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
+from mendflow.server.served import Served
 
 router = Router("webhooks")
 
@@ -39,7 +39,7 @@ async def deliver_webhook(call: HttpCall, project: str, path: str) -> Response |
     The body is JSON, a form, text or a file. The answer is 202 once the run is stored; for a hook with `wait`, the
     run's output, or what its `respond` step says. A hook takes other methods if its `methods` has them.
     """
-    served = next((each for each in call.server.projects if each.name == project), None)
+    served = call.server.projects.find(project)
     if served is None or (found := served.hooks.get(path.removesuffix("/"))) is None:
         raise Refused("There is no such webhook, or its workflow is not enabled", code="NOT_FOUND")
     workflow, hook = found

@@ -55,7 +55,7 @@ async def use_link(call: HttpCall, project: str, token: str) -> Response:
 async def _page(
     call: HttpCall, project: str, ask: Callable[[Hosting], Awaitable[Offer]], title: str, verb: str, ending: str
 ) -> Response:
-    served = next((each for each in call.server.projects if each.name == project), None)
+    served = call.server.projects.find(project)
     try:
         if served is None:
             raise Refused("There is no such link. Check that the whole address was copied.", code="NOT_FOUND")

@@ -22,8 +22,8 @@ from mendflow.engine.nexus import KEY, offers
 from mendflow.server import bodies, problems
 from mendflow.server.call import HttpCall
 from mendflow.server.logs import log
-from mendflow.server.projects import Served
 from mendflow.server.routing import JSON, Router
+from mendflow.server.served import Served
 
 router = Router("nexus")
 
@@ -63,12 +63,12 @@ async def start_operation(call: HttpCall, project: str, operation: str, callback
     served, workflow = await _offered(call, project, operation)
     nexus = served.engine.hosting.nexus
     input = bodies.parse(await call.read(served.payload_limit), call.header("content-type") or "")
-    owed = offers.Callback(callback, _callback_headers(call)) if callback else None
-    if owed is not None:
-        await nexus.refuse_unless_deliverable(owed)
+    wanted = offers.Callback(callback, _callback_headers(call)) if callback else None
+    if wanted is not None:
+        await nexus.refuse_unless_deliverable(wanted)
     request = call.headers.get(protocol.REQUEST_ID.encode()) or new_id().encode()
     run = await served.engine.start(workflow.id, input, key=KEY + hashlib.sha256(request).hexdigest())
-    answer = await call.while_connected(nexus.answer(run.id, _patience(call, owed), owed))
+    answer = await call.while_connected(nexus.answer(run.id, _patience(call, wanted), wanted))
     if isinstance(answer, str):
         return Response(encode({"token": answer, "state": "running"}), 201, media_type=JSON)
     status = 200 if answer.state == "succeeded" else 424
@@ -112,7 +112,7 @@ async def complete_operation(call: HttpCall, project: str, request: str, signatu
 
 async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served, Workflow]:
     """Refuses a caller who may not use it."""
-    served = next((each for each in call.server.projects if each.name == project), None)
+    served = call.server.projects.find(project)
     if served is not None:
         if served.catalog.project is None:  # 404 would tell the caller to give up
             raise Refused(f"The project {project} has errors", code="UNAVAILABLE")

@@ -1,4 +1,4 @@
-"""Operating a project: workflows, schedules, breakers, stored data, secrets and upkeep."""
+"""Operating a project: workflows, schedules, breakers, stored data, secrets and maintenance."""
 
 import os
 import tempfile
@@ -14,33 +14,32 @@ from mendflow.api.requests import Name
 from mendflow.server import paging
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, Limit
-from mendflow.server.routing import Router
+from mendflow.server.routing import PROJECT, WORKFLOW, Router
 
 router = Router("operations")
 
-_PROJECT = "/api/v1/projects/{project}"
 _CHUNK = 1 << 20
 
 
-@router.get(f"{_PROJECT}/workflows", role="viewer")
+@router.get(f"{PROJECT}/workflows", role="viewer")
 async def list_workflows(call: HttpCall, project: str) -> views.WorkflowPage:
     """List the workflows, with how each is doing."""
     return views.WorkflowPage(await call.engine(project).operations.workflows(), None)
 
 
-@router.post(f"{_PROJECT}/workflows/{{workflow}}/pause", role="operator")
+@router.post(f"{WORKFLOW}/pause", role="operator")
 async def pause_workflow(call: HttpCall, project: str, workflow: str) -> views.Workflow:
     """Let new runs queue."""
     return await call.engine(project).operations.pause(workflow)
 
 
-@router.post(f"{_PROJECT}/workflows/{{workflow}}/unpause", role="operator")
+@router.post(f"{WORKFLOW}/unpause", role="operator")
 async def unpause_workflow(call: HttpCall, project: str, workflow: str) -> views.Workflow:
     """Let queued runs start again."""
     return await call.engine(project).operations.unpause(workflow)
 
 
-@router.post(f"{_PROJECT}/workflows/{{workflow}}/backfill", role="operator")
+@router.post(f"{WORKFLOW}/backfill", role="operator")
 async def backfill_workflow(call: HttpCall, project: str, workflow: str, body: requests.BackfillSpan) -> views.Backfill:
     """Queue runs for a schedule's past slots."""
     slots = await call.engine(project).operations.backfill(
@@ -49,31 +48,31 @@ async def backfill_workflow(call: HttpCall, project: str, workflow: str, body: r
     return views.Backfill(slots)
 
 
-@router.get(f"{_PROJECT}/schedules", role="viewer")
+@router.get(f"{PROJECT}/schedules", role="viewer")
 async def list_schedules(call: HttpCall, project: str) -> views.SchedulePage:
     """List the schedules, with their next times."""
     return views.SchedulePage(await call.engine(project).operations.schedules(), None)
 
 
-@router.get(f"{_PROJECT}/breakers", role="viewer")
+@router.get(f"{PROJECT}/breakers", role="viewer")
 async def list_breakers(call: HttpCall, project: str) -> views.BreakerPage:
     """List the circuit breakers."""
     return views.BreakerPage(await call.engine(project).operations.breakers(), None)
 
 
-@router.post(f"{_PROJECT}/breakers/probe", role="operator")
+@router.post(f"{PROJECT}/breakers/probe", role="operator")
 async def probe_breaker(call: HttpCall, project: str, body: requests.BreakerHost) -> views.Probe:
     """Find out now whether an open breaker's host is back."""
     return await call.engine(project).operations.probe(body.host)
 
 
-@router.get(f"{_PROJECT}/tables", role="viewer")
+@router.get(f"{PROJECT}/tables", role="viewer")
 async def list_tables(call: HttpCall, project: str) -> views.TablePage:
     """List the datastore's tables."""
     return views.TablePage(await call.engine(project).operations.tables(), None)
 
 
-@router.get(f"{_PROJECT}/records", role="viewer")
+@router.get(f"{PROJECT}/records", role="viewer")
 async def list_records(
     call: HttpCall,
     project: str,
@@ -88,7 +87,7 @@ async def list_records(
     return views.RecordPage(records[:limit], records[limit - 1].key if len(records) > limit else None)
 
 
-@router.get(f"{_PROJECT}/audit", role="viewer")
+@router.get(f"{PROJECT}/audit", role="viewer")
 async def list_audit(
     call: HttpCall, project: str, subject: Name | None = None, limit: Limit = 50, cursor: Cursor = None
 ) -> views.AuditPage:
@@ -97,55 +96,55 @@ async def list_audit(
     return views.AuditPage(*paging.page(entries, limit, newest_first=True))
 
 
-@router.get(f"{_PROJECT}/secrets", role="editor")
+@router.get(f"{PROJECT}/secrets", role="editor")
 async def list_secrets(call: HttpCall, project: str) -> views.SecretPage:
     """List the names of the stored secrets. No route gives a value."""
     return views.SecretPage(await call.engine(project).operations.secrets(), None)
 
 
-@router.put(f"{_PROJECT}/secrets/{{name}}", role="admin")
+@router.put(f"{PROJECT}/secrets/{{name}}", role="admin")
 async def set_secret(call: HttpCall, project: str, name: str, body: requests.SecretValue) -> None:
     """Store a secret."""
     await call.engine(project).operations.set_secret(name, body.value)
 
 
-@router.delete(f"{_PROJECT}/secrets/{{name}}", role="admin")
+@router.delete(f"{PROJECT}/secrets/{{name}}", role="admin")
 async def delete_secret(call: HttpCall, project: str, name: str) -> None:
     """Remove a secret."""
     await call.engine(project).operations.delete_secret(name)
 
 
-@router.get(f"{_PROJECT}/health", role="viewer")
+@router.get(f"{PROJECT}/health", role="viewer")
 async def get_health(call: HttpCall, project: str) -> views.Health:
     """Say whether the project's engine is well, and why not."""
     return await call.engine(project).operations.health()
 
 
-@router.get(f"{_PROJECT}/doctor", role="operator")
+@router.get(f"{PROJECT}/doctor", role="operator")
 async def run_doctor(call: HttpCall, project: str) -> views.DiagnosisPage:
     """Examine the settings, the store and the services."""
     return views.DiagnosisPage(await call.engine(project).operations.doctor(), None)
 
 
-@router.get(f"{_PROJECT}/notifications", role="operator")
+@router.get(f"{PROJECT}/notifications", role="operator")
 async def list_channels(call: HttpCall, project: str) -> views.ChannelPage:
     """List the notification channels, without their addresses."""
     return views.ChannelPage(await call.engine(project).operations.channels(), None)
 
 
-@router.post(f"{_PROJECT}/notifications/test", role="operator")
+@router.post(f"{PROJECT}/notifications/test", role="operator")
 async def test_notifications(call: HttpCall, project: str, entry: int | None = None) -> views.DeliveryPage:
     """Send a test message to each notification channel, or to those of one entry, and give each answer."""
     return views.DeliveryPage(await call.engine(project).operations.test_notifications(entry), None)
 
 
-@router.post(f"{_PROJECT}/prune", role="admin")
+@router.post(f"{PROJECT}/prune", role="admin")
 async def prune(call: HttpCall, project: str) -> views.Pruned:
     """Remove what is older than `limits.retention` now."""
     return await call.engine(project).operations.prune()
 
 
-@router.post(f"{_PROJECT}/backup", role="admin", replies={200: ("application/octet-stream", str)})
+@router.post(f"{PROJECT}/backup", role="admin", replies={200: ("application/octet-stream", str)})
 async def download_backup(call: HttpCall, project: str) -> Response:
     """Download a copy of the project's store, as of one moment."""
     # Beside the store, as the system's temporary folder may be small or in memory.

@@ -5,24 +5,22 @@ import asyncio
 from mendflow.api import requests
 from mendflow.explain.views import Explanation
 from mendflow.server.call import HttpCall
-from mendflow.server.routing import Router
+from mendflow.server.routing import PROJECT, WORKFLOW, Router
 from mendflow.testing.drill import Drill, drill
 from mendflow.testing.running import Report, run_tests
 from mendflow.testing.tracing import explained
 
 router = Router("rehearsals")
 
-_PROJECT = "/api/v1/projects/{project}"
 
-
-@router.get(f"{_PROJECT}/workflows/{{workflow}}/explanation", role="viewer")
+@router.get(f"{WORKFLOW}/explanation", role="viewer")
 async def explain_workflow(call: HttpCall, project: str, workflow: str) -> Explanation:
     """Say what would become of each step's errors."""
     served = call.server.projects.named(project)
     return await asyncio.to_thread(lambda: explained(served.loaded(workflow), workflow))
 
 
-@router.post(f"{_PROJECT}/workflows/{{workflow}}/drill", role="editor")
+@router.post(f"{WORKFLOW}/drill", role="editor")
 async def drill_workflow(call: HttpCall, project: str, workflow: str, body: requests.DrillStart) -> Drill:
     """Inject every kind of fault at every action, and say what comes of each."""
     served = call.server.projects.named(project)
@@ -31,7 +29,7 @@ async def drill_workflow(call: HttpCall, project: str, workflow: str, body: requ
     )
 
 
-@router.post(f"{_PROJECT}/tests", role="editor")
+@router.post(f"{PROJECT}/tests", role="editor")
 async def run_project_tests(call: HttpCall, project: str, matching: requests.Name | None = None) -> Report:
     """Run the project's tests."""
     served = call.server.projects.named(project)

@@ -17,7 +17,7 @@ from mendflow.server import problems
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor.changes import with_key
-from mendflow.server.projects import Served
+from mendflow.server.served import Served
 
 MOST_DEPTH = 10
 MOST_TOKENS = 1000
