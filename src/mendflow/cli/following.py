@@ -17,7 +17,7 @@ _LATEST_STEPS = 2000  # of those inside loops, people are shown only the latest
 
 
 def exit_status(runs: Iterable[Run]) -> int:
-    """Of the worst."""
+    """The exit status of the run that ended worst."""
     statuses = ({"completed": 0, "warning": 3}.get(run.status, FAILED) for run in runs)
     return min(statuses, key=_WORST_FIRST.index, default=0)
 

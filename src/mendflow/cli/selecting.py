@@ -38,7 +38,7 @@ def take_selection(incident: str | None, options: dict[str, Any]) -> dict[str, A
 
 
 def note_skipped(session: Session, skipped: Sequence[Skipped]) -> None:
-    """With --json they go to standard error, as the reply holds only what was acted on."""
+    """With --json, lists the skipped incidents on standard error, as the reply holds only what was acted on."""
     for each in skipped if session.json else ():
         session.note(f"Skipped {each.incident}: {each.reason}")
 

@@ -49,7 +49,7 @@ class Session:
 
     @contextlib.asynccontextmanager
     async def engine(self, *, needs_project: bool = True, only_reads: bool = False) -> AsyncIterator["Api"]:
-        """It advances only the runs that the command asks for. With MENDFLOW_URL, a client stands in for it."""
+        """Opens an engine that advances only the runs that the command asks for, or with MENDFLOW_URL a client."""
         async with (
             self.client()
             if self.url
@@ -84,7 +84,7 @@ class Session:
             )
 
     def require_project(self) -> None:
-        """In any other folder, a command would read a false all-clear from a new store, or write to it unread."""
+        """Refuses a folder that holds no project. Its new, empty store would look as if all were well."""
         marks = ("workflows", "mendflow.yaml", ".mendflow/store.db")
         if self.project.is_dir() and not any((self.project / mark).exists() for mark in marks):
             raise Refused(
@@ -93,7 +93,7 @@ class Session:
             )
 
     def for_reply(self, engine: "Api") -> "Api":
-        """For runs that go into the reply. People are shown none of their large values, so those are not read."""
+        """The engine to read the reply's runs with. It leaves large values unread unless the reply is JSON."""
         return engine if self.json else engine.omitting_over(0)
 
     def client(self) -> "Client":
@@ -109,7 +109,7 @@ class Session:
         return spell(self.project, words)
 
     def capture(self, vault: "Vault") -> None:
-        """To be called before any of the user's code runs."""
+        """Masks all that is printed from now on. Call it before any of the user's code runs."""
         self.streams.capture(vault, stdout_to=self.streams.err if self.keeps_stdout else self.streams.out)
 
     def progress(self, title: str) -> contextlib.AbstractContextManager[Callable[[int, int | None], None]]:

@@ -125,7 +125,7 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[aiohttp.StreamReader]:
-        """Tried once."""
+        """Gives a reply's body as a stream. The request is tried only once."""
         try:
             async with self._exchange(request) as response:
                 yield response.content

@@ -98,7 +98,7 @@ async def assemble(
 
 
 def _mistakes(core: Core, step: Any) -> Iterable[str]:
-    """A module that is not here is no mistake if its steps are for another process to run."""
+    """The mistakes in a step's action. A missing module is none if another process is to run its steps."""
     module, is_python, _ = step.action.partition(":")
     is_for_another = is_python and (not core.intake.is_worker or step.action in core.intake.offered)
     if is_for_another and not core.actions.modules.has(module):

@@ -126,7 +126,7 @@ class BackgroundServices:
         await self.relay.close(min(grace, _LAST_DELIVERIES))
 
     async def retire(self, grace: float) -> None:
-        """Like `close`, for a process whose attempts go on: the watchdog is still answered."""
+        """Stops the services like `close`, but goes on answering the watchdog, as this process's attempts go on."""
         await self.close(grace)
         self._tasks.clear()
         self._repeat("Answering the watchdog", self._answer_watchdog, 0)

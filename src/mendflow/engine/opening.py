@@ -25,7 +25,10 @@ class Opening:
     changes: ExitStack = field(init=False)  # to settings of the whole process, which closing takes back
 
     def begin(self, *, background: bool) -> None:
-        """A child of `multiprocessing` may be ended at any moment, so it leaves background work to its parent."""
+        """Sets the state for a new opening.
+
+        A child of `multiprocessing` may be ended at any moment, so it leaves background work to its parent.
+        """
         is_inherited = self.core is not None and self.pid != os.getpid()
         if is_inherited:
             _inherited.append(dict(vars(self)))

@@ -26,7 +26,7 @@ from mendflow.store.queries import incidents, runs, timers
 
 
 class Sandbox:
-    """It has only the secrets that it is given, and imports Python from `folder`."""
+    """An open engine in memory. It has only the secrets that it is given, and imports Python from `folder`."""
 
     def __init__(self, core: Core, secrets: Mapping[str, str], folder: Path | None) -> None:
         self._core = core

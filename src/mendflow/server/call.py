@@ -94,7 +94,7 @@ class HttpCall:
         return self.server.watchdog.unless(self._falls_behind, self._read(limit))
 
     def while_connected(self, waiting: Awaitable[T]) -> Awaitable[T]:
-        """For a wait that may last for days. The body must have been read."""
+        """Waits for as long as the caller stays connected, which may be days. The body must have been read."""
         return self.server.watchdog.unless(self._hangs_up, waiting)
 
     async def _read(self, limit: int) -> bytes:

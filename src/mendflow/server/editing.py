@@ -38,13 +38,13 @@ class FileChanges:
     moved: dict[str, str | None] = field(default_factory=dict)  # None to delete it
 
     def applied_to(self, contents: dict[str, bytes]) -> dict[str, bytes]:
-        """Those files once the changes are made."""
+        """The contents of the files once the changes are made."""
         contents = contents | {file: _like(self.read.get(file), text) for file, text in self.written.items()}
         return {to: content for file, content in contents.items() if (to := self.moved.get(file, file))}
 
 
 class Definitions:
-    """Of one project. A deployed one has no files, so its texts are its stored documents as JSON."""
+    """The texts of one project. A deployed one has no files, so its texts are its stored documents as JSON."""
 
     def __init__(self, projects: Projects, name: str) -> None:
         self._projects = projects
@@ -80,7 +80,7 @@ class Definitions:
         )
 
     def file_of(self, workflow: str) -> str | None:
-        """Found by name, so that a workflow with errors can be opened too."""
+        """The workflow's file, or None. It is found by name, so that a workflow with errors can be opened too."""
         files = self.contents(lambda file: is_workflow(file) and PurePosixPath(file).stem == workflow)
         project = self.served.catalog.project
         known = project.files.get(workflow, "") if project else ""
@@ -107,7 +107,7 @@ class Definitions:
         self._projects.refuse_if_fixed()
 
     def refuse_if_broken(self) -> None:
-        """For an edit whose effect must show at once, which it would not while the last good version stands in."""
+        """Refuses while the project has errors. An edit would not take effect, as the last good version stays."""
         if self.served.checked.project is None:
             raise Refused(*self.served.masked(self.served.checked.errors), code="INVALID_DEFINITION")
 
@@ -218,7 +218,7 @@ def _text(file: str, content: bytes | None) -> str:
 
 
 def _like(before: bytes | None, text: str) -> bytes:
-    """With the line ends and the byte order mark that the file had, which a browser drops."""
+    """Encodes the text with the line ends and the byte order mark that the file had, which a browser drops."""
     if before and b"\r\n" in before and "\r" not in text:
         text = text.replace("\n", "\r\n")
     return (_BOM * bool(before and before.startswith(_BOM.encode())) + text.removeprefix(_BOM)).encode()

@@ -19,7 +19,10 @@ Fingerprint = frozenset[tuple[str, int, int, int]]
 
 
 def fingerprint(folder: Path, packages: Collection[str]) -> Fingerprint:
-    """Of the definitions, the modules beside them, and packages: those with an `__init__.py`, and the ones named."""
+    """The times and sizes of a project's definitions, of the modules beside them, and of its packages.
+
+    A package is a folder that has an `__init__.py`, or that `packages` names.
+    """
     found = set()
     for file in _files(folder, packages):
         with contextlib.suppress(OSError):
@@ -42,7 +45,7 @@ def _files(folder: Path, packages: Collection[str]) -> Iterator[str]:
 
 
 async def change(look: Callable[[], Fingerprint], known: Callable[[], Fingerprint]) -> None:
-    """Waits for one."""
+    """Waits until the files differ from the known ones and have stopped changing."""
     while True:
         began = time.perf_counter()
         found = await asyncio.to_thread(look)

@@ -19,7 +19,7 @@ _NOT_KNOWN = "this server does not know it; it may have another store now"
 
 @lru_cache(maxsize=64)
 def _foreign_name(host: bytes) -> str | None:
-    """None for an address or localhost, which no stranger's DNS can point at us."""
+    """The name in a Host header. It is None for an address or localhost, which no stranger's DNS can point at us."""
     try:
         name = urlsplit(f"//{host.decode()}").hostname or ""
     except ValueError:
@@ -32,7 +32,7 @@ def _foreign_name(host: bytes) -> str | None:
 
 
 def check_host(call: HttpCall) -> None:
-    """Stops DNS rebinding."""
+    """Refuses a Host header that is not one of this server's names, which stops DNS rebinding."""
     host = call.headers.get(b"host")
     name = host and _foreign_name(host)
     if isinstance(name, str) and name not in call.server.host_names():
@@ -43,7 +43,7 @@ def check_host(call: HttpCall) -> None:
 
 
 def check_origin(call: HttpCall) -> None:
-    """Stops other sites' pages, and those on other ports of this machine."""
+    """Refuses requests from other sites' pages, and from pages on other ports of this machine."""
     origin = call.header("origin")
     if origin is None or origin in call.server.public_origins():
         return

@@ -32,6 +32,6 @@ async def from_each(call: HttpCall, project: str | None, read: Callable[[Engine]
 
 
 def page(items: list[Item], limit: int, *, newest_first: bool) -> tuple[list[Item], str | None]:
-    """`items` holds one more than `limit` from each project that has more."""
+    """One page of the items, and the next cursor. `items` holds `limit` + 1 from each project that has more."""
     items.sort(key=lambda item: item.id, reverse=newest_first)
     return items[:limit], items[limit - 1].id if len(items) > limit else None

@@ -96,13 +96,13 @@ class Projects:
             await asyncio.gather(self._following, return_exceptions=True)
 
     async def catch_up(self) -> None:
-        """Takes up such changes at once."""
+        """Takes up changed files and newly deployed projects at once."""
         await self._add_deployed()
         for each in self._all:
             await each.catch_up()
 
     def fingerprint(self) -> list[file_changes.Fingerprint]:
-        """Differs after any change to the projects' files."""
+        """A value that differs after any change to the projects' files."""
         return [each.look() for each in self._all if each.folder]
 
     def is_outdated(self) -> bool:
@@ -161,7 +161,7 @@ class Projects:
                         log.error("It is not served until the next start: %s", error, extra={"project": name})
 
     async def deploy(self, name: str, files: Mapping[str, str | bytes], actor: str) -> Served:
-        """The Python that it calls is not looked for: it is installed on the workers, perhaps later."""
+        """Stores a version of a project. Its Python is not looked for: that is installed on workers, perhaps later."""
         self.refuse_if_fixed()
         checked = load_texts(files, name)
         if checked.project is None:
@@ -235,7 +235,7 @@ class Projects:
         return await self._holder(id, Hosting.has_bulk_redrive)
 
     async def _holder(self, id: str, has: Callable[[Hosting, str], Awaitable[bool]]) -> Served:
-        """If no other project has it, the home says what there is to say."""
+        """The project that has this id. If no other has it, that is the home, which then refuses an unknown one."""
         for each in self._all[1:]:
             if await has(each.engine.hosting, id):
                 return each

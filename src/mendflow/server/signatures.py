@@ -35,7 +35,7 @@ class Delivery:
     urls: Sequence[str] = ()  # that the sender may have used, with the query
 
     def header(self, name: str) -> bytes:
-        """Refuses a delivery that lacks it."""
+        """The value of a header. Refuses a delivery that lacks it."""
         if not (value := self.headers.get(name.lower().encode())):
             raise _refuse(f"This webhook needs the header {name}")
         return value
@@ -63,7 +63,7 @@ def _refuse(why: str) -> Refused:
 
 
 def _one_matches(given: Iterable[bytes], right: list[bytes], also_check: str = "") -> None:
-    """A sender gives several while it changes its secret."""
+    """Refuses unless one of the signatures is right. A sender gives several while it changes its secret."""
     if not any(hmac.compare_digest(each, other) for each in given for other in right):
         raise _refuse(f"The signature does not match the body; check that both sides have the same secret{also_check}")
 

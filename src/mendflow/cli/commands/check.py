@@ -30,7 +30,7 @@ async def check(session: Session, open_work: bool) -> int:
 
 
 async def _try_open_work(session: Session, checked: "Checked") -> None:
-    """It makes no store where there is none."""
+    """Adds the errors that the store's open runs and incidents would meet. It makes no store where there is none."""
     from mendflow.engine.assembly import STATE, STORE_FILE
 
     if not os.environ.get("MENDFLOW_STORE"):

@@ -33,7 +33,7 @@ def init(session: Session, folder: Path | None, python: bool) -> None:
 
 
 def _write(file: Path, content: bytes) -> bool:
-    """False if something is there already."""
+    """Writes a new file. Returns False if something is there already."""
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.is_symlink() or file.exists():

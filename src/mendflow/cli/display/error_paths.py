@@ -47,7 +47,7 @@ def explanation(shown: "Explanation") -> Iterator[Line]:
 
 
 def _span(seconds: float) -> str:
-    """Without the parts that are zero."""
+    """A duration as text, without the parts that are zero."""
     text = span(seconds)
     for zero, unit in (("m00s", "m"), ("h00m", "h"), ("d0h", "d"), (".0s", "s")):
         text = text.replace(zero, unit)
@@ -199,7 +199,7 @@ def _outcome(row: "Row", numbers: "dict[tuple[Kind, str, str | None], tuple[int,
 
 
 def _few(names: list[str], style: str = "") -> Line:
-    """As many as fit a narrow column."""
+    """As many of the names as fit a narrow column, and the number of the rest."""
     shown = max((most for most in range(len(names[:5]) + 1) if len(", ".join(names[:most])) <= _CELL), default=0) or 1
     return (
         [(", ".join(names[:shown]), style), (f" +{len(names) - shown}" * (len(names) > shown), "dim")]

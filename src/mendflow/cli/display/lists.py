@@ -97,7 +97,7 @@ def by_status(statuses: Iterable[str]) -> str:
 
 
 def previews(plans: Sequence[Preview]) -> Iterator[Line]:
-    """Those that are alike are shown once."""
+    """The lines of a dry run. Previews that are alike are shown once."""
     alike: dict[object, list[Preview]] = {}
     for plan in plans:
         lists = plan.kept, plan.run, plan.repeated, plan.passed_over, plan.notes
@@ -134,7 +134,7 @@ def _preview(plan: Preview) -> list[Line]:
 
 
 def _paths(paths: Sequence[str], most: int | None = _MOST_PATHS * 4) -> str:
-    """A step's many items are counted."""
+    """Lists paths. A step with many items is shown as its first, its last and their number."""
     steps: dict[str, list[str]] = {}
     for path in paths:
         steps.setdefault(without_indexes(path), []).append(path)
@@ -147,7 +147,7 @@ def _paths(paths: Sequence[str], most: int | None = _MOST_PATHS * 4) -> str:
 
 
 def findings(found: Sequence[Finding], word: str, read: Callable[[str], tuple[Path, list[str]]]) -> Iterator[Line]:
-    """Each with the line of the file that it is about."""
+    """Lists errors or warnings, each with the line of the file that it is about."""
     for file, group in itertools.groupby(found, lambda finding: finding.file):
         path, source = read(file) if file else (None, [])
         for finding in group:

@@ -29,7 +29,7 @@ _SHARE_OF_TIME = 0.05  # the most that watching may take from the run
 
 
 def styled(lines: Iterable[Line], width: int | None) -> Segments:
-    """Cut to `width`. The lines are laid out already, and rich would take several times as long to do it again."""
+    """Styles the lines and cuts them to `width`. Letting rich lay them out again would take several times as long."""
     segments = []
     for pieces in lines:
         row = [Segment(printable(text), Style.parse(style)) for text, style in pieces if text]

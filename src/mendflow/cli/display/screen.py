@@ -112,7 +112,7 @@ class Screen:
             self.show([line(), line(f"`{self.spell('redrive --group GROUP')}` runs a group again.", "dim")])
 
     def incident(self, incident: Incident) -> None:
-        """One that has no run to show."""
+        """Shows an incident that has no run."""
         self.show([*lists.incidents([incident]), line(), *failure(incident.error)])
 
     def previews(self, previews: Sequence[Preview]) -> None:

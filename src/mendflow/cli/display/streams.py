@@ -30,7 +30,7 @@ class Streams:
         self._vault: Vault | None = None
 
     def capture(self, vault: "Vault", *, stdout_to: TextIO) -> None:
-        """From now until the process ends. Calling it again only changes the vault."""
+        """Takes over file descriptors 1 and 2 until the process ends. Calling it again only changes the vault."""
         self._vault = vault
         if self._pipes:
             return

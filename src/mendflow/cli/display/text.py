@@ -55,7 +55,7 @@ def span(seconds: float) -> str:
 
 
 def between(start: datetime | None, end: datetime | None) -> str:
-    """None is now."""
+    """The time from `start` to `end`, as text. None stands for now."""
     now = datetime.now(UTC)
     return span(((end or now) - (start or now)).total_seconds())
 

@@ -23,7 +23,7 @@ def check_project(folder: Path, vault: Vault) -> Checked:
 
 
 def load_for_rehearsal(folder: Path, given: Sequence[object] = ()) -> Checked:
-    """With its workflows in Python and its functions' keys. An action need not be here, as it will not be called."""
+    """Loads a project with its Python, for a test or a drill. A missing action is no error, as none is called."""
     with _idle_actions(folder, Vault(None, environ={})) as actions:
 
         def only_import(step: Action | Channel | Hook) -> list[str]:

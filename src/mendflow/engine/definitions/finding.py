@@ -21,7 +21,7 @@ class PythonFinder:
     given: Sequence[object] = ()
 
     def find(self, modules: Sequence[Module]) -> Found:
-        """Only a project that has such workflows gets here, so only that pays for the import."""
+        """Imports the modules and collects their workflows. Projects with no Python never pay for the import below."""
         from mendflow.code.discovery import discover
 
         return discover(self.actions, self.folder and self.folder.resolve(), modules, self.given)

@@ -29,9 +29,8 @@ def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json
         return _start(tx, handler, payload, "opened", 1, root_run) if is_news else None
 
     span = {"group": incident.grp, "workflow": incident.workflow, "all": ""}[throttle.by if throttle else "group"]
-    bucket = Bucket(
-        incident.project, handler.id, f"{payload['environment']} {span}"
-    )  # by environment, so that a development run cannot throttle a real failure
+    # Each environment has its own buckets, so that a development run cannot throttle a real failure.
+    bucket = Bucket(incident.project, handler.id, f"{payload['environment']} {span}")
     subject = _subject(bucket)
     with sharing(tx.db, bucket.lock):
         if (window := timers.get(tx.db, bucket.project, SUMMARY_TIMER, subject)) and window.due <= tx.now:

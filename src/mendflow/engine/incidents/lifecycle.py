@@ -146,7 +146,7 @@ def _labels_of(tx: Tx, *ids: str | None) -> dict[str, str]:
 
 
 def _review_lines(tx: Tx, row: IncidentRow) -> None:
-    """Parked work holds back the key of its run, and that of its top-level run."""
+    """Has the lines of an incident's run and top-level run looked at again, as parked work holds back their keys."""
     if row.kind == "incomplete":
         tx.left_lines.update(filter(None, (row.run, row.top)))
 

@@ -83,7 +83,10 @@ class Intake:
                 await store.write(write)
 
     def _passes_on(self, run: Due | RunRow) -> bool:
-        """Not a run that is being stopped, nor one that another waits for: the command would wait for ever."""
+        """Whether a command leaves this run in the queue when its code is missing.
+
+        It does not if the run is being stopped, or if another waits for it: the command would then wait for ever.
+        """
         return self.on_passing_on is not None and run.stage != queues.URGENT and run.permit == run.id
 
     def _missing_for(self, workflow: Workflow) -> frozenset[str]:

@@ -182,7 +182,7 @@ class Lines:
 
 
 def _waiting(row: RunRow) -> int:
-    """How a run waits. Work that goes on from other work passes new runs and parked work, or it would never end."""
+    """The turn in which a run waits. Continued work goes before new runs and parked work, or it would never end."""
     return RETURNING if row.fence > 0 or row.awaited or row.redrive_of is not None else WAITING
 
 

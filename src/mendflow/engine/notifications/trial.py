@@ -39,7 +39,7 @@ def _in_words(rule: Rule) -> str:
 
 
 async def send_to_all(core: Core, actor: str, only: int | None = None) -> list[Delivery]:
-    """One attempt for each channel, or each of the entry `only`. One that several entries name gets one message."""
+    """Sends a test message once to each channel, or to each of the entry `only`. It is not tried again."""
     await core.catalog.catch_up()
     settings, now = core.catalog.settings, core.now()
     entries: dict[str, int] = {}

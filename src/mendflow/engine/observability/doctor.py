@@ -28,7 +28,7 @@ _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 
 
 async def examine(core: Core, health: Health) -> list[Diagnosis]:
-    """Each check gives its findings, or else one line that says it passed."""
+    """Runs every check. Each gives its findings, or else one line that says it passed."""
     checked = await core.catalog.reload()
     found = [*_key(core, await core.store.read(keys.fingerprints))]
     reasons = [why for why in health.reasons if all(why not in each.message for each in found)]

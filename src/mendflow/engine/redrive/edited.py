@@ -60,7 +60,7 @@ class Edited:
 
 
 class EditedBody(Edited):
-    """Nothing says which values a body's calls are computed from."""
+    """The changes for a workflow in Python. Any edit may reach any call, as its data flow is not known."""
 
     @cached_property
     def by_request(self) -> frozenset[str]:

@@ -212,7 +212,7 @@ async def add_finished_items(core: TxCore, past: Past) -> None:
 
 
 def _rejected_around(parked: Address, entries: Entries) -> Entries:
-    """Work that was parked under a message goes on with that message, even if a later step rejected it."""
+    """The messages that parked work goes on with: those it was parked under, even if a later step rejected them."""
     return Entries(
         (aside.owner.at(TAKEN), message) for aside, message in entries.each(REJECTED) if parked.lies_in(aside)
     )

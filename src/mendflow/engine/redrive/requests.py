@@ -131,7 +131,7 @@ def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRo
 
 
 async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edits:
-    """`--output` stands in for the failed step, unless an action in doubt has taken it."""
+    """The edits that the options ask for. `--output` goes to the failed step, unless an action in doubt took it."""
     output = UNSET if any(not answer.blank for answer in given.values()) else options.output
     failed = failed_step(past)
     if output is not UNSET and options.step not in (None, failed and failed.path):
@@ -154,9 +154,8 @@ async def refresh(core: Core) -> None:
 
 
 async def _definition(core: Core, past: Past, original: bool) -> Workflow:
-    is_elsewhere = (
-        past.workflow.body is not None and core.catalog.current(past.row.workflow) is None
-    )  # in an application
+    # A workflow in Python that this process lacks may be an application's own.
+    is_elsewhere = past.workflow.body is not None and core.catalog.current(past.row.workflow) is None
     if original or is_elsewhere or past.workflow.is_fileless:
         return past.workflow
     return await core.catalog.for_redrive(past.row.workflow, "Add --original to use the definition that the run had")

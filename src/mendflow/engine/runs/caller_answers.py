@@ -132,7 +132,7 @@ def _steps(workflow: Workflow) -> _Steps:
 
 
 def _headers(core: TxCore, db: Db, stored: codec.Row, largest: int | None = 0) -> dict[str, Json]:
-    """A reply is the step's output, or its error's details. A large body is left unread if it lies apart."""
+    """The headers of an `http` step's reply, from its output or its error's details. A large body is left unread."""
     (ended,) = journals.entries(_unpacker(core, db, largest), [stored]).values()
     reply = ended.error.details if type(ended) is Ended and ended.error else ended.value
     if not (isinstance(reply, dict) and isinstance(headers := reply.get("headers", {}), dict)):

@@ -18,7 +18,7 @@ def _watched(core: TxCore) -> dict[str, float]:
 
 
 def _deadline(core: TxCore, db: Db, workflow: str, since: float, period: float) -> float:
-    """An incident that a person dismissed opens again after another period."""
+    """When the next success is overdue. An incident that a person dismissed opens again after another period."""
     incident = incidents.of_condition(db, core.project, f"absence {workflow}")
     return (since if incident is None else incident.closed_at or math.inf) + period
 

@@ -121,7 +121,10 @@ def fire(due: Schedule, tx: Tx) -> None:
 
 
 def _due_at(row: ScheduleRow, step: clocks.StepBack) -> float:
-    """A slot that is not owed unless the clock was right to go back waits, to see whether the clock stays there."""
+    """When the schedule's next slot is due.
+
+    After the clock went back, a slot that has been passed once waits a while, in case the clock comes forward again.
+    """
     patience = min(step.after + _STEP_BACK_PATIENCE, step.before) if row.next_at < row.resume_at else 0
     return max(row.next_at, patience)
 

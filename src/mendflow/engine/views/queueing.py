@@ -62,7 +62,7 @@ def _cause(core: TxCore, db: Db, row: RunRow, run: views.Run) -> views.WaitsFor 
 
 
 def _of_steps(core: TxCore, db: Db, run: views.Run) -> views.WaitsFor | None:
-    """Of several waits side by side, the one that is likeliest to need a person."""
+    """What a waiting run's steps wait for. Of several waits, it gives the one that is likeliest to need a person."""
     steps, now = [step for step in run.steps or () if step.status == "waiting"], moment(core.now())
     written = ways(core.catalog.version_in(db, run.version))
     kinds = [written.find(step.id) for step in steps]

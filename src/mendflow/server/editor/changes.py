@@ -44,14 +44,14 @@ Place: TypeAlias = Annotated[Pointer, Meta(max_length=MOST_LEVELS)]
 
 
 class SetValue(requests.Body, tag_field="op", tag="set"):
-    """Without a value, it removes the key or the item."""
+    """Sets a value. Without one, it removes the key or the item."""
 
     at: Place
     value: Json = UNSET
 
 
 class InsertItem(requests.Body, tag_field="op", tag="insert", kw_only=True):
-    """Into a list, which is made if need be. Without an index, at the end."""
+    """Inserts an item into a list, which is made if need be. Without an index, it goes at the end."""
 
     into: Place
     index: int | None = None
@@ -59,7 +59,7 @@ class InsertItem(requests.Body, tag_field="op", tag="insert", kw_only=True):
 
 
 class MoveItem(requests.Body, tag_field="op", tag="move"):
-    """To before the item that is now at `index`."""
+    """Moves an item to before the one that is now at `index`."""
 
     at: Place
     into: Place
@@ -87,7 +87,7 @@ def becoming(text: str, file: str, value: Json) -> str:
 
 
 def value_of(text: str, file: str) -> Json:
-    """Raises `Refused` if the text cannot be read."""
+    """The value of a YAML or JSON text. Raises `Refused` if the text cannot be read."""
     document, mistakes = read_document(text, file)
     if document is None or mistakes:
         raise Refused(*mistakes, code="INVALID_DEFINITION")
@@ -117,7 +117,7 @@ def with_key(text: str, file: str, key: str, value: str | None) -> str:
 
 
 def new_step(change: AddStep, ids: frozenset[str]) -> Json:
-    """It has an id of its own, so that later edits do not renumber it."""
+    """A blank step. It gets an id of its own, so that later edits do not renumber it."""
     if change.kind == "flow" and change.name not in NEW_STEPS:
         raise Refused(f"{change.name!r} is no kind of step; the kinds are {', '.join(NEW_STEPS)}")
     stem = change.name.replace(":", ".").rpartition(".")[2]
@@ -156,7 +156,7 @@ class _Edit:
         self.value = value
 
     def set(self, at: Pointer, new: Json) -> None:
-        """A short form on the way is spelt out, unless it can still say all."""
+        """Sets a value. A short form on the way to it is spelt out, unless the short form can hold the new value."""
         value, long = self.value, spelt_out(self.value)
         if _is_in_verify(at, "after") and isinstance(steps := value_at(value, at[:-1]), list):
             self.splicer.nest(at[:-1], "steps")

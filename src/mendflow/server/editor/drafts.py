@@ -29,7 +29,7 @@ from mendflow.server.editor.values import spelt_out, value_at
 
 
 class PartLines(views.View):
-    """Of a step or a lane. Those inside another come after it."""
+    """The lines of the text that a step or a lane takes up. Parts inside another come after it."""
 
     pointer: Pointer
     first: int
@@ -94,18 +94,18 @@ class Draft:
         return self.compiled(self._written) if isinstance(self._written, dict) else None
 
     def compiled(self, document: Json) -> tree.Workflow:
-        """Without the parts that are wrong."""
+        """Compiles a document without the parts that are wrong."""
         cleaned = model.WORKFLOW.clean(document, (), lambda *_: None)
         return compile_workflow(workflow_source(self.id, cleaned, self.served.settings))
 
     @cached_property
     def _loaded(self) -> tuple[Loading, Checked]:
-        """Mistakes in calls of Python, which `sketch` adds, keep nothing from being explained or tried."""
+        """The project with this text. Its Python is not checked here, so a mistake in a call does not stop a trial."""
         loading = self.definitions.loading({self.file: self.text.encode()})
         return loading, loading.finish()
 
     def project(self) -> Project:
-        """As it would be with this text saved."""
+        """The project as it would be with this text saved."""
         _, checked = self._loaded
         try:
             project = checked.project or enough_for(self.id, checked)
@@ -160,12 +160,12 @@ class Draft:
 
 
 def fates(explanation: Explanation, workflow: tree.Workflow, vault: Vault) -> dict[str, list[Fate]]:
-    """Of each step's errors, by its id."""
+    """What would become of each step's errors, by the step's id."""
     return {step.id: list(_fates_of(step.paths, workflow, vault)) for step in explanation.steps}
 
 
 def _fates_of(paths: list[ErrorPath], workflow: tree.Workflow, vault: Vault) -> Iterator[Fate]:
-    """Errors that differ only in their attempts share one."""
+    """The fates of one step's errors. Errors that differ only in their attempts share one."""
     for path in paths:
         alike = [each for each in paths if each.takers == path.takers]
         if alike[0] is path:

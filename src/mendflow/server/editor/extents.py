@@ -16,12 +16,12 @@ def line_start(text: str, index: int) -> int:
 
 
 def line_end(text: str, index: int) -> int:
-    """Where its line break is."""
+    """The index of the line break that ends the line with that index."""
     return text.index("\n", index)
 
 
 def column(text: str, index: int) -> int:
-    """Counted from 0."""
+    """The column of that index, counted from 0."""
     return index - line_start(text, index)
 
 
@@ -61,12 +61,12 @@ def bottom(text: str, span: Span) -> int:
 
 
 def comments_above(text: str, span: Span) -> list[str]:
-    """Those of an item, without their indentation."""
+    """The comments right above an item, without their indentation."""
     return re.findall("#.*", text[top(text, span) : span.lead]) if starts_line(text, span.lead) else []
 
 
 def comments(text: str, span: Span) -> list[str]:
-    """All that belong to an item: above it, inside it, beside it and below it."""
+    """All comments that belong to an item: above it, inside it, beside it and below it."""
     start, between = span.lead, comments_above(text, span)
     for _, part in span.walk():
         between.append(text[start : part.lead])

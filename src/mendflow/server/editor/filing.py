@@ -36,7 +36,7 @@ class Filing(views.View):
 
 
 async def copy(definitions: Definitions, id: str, new: str, actor: str) -> views.Saved:
-    """A copy with triggers is not enabled, or each would start two runs."""
+    """Copies a workflow's file. A copy with triggers is not enabled, or each trigger would start two runs."""
     refuse_if_python(file := definitions.existing(id))
     definitions.refuse_if_taken(new)
     text = definitions.read(file).text
@@ -123,7 +123,7 @@ class _Plan:
                         self._object(f"it cannot be read, and may name `{self._id}`; mend it first", file)
 
     def see_to_runs(self, state: views.Workflow | None) -> None:
-        """Open runs keep their definition and their workflow's id, so nothing that they go by may change."""
+        """Objects to what would harm open runs, which keep their definition and their workflow's id."""
         id, filing, wait = self._id, self.filing, "let them end or cancel them first"
         for caller in sorted({each.id for each in self._running if id in _called_by(each)}):
             self._object(f"Open runs of `{caller}` may still call `{id}`; {wait}")
@@ -141,7 +141,7 @@ class _Plan:
             filing.notes.append("Its queued runs stay queued, under an incident, until they are let go or cancelled.")
 
     def see_to_the_rest(self) -> None:
-        """What names the workflow in a way that cannot be rewritten, and what its triggers will do."""
+        """Objects to references that cannot be rewritten, and notes what becomes of the workflow's triggers."""
         id, new, served, notes = self._id, self._new, self._served, self.filing.notes
         if new and (reasons := self._definitions.holding_up(id)):  # the new id has no last good version
             self.filing.obstacles += reasons

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 
 def merged(base: str, mine: str, theirs: str) -> str | None:
-    """None if the two changed the same or neighbouring lines differently."""
+    """Joins two edits of `base`. Gives None if they changed the same or neighbouring lines differently."""
     lines = base.splitlines(keepends=True)
     hunks = sorted({*_hunks(lines, mine), *_hunks(lines, theirs)})
     if any(later[0] <= earlier[1] for earlier, later in pairwise(hunks)):

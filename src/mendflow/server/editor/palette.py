@@ -27,7 +27,7 @@ class Palette(views.View):
 
 
 def palette(served: Served, raised: Iterable[str]) -> Palette:
-    """`raised` are the types of error in the project's Python."""
+    """Lists what the editor offers. `raised` are the types of error in the project's Python."""
     built_in = served.engine.hosting.actions.schemas()
     actions = [Offer(name, schema.get("description", "")) for name, schema in built_in.items()]
     actions += [Offer(each.name, each.value) for each in entry_points(group="mendflow.actions")]
@@ -44,7 +44,7 @@ def palette(served: Served, raised: Iterable[str]) -> Palette:
 
 
 def _functions(served: Served) -> Iterator[tuple[str, str]]:
-    """Of the modules at the project's top. They are read, not imported: a script among them would run."""
+    """The functions of the project's top-level modules. Those are read, not imported: a script would run."""
     for file in served.folder.glob("*.py") if served.folder else ():
         if file.stem.isidentifier() and not file.stem.startswith(("_", "test_", "conftest")):
             with contextlib.suppress(OSError, SyntaxError, ValueError):

@@ -49,7 +49,10 @@ class Pills(views.View):
 
 
 def names_in_scope(draft: Draft, at: Pointer) -> list[str]:
-    """Nearest first. An expression is put there first, as the place may be empty yet."""
+    """The names that an expression at that place can read, nearest first.
+
+    The place may still be empty, so an expression is put there to find out.
+    """
     if draft.workflow is None or not at:
         return []
     steps = ways(draft.workflow).steps()
@@ -127,7 +130,7 @@ def _example(value: Json) -> str:
 
 
 def _fields(path: str, value: Json, depth: int) -> Iterator[tuple[str, str]]:
-    """A list's first item stands for all."""
+    """Each path into a value, with an example. A list's first item stands for all."""
     yield path, _example(value)
     if depth < _DEEPEST and isinstance(value, dict):
         for key, each in value.items():

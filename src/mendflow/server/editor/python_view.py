@@ -20,7 +20,7 @@ def with_steps(served: Served, id: str) -> tree.Workflow:
 
 
 def sketch(served: Served, id: str, file: str, text: str) -> Sketch:
-    """It runs the body with mocks, so call it in a thread."""
+    """What the editor shows of a workflow in Python. It runs the body with mocks, so call it in a thread."""
     workflow, checked = with_steps(served, id), served.checked
     errors, warnings = served.masked(checked.blocked.get(id, [])), served.masked(checked.warnings)
     findings = [

@@ -15,7 +15,7 @@ _PROBE = "_name_in_question"
 
 
 def names_read(workflow: tree.Workflow) -> dict[Pointer, frozenset[str]]:
-    """By the place of each text that reads any."""
+    """The names that each text reads, by the text's place. Texts that read none are left out."""
     found: dict[Pointer, frozenset[str]] = {}
     for at, _, expression, _ in _expressions(workflow):
         found[at] = found.get(at, frozenset()) | expression.names
@@ -50,7 +50,7 @@ def _ids_of(workflow: tree.Workflow) -> set[str]:
 
 
 def _expressions(workflow: tree.Workflow) -> Iterator[tuple[Pointer, str, Expression, int]]:
-    """Each with its place, the text that it stands in, and where it starts in that text."""
+    """Each expression with its place, the text that it stands in, and where it starts in that text."""
     for template in templates_of(workflow):
         for at, text in texts(template.source, template.pointer):
             with contextlib.suppress(Malformed):  # it has a finding already
@@ -66,7 +66,7 @@ def _expressions(workflow: tree.Workflow) -> Iterator[tuple[Pointer, str, Expres
 
 
 def _respelt(expression: str, old: str, new: str, ids: Collection[str]) -> str:
-    """The parser says which words are the name, and not a field, a filter or a piece of a quoted text."""
+    """Renames a name in an expression. The parser tells the name from a field, a filter or a piece of quoted text."""
 
     def respelt(word: re.Match[str]) -> str:
         with contextlib.suppress(Malformed):

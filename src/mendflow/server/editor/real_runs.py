@@ -16,7 +16,7 @@ _RUNS_OF_EACH_END = 3
 
 
 async def recent_cases(served: Served, project: Project, id: str) -> tuple[list[Case], list[str]]:
-    """Those that completed come first, as they show the most outputs. Also gives why others cannot be used."""
+    """Makes cases of recent runs, and says why if none can be used. Completed runs, with most outputs, come first."""
     engine, cases, notes = served.engine, list[Case](), list[str]()
     for status in ("completed", "warning", "failed"):
         for run in await engine.omitting_over(0).runs(workflow=id, status=status, limit=_RUNS_OF_EACH_END):

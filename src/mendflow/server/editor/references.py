@@ -20,7 +20,7 @@ _LISTS_OF_TESTS = ("calls", "undone", "in_doubt", "handlers", "told")
 
 @dataclass(slots=True)
 class References:
-    """Those in one file."""
+    """The places in one file that name a workflow."""
 
     file: str
     text: str
@@ -67,7 +67,7 @@ class References:
 
 
 def references(file: str, text: str, project: str, id: str) -> References:
-    """Of a workflow's file, the settings or a file of tests. Raises `Refused` if the text cannot be read."""
+    """Finds where a workflow's file, the settings or a file of tests names `id`. Refuses an unreadable text."""
     found, value = References(file, text, id), value_of(text, file)
     if file != SETTINGS_FILE and not is_workflow(file):
         _in_tests(found, value)
@@ -108,7 +108,7 @@ def _in_tests(found: References, value: Json) -> None:
 
 
 def _items(value: Json, at: Pointer) -> Iterator[tuple[Pointer, Json]]:
-    """Of the list at that place. A single value stands for a list of one."""
+    """The items of the list at that place, each with its own place. A single value stands for a list of one."""
     if isinstance(items := value_at(value, at), list):
         yield from (((*at, index), each) for index, each in enumerate(items))
     elif items is not None:

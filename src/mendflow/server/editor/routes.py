@@ -69,7 +69,7 @@ async def _draft(call: HttpCall, project: str, workflow: str, text: str) -> Draf
 
 
 def _saved(call: HttpCall, project: str, workflow: str) -> views.Text:
-    """With the line ends that a browser has. Saving gives the file its own again."""
+    """The saved text, with the line ends that a browser has. Saving gives the file its own again."""
     definitions = Definitions(call.server.projects, project)
     saved = definitions.read(definitions.existing(workflow))
     return views.Text(saved.file, saved.text.replace("\r\n", "\n"), saved.version)

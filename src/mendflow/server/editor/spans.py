@@ -28,7 +28,7 @@ class Span:
     parent: "Span | None" = field(default=None, repr=False)
 
     def find(self, pointer: Pointer) -> "Span":
-        """Raises `LookupError` for what is not written here, such as a part of an alias."""
+        """The span at that pointer. Raises `LookupError` for what is not written here, such as a part of an alias."""
         if not pointer:
             return self
         for part in self.parts or ():
@@ -44,7 +44,7 @@ class Span:
 
 
 def spans_of(text: str) -> Span:
-    """The text must be one that `read_document` reads."""
+    """The span of a whole text, which must be one that `read_document` reads."""
     events = yaml.parse(_SURROGATE.sub("______", text.replace("\t", " ")), yaml.CSafeLoader)
     first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
     end = len(text)

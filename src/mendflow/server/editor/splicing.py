@@ -17,7 +17,10 @@ _COMMA = re.compile(r"(?:\s|#.*)*+,")
 
 
 class Splicer:
-    """The text ends with a line break. Each method raises `LookupError` if its place is not written out."""
+    """A text that is being edited. It ends with a line break.
+
+    Each method raises `LookupError` if its place is not written out.
+    """
 
     def __init__(self, text: str, spelling: Spelling) -> None:
         self.text = text
@@ -44,7 +47,7 @@ class Splicer:
             self._replace(self._find(at), new)
 
     def insert(self, at: Pointer, index: int, value: Json, source: Pointer | None = None) -> None:
-        """Into a list. An item that is moved from `source` brings its spelling and its comments."""
+        """Inserts an item into a list. One that is moved from `source` brings its spelling and its comments."""
         if source and extents.comments(self.text, self._find(source)):
             self._unfold_down_to(at)  # on one line with others, it could not keep them
         holder = self._find(at)
@@ -57,7 +60,7 @@ class Splicer:
             self._add(holder, index, lines)
 
     def remove(self, at: Pointer) -> None:
-        """An item takes its comments along. A comment beside a key stays."""
+        """Removes a key or an item. An item takes its comments along; a comment beside a key stays."""
         span = self._find(at)
         holder = span.parent
         assert holder is not None

@@ -50,7 +50,7 @@ class Named:
 
     @property
     def is_whole(self) -> bool:
-        """False if a step cannot be read, so that the numbers of the others are not known."""
+        """Whether every step can be read. If one cannot, the numbers of the others are not known."""
         cleaned = self.workflow.source["document"]
         stand_ins = (step.pointer for step in self.steps if value_at(cleaned, step.pointer) == model.UNREADABLE_STEP)
         return all(value_at(self.value, at) == model.UNREADABLE_STEP for at in stand_ins)

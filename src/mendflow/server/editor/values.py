@@ -17,7 +17,7 @@ _SHORT_FOR = {
 
 
 def value_at(value: Json, at: Pointer) -> Json:
-    """None where nothing is written."""
+    """The value at that pointer, or None if nothing is written there."""
     for key in at:
         if isinstance(value, dict):
             value = value.get(key)
@@ -29,7 +29,7 @@ def value_at(value: Json, at: Pointer) -> Json:
 
 
 def with_value(value: Json, at: Pointer, new: Json) -> Json:
-    """A copy. Maps on the way are made; `LookupError` if it leads through anything else."""
+    """A copy with a new value at that pointer. Missing maps are made; any other gap raises `LookupError`."""
     if not at:
         return new
     key, inner = at[0], with_value(value_at(value, at[:1]), at[1:], new)
@@ -41,7 +41,7 @@ def with_value(value: Json, at: Pointer, new: Json) -> Json:
 
 
 def spelt_out(value: Json, shape: Shape = model.WORKFLOW, key: str = "") -> Json:
-    """Every pointer into the document as written leads to the same thing in this one."""
+    """The document with its short forms spelt out. Each pointer into the original still leads to the same thing."""
     if shape is model.STEP_LIST.item:
         value = {"action": value} if isinstance(value, str) else value
         kinds = (record for kind, record in model.STEPS.items() if isinstance(value, dict) and kind in value)

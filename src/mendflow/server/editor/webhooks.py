@@ -24,7 +24,7 @@ class Webhooks(views.View):
 
 
 def webhooks(served: Served, id: str, base: str) -> Webhooks:
-    """Those of the version that is in use. `base` is the server's address, unless the project has a `public_url`."""
+    """Lists the webhooks of the version in use. `base` is the server's address, which `public_url` overrides."""
     workflow, project = served.catalog.known(id), served.catalog.project
     assert project is not None
     base = f"{(served.settings.public_url or base).rstrip('/')}/hooks/{quote(served.name, safe='')}"

@@ -70,7 +70,7 @@ async def deliver_webhook(call: HttpCall, project: str, path: str) -> Response |
 
 
 async def _proven_body(call: HttpCall, served: Served, hook: WebhookTrigger) -> bytes | None:
-    """None for Slack's check of the certificate, which need not be signed and starts nothing."""
+    """Checks the sender, and reads the body. Gives None for Slack's unsigned check of the certificate."""
     secret = served.vault.get(hook.secret) if hook.secret else None
     if hook.secret and not secret:
         log.error("The webhook %s needs the secret %s", hook.path, hook.secret, extra={"project": served.name})
@@ -100,7 +100,7 @@ async def _proven_body(call: HttpCall, served: Served, hook: WebhookTrigger) -> 
 
 
 def _urls(call: HttpCall, served: Served) -> list[str]:
-    """Without `public_url`, a proxy in front may have hidden the scheme."""
+    """The URLs that the sender may have signed. Without `public_url`, a proxy may have hidden the scheme."""
     public, host = served.settings.public_url, call.header("host")
     path, query = call.scope["raw_path"].removeprefix(call.prefix.encode()), call.scope["query_string"]
     target = (path + b"?" + query if query else path).decode(errors="replace")

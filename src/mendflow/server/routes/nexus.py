@@ -111,7 +111,7 @@ async def complete_operation(call: HttpCall, project: str, request: str, signatu
 
 
 async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served, Workflow]:
-    """Refuses a caller who may not use it."""
+    """The project and the workflow that offer an operation. Refuses a caller who may not use it."""
     served = call.server.projects.find(project)
     if served is not None:
         if served.catalog.project is None:  # 404 would tell the caller to give up

@@ -25,7 +25,7 @@ class Direct:
 
 
 class Channel:
-    """One end. A message is a number, then a method and its arguments, or None and the outcome of that call."""
+    """One end of the pair. A message is a number, then a method and its arguments, or None and a call's outcome."""
 
     def __init__(self, end: socket.socket) -> None:
         self._end = end

@@ -219,7 +219,7 @@ class Supervisor:
 
 
 async def _answer_of(handle: _Handle, method: str, arguments: tuple[Any, ...], wait: float) -> Any:
-    """None if the worker fails, has ended or hangs. The call itself is never cancelled."""
+    """A worker's answer, or None if it fails, has ended or hangs. The call itself is never cancelled."""
     call = asyncio.ensure_future(handle.worker.call(method, *arguments))
     call.add_done_callback(lambda _: call.cancelled() or call.exception())
     with contextlib.suppress(Refused, Unavailable, TimeoutError):

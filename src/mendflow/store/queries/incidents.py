@@ -28,7 +28,7 @@ class IncidentRow(msgspec.Struct):
     step: str | None
     path: str | None
     error: bytes
-    in_doubt: str  # a JSON list of paths
+    in_doubt: str  # its actions in doubt, as `doubt_lists` encodes them
     detail: bytes | None  # what a redrive of this kind needs
     created_at: float
     busy: str | None = None  # the run that is redriving it or rolling it back
@@ -149,7 +149,7 @@ def has_parked(db: Db, project: str, workflow: str) -> bool:
 
 
 def of_condition(db: Db, project: str, name: str) -> IncidentRow | None:
-    """The incident that is recorded for the named condition, or None."""
+    """The incident that is recorded for the named condition, or None. The table of conditions is `alarms`."""
     found = db.row("SELECT incident FROM alarms WHERE project = ? AND name = ?", (project, name))
     return get(db, found[0]) if found else None
 

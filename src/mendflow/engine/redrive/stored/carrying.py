@@ -189,7 +189,7 @@ class _Carrier:
 
 
 def _unless_redriven(incident: IncidentRow, was: str | None) -> IncidentRow:
-    """Any answer in the options was given for the run that the incident had then."""
+    """Refuses an incident that has another run by now. Any answer in the options was given for the earlier one."""
     if incident.run != was:
         raise refusal(f"Incident {incident.id} was redriven meanwhile, and is still open")
     return incident

@@ -33,7 +33,7 @@ def get(core: TxCore, db: Db, id: str) -> BulkRow:
 
 
 async def listed(core: TxCore, *, all: bool) -> list[views.BulkRedrive]:
-    """Those that are running, and with `all` the latest others too, oldest first and without their lists."""
+    """Lists the running bulk redrives, and with `all` the latest others, oldest first and without their lists."""
 
     def read(db: Db) -> list[views.BulkRedrive]:
         found = bulk_redrives.under_way(db, core.project, and_latest=_LATEST * all)
@@ -43,7 +43,7 @@ async def listed(core: TxCore, *, all: bool) -> list[views.BulkRedrive]:
 
 
 async def shown(core: TxCore, id: str, *, wait: float = 0, results: bool = True) -> views.BulkRedrive:
-    """Gives it once it has ended, or after `wait` seconds."""
+    """Gives a bulk redrive's progress once it has ended, or after `wait` seconds."""
     loop, pause = asyncio.get_running_loop(), _FIRST_LOOK
     deadline = loop.time() + wait
 
