@@ -84,7 +84,7 @@ async def test_a_key_that_may_not_call_the_health_check_is_enough(cluster_of, mo
     async with cluster_of({"main": [{"set": 7}]}).engine() as engine:
         while len(asked) < 4:  # the first probes
             await asyncio.sleep(0.02)
-        assert engine.core.dispatcher.trouble() is None
+        assert engine.core.dispatcher.outage() is None
         assert (await engine.wait((await engine.start("main", detach=True)).id)).output == 7
         assert "error" not in [each.level for each in await engine.operations.doctor()]
 

@@ -357,4 +357,4 @@ async def test_both_sides_of_a_deadlock_commit(store_of, postgres_url):
 async def test_a_readers_thread_can_ask_a_busy_dispatcher_how_it_is(engine_on):
     core = (await engine_on()).core
     core.dispatcher._stuck_since = asyncio.get_running_loop().time()
-    assert await core.store.read(lambda db: core.dispatcher.trouble()) is None
+    assert await core.store.read(lambda db: core.dispatcher.outage()) is None

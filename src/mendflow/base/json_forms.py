@@ -25,7 +25,7 @@ _MOST_AT_ONCE = 50_000  # values for one call into C, during which no other thre
 _TEXT = frozenset({str})
 _WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal, UUID)
 
-Watcher = Callable[[Any, Json], None]
+OnModel = Callable[[Any, Json], None]
 
 
 class Unfit(ValueError):
@@ -84,24 +84,24 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else None
 
 
-def to_json(value: Any, watcher: Watcher | None = None) -> Json:
+def to_json(value: Any, on_model: OnModel | None = None) -> Json:
     """Like `json_form`, but makes no copy of what is JSON already."""
-    return value if is_json(value) else json_form(value, watcher)
+    return value if is_json(value) else json_form(value, on_model)
 
 
-def json_form(value: Any, watcher: Watcher | None = None) -> Json:
+def json_form(value: Any, on_model: OnModel | None = None) -> Json:
     """Converts a value to JSON data, or raises `Unfit`.
 
-    `watcher` is called with each outermost model, dataclass or struct and with its JSON form.
+    `on_model` is called with each outermost model, dataclass or struct and with its JSON form.
     """
     if type(value) in _SCALARS:
         return value
     if isinstance(value, Enum):
         return json_form(value.value)
     if isinstance(value, Mapping):
-        return _map(value, watcher)
+        return _map(value, on_model)
     if isinstance(value, SEQUENCES):
-        return [under(index, json_form, part, watcher) for index, part in enumerate(value)]
+        return [under(index, json_form, part, on_model) for index, part in enumerate(value)]
     if isinstance(value, BYTES):
         return to_file(value)
     if isinstance(value, _WRITTEN_AS_TEXT):
@@ -113,19 +113,19 @@ def json_form(value: Any, watcher: Watcher | None = None) -> Json:
     if is_secret(type(value)):
         return _secret(value.get_secret_value())
     form = _record(value)
-    if watcher is not None:
-        watcher(value, form)
+    if on_model is not None:
+        on_model(value, form)
     return form
 
 
-def _map(value: Mapping[Any, Any], watcher: Watcher | None) -> dict[str, Json]:
+def _map(value: Mapping[Any, Any], on_model: OnModel | None) -> dict[str, Json]:
     form: dict[str, Json] = {}
     for key, part in value.items():
         if type(name := json_form(key)) not in (str, int, float):
             raise Unfit(f"a key of type {type(key).__name__} has no JSON form")
         if (name := str(name)) in form:
             raise Unfit("two keys are the same as text", name)
-        form[name] = under(name, json_form, part, watcher)
+        form[name] = under(name, json_form, part, on_model)
     return form
 
 

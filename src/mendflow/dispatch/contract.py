@@ -105,7 +105,7 @@ class Dispatcher(Protocol):
     def hear(self, news: News) -> None:
         """Acts on what a committed transaction changed: starts adopted runs, and wakes others."""
 
-    def trouble(self) -> str | None:
+    def outage(self) -> str | None:
         """Why the dispatcher is stalled, or None if it is healthy."""
 
     async def idle(self) -> None:

@@ -103,7 +103,7 @@ class LocalDispatcher:
         if news.due or news.wakes:
             self._bell.set()
 
-    def trouble(self) -> str | None:
+    def outage(self) -> str | None:
         """Why the polling loop is stalled, or None if it is healthy. The watchdog asks from a reader's thread."""
         if self._store.writer.outdated is not None:
             return str(self._store.writer.outdated)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.definitions import releases
-from mendflow.engine.limits import claims, line_upkeep
+from mendflow.engine.limits import claims, line_repair
 from mendflow.engine.runs import stuck
 from mendflow.engine.scheduling import correction
 from mendflow.engine.watchdog import rounds
@@ -29,7 +29,7 @@ async def drain(services: BackgroundServices, wait: float, on_end: Callable[[str
     try:
         await releases.report(core)
         await correction.correct(core)
-        await line_upkeep.update(core)
+        await line_repair.update(core)
         await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
         with core.dispatcher.following_everything():
             await _work_while_due(services, wait)

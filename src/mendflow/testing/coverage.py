@@ -11,7 +11,7 @@ from mendflow.definition.layout import ways
 from mendflow.testing.stage import Performance, Stage, started_handlers
 
 
-class Spot(View):
+class Target(View):
     workflow: str
     kind: Literal["handler", "catch", "verify", "undo", "error_workflow"]
     step: str | None
@@ -45,27 +45,27 @@ class Coverage:
             for id in (played.run.workflow, *(run.workflow for run in started_handlers(played.runs)))
         )
 
-    def tally(self) -> tuple[int, list[Spot]]:
+    def tally(self) -> tuple[int, list[Target]]:
         """How many there are, and those that were not reached."""
-        spots = [pair for id in self._stage.project.workflows for pair in self._spots(self._stage.workflow(id))]
-        spots = list({(spot.workflow, pointer): (pointer, spot) for pointer, spot in reversed(spots)}.values())[::-1]
-        return len(spots), [spot for pointer, spot in spots if (spot.workflow, pointer) not in self._reached]
+        found = [pair for id in self._stage.project.workflows for pair in self._targets(self._stage.workflow(id))]
+        targets = {(each.workflow, pointer): each for pointer, each in reversed(found)}  # of two at a place, the first
+        return len(targets), [each for place, each in reversed(targets.items()) if place not in self._reached]
 
-    def _spots(self, workflow: tree.Workflow) -> Iterator[tuple[Pointer, Spot]]:
-        def spot(pointer: Pointer, kind: str, step: tree.Step | None, what: str) -> tuple[Pointer, Spot]:
+    def _targets(self, workflow: tree.Workflow) -> Iterator[tuple[Pointer, Target]]:
+        def target(pointer: Pointer, kind: str, step: tree.Step | None, what: str) -> tuple[Pointer, Target]:
             place = self._stage.loaded.place(workflow.id, pointer)
-            return pointer, Spot(workflow.id, kind, step and step.id, what, *place)  # type: ignore[arg-type]
+            return pointer, Target(workflow.id, kind, step and step.id, what, *place)  # type: ignore[arg-type]
 
         if workflow.error_trigger and workflow.enabled:
-            yield spot(("triggers",), "error_workflow", None, f"the error workflow {workflow.id}")
+            yield target(("triggers",), "error_workflow", None, f"the error workflow {workflow.id}")
         for step in (*ways(workflow).steps(), None):
             for handler in (step or workflow).on_error:
                 errors = f"{', '.join(sorted(handler.errors))} → " if handler.errors else ""
                 what = f"on_error of {step.id if step else 'the workflow'} ({errors}{handler.then})"
-                yield spot(handler.pointer, "handler", step, what)
+                yield target(handler.pointer, "handler", step, what)
             if isinstance(step, tree.Try):
-                yield spot((*step.pointer, "catch"), "catch", step, f"catch of {step.id}")
+                yield target((*step.pointer, "catch"), "catch", step, f"catch of {step.id}")
             if isinstance(step, tree.Action) and step.verify:
-                yield spot((*_place(step), "verify"), "verify", step, f"verify of {step.id}")
+                yield target((*_place(step), "verify"), "verify", step, f"verify of {step.id}")
             if isinstance(step, tree.Effect) and step.undo:
-                yield spot((*_place(step), "undo"), "undo", step, f"undo of {step.id}")
+                yield target((*_place(step), "undo"), "undo", step, f"undo of {step.id}")

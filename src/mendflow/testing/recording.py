@@ -30,15 +30,15 @@ async def recorded_test(engine: Shows, project: Project, id: str) -> dict[str, J
         raise Refused(f"Run {id} is of `{run.workflow}`, which has no file in the project")
     if project.workflows[run.workflow].confidential:
         raise Refused(f"`{run.workflow}` is confidential, so the data of its runs cannot go into a test")
-    family, mocks, messages = [run, *(run.handlers or ())], dict[str, list[Json]](), []
-    for member in family:
+    related, mocks, messages = [run, *(run.handlers or ())], dict[str, list[Json]](), []
+    for member in related:
         known = ways(project.workflows[member.workflow]) if member.workflow in project.workflows else {}
         for step in member.steps or ():
             written = known[step.id][-1][0] if step.id in known else None
             in_python = member.workflow in project.workflows and project.workflows[member.workflow].body is not None
             waits = isinstance(written, tree.WaitFor) or (in_python and base_of(step.id) == "wait_for")
             if step.child is not None:
-                family.append(await engine.show(step.child))
+                related.append(await engine.show(step.child))
             elif (in_python or isinstance(written, tree.Action)) and (replies := _replies(step)):
                 name = step.path if member.workflow == run.workflow else f"{member.workflow}.{step.path}"
                 mocks.setdefault(name, []).extend(replies)

@@ -10,7 +10,7 @@ from mendflow.base.errors import Refused
 from mendflow.explain.loading import Origin, load
 from mendflow.journal.address import without_indexes
 from mendflow.testing.cases import Case
-from mendflow.testing.coverage import Coverage, Spot
+from mendflow.testing.coverage import Coverage, Target
 from mendflow.testing.expectations import Mismatch, mismatches
 from mendflow.testing.reading import files_of, read_cases
 from mendflow.testing.signatures import Signatures
@@ -43,7 +43,7 @@ class Report(views.View):
     failed: int
     tests: list[Result]
     error_paths: int  # handlers, `catch` and `verify` lists, undo steps and error workflows
-    unreached: list[Spot]
+    unreached: list[Target]
 
 
 def run_tests(project: Origin, files: Iterable[Path] = (), *, matching: str = "") -> Report:

@@ -124,13 +124,13 @@ class Judge:
     def _standing(self, played: Performance, failed: list[str | None]) -> list[ActionCall]:
         """In those runs, in the runs that they redrive, and in children that were not undone."""
         by_id = {run.id: run for run in played.runs}
-        family, taken_back = list(failed), set(undone(played))
-        for run in (by_id[id] for id in family if id in by_id):
-            family += [run.redrive_of, *(step.child for step in run.steps or () if step.status != "undone")]
+        related, taken_back = list(failed), set(undone(played))
+        for run in (by_id[id] for id in related if id in by_id):
+            related += [run.redrive_of, *(step.child for step in run.steps or () if step.status != "undone")]
         calls = {
             call.name: call
             for call in played.calls
-            if call.finished and call.run in family and call.name not in taken_back and _changes_things(call)
+            if call.finished and call.run in related and call.name not in taken_back and _changes_things(call)
         }
         return [call for call in calls.values() if not self._is_aside(call.workflow, call.step.id)]
 

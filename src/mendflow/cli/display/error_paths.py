@@ -109,9 +109,9 @@ def tests(report: "Report", *, coverage: bool) -> Iterator[Line]:
             yield from _result(result)
     if coverage and report.unreached:
         yield from (line(), line("No test reaches:"))
-        spots = report.unreached[:_MOST_LISTED]
-        yield from table([line(f"  {_place(each.file, each.line)}", "dim"), each.what] for each in spots)
-        if more := len(report.unreached) - len(spots):
+        listed = report.unreached[:_MOST_LISTED]
+        yield from table([line(f"  {_place(each.file, each.line)}", "dim"), each.what] for each in listed)
+        if more := len(report.unreached) - len(listed):
             yield line(f"  and {more:,} more, which --json lists", "dim")
     reached = f"{report.error_paths - len(report.unreached):,} of {count(report.error_paths, 'error path')} reached"
     tally = f"{report.failed:,} failed, " * bool(report.failed) + f"{report.passed:,} passed"

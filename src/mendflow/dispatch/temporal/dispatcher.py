@@ -59,7 +59,7 @@ class TemporalDispatcher(LocalDispatcher):
         self._give_up = give_up  # tells a command's waiting callers that nothing will come
         self._link: Link | None = None
         self._reached = False
-        self._trouble: str | None = None
+        self._outage: str | None = None
         self._asked: list[tuple[str, asyncio.Future[_Claim | None]]] = []
         self._claims: dict[str, _Claim] = {}
         self._reserved: set[str] = set()
@@ -80,7 +80,7 @@ class TemporalDispatcher(LocalDispatcher):
         if self._station.own_queue is not None:
             self._started_here.add(row.root_run)
             return False
-        keeps_up = self._reached and not self._trouble and len(self._sending) < Survey.BATCH
+        keeps_up = self._reached and not self._outage and len(self._sending) < Survey.BATCH
         if reserved := keeps_up and self._free > len(self._asked) and super().reserve(row):
             self._reserved.add(row.id)
         return reserved
@@ -119,9 +119,9 @@ class TemporalDispatcher(LocalDispatcher):
             self._notices.add(notice := asyncio.create_task(self._announce()))
             notice.add_done_callback(self._notices.discard)
 
-    def trouble(self) -> str | None:
+    def outage(self) -> str | None:
         """Why Temporal cannot be used or the polling loop is stalled, or None."""
-        return self._trouble or super().trouble()
+        return self._outage or super().outage()
 
     async def diagnose(self) -> list[Diagnosis]:
         """The checks of Temporal that `mendflow doctor` prints."""
@@ -132,7 +132,7 @@ class TemporalDispatcher(LocalDispatcher):
     async def close(self, grace: float) -> None:
         """Stops taking activities, releases the runs, and disconnects from Temporal."""
         self._closing = True
-        if self._sending and not self._trouble:
+        if self._sending and not self._outage:
             await asyncio.wait(self._sending.values(), timeout=_FIRST_SECONDS)
         if self._link is not None:
             self._link.stop_taking()
@@ -189,7 +189,7 @@ class TemporalDispatcher(LocalDispatcher):
     async def _offer(self, due: list[str]) -> None:
         now, own_queue = self._worker.now(), self._station.own_queue
         if self._link is None or not self._reached:
-            if self._trouble is not None and own_queue is not None:
+            if self._outage is not None and own_queue is not None:
                 self._wake_idlers(Unavailable(self._last_word))
                 self._give_up(self._last_word)
             return
@@ -197,7 +197,7 @@ class TemporalDispatcher(LocalDispatcher):
             permits = set(self._permits)
             await self._claim(await self._store.read(lambda db: outbox.sharing_permits(db, due, permits)))
         unsent = [id for id in due if id not in self._sending]
-        if self._trouble is not None or not unsent:
+        if self._outage is not None or not unsent:
             return
         # A command ignores others' offers, because the last one may have come from a command that was killed.
         self._offered = {id: self._offered[id] for id in due if id in self._offered}
@@ -230,12 +230,12 @@ class TemporalDispatcher(LocalDispatcher):
 
     @property
     def _last_word(self) -> str:
-        return f"{self._trouble}. What was accepted is stored, and `mendflow drain` or a worker carries it on"
+        return f"{self._outage}. What was accepted is stored, and `mendflow drain` or a worker carries it on"
 
-    def _report(self, trouble: str | None) -> None:
-        if trouble and not self._trouble and (self._reached or self._station.own_queue is None):
-            log.error("%s. Runs are accepted, and start once it is back.", trouble)
-        self._trouble, self._reached = trouble, self._reached or trouble is None
+    def _report(self, outage: str | None) -> None:
+        if outage and not self._outage and (self._reached or self._station.own_queue is None):
+            log.error("%s. Runs are accepted, and start once it is back.", outage)
+        self._outage, self._reached = outage, self._reached or outage is None
         self._bell.set()
 
     async def _is_quiet(self) -> bool:

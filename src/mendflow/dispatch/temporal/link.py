@@ -128,9 +128,9 @@ class Link:
             await asyncio.wait_for(self._stopping.wait(), _LOOK_SECONDS)
 
     def _tell(self, error: object) -> None:
-        trouble = None if error is None else f"Temporal at {self._station.address} cannot be used: {error}"
+        outage = None if error is None else f"Temporal at {self._station.address} cannot be used: {error}"
         with contextlib.suppress(RuntimeError):  # the engine's loop has closed
-            self._engine_loop.call_soon_threadsafe(self._report, trouble)
+            self._engine_loop.call_soon_threadsafe(self._report, outage)
 
     async def _offer(self, run: str, offer: Offer, is_new: bool) -> None:
         assert self._client is not None

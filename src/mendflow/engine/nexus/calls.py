@@ -32,7 +32,7 @@ _UNHEARD = (
 _ENDED_BEFORE = "It had ended so before this attempt; to start a new operation, change the step's parameters"
 
 
-class _Call(msgspec.Struct, omit_defaults=True):
+class _State(msgspec.Struct, omit_defaults=True):
     run: str  # the latest run that started the operation
     request: str
     ending: Ending | None = None
@@ -40,12 +40,12 @@ class _Call(msgspec.Struct, omit_defaults=True):
     is_old: bool = False  # the ending came before that start, which may have begun another operation
 
 
-def _get(core: Core, db: Db, key: str) -> _Call | None:
+def _get(core: Core, db: Db, key: str) -> _State | None:
     found = core.unpacker(db).unpack(receipts.get(db, f"nexus call {key}"))
-    return None if found is None else msgspec.convert(found, _Call)
+    return None if found is None else msgspec.convert(found, _State)
 
 
-def _keep(tx: Tx, key: str, call: _Call) -> None:
+def _keep(tx: Tx, key: str, call: _State) -> None:
     receipts.put(tx.db, f"nexus call {key}", call.run, tx.pack(call.run, call))
 
 
@@ -61,9 +61,9 @@ async def expect(core: Core, context: Context, endpoint: str) -> tuple[str, str 
         if call is not None and call.run == run:
             return call.request
         if call is None:
-            call = _Call(run, key)
+            call = _State(run, key)
         elif call.ending is not None and call.ending.state == "canceled":  # like a step that was undone
-            call = _Call(run, f"{key}.{run}")
+            call = _State(run, f"{key}.{run}")
         else:
             call.run, call.is_old = run, True
         _keep(tx, key, call)
@@ -96,7 +96,7 @@ async def complete(core: Core, request: str, ending: Ending, token: str | None) 
             raise Refused("No run waits for this operation any more", code="NOT_FOUND")
         if call.ending is None or call.is_old:
             is_repeat = call.ending is not None and token is not None and token == call.token
-            _keep(tx, key, _Call(call.run, request, ending, token, is_old=is_repeat))
+            _keep(tx, key, _State(call.run, request, ending, token, is_old=is_repeat))
             tx.wake(call.run, topic=key)
 
     await core.transact(store)
@@ -131,7 +131,7 @@ class Operation:
             ending = call.ending
         if ending.error is not None:
             # A handler that is asked again under this request id may answer 201, and never call back.
-            remembered = _Call(self._row.id, call.request if call else key, ending, token, is_old=True)
+            remembered = _State(self._row.id, call.request if call else key, ending, token, is_old=True)
             self._stage(lambda tx: _keep(tx, key, remembered))
         outcome = outcome_of(self._params, self._context, ending, token)
         if isinstance(outcome, Failure) and call is not None and call.is_old:

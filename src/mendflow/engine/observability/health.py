@@ -38,8 +38,8 @@ class Pulse:
             reasons = [f"The store has not answered for {_STORE_TIMEOUT}s"]
         if self._time_kept_at is not None and (quiet := now - self._time_kept_at) > STALLED_AFTER:
             reasons.append(f"Schedules have not been looked at for {quiet:.0f}s")
-        if trouble := self._core.dispatcher.trouble():
-            reasons.append(trouble)
+        if outage := self._core.dispatcher.outage():
+            reasons.append(outage)
         return Health(not reasons, reasons)
 
     async def _try_store(self) -> list[str]:

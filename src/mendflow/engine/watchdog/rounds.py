@@ -2,7 +2,7 @@
 
 from mendflow.base.errors import Failure
 from mendflow.engine.incidents import conditions, error_workflows
-from mendflow.engine.limits import line_upkeep
+from mendflow.engine.limits import line_repair
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.watchdog import waiting
 from mendflow.engine.watchdog.waiting import Stall
@@ -16,7 +16,7 @@ async def check(core: TxCore, *, keeps_time: bool) -> None:
     """Runs one round of the watchdog. Schedules are reported only if `keeps_time` says that this process fires them."""
     if core.catalog.project is None:
         return
-    await line_upkeep.update(core)
+    await line_repair.update(core)
     found, seen = await core.store.read(
         lambda db: (list(waiting.find(core, db, keeps_time=keeps_time)), stalls.every(db, core.project)), heavy=True
     )

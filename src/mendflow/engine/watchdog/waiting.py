@@ -98,8 +98,8 @@ def _own_gate(core: TxCore, db: Db, claims: Claims, queue: Queue) -> _Cause | No
 
 def _no_permit(core: TxCore, db: Db, claims: Claims, first: Due, ahead: str) -> _Cause:
     if first.stage == queues.URGENT or claims.free:
-        trouble = core.dispatcher.trouble() or f"no process takes it up, and {len(claims.permits):,} runs are running"
-        return _Cause(trouble, ahead)
+        outage = core.dispatcher.outage() or f"no process takes it up, and {len(claims.permits):,} runs are running"
+        return _Cause(outage, ahead)
     permits = sorted(claims.permits)
     holders = [holder for permit in permits[:_MOST_EXAMINED] if (holder := runs.get(db, permit))]
     cause = _behind(db, holders, "limits.concurrency is used up")
@@ -110,11 +110,11 @@ def _behind(db: Db, holders: list[RunRow], gate: str) -> _Cause:
     """The cause for work that waits behind other runs. Any progress of theirs or of their children counts."""
     if not holders:
         return _Cause(f"{gate}, and an earlier run has not started")
-    root_run = list(holders)
-    for run in root_run:
-        root_run += runs.open_children(db, run.id)[: max(4 * _MOST_EXAMINED - len(root_run), 0)]
-    progress = [(run.id, run.fence, stalls.last_step(db, run.id)) for run in root_run]
-    if all(run.owner is None and run.wake_at is None for run in root_run):
+    examined = list(holders)
+    for run in examined:
+        examined += runs.open_children(db, run.id)[: max(4 * _MOST_EXAMINED - len(examined), 0)]
+    progress = [(run.id, run.fence, stalls.last_step(db, run.id)) for run in examined]
+    if all(run.owner is None and run.wake_at is None for run in examined):
         return _Cause(f"{gate}, and run {holders[0].id} waits for a message with no timeout", progress)
     return _Cause(f"{gate}, and run {holders[0].id} has finished no step in that time", progress, PATIENCE_BEHIND_WORK)
 
