@@ -136,8 +136,8 @@ class Clock:
     """Lets time pass for every SQLite store, with no waiting."""
 
     def __init__(self, monkeypatch):
-        self.ahead, real = 0, Sqlite.now
-        monkeypatch.setattr(Sqlite, "now", lambda database: real(database) + self.ahead)
+        self.ahead, real = 0, Sqlite.now.fget
+        monkeypatch.setattr(Sqlite, "now", lambda database: real(database)() + self.ahead)
 
 
 async def test_a_step_that_hangs_is_reported_after_an_hour_and_a_dismissal_lasts_for_another(shop):
