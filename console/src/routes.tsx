@@ -14,7 +14,7 @@ import { Broken, NoPage } from "./shell/errors";
 import { Shell } from "./shell/Shell";
 import { Loading } from "./ui";
 
-// The two pages that draw a graph are loaded when they are first opened.
+// The pages that draw a graph or a chart are loaded when they are first opened.
 const pages = [
   { index: true, Component: Inbox },
   { path: "projects/:project/groups/:group", Component: GroupPage },
@@ -32,6 +32,10 @@ const pages = [
     lazy: { Component: async () => (await import("./editor")).default },
   },
   { path: "settings", lazy: { Component: async () => (await import("./admin")).default } },
+  {
+    path: "projects/:project/workflows/:workflow/trend",
+    lazy: { Component: async () => (await import("./trend/TrendPage")).default },
+  },
   { path: "*", Component: NoPage },
 ];
 

@@ -62,8 +62,8 @@ def serve(tmp_path_factory):
     """`serve({path: text})` serves a new project of those files until the module's tests are done."""
     sites = []
 
-    def serve(files):
-        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files, store()))
+    def serve(files, **environment):
+        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files, store() | environment))
         return sites[-1]
 
     yield serve

@@ -97,6 +97,13 @@ def press(within, name, role="button"):
     within.get_by_role(role, name=name, exact=True).click()
 
 
+def press_twice(within, name):
+    """Faster than the page can disable the button."""
+    button = within.get_by_role("button", name=name, exact=True)
+    expect(button).to_be_enabled()
+    button.evaluate("(button) => { button.click(); button.click(); }")
+
+
 def choose(page, item):
     """From the incident's menu."""
     press(page, "More actions")

@@ -25,14 +25,23 @@ class Site:
         for name, text in ({"mendflow.yaml": "name: shop\n"} | files).items():
             self.write(name, text)
         env = {name: value for name, value in os.environ.items() if not name.startswith("MENDFLOW_")}
+        self._environment = env | {"MENDFLOW_TOKEN": self.token} | (environment or {})
+        self._start(port="0")
+
+    def _start(self, port):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "mendflow", "serve", "--port", "0", "--grace", "1s", "--json"],
-            cwd=folder,
-            env=env | {"MENDFLOW_TOKEN": self.token} | (environment or {}),
+            [sys.executable, "-m", "mendflow", "serve", "--port", port, "--grace", "1s", "--json"],
+            cwd=self.folder,
+            env=self._environment,
             stdout=subprocess.PIPE,
         )
         announced = read_json(self.process.stdout)
         self.url, self.sign_in_link = announced["url"], announced["sign_in"]
+        self.token = announced.get("token") or self.token
+
+    def restart(self):
+        self.close()
+        self._start(port=self.url.rpartition(":")[2])
 
     def write(self, name, text):
         path = self.folder / name
@@ -123,9 +132,20 @@ def violations(page):
     return found
 
 
+def misplaced_buttons(page):
+    """The buttons that reach out of their cell, and those of a table or of the page's head that show no word."""
+    return page.locator("td .button:visible, .page-head .button:visible").evaluate_all("""(all) => all
+        .filter((it) => {
+            const [own, cell] = [it, it.closest("td, .page-head")].map((each) => each.getBoundingClientRect());
+            return !it.innerText.trim() || own.left < cell.left - 1 || own.right > cell.right + 1;
+        })
+        .map((it) => it.ariaLabel ?? it.textContent)""")
+
+
 def is_fit(page):
-    """It passes axe in both themes, and nothing is wider than a phone."""
-    assert violations(page) == []
+    """It passes axe in both themes, its buttons have room and words, and nothing is wider than a phone."""
+    assert violations(page) + misplaced_buttons(page) == []
     page.set_viewport_size(PHONE)
     assert page.evaluate("[...document.querySelectorAll('main, dialog')].every((it) => it.scrollWidth <= innerWidth)")
+    assert misplaced_buttons(page) == []
     page.set_viewport_size(DESKTOP)

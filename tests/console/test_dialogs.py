@@ -1,7 +1,7 @@
 """What holds for every dialog."""
 
 import pytest
-from console.shop import FILES, choose, press
+from console.shop import FILES, choose, press, press_twice
 from playwright.sync_api import expect
 
 
@@ -19,7 +19,7 @@ def test_a_double_click_sends_once_and_never_confirms_the_dialog_that_it_opened(
     press(page, "Back")
 
     press(page, "Signal…")
-    page.get_by_role("button", name="Send").evaluate("(button) => { button.click(); button.click(); }")
+    press_twice(page, "Send")
     expect(page.get_by_role("dialog")).to_have_count(0)
     assert [url.rpartition("/")[2].partition("?")[0] for url in sent] == ["signal"]
 

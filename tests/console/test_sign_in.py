@@ -19,3 +19,12 @@ def test_a_used_link_and_a_revoked_session_say_why(serve, browser):
     site.call("DELETE", "/tokens/ada")
     page.keyboard.type("ga")
     expect(page.get_by_text("Your session has ended")).to_contain_text("was revoked")
+
+
+def test_the_printed_link_lends_no_colleagues_name_after_admin_is_revoked(serve, browser):
+    site = serve({"workflows/one.yaml": "steps: [{set: 1}]"}, MENDFLOW_TOKEN="")
+    site.token = site.call("POST", "/tokens", {"name": "ada", "role": "admin"})["token"]
+    site.call("DELETE", "/tokens/admin")
+    page = browser.open(site, site.sign_in_link, role=None)
+    expect(page.get_by_text("behind this sign-in link was revoked")).to_contain_text("Sign in with a token")
+    assert page.request.get("/api/v1/me").status == 401

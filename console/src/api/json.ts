@@ -1,4 +1,4 @@
-// JavaScript rounds whole numbers above 2^53, such as other systems' ids. These keep their digits.
+// JavaScript rounds whole numbers above 2^53, such as other systems' ids, and long decimals. These keep their digits.
 
 interface ExactJson {
   rawJSON?: (text: string) => unknown;
@@ -6,10 +6,17 @@ interface ExactJson {
 }
 const { rawJSON, isRawJSON } = JSON as ExactJson;
 
-export function parseJson(text: string): unknown {
-  if (!rawJSON || !/(^|[\s:,[])-?\d{16}/.test(text)) return JSON.parse(text);
+const digitsOf = (number: string) => number.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+const isRounded = (value: number, source: string) =>
+  Math.abs(value) > Number.MAX_SAFE_INTEGER || digitsOf(String(value)) !== digitsOf(source);
+
+/** With `asWritten`, every number also keeps its spelling, such as `2.0`. */
+export function parseJson(text: string, asWritten = false): unknown {
+  if (!rawJSON || !(asWritten || /(^|[\s:,[])-?[\d.]{16}/.test(text))) return JSON.parse(text);
   return JSON.parse(text, (_, value: unknown, context?: { source: string }) =>
-    typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context ? rawJSON(context.source) : value,
+    typeof value === "number" && context && (asWritten || isRounded(value, context.source))
+      ? rawJSON(context.source)
+      : value,
   );
 }
 
@@ -35,13 +42,13 @@ export const inBytes = (bytes: number) =>
   bytes < 1e6 ? `${Math.round(bytes / 1e3)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 
 /** The value of what someone typed, or why it has none. */
-export function readJson(text: string): { value?: unknown; error?: string } {
+export function readJson(text: string, asWritten = false): { value?: unknown; error?: string } {
   try {
     const rounds = (value: unknown): boolean =>
       typeof value === "number"
         ? Math.abs(value) > Number.MAX_SAFE_INTEGER
         : typeof value === "object" && Object.values(value ?? {}).some(rounds);
-    const value = parseJson(text);
+    const value = parseJson(text, asWritten);
     return rounds(value) ? { error: "This browser would round a long number in this. Use a newer one." } : { value };
   } catch (error) {
     return { error: `This is not valid JSON: ${(error as Error).message}` };

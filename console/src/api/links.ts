@@ -13,6 +13,7 @@ export const links = {
   bulk: (id: string) => `/redrives/${part(id)}`,
   group: (project: string, group: string) => `/projects/${part(project)}/groups/${part(group)}`,
   workflow: (project: string, id: string) => `/projects/${part(project)}/workflows/${part(id)}`,
+  trend: (project: string, id: string) => `/projects/${part(project)}/workflows/${part(id)}/trend`,
   table: (project: string, name: string) => `/projects/${part(project)}/tables/${part(name)}`,
   runsOf: (project: string, workflow: string) => withQuery("/runs", { project, workflow }),
 };

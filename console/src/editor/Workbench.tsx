@@ -1,6 +1,8 @@
-import { Check, Eye, FlaskConical, Pencil, Redo2, Siren, TriangleAlert, Undo2 } from "lucide-react";
+import { ChartColumn, Check, Eye, FlaskConical, Pencil, Redo2, Siren, TriangleAlert, Undo2 } from "lucide-react";
 import { useCallback, useEffect, useEffectEvent, useState } from "react";
+import { Link } from "react-router";
 import { isRefusal, type Schemas } from "../api/client";
+import { links } from "../api/links";
 import { SettingsMenu } from "../settings/SettingsMenu";
 import { Button, Page, Tabs, toast } from "../ui";
 import { Canvas } from "./Canvas";
@@ -123,6 +125,10 @@ export function Workbench() {
           </Button>
         </>
       )}
+      <Link className="button" to={links.trend(draft.path.project, draft.path.workflow)}>
+        <ChartColumn />
+        Trend
+      </Link>
       <SettingsMenu
         {...draft.path}
         saveFirst={draft.dirty ? () => draft.save() : undefined}

@@ -1,10 +1,9 @@
 import { Activity as ActivityIcon, Pause, Play, SearchX } from "lucide-react";
 import { useState } from "react";
 import { Link, useNavigate } from "react-router";
-import { data, http, type Schemas } from "../api/client";
-import { inBytes, SMALL_VALUES } from "../api/json";
+import type { Schemas } from "../api/client";
+import { inBytes } from "../api/json";
 import { links } from "../api/links";
-import { useLive } from "../api/live";
 import {
   Ago,
   Button,
@@ -23,7 +22,9 @@ import {
   Took,
   useAddress,
 } from "../ui";
+import { PeriodFilter } from "./PeriodFilter";
 import { ProjectFilter, ProjectTag, useWorkflows } from "./projects";
+import { usePin, useRuns } from "./runs";
 
 type Run = Schemas["Run"];
 
@@ -37,12 +38,6 @@ const STATUSES: Run["status"][] = [
   "cancelled",
   "terminated",
 ];
-const PERIODS: [string, string][] = [
-  ["15", "Last 15 minutes"],
-  ["60", "Last hour"],
-  ["1440", "Last day"],
-  ["10080", "Last week"],
-];
 
 const briefly = (input: unknown) =>
   JSON.stringify(input)
@@ -52,16 +47,22 @@ const briefly = (input: unknown) =>
 
 function Outcome({ run }: { run: Run }) {
   const error = run.error ?? run.errors[0];
-  if (!error) return <div className="clip muted mono">{briefly(run.input)}</div>;
+  const input = <div className="clip muted mono">{briefly(run.input)}</div>;
+  if (!error) return input;
   return (
-    <div className="clip muted">
-      {error.path && (
-        <>
-          <code>{error.path}</code> ·{" "}
-        </>
-      )}
-      {run.error ? `${error.type}: ${error.message}` : `${counted(run.errors.length, "error")} handled: ${error.type}`}
-    </div>
+    <>
+      <div className="clip muted">
+        {error.path && (
+          <>
+            <code>{error.path}</code> ·{" "}
+          </>
+        )}
+        {run.error
+          ? `${error.type}: ${error.message}`
+          : `${counted(run.errors.length, "error")} handled: ${error.type}`}
+      </div>
+      {input}
+    </>
   );
 }
 
@@ -93,6 +94,7 @@ const COLUMNS: Column<Run>[] = [
                 </span>
               ),
           )}
+          {run.started_by && <span className="muted clip">by {run.started_by}</span>}
         </div>
         <Labels of={run} to="/runs" />
         <div className="phone-only">
@@ -101,7 +103,7 @@ const COLUMNS: Column<Run>[] = [
       </>
     ),
   },
-  { head: "Error or input", width: "42%", minor: true, cell: (run) => <Outcome run={run} /> },
+  { head: "Error and input", width: "42%", minor: true, cell: (run) => <Outcome run={run} /> },
   { head: "Run", width: 100, minor: true, cell: (run) => <code className="muted">…{run.id.slice(-8)}</code> },
   { head: "Started", width: 84, end: true, cell: (run) => <Ago at={run.started_at} /> },
   { head: "Took", width: 90, end: true, minor: true, cell: (run) => <Took of={run} /> },
@@ -109,45 +111,40 @@ const COLUMNS: Column<Run>[] = [
 
 export default function Activity() {
   const [address] = useAddress();
-  const { project, workflow, status, minutes, dev, cursor, search, label } = address;
+  const { project, cursor } = address;
+  const pin = usePin();
   const [paused, setPaused] = useState(false);
   const [pointing, setPointing] = useState(false); // rows must not move away under a click
   const held = paused || pointing;
   const navigate = useNavigate();
   const { data: workflows = [] } = useWorkflows();
-  const runs = useLive(
-    ["runs", address],
-    () => {
-      const since = Number(minutes) ? new Date(Date.now() - Number(minutes) * 60_000).toISOString() : undefined;
-      const query = {
-        project,
-        workflow,
-        since,
-        search,
-        label: label ? [label] : undefined,
-        cursor,
-        ...SMALL_VALUES,
-        status: status as Run["status"],
-        is_dev: dev ? dev === "true" : undefined,
-      };
-      return data(http.GET("/api/v1/runs", { params: { query } }));
-    },
-    { affectedBy: () => !held && !search }, // a search reads many runs, so it is not repeated for each change
-  );
+  const { runs, count, readAgain } = useRuns(held, pin.until);
   const ids = new Set(workflows.filter((each) => !project || each.project === project).map((each) => each.id));
 
   function toggle() {
-    setPaused(!paused);
-    if (paused) void runs.refetch();
+    setPaused(!paused && !pin.until);
+    if (pin.until) pin.release();
+    else if (paused) readAgain();
   }
 
   return (
     <Page
       title="Activity"
-      status={held && <span className="tag">{paused ? "paused" : "held while you point at it"}</span>}
+      status={
+        <>
+          <span className="muted" role="status">
+            {count}
+          </span>
+          {(held || pin.until) && (
+            <span className="tag">
+              {paused ? "paused" : pin.until ? "as you left it, without newer runs" : "held while you point at it"}
+            </span>
+          )}
+        </>
+      }
       actions={
-        <Button icon={paused ? Play : Pause} onClick={toggle}>
-          {paused ? "Resume updates" : "Pause updates"}
+        <Button icon={paused || pin.until ? Play : Pause} onClick={toggle}>
+          {paused || pin.until ? "Resume updates" : "Pause updates"}
         </Button>
       }
     >
@@ -157,7 +154,7 @@ export default function Activity() {
         <ProjectFilter />
         <Filter name="workflow" label="Workflow" any="All workflows" options={[...ids].map((id) => [id, id])} />
         <Filter name="status" label="Status" any="Any status" options={STATUSES.map((each) => [each, each])} />
-        <Filter name="minutes" label="Period" any="Any time" options={PERIODS} />
+        <PeriodFilter />
         <Filter
           name="dev"
           label="Test runs"
@@ -186,8 +183,9 @@ export default function Activity() {
                 onPointerMove={(event) => setPointing(event.pointerType === "mouse")}
                 onPointerLeave={() => {
                   setPointing(false);
-                  if (!paused) void runs.refetch();
+                  if (!paused && !address.search) readAgain();
                 }}
+                onClickCapture={() => cursor ?? pin.leave(items)}
               >
                 <Table label="Runs" rows={items} columns={COLUMNS} keyOf={(run) => run.id} />
               </div>
@@ -202,8 +200,7 @@ export default function Activity() {
           ) : (
             <Empty icon={ActivityIcon} title="Nothing has run yet">
               <p>
-                Runs appear here as they start. Start one from <Link to="/workflows">Workflows</Link>, or with{" "}
-                <code>mendflow run</code>.
+                Runs appear here as they start. Start one from <Link to="/workflows">Workflows</Link>.
               </p>
             </Empty>
           )

@@ -41,7 +41,7 @@ const COLUMNS: Column<Breaker>[] = [
 
 export default function Breakers() {
   const { button, notice } = useProbe();
-  const columns = useCan("operator") ? [...COLUMNS, { head: "Actions", width: 130, end: true, cell: button }] : COLUMNS;
+  const columns = useCan("operator") ? [...COLUMNS, { head: "Actions", width: 146, end: true, cell: button }] : COLUMNS;
   return (
     <Page title="Breakers">
       {notice}

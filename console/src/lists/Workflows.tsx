@@ -1,24 +1,12 @@
 import { CirclePause, CirclePlay, Play, Workflow as WorkflowIcon } from "lucide-react";
-import { useState } from "react";
-import { Link, useNavigate } from "react-router";
+import { type ComponentType, useState } from "react";
+import { Link } from "react-router";
 import { http, type Schemas } from "../api/client";
-import { readJson } from "../api/json";
 import { links, withQuery } from "../api/links";
 import { useCan } from "../api/session";
 import { NewWorkflowButton } from "../editor/NewWorkflow";
-import {
-  Button,
-  Choice,
-  CodeField,
-  type Column,
-  Confirm,
-  counted,
-  Empty,
-  Loaded,
-  Page,
-  StatusBadge,
-  Table,
-} from "../ui";
+import { RunDialog } from "../start/RunDialog";
+import { Button, type Column, Confirm, counted, Empty, Loaded, Page, StatusBadge, Table } from "../ui";
 import { ProjectTag, useWorkflows } from "./projects";
 
 type Workflow = Schemas["Workflow"] & { project: string };
@@ -26,35 +14,6 @@ type Workflow = Schemas["Workflow"] & { project: string };
 interface DialogProps {
   workflow: Workflow;
   onClose: () => void;
-}
-
-function RunNow({ workflow: { project, id }, onClose }: DialogProps) {
-  const [text, setText] = useState("{}");
-  const [dev, setDev] = useState(false);
-  const [attempt] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-")); // a second try starts no second run
-  const navigate = useNavigate();
-  const input = readJson(text);
-  const params = { path: { project, workflow: id }, query: { dev }, header: { "Idempotency-Key": attempt } };
-  return (
-    <Confirm
-      title={`Run ${id}`}
-      verb="Run"
-      ready={!input.error}
-      onClose={onClose}
-      onDone={(run) => navigate(links.run(run.id))}
-      request={() =>
-        http.POST("/api/v1/projects/{project}/workflows/{workflow}/runs", { params, body: input.value as never })
-      }
-    >
-      <CodeField label="Input" value={text} onChange={setText} error={input.error} />
-      <Choice
-        label="Mark it as a test run"
-        hint="Its actions still take effect."
-        checked={dev}
-        onChange={() => setDev(!dev)}
-      />
-    </Confirm>
-  );
 }
 
 function Pausing({ workflow: { project, id, paused }, onClose }: DialogProps) {
@@ -77,28 +36,28 @@ function Pausing({ workflow: { project, id, paused }, onClose }: DialogProps) {
 }
 
 function Controls({ workflow }: { workflow: Workflow }) {
-  const [open, setOpen] = useState<{ Dialog: typeof RunNow; workflow: Workflow }>();
+  const [open, setOpen] = useState<{ Dialog: ComponentType<DialogProps>; workflow: Workflow }>();
   const verb = workflow.paused ? "Unpause" : "Pause";
   return (
-    <>
+    <div className="controls row wrap">
       <Button
         variant="quiet"
         icon={workflow.paused ? CirclePlay : CirclePause}
         label={`${verb} ${workflow.id}`}
         onClick={() => setOpen({ Dialog: Pausing, workflow })}
       >
-        <span className="wide-only">{verb}</span>
+        {verb}
       </Button>
       <Button
         variant="quiet"
         icon={Play}
         label={`Run ${workflow.id}`}
-        onClick={() => setOpen({ Dialog: RunNow, workflow })}
+        onClick={() => setOpen({ Dialog: RunDialog, workflow })}
       >
-        <span className="wide-only">Run</span>
+        Run
       </Button>
       {open && <open.Dialog workflow={open.workflow} onClose={() => setOpen(undefined)} />}
-    </>
+    </div>
   );
 }
 
@@ -109,6 +68,17 @@ function Indicator({ workflow: { project, id, open_incidents: open } }: { workfl
         <StatusBadge status="open">{counted(open, "incident")}</StatusBadge>
       </Link>
     )
+  );
+}
+
+function Runs({ workflow: { project, id } }: { workflow: Workflow }) {
+  return (
+    <span className="row">
+      <Link to={links.trend(project, id)} aria-label={`Trend of ${id}`}>
+        Trend
+      </Link>
+      ·<Link to={links.runsOf(project, id)}>All runs</Link>
+    </span>
   );
 }
 
@@ -128,8 +98,9 @@ const COLUMNS: Column<Workflow>[] = [
         <div className="clip muted">
           <code>{each.id}</code> · {each.triggers.join(", ") || "on request"}
         </div>
-        <div className="phone-only">
+        <div className="phone-only row wrap">
           <Indicator workflow={each} />
+          <Runs workflow={each} />
         </div>
       </>
     ),
@@ -150,9 +121,9 @@ const COLUMNS: Column<Workflow>[] = [
   },
   {
     head: "Runs",
-    width: 80,
+    width: 140,
     minor: true,
-    cell: (each) => <Link to={links.runsOf(each.project, each.id)}>All runs</Link>,
+    cell: (each) => <Runs workflow={each} />,
   },
 ];
 const CONTROLS: Column<Workflow> = {

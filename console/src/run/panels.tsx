@@ -295,7 +295,8 @@ export function RunPanel({
       {Object.keys(run.edits ?? {}).length > 0 && <Edits run={run} />}
       <History project={run.project} subjects={[run.id, ...incidents.slice(0, 5).map(({ id }) => id)]} />
       <p className="hint">
-        Started {exactly(run.started_at)} · definition <code>{run.version.slice(0, 8)}</code>
+        Started {exactly(run.started_at)}
+        {run.started_by && ` by ${run.started_by}`} · definition <code>{run.version.slice(0, 8)}</code>
       </p>
     </>
   );

@@ -1,9 +1,11 @@
 import { useState } from "react";
 import { useNavigate } from "react-router";
 import { data, http, type Schemas } from "../../api/client";
-import { readJson, SMALL_VALUES } from "../../api/json";
+import { isMap, readJson, SMALL_VALUES } from "../../api/json";
 import { links } from "../../api/links";
 import { stepsOf } from "../../graph";
+import { useStart } from "../../start/starting";
+import { useInput } from "../../start/useInput";
 import { CodeField, Confirm, Radios, SelectField, toast } from "../../ui";
 import { DRAFT, useDraft } from "../draft";
 import { useErrorTypes } from "../queries";
@@ -39,15 +41,17 @@ async function sayIfNotReached(id: string, step: string) {
 }
 
 export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
-  const { draft, diagram } = useDraft();
+  const { draft, diagram, sketch } = useDraft();
   const navigate = useNavigate();
   const errorTypes = useErrorTypes();
   const [how, setHow] = useState<"simulated" | "real">("simulated");
-  const [attempt] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const { start, earlierRun } = useStart(draft.path);
   const actions = (diagram ? stepsOf(diagram) : []).filter(({ action }) => action).map(({ id }) => id);
   const step = actions.includes(setup.step) ? setup.step : "";
   const fail = step ? `${step}=${setup.type}` : undefined;
   const input = setup.input.trim() ? readJson(setup.input) : {};
+  const setInput = (input: string) => onSetup({ ...setup, input });
+  const real = useInput(isMap(sketch.document) && sketch.document.input, setup.input, setInput);
   const { path } = draft;
 
   async function request() {
@@ -57,11 +61,7 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
     if (draft.dirty) await draft.save();
     else await draft.reload();
     if (draft.state.heldUp.length) throw new Error("Errors in other files keep this text from being used for a run.");
-    const params = { path, query: { dev: true, fail }, header: { "Idempotency-Key": attempt } };
-    return http.POST("/api/v1/projects/{project}/workflows/{workflow}/runs", {
-      params,
-      body: (input.value ?? {}) as never,
-    });
+    return start({ json: real.json, dev: true, fail });
   }
 
   function onDone(run: Schemas["Trial"]) {
@@ -74,7 +74,7 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
     <Confirm
       title="Test run"
       verb={how === "real" && draft.dirty ? "Save and run" : "Run"}
-      ready={!input.error}
+      ready={how === "real" ? real.ready : !input.error}
       {...{ request, onClose, onDone }}
     >
       <Radios
@@ -125,16 +125,19 @@ export function TestRun({ setup, onSetup, onResult, onClose }: Props) {
           </optgroup>
         </SelectField>
       </div>
-      <CodeField
-        label="Input"
-        rows={4}
-        hint={
-          how === "real" ? "JSON. Empty means {}." : "JSON. If it is empty, one is made up from what the steps read."
-        }
-        error={input.error}
-        value={setup.input}
-        onChange={(input) => onSetup({ ...setup, input })}
-      />
+      {how === "real" ? (
+        real.fields
+      ) : (
+        <CodeField
+          label="Input"
+          rows={4}
+          hint="JSON. If it is empty, one is made up from what the steps read."
+          error={input.error}
+          value={setup.input}
+          onChange={setInput}
+        />
+      )}
+      {earlierRun}
     </Confirm>
   );
 }
