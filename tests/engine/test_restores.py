@@ -13,7 +13,7 @@ from engine.support import statuses, step, until
 
 from mendflow import Refused
 from mendflow.api import views
-from mendflow.engine.assembly import declare_restore
+from mendflow.engine.offline import declare_restore
 from mendflow.store.queries import schedules, timers
 
 WAITS = f"steps: [{step('reserve')}, {{wait_for: go}}, {step('charge')}]"

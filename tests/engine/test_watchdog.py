@@ -8,7 +8,7 @@ from engine.test_timekeeping import scheduled
 
 from mendflow.dispatch.contract import Survey
 from mendflow.engine import services
-from mendflow.engine.redrive import requests
+from mendflow.engine.redrive import automatic
 from mendflow.engine.scheduling import schedules
 from mendflow.engine.watchdog import rounds, waiting
 from mendflow.store.backends.sqlite import Sqlite
@@ -79,8 +79,8 @@ async def _undo(monkeypatch, engine):
         (services.Worker, "survey", lambda *_: Survey(), "steps: [{set: 1}]", "no process takes it up"),
         (schedules, "fire", None, scheduled("every: 1m, overlap: allow"), "its schedule does not fire"),
         (
-            requests,
-            "automatically",
+            automatic,
+            "start",
             None,
             f"steps: [{step('fail', more='on_error: {then: break, redrive: {attempts: 1}}')}]",
             "the automatic redrive",

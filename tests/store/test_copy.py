@@ -7,7 +7,7 @@ import pytest
 
 from mendflow import Engine
 from mendflow.base.errors import Refused, Unavailable
-from mendflow.engine.assembly import copy_store
+from mendflow.engine.offline import copy_store
 
 WORKFLOWS = {
     "waits": [{"id": "big", "set": "{{ input.text }}"}, {"wait_for": "go"}, {"set": "{{ big | length }}"}],

@@ -10,9 +10,9 @@ from mendflow import Engine
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.values import encode, new_id
-from mendflow.engine.assembly import copy_store
 from mendflow.engine.datastore import indexes
 from mendflow.engine.datastore import tables as datastore
+from mendflow.engine.offline import copy_store
 from mendflow.store.queries import tables
 
 SECRET = "hunter2-value"

@@ -9,8 +9,8 @@ import pytest
 
 from mendflow import Engine
 from mendflow.base.errors import Refused, Unavailable
-from mendflow.engine.assembly import copy_store
 from mendflow.engine.maintenance import key_guard
+from mendflow.engine.offline import copy_store
 from mendflow.secrets import Vault
 from mendflow.store import migrate
 from mendflow.store.queries import keys, secrets, tables

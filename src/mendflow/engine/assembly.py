@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,8 +24,7 @@ from mendflow.engine.services import ActionServices, Worker
 from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
 from mendflow.store import MEMORY, Store, is_postgres
-from mendflow.store.database import Db
-from mendflow.store.queries import audit, keys, restores, runs, secrets
+from mendflow.store.queries import restores
 
 STATE = ".mendflow"
 STORE_FILE = "store.db"
@@ -66,7 +64,7 @@ async def assemble(
     vault = Vault(state)
     if shared := shared_store.is_shared(location, folder):
         shared_store.require_key(state and state / "key")
-    name = _filed_under(origin, location, vault, shared_store.UNNAMED if workflows else None)
+    name = filed_under(origin, location, vault, shared_store.UNNAMED if workflows else None)
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY), or_read_only=not background)
     try:
         await key_guard.install(opened, vault, shared=shared, background=background)
@@ -110,7 +108,7 @@ def _configure(actions: Actions, known: Catalog) -> None:
     actions.configure(known.settings)
 
 
-def _filed_under(origin: Path | Project, location: str | None, vault: Vault, default: str | None = None) -> str:
+def filed_under(origin: Path | Project, location: str | None, vault: Vault, default: str | None = None) -> str:
     """The name under which the store keeps the project. It is empty in its own store, so it can be renamed."""
     if not location:
         return ""
@@ -150,63 +148,6 @@ def _dispatcher(core: Core, address: str | None, background: bool) -> Dispatcher
         permits=int(permits),
         give_up=core.waiters.close,
     )
-
-
-async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, int]:
-    """Copies the project's SQLite store to PostgreSQL, and returns the number of rows in each table."""
-    from mendflow.store.copy import copy
-
-    state = state_folder(folder)
-    source = source or state / STORE_FILE
-    if not is_postgres(url):
-        raise Refused("The copy's target must be a postgresql:// URL")
-    if not source.is_file():
-        raise Refused(f"There is no SQLite store at {source}", code="NOT_FOUND")
-    name = _filed_under(folder, url, Vault(state))
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback((old := await Store.open(str(source))).close)
-        stack.push_async_callback((new := await Store.open(url)).close)
-        return await copy(old, new, name)
-
-
-async def _bare_store(folder: Path) -> tuple[Store, str]:
-    """The project's store without an engine, and the name that it files the project under."""
-    state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")
-    name = _filed_under(folder, location, Vault(state))
-    store = await Store.open(location or str(state / STORE_FILE))
-    return store, name and await shared_store.keep_name(folder, name, store)
-
-
-async def declare_restore(folder: Path, actor: str) -> None:
-    """Marks the store as restored, so that each project's next engine holds its open work."""
-    store, name = await _bare_store(folder)
-
-    def declare(db: Db) -> None:
-        restores.mark(db)
-        audit.add(db, name, store.database.now(), actor, "restored", "store", b"null")
-
-    try:
-        for owner in await store.read(lambda db: runs.owners(db, name)):
-            if await store.database.is_held(owner):
-                raise Refused("Runs are being advanced in this store; stop Mendflow first", code="FAILED_PRECONDITION")
-        await store.write(declare)
-    finally:
-        await store.close()
-
-
-async def forget_key(folder: Path, actor: str) -> None:
-    """Lets the store take another key. It opens no engine, as that may need the lost one."""
-    store, name = await _bare_store(folder)
-
-    def forget(db: Db) -> None:
-        keys.forget(db)
-        secrets.delete_own(db)
-        audit.add(db, name, store.database.now(), actor, "forget key", "store", b"null")
-
-    try:
-        await store.write(forget)
-    finally:
-        await store.close()
 
 
 async def dismantle(core: Core, grace: float) -> None:

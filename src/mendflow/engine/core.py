@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from mendflow.definition.project import Checked
 from mendflow.definition.tree import Action
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.host import Executor
@@ -27,6 +28,11 @@ class Core(TxCore):
     server_url: str | None = None  # where this process serves the project, if it does
     # Tasks that wait for threads which outlived their timeout.
     late_results: set[asyncio.Task[None]] = field(default_factory=set)
+
+    async def refresh(self) -> Checked:
+        """Reloads the files and the Python, so that a fix takes effect without a restart."""
+        self.actions.reload_if_changed()
+        return await self.catalog.reload()
 
     def time_steps(self) -> None:
         """Turns on the timing of attempts for the metrics. Later calls do nothing."""

@@ -32,9 +32,8 @@ from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance import garbage_collector, open_files
 from mendflow.engine.opening import Opening
 from mendflow.engine.operations import BlockingOperations, Operations
-from mendflow.engine.redrive import bulk, rollback, settling
-from mendflow.engine.redrive import requests as redrives
-from mendflow.engine.runs import caller_answers, commands, control, pending_starts, starting
+from mendflow.engine.redrive import bulk, dismissing, rollback, settling
+from mendflow.engine.runs import awaiting, caller_answers, commands, control, pending_starts, starting
 from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
 from mendflow.store.lent_connections import LentByThread, LentConnection
@@ -254,8 +253,7 @@ class Engine(Api):
         """Takes up changed files and Python. From now on, errors in them leave the last good version in use."""
         core = self.core
         core.catalog.keeps_last_good = True
-        core.actions.reload_if_changed()
-        checked = await core.catalog.reload()
+        checked = await core.refresh()
         core.dispatcher.hear(News(due=True))  # a limit may have been raised
         return checked
 
@@ -371,7 +369,7 @@ class Engine(Api):
     async def wait(self, run: str, *, last_steps: int | None = None) -> views.Run:
         if not self._opening.background:
             await starting.warn_if_held(self.core, run)
-        await redrives.ending_of(self.core, run, or_stuck=True)
+        await awaiting.ending_of(self.core, run, or_stuck=True)
         return await self._with_answer(await self.show(run, last_steps=last_steps))
 
     async def _with_answer(self, run: views.Run) -> views.Run:
@@ -475,7 +473,7 @@ class Engine(Api):
 
     async def rollback(self, incident: str, **options: Unpack[requests.RollbackOptions]) -> views.Incident:
         if not (asked := requests.Rollback(**options)).original:
-            await redrives.refresh(self.core)
+            await self.core.refresh()
         await rollback.request(self.core, incident, asked, self.actor)
         return await self.incident(incident)
 
@@ -486,7 +484,7 @@ class Engine(Api):
 
     async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
         """Closes an incident without running or undoing anything."""
-        await redrives.dismiss(self.core, incident, self.actor, revision)
+        await dismissing.dismiss(self.core, incident, self.actor, revision)
         return await self.incident(incident)
 
     async def dismiss_all(self, **options: Unpack[requests.DismissAllOptions]) -> list[views.Incident | views.Skipped]:

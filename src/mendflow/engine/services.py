@@ -12,7 +12,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import alerts, lifecycle, mutes
 from mendflow.engine.limits import claims, hosts
-from mendflow.engine.redrive import drafts, requests
+from mendflow.engine.redrive import automatic, drafts
 from mendflow.engine.runs import responses
 from mendflow.engine.runs.live import LiveRun
 from mendflow.engine.transaction import Tx
@@ -125,7 +125,7 @@ class Worker:
             case triage.MUTE_TIMER:
                 await self._core.transact(lambda tx: mutes.expire(tx, timer), patient=False)
             case lifecycle.REDRIVE_TIMER:
-                await requests.automatically(self._core, timer)
+                await automatic.start(self._core, timer)
             case drafts.TIMER:
                 await drafts.remove(self._core, timer)
             case hosts.BREAKER_TIMER:

@@ -21,7 +21,7 @@ async def copy(session: Session, to: str, source: Path | None) -> None:
 
     Stop Mendflow first. Afterwards the SQLite store is refused, as both would carry on the same runs.
     """
-    from mendflow.engine.assembly import copy_store
+    from mendflow.engine.offline import copy_store
 
     counts = await copy_store(session.project.resolve(), source, to)
     message = (

@@ -13,7 +13,7 @@ async def key(session: Session, action: str, yes: bool) -> None:
     Stop Mendflow first. What the lost key encrypted stays unreadable: set each stored secret anew, and terminate the
     runs that are stuck for it.
     """
-    from mendflow.engine.assembly import forget_key
+    from mendflow.engine.offline import forget_key
 
     if session.url:
         raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")

@@ -9,7 +9,7 @@ async def restored(session: Session) -> None:
     It is needed after a restore that cannot be noticed: of a disk's snapshot, of a plain copy of the file, or of
     PostgreSQL to a point in time. Run it before you start Mendflow. It covers every project in the store.
     """
-    from mendflow.engine.assembly import declare_restore
+    from mendflow.engine.offline import declare_restore
 
     if session.url:
         raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")

@@ -15,7 +15,8 @@ from mendflow.base.values import new_id
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
-from mendflow.engine.redrive import history, requests, rollback, verifying
+from mendflow.engine.redrive import dismissing, history, requests, rollback, verifying
+from mendflow.engine.runs import awaiting
 from mendflow.engine.views import viewer
 from mendflow.journal.records import Doubt
 from mendflow.store.packing import Known
@@ -72,7 +73,7 @@ async def redrive(
     async def one(incident: IncidentRow) -> views.Run | views.Preview:
         if not isinstance(started := await start(incident.id), str):
             return started
-        ended = await requests.ending_of(core, started, or_stuck=True)
+        ended = await awaiting.ending_of(core, started, or_stuck=True)
         return await core.store.read(lambda db: viewer.Viewer(core, db, largest, inputs).listed(ended))
 
     pace = _Pace(None if dry_run else rate, planning, options if ahead else None)
@@ -128,7 +129,7 @@ async def dismiss(
             seen = viewer.incident(core, incident) if spare_doubts else None
             if seen and seen.in_doubt:
                 raise _unknown(seen.in_doubt)
-            await requests.dismiss(core, incident.id, actor, seen.revision if seen else None)
+            await dismissing.dismiss(core, incident.id, actor, seen.revision if seen else None)
         finally:
             working.release()
         return await _shown(core, incident.id)
@@ -225,7 +226,7 @@ async def verify(
 async def refresh(core: Core, original: bool) -> None:
     """Takes up the current definitions, unless the runs' own are asked for. Refuses if they have errors."""
     if not original:
-        await requests.refresh(core)
+        await core.refresh()
         core.catalog.refuse_if_broken()
 
 

@@ -1,8 +1,7 @@
-"""Starting a redrive: for a person, for a remediation workflow, or when an automatic one is due."""
+"""Starting a redrive: planning it and storing its run, for a person or for a `redrive` step."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,15 +13,15 @@ from mendflow.api import views
 from mendflow.api.requests import Redrive
 from mendflow.base import bulky
 from mendflow.base.context import Context
-from mendflow.base.errors import Refused, Unavailable
+from mendflow.base.errors import Refused
 from mendflow.base.values import Json, merge_patch, new_id
 from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import labels
 from mendflow.engine.core import Core
-from mendflow.engine.incidents import error_workflows, lifecycle
-from mendflow.engine.limits import pausing, run_keys
+from mendflow.engine.incidents import lifecycle
+from mendflow.engine.limits import run_keys
 from mendflow.engine.maintenance.restoring import refusals as restored
 from mendflow.engine.redrive import alike_items, drafts, history, previews, rehearsing, settling, stuck_runs, verifying
 from mendflow.engine.redrive.body_plan import plan
@@ -32,7 +31,7 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import journals, links, stuck, variables
+from mendflow.engine.runs import awaiting, journals, links, variables
 from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
@@ -71,7 +70,7 @@ async def prepare(
     written = stored_form(core, options, "redrive's options")
     options = read_request(written, Redrive)
     if reload and not options.original:
-        await refresh(core)
+        await core.refresh()
     if (found := await stuck_runs.find(core, id)) is None:
         incident, run, park = await history.free_incident(core, id, "redrive")
         past = await (
@@ -145,12 +144,6 @@ async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edit
         pass_over=options.pass_over,
         edited_input=options.input is not UNSET,
     )
-
-
-async def refresh(core: Core) -> None:
-    """Reloads the files and the Python, so that a fix takes effect without a restart."""
-    core.actions.reload_if_changed()
-    await core.catalog.reload()
 
 
 async def _definition(core: Core, past: Past, original: bool) -> Workflow:
@@ -258,60 +251,6 @@ async def submit(
     core.dispatcher.follow(row.root_run)
 
 
-async def ending_of(core: Core, run: str, *, or_stuck: bool = False) -> RunRow:
-    """Waits until the run has ended, or with `or_stuck` until it is stuck, and returns its row."""
-
-    def ended(db: Db) -> RunRow | None:
-        row = core.run(db, run)
-        if row.ended_at is not None or (or_stuck and row.faults >= stuck.TRIES):
-            return row
-        if core.intake.on_passing_on is not None and row.owner is None and row.wake_at is not None:
-            with suppress(Unavailable):
-                missing.update(core.intake.passed_on(row, core.catalog.version_in(db, row.version)))
-        return row if missing else None
-
-    missing: set[str] = set()
-    row = await core.waiters.until((run,), ended)
-    if missing and core.intake.on_passing_on is not None:
-        core.intake.on_passing_on(row.id, frozenset(missing))
-    return row
-
-
-async def automatically(core: Core, timer: Timer) -> None:
-    """Starts the automatic redrive that a timer is due for. If that is refused, the incident is left to a person."""
-    try:
-        ready = await prepare(core, timer.subject, Redrive(original=True), verify=False)
-        ready.row.error_handler_for = (
-            await core.store.read(lambda db: core.run(db, str(ready.row.redrive_of)))
-        ).error_handler_for
-        await submit(core, ready, None, timer)
-    except Refused:
-        await _give_up(core, timer)
-
-
-async def _give_up(core: Core, timer: Timer) -> None:
-    """Reopens the incident and starts its error workflows, unless a person has acted on it meanwhile."""
-    incident, park, row = await core.store.read(
-        lambda db: (
-            found := lifecycle.get(core, db, timer.subject),
-            lifecycle.park_of(core, db, found),
-            core.run(db, str(found.run)),
-        )
-    )
-    drafted = []
-    if park is not None:
-        park.redrive = None
-        doubts = (await history.recall(core, row.id, park)).doubts
-        drafted.append(lifecycle.IncidentDraft("incomplete", incident.workflow, incident.run, park.error, doubts, park))
-        await error_workflows.prepare(core, row, drafted, None)
-
-    def reopen(tx: Tx) -> None:
-        for draft in drafted if timers.take(tx.db, timer) else ():
-            lifecycle.open_one(tx, draft, None, incident.top, incident)
-
-    await core.transact(reopen, sharing=(f"incident {incident.id}",), patient=False)
-
-
 async def preview(core: Core, id: str, options: Redrive) -> views.Preview:
     """Lists what a redrive would keep, run and repeat."""
     return (await prepare(core, id, options, reload=True, dry_run=True)).preview
@@ -344,19 +283,5 @@ async def from_action(core: Core, context: Context, id: str, options: Redrive, *
         row.key, row.root_run, row.permit = key, caller.root_run, caller.permit
         row.error_handler_for = caller.error_handler_for or row.error_handler_for
         await submit(core, ready, f"run {caller.id}")
-    ended = await ending_of(core, row.id)
+    ended = await awaiting.ending_of(core, row.id)
     return await core.store.read(lambda db: viewer.Viewer(core, db).listed(ended))
-
-
-async def dismiss(core: Core, id: str, actor: str, revision: str | None = None) -> None:
-    """Closes an incident without running or undoing anything."""
-    root_run = new_id()
-
-    def give_up(tx: Tx) -> None:
-        pausing.refuse_to_dismiss(tx.db, incident := lifecycle.free(core, tx.db, id, revision))
-        restored.to_dismiss(tx.db, core.project, id)
-        lifecycle.close(tx, incident, "dismissed", root_run)
-        tx.audit(actor, "dismiss", id)
-
-    await core.transact(give_up, sharing=(f"incident {id}",))
-    core.dispatcher.follow(root_run)

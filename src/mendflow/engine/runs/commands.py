@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from mendflow.actions.registry import EXEC
 from mendflow.base.context import callers
 from mendflow.base.errors import Refused
-from mendflow.definition.compile import compile_workflow, workflow_source
 from mendflow.engine.core import Core
 from mendflow.engine.runs import starting
 
@@ -32,8 +31,7 @@ async def start(core: Core, name: str, command: Sequence[str], caller: "Caller |
         raise Refused(f"A command's name is printable text of 1 to {_LONGEST_NAME} characters, with no `/`")
     if isinstance(command, str) or not command:
         raise Refused("A command is a list: the program, then its arguments")
-    workflow = compile_workflow(workflow_source(name, {"steps": [_STEP]}) | {"fileless": True})
-    core.catalog.add(workflow)
+    workflow = core.catalog.add_fileless(name, _STEP)
     token = callers.set(caller or Caller())  # the run's task inherits it
     try:
         row, _ = await starting.start(core, workflow, {"command": list(command), "cwd": str(Path.cwd())}, by=by)

@@ -9,7 +9,6 @@ from mendflow.base.errors import Refused
 from mendflow.base.values import iso, new_id
 from mendflow.definition.tree import Workflow
 from mendflow.engine.core import Core
-from mendflow.engine.redrive import requests
 from mendflow.engine.runs import variables
 from mendflow.engine.scheduling import schedules, slots
 from mendflow.engine.scheduling.schedules import Schedule
@@ -29,7 +28,7 @@ async def backfill(
     core: Core, id: str, since: float, until: float, actor: str, *, dry_run: bool, again: bool, detach: bool
 ) -> list[views.Slot]:
     """Queues a run for each slot that needs one. It is safe to repeat after an interruption, unless with `again`."""
-    await requests.refresh(core)
+    await core.refresh()
     workflow = await core.catalog.workflow(id)
     due = _between(workflow, since, until, core.now())
     if dry_run:

@@ -13,8 +13,8 @@ from mendflow.definition.tree import ScheduleTrigger
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.maintenance.restoring import refusals as restored
-from mendflow.engine.redrive import bulk, requests
-from mendflow.engine.runs import variables
+from mendflow.engine.redrive import bulk
+from mendflow.engine.runs import awaiting, variables
 from mendflow.engine.scheduling import schedules, slots
 from mendflow.engine.scheduling.schedules import Schedule
 from mendflow.engine.scheduling.slot_history import SlotHistory
@@ -41,7 +41,7 @@ async def _recall(core: Core, id: str, options: Redrive) -> tuple[Schedule, Iter
     incident, detail = await core.store.read(
         lambda db: (row := lifecycle.free(core, db, id), core.unpacker(db).unpack(row.detail))
     )
-    await requests.refresh(core)
+    await core.refresh()
     workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
     schedule = Schedule(workflow, ScheduleTrigger(**detail["trigger"]))
     return schedule, itertools.takewhile(lambda at: at <= detail["last"], schedule.since(detail["first"]))
@@ -110,7 +110,7 @@ async def redrive(
     core.dispatcher.follow(ahead)
     core.dispatcher.follow(root_run)
     for run in started if wait else ():
-        await requests.ending_of(core, run, or_stuck=True)
+        await awaiting.ending_of(core, run, or_stuck=True)
     return started[-1]
 
 
