@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from itertools import product
 
 import pytest
 from support.lab import do
 
-from mendflow.store import packing
+from mendflow.store import packing, unpacking
 
 ROWS = [{"id": number, "text": f"row {number} " * 20} for number in range(30)]
 EACH_PARKS = "[{for_each: '{{ input.rows }}', steps: [{action: x:send, with: {id: '{{ item.id }}'}, on_error: break}]}]"
@@ -42,8 +43,8 @@ def codings(monkeypatch):
 
         return counts
 
-    for name in ("encode", "decode"):
-        monkeypatch.setattr(packing, name, counting(getattr(packing, name)))
+    for module, name in product((packing, unpacking), ("encode", "decode")):
+        monkeypatch.setattr(module, name, counting(getattr(module, name)))
     return counted
 
 

@@ -14,7 +14,8 @@ from msgspec.json import Decoder
 from mendflow.base.values import LongNumber, encode
 from mendflow.journal.records import Attempt, Ended
 from mendflow.secrets import Vault
-from mendflow.store.packing import Packer, Unpacker, WaryUnpacker, confidential_id, is_in_clear
+from mendflow.store.packing import Packer, confidential_id, is_in_clear
+from mendflow.store.unpacking import Unpacker, WaryUnpacker
 
 SECRET = "a-secret-of-some-length"
 VAULT = Vault(None, {"MENDFLOW_SECRET_S": SECRET})

@@ -25,10 +25,11 @@ from mendflow.secrets import Vault
 from mendflow.store import Store, locking
 from mendflow.store.database import Db
 from mendflow.store.locking import Blind
-from mendflow.store.packing import Known, Large, Packer, Unpacker, is_confidential, lies_apart, seal, unseal
+from mendflow.store.packing import Known, Large, Packer, is_confidential, lies_apart, seal, unseal
 from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, queues, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
+from mendflow.store.unpacking import Unpacker
 
 T = TypeVar("T")
 

@@ -8,7 +8,8 @@ from mendflow.base.long_text import LongText
 from mendflow.base.values import Json, decode, encode
 from mendflow.store import pieces
 from mendflow.store.database import Db
-from mendflow.store.packing import Cipher, Large, Unpacker
+from mendflow.store.packing import Cipher, Large
+from mendflow.store.unpacking import Unpacker
 
 _WIDEST = 32  # entries; the store shares those of a longer list or map whole
 _DEEPEST = 4

@@ -15,10 +15,10 @@ from mendflow.engine.limits import run_keys
 from mendflow.secrets import Vault
 from mendflow.store.database import Db
 from mendflow.store.locking import PROJECT, gate, need
-from mendflow.store.packing import Unpacker
 from mendflow.store.queries import queues, runs, turns
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.turns import AWAY, CALLED, PARKED, RECALLED, RETURNING, RUNNING, WAITING
+from mendflow.store.unpacking import Unpacker
 
 
 def keyed(catalog: Catalog, id: str) -> Workflow | None:

@@ -21,8 +21,8 @@ from mendflow.journal.entries import Entries
 from mendflow.journal.fields import ENDED
 from mendflow.journal.records import Attempt, Carry, Choice, Drawn, Ended, Item, Park, PendingUndo, Started, Taken
 from mendflow.store.database import Db
-from mendflow.store.packing import WaryUnpacker
 from mendflow.store.queries import journal
+from mendflow.store.unpacking import WaryUnpacker
 
 _OPENING = codec.tags_of(Started, Carry)  # a step that has one of these must have ended
 _TELLING = codec.tags_of(Ended, PendingUndo, Choice)  # only these are decoded

@@ -26,9 +26,10 @@ from mendflow.secrets.answers import AnswerMasker
 from mendflow.secrets.vault import PASSED_ON
 from mendflow.secrets.words import is_short
 from mendflow.store.database import Db
-from mendflow.store.packing import Held, WaryUnpacker, is_in_clear
+from mendflow.store.packing import Held, is_in_clear
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
+from mendflow.store.unpacking import WaryUnpacker
 
 T = TypeVar("T")
 

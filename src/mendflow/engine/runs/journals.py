@@ -12,8 +12,9 @@ from mendflow.journal.records import Ended, Outcome, Record, Started
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db
 from mendflow.store.long_texts import PiecemealUnpacker
-from mendflow.store.packing import Packer, Unpacker
+from mendflow.store.packing import Packer
 from mendflow.store.queries import journal
+from mendflow.store.unpacking import Unpacker
 
 
 def packed(packer: Packer, run: str, changes: Iterable[tuple[tuple[str, str], Record | None]]) -> journal.Changes:

@@ -28,10 +28,11 @@ from mendflow.journal.records import Attempt, Decision, Edited, Ended, Focus, Ou
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
 from mendflow.store.database import Db
-from mendflow.store.packing import WaryUnpacker, is_in_clear, lies_apart, unseal
+from mendflow.store.packing import is_in_clear, lies_apart, unseal
 from mendflow.store.queries import incidents, journal, messages, runs, timers, triage
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
+from mendflow.store.unpacking import WaryUnpacker
 
 _decode_failure = decoder(Failure).decode
 _SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited, Focus)
