@@ -17,6 +17,8 @@ from mendflow.cli.display.streams import Streams
 from mendflow.cli.display.text import printable, spell
 
 if TYPE_CHECKING:
+    import asyncio
+
     from mendflow.api.protocol import Api
     from mendflow.cli.display.screen import Screen
     from mendflow.client import Client
@@ -91,6 +93,24 @@ class Session:
                 f"{self.project.resolve()} holds no project; give --project, or make one with `mendflow init`",
                 code="NOT_FOUND",
             )
+
+    def require_own_store(self) -> None:
+        """Refuses to go through a server, for a command that works on the store with no engine open."""
+        if self.url:
+            raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")
+
+    def stop_event(self) -> "asyncio.Event":
+        """An event that the first signal sets, in place of cancelling the command."""
+        import asyncio
+
+        stop = asyncio.Event()
+
+        def on_signal(_: int) -> bool:
+            stop.set()
+            return True
+
+        self.takes_signal = on_signal
+        return stop
 
     def for_reply(self, engine: "Api") -> "Api":
         """The engine to read the reply's runs with. It leaves large values unread unless the reply is JSON."""

@@ -16,13 +16,7 @@ from mendflow.server.workers.worker import Welcome
 
 def prepare(session: Session, log_level: str) -> tuple[Projects, asyncio.Event]:
     """Gives the projects whose secrets are masked in all output, and an event that the first signal sets."""
-    stop, projects = asyncio.Event(), Projects()
-
-    def on_signal(_: int) -> bool:
-        stop.set()
-        return True
-
-    session.takes_signal = on_signal
+    stop, projects = session.stop_event(), Projects()
     session.capture(cast(Vault, projects))
     logs.configure(session.streams.err, projects.mask_text, log_level)
     return projects, stop

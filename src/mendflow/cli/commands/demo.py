@@ -1,4 +1,3 @@
-import asyncio
 import os
 
 import click
@@ -22,13 +21,7 @@ async def demo(session: Session, port: int) -> None:
     for name in list(os.environ):
         if name.startswith("MENDFLOW_"):  # these may lead to a real store
             del os.environ[name]
-    stop = asyncio.Event()
-
-    def on_signal(_: int) -> bool:
-        stop.set()
-        return True
-
-    session.takes_signal = on_signal
+    stop = session.stop_event()
     logs.configure(session.streams.err, str, "error")
     with sample_shop() as traffic:
         await traffic.replay_last_day()

@@ -2,20 +2,17 @@ import click
 
 from mendflow.api.requests import read_labels
 from mendflow.cli.arguments import NAME
+from mendflow.cli.options import LABEL, LIMIT, WORKFLOW, most_rows
 from mendflow.cli.session import Session, command
-
-_SCREENFUL = 50
 
 
 @command
 @click.option("--all", is_flag=True, help="Also those that were resolved or dismissed.")
 @click.option("--groups", is_flag=True, help="Count them by cause.")
 @click.option("--group", type=NAME, metavar="GROUP", help="Only this group's.")
-@click.option("--workflow", type=NAME, help="Only this workflow's.")
-@click.option("--label", type=NAME, multiple=True, metavar="NAME=VALUE", help="Only those with this label. Repeatable.")
-@click.option(
-    "--limit", type=click.IntRange(1, 10**9), metavar="N", help="At most so many. [default: 50; with --json, all]"
-)
+@WORKFLOW
+@LABEL
+@LIMIT
 async def incidents(
     session: Session,
     all: bool,
@@ -28,7 +25,7 @@ async def incidents(
     """List what is broken, oldest first."""
     if groups and label:
         raise click.UsageError("A group has no labels; give --groups or --label.")
-    most = limit or (None if session.json else _SCREENFUL)
+    most = most_rows(limit, json=session.json)
     async with session.engine(only_reads=True) as engine:
         if groups:
             every = await engine.groups(all=all, limit=None if group or workflow else most and most + 1)

@@ -15,8 +15,7 @@ async def key(session: Session, action: str, yes: bool) -> None:
     """
     from mendflow.engine.offline import forget_key
 
-    if session.url:
-        raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")
+    session.require_own_store()
     if not yes:
         raise Refused("No other key can read what the store's key encrypted. If that key is really lost, add --yes")
     session.require_project()

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from mendflow.api.requests import Redrive, RedriveAllOptions
 from mendflow.api.views import Preview, Run, Skipped
 from mendflow.base.errors import Refused
-from mendflow.cli.arguments import RATE
 from mendflow.cli.following import exit_status, follow
+from mendflow.cli.options import BULK_RATE
 from mendflow.cli.request_options import options_of
 from mendflow.cli.selecting import LEFT_SOME, note_skipped, one_or_many, take_selection
 from mendflow.cli.session import Session, command
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @options_of(Redrive)
 @click.option("--dry-run", is_flag=True, help="List what would be kept, run and repeated, and do nothing.")
 @one_or_many
-@click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
+@BULK_RATE
 @click.option("--detach", is_flag=True, help="In bulk: store it for a server, which stops if the first ten all fail.")
 async def redrive(session: Session, incident: str | None, dry_run: bool, detach: bool, **options: Any) -> int:
     """Run failed work again, from the failed step on.

@@ -1,4 +1,3 @@
-from mendflow.base.errors import Refused
 from mendflow.cli.session import Session, command
 
 
@@ -11,8 +10,7 @@ async def restored(session: Session) -> None:
     """
     from mendflow.engine.offline import declare_restore
 
-    if session.url:
-        raise Refused("This works on the store itself; unset MENDFLOW_URL", code="FAILED_PRECONDITION")
+    session.require_own_store()
     session.require_project()
     await declare_restore(session.project.resolve(), session.user)
     async with session.engine() as engine:

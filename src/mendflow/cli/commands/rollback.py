@@ -1,10 +1,8 @@
 from typing import Any
 
-import click
-
 from mendflow.api.requests import Rollback
-from mendflow.cli.arguments import RATE
 from mendflow.cli.display.tree import Relatives
+from mendflow.cli.options import BULK_RATE
 from mendflow.cli.request_options import options_of
 from mendflow.cli.selecting import one_or_many, report_closed, take_selection
 from mendflow.cli.session import FAILED, Session, command
@@ -13,7 +11,7 @@ from mendflow.cli.session import FAILED, Session, command
 @command
 @options_of(Rollback)
 @one_or_many
-@click.option("--rate", type=RATE, help="In bulk: start at most this many, as `10/s`.")
+@BULK_RATE
 async def rollback(session: Session, incident: str | None, **options: Any) -> int:
     """Run an incident's undo steps, then dismiss it.
 

@@ -7,24 +7,21 @@ from mendflow.api.requests import read_labels
 from mendflow.base.errors import Refused
 from mendflow.cli.arguments import MOMENT, NAME
 from mendflow.cli.following import report
+from mendflow.cli.options import LABEL, LIMIT, WORKFLOW, most_rows
 from mendflow.cli.session import Session, command
-
-_SCREENFUL = 50
 
 
 @command
-@click.option("--workflow", type=NAME, help="Only this workflow's.")
+@WORKFLOW
 @click.option("--status", metavar="STATUS", help="Only those in this status, such as `failed` or `waiting`.")
-@click.option("--label", type=NAME, multiple=True, metavar="NAME=VALUE", help="Only those with this label. Repeatable.")
+@LABEL
 @click.option("--search", type=NAME, metavar="TEXT", help="Text in the input, labels, key or errors; or a short id.")
 @click.option("--since", type=MOMENT, help="Only those started since then, as `2h` or `2030-05-01T09:00Z`.")
 @click.option("--until", type=MOMENT, help="Only those started before then.")
-@click.option(
-    "--limit", type=click.IntRange(1, 10**9), metavar="N", help="At most so many. [default: 50; with --json, all]"
-)
+@LIMIT
 async def runs(session: Session, label: tuple[str, ...], limit: int | None, **filters: Any) -> None:
     """List runs, newest first."""
-    most = limit or (None if session.json else _SCREENFUL)
+    most = most_rows(limit, json=session.json)
     async with session.engine(only_reads=True) as engine:
         found = await session.for_reply(engine).runs(labels=read_labels(label), limit=most and most + 1, **filters)
     shown = found[:most]

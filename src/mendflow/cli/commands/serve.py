@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mendflow.cli.arguments import DURATION, NAME
+from mendflow.cli.arguments import NAME
+from mendflow.cli.options import GRACE, LOG_LEVEL
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
@@ -28,10 +29,8 @@ if TYPE_CHECKING:
     "--workers", type=click.IntRange(1), default=1, show_default=True, metavar="N", help="Processes on the port."
 )
 @click.option("--no-worker", is_flag=True, help="Run no steps, and leave all runs to the store's other processes.")
-@click.option("--grace", type=DURATION, default="30s", show_default=True, help="For attempts in flight when it stops.")
-@click.option(
-    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
-)
+@GRACE
+@LOG_LEVEL
 async def serve(
     session: Session,
     folders: tuple[Path, ...],

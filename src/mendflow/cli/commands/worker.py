@@ -2,7 +2,7 @@ import os
 
 import click
 
-from mendflow.cli.arguments import DURATION
+from mendflow.cli.options import GRACE, LOG_LEVEL
 from mendflow.cli.session import Session, command
 
 
@@ -10,10 +10,8 @@ from mendflow.cli.session import Session, command
 @click.option(
     "--slots", type=click.IntRange(1), metavar="N", help="Runs that it advances at once, with Temporal. [default: 200]"
 )
-@click.option("--grace", type=DURATION, default="30s", show_default=True, help="For attempts in flight when it stops.")
-@click.option(
-    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
-)
+@GRACE
+@LOG_LEVEL
 @click.option(
     "--supervisor", type=int, hidden=True, help="The file descriptor that leads to the process that started it."
 )
