@@ -133,3 +133,28 @@ def test_a_bulk_redrive_has_a_progress_bar(cli, terminal):
     until("1/2")
     cli.write("go", "")
     assert "Redriving" in until("Redrove 2 runs: 2 completed.")
+
+
+def test_the_tree_shows_a_python_step_that_is_called_inside_and_outside_a_loop(cli):
+    cli.write(
+        "workflows/flows.py",
+        """
+        import mendflow
+
+        @mendflow.step
+        def send(n: int) -> int:
+            return n
+
+        @mendflow.workflow
+        async def main(input: dict) -> list:
+            await send(0)
+            return await mendflow.each([1, 2], send)
+        """,
+    )
+    assert timeless(cli("run", "main").stdout).split("\n\n")[0].splitlines() == [
+        "✓ main  completed",
+        "├─ ✓ send",
+        "└─ ✓ each",
+        "   ├─ ✓ send[0]",
+        "   └─ ✓ send[1]",
+    ]

@@ -9,7 +9,7 @@ from mendflow.api.views import Place, Run, Step
 from mendflow.cli.display import keys
 from mendflow.cli.display.lines import Line, Node, colour, line, marked
 from mendflow.cli.display.text import between, brief, cause, count, labelled, one_line
-from mendflow.journal.address import indexes
+from mendflow.journal.address import from_path, indexes, outer_scope, path_of
 
 if TYPE_CHECKING:
     from mendflow.api.protocol import Api
@@ -120,9 +120,9 @@ class _Steps:
         place = self._outline.get(step.id)
         name = step.because_of if place is None or place.aside else place.parent
         while name is not None:
-            scope = step.path.removeprefix(step.id)
-            while not (found := self._by_path.get(name + scope)) and scope:
-                scope = scope[: scope.rindex("[")]
+            scope = from_path(step.path).scope
+            while not (found := self._by_path.get(path_of(name, scope))) and scope:
+                scope = outer_scope(scope)
             if found:  # a handler that ran for two steps has each of its paths twice
                 return next((each for each in found if each.because_of == step.because_of), found[0])
             name = self._outline[name].parent if name in self._outline else None
@@ -202,4 +202,4 @@ def _stands_out(step: Step) -> bool:
 
 
 def _indexes(step: Step) -> list[int]:
-    return indexes(step.path.removeprefix(step.id))
+    return indexes(from_path(step.path).scope)

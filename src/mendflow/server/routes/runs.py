@@ -11,6 +11,7 @@ from mendflow.base import bulky
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode_in_parts
 from mendflow.engine import Engine
+from mendflow.journal.address import from_path
 from mendflow.server import paging
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
@@ -132,7 +133,7 @@ async def _as_json(value: Json) -> Raw:
 
 
 async def _run_or_step(engine: Engine, id: str, path: str | None, nth: int) -> Run | Step:
-    run = await engine.show(id, last_steps=None if path and "[" in path else 0)
+    run = await engine.show(id, last_steps=None if path and from_path(path).scope else 0)
     if path is None:
         return run
     if len(found := [step for step in run.steps or () if step.path == path]) < nth:
