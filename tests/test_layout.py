@@ -41,3 +41,12 @@ def test_the_paths_on_a_page_exist(page):
     folders = (ROOT, SOURCE, SOURCE / "engine")
     assert paths
     assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
+
+
+@pytest.mark.parametrize("folder", [SOURCE, SOURCE / "engine"], ids=lambda folder: folder.name)
+def test_the_architecture_page_names_every_part(folder):
+    page = (ROOT / "docs/architecture.md").read_text()
+    modules = [file.name for file in folder.glob("[!_]*.py")]
+    packages = [f"{file.parent.name}/" for file in folder.glob("*/__init__.py")]
+    assert modules and packages
+    assert [name for name in (*modules, *packages) if f"`{name}`" not in page] == []
