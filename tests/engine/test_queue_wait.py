@@ -8,8 +8,8 @@ from mendflow.engine.limits import claims
 async def test_a_claim_that_is_rolled_back_and_made_again_counts_once(shop, monkeypatch):
     claim, tries = claims.claim, []
 
-    def failing_once(tx, ids, owner):
-        tries.append(rows := claim(tx, ids, owner))
+    def failing_once(*arguments):
+        tries.append(rows := claim(*arguments))
         if len(tries) == 1:
             raise RuntimeError("The transaction is undone")
         return rows
