@@ -2,13 +2,20 @@
 
 import asyncio
 import contextlib
+import re
 
 _SYNC = b"S\0\0\0\4"  # the message after which a client waits for its answers
 
 
-def _commit_in(data):
+def _in_transaction(data, was_in_one):
+    """Whether the session is in a transaction once the server has read this."""
+    words = re.findall(rb"BEGIN|COMMIT\0|ROLLBACK\0", data)
+    return words[-1] == b"BEGIN" if words else was_in_one
+
+
+def _commit_in(data, in_transaction):
     """Where a COMMIT is, or the end of a lone statement, which commits by itself. Otherwise -1."""
-    is_lone = data.startswith(b"B") and data.endswith(_SYNC)
+    is_lone = not in_transaction and b"BEGIN" not in data and data.startswith(b"B") and data.endswith(_SYNC)
     return len(data) - len(_SYNC) if is_lone else data.find(b"COMMIT\0")
 
 
@@ -37,18 +44,19 @@ class Relay:
         loop, on_its_way = asyncio.get_running_loop(), asyncio.Queue()
 
         async def deliver():
-            is_writer = False
+            is_writer = in_transaction = False
             while (item := await on_its_way.get())[1]:
                 due, data = item
                 await asyncio.sleep(due - loop.time())
                 if is_writer := is_writer or (watches and b"mendflow writer" in data):
                     self.writers_round_trips += 0 if _only_prepares(data) else data.count(_SYNC)
                     self.sent_by_writers = self.sent_by_writers[-(2**16) :] + data
-                    if self.holds_commits and (at := _commit_in(data)) >= 0:
+                    if self.holds_commits and (at := _commit_in(data, in_transaction)) >= 0:
                         sink.write(data[:at])
                         data = data[at:]
                         self.holding.set()
                         await self.resumed.wait()
+                    in_transaction = _in_transaction(data, in_transaction)
                 sink.write(data)
             sink.close()
 
