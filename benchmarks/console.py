@@ -19,6 +19,7 @@ from features import copy_of
 from interfaces import Bench, peak_mb
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
+from trend import add_month
 from workloads import STEP, customers, each, failed_runs, rows
 
 from mendflow.base.values import new_id
@@ -62,6 +63,10 @@ class Visit:
 
     def press(self, name, button, selector, text=""):
         self.act(name, self.page.get_by_role("button", name=button).last.click, selector, text)
+
+    def enter(self, name, box, typed, selector, text=""):
+        self.page.get_by_role("searchbox", name=box).fill(typed)
+        self.act(name, lambda: self.page.keyboard.press("Enter"), selector, text)
 
     def act(self, name, action, selector, text=""):
         self.page.evaluate(f"({WATCH})({selector!r}, {text!r})")
@@ -232,8 +237,46 @@ async def datastore(bench, n):
         visit.open("the list of tables", "/tables", ".row-link")
         visit.act("opening a table", visit.page.locator(".row-link").click, ".table", "c0@example.com")
         visit.press("its next page", "Next page", ".table", "c50@example.com")
+        visit.press("its previous page", "Previous page", ".row-link", f"{0:09}")
+        visit.enter("a look-up by key", "Key", f"{n - 1:09}", ".table", f"c{n - 1}@")
+        visit.open("a look-up by field", f"/projects/shop/tables/customers?field=seats={n - 2}", ".table", f"c{n - 2}@")
 
     return look
+
+
+@scene("runs", 1_000, 100_000, 1_000_000)
+async def history(bench, n):
+    bench.write(main=[{"set": 1}])
+    await add_month(await bench.open(), n)
+
+    def look(visit):
+        visit.open("Activity, with its count", "/runs", ".page-head [role=status]", "runs")
+        visit.enter("a search that finds the last run", "Search runs", f"{n - 1}", ".page-head [role=status]", "1 run")
+        visit.open("a workflow's trend of a day", "/projects/shop/workflows/main/trend", ".plot")
+        visit.open("its trend of 30 days", "/projects/shop/workflows/main/trend?range=month", ".plot")
+        visit.act("that as a table", visit.page.get_by_role("tab", name="Table").click, ".table")
+
+    return look
+
+
+@scene("fields", 5, 50, 500)
+async def run_dialog(bench, n):
+    fields = {f"field{i}": {"type": "integer"} for i in range(n)}
+    bench.write(main={"input": {"type": "object", "properties": fields}, "steps": [{"id": "last", "set": 1}]})
+
+    def look(visit):
+        visit.open("the list of workflows", "/workflows", ".row-link")
+        visit.press("the Run dialog", "Run main", "dialog label", f"field{n - 1}")
+        visit.act("from Run to the run's graph", lambda: visit.page.keyboard.press("Enter"), DRAWN)
+
+    return look
+
+
+@scene("hosts", 5, 50, 500)
+async def breakers(bench, n):
+    hosts = {f"host{i}.example": {"breaker": True} for i in range(n)}
+    bench.write({"name": "shop", "hosts": hosts}, main=[LAST])
+    return lambda visit: visit.open("the breakers", "/breakers", ".table", f"host{n - 1}.")
 
 
 @scene("steps", 5, 50, 500)

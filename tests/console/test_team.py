@@ -1,7 +1,7 @@
 """A team on call: a bulk redrive that tells the truth, taking, noting and muting a group, and giving one up."""
 
 import pytest
-from console.shop import FILES, effects, expect_status, press
+from console.shop import FILES, effects, expect_status, press, press_twice
 from console.support import is_fit
 from playwright.sync_api import expect
 
@@ -22,7 +22,7 @@ def group_of(site, workflow, *orders, postcode):
 def redrive_all(page, count, rate):
     press(page, "Redrive all…")
     page.get_by_label("Starts per second").fill(rate)
-    press(page, f"Redrive {count} incidents")
+    press_twice(page, f"Redrive {count} incidents")
     return page.get_by_role("status", name="Counts")
 
 
@@ -40,14 +40,20 @@ def test_a_bulk_redrive_counts_live_stops_by_itself_or_by_hand_and_says_what_wai
     site.write("carrier is back", "")
     redrive_all(page, 12, "0.01")
     expect(counts).to_have_text("0 mended0 failed again1 waiting0 skipped11 not reached")
+    site.restart()
+    page.reload()
+    expect(counts).to_have_text("1 mended0 failed again1 waiting0 skipped10 not reached")
     press(page, "Stop")
     expect_status(page, "Stopped")
-    expect(page.get_by_text("11 incidents that it had not reached stay open")).to_be_visible()
+    expect(page.get_by_text("10 incidents that it had not reached stay open")).to_be_visible()
 
     page.go_back()
-    redrive_all(page, 11, "1000")
-    expect(counts).to_have_text("11 mended0 failed again0 waiting1 skipped")
+    redrive_all(page, 10, "1000")
+    expect(counts).to_have_text("10 mended0 failed again0 waiting1 skipped")
     expect_status(page, "Partly mended")
+    assert [each["action"] for each in site.call("GET", "/projects/shop/audit?limit=100")["items"]].count(
+        "bulk redrive"
+    ) == 3
 
 
 def test_a_group_is_taken_noted_and_muted_by_keyboard_and_a_colleague_sees_it(site, browser):

@@ -4,11 +4,13 @@ import re
 
 import pytest
 from console.shop import FILES, choose, press
-from console.support import DESKTOP, PHONE, violations
+from console.support import DESKTOP, PHONE, misplaced_buttons, violations
 from playwright.sync_api import expect
 
 HOSTILE = "<img src=x onerror=alert(1)><b id=injected>"
-LOOKING = re.compile(r"Account of|Copy|Zoom|Show all|(Pause|Resume) updates|The one before|The next one|Next problem")
+LOOKING = re.compile(
+    r"Account of|Copy|Find a step|Zoom|Show all|(Pause|Resume) updates|The one before|The next one|Next problem"
+)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +60,7 @@ def test_every_view_is_accessible_in_both_themes_and_shows_hostile_text_as_text(
     page = browser.open(site, role="editor")
     for name, view in views.items():
         show(page, *view)
-        assert (name, violations(page)) == (name, [])
+        assert (name, violations(page) + misplaced_buttons(page)) == (name, [])
         assert page.locator("#injected, img[src=x]").count() == 0
 
 
@@ -100,6 +102,7 @@ def test_only_an_operator_sees_controls_and_no_view_is_wider_than_its_window(sit
         if not all(map(LOOKING.match, labels)):
             with_controls.add(name)
         assert page.locator("main").evaluate("(main) => main.scrollWidth") <= viewport["width"], name
+        assert (name, misplaced_buttons(page)) == (name, [])
     assert with_controls == (
         set() if role == "viewer" else {"group", "failed", "looped", "doubted", "waiting", "workflows"}
     )

@@ -1,6 +1,6 @@
 // Dismissing or rolling back a whole group. No answer about an action in doubt is ever sent for all of them.
 
-import { Ellipsis, Undo2, X } from "lucide-react";
+import { ChevronDown, Undo2, X } from "lucide-react";
 import { useState } from "react";
 import { Link } from "react-router";
 import { data, http, type Schemas } from "../api/client";
@@ -143,7 +143,11 @@ export function GiveUpAll({ group }: { group: Group | undefined }) {
   ];
   return (
     <>
-      {group && <MenuButton icon={Ellipsis} label="More for the whole group" items={items} />}
+      {group && (
+        <MenuButton icon={ChevronDown} label="More for the whole group" items={items}>
+          More
+        </MenuButton>
+      )}
       {open && (
         <open.Ask
           group={open.group}

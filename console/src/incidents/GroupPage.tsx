@@ -49,7 +49,7 @@ export const COLUMNS: Column<Incident>[] = [
 ];
 const ACTIONS: Column<Incident> = {
   head: "Actions",
-  width: 180,
+  width: 230,
   end: true,
   minor: true,
   cell: (each) => <IncidentActions incident={each} compact />,
