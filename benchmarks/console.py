@@ -48,11 +48,11 @@ class Visit:
     """One browser's look at the console. It notes the milliseconds of each thing that it waits for."""
 
     def __init__(self, browser, site, times):
-        self._browser, self._site, self._times = browser, site, times
+        self._browser, self.site, self._times = browser, site, times
 
     def open(self, name, address, selector, text="", through=None):
         """`through` is a button on the way."""
-        self.page = self._browser.open(self._site, "/healthz")
+        self.page = self._browser.open(self.site, "/healthz")
         self.page.set_default_timeout(120_000)
         self.page.add_init_script(f"({WATCH})({selector!r}, {text!r})")
         self.page.wait_for_timeout(1000)  # for a new profile, Chromium first draws its own window, on the same cores
@@ -274,9 +274,14 @@ async def run_dialog(bench, n):
 
 @scene("hosts", 5, 50, 500)
 async def breakers(bench, n):
-    hosts = {f"host{i}.example": {"breaker": True} for i in range(n)}
-    bench.write({"name": "shop", "hosts": hosts}, main=[LAST])
-    return lambda visit: visit.open("the breakers", "/breakers", ".table", f"host{n - 1}.")
+    hosts = "".join(f"  host{i}.example: {{breaker: true}}\n" for i in range(n))
+
+    def look(visit):
+        visit.site.write("mendflow.yaml", f"name: shop\nhosts:\n{hosts}")
+        visit.site.call("POST", "/projects/shop/reload")
+        visit.open("the breakers", "/breakers", ".table", f"host{n - 1}.")
+
+    return look
 
 
 @scene("steps", 5, 50, 500)
