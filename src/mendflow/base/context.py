@@ -25,6 +25,7 @@ class Context:
     outcome_unknown = False  # an earlier attempt may have taken effect
     is_last = True  # `retry` allows no further attempt
     in_thread = False  # it is in a thread, which nothing can stop
+    gave_little = False  # its output is known not to be bulky
     starting_up = False  # its process is not ready yet, and its timeouts have not begun
     on_heartbeat: Callable[[Json], None] | None = None
     _secrets: tuple[str, ...] = ()  # what its `SecretStr` arguments hold

@@ -22,6 +22,7 @@ SEQUENCES = (list, tuple, set, frozenset, deque)
 
 _SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
 _MOST_AT_ONCE = 50_000  # values for one call into C, during which no other thread runs
+_SMALL = 1000  # values, or as many times 32 characters
 _TEXT = frozenset({str})
 _WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal, UUID)
 
@@ -46,6 +47,22 @@ def under(key: object, work: Callable[..., Any], *arguments: Any) -> Any:
     except Unfit as unfit:
         unfit.path = (key, *unfit.path)
         raise
+
+
+def is_small_json(value: object) -> bool:
+    """Whether the value is its own JSON form and far from bulky, as most are. It answers both in one short pass."""
+    room, found = _SMALL, [value]
+    part: Any
+    for part in found:
+        if (kind := type(part)) is dict or kind is list:
+            if (room := room - len(part)) < 0 or (kind is dict and not _TEXT.issuperset(map(type, part))):
+                return False
+            found += part.values() if kind is dict else part
+        elif kind is str:
+            room -= len(part) >> 5
+        elif kind not in _SCALARS:
+            return False
+    return room >= 0
 
 
 def is_json(value: Any) -> bool:

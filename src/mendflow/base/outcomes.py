@@ -4,6 +4,7 @@ Exceptions are recognised by the names of their classes, so that none of the lib
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from traceback import walk_tb
 from types import FrameType
 
@@ -109,7 +110,7 @@ def _is_wrapped(inner: BaseException, outer: BaseException) -> bool:
 
 
 def _is_cut_off(error: BaseException) -> bool:
-    names = _names(error)
+    names = _names(error.__class__)
     if not _BAD_STATUS.isdisjoint(names):
         status = _read(error, "status") or _read(error, "response", "status_code")
         return isinstance(status, int) and status_leaves_unknown(status)
@@ -125,7 +126,7 @@ def _is_harmless(error: BaseException) -> bool:
 def failed_to_connect(error: BaseException) -> bool:
     """Whether a library raised this while it was still connecting, and so had sent nothing."""
     # urllib and psycopg have no class for it, and a reset during the TLS handshake looks like any other.
-    return not _NOT_CONNECTED.isdisjoint(_names(error)) or any(
+    return not _NOT_CONNECTED.isdisjoint(_names(error.__class__)) or any(
         frame.f_code.co_name in ("connect", "create_connection") and _package(frame) in _LIBRARIES
         for frame, _ in walk_tb(error.__traceback__)
     )
@@ -144,8 +145,9 @@ def _method(holder: object) -> str:
     return next((method for place in places if isinstance(method := _read(holder, *place), str)), "").upper()
 
 
-def _names(error: BaseException) -> list[str]:
-    return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in type(error).__mro__]
+@lru_cache(maxsize=256)
+def _names(kind: type) -> tuple[str, ...]:
+    return tuple(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
 
 
 def _package(frame: FrameType) -> str:

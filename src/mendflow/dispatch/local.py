@@ -85,7 +85,7 @@ class LocalDispatcher:
             run.suspend()
         self._held[run.row.id] = run
         self._permits[run.row.permit] += 1
-        task = variables_for_run().run(asyncio.create_task, self._advance(run))
+        task = asyncio.Task(self._advance(run), loop=asyncio.get_running_loop(), context=variables_for_run())
         self._tasks.add(task)
         return task
 

@@ -1,6 +1,5 @@
 """The engine as its users see it. `Api` says what each operation means; its logic lies in the folders beside this."""
 
-import copy
 import dataclasses
 import functools
 import os
@@ -169,18 +168,18 @@ class Engine(Api):
 
     def acting_as(self, actor: str) -> Self:
         """The same open engine, with another name in the audit log and as `started_by` of the runs that it starts."""
-        view = copy.copy(self)
+        view = self._copy()
         view.actor = view._starter = actor
         return view
 
     def omitting_over(self, largest: int | None) -> Self:
-        view = copy.copy(self)
+        view = self._copy()
         view._largest = largest
         return view
 
     def without_input(self) -> Self:
         """The same open engine, whose `show` and `wait` leave a run's input unread and give null for it."""
-        view = copy.copy(self)
+        view = self._copy()
         view._shows_input = False
         return view
 
@@ -188,6 +187,12 @@ class Engine(Api):
         """Before it is opened: the workflows in Python are then not imported until the catalog is asked to."""
         self._finds_python = False
         return self
+
+    def _copy(self) -> Self:
+        """A server makes one for each request, and `copy.copy` takes eight times as long."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        return view
 
     def _viewer(self, db: Db) -> viewer.Viewer:
         return viewer.Viewer(self.core, db, self._largest)

@@ -59,7 +59,7 @@ class AttemptRunner:
         except BaseException as error:
             return Failure.of(error)
         try:
-            if bulky.is_bulky(output):
+            if not self._context.gave_little and bulky.is_bulky(output):
                 return await bulky.aside(lambda each: decode(self._walk.encoded(each, "output")), output)
             return decode(self._walk.encoded(output, "output"))
         except Failed as failed:

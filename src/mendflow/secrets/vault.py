@@ -35,6 +35,7 @@ class Vault:
         self._values: frozenset[str] = frozenset()
         self._current: frozenset[str] = frozenset()
         self._masker = _masker_of(self._values)
+        self.sensitive = self._masker.sensitive  # asked of every record that is stored
         self.load({})
 
     def __getitem__(self, name: str) -> str:
@@ -75,6 +76,7 @@ class Vault:
             self._names = known
             values = frozenset(self._names)
             self._masker, self._values = _masker_of(values), values
+            self.sensitive = self._masker.sensitive
 
     def values(self) -> frozenset[str]:
         """Every value that is masked."""
@@ -103,10 +105,6 @@ class Vault:
         if not self._former and self._values.issuperset(held):
             return self._masker
         return _masker_of(self._values.union(self._former, held))
-
-    def sensitive(self, data: bytes) -> bool:
-        """Whether this JSON holds a secret or a credential."""
-        return self._masker.sensitive(data)
 
     def marks_a_secret(self, key: str) -> bool:
         """Whether what lies under this key can be a credential for that reason alone."""

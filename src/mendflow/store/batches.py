@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from mendflow.store.queries import formats, journal
 from mendflow.store.queries.runs import LostFence
 
 _FENCES_AT_ONCE = 256
+_FENCE, _RECORDS, _RUN = attrgetter("fence"), attrgetter("records"), itemgetter(0)
 # The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
 _CLAIMS_HOLD = (
     "? = (SELECT count(*) FROM unnest(string_to_array(?, ' '), string_to_array(?, ' ')::bigint[]) AS claim (id, fence),"
@@ -64,7 +66,8 @@ def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
     """Runs the writes without savepoints, which cost time. If one fails, `apart` runs the batch again with them."""
     with locking.sharing(db):  # a takeover locks the project, and a run's records are its own
         refused = _refused(db, writes)
-        journal.write(db, [each.records for each in writes if each.records is not None and each.fence not in refused])
+        allowed = [each for each in writes if each.fence not in refused] if refused else writes
+        journal.write(db, filter(None, map(_RECORDS, allowed)))
     return [Failed(refused[each.fence]) if each.fence in refused else each.work and each.work(db) for each in writes]
 
 
@@ -90,16 +93,17 @@ def apart(db: Db, writes: list[Write]) -> list[Any]:
 
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
     """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
-    claims = {write.fence for write in writes}
+    claims = set(map(_FENCE, writes))
     refused: dict[tuple[str, int] | None, Exception] = {}
-    if None in claims and (newer := formats.if_newer(db)):
-        refused[None] = newer
-    claims.discard(None)
-    ids = [claim[0] for claim in claims if claim]
-    for first in range(0, len(ids), _FENCES_AT_ONCE):
-        some = ids[first : first + _FENCES_AT_ONCE]
-        size = 1 << (len(some) - 1).bit_length()  # few sizes, so that few statements are prepared
-        claims.difference_update(db.rows(_claims_among(size), some + some[:1] * (size - len(some))))
+    if None in claims:
+        claims.remove(None)
+        if newer := formats.if_newer(db):
+            refused[None] = newer
+    ids = list(map(_RUN, claims))
+    while ids:
+        size = min(1 << (len(ids) - 1).bit_length(), _FENCES_AT_ONCE)  # few sizes, so that few statements are prepared
+        claims.difference_update(db.rows(_claims_among(size), (ids * 2)[:size]))
+        del ids[:size]
     for lost in claims:
         refused[lost] = LostFence()
     return refused

@@ -150,6 +150,8 @@ def sharing(db: Db, *names: str) -> contextlib.AbstractContextManager[None]:
 
     Whoever changes what the block reads must hold one of these names, or the project's lock.
     """
+    if type(db) is not Locked and type(db) is not Blind:
+        return _NOTHING
     need(db, *names)
     return _covered(db) if type(db) is Locked and not db.covers_all else _NOTHING
 

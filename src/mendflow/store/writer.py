@@ -33,10 +33,12 @@ _LONGEST_PAUSE = 0.5
 _LONGEST_ASIDE = 1
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
-_IS_PERSISTENT = attrgetter("persistent")
+_IS_PERSISTENT, _WRITE = attrgetter("persistent"), attrgetter("write")
+
+_How = Callable[[Db, list[Write]], list[Any]]  # one of those in `batches`
 
 
-class _Job(msgspec.Struct):
+class _Job(msgspec.Struct, eq=False):
     prepare: Callable[[], Write] | None
     write: Write | None
     done: asyncio.Future[Any]
@@ -85,14 +87,18 @@ class _Line:
             bell.set_result(None)
 
     async def _serve(self) -> None:
+        was_rung = False
         while self.pending or not self._closing or self._set_aside:
             is_busy = self.under_way and len(self.under_way[0]) >= _SMALL_BATCH and not self._closing
             if not self.pending or is_busy:
                 self._bells.append(bell := self._loop.create_future())
                 await bell
+                was_rung = True
                 continue
-            if not all(map(_IS_PERSISTENT, self.pending)):
-                await asyncio.sleep(0)  # runs that were just started add their first step
+            # Runs that were just started add their first step. The one that rang the bell has done so.
+            if not all(map(_IS_PERSISTENT, self.pending[was_rung:])):
+                await asyncio.sleep(0)
+            was_rung = False
             batch, self.pending = self.pending, []
             if not (batch := list(filter(_prepared, batch))):
                 continue
@@ -103,7 +109,7 @@ class _Line:
             await asyncio.sleep(0)
             if len(batch) > 1:
                 await asyncio.sleep(0)
-            self.under_way = [other for other in self.under_way if other is not batch]
+            self.under_way.remove(batch)
 
 
 class Writer:
@@ -235,7 +241,10 @@ class Writer:
         how = batches.all_or_none
         while batch:
             try:
-                results = await self._with_locks(how, batch)
+                if self._database.blind_writers:
+                    results = await self._with_locks(how, batch)
+                else:  # it has only the one lock
+                    await self._transact(partial(self._apply, how, list(map(_WRITE, batch)), results := []), None)
             except Busy as busy:
                 self._set_aside(batch, busy)
             except Exception as error:
@@ -267,24 +276,13 @@ class Writer:
         else:
             self._locked.add_later(blocked, min((min(job.waits for job in blocked) - 1) * _FIRST_PAUSE, _LONGEST_ASIDE))
 
-    async def _with_locks(self, how: Callable[[Db, list[Write]], list[Any]], batch: list[_Job]) -> list[Any]:
+    async def _with_locks(self, how: _How, batch: list[_Job]) -> list[Any]:
         """All locks are taken before the first read, so a batch whose jobs need more begins again."""
         results: list[Any] = []
 
-        def work(writes: list[Write], db: Db) -> None:
-            self.attempts += 1
-            results[:] = how(db, writes)
-            if self.guard is not None:
-                with locking.sharing(db):
-                    self.guard(db)
-
-        if not self._database.blind_writers:  # it has only the one lock
-            await self._transact(partial(work, [job.write for job in batch if job.write is not None]), None)
-            return results
-
         def locked(names: frozenset[str], db: Db) -> None:
             missed: list[_Job] = []
-            work([_noting_misses(job, missed) for job in batch], Locked(db, names))
+            self._apply(how, [_noting_misses(job, missed) for job in batch], results, Locked(db, names))
             if missed:
                 raise NeedsLocks
 
@@ -297,6 +295,13 @@ class Writer:
                 return results
             except NeedsLocks as need:
                 more |= need.names
+
+    def _apply(self, how: _How, writes: list[Write], results: list[Any], db: Db) -> None:
+        """One attempt at a locked transaction. Its results outlast a commit whose reply is lost."""
+        self.attempts += 1
+        results[:] = how(db, writes)
+        if self.guard is not None:
+            self.guard(db)
 
     def _fit(self, batch: list[_Job]) -> frozenset[str]:
         """Gives the locks of a batch, after leaving for the next one the jobs that would make them too many."""

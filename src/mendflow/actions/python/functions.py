@@ -19,6 +19,7 @@ from mendflow.actions.threads import in_thread
 from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.json_forms import is_small_json
 from mendflow.base.values import Json
 
 
@@ -31,31 +32,24 @@ class Function:
 
     async def execute(self, params: Json, context: Context, around: Callable[[], object] | None = None) -> object:
         """Makes one attempt. `around` is the function that `around_step` names."""
+        bind, result = self.signature.bind, self.signature.result
         try:
-            result = await self._result(params, context, around)
+            call = partial(self.function, **(await bulky.aside(bind, params) if bulky.held else bind(params)))
+            value = await (self._awaited(call, around) if self.is_async else self._threaded(call, context, around))
+            context.gave_little = result.choice is None and is_small_json(value)
+            output = value if context.gave_little else await bulky.aside(result.stored, value)
         except Failed as error:
             if (masker := given_secrets.masker(context)) is None:
                 raise
             raise Failed(error.failure.masked(masker.without_secrets)) from None
         if context._secrets:
-            given_secrets.guard(context, result)
-        return result
+            given_secrets.guard(context, output)
+        return output
 
-    async def _result(self, params: Json, context: Context, around: Callable[[], object] | None) -> object:
-        bind, stored = self.signature.bind, self.signature.result.stored
-        call = partial(self.function, **(await bulky.aside(bind, params) if bulky.held else bind(params)))
-        if not self.is_async:
-            context.in_thread = True
-            result = await (self._in_thread_around(call, around) if around else in_thread(self._call, call))
-            context.in_thread = False
-            if not hasattr(result, "__await__"):  # a plain decorator may wrap an async function
-                return await bulky.aside(stored, result)
-            if context.cancelled:
-                raise asyncio.CancelledError
-            call = partial(_itself, result)
+    async def _awaited(self, call: Callable[[], Any], around: Callable[[], object] | None) -> object:
         contain_exits()
         try:
-            result = await (Around(manager_from("around_step", around)).wait(call) if around else call())
+            return await (Around(manager_from("around_step", around)).wait(call) if around else call())
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             raise self.signature.left_out(error) or _from_code(error) from None
         except asyncio.CancelledError as error:
@@ -63,7 +57,16 @@ class Function:
             if task is None or task.cancelling():
                 raise
             raise _from_code(error) from None  # something that the function awaited was cancelled
-        return await bulky.aside(stored, result)
+
+    async def _threaded(self, call: Callable[[], Any], context: Context, around: Callable[[], object] | None) -> object:
+        context.in_thread = True
+        value = await (self._in_thread_around(call, around) if around else in_thread(self._call, call))
+        context.in_thread = False
+        if not hasattr(value, "__await__"):  # a plain decorator may wrap an async function
+            return value
+        if context.cancelled:
+            raise asyncio.CancelledError
+        return await self._awaited(lambda: value, around)
 
     async def _in_thread_around(self, call: Callable[[], Any], make: Callable[[], object]) -> Any:
         """A sync context manager is entered in the function's thread, and an async one on the event loop."""
@@ -88,10 +91,6 @@ class Function:
     def schema(self) -> dict[str, Json]:
         described = {"title": self.names.action, "description": inspect.getdoc(self.function) or ""}
         return described | self.signature.schema()
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _without_stop(call: Callable[[], Any]) -> Any:

@@ -26,7 +26,7 @@ class Result:
         self._annotation = annotation
 
     @cached_property
-    def _choice(self) -> Converter | None:
+    def choice(self) -> Converter | None:
         """Only the annotation shows that a value could be taken for another member of a union."""
         unclear = any(map(_is_unclear, annotations.within(self._annotation, fields=False)))
         return Converter(self._annotation) if unclear else None
@@ -35,8 +35,8 @@ class Result:
         """The result's JSON form. The function has run, so a failure here leaves the step's outcome unknown."""
         try:
             form = to_json(value, _check)
-            if self._choice is not None:
-                self._check_choice(self._choice, value, form)
+            if self.choice is not None:
+                self._check_choice(self.choice, value, form)
         except RecursionError:
             reason = f"it is nested more than {DEEPEST} levels deep"
         except Exception as error:  # a model's own serializers and properties may raise anything
@@ -49,7 +49,7 @@ class Result:
         """The JSON form of an argument with this annotation. Raises `Unfit` if it would not arrive as it is."""
         form = to_json(value, _check)
         is_exact = type(value) is self._annotation or fields_of(value) is None
-        if (converter := self._choice if is_exact else self._converter) is not None:
+        if (converter := self.choice if is_exact else self._converter) is not None:
             self._check_choice(converter, value, form)
         return form
 

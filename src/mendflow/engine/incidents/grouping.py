@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 
 from mendflow.base.errors import Failure
 
@@ -24,8 +25,12 @@ def gist(message: str) -> str:
 
 def group_of(workflow: str, error: Failure, *, is_dev: bool = False) -> str:
     """The id of the group. Development runs have their own, so that a trial hides no real failure."""
-    parts = (workflow, error.step or "", error.type, gist(error.message))
-    return (_DEV * is_dev + hashlib.sha256("\0".join(parts).encode()).hexdigest())[:12]
+    return (_DEV * is_dev + _digest(workflow, error.step or "", error.type, error.message[:_LONGEST]))[:12]
+
+
+@lru_cache(maxsize=256)  # in an outage, thousands of runs fail with one message
+def _digest(workflow: str, step: str, type: str, message: str) -> str:
+    return hashlib.sha256("\0".join((workflow, step, type, gist(message))).encode()).hexdigest()
 
 
 def is_dev(group: str) -> bool:

@@ -4,7 +4,7 @@ from mendflow.base.errors import Unavailable
 from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db, StoreError
-from mendflow.store.locking import across_projects, need
+from mendflow.store.locking import across_projects, need, sharing
 from mendflow.store.queries import keys
 
 
@@ -19,8 +19,11 @@ async def install(store: Store, vault: Vault, *, shared: bool, background: bool)
         vault.fingerprint()
 
     def guard(db: Db) -> None:
-        if not (shared or known or vault.is_unlocked):
-            return
+        if shared or known or vault.is_unlocked:
+            with sharing(db):
+                check(db)
+
+    def check(db: Db) -> None:
         vault.expect(stored := keys.fingerprints(db))
         try:
             own = vault.fingerprint()

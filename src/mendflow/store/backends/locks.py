@@ -29,6 +29,11 @@ class FileLock:
             return False
         return True
 
+    def acquire_if_free(self) -> bool:
+        """Like `try_acquire`, for a lock that `acquire` may have left a thread waiting for."""
+        with self._state:
+            return not self._queued and self.try_acquire()
+
     async def acquire(self, seconds: float) -> bool:
         """Waits up to `seconds` for the lock, and returns whether it got it.
 

@@ -91,17 +91,32 @@ def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}-{suffix}")
 
 
-def _connect_for_writing(path: Path) -> _Connection:
+async def _connect_for_writing(path: Path) -> _Connection:
     if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
         path.touch(0o600)
-    sqlite_forks.enter(user := object())
-    try:
-        connection = _Connection(path)
-        for pragma in (*_PRAGMAS, "busy_timeout=0"):  # SQLite's own wait for a lock would stop the event loop
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return _configured(path)
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error) or time.monotonic() >= deadline:
+                raise
+        await asyncio.sleep(_LOOK_AGAIN)
+
+
+def _configured(path: Path) -> _Connection:
+    with contextlib.ExitStack() as leaving, contextlib.ExitStack() as unless_configured:
+        sqlite_forks.enter(user := object())
+        leaving.callback(sqlite_forks.leave, user)
+        unless_configured.callback((connection := _Connection(path)).raw.close)
+        for pragma in ("busy_timeout=0", *_PRAGMAS):  # SQLite's own wait for a lock would stop the event loop
             connection.rows(f"PRAGMA {pragma}")
-    finally:
-        sqlite_forks.leave(user)
+        unless_configured.pop_all()
     return connection
+
+
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    return error.sqlite_errorname.startswith("SQLITE_BUSY")
 
 
 class Sqlite:
@@ -149,7 +164,7 @@ class Sqlite:
                     raise TimeoutError(_LOCKED)
                 if is_backup:
                     backup_files.adopt(path)
-                connection = await asyncio.to_thread(_connect_for_writing, path)
+                connection = await _connect_for_writing(path)
                 lock.release()
                 unless_opened.pop_all()
         except (sqlite3.DatabaseError, OSError) as error:
@@ -181,13 +196,13 @@ class Sqlite:
         if self.read_only_because is not None:
             raise StoreError(self.read_only_because)
         lock, raw = self._write_lock, self._writing.raw
-        deadline = time.monotonic() + (patience := self._patience())
-        if lock is not None and not await lock.acquire(patience):
+        asked_at = time.monotonic()
+        if lock is not None and not lock.acquire_if_free() and not await lock.acquire(self._patience(asked_at)):
             raise self._locked_out()
         committing = False
         try:
             while not self._begin():  # a program that knows nothing of the file lock is writing
-                if time.monotonic() >= deadline:
+                if time.monotonic() >= asked_at + self._patience(asked_at):
                     raise self._locked_out()
                 await asyncio.sleep(_LOOK_AGAIN)
             self._locked_out_at = -math.inf
@@ -216,14 +231,14 @@ class Sqlite:
             self._writing.raw.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
             sqlite_forks.leave(self)
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            if not _is_busy(error):
                 raise
             return False
         return True
 
-    def _patience(self) -> float:
+    def _patience(self, asked_at: float) -> float:
         """How long to wait for the write lock: only briefly just after a timeout, as queued work has waited too."""
-        return _LOOK_AGAIN if time.monotonic() - self._locked_out_at < 1 else _LOCK_SECONDS
+        return _LOOK_AGAIN if asked_at - self._locked_out_at < 1 else _LOCK_SECONDS
 
     def _locked_out(self) -> StoreError:
         self._locked_out_at = time.monotonic()
@@ -340,7 +355,7 @@ class Sqlite:
         self._thread.shutdown()
         if self._write_lock is not None:
             # The last connection to close checkpoints. If another process keeps the lock, this is not the last.
-            await self._write_lock.acquire(self._patience())
+            await self._write_lock.acquire(self._patience(time.monotonic()))
         for connection in (*self._readers, self._writing):
             connection.raw.close()
         if self._write_lock is not None:

@@ -16,7 +16,7 @@ _UPSERT = (
 _SELECT = "SELECT scope, key, data FROM journal WHERE run = ?"
 
 
-def write(db: Db, changes: Sequence[Changes]) -> None:
+def write(db: Db, changes: Iterable[Changes]) -> None:
     """Writes the journal changes of many runs. Several changes of one run take effect in order."""
     waiting: list[Row] = []
     for rows, gone, write_blobs in changes:
