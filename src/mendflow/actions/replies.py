@@ -13,6 +13,7 @@ from mendflow.base.errors import Failed
 from mendflow.base.files import to_file
 from mendflow.base.outcomes import status_leaves_unknown
 from mendflow.base.values import Json, decode
+from mendflow.definition.checks.error_types import RETRYABLE
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 BINARY = "binary"
@@ -28,7 +29,6 @@ _ERRORS = {
     504: "ConnectionError",
 }
 _PLAIN_FILENAME = re.compile(r';\s*filename\s*=\s*("[^"]*"|[^;]*)', re.IGNORECASE)
-_RETRYABLE = ("ConnectionError", "RateLimitError", "ServiceError")
 _UNREAD_CODINGS = ("br", "compress", "zstd")  # they come only if a workflow asks for them
 _LONGEST_WAIT = 10 * 365 * 86400  # a longer Retry-After is garbage
 
@@ -99,7 +99,7 @@ class Reply:
         return failed(
             type,
             f"{message}: {why}" if why else message,
-            retryable=type in _RETRYABLE,
+            retryable=type in RETRYABLE,
             details=self.public(),
             retry_after=retry_after or seconds_to_wait(self.headers.get("retry-after", "")),
             outcome_unknown=self.after_effect or status_leaves_unknown(self.status),

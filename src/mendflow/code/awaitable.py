@@ -10,6 +10,7 @@ from mendflow.base.values import Json
 from mendflow.code.history import Item, Recorded
 from mendflow.code.loop import BodyLoop, handled_in, line_of_body
 from mendflow.code.targets import Target
+from mendflow.journal.address import path_of
 
 FOR_EVER = float("inf")  # the length of a wait that has no timeout
 SLEEP = Target("sleep", {"sleep": 0})
@@ -83,7 +84,7 @@ class Call(Coroutine[Any, Any, Any]):
     @property
     def name(self) -> str:
         """Its step's id, with the indexes of its item."""
-        return self.target.id + self.item.scope
+        return path_of(self.target.id, self.item.scope)
 
     def __hash__(self) -> int:
         return self.number

@@ -5,24 +5,22 @@ import inspect
 import os
 import uuid as uuids
 from collections.abc import Awaitable, Callable, Coroutine
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, Call
-from mendflow.code.decorators import CallKeys, WorkflowFunction, call_target
+from mendflow.code.decorators import CallKeys, Duration, WorkflowFunction, call_target
 from mendflow.code.replay import current
 from mendflow.code.targets import Target, in_seconds
 from mendflow.definition.units import duration
 from mendflow.interpreter import links
 from mendflow.journal import fields
-from mendflow.journal.address import WORKFLOW
 from mendflow.journal.records import Choice, Drawn
 
 R = TypeVar("R")
-Duration = str | float | timedelta
 
 _WAIT_FOR = Target("wait_for", {"wait_for": "message"})
 
@@ -117,7 +115,7 @@ def link(name: str, body: object = None) -> str:
     replay, item, body = current(), ITEM.get(), to_json(body)
     replay.drawn[item, message := links.field_of(name, body)] += 1
     field = links.field_of(name, body, replay.drawn[item, message])
-    records = replay.history.records_of(item.scope).of(WORKFLOW.inner(item.loop or "", item.scope))
+    records = replay.history.records_of_item(item)
     if replay.host is None or replay.is_unwinding:  # no step will start, so none is made
         return str(found.value) if (found := records.get(field)) else ""
     return links.address(replay.host, records, field, name, body)
@@ -127,7 +125,7 @@ def _drawn(what: str) -> Drawn:
     replay, item = current(), ITEM.get()
     replay.drawn[item, what] += 1
     field = fields.drawn(f"{what}{replay.drawn[item, what]}")
-    records = replay.history.records_of(item.scope).of(WORKFLOW.inner(item.loop or "", item.scope))
+    records = replay.history.records_of_item(item)
     found = records.get(field) or Drawn(at=replay.now(), seed=os.urandom(16).hex())
     return found if found.seq or replay.is_unwinding else records.put(field, found)
 

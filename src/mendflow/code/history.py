@@ -161,6 +161,10 @@ class History:
             self.scopes[scope] = self.root.records.beside(scope)
         return self.scopes[scope]
 
+    def records_of_item(self, item: Item) -> StepRecords:
+        """Where an item keeps the times, UUIDs and links that it has drawn."""
+        return self.records_of(item.scope).of(WORKFLOW.inner(item.loop or "", item.scope))
+
     def add(self, item: Item, base: str, declaration: Declaration, digest: str | None) -> Recorded:
         """Gives a new call its id: `charge`, then `charge#2`. In all of a run, an id has one declaration."""
         records = self.records_of(item.scope)

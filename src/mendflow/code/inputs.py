@@ -20,7 +20,7 @@ _SURELY_MEANT = 0.8  # how like a field's name a key must be to count as a missp
 
 def filled(body: Function, input: Json, document: Json) -> tuple[Json, list[str]]:
     """The input with its defaults filled in, and its mistakes. `{}` is what a start without input gives."""
-    if (parameter := _parameter(body)) is None:
+    if (parameter := input_parameter(body)) is None:
         return input, []
     try:
         if input == {} and parameter.default is not parameter.empty:
@@ -46,7 +46,7 @@ def takes_foreign_input(document: Json) -> bool:
 
 def close_dataclasses(body: Function, schema: Json) -> None:
     """Has the schema of the body's parameters refuse what a dataclass in its input has no field for."""
-    if (parameter := _parameter(body)) is None:
+    if (parameter := input_parameter(body)) is None:
         return
     kinds = map(annotations.class_of, annotations.within(body.signature.type_of(parameter.name), fields=True))
     names = {kind.__name__ for kind in kinds if _is_plain_dataclass(kind)}
@@ -79,5 +79,6 @@ def _strays(given: Json, built: Any, only_misspelt: bool, at: str = "input") -> 
 
 
 @lru_cache(maxsize=1024)
-def _parameter(body: Function) -> inspect.Parameter | None:
+def input_parameter(body: Function) -> inspect.Parameter | None:
+    """The body's one parameter, or None if it takes no input."""
     return next(iter(inspect.signature(body.function).parameters.values()), None)

@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import inspect
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import reduce
 
 from mendflow.actions.python import Function
 from mendflow.base.errors import Failed, Unavailable
@@ -14,6 +13,7 @@ from mendflow.code import escapes
 from mendflow.code.awaitable import FOR_EVER, Call
 from mendflow.code.divergence import Diverged
 from mendflow.code.history import History, Recorded
+from mendflow.code.inputs import input_parameter
 from mendflow.code.loop import NotDurable, line_awaiting
 from mendflow.code.replay import Replay
 from mendflow.code.targets import callee_of
@@ -51,20 +51,15 @@ async def run_body(walk: Walk, find: Callable[[], Function]) -> Result:
 
 def begin(replay: Replay, function: Function, input: Json) -> None:
     """Starts the body with its input. One that no longer fits its annotation keeps the run from going on."""
-    name = _parameter(function)
+    parameter = input_parameter(function)
     try:
-        arguments = function.signature.bind({} if name is None else {name: decode(encode(input))})
+        arguments = function.signature.bind({} if parameter is None else {parameter.name: decode(encode(input))})
     except Failed as failed:
         raise Diverged(f"the run's input no longer fits: {failed}") from None
     replay.start(function.function(**arguments))
     halt = replay.history.root.get(HALT)
     if halt is not None and halt.error is not None and halt.origin is None and halt.error.kind != "application":
         replay.stop(halt.seq)
-
-
-@lru_cache(maxsize=1024)
-def _parameter(function: Function) -> str | None:
-    return next(iter(inspect.signature(function.function).parameters), None)
 
 
 async def _inner_scopes(walk: Walk) -> list[ScopeRecords]:

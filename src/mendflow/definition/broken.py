@@ -1,6 +1,7 @@
 """What can still run when some workflow files have errors: all but those workflows, and the ones that call them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from itertools import filterfalse
 
 from mendflow.base.errors import Finding
 from mendflow.base.values import Json
@@ -28,7 +29,7 @@ def with_callers(
     blocked = dict(broken)
     callers: dict[str, list[str]] = {}
     for id, workflow in workflows.items():
-        for called in _called_by(workflow):
+        for called in filterfalse(is_computed, workflow.called()):
             callers.setdefault(called, []).append(id)
     waiting = list(blocked)
     for called in waiting:
@@ -70,16 +71,10 @@ def last_good_versions(
         if id not in wanted and good[id].error_trigger is None:
             document = document | {"enabled": False}  # after a rename, its triggers fire under the new name
         kept[id] = _compiled(id, document, settings)
-        needed = {*_called_by(good[id]), good[id].error_workflow}
+        needed = {*filterfalse(is_computed, good[id].called()), good[id].error_workflow}
         waiting += [other for other in needed if other in good and other not in present and other not in waiting]
     return kept
 
 
 def _compiled(id: str, document: Json, settings: Settings) -> tree.Workflow:
     return compile_workflow(workflow_source(id, document, settings))
-
-
-def _called_by(workflow: tree.Workflow) -> Iterator[str]:
-    for step in workflow.every_step():
-        if isinstance(step, tree.Call) and not is_computed(step.workflow.source):
-            yield step.workflow.source

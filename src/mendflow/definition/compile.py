@@ -381,7 +381,7 @@ def _error_trigger(written: Json, at: Pointer) -> tree.ErrorTrigger:
 
 def _default_kinds(handler: tree.Workflow) -> frozenset[str]:
     """An error workflow that starts other work may be a remedy, which is written for failed runs only."""
-    for step in tree.descend(handler.steps, *handler.asides(), asides=True):
+    for step in handler.every_step():
         if isinstance(step, tree.Call) or (isinstance(step, tree.Action) and step.action == "redrive"):
             return frozenset({"failed"})
     return frozenset({"failed", "missed", "overdue", "stuck"})

@@ -21,12 +21,12 @@ from mendflow.definition.origins import written_origins
 from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
 from mendflow.definition.step_defaults import with_step_defaults
-from mendflow.definition.tree import Action, Workflow, descend
+from mendflow.definition.tree import Action, Workflow
 
 InspectAction: TypeAlias = Callable[[Action | Channel | Hook], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")  # of a workflow's file
 
 
 @dataclass(slots=True, frozen=True, eq=False)
@@ -117,7 +117,7 @@ def load_texts(
 
 def is_workflow(file: str) -> bool:
     """Whether this path in a project is a workflow's document."""
-    return file.startswith("workflows/") and file.lower().endswith(_SUFFIXES) and "/." not in file
+    return file.startswith("workflows/") and file.lower().endswith(SUFFIXES) and "/." not in file
 
 
 def read_folder(
@@ -172,7 +172,7 @@ class Loading:
             settings_findings.warnings.append(Finding(message, SETTINGS_FILE, 1))
         findings, workflows = self.workflows(files, settings)
         self.memory.passed = self.passed
-        steps = {id: list(descend(each.steps, *each.asides(), asides=True)) for id, each in workflows.items()}
+        steps = {id: list(each.every_step()) for id, each in workflows.items()}
         self.survey = Survey(settings.name or default_name, settings, settings_findings, workflows, findings, steps)
         self.modules = [module_of(file) for file in sorted(filter(is_module, files))]
         for index, name in enumerate(settings.modules):

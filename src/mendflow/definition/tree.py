@@ -391,6 +391,14 @@ class Workflow:
         """Its steps in the order written, with those of handlers, `verify`, `undo` and `finalize`."""
         return descend(self.steps, *self.asides(), asides=True)
 
+    def every_handler(self) -> list[Handler]:
+        """Its own handlers, and then those of all its steps."""
+        return [*self.on_error, *(handler for step in self.every_step() for handler in step.on_error)]
+
+    def called(self) -> list[str]:
+        """The workflow that each of its `call` steps names, as written: an id or an expression."""
+        return [step.workflow.source for step in self.every_step() if isinstance(step, Call)]
+
     @property
     def input_names(self) -> tuple[str, ...]:
         """The names under which expressions read the run's input."""

@@ -35,7 +35,7 @@ def explain(project: Origin, workflow_id: str, traced: tree.Workflow | None = No
     callers = [
         caller.id
         for caller in loaded.project.workflows.values()
-        if any(_child(loaded.project, way[-1][0]) is workflow for way in ways(caller).values())
+        if any(_child(loaded.project, step) is workflow for step in ways(caller).steps())
     ]
     file = loaded.project.files[workflow_id]
     told = explainer.told["failed"]
@@ -191,7 +191,7 @@ class _Explainer:
         directive, step = taker.directive, failed.step
         if role_of(failed) == "step":
             taker.status = "failed" if directive in ("stop", "rollback") else "completed"
-        if (scope := ladder.skipped_to(directive, failed, owner, list(failed.outward())[-1])) is None:
+        if (scope := ladder.skipped_to(directive, failed, owner, failed.root())) is None:
             return taker
         ends: Any = "step" if scope.role == "try" else scope.role
         taker.scope = ends

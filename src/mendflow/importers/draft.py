@@ -125,6 +125,16 @@ class Draft:
     def differs(self, message: str) -> None:
         self._note("differs", message)
 
+    def webhook_path(self, suffix: str = "") -> str:
+        """The path for a `webhook` trigger. It notes where that listens."""
+        path = (slug(self.workflow, "-").lower() or "hook") + suffix
+        self.differs(f"it listens at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed")
+        return path
+
+    def note_schedule(self) -> None:
+        """Notes that the workflow has got a `schedule` trigger."""
+        self.differs("the schedule is live as soon as the project is served; set `enabled: false` to hold it back")
+
     def dropped(self, message: str) -> None:
         self._note("dropped", message)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from mendflow.base.errors import Finding, Refused
 from mendflow.definition.documents import MOST_BYTES, Document, read_document
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
-from mendflow.definition.project import load_texts
+from mendflow.definition.project import SUFFIXES, load_texts
+from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.spelling import quoted
 from mendflow.importers import formats
 from mendflow.importers.code import Unconvertible
@@ -17,8 +18,6 @@ from mendflow.importers.draft import Draft
 from mendflow.importers.report import Report
 from mendflow.importers.source import Source
 from mendflow.importers.writing import to_yaml
-
-_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def import_file(file: Path, project: Path, *, workflow: str | None = None, force: bool = False) -> Report:
@@ -31,7 +30,7 @@ def import_file(file: Path, project: Path, *, workflow: str | None = None, force
         document = _read(file)
         existing = _workflows(project)
         _refuse_to_overwrite(file, project, target, existing.get(id), force)
-        beside = {other.stem for other in file.parent.iterdir() if other.suffix.lower() in _SUFFIXES} - {file.stem}
+        beside = {other.stem for other in file.parent.iterdir() if other.suffix.lower() in SUFFIXES} - {file.stem}
         text, report, settings = _convert(document, file.name, id, {*existing, *beside, id})
         report.todo = _check(text, target, project, existing.values()) + _unset(settings, project)
         report.runnable = not report.todo
@@ -56,7 +55,7 @@ def _read(file: Path) -> Document:
 
 def _workflows(project: Path) -> dict[str, str]:
     paths = (path.relative_to(project) for path in (project / "workflows").rglob("*"))
-    return {path.stem: str(path) for path in paths if path.suffix.lower() in _SUFFIXES and "/." not in str(path)}
+    return {path.stem: str(path) for path in paths if path.suffix.lower() in SUFFIXES and "/." not in str(path)}
 
 
 def _refuse_to_overwrite(file: Path, project: Path, target: str, existing: str | None, force: bool) -> None:
@@ -103,7 +102,7 @@ def _check(text: str, target: str, project: Path, existing: Collection[str]) -> 
 
 def _unset(settings: dict[str, str], project: Path) -> list[Finding]:
     """The `vars` that the workflow reads and the project lacks."""
-    file = project / "mendflow.yaml"
+    file = project / SETTINGS_FILE
     document = read_document(file.read_bytes(), file.name)[0] if file.is_file() else None
     given = document.value.get("vars") if document and isinstance(document.value, dict) else None
     unset = [name for name in settings if not isinstance(given, dict) or name not in given]

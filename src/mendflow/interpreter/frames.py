@@ -135,6 +135,10 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
             yield frame
             frame = frame.parent
 
+    def root(self) -> Frame:
+        """The workflow's own frame."""
+        return next(frame for frame in self.outward() if frame.parent is None)
+
     def halted(self) -> Unwind | None:
         """The outermost halt around this frame. No halt reaches into an `undo`, a `finalize` or a `verify`."""
         found = None

@@ -172,7 +172,7 @@ async def _run_route(walk: Walk, route: Frame, handler: Handler) -> Result:
 
 def _owner(failed: Frame, decision: Decision, role: str = "step") -> Frame | None:
     if decision.owner is None:
-        return next(frame for frame in failed.outward() if frame.parent is None)
+        return failed.root()
     return next((frame for frame in failed.outward() if frame.role == role and frame.step.id == decision.owner), None)
 
 

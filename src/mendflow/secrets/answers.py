@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 
+from mendflow.base.json_forms import SECRET
 from mendflow.base.values import Json, encode
 from mendflow.secrets.masking import Masker
 from mendflow.secrets.words import is_short
-
-_MARK = "$secret"  # the key under which a function's `SecretStr` is passed on
 
 
 class AnswerMasker(Masker):
@@ -19,7 +18,7 @@ class AnswerMasker(Masker):
 
     def mask_text(self, text: str) -> str:
         """A function's `SecretStr` keeps its mark when it is written into a text."""
-        return super().mask_text(text) if _MARK in text else self.hide_secrets(text)
+        return super().mask_text(text) if SECRET in text else self.hide_secrets(text)
 
     def _spellings(self, secret: str) -> set[bytes]:
         """A loop may get a cookie for each of its items, too many to look for in every encoding."""
@@ -28,4 +27,4 @@ class AnswerMasker(Masker):
         return {secret.encode(), once := encode(secret)[1:-1], encode(once.decode())[1:-1]}
 
     def _is_credential(self, key: str, value: Json, in_auth: bool) -> bool:
-        return key == _MARK or (isinstance(value, str) and (key.lower(), value) in self._headers)
+        return key == SECRET or (isinstance(value, str) and (key.lower(), value) in self._headers)

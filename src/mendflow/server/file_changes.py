@@ -11,9 +11,11 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from mendflow.definition.project import SUFFIXES
+
 _PAUSE = 0.25
 _SETTLING = 0.05  # half a file may be a valid workflow, so a change counts once it has stopped
-_SUFFIXES = (".py", ".yaml", ".yml", ".json")
+_SUFFIXES = (".py", *SUFFIXES)
 
 Fingerprint = frozenset[tuple[str, int, int, int]]
 

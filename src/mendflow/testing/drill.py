@@ -18,6 +18,7 @@ from mendflow.definition.inputs import input_mistakes
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
 from mendflow.explain.samples import KINDS, SERVER_ERROR, sample_for
+from mendflow.journal.address import without_indexes
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.mocks import ActionCall, Fault, is_much_repeated
@@ -257,7 +258,7 @@ class _Driller:
         outputs = self.assumptions.outputs
         for call in played.calls:
             if call.finished and not call.mocked and (call.workflow, call.step.id) in outputs:
-                self.drill.assumed[call.name.partition("[")[0]] = outputs[call.workflow, call.step.id]
+                self.drill.assumed[without_indexes(call.name)] = outputs[call.workflow, call.step.id]
         made_up = {call.path: call for call in played.calls if call.step.function and not call.mocked}
         for step in played.run.steps or ():
             if step.path in made_up and made_up[step.path].finished and step.output is not None:

@@ -11,7 +11,7 @@ def injected(workflow: tree.Workflow | None, written: str) -> Failure:
     """The error, with its `step`. TYPE is an error type or a kind of fault. With no workflow, any step will do."""
     id, _, type = (part.strip() for part in written.partition("="))
     if workflow is not None and workflow.body is None:  # only a run shows the steps of a body
-        actions = [id for id, way in ways(workflow).items() if isinstance(way[-1][0], tree.Action)]
+        actions = [step.id for step in ways(workflow).steps() if isinstance(step, tree.Action)]
         if id not in actions:
             raise Refused(f"{quoted(id)} is no action of `{workflow.id}`, so it cannot fail{suggest(id, actions)}")
     if len(type.split()) > 1:

@@ -157,8 +157,7 @@ class _Reader:
         if any(name in names for names in named) or self.may_be_called(main, name):
             return
         choices = [step.id if id == main else f"{id}.{step.id}" for id, step in self.actions(main)]
-        way = ways(self.project.workflows[main]).get(name)
-        if way and isinstance(call := way[-1][0], tree.Call):
+        if isinstance(call := ways(self.project.workflows[main]).find(name), tree.Call):
             advice = f"; a child workflow runs for real, so name its actions, as `{call.workflow.source}.STEP`"
         elif elsewhere := [choice for choice in choices if choice.endswith(f".{name}")]:
             advice = f"; did you mean {quoted(elsewhere[0])}?"

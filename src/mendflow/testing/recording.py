@@ -32,10 +32,10 @@ async def recorded_test(engine: Shows, project: Project, id: str) -> dict[str, J
         raise Refused(f"`{run.workflow}` is confidential, so the data of its runs cannot go into a test")
     related, mocks, messages = [run, *(run.handlers or ())], dict[str, list[Json]](), []
     for member in related:
-        known = ways(project.workflows[member.workflow]) if member.workflow in project.workflows else {}
+        workflow = project.workflows.get(member.workflow)
+        in_python = workflow is not None and workflow.body is not None
         for step in member.steps or ():
-            written = known[step.id][-1][0] if step.id in known else None
-            in_python = member.workflow in project.workflows and project.workflows[member.workflow].body is not None
+            written = None if workflow is None else ways(workflow).find(step.id)
             waits = isinstance(written, tree.WaitFor) or (in_python and base_of(step.id) == "wait_for")
             if step.child is not None:
                 related.append(await engine.show(step.child))

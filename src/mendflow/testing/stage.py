@@ -115,8 +115,7 @@ class Stage:
                 self._give_last_word(workflow)
             workflow.schedules, workflow.expect_success_every = (), None
             self._watch(workflow.id, None, workflow.on_error)
-            for way in ways(workflow).values():
-                step = way[-1][0]
+            for step in ways(workflow).steps():
                 self._watch(workflow.id, step, step.on_error)
                 if isinstance(step, tree.Action):
                     step.isolate, self._owners[step] = False, workflow.id

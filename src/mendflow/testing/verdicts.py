@@ -201,7 +201,7 @@ class Judge:
             if handler is None or handler.then != "ignore" or handler.steps:
                 continue
             failed = frames[from_path(taking.path).key]
-            owner = frames[taking.owner.id] if taking.owner else list(failed.outward())[-1]
+            owner = frames[taking.owner.id] if taking.owner else failed.root()
             scope = ladder.scope_of(failed, owner)
             skipped = self._stage.layout(taking.workflow).after(failed, scope)
             if scope.role == "workflow" and skipped.first:

@@ -1,4 +1,4 @@
-"""Warnings about trouble that nobody would hear of."""
+"""Warnings about failures that nobody would hear of."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def unheard_failures(survey: Survey) -> None:
 def unheard_breaks(survey: Survey) -> None:
     heard = None
     for id, workflow in survey.workflows.items():
-        for handler in (*workflow.on_error, *(handler for step in survey.steps[id] for handler in step.on_error)):
+        for handler in workflow.every_handler():
             if handler.then == "break" and id not in (heard := _heard_when_parking(survey) if heard is None else heard):
                 survey.findings[id].warn(
                     "unheard-break",

@@ -138,8 +138,7 @@ def _next_in_workflow(workflow: tree.Workflow, way: Way) -> tree.Step | None:
 
 def calls_instead_of_redrives(survey: Survey) -> None:
     for id, workflow in survey.workflows.items():
-        handlers = (*workflow.on_error, *(handler for step in survey.steps[id] for handler in step.on_error))
-        in_routes = set(tree.descend(*(handler.steps for handler in handlers)))
+        in_routes = set(tree.descend(*(handler.steps for handler in workflow.every_handler())))
         for step in (step for step in survey.steps[id] if isinstance(step, tree.Call)):
             if step in in_routes and step.workflow.source == id:
                 remedy = "use `then: break` with `redrive`"

@@ -4,7 +4,7 @@ from mendflow.definition import model
 from mendflow.importers.bytechef import formulas
 from mendflow.importers.bytechef.tasks import type_of
 from mendflow.importers.code import Code, Unconvertible, code
-from mendflow.importers.draft import Draft, Step, filled, reader, slug
+from mendflow.importers.draft import Draft, Step, filled, reader
 from mendflow.importers.source import Source
 
 _INPUT = Code("input")
@@ -44,11 +44,10 @@ def _trigger(kind: str, parameters: Source, name: str, draft: Draft, earlier: li
         draft.differs("the file does not say whose failures it handles; name it as an `error_workflow`, or add `watch`")
         return None if {"error": {}} in earlier else {"error": {}}
     if component == "webhook":
-        path = "-".join([slug(draft.workflow, "-").lower() or "hook", *([str(len(earlier) + 1)] if earlier else [])])
+        path = draft.webhook_path(f"-{len(earlier) + 1}" if earlier else "")
         fields = {"body": _INPUT, "headers": Code("request.headers"), "parameters": Code("request.query")}
         fields["method"] = Code("request.method").pipe("default", "POST")
         draft.names[name] = reader(code(fields), fields)
-        draft.differs(f"it listens at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed")
         return {
             "webhook": {"path": path, "methods": ["GET", "POST"]}
             | ({"wait": True} if operation == "awaitWorkflowAndRespond" else {})
@@ -61,7 +60,7 @@ def _trigger(kind: str, parameters: Source, name: str, draft: Draft, earlier: li
     if mistakes:
         raise Unconvertible(mistakes[0])
     draft.names[name] = reader(_INPUT, dict.fromkeys(("fireTime", "dateTime"), _INPUT.at("scheduled_at")))
-    draft.differs("the schedule is live as soon as the project is served; set `enabled: false` to hold it back")
+    draft.note_schedule()
     return trigger
 
 

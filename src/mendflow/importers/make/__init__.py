@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, first_set
-from mendflow.importers.draft import Draft, Reader, Step, filled, reader, slug
+from mendflow.importers.draft import Draft, Reader, Step, filled, reader
 from mendflow.importers.make.flows import Flows
 from mendflow.importers.make.handlers import every_module, route_of, title
 from mendflow.importers.make.variables import Variables
@@ -98,12 +98,11 @@ def _triggers(start: Source | None, scheduling: Source, flows: Flows) -> list[St
             if start.text("module") != _WEBHOOK:
                 draft.account(start, "the run's input")
                 return []
-            path = slug(draft.workflow, "-").lower() or "hook"
+            path = draft.webhook_path()
             draft.account(start, "the `webhook` trigger")
-            draft.differs(f"it listens at /hooks/<project>/{path}, and wants a bearer token unless `auth` is changed")
         return [{"webhook": {"path": path, "methods": _METHODS} | ({"wait": True} if flows.responds else {})}]
     if scheduling.text("type") == "indefinitely" and (interval := scheduling.whole("interval")):
-        draft.differs("the schedule is live as soon as the project is served; set `enabled: false` to hold it back")
+        draft.note_schedule()
         draft.drop_rest(scheduling)
         return [{"schedule": {"every": f"{interval}s"}}]
     draft.dropped("when the scenario runs; add a `schedule` or `webhook` trigger")

@@ -189,11 +189,7 @@ class Flows:
         is_single = bundles.at_most_one(it.source) and not it.is_feeder
         it.gives_many = it.is_feeder or (bundles.may_be_many(it.source) and not is_single)
         it.bundle, it.substitute = reader, dict
-        given = {
-            key: value
-            for key, value in (it.settings.value | it.mapper.value).items()
-            if value not in (None, "", [], {})
-        }
+        given = filled(it.settings.value | it.mapper.value)
         it.settings.rest(), it.mapper.rest()
         why = f"`{it.name}`: {reason}" + "; the step must give a list of bundles" * it.gives_many
         why += "; the step must give the match's bundle, or null" * is_single

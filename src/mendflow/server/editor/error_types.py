@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
-from mendflow.definition.layout import ways
 from mendflow.server.served import Served
 
 
@@ -15,10 +14,8 @@ def named_in(workflows: Iterable[tree.Workflow]) -> set[str]:
     """The types that these workflows handle, retry or fail with."""
     found: set[str] = set()
     for workflow in workflows:
-        steps = ways(workflow).steps()
-        handlers = (*workflow.on_error, *(handler for step in steps for handler in step.on_error))
-        found.update(*(handler.errors or () for handler in handlers))
-        for step in steps:
+        found.update(*(handler.errors or () for handler in workflow.every_handler()))
+        for step in workflow.every_step():
             if isinstance(step, tree.Effect):
                 found.update(step.retry.errors or (), step.retry.excepted)
             elif isinstance(step, tree.Fail) and (type := error_types.failed_with(step)):

@@ -11,7 +11,6 @@ from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.definition import tree
 from mendflow.definition.compile import is_computed
-from mendflow.definition.layout import ways
 from mendflow.definition.project import is_workflow
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.server.editing import Definitions, FileChanges, refuse_if_python
@@ -125,7 +124,7 @@ class _Plan:
     def see_to_runs(self, state: views.Workflow | None) -> None:
         """Objects to what would harm open runs, which keep their definition and their workflow's id."""
         id, filing, wait = self._id, self.filing, "let them end or cancel them first"
-        for caller in sorted({each.id for each in self._running if id in _called_by(each)}):
+        for caller in sorted({each.id for each in self._running if id in each.called()}):
             self._object(f"Open runs of `{caller}` may still call `{id}`; {wait}")
         own = [each for each in self._running if each.id == id]
         if own and self._listeners:
@@ -152,7 +151,7 @@ class _Plan:
                 if isinstance(watch, tuple) and names.intersection(watch) and f"{served.name}/{new}" not in watch:
                     remedy = f"add `{served.name}/{new}` to its `watch` first" if other is not served else "change that"
                     self._object(f"`{watcher.id}` of the project {other.name} watches `{id}`; {remedy}")
-        unsure = [each.id for each in served.workflows if each.body or any(map(is_computed, _called_by(each)))]
+        unsure = [each.id for each in served.workflows if each.body or any(map(is_computed, each.called()))]
         if unsure := [each for each in sorted(unsure) if each != id]:
             notes.append(f"Calls from Python or by a computed name are not looked at; see {', '.join(unsure)}.")
         if (workflow := served.catalog.current(id)) is None:
@@ -170,10 +169,6 @@ class _Plan:
 
 def _beside(file: str, stem: str) -> str:
     return str(PurePosixPath(file).with_stem(stem))
-
-
-def _called_by(workflow: tree.Workflow) -> list[str]:
-    return [step.workflow.source for step in ways(workflow).steps() if isinstance(step, tree.Call)]
 
 
 def _limits_its_runs(workflow: tree.Workflow) -> bool:

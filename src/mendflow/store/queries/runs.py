@@ -5,7 +5,7 @@ from itertools import product
 
 import msgspec
 
-from mendflow.store.database import Db, where
+from mendflow.store.database import Db, marks, where
 from mendflow.store.locking import Blind, Independent, row_lock, sharing
 from mendflow.store.queries import labels, paging, queues
 
@@ -82,7 +82,7 @@ class LostFence(Exception):
 
 _COLUMNS = ", ".join("slot" if name == "permit" else name for name in RunRow.__struct_fields__)
 _SELECT = f"SELECT {_COLUMNS} FROM runs"
-_INSERT = Independent(f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRow.__struct_fields__))})")
+_INSERT = Independent(f"INSERT INTO runs ({_COLUMNS}) VALUES ({marks(RunRow.__struct_fields__)})")
 _INSERT_UNLESS_TAKEN = Independent(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1")
 _END = Independent(
     "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
@@ -188,7 +188,7 @@ def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
         "UPDATE runs SET owner = ?, fence = fence + 1, wake_at = NULL,"
         f" stage = CASE WHEN stage > {queues.BEGUN} THEN {queues.BEGUN} ELSE stage END,"
         " status = CASE WHEN ended_at IS NULL THEN 'running' ELSE status END"
-        f" WHERE id IN ({', '.join('?' * len(ids))}) RETURNING {_COLUMNS}",
+        f" WHERE id IN ({marks(ids)}) RETURNING {_COLUMNS}",
         (owner, *ids),
     )
     claimed = {row[0]: RunRow(*row) for row in rows}
