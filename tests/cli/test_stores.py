@@ -1,5 +1,9 @@
 """Commands write only to a store and a project that somebody will read."""
 
+import contextlib
+import sqlite3
+from pathlib import Path
+
 import pytest
 
 
@@ -16,3 +20,12 @@ def test_a_project_with_no_name_is_not_deployed_under_its_release_folders(cli):
     cli.workflow("steps: [{set: 1}]")
     cli.env |= {"MENDFLOW_STORE": str(cli.folder.parent / "store.db"), "MENDFLOW_KEY": "any"}
     assert "gives none" in cli("deploy", exits=2).stderr
+
+
+def test_trying_the_open_runs_does_not_upgrade_their_store(cli):
+    cli.workflow("steps: [{set: 1}]")
+    (cli.folder / ".mendflow").mkdir()
+    with contextlib.closing(sqlite3.connect(cli.folder / ".mendflow/store.db")) as db:
+        db.executescript((Path(__file__).parents[1] / "store/formats/3.sql").read_text())
+        assert "does not upgrade it" in cli("check", "--open", exits=2).stderr
+        assert db.execute("SELECT max(version) FROM migrations").fetchone() == (3,)

@@ -16,12 +16,12 @@ from unittest import mock
 import pytest
 
 import mendflow.store
-from mendflow import Engine
+from mendflow import Engine, Refused
 from mendflow.base.values import encode
 from mendflow.engine.datastore import indexes
 from mendflow.secrets import Vault
 from mendflow.store import Store, is_postgres
-from mendflow.store.queries import notices, notification_rules, outbox, queues, tables, usage, workflows
+from mendflow.store.queries import formats, notices, notification_rules, outbox, queues, tables, usage, workflows
 
 migrations = import_module("mendflow.store.migrate")  # in its package, the function of that name hides it
 
@@ -205,6 +205,20 @@ async def test_every_kind_of_counter_moves_to_its_own_table(tmp_path, format, lo
         assert [outbox.add_receipt(db, project, id, 200.0) for id in ("66413e8df7f5f3bcb0e0", "new")] == [False, True]
 
     await (await open_store(location)).database.transact(check)
+
+
+@pytest.mark.parametrize("format", [3, 4])
+async def test_a_store_is_upgraded_only_under_a_process_that_notices_it(format, location, open_store):
+    with mock.patch.object(migrations, "_FILES", migrations._FILES[:format]):
+        old = await open_store(location)
+    await old.database.hold("server")
+    if format == 3:
+        with pytest.raises(Refused, match="before 0.3.0 is using it"):
+            await Store.open(location)
+        assert await old.read(formats.stored) == 3
+        await old.database.let_go("server")
+    assert await (await open_store(location)).read(formats.stored) == PRESENT
+    await old.database.let_go("server")
 
 
 async def add_present_format(folder):

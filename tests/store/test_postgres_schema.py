@@ -47,6 +47,21 @@ async def test_the_tables_of_format_3_move_and_no_others(postgres_url, open_stor
     assert tables_in(postgres_url, "public") == {"orders", "releases"}
 
 
+async def test_the_release_before_still_sees_the_format_and_so_begins_no_empty_store(postgres_url, open_store):
+    make_format_3(postgres_url)
+    await open_store(postgres_url)
+    assert ask(postgres_url, "SELECT max(version) FROM migrations") == [(len(_FILES),)]
+    await open_store(postgres_url)
+
+
+async def test_a_store_that_may_not_be_upgraded_stays_in_its_schema(postgres_url):
+    make_format_3(postgres_url)
+    before = tables_in(postgres_url, "public")
+    with pytest.raises(Refused, match="has format 3"):
+        await Store.open(postgres_url, may_upgrade=False)
+    assert tables_in(postgres_url, "public") == before
+
+
 async def test_a_second_store_in_one_database_is_refused(postgres_url, open_store):
     await open_store(postgres_url)
     make_format_3(postgres_url)

@@ -30,6 +30,12 @@ async def copy_store(folder: Path, source: Path | None, url: str) -> dict[str, i
         return await copy(old, new, name)
 
 
+async def refuse_older_format(folder: Path) -> None:
+    """Refuses a store that an engine would upgrade, which would stop the processes that are working on it."""
+    location = os.environ.get("MENDFLOW_STORE") or str(state_folder(folder) / STORE_FILE)
+    await (await Store.open(location, or_read_only=True, may_upgrade=False)).close()
+
+
 async def _bare_store(folder: Path) -> tuple[Store, str]:
     """The project's store without an engine, and the name that it files the project under."""
     state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")

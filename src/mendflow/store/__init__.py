@@ -66,14 +66,14 @@ class Store:
         self.write = self.writer.submit
 
     @classmethod
-    async def open(cls, location: str, *, or_read_only: bool = False) -> "Store":
+    async def open(cls, location: str, *, or_read_only: bool = False, may_upgrade: bool = True) -> "Store":
         """Connects and migrates. `location` is a `postgresql://` URL, or a SQLite file as a path or a `sqlite:///` URL.
 
         A file that was copied to PostgreSQL is refused, or with `or_read_only` is opened for reading only.
         """
         database = await _connect(location, or_read_only)
         try:
-            await migrate(database)
+            await migrate(database, may_upgrade=may_upgrade)
             if is_postgres(location):
                 from mendflow.store.backends.postgres import birthmark
 

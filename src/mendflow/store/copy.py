@@ -24,13 +24,12 @@ async def copy(source: Store, target: Store, project: str) -> dict[str, int]:
     loop = asyncio.get_running_loop()
 
     def from_snapshot(old: Db) -> dict[str, int]:
+        if source.database.is_in_use(old):
+            raise Refused("This store is in use; stop Mendflow first", code="FAILED_PRECONDITION")
         work = target.database.transact(lambda new: _copy(old, new, project))
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    with moving(path := Path(source.database.name), target.database.name):
-        for owner in path.with_name(f"{path.name}-owners").glob("[!.]*"):  # an idle server counts too
-            if await source.database.is_held(owner.name):
-                raise Refused("This store is in use; stop Mendflow first", code="FAILED_PRECONDITION")
+    with moving(Path(source.database.name), target.database.name):
         return await source.read(from_snapshot, heavy=True)
 
 

@@ -107,6 +107,9 @@ class Database(Protocol):
     async def is_held(self, owner: str) -> bool:
         """Whether some live process holds the owner's lock."""
 
+    def is_in_use(self, db: Db) -> bool:
+        """Whether any owner's lock is held, as it is even by an idle server."""
+
     async def close(self) -> None:
         """Closes all connections."""
 

@@ -11,13 +11,14 @@ from mendflow.store.database import Database, Db
 from mendflow.store.queries import formats, keys
 
 _FILES = formats.FILES
+_FIRST_TO_NOTICE = 4  # a process of an earlier format does not notice that its store was upgraded
 
 
 def _tables(format: int) -> list[str]:
     return [name for file in _FILES[:format] for name in re.findall(r"CREATE TABLE (\w+)", file.read_text())]
 
 
-async def migrate(database: Database) -> None:
+async def migrate(database: Database, *, may_upgrade: bool = True) -> None:
     """Applies the missing migrations. Refuses a store whose format is newer than this version knows."""
 
     def upgrade(db: Db) -> int:
@@ -27,6 +28,19 @@ async def migrate(database: Database) -> None:
     def apply(db: Db) -> int:
         db.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
         found = formats.stored(db)
+        if 0 < found < len(_FILES) and not may_upgrade:
+            raise Refused(
+                f"The store has format {found}, and this command does not upgrade it to {len(_FILES)}."
+                " Use the Mendflow that the store runs on, or try the command on a copy that `mendflow doctor` has"
+                " upgraded",
+                code="FAILED_PRECONDITION",
+            )
+        if 0 < found < _FIRST_TO_NOTICE and database.is_in_use(db):
+            raise Refused(
+                "The store must be upgraded, but a Mendflow from before 0.3.0 is using it."
+                " Stop all of its processes and back the store up, then try again",
+                code="FAILED_PRECONDITION",
+            )
         for version, file in enumerate(_FILES[found:], found + 1):
             fingerprints = keys.found_in_format_3(db) if version == 4 and found else ()
             for statement in filter(str.strip, database.translate(file.read_text()).split(";\n")):

@@ -30,8 +30,9 @@ async def check(session: Session, open_work: bool) -> int:
 
 
 async def _try_open_work(session: Session, checked: "Checked") -> None:
-    """Adds the errors that the store's open runs and incidents would meet. It makes no store where there is none."""
+    """Adds the errors that the store's open runs and incidents would meet. It makes or upgrades no store."""
     from mendflow.engine.assembly import STATE, STORE_FILE
+    from mendflow.engine.offline import refuse_older_format
 
     if not os.environ.get("MENDFLOW_STORE"):
         if session.url:
@@ -39,6 +40,7 @@ async def _try_open_work(session: Session, checked: "Checked") -> None:
         if not (session.project / STATE / STORE_FILE).exists():
             checked.warnings.append(Finding("there is no store here, so nothing was tried; is MENDFLOW_STORE set?"))
             return
+    await refuse_older_format(session.project)
     async with session.local_engine() as engine:
         if errors := await engine.hosting.check_open():
             checked.errors, checked.project = [*checked.errors, *errors], None

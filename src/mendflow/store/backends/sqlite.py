@@ -119,6 +119,14 @@ def _is_busy(error: sqlite3.OperationalError) -> bool:
     return error.sqlite_errorname.startswith("SQLITE_BUSY")
 
 
+def _is_locked(owners_file: Path) -> bool:
+    """Whether its owner is alive. A dead owner's file is removed."""
+    with contextlib.closing(FileLock(owners_file)) as lock:
+        if free := lock.try_acquire(shared=True):
+            owners_file.unlink(missing_ok=True)
+        return not free
+
+
 class Sqlite:
     """A `Database` on a SQLite file or in memory. Create one with `open` or `in_memory`."""
 
@@ -326,8 +334,7 @@ class Sqlite:
         """Creates and locks the owner's file, after removing the files of dead owners."""
         if not self.shared:
             return
-        for file in self._owners_folder.glob("[!.]*"):
-            await self.is_held(file.name)
+        self._live_owners()
         unseen = self._owners_folder / f".{owner}"  # hidden until it is locked, or others would take the owner for dead
         self._owners[owner] = lock = FileLock(unseen)
         lock.try_acquire()
@@ -341,14 +348,14 @@ class Sqlite:
 
     async def is_held(self, owner: str) -> bool:
         """Whether a live process has locked the owner's file. A dead owner's file is removed."""
-        file = self._owners_folder / owner
-        lock = FileLock(file)
-        try:
-            if free := lock.try_acquire(shared=True):
-                file.unlink(missing_ok=True)
-            return not free
-        finally:
-            lock.close()
+        return _is_locked(self._owners_folder / owner)
+
+    def is_in_use(self, db: Db) -> bool:
+        """Whether any owner's file is locked."""
+        return self.shared and bool(self._live_owners())
+
+    def _live_owners(self) -> list[Path]:
+        return list(filter(_is_locked, self._owners_folder.glob("[!.]*")))
 
     async def close(self) -> None:
         """Closes every connection, under the write lock if that can be had."""

@@ -34,6 +34,10 @@ _END_STALLED_WRITERS = (
     " AND application_name = 'mendflow writer' AND wait_event IN ('ClientRead', 'ClientWrite')"
     " AND xact_start IS NOT NULL AND state_change < clock_timestamp() - make_interval(secs => ?)"
 )
+_ANY_OWNER = (
+    "SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE datname = current_database()"
+    " AND application_name = 'mendflow owner' AND locktype = 'advisory'"
+)
 
 
 def _lease() -> float:
@@ -137,6 +141,10 @@ class Postgres:
         query = f"SELECT pg_try_advisory_xact_lock_shared({OWNER_KEY})"
         free = await self.glance(lambda db: db.row(query, (owner,))[0])
         return not free or any(presence.unsure for presence in self._owners.values())
+
+    def is_in_use(self, db: Db) -> bool:
+        """Whether any owner's connection to this database holds its lock."""
+        return db.row(_ANY_OWNER) is not None
 
     async def close(self) -> None:
         """Releases every owner's lock and closes all connections."""

@@ -69,6 +69,9 @@ def migrating(db: Db, tables: Callable[[int], list[str]]) -> Iterator[None]:
         for table in ("migrations", *tables(format)):
             db.execute(f"ALTER TABLE {older}.{table} SET SCHEMA {SCHEMA}")
         db.execute(f"DROP TABLE IF EXISTS {older}.commits, {older}.offers")
+        # An older Mendflow that found nothing there would begin an empty store, and take work into it.
+        if db.row("SELECT has_schema_privilege(?::regnamespace, 'CREATE')", (older,))[0]:
+            db.execute(f"CREATE VIEW {older}.migrations AS TABLE {SCHEMA}.migrations")
     if _exists(db, "migrations"):
         db.execute("LOCK TABLE migrations")  # a start takes no other lock, but reads this table
     yield
