@@ -21,11 +21,13 @@ async def copy(session: Session, to: str, source: Path | None) -> None:
 
     Stop Mendflow first. Afterwards the SQLite store is refused, as both would carry on the same runs.
     """
+    from mendflow.cli.display.text import count
     from mendflow.engine.offline import copy_store
 
     counts = await copy_store(session.project.resolve(), source, to)
     message = (
-        f"Copied {counts['runs']:,} runs and {counts['incidents']:,} incidents, {sum(counts.values()):,} rows in all.\n"
+        f"Copied {count(counts['runs'], 'run')} and {count(counts['incidents'], 'incident')},"
+        f" {count(sum(counts.values()), 'row')} in all.\n"
         "From now on set MENDFLOW_STORE to that URL, and MENDFLOW_KEY to what .mendflow/key holds, if it exists.\n"
     )
     session.reply({"rows": counts}, lambda _: session.streams.write(session.streams.out, message))

@@ -300,7 +300,7 @@ class Catalog:
             stem = Path(id).stem if id.endswith((".yaml", ".yml", ".json")) else id  # people give the file
             near = nearest(stem, workflows)
             hint = f"did you mean {near!r}?" if near else f"it would be the file workflows/{stem}.yaml"
-            if not near and (self.finder.given or self.memory.in_python):
+            if not near and (self.finder.given or self.memory.in_python or not workflows):
                 hint += ", or a function under workflows/, in `modules` or in `Engine(workflows=...)`"
             if not workflows:
                 hint += ", and this project has none at all: is it the right folder?"
