@@ -3,19 +3,30 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 NPM_INSTALLED := console/node_modules/.package-lock.json
 DOCS_VENV := build/docs-venv
+# Many tests wait for a server or a browser, so it takes more processes than cores to keep two cores busy.
+WORKERS ?= 4
+# The tests start the command hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench console console-check demo docs test install lock
+.PHONY: bench console console-check demo docs install lint lock temporal test
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/shop/demo.py
 
-test: $(INSTALLED) $(if $(shell command -v npm),console-check)
+# A file's tests stay in one process, as they share servers and browsers. By default, the files with few tests would
+# go last, and those are the longest.
+test:
+	$(MAKE) --no-print-directory --jobs 3 lint temporal $(if $(shell command -v npm),console-check)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+temporal: $(INSTALLED)
 	-.ci/get-temporal
-	$(BIN)/pytest -n 2
 
 # `make bench PEERS=DIR` also measures DBOS and Restate; benchmarks/compare.py says what DIR holds.
 bench: $(INSTALLED) console
