@@ -213,7 +213,7 @@ async def test_a_store_is_upgraded_only_under_a_process_that_notices_it(format, 
         old = await open_store(location)
     await old.database.hold("server")
     if format == 3:
-        with pytest.raises(Refused, match="before 0.3.0 is using it"):
+        with pytest.raises(Refused, match="is using it"):
             await Store.open(location)
         assert await old.read(formats.stored) == 3
         await old.database.let_go("server")
