@@ -110,7 +110,7 @@ def _is_wrapped(inner: BaseException, outer: BaseException) -> bool:
 
 
 def _is_cut_off(error: BaseException) -> bool:
-    names = _names(error.__class__)
+    names = _names(error)
     if not _BAD_STATUS.isdisjoint(names):
         status = _read(error, "status") or _read(error, "response", "status_code")
         return isinstance(status, int) and status_leaves_unknown(status)
@@ -126,7 +126,7 @@ def _is_harmless(error: BaseException) -> bool:
 def failed_to_connect(error: BaseException) -> bool:
     """Whether a library raised this while it was still connecting, and so had sent nothing."""
     # urllib and psycopg have no class for it, and a reset during the TLS handshake looks like any other.
-    return not _NOT_CONNECTED.isdisjoint(_names(error.__class__)) or any(
+    return not _NOT_CONNECTED.isdisjoint(_names(error)) or any(
         frame.f_code.co_name in ("connect", "create_connection") and _package(frame) in _LIBRARIES
         for frame, _ in walk_tb(error.__traceback__)
     )
@@ -145,8 +145,13 @@ def _method(holder: object) -> str:
     return next((method for place in places if isinstance(method := _read(holder, *place), str)), "").upper()
 
 
+def _names(error: BaseException) -> tuple[str, ...]:
+    kind: type = error.__class__
+    return _names_of_class(kind)
+
+
 @lru_cache(maxsize=256)
-def _names(kind: type) -> tuple[str, ...]:
+def _names_of_class(kind: type) -> tuple[str, ...]:
     return tuple(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
 
 
