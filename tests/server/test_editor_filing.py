@@ -118,6 +118,41 @@ async def test_other_open_runs_go_on_after_a_rename_and_a_delete(site):
     assert (await site.client.wait(run.id)).output == "yes"
 
 
+HOOK = "triggers: [{webhook: {path: paid, key: '{{ input.id }}'}}, {nexus: {operation: ship}}]\n"
+
+
+async def deliver(site, id):
+    return (await site.post("/hooks/shop/paid", json={"id": id})).json["id"]
+
+
+async def test_keys_follow_a_workflow_through_renames_but_not_to_a_new_one_with_its_old_id(serve):
+    site = await serve({"workflows/a.yaml": HOOK + "steps: []\n", "workflows/x.yaml": "steps: []\n"})
+    delivered, started = await deliver(site, "e1"), (await site.client.run("x", {}, key="k1")).id
+    for id, new in ("ab", "bc", "xy", "yz"):
+        assert (await rename(site, id, new)).status == 200
+    assert (await deliver(site, "e1"), (await site.client.run("z", {}, key="k1")).id) == (delivered, started)
+    assert await deliver(site, "e2") == await deliver(site, "e2") != delivered
+    for id in "ax":
+        (site.folder / f"workflows/{id}.yaml").write_text("steps: [{set: other work}]\n")
+    await site.post(f"{PROJECT}/reload")
+    for id in "acxz":
+        assert (await site.client.run(id, {}, key="k2")).workflow == id
+
+
+async def test_keys_and_tokens_follow_an_address_that_is_moved_by_hand(serve):
+    site = await serve({"workflows/a.yaml": HOOK + "steps: [{wait_for: go}]\n"})
+
+    async def ship():
+        return (await site.post("/nexus/shop/ship", json={}, headers={"Nexus-Request-Id": "r1"})).json["token"]
+
+    before = await deliver(site, "e1"), await ship()
+    (site.folder / "workflows/a.yaml").rename(site.folder / "workflows/b.yaml")
+    await site.post(f"{PROJECT}/reload")
+    assert (await deliver(site, "e1"), await ship()) == before
+    assert (await site.post("/nexus/shop/ship/cancel", params={"token": before[1]})).status == 202
+    assert await site.client.runs(workflow="b") == []
+
+
 async def test_a_rename_that_cannot_be_finished_changes_nothing(serve, monkeypatch):
     site = await serve(naming("pay"))
     before, move = files_of(site), Path.rename

@@ -405,6 +405,13 @@ class Workflow:
         return ("input", *self.trigger_ids)
 
     @property
+    def addresses(self) -> frozenset[str]:
+        """Where senders reach it without naming its id: its webhooks and Nexus operations, if it is enabled."""
+        hooks = [f"hooks/{each.path}" for each in self.webhooks]
+        operations = [f"nexus/{each.operation}" for each in self.nexus_triggers]
+        return frozenset(hooks + operations if self.enabled else ())
+
+    @property
     def is_fileless(self) -> bool:
         """Whether the engine made it for one run, as for `mendflow exec`, so that no file can change it."""
         return bool(self.source.get("fileless"))

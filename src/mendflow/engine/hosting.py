@@ -122,9 +122,9 @@ class Hosting:
 
     async def run_with_key(self, workflow: str, key: str) -> str | None:
         """Gives the id of the run that a start with this key would give, or None."""
-        like = rows.new_run(self._core, self.catalog.known(workflow))
+        core, like = self._core, rows.new_run(self._core, self.catalog.known(workflow))
         found = (
-            await self._core.store.read(lambda db: start_keys.first_run(db, like, key)) if key.isprintable() else None
+            await core.store.read(lambda db: start_keys.first_run(core, db, like, key)) if key.isprintable() else None
         )
         return found.id if found else None
 
@@ -165,6 +165,11 @@ class Hosting:
     async def pause_ahead(self, workflow: str, actor: str) -> None:
         """Pauses a workflow that is about to come into being."""
         await self._core.transact(lambda tx: pausing.set_paused(tx, workflow, True, actor))
+
+    async def pass_on_keys(self, workflow: str, new: str) -> None:
+        """Has the keys that a workflow was started with count for the id that it is about to get."""
+        if (current := self.catalog.current(workflow)) is not None:
+            await self._core.transact(lambda tx: start_keys.pass_on(tx, current, new))
 
     async def definition_of(self, run: str) -> Workflow:
         """Gives the version of its workflow that a run has. One in Python has the calls that the run made."""

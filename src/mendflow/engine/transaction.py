@@ -57,6 +57,7 @@ class TxCore:
     accepting: OrderedDict[str, float] = field(default_factory=OrderedDict)  # runs being stored, and since when
     # The writer's attempt in which the flags were last read, and the flags.
     flags: tuple[int, frozenset[str]] = (-1, frozenset())
+    addressed: set[str] = field(default_factory=set)  # the workflow versions whose addresses are known to be stored
     time_marked_at: float = 0  # when this process last told the store what time it is
     # The large values that runs in memory hold, by hash.
     large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)

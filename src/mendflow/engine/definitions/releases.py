@@ -13,6 +13,7 @@ from mendflow.dispatch.contract import News
 from mendflow.engine import renaming
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
+from mendflow.engine.runs import start_keys
 from mendflow.engine.scheduling import absence, schedules
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import Db
@@ -69,6 +70,7 @@ class Serving:
 
         core.left_to_peers.clear()
         await core.transact(record)
+        await start_keys.announce_addresses(core, catalog.workflows.values())  # also for runs that 0.2.0 stored
         await catalog.catch_up()
         self._version, self._broken = version or self._version, set(broken)
         core.dispatcher.hear(News(due=True))

@@ -19,7 +19,7 @@ from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import viewer
 from mendflow.store.database import Db
 from mendflow.store.packing import seal
-from mendflow.store.queries import receipts
+from mendflow.store.queries import predecessors, receipts
 from mendflow.store.queries.runs import RunRow
 
 _MOST_CALLBACKS = 20
@@ -75,9 +75,10 @@ async def answer(core: Core, run: str, patience: float, callback: Callback | Non
 
 
 async def cancel(core: Core, workflow: str, token: str, actor: str) -> None:
-    """Asks the run behind an operation token to cancel. It is no error if the run has ended."""
+    """Asks the run behind an operation token to cancel. It may have ended, or its workflow been renamed."""
     run, _, signature = token.partition(".")
-    if not await signing.is_signed(core, signature, "operation", workflow, run):
+    others = await core.store.read(lambda db: predecessors.at_same_address(db, core.project, workflow))
+    if not any([await signing.is_signed(core, signature, "operation", id, run) for id in (workflow, *others)]):
         raise Refused("This operation gave no such token", code="NOT_FOUND")
     try:
         await control.request(core, run, "cancel", actor)

@@ -66,7 +66,7 @@ async def write(
 
 
 async def _with_key(core: Core, row: RunRow, key: str | None) -> RunRow | None:
-    return None if key is None else await core.store.read(lambda db: start_keys.first_run(db, row, key))
+    return None if key is None else await core.store.read(lambda db: start_keys.first_run(core, db, row, key))
 
 
 def _read(core: TxCore, start: str) -> tuple[RunRow, Json, Json]:

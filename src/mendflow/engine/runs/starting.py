@@ -56,9 +56,11 @@ async def start(
     labels.attach(core.vault, row, workflow, input, request)
     if workflow.debounce is not None and not (key or "").startswith(nexus.KEY):  # an operation is an awaited call
         debouncing.mark(core, workflow, row, input)
+    if key is not None and (workflow.webhooks or workflow.nexus_triggers) and workflow.version not in core.addressed:
+        await start_keys.announce_addresses(core, [workflow])
     if is_hashed := row.key != key:
         await start_keys.announce_hashing(core, workflow.id)
-    # Only `_queue` knows the keys that are stored apart from their run, or in another form.
+    # Only `_queue` knows the keys that are stored apart from their run, in another form, or under another id.
     may_repeat = is_hashed or (key is not None and flags.joined(workflow.id) in core.flags[1])
     if not (detach or may_repeat) and await _may_begin_at_once(core, workflow) and core.dispatcher.reserve(row):
         try:
@@ -157,7 +159,8 @@ def _queue(
     tx: Tx, workflow: Workflow, row: RunRow, given: dict[str, Json], known: Known, key: str | None, detached: bool
 ) -> RunRow | Exhausted:
     """Stores a queued run, or returns the refusal. A repeated key returns the first run, whatever the limits say."""
-    if first := start_keys.first_run(tx.db, row, key):
+    may_inherit = key is not None and flags.joined(workflow.id) in tx.flags
+    if first := start_keys.first_run(tx.core, tx.db, row, key, may_inherit=may_inherit):
         return first
     tx.known.update(known)
     if row.burst is not None and (joined := debouncing.join(tx, workflow, row, given)):

@@ -74,6 +74,8 @@ async def refile(projects: Projects, project: str, id: str, new: str | None, act
         is_paused = state is not None and state.paused
         if is_paused and new is not None:  # first, so that no run of it starts
             await hosting.pause_ahead(new, actor)
+        if new is not None:
+            await hosting.pass_on_keys(id, new)
         await definitions.write(plan.files, actor)
         if is_paused and not any(each.id == id for each in await hosting.open_runs()):
             await served.engine.acting_as(actor).operations.unpause(id)  # or a later workflow of that id would be
@@ -157,7 +159,7 @@ class _Plan:
         if (workflow := served.catalog.current(id)) is None:
             return
         if new and workflow.webhooks:
-            notes.append("Its webhook keeps its address. A delivery that repeats an earlier one's key will run again.")
+            notes.append("Its webhook keeps its address, and still knows the keys of earlier deliveries.")
         if new and workflow.schedules:
             notes.append("Its schedule starts from the present.")
         if not new and workflow.enabled and (workflow.webhooks or workflow.schedules or workflow.error_trigger):

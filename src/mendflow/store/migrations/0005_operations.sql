@@ -60,4 +60,20 @@ CREATE TABLE definition_changes (
 INSERT INTO definition_changes
     SELECT project, workflow, min(started_at), version FROM runs WHERE is_dev = 0 GROUP BY project, workflow, version;
 
+-- Every webhook and Nexus operation that a workflow has had, and its earlier ids. A start's key follows both.
+CREATE TABLE addresses (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    address TEXT NOT NULL,
+    PRIMARY KEY (project, workflow, address)
+) WITHOUT ROWID;
+CREATE TABLE renames (
+    project TEXT NOT NULL,
+    workflow TEXT NOT NULL,
+    former TEXT NOT NULL,
+    version TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (project, workflow, former, at)
+) WITHOUT ROWID;
+
 ALTER TABLE runs ADD COLUMN started_by TEXT;

@@ -14,7 +14,7 @@ def paused(workflow: str) -> str:
 
 
 def joined(workflow: str) -> str:
-    """The name of the flag which says that a workflow has idempotency keys that are hashed, or joined other runs."""
+    """The name of the flag which says that a workflow has idempotency keys that are hashed, or are of other runs."""
     return f"joined {workflow}"
 
 

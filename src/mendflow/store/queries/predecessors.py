@@ -1,0 +1,38 @@
+"""Queries on the workflows whose place another has taken: by a rename, or by having its webhook or Nexus operation."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mendflow.store.database import Db
+
+
+class Rename(NamedTuple):
+    """The id that a workflow had until `at`, and its last version under that id."""
+
+    former: str
+    version: str
+    at: float
+
+
+def add_rename(db: Db, project: str, workflow: str, rename: Rename) -> None:
+    """Records the id that the workflow had."""
+    db.execute("INSERT INTO renames VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", (project, workflow, *rename))
+
+
+def renames(db: Db, project: str, workflow: str) -> list[Rename]:
+    """All the ids that the workflow has had."""
+    query = "SELECT former, version, at FROM renames WHERE project = ? AND workflow = ?"
+    return [Rename(*row) for row in db.rows(query, (project, workflow))]
+
+
+def add_addresses(db: Db, project: str, workflow: str, addresses: Iterable[str]) -> None:
+    """Records that the workflow has these addresses."""
+    rows = [(project, workflow, address) for address in addresses]
+    db.many("INSERT INTO addresses VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+
+def at_same_address(db: Db, project: str, workflow: str) -> list[str]:
+    """The other workflows that have ever had an address which this one has had."""
+    own = "SELECT address FROM addresses WHERE project = ? AND workflow = ?"
+    query = f"SELECT DISTINCT workflow FROM addresses WHERE project = ? AND workflow != ? AND address IN ({own})"
+    return sorted(other for (other,) in db.rows(query, (project, workflow) * 2))
