@@ -311,9 +311,9 @@ async def test_a_process_that_meets_a_newer_store_records_what_is_in_flight_and_
 
 @pytest.mark.parametrize("held", ["gate gated", "record t other", "run other", "group other"])
 async def test_work_that_shares_something_waits_only_for_that(tmp_path, postgres_url, store_of, held):
-    put = {"action": "datastore", "with": {"action": "upsert", "table": "t", "key": "k", "data": 1}}
+    upsert = {"action": "datastore", "with": {"action": "upsert", "table": "t", "key": "k", "data": 1}}
     throttled = {"triggers": [{"error": {"watch": "all", "throttle": "1h"}}], "steps": ["steps:add"]}
-    workflows = {"stores": [put], "parent": [{"call": "chain"}], "gated": {"concurrency": 1, "steps": ["steps:add"]}}
+    workflows = {"stores": [upsert], "parent": [{"call": "chain"}], "gated": {"concurrency": 1, "steps": ["steps:add"]}}
     write_project(tmp_path, WORKFLOWS | workflows | {"alert": throttled}, PYTHON)
     async with Engine(tmp_path, store=postgres_url) as engine:
 
@@ -328,6 +328,46 @@ async def test_work_that_shares_something_waits_only_for_that(tmp_path, postgres
             await until(lambda: gated.done() or waits_for_a_lock(postgres_url))
             assert gated.done() == (held != "gate gated")
         assert await gated == ["completed"]
+
+
+def put(key, then=lambda db: None):
+    return lambda db: (tables.put(db, "p", "t", key, b"1"), then(db))
+
+
+async def stored_keys(store):
+    return await store.read(lambda db: [key for key, _ in tables.scan(db, "p", "t")])
+
+
+async def test_work_that_is_refused_does_not_lock_the_project(store_of):
+    store = await store_of()
+    await store.write(lambda db: runs.insert(db, run_row("a", key="k")))
+    async with halfway(await store_of(), sharing=("other",)), asyncio.timeout(10):
+        repeat = put("undone", lambda db: runs.insert(db, run_row("b", key="k")))
+        refused, beside = store.write(repeat, sharing=()), store.write(put("kept"), sharing=())
+        with pytest.raises(runs.KeyTaken):
+            await refused
+        await beside
+    assert await stored_keys(store) == ["kept"]
+
+
+async def test_a_batch_that_has_waited_for_its_locks_commits_though_one_job_lacks_another(store_of):
+    store, attempts = await store_of(), []
+    async with halfway(await store_of(), sharing=("second",)), asyncio.timeout(20):
+        async with halfway(await store_of(), sharing=("first",)):
+            lacking = store.write(put("late", lambda db: locking.need(db, "second")), sharing=("first",))
+            beside = store.write(put("kept", attempts.append), sharing=("first",))
+            await until(lambda: store.writer._locked._set_aside)
+        await beside
+        assert len(attempts) == 1 and await stored_keys(store) == ["kept"]
+    await lacking
+    assert await stored_keys(store) == ["kept", "late"]
+
+
+async def test_a_slow_batch_lets_go_of_its_locks_on_the_way(store_of, monkeypatch):
+    monkeypatch.setattr("mendflow.store.writer._LONGEST_TURN", -1)
+    store = await store_of()
+    ids = await asyncio.gather(*(store.write(lambda db: db.row("SELECT txid_current()")) for _ in range(3)))
+    assert ids == sorted(set(ids))
 
 
 async def test_a_claim_passes_over_a_run_that_another_is_changing(store_of):

@@ -1,7 +1,7 @@
-"""How a batch of writes becomes one transaction's statements: blind, all or none, or each apart."""
+"""How a batch of writes becomes one transaction's statements: blind, all or none, or in turn."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -9,12 +9,13 @@ import msgspec
 
 from mendflow.store import locking
 from mendflow.store.database import Db
-from mendflow.store.locking import Blind
+from mendflow.store.locking import Blind, Independent, NeedsLocks
 from mendflow.store.queries import formats, journal
 from mendflow.store.queries.runs import LostFence
 
 _FENCES_AT_ONCE = 256
 _FENCE, _RECORDS, _RUN = attrgetter("fence"), attrgetter("records"), itemgetter(0)
+_SAVEPOINT, _UNDO, _RELEASE = map(Independent, ("SAVEPOINT job", "ROLLBACK TO job", "RELEASE job"))
 # The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
 _CLAIMS_HOLD = (
     "? = (SELECT count(*) FROM unnest(string_to_array(?, ' '), string_to_array(?, ' ')::bigint[]) AS claim (id, fence),"
@@ -63,7 +64,7 @@ def blindly(db: Db, rehearsed: list[tuple[Write, Blind]]) -> None:
 
 
 def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
-    """Runs the writes without savepoints, which cost time. If one fails, `apart` runs the batch again with them."""
+    """Runs the writes without savepoints, which cost time. If one fails, the batch is run again `in_turn`."""
     with locking.sharing(db):  # a takeover locks the project, and a run's records are its own
         refused = _refused(db, writes)
         allowed = [each for each in writes if each.fence not in refused] if refused else writes
@@ -71,24 +72,44 @@ def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
     return [Failed(refused[each.fence]) if each.fence in refused else each.work and each.work(db) for each in writes]
 
 
-def apart(db: Db, writes: list[Write]) -> list[Any]:
-    """Runs the writes so that one that fails is undone alone."""
-    results = []
+def in_turn(db: Db, writes: list[Write], *, apart: bool) -> Iterator[Any]:
+    """Runs each write when its result is asked for, so that the transaction may end after any of them.
+
+    The result of one that lacks a lock is its `NeedsLocks`. With `apart`, that one and one that fails are undone alone.
+    """
+    with locking.sharing(db):
+        refused = _refused(db, writes)
     for write in writes:
-        db.execute("SAVEPOINT job")
         try:
-            try:
-                (result,) = all_or_none(db, [write])
-            finally:
-                db.flush()
-        except Exception as error:
-            if db.is_outage(error):
-                raise
-            db.execute("ROLLBACK TO job")
-            result = Failed(error)
-        db.execute("RELEASE job")
-        results.append(result)
-    return results
+            yield Failed(refused[write.fence]) if write.fence in refused else (_apart if apart else _run)(db, write)
+        except NeedsLocks as need:
+            yield need
+
+
+def _run(db: Db, write: Write) -> Any:
+    if write.records is not None:
+        with locking.sharing(db):
+            journal.write(db, [write.records])
+    return write.work and write.work(db)
+
+
+def _apart(db: Db, write: Write) -> Any:
+    db.execute(_SAVEPOINT)
+    try:
+        try:
+            result = _run(db, write)
+        finally:
+            db.flush()
+    except NeedsLocks as need:
+        db.execute(_UNDO)
+        result = need
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        db.execute(_UNDO)
+        result = Failed(error)
+    db.execute(_RELEASE)
+    return result
 
 
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from mendflow.base.steady_clock import elapsed
 from mendflow.store import batches, locking
 from mendflow.store.batches import Failed, Write
 from mendflow.store.database import Busy, Database, Db, Locks, StoreError
@@ -31,11 +32,10 @@ log = logging.getLogger("mendflow.store")
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.5
 _LONGEST_ASIDE = 1
+_LONGEST_TURN = 0.1  # with the locks. It must end well before those who wait for them give up
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
-_IS_PERSISTENT, _WRITE = attrgetter("persistent"), attrgetter("write")
-
-_How = Callable[[Db, list[Write]], list[Any]]  # one of those in `batches`
+_IS_PERSISTENT, _WRITE, _WAITS = attrgetter("persistent"), attrgetter("write"), attrgetter("waits")
 
 
 class _Job(msgspec.Struct, eq=False):
@@ -238,18 +238,24 @@ class Writer:
             self._finish(jobs, results)
 
     async def _commit_locked(self, batch: list[_Job]) -> None:
-        how = batches.all_or_none
+        apart = False
         while batch:
+            # Locks that were hard to get must not be wasted on one job's account, or a busy store would commit nothing.
+            apart = apart or any(map(_WAITS, batch))
             try:
                 if self._database.blind_writers:
-                    results = await self._with_locks(how, batch)
-                else:  # it has only the one lock
-                    await self._transact(partial(self._apply, how, list(map(_WRITE, batch)), results := []), None)
+                    await self._commit_some(batch, apart)
+                    continue
+                results: list[Any] = []  # this database has only the one lock
+                await self._transact(partial(self._apply_all, list(map(_WRITE, batch)), apart, results), None)
             except Busy as busy:
                 self._set_aside(batch, busy)
+            except NeedsLocks as need:  # all are taken before the first read, so it begins again
+                for job in batch:
+                    job.locks = locking.widened(job.locks | need.names)
             except Exception as error:
-                if how is batches.all_or_none and not isinstance(error, StoreError):
-                    how = batches.apart
+                if not (apart or isinstance(error, StoreError)):
+                    apart = True
                     continue
                 outage = error if isinstance(error, StoreError) else StoreError(repr(error))
                 batch[:] = self._keep(batch, outage, persistent=self._persisting and not outage.fate_unknown)
@@ -276,30 +282,35 @@ class Writer:
         else:
             self._locked.add_later(blocked, min((min(job.waits for job in blocked) - 1) * _FIRST_PAUSE, _LONGEST_ASIDE))
 
-    async def _with_locks(self, how: _How, batch: list[_Job]) -> list[Any]:
-        """All locks are taken before the first read, so a batch whose jobs need more begins again."""
-        results: list[Any] = []
+    async def _commit_some(self, batch: list[_Job], apart: bool) -> None:
+        """Commits the jobs that fit into one short turn with the locks, and takes them out of the batch."""
+        names = locking.widened(self._fit(batch) | (_WHOLE_PROJECT if self.project is None else frozenset()))
+        done: dict[_Job, Any] = {}  # it outlasts a commit whose reply is lost
 
-        def locked(names: frozenset[str], db: Db) -> None:
-            missed: list[_Job] = []
-            self._apply(how, [_noting_misses(job, missed) for job in batch], results, Locked(db, names))
-            if missed:
+        def apply(plain: Db) -> None:
+            self.attempts += 1
+            done.clear()
+            db, until, has_missed = Locked(plain, names), elapsed() + _LONGEST_TURN, False
+            for job, result in zip(batch, batches.in_turn(db, list(map(_WRITE, batch)), apart=apart), strict=True):
+                if type(result) is NeedsLocks:  # it goes on, so that one attempt finds a lock for each job
+                    job.locks, has_missed = locking.widened(job.locks | result.names), True
+                else:
+                    done[job] = result
+                if elapsed() > until:
+                    break
+            if has_missed and not (apart and done):
                 raise NeedsLocks
+            if self.guard is not None:
+                self.guard(db)
 
-        more = _WHOLE_PROJECT if self.project is None else frozenset()
-        while True:
-            names = locking.widened(self._fit(batch) | more)
-            locks = None if self.project is None else locking.of_database(self.project, names)
-            try:
-                await self._transact(partial(locked, names), locks)
-                return results
-            except NeedsLocks as need:
-                more |= need.names
+        await self._transact(apply, None if self.project is None else locking.of_database(self.project, names))
+        batch[:] = [job for job in batch if job not in done]
+        self._finish(list(done), list(done.values()))
 
-    def _apply(self, how: _How, writes: list[Write], results: list[Any], db: Db) -> None:
-        """One attempt at a locked transaction. Its results outlast a commit whose reply is lost."""
+    def _apply_all(self, writes: list[Write], apart: bool, results: list[Any], db: Db) -> None:
+        """One attempt at a transaction under the only lock. Its results outlast a commit whose reply is lost."""
         self.attempts += 1
-        results[:] = how(db, writes)
+        results[:] = batches.in_turn(db, writes, apart=True) if apart else batches.all_or_none(db, writes)
         if self.guard is not None:
             self.guard(db)
 
@@ -367,22 +378,6 @@ async def _unless_out(ask: Callable[[], Any]) -> Any:
     with contextlib.suppress(StoreError):
         return await ask()
     return None
-
-
-def _noting_misses(job: _Job, missed: list[_Job]) -> Write:
-    """The job's write. If it lacks a lock, the batch goes on, so that one attempt finds a lock for each of its jobs."""
-    write = job.write
-    assert write is not None
-
-    def work(db: Db) -> Any:
-        try:
-            return write.work and write.work(db)
-        except NeedsLocks as need:
-            job.locks = locking.widened(job.locks | need.names)
-            missed.append(job)
-            return None
-
-    return msgspec.structs.replace(write, work=work)
 
 
 def _prepared(job: _Job) -> bool:
