@@ -153,6 +153,19 @@ async def test_keys_and_tokens_follow_an_address_that_is_moved_by_hand(serve):
     assert await site.client.runs(workflow="b") == []
 
 
+@pytest.mark.parametrize("address", ["/hooks/shop/paid", "/nexus/shop/ship"])
+async def test_a_request_that_is_being_read_during_a_rename_is_not_lost(serve, address):
+    site = await serve({"workflows/a.yaml": HOOK + "steps: []\n"})
+
+    async def body():
+        yield b'{"id": '
+        await rename(site, "a", "b")
+        yield b'"e1"}'
+
+    assert (await site.post(address, data=body(), headers={"content-type": "application/json"})).status in (200, 202)
+    assert len(await site.client.runs(workflow="b")) == 1
+
+
 async def test_a_rename_that_cannot_be_finished_changes_nothing(serve, monkeypatch):
     site = await serve(naming("pay"))
     before, move = files_of(site), Path.rename

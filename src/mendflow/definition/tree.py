@@ -305,6 +305,10 @@ class WebhookTrigger:
     wait: bool = False
     pointer: Pointer = ()
 
+    @property
+    def address(self) -> str:
+        return f"hooks/{self.path}"
+
 
 @dataclass(slots=True, frozen=True, kw_only=True)
 class ScheduleTrigger:
@@ -323,6 +327,10 @@ class NexusTrigger:
     auth: Literal["bearer", "none"] = "bearer"
     secret: str | None = None  # as a webhook's
     pointer: Pointer = ()
+
+    @property
+    def address(self) -> str:
+        return f"nexus/{self.operation}"
 
 
 @dataclass(slots=True, frozen=True)
@@ -407,9 +415,8 @@ class Workflow:
     @property
     def addresses(self) -> frozenset[str]:
         """Where senders reach it without naming its id: its webhooks and Nexus operations, if it is enabled."""
-        hooks = [f"hooks/{each.path}" for each in self.webhooks]
-        operations = [f"nexus/{each.operation}" for each in self.nexus_triggers]
-        return frozenset(hooks + operations if self.enabled else ())
+        triggers: list[WebhookTrigger | NexusTrigger] = [*self.webhooks, *self.nexus_triggers]
+        return frozenset(each.address for each in triggers if self.enabled)
 
     @property
     def is_fileless(self) -> bool:

@@ -4,9 +4,10 @@ import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from mendflow.api import views
-from mendflow.base.errors import Finding
+from mendflow.base.errors import Finding, Refused
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.project import Checked
 from mendflow.definition.settings import Settings
@@ -16,6 +17,8 @@ from mendflow.explain.loading import Loaded
 from mendflow.server import file_changes
 from mendflow.server.logs import log
 from mendflow.store.database import StoreError
+
+T = TypeVar("T")
 
 
 async def never() -> bool:
@@ -68,6 +71,16 @@ class Served:
             return Loaded(self.folder, only, self.catalog.finder.given)
         assert self.catalog.project is not None
         return Loaded(dataclasses.replace(self.catalog.project, folder=None))  # the home's tests are not its own
+
+    async def start_at(self, workflow: Workflow, address: str, start: Callable[[str], Awaitable[T]]) -> T:
+        """Starts the workflow that a sender reached. If it has been renamed since, a 404 would lose the request."""
+        try:
+            return await start(workflow.id)
+        except Refused as refusal:
+            moved = next((each for each in self.workflows if address in each.addresses), None)
+            if refusal.code != "NOT_FOUND" or moved is None or moved.id == workflow.id:
+                raise
+        return await self.start_at(moved, address, start)
 
     def masked(self, findings: list[Finding]) -> list[Finding]:
         return [Finding(self.vault.mask_text(each.message), each.file, each.line) for each in findings]

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import uuid
+from functools import partial
 
 from msgspec import Raw
 from starlette.responses import Response
@@ -57,8 +58,9 @@ async def deliver_webhook(call: HttpCall, project: str, path: str) -> Response |
     key = (
         await bulky.aside(_key, input, workflow, hook, request, served) if hook.key else call.header("idempotency-key")
     )
-    run = await served.engine.omitting_over(0).start(workflow.id, input, key=key, request=request)
-    del input  # a waiting request must not hold it
+    start = partial(served.engine.omitting_over(0).start, input=input, key=key, request=request)
+    run = await served.start_at(workflow, hook.address, start)
+    del input, start  # a waiting request must not hold it
     if hook.wait:
         return await call.while_connected(_answer(served, run.id))
     if hook.signing == "slack":  # it takes only 200 for a command, and shows any body to the user

@@ -60,14 +60,15 @@ async def start_operation(call: HttpCall, project: str, operation: str, callback
 
     The body is the input. A run that ends soon answers 200 or 424; any other 201, and its end goes to `callback`.
     """
-    served, workflow = await _offered(call, project, operation)
+    served, workflow, trigger = await _offered(call, project, operation)
     nexus = served.engine.hosting.nexus
     input = bodies.parse(await call.read(served.payload_limit), call.header("content-type") or "")
     wanted = offers.Callback(callback, _callback_headers(call)) if callback else None
     if wanted is not None:
         await nexus.refuse_unless_deliverable(wanted)
     request = call.headers.get(protocol.REQUEST_ID.encode()) or new_id().encode()
-    run = await served.engine.start(workflow.id, input, key=KEY + hashlib.sha256(request).hexdigest())
+    key = KEY + hashlib.sha256(request).hexdigest()
+    run = await served.start_at(workflow, trigger.address, lambda id: served.engine.start(id, input, key=key))
     answer = await call.while_connected(nexus.answer(run.id, _patience(call, wanted), wanted))
     if isinstance(answer, str):
         return Response(encode({"token": answer, "state": "running"}), 201, media_type=JSON)
@@ -85,7 +86,7 @@ async def start_operation(call: HttpCall, project: str, operation: str, callback
 )
 async def cancel_operation(call: HttpCall, project: str, operation: str, token: str = "") -> Response:
     """Cancel a Nexus operation."""
-    served, workflow = await _offered(call, project, operation)
+    served, workflow, _ = await _offered(call, project, operation)
     if not (token := call.header(protocol.TOKEN) or token):
         raise Refused("A cancel needs the operation's token, in the header Nexus-Operation-Token or as ?token=")
     await served.engine.hosting.nexus.cancel(workflow.id, token, call.caller.name if call.caller else "nexus")
@@ -110,8 +111,8 @@ async def complete_operation(call: HttpCall, project: str, request: str, signatu
     return Response()
 
 
-async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served, Workflow]:
-    """The project and the workflow that offer an operation. Refuses a caller who may not use it."""
+async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served, Workflow, NexusTrigger]:
+    """The project, the workflow and the trigger that offer an operation. Refuses a caller who may not use it."""
     served = call.server.projects.find(project)
     if served is not None:
         if served.catalog.project is None:  # 404 would tell the caller to give up
@@ -120,7 +121,7 @@ async def _offered(call: HttpCall, project: str, operation: str) -> tuple[Served
             for trigger in workflow.nexus_triggers if workflow.enabled else ():
                 if trigger.operation == operation:
                     await _prove(call, served, trigger)
-                    return served, workflow
+                    return served, workflow, trigger
     raise Refused("There is no such service and operation, or its workflow is not enabled", code="NOT_FOUND")
 
 
