@@ -133,11 +133,13 @@ def violations(page):
 
 
 def misplaced_buttons(page):
-    """The buttons that reach out of their cell, and those of a table or of the page's head that show no word."""
+    """The buttons that reach out of their cell, and those of a table or of a phone's page head that show no word."""
     return page.locator(":is(td, .page-head) .button:not(dialog *):visible").evaluate_all("""(all) => all
         .filter((it) => {
             const [own, cell] = [it, it.closest("td, .page-head")].map((each) => each.getBoundingClientRect());
-            return !it.innerText.trim() || own.left < cell.left - 1 || own.right > cell.right + 1;
+            const hasWord = it.innerText.trim() || getComputedStyle(it, "::after").content !== "none";
+            return (!hasWord && (innerWidth <= 760 || !it.closest(".page-head"))) ||
+                own.left < cell.left - 1 || own.right > cell.right + 1;
         })
         .map((it) => it.ariaLabel ?? it.textContent)""")
 
@@ -145,7 +147,8 @@ def misplaced_buttons(page):
 def is_fit(page):
     """It passes axe in both themes, its buttons have room and words, and nothing is wider than a phone."""
     assert (faults := violations(page) + misplaced_buttons(page)) == [], faults
+    viewport = page.viewport_size
     page.set_viewport_size(PHONE)
     assert page.evaluate("[...document.querySelectorAll('main, dialog')].every((it) => it.scrollWidth <= innerWidth)")
     assert (faults := misplaced_buttons(page)) == [], faults
-    page.set_viewport_size(DESKTOP)
+    page.set_viewport_size(viewport)

@@ -14,6 +14,7 @@ def site(serve):
     site = serve(
         {
             "workflows/hook.yaml": "triggers: [{webhook: {path: told}}]\nsteps: [{set: 1}]",
+            "workflows/unwise.yaml": "steps: [{action: log, with: {message: a}, undo: [set: 1]}, fail: No]",
             "workflows/reads.yaml": "steps: [{action: log, with: {message: '{{ secrets.API_KEY }}'}}]",
         }
     )
@@ -58,6 +59,7 @@ def test_a_secret_is_stored_and_never_shown_back_and_a_token_is_shown_once(site,
     is_fit(page)
     press(page, "Make it")
     token = page.get_by_role("group", name="Token").inner_text()
+    expect(page.get_by_role("button", name="Copy token")).to_be_focused()
     is_fit(page)
     press(page, "Done")
 
@@ -97,6 +99,9 @@ def test_each_channel_is_tested_alone_and_doctor_tells_its_findings(site, browse
     expect(page.get_by_role("table", name="Findings").get_by_role("row")).to_have_count(len(findings) + 1)
     is_fit(page)
     expect(page.get_by_role("main")).not_to_contain_text("mendflow secrets")
+    expect(page.get_by_role("link", name="Mend it in the editor")).to_have_attribute(
+        "href", "/projects/shop/workflows/unwise"
+    )
     page.get_by_role("link", name="Add it under Secrets").click()
     expect(page.get_by_role("button", name="Add a secret…")).to_be_visible()
 

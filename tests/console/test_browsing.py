@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from console.shop import press
-from console.support import PHONE, is_fit, violations
+from console.support import PHONE, is_fit
 from playwright.sync_api import expect
 
 ORDER = """
@@ -45,6 +45,7 @@ def site(serve, host):
             "mendflow.yaml": f"name: shop\nhosts: {{'{host}': {{breaker: true}}}}",
             "workflows/order.yaml": ORDER,
             "workflows/ask.yaml": f"steps: [{{action: http, with: {{url: 'http://{host}/stock'}}}}]",
+            "workflows/approval.yaml": "steps: [wait_for: approve]",
             "workflows/changing.yaml": "steps: [set: 1]",
         }
     )
@@ -91,6 +92,32 @@ def test_activity_counts_and_narrows_and_keeps_the_place_on_back(site, browser):
     is_fit(page)
 
 
+def test_a_search_box_keeps_the_focus_and_shows_only_what_the_list_is_narrowed_by(site, browser):
+    waiting = site.run("approval", {"note": "Urgent"}, wait=False)
+    page = browser.open(site, "/runs", role="viewer")
+    count, rows = page.locator(".page-head [role=status]"), page.get_by_role("table", name="Runs")
+    search, label = (page.get_by_role("searchbox", name=name) for name in ("Search runs", "Label"))
+    enter(page, "Search runs", "urgent")
+    expect(count).to_have_text("1 run")
+    expect(search).to_be_focused()
+    site.call("POST", f"/runs/{waiting['id']}/cancel", {})
+    expect(rows).to_contain_text("Cancelled")
+    site.run("approval", {"note": "Urgent too"}, wait=False)
+    page.keyboard.press("Enter")
+    expect(count).to_have_text("2 runs")
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Backspace")
+    page.keyboard.type("gift")
+    page.keyboard.press("Tab")
+    expect(count).to_have_text("55 runs")
+    expect(label).to_be_focused()
+    enter(page, "Label", "A001")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("cannot be looked up.*as in order=A1$"))
+    page.go_back()
+    expect(label).to_have_value("")
+    expect(search).to_have_value("gift")
+
+
 def test_records_are_looked_up_and_paged_both_ways(site, browser):
     page = browser.open(site, "/projects/shop/tables/orders", role="viewer")
     keys = page.locator(".row-link")
@@ -119,13 +146,18 @@ def test_a_trend_marks_the_change_after_which_runs_failed(site, browser):
     page.get_by_role("link", name="Trend of changing").press("Enter")
     expect(page.get_by_role("heading", name="2 runs, 1 failed")).to_be_visible()
     expect(page.get_by_role("img", name="Runs and failures").locator(".change")).to_have_text(["1"])
-    assert violations(page) == []
-    assert page.locator("main").evaluate("(main) => main.scrollWidth") <= PHONE["width"]
+    changes = page.get_by_role("region", name="Changes of the definition")
+    expect(changes).to_contain_text(re.compile(r"first: 0 of 1 run failed.*With it, 1 of 1 run failed \(100%\)"))
+    is_fit(page)
     page.get_by_role("tab", name="Charts").press("ArrowRight")
     expect(page.get_by_role("table", name="Runs by period").get_by_text("changed")).to_have_count(1)
-    assert violations(page) == []
+    is_fit(page)
     page.get_by_role("link", name="Failed runs since").click()
     expect(page.get_by_role("table", name="Runs")).to_contain_text("Broken by the change")
+    page.goto("/?workflow=changing")
+    page.locator(".row-link").click()
+    press(page, "the workflow's trend", "link")
+    expect(changes).to_be_visible()
 
 
 def test_a_breaker_whose_host_is_back_closes_on_a_probe(site, host, browser):
@@ -137,7 +169,10 @@ def test_a_breaker_whose_host_is_back_closes_on_a_probe(site, host, browser):
     expect(page.get_by_text("The next call goes through")).to_be_visible()
     page.get_by_role("button", name=f"Probe now: {host}").press("Enter")
     expect(page.get_by_text("The breaker stays open")).to_contain_text("503")
-    assert violations(page) == []
+    is_fit(page)
+    expect(page.get_by_role("button", name="Probe now")).to_be_focused()
+    page = browser.open(site, "/settings?tab=doctor")
+    page.get_by_role("link", name="Probe it under Breakers").click()
     Host.status = 404
     press(page, f"Probe now: {host}")
     expect(page.get_by_text("The host is back")).to_be_visible()
@@ -149,7 +184,10 @@ def test_missed_slots_lead_to_their_incident_and_clear_once_run(serve, browser):
     site.call("POST", "/projects/shop/workflows/tick/pause")
     page = browser.open(site, "/schedules", viewport=PHONE)
     expect(page.get_by_text(re.compile(r"Next: .*\d\d:\d\d"))).to_be_visible()
-    page.get_by_role("link", name=re.compile(r"\d+ missed")).click()
+    missed = page.get_by_role("link", name=re.compile(r"\d+ missed"))
+    expect(missed).to_be_visible()
+    is_fit(page)
+    missed.click()
     expect(page).to_have_url(re.compile("/incidents/"))
     site.call("POST", "/projects/shop/workflows/tick/unpause")
     site.call("POST", f"/incidents/{page.url.rpartition('/')[2]}/redrive", {})

@@ -1,10 +1,12 @@
 """Nothing that a person does in the editor damages a workflow, and what it says of one is true."""
 
+import os
 import re
+import subprocess
 
 import pytest
 from console.editing import button, card, field, insert_data, save, text
-from console.support import PHONE, violations
+from console.support import PHONE, is_fit, violations
 from playwright.sync_api import expect
 
 ORDERS = """\
@@ -180,17 +182,20 @@ def test_a_workflow_shows_its_webhook_and_is_copied_renamed_and_deleted(browser,
     url = f"{site.url}/hooks/shop/hooked"
     expect(page.get_by_role("group", name="The address")).to_have_text(url)
     expect(page.get_by_role("group", name="The curl command")).to_contain_text(f"curl -X POST {url} -H")
-    button(page, "Copy the curl command").scroll_into_view_if_needed()
-    assert violations(page) == []
-    site.run("hooked", wait=False)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("window.clipboard = navigator.clipboard; delete Navigator.prototype.clipboard")  # as over plain HTTP
+    button(page, "Copy the curl command").click()
+    command = page.evaluate("clipboard.readText()")
+    is_fit(page)
+    subprocess.run(command, shell=True, check=True, env={"PATH": os.environ["PATH"], "TOKEN": site.token})
 
     dialog = choose(page, "Rename")
-    dialog.get_by_label("New id").fill("orders")
+    page.keyboard.type("orders")
     expect(dialog).to_contain_text("There is a workflow 'orders' already")
     dialog.get_by_label("New id").fill("caught")
     expect(dialog).to_contain_text("Changed, as they name it: workflows/caller.yaml")
     expect(dialog.get_by_role("link", name="1 open run")).to_be_visible()
-    assert violations(page) == []
+    is_fit(page)
     page.keyboard.press("Enter")
     page.wait_for_url("**/workflows/caught")
     assert (site.folder / "workflows/caller.yaml").read_text() == "steps: [{id: hooked, call: caught}]\n"
@@ -198,11 +203,11 @@ def test_a_workflow_shows_its_webhook_and_is_copied_renamed_and_deleted(browser,
     dialog = choose(page, "Delete")
     expect(dialog.get_by_role("link", name="workflows/caller.yaml, line 1")).to_be_visible()
     expect(button(dialog, "Delete")).to_be_disabled()
-    assert violations(page) == []
+    is_fit(page)
     page.keyboard.press("Escape")
 
     choose(page, "Make a copy")
-    assert violations(page) == []
+    is_fit(page)
     page.keyboard.press("Enter")
     page.wait_for_url("**/workflows/caught_copy")
     expect(page.get_by_role("region", name="Webhook")).to_contain_text("not enabled")
@@ -227,4 +232,4 @@ def test_a_step_is_found_in_a_large_graph_in_the_editor_and_in_a_run(browser, si
         expect(card(page, id)).to_be_in_viewport()
         expect(card(page, id)).to_have_attribute("aria-pressed", "true")
     button(page, "Find a step").click()
-    assert violations(page) == []
+    is_fit(page)

@@ -49,8 +49,10 @@ async def test_each_change_of_a_definition_is_marked_also_one_back_and_one_that_
         for text in ("steps: [set: 2]", "steps: [set: 2]  # a comment", "steps: [nonsense: 1]", "steps: [set: 1]"):
             shop.write(main=text)
             await engine.reload()
+            await engine.run("main")
         first, second, back = await changes("main")
         assert [each.previous for each in (first, second, back)] == [None, first.version, second.version]
+        assert [each.runs for each in (first, second, back)] == [0, 3, 1]
         assert back.version == first.version == (await engine.run("main")).version
         assert len(await changes("other")) == 1
 

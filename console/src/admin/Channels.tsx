@@ -1,7 +1,7 @@
 import { BellOff, Send } from "lucide-react";
 import { data, http, type Schemas } from "../api/client";
 import { polled, useChange, useLive } from "../api/live";
-import { Button, Empty, Loaded, Notice, Refusal } from "../ui";
+import { Button, Empty, Loaded, Notice, Refusal, Sentence } from "../ui";
 
 type Channel = Schemas["Channel"];
 
@@ -39,7 +39,7 @@ function Entry({ project, channels }: { project: string; channels: Channel[] }) 
         {test.isPending && <p className="muted">Sending…</p>}
         {test.data?.items.map(({ channel, ok, answer }) => (
           <Notice key={channel} tone={ok ? "good" : "warn"}>
-            {ok ? `The ${channel} channel accepted the test.` : `The ${channel} channel did not take it. ${answer}`}
+            The {channel} channel <Sentence text={ok ? "accepted the test." : `did not take it. ${answer}`} />
           </Notice>
         ))}
       </div>

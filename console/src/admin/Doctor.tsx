@@ -2,31 +2,36 @@ import { useQuery } from "@tanstack/react-query";
 import { RotateCw } from "lucide-react";
 import { Link } from "react-router";
 import { data, http, type Schemas } from "../api/client";
-import { withQuery } from "../api/links";
-import { Ago, Button, type Column, counted, Loaded, StatusBadge, Table } from "../ui";
+import { links, withQuery, workflowIn } from "../api/links";
+import { Ago, Button, type Column, counted, Loaded, Sentence, StatusBadge, Table } from "../ui";
 
 type Finding = Schemas["Diagnosis"];
 
 const LEVELS = { error: ["failed", "Error"], warning: ["warning", "Warning"], ok: ["completed", "Fine"] } as const;
 const rank = ({ level }: Finding) => Object.keys(LEVELS).indexOf(level);
 
-// The commands that a remedy names, and where the console does the same.
+// What a remedy says, and where the console does the same.
 const PLACES = [
-  { command: "`mendflow secrets set", label: "Add it under Secrets", to: "/settings", tab: "secrets" },
-  { command: "`mendflow drain`, which says why", label: "Send a test, to see why", to: "/settings", tab: "channels" },
-  { command: "`mendflow incidents", label: "See the inbox", to: "/" },
-  { command: "`mendflow unpause", label: "Unpause it under Workflows", to: "/workflows" },
-  { command: "`mendflow check`", label: "Mend it under Workflows", to: "/workflows" },
+  { words: "`mendflow secrets set", label: "Add it under Secrets", to: "/settings", tab: "secrets" },
+  { words: "`mendflow drain`, which says why", label: "Send a test, to see why", to: "/settings", tab: "channels" },
+  { words: "`mendflow incidents", label: "See the inbox", to: "/" },
+  { words: "`mendflow unpause", label: "Unpause it under Workflows", to: "/workflows" },
+  { words: "`mendflow check`", label: "Mend it under Workflows", to: "/workflows" },
+  { words: "when a probe succeeds", label: "Probe it under Breakers, once the service is back", to: "/breakers" },
 ];
 
-/** What stands between backticks is code. */
-const marked = (text: string) => text.split("`").map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
-
-function Remedy({ text, project }: { text: string; project: string }) {
-  const place = PLACES.find(({ command }) => text.includes(command));
+function Remedy({ finding: { check, message, remedy }, project }: { finding: Finding; project: string }) {
+  const workflow = check === "definitions" && workflowIn(message.split(":")[0] ?? "");
+  const place = PLACES.find(({ words }) => remedy?.includes(words));
   return (
     <p className="prose muted">
-      {place ? <Link to={withQuery(place.to, { tab: place.tab, project })}>{place.label}</Link> : marked(text)}
+      {workflow ? (
+        <Link to={links.workflow(project, workflow)}>Mend it in the editor</Link>
+      ) : place ? (
+        <Link to={withQuery(place.to, { tab: place.tab, project })}>{place.label}</Link>
+      ) : (
+        <Sentence text={remedy ?? ""} />
+      )}
     </p>
   );
 }
@@ -39,12 +44,12 @@ const columns = (project: string): Column<Finding>[] => [
   },
   {
     head: "Finding",
-    cell: ({ check, message, remedy }) => (
+    cell: (finding) => (
       <>
         <p className="prose">
-          <strong>{check}</strong> {marked(message)}
+          <strong>{finding.check}</strong> <Sentence text={finding.message} />
         </p>
-        {remedy && <Remedy text={remedy} project={project} />}
+        {finding.remedy && <Remedy {...{ finding, project }} />}
       </>
     ),
   },

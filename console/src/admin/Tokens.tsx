@@ -1,5 +1,5 @@
 import { Plus, Ticket } from "lucide-react";
-import { use, useState } from "react";
+import { use, useEffect, useRef, useState } from "react";
 import { data, http, type Schemas } from "../api/client";
 import { polled, useLive } from "../api/live";
 import { MeContext } from "../api/session";
@@ -56,6 +56,19 @@ function NewToken({ onClose, onDone }: { onClose: () => void; onDone: (token: Is
   );
 }
 
+function ShownOnce({ issued, onClose }: { issued: Issued; onClose: () => void }) {
+  const ref = useRef<HTMLDivElement>(null);
+  useEffect(() => ref.current?.querySelector("button")?.focus(), []); // a second Enter must copy it, and not close it
+  return (
+    <Dialog title={`The token of ${issued.name}`} onClose={onClose} actions={<Button onClick={onClose}>Done</Button>}>
+      <p>Copy it now. It is shown only this once.</p>
+      <div ref={ref}>
+        <TextView text={issued.token} label="Token" />
+      </div>
+    </Dialog>
+  );
+}
+
 function Revoke({ name, onClose }: { name: string; onClose: () => void }) {
   const isMine = use(MeContext).name === name;
   return (
@@ -80,7 +93,6 @@ export function Tokens() {
   const [issued, setIssued] = useState<Issued>();
   const [revoking, setRevoking] = useState<string>();
   const query = useLive(["tokens"], () => data(http.GET("/api/v1/tokens")), polled);
-  const forget = () => setIssued(undefined);
   const columns: Column<Token>[] = [
     { head: "Name", cell: ({ name }) => <strong className="prose">{name}</strong> },
     { head: "Role", width: 90, cell: ({ role }) => <span className="tag">{role}</span> },
@@ -118,12 +130,7 @@ export function Tokens() {
       </Loaded>
       {making && <NewToken onClose={() => setMaking(false)} onDone={setIssued} />}
       {revoking && <Revoke name={revoking} onClose={() => setRevoking(undefined)} />}
-      {issued && (
-        <Dialog title={`The token of ${issued.name}`} onClose={forget} actions={<Button onClick={forget}>Done</Button>}>
-          <p>Copy it now. It is shown only this once.</p>
-          <TextView text={issued.token} label="Token" />
-        </Dialog>
-      )}
+      {issued && <ShownOnce issued={issued} onClose={() => setIssued(undefined)} />}
     </>
   );
 }

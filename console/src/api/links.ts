@@ -7,6 +7,9 @@ export function withQuery(path: string, query: Record<string, string | null | un
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
+/** The id of the workflow that a file of the project defines, if the editor can change it. */
+export const workflowIn = (file: string) => /^workflows\/(?:.*\/)?(.+)\.(?:ya?ml|json)$/i.exec(file)?.[1];
+
 export const links = {
   run: (id: string) => `/runs/${part(id)}`,
   incident: (id: string) => `/incidents/${part(id)}`,

@@ -1,5 +1,6 @@
 import { CircleAlert, CircleCheck, TriangleAlert } from "lucide-react";
 import type { Schemas } from "../api/client";
+import { Sentence } from "../ui";
 import { goToLine } from "./code";
 import { useDraft } from "./draft";
 
@@ -14,10 +15,6 @@ export function FindingIcon({ finding: { is_error } }: { finding: Pick<Finding, 
     </>
   );
 }
-
-/** Shows what stands between backticks as code. */
-export const Sentence = ({ text }: { text: string }) =>
-  text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code key={at}>{piece}</code> : piece));
 
 export function Findings() {
   const { draft, sketch } = useDraft();

@@ -3,10 +3,9 @@
 import { useEffect } from "react";
 import { Link } from "react-router";
 import type { Schemas } from "../api/client";
-import { links } from "../api/links";
-import { Notice } from "../ui";
+import { links, workflowIn } from "../api/links";
+import { Notice, Sentence } from "../ui";
 import { isOutage, useDraft } from "./draft";
-import { Sentence } from "./Findings";
 
 const AGAIN_MS = 2000;
 const MOST_LISTED = 5;
@@ -17,7 +16,7 @@ export function Reasons({ findings }: { findings: Schemas["Finding"][] }) {
   return (
     <ul className="reasons">
       {findings.slice(0, MOST_LISTED).map(({ message, file, line }, at) => {
-        const id = file !== draft.file && /^workflows\/(?:.*\/)?(.+)\.(?:ya?ml|json)$/i.exec(file ?? "")?.[1];
+        const id = file !== draft.file && workflowIn(file ?? "");
         const place = line ? `${file}, line ${line}` : file;
         return (
           <li key={at}>

@@ -1,7 +1,6 @@
 import type { Schemas } from "../api/client";
 import { progressOf } from "../run/progress";
-import { counted, JsonView, Notice, StatusBadge, StatusIcon } from "../ui";
-import { Sentence } from "./Findings";
+import { counted, JsonView, Notice, Sentence, StatusBadge, StatusIcon } from "../ui";
 
 /** What came of a simulated run. */
 export function Trial({ run }: { run: Schemas["Trial"] }) {

@@ -70,6 +70,12 @@ function Summary({ group }: { group: Group }) {
             </>
           )}{" "}
           · first <Ago at={group.first_at} /> · latest <Ago at={group.last_at} />
+          {group.workflow && (
+            <>
+              {" "}
+              · <Link to={links.trend(group.project, group.workflow)}>the workflow's trend</Link>
+            </>
+          )}
         </p>
       </div>
       <div className="stack tight">

@@ -103,7 +103,7 @@ const COLUMNS: Column<Run>[] = [
       </>
     ),
   },
-  { head: "Error and input", width: "42%", minor: true, cell: (run) => <Outcome run={run} /> },
+  { head: "Error and input", width: "34%", minor: true, cell: (run) => <Outcome run={run} /> },
   { head: "Run", width: 100, minor: true, cell: (run) => <code className="muted">…{run.id.slice(-8)}</code> },
   { head: "Started", width: 84, end: true, cell: (run) => <Ago at={run.started_at} /> },
   { head: "Took", width: 90, end: true, minor: true, cell: (run) => <Took of={run} /> },
@@ -140,12 +140,26 @@ export default function Activity() {
               {paused ? "paused" : pin.until ? "as you left it, without newer runs" : "held while you point at it"}
             </span>
           )}
+          {address.search && !held && !pin.until && <span className="tag wide-only">search again for newer runs</span>}
         </>
       }
       actions={
-        <Button icon={paused || pin.until ? Play : Pause} onClick={toggle}>
-          {paused || pin.until ? "Resume updates" : "Pause updates"}
-        </Button>
+        <>
+          {" "}
+          <form className="wide-only" action={(form) => navigate(links.run(String(form.get("id")).trim()))}>
+            <input
+              className="input"
+              name="id"
+              required
+              aria-label="Go to a run by its id"
+              placeholder="Go to run id"
+              autoComplete="off"
+            />
+          </form>
+          <Button icon={paused || pin.until ? Play : Pause} onClick={toggle}>
+            {paused || pin.until ? "Resume updates" : "Pause updates"}
+          </Button>
+        </>
       }
     >
       <div className="toolbar row wrap">
@@ -164,16 +178,6 @@ export default function Activity() {
             ["true", "Only test runs"],
           ]}
         />
-        <form className="page-actions wide-only" action={(form) => navigate(links.run(String(form.get("id")).trim()))}>
-          <input
-            className="input"
-            name="id"
-            required
-            aria-label="Go to a run by its id"
-            placeholder="Go to run id"
-            autoComplete="off"
-          />
-        </form>
       </div>
       <Loaded query={runs}>
         {({ items, next }) =>

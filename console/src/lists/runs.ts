@@ -43,17 +43,17 @@ export function useRuns(held: boolean, pinnedAt?: string) {
     status: status as Run["status"],
     is_dev: dev ? dev === "true" : undefined,
   });
-  const affectedBy = () => !held && !search; // a search reads many runs, so it is not repeated for each change
+  const isLive = !held && !search; // a search reads many runs, so it is repeated only when one that it lists changes
   const runs = useLive(
     ["runs", address, cursor, pinnedAt],
     () => data(http.GET("/api/v1/runs", { params: { query: { ...filters(), cursor, ...SMALL_VALUES } } })),
-    { affectedBy },
+    { affectedBy: ({ id }, page) => isLive || (!held && Boolean(page?.items.some((run) => run.id === id))) },
   );
   const hasPages = Boolean(cursor ?? runs.data?.next);
   const counting = useLive(
     ["count of runs", address, pinnedAt],
     () => data(http.GET("/api/v1/run-count", { params: { query: filters() } })),
-    { affectedBy, enabled: hasPages },
+    { affectedBy: () => isLive, enabled: hasPages },
   );
   const total = hasPages ? counting.data : runs.data && { count: runs.data.items.length, more: false };
   return {

@@ -14,6 +14,7 @@ import { Chart, type Series } from "./Chart";
 import { holds, type Period, queryOf, type Range, RANGES, when } from "./periods";
 
 type Path = { project: string; workflow: string };
+type Counts = Pick<Period, "runs" | "failed" | "parked">;
 
 const VIEWS = { charts: "Charts", table: "Table" };
 const COUNTS: Series[] = [
@@ -26,6 +27,7 @@ const DURATIONS: Series[] = [
   { name: "Median", tone: "busy", of: (each) => each.median },
 ];
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact" });
+const SHARE = new Intl.NumberFormat(undefined, { style: "percent", maximumSignificantDigits: 3 });
 
 /** The next round number whose half is whole too. */
 function roundUp(peak: number) {
@@ -39,7 +41,7 @@ function roundUpSeconds(peak: number) {
 }
 
 const took = (seconds: number | null) => (seconds === null ? "–" : span(seconds * 1000));
-const sum = (periods: Period[], of: (period: Period) => number) => periods.reduce((all, each) => all + of(each), 0);
+const sum = (spans: Counts[], of: (counts: Counts) => number) => spans.reduce((all, each) => all + of(each), 0);
 const runsIn = (path: Path, times: { since: string; until?: string }, status?: string) =>
   withQuery("/runs", { ...path, since: times.since, until: times.until, status, dev: "false" });
 
@@ -98,20 +100,35 @@ function Charts({ path, range, trend }: { path: Path; range: Range; trend: Schem
   );
 }
 
+function fared({ runs, failed, parked }: Counts) {
+  if (!runs) return "no runs";
+  const share = failed ? ` (${SHARE.format(failed / runs)})` : "";
+  const parking = parked ? `, ${parked.toLocaleString()} parked work` : "";
+  return `${failed.toLocaleString()} of ${counted(runs, "run")} failed${share}${parking}`;
+}
+
 function Notes({ path, trend: { periods, kept_since, ...trend } }: { path: Path; trend: Schemas["Trend"] }) {
   const changes = trend.changes.filter((each) => each.previous);
+  const before = (name: keyof Counts) => sum(periods, (each) => each[name]) - sum(changes, (each) => each[name]);
   return (
     <section className="trend-notes stack" aria-label="Changes of the definition">
       <h2>Changes of the definition</h2>
       {changes.length ? (
-        <ol>
-          {changes.map(({ at, version, previous }) => (
-            <li key={at}>
-              {exactly(at)}: <code>{previous?.slice(0, 8)}</code> became <code>{version.slice(0, 8)}</code> ·{" "}
-              <Link to={runsIn(path, { since: at }, "failed")}>Failed runs since</Link>
-            </li>
-          ))}
-        </ol>
+        <>
+          <p>
+            In this time before the first:{" "}
+            {fared({ runs: before("runs"), failed: before("failed"), parked: before("parked") })}.
+          </p>
+          <ol>
+            {changes.map(({ at, version, previous, ...counts }) => (
+              <li key={at}>
+                {exactly(at)}: <code>{previous?.slice(0, 8)}</code> became <code>{version.slice(0, 8)}</code>. With it,{" "}
+                <strong>{fared(counts)}</strong> ·{" "}
+                <Link to={runsIn(path, { since: at }, "failed")}>Failed runs since</Link>
+              </li>
+            ))}
+          </ol>
+        </>
       ) : (
         <p className="muted">None in this time.</p>
       )}

@@ -6,6 +6,7 @@ export interface ButtonProps extends ComponentProps<"button"> {
   icon?: LucideIcon;
   /** Names a button that has only an icon. */
   label?: string;
+  /** It takes no press meanwhile. A disabled one would also lose the focus. */
   busy?: boolean;
 }
 
@@ -14,7 +15,7 @@ export function Button({
   icon: Icon,
   label,
   busy,
-  disabled,
+  onClick,
   children,
   className = "",
   ...rest
@@ -25,7 +26,8 @@ export function Button({
       className={`button ${variant} ${children ? "" : "icon"} ${className}`}
       aria-label={label}
       title={label}
-      disabled={disabled || busy}
+      aria-disabled={busy || undefined}
+      onClick={busy ? (event) => event.preventDefault() : onClick}
       {...rest}
     >
       {busy ? <LoaderCircle className="spin" /> : Icon && <Icon />}

@@ -8,10 +8,22 @@ const SHOWN = 20_000; // characters, until someone asks for more
 const MORE = 1_000_000; // at a time, as a browser freezes over many more
 const TOKEN = /("(?:[^"\\]|\\.)*"(?::|)|-?\d[\d.eE+-]*|true|false|null)/;
 
+/** Over plain HTTP, browsers give no `navigator.clipboard`. */
+async function copyText(text: string) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  function fill(event: ClipboardEvent) {
+    event.clipboardData?.setData("text/plain", text);
+    event.preventDefault();
+  }
+  addEventListener("copy", fill, true);
+  const copied = document.execCommand("copy");
+  removeEventListener("copy", fill, true);
+  if (!copied) throw new Error("Refused");
+}
+
 export function CopyButton({ text, label }: { text: string; label: string }) {
-  if (!isSecureContext) return null; // where browsers give no clipboard
   const copy = () =>
-    navigator.clipboard.writeText(text).then(
+    copyText(text).then(
       () => toast("Copied"),
       () => toast("The browser refused to copy", "bad"),
     );

@@ -6,6 +6,7 @@ export { CopyButton, JsonView, TextView } from "./JsonView";
 export { Labels, SearchBox } from "./finding";
 export { Menu, MenuButton, type MenuItem, type Point } from "./Menu";
 export { Page } from "./Page";
+export { Sentence } from "./Sentence";
 export { Empty, Failure, InSight, Loaded, Loading, Notice, Refusal } from "./states";
 export { StatusBadge, StatusIcon, type StatusName, type Tone, toneOf } from "./Status";
 export { type Column, Filter, Pager, Table, useAddress } from "./Table";

@@ -38,15 +38,16 @@ export function Loading() {
 
 export function Failure({ error, retry }: { error: unknown; retry?: () => unknown }) {
   const missing = isRefusal(error, "NOT_FOUND");
+  const mistaken = isRefusal(error, "INVALID_ARGUMENT"); // as a filter can be; trying again would not help
   return (
     <div role="alert">
       <Empty
-        icon={missing ? SearchX : CircleAlert}
-        tone={missing ? "plain" : "bad"}
-        title={missing ? "Not found" : "This could not be loaded"}
+        icon={missing || mistaken ? SearchX : CircleAlert}
+        tone={missing || mistaken ? "plain" : "bad"}
+        title={missing ? "Not found" : mistaken ? "This cannot be looked up" : "This could not be loaded"}
       >
         <p>{messageOf(error)}</p>
-        {retry && !missing && <Button onClick={() => retry()}>Try again</Button>}
+        {retry && !missing && !mistaken && <Button onClick={() => retry()}>Try again</Button>}
       </Empty>
     </div>
   );

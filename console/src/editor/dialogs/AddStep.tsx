@@ -2,9 +2,8 @@ import { Blocks, Code, SearchX } from "lucide-react";
 import { useState } from "react";
 import type { Schemas } from "../../api/client";
 import { type Pointer, STEP_ICONS } from "../../graph";
-import { Dialog, Empty, Loaded, TextField } from "../../ui";
+import { Dialog, Empty, Loaded, Sentence, TextField } from "../../ui";
 import { useDraft } from "../draft";
-import { Sentence } from "../Findings";
 import { usePalette } from "../queries";
 
 type Kind = Schemas["AddStep"]["kind"];

@@ -2,10 +2,9 @@ import { useQuery } from "@tanstack/react-query";
 import { Siren } from "lucide-react";
 import { data, http, type Schemas } from "../../api/client";
 import { stepsOf } from "../../graph";
-import { type Column, counted, Dialog, Empty, JsonView, Loaded, Notice, StatusBadge, Table } from "../../ui";
+import { type Column, counted, Dialog, Empty, JsonView, Loaded, Notice, Sentence, StatusBadge, Table } from "../../ui";
 import { DRAFT, useDraft } from "../draft";
 import { Nobody } from "../Fates";
-import { Sentence } from "../Findings";
 
 type Row = Schemas["Row"];
 

@@ -6,9 +6,8 @@ import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 import { data, http, type Schemas } from "../../api/client";
 import { links } from "../../api/links";
-import { Confirm, counted, Loaded, MenuButton, Notice, TextField, toast } from "../../ui";
+import { Confirm, counted, Loaded, MenuButton, Notice, Sentence, TextField, toast } from "../../ui";
 import { useDraft } from "../draft";
-import { Sentence } from "../Findings";
 import { mistakeInId } from "../NewWorkflow";
 import { Reasons } from "../Notices";
 
@@ -18,6 +17,8 @@ const PAUSE_MS = 250;
 interface Props {
   onClose: () => void;
 }
+
+const selectAll = ({ target }: { target: HTMLInputElement }) => target.select();
 
 const Unsaved = () => <Notice tone="warn">This works on the saved file. Save or undo your changes first.</Notice>;
 
@@ -90,6 +91,7 @@ function Rename({ onClose }: Props) {
         error={mistakeInId(id) ?? (isNew ? plan.error?.message : undefined)}
         value={typed}
         onChange={setTyped}
+        onFocus={selectAll}
       />
       {draft.dirty ? <Unsaved /> : isNew && plan.data && <Consequences plan={plan.data} />}
     </Confirm>
@@ -111,7 +113,7 @@ function MakeCopy({ onClose }: Props) {
       onClose={onClose}
       onDone={() => (toast("This is the copy"), navigate(links.workflow(path.project, id)))}
     >
-      <TextField label="Id of the copy" error={mistakeInId(id)} value={typed} onChange={setTyped} />
+      <TextField label="Id of the copy" error={mistakeInId(id)} value={typed} onChange={setTyped} onFocus={selectAll} />
       {Boolean(diagram?.triggers.length) && (
         <p>
           The copy has <code>enabled: false</code>, so that its triggers do not fire beside the original's.
