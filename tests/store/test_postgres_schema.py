@@ -1,5 +1,7 @@
 """The store as a guest: in an application's database, and behind a pooler."""
 
+import asyncio
+
 import psycopg
 import pytest
 
@@ -7,7 +9,9 @@ from mendflow.base.errors import Refused
 from mendflow.store import Store
 from mendflow.store.backends.postgres import Postgres
 from mendflow.store.migrate import _FILES
-from mendflow.store.queries import secrets
+from mendflow.store.queries import runs, secrets
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.writer import Write
 
 
 def ask(url, *statements):
@@ -95,4 +99,17 @@ async def test_a_pooler_in_session_mode_works(postgres_server, postgres_url):
         await store.database.hold("me")
         await store.write(lambda db: secrets.put(db, "p", "name", b"sealed"))
         assert await store.database.is_held("me")
+        await store.close()
+
+
+async def test_a_pooler_that_has_no_session_left_is_not_waited_for_in_silence(postgres_server, postgres_url, caplog):
+    with postgres_server.pooler("pool_mode = session", "default_pool_size = 2") as port:
+        url = postgres_url.replace(f":{postgres_server.port}/", f":{port}/")
+        store = await Store.open(f"{url}?connect_timeout=2")  # its reader and its writer fill the pool
+        store.writer.project = "p"
+        write = Write(lambda db: runs.insert(db, RunRow("a", "p", "w", "v", "running", "a", "a", 1.5, b"{}")))
+        async with asyncio.timeout(20):
+            await store.writer.submit_late(lambda: write, persistent=True)
+        assert "its pool needs 8 sessions" in caplog.text
+        assert await store.read(lambda db: runs.get(db, "a"))
         await store.close()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import logging
 import re
 import select
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,14 +12,17 @@ from typing import Any
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
 from psycopg.errors import LockNotAvailable
+from psycopg.pq.abc import PGconn
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from mendflow.base.errors import Refused
 from mendflow.base.forking import keep_from_children
 from mendflow.store.backends.postgres import merging
 from mendflow.store.database import StoreError
+
+log = logging.getLogger("mendflow.store")
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _MOST_PREPARED = 500
@@ -48,9 +52,18 @@ class Address:
         """Opens a new session, with no settings applied yet."""
         options: dict[str, Any] = self.options | {"application_name": name}
         try:
-            return psycopg.connect(**options, autocommit=True, prepare_threshold=2, cursor_factory=psycopg.RawCursor)
+            session = psycopg.connect(**options, autocommit=True, prepare_threshold=2, cursor_factory=psycopg.RawCursor)
+            if _answers_within(seconds := timeout_from_conninfo(options), session.pgconn):
+                return session
         except psycopg.Error as error:
             raise self.outage(error) from None
+        session.close()
+        silence = self.outage(
+            f"{self.name} accepted a connection, but gave it no session within {seconds}s."
+            " If that is a pooler, its pool needs 8 sessions for each process and project"
+        )
+        log.warning("%s", silence)  # the work may go on over another connection, and then nobody else would say why
+        raise silence
 
     def outage(self, error: object) -> StoreError:
         """Wraps a driver's error in a `StoreError`, with passwords masked."""
@@ -58,6 +71,19 @@ class Address:
         for secret in filter(None, map(self.options.get, ("password", "sslpassword"))):
             text = text.replace(secret, "***")
         return StoreError(f"The PostgreSQL store cannot be used: {text}")
+
+
+def _answers_within(seconds: float, raw: PGconn) -> bool:
+    """A pooler that is full lets a client in, and then keeps its first statement waiting for minutes."""
+    raw.send_query(b"")
+    (poll := select.poll()).register(raw.socket, select.POLLIN)
+    while True:
+        while raw.is_busy():
+            if not poll.poll(seconds * 1000):
+                return False
+            raw.consume_input()
+        if raw.get_result() is None:
+            return True
 
 
 class _Text(Loader):

@@ -247,8 +247,8 @@ class Postgres:
             landed = functools.partial(self._in, self._write_threads, has_landed)
             raise StoreError(str(error), fate_unknown=True, landed=landed) from None
         finally:
-            if is_free:
-                idle.append(writer)
+            if is_free:  # one that could not connect is tried last
+                idle.insert(len(idle) if writer.is_connected else 0, writer)
 
     def _disconnect(self) -> None:
         self._read_threads.shutdown()

@@ -42,6 +42,11 @@ class Transactions:
         self._id = new_id()
         self._number = 0  # of the latest commit. It is even, and the odd one after it stands for "given up"
 
+    @property
+    def is_connected(self) -> bool:
+        """Whether it had a connection when it was last used."""
+        return self.connection is not None and not self.connection.closed
+
     def run(self, work: Callable[[Db], T], locks: Locks | None) -> T:
         """Commits `work`. With locks, it is run again for as long as it conflicts with another transaction."""
         merges, blobs_lost = True, 0
