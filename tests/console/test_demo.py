@@ -11,7 +11,7 @@ from console.support import read_json
 def test_the_demo_signs_in_has_failures_to_mend_and_leaves_nothing_behind(browser, tmp_path):
     env = os.environ | {"TMPDIR": str(tmp_path), "MENDFLOW_STORE": str(tmp_path / "real.db")}
     with subprocess.Popen(
-        [sys.executable, "-m", "mendflow", "demo", "--json"], cwd=tmp_path, env=env, stdout=subprocess.PIPE
+        [sys.executable, "-m", "mendflow", "demo", "--json"], cwd=tmp_path, env=env, stdout=-1, stderr=-1
     ) as demo:
         try:
             announced = read_json(demo.stdout)
@@ -22,5 +22,6 @@ def test_the_demo_signs_in_has_failures_to_mend_and_leaves_nothing_behind(browse
             expect_status(page, "Completed")
         finally:
             demo.send_signal(signal.SIGINT)
+        assert b"Incident" not in demo.stderr.read()
     assert demo.returncode == 0
     assert list(tmp_path.iterdir()) == []

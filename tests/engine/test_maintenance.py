@@ -98,7 +98,8 @@ async def test_with_the_wrong_key_runs_wait_and_the_doctor_says_why(local, monke
         async with local.engine(background=False) as engine:
             with pytest.raises(Unavailable, match="another key"):
                 await engine.drain()
-            assert any("another key" in each.message for each in await engine.operations.doctor())
+            said = "".join(each.message for each in await engine.operations.doctor())
+            assert "another key" in said and "has no value" not in said
     async with local.engine(background=False) as engine:
         assert [run.status for run in await engine.drain()] == ["completed"]
 

@@ -1,3 +1,4 @@
+import logging
 import os
 
 import click
@@ -23,6 +24,7 @@ async def demo(session: Session, port: int) -> None:
             del os.environ[name]
     stop = session.stop_event()
     logs.configure(session.streams.err, str, "error")
+    logging.getLogger("mendflow.incidents").disabled = True  # they are staged, and would bury the link
     with sample_shop() as traffic:
         await traffic.replay_last_day()
         async with serving([traffic.folder], port=port, grace=1) as server:

@@ -19,7 +19,7 @@ async def doctor(session: Session) -> int:
         async with session.engine() as engine:
             found = await engine.operations.doctor()
     except (Unavailable, Refused) as error:
-        remedy = "Check --project, MENDFLOW_STORE, MENDFLOW_TEMPORAL and MENDFLOW_URL, and that what they name is up"
+        remedy = "Do as it says, or check what --project, MENDFLOW_STORE, MENDFLOW_TEMPORAL and MENDFLOW_URL name"
         found = [Diagnosis("settings", "error", str(error), remedy)]
     session.reply(found, lambda screen: screen.show(_lines(found)))
     return FAILED if any(each.level == "error" for each in found) else 0

@@ -10,5 +10,5 @@ async def unpause(session: Session, workflow: str) -> None:
     """Let a paused workflow's queued runs start."""
     async with session.engine() as engine:
         state = await engine.operations.unpause(workflow)
-    text = f"{workflow} is not paused. A server starts its queued runs; without one, `{session.spell('drain')}` does."
+    text = f"{workflow} is unpaused. A server starts its queued runs; without one, `{session.spell('drain')}` does."
     session.reply(state, lambda screen: screen.say(text))

@@ -86,7 +86,7 @@ def _key(core: Core, fingerprints: frozenset[bytes]) -> Iterator[Diagnosis]:
 def _secrets(core: Core) -> Iterator[Diagnosis]:
     if (locked := core.catalog.secrets.locked) is not None:
         yield Diagnosis("secrets", "error", f"No run can go on: {locked}", "Supply that key, or set each secret anew")
-    if (project := core.catalog.project) is None:
+    if locked is not None or (project := core.catalog.project) is None:  # a locked secret is not a missing one
         return
     named = {name for _, text in texts(project.source) for name in _SECRET.findall(text)}
     named |= {hook.secret for each in project.workflows.values() for hook in each.webhooks if hook.secret}

@@ -31,4 +31,5 @@ def tell(text: str) -> None:
 
 @mendflow.workflow(triggers=[{"error": {"watch": "all"}}])
 async def alert(failure: dict[str, Any]) -> None:
-    await tell(f"{failure['failed_workflow_id']} failed at {failure['failed_node']}: {failure['error_message']}")
+    where = failure["failed_node"] or failure["incident"]["kind"]  # stuck work and a missed schedule have no step
+    await tell(f"{failure['failed_workflow_id']} needs a look ({where}): {failure['error_message']}")

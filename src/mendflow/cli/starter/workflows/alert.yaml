@@ -7,4 +7,7 @@ steps:
   - action: log
     with:
       level: error
-      message: "{{ failure.failed_workflow_id }} failed at {{ failure.failed_node }}: {{ failure.error_message }}"
+      # Stuck work and a missed schedule have no failed step.
+      message: >-
+        {{ failure.failed_workflow_id }} needs a look ({{ failure.failed_node or failure.incident.kind }}):
+        {{ failure.error_message }}
