@@ -12,6 +12,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from engine import PROJECT
@@ -151,7 +152,7 @@ async def triage(bench, n):
 
 @scene("audit entries", 1_000, 10_000, 100_000)
 async def settings(bench, n):
-    bench.write(main=[LAST])
+    bench.write(main={"triggers": [{"webhook": {"path": "told"}}], "steps": [{"set": 1}]})
     engine = await bench.open()
     await engine.operations.set_secret("API_KEY", "a value")
     await engine.core.transact(lambda tx: [tx.audit("ada", "pause", "main") for _ in range(n)])
@@ -160,13 +161,21 @@ async def settings(bench, n):
         def tab(name, selector, text=""):
             visit.act(f"its tab {name}", visit.page.get_by_role("tab", name=name).click, selector, text)
 
+        site = visit.site
+        hook = f"{{url: '{site.url}/hooks/shop/told', headers: {{Authorization: Bearer {site.token}}}}}"
+        site.write("mendflow.yaml", f"name: shop\nnotifications: [{{events: [JOB_FAILED], webhook: {hook}}}]\n")
+        site.call("POST", "/projects/shop/reload")
         visit.open("the settings, on Secrets", "/settings", ".table", "API_KEY")
         visit.press("the dialog of a new secret", "Add a secret…", "dialog textarea")
         visit.page.keyboard.press("Escape")
         tab("Tokens", ".admin .state", "No stored tokens")
         visit.press("the dialog of a new token", "Make a token…", "dialog fieldset")
+        visit.page.keyboard.type("ada")
+        visit.press("making the token", "Make it", "dialog [aria-label=Token]")
+        site.call("DELETE", "/tokens/ada")
         visit.page.keyboard.press("Escape")
-        tab("Channels", ".admin .state", "No notification channels")
+        tab("Channels", ".admin .entry")
+        visit.press("sending a test", "Send a test", ".admin .notice", "accepted")
         tab("Audit log", "[aria-label='Audit log'] tbody")
         tab("Doctor", "[aria-label=Findings]")
 
@@ -252,6 +261,9 @@ async def history(bench, n):
     def look(visit):
         visit.open("Activity, with its count", "/runs", ".page-head [role=status]", "runs")
         visit.enter("a search that finds the last run", "Search runs", f"{n - 1}", ".page-head [role=status]", "1 run")
+        since, until = (f"{datetime.now(UTC) - timedelta(days):%Y-%m-%dT%H:%M:%SZ}" for days in (14, 7))
+        week = f"since={since}&until={until}"
+        visit.open("the runs between two dates", f"/runs?{week}", ".page-head [role=status]", "runs")
         visit.open("a workflow's trend of a day", "/projects/shop/workflows/main/trend", ".plot")
         visit.open("its trend of 30 days", "/projects/shop/workflows/main/trend?range=month", ".plot")
         visit.act("that as a table", visit.page.get_by_role("tab", name="Table").click, ".table")
@@ -280,6 +292,17 @@ async def breakers(bench, n):
         visit.site.write("mendflow.yaml", f"name: shop\nhosts:\n{hosts}")
         visit.site.call("POST", "/projects/shop/reload")
         visit.open("the breakers", "/breakers", ".table", f"host{n - 1}.")
+
+    return look
+
+
+@scene("schedules", 5, 50, 500)
+async def schedules(bench, n):
+    yearly = {"triggers": [{"schedule": {"cron": "0 3 29 2 *"}}], "steps": [{"set": 1}]}
+    bench.write(**{f"rare{i}": yearly for i in range(n)})
+
+    def look(visit):
+        visit.open("the schedules", "/schedules", ".table", f"rare{n - 1}")
 
     return look
 
@@ -353,6 +376,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", nargs="*", help=f"default: all of {', '.join(SCENES)}")
     parser.add_argument("-n", type=int, help="only this size")
+    parser.add_argument("--smallest", action="store_true", help="only each scene's smallest size")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print("| what | sizes | ms | the server's peak MB |\n" + "|---" * 4 + "|")
@@ -360,7 +384,7 @@ def main():
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
         for name in options.scenes or SCENES:
             _, unit, sizes, _ = SCENES[name]
-            sizes = [options.n] if options.n else sizes
+            sizes = [options.n] if options.n else sizes[:1] if options.smallest else sizes
             times, peaks = zip(*(measure(chromium, name, n, options.rounds) for n in sizes), strict=True)
             for what in times[0]:
                 medians = " / ".join(f"{statistics.median(each[what]):,.0f}" for each in times)
