@@ -215,6 +215,17 @@ async def test_work_that_waits_for_a_frozen_process_holds_up_nothing_else(pair):
     assert (await other.engine.wait(run)).output == 2
 
 
+async def test_a_start_whose_key_a_frozen_process_is_storing_holds_up_no_run_beside_it(pair):
+    relay, frozen, other = await sides_of(pair)
+    for workflow in ("a_plain", "b_plain"):
+        await other.engine.run(workflow)
+    async with frozen_in(relay, lambda: frozen.engine.start("a_plain", key="k", detach=True)):
+        again = asyncio.ensure_future(other.engine.start("a_plain", key="k"))
+        beside = await asyncio.gather(*(other.engine.run("b_plain") for _ in range(5)))
+        assert {run.status for run in beside} == {"completed"} and not again.done()
+    assert (await again).id == (await frozen.engine.start("a_plain", key="k")).id
+
+
 async def test_a_claim_passes_over_the_runs_of_a_gate_that_a_frozen_process_holds(pair):
     relay, frozen, other = await sides_of(pair)
     behind = await other.engine.start("a_keyed", detach=True)

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import logging
 import random
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from operator import attrgetter
@@ -232,7 +233,7 @@ class Writer:
                 if isinstance(error, StoreError) and error.fate_unknown:
                     _fail(job, error)
                 else:
-                    job.locks = frozenset()
+                    job.locks, job.waits = frozenset(), int(isinstance(error, Busy))
                     self._locked.add(job)
         else:
             self._finish(jobs, results)
@@ -248,8 +249,6 @@ class Writer:
                     continue
                 results: list[Any] = []  # this database has only the one lock
                 await self._transact(partial(self._apply_all, list(map(_WRITE, batch)), apart, results), None)
-            except Busy as busy:
-                self._set_aside(batch, busy)
             except NeedsLocks as need:  # all are taken before the first read, so it begins again
                 for job in batch:
                     job.locks = locking.widened(job.locks | need.names)
@@ -265,18 +264,22 @@ class Writer:
                 return self._finish(batch, results)
         return None
 
-    def _set_aside(self, batch: list[_Job], busy: Busy) -> None:
-        """Takes the jobs whose locks another process holds out of the batch, so that the others need not wait."""
+    def _set_aside(self, batch: list[_Job], busy: Busy, suspects: list[_Job]) -> None:
+        """Takes the jobs whose locks another process holds out of the batch, so that the others need not wait.
+
+        A row's lock has no name, so all the `suspects` are taken to need it.
+        """
         taken = None if busy.names is None else locking.of_project(str(self.project), busy.names)
-        blocked = [job for job in batch if taken is None or job.locks & taken]
-        batch[:] = [job for job in batch if taken is not None and not job.locks & taken]
+        blocked = list(suspects) if taken is None else [job for job in batch if job.locks & taken]
+        aside = set(blocked)
+        batch[:] = [job for job in batch if job not in aside]
         for job in blocked:
             job.waits += 1
             if not job.is_patient:
                 _fail(job, Busy(taken))
         if not (blocked := [job for job in blocked if job.is_patient]):
             return
-        if taken is None:  # which of them needs that row is unknown, so they come back at different times
+        if taken is None:  # they come back at different times, as only one may need that row
             for job in blocked:
                 self._locked.add_later([job], random.uniform(0, _LONGEST_ASIDE))
         else:
@@ -286,12 +289,16 @@ class Writer:
         """Commits the jobs that fit into one short turn with the locks, and takes them out of the batch."""
         names = locking.widened(self._fit(batch) | (_WHOLE_PROJECT if self.project is None else frozenset()))
         done: dict[_Job, Any] = {}  # it outlasts a commit whose reply is lost
+        untried: deque[_Job] = deque()
 
         def apply(plain: Db) -> None:
+            nonlocal untried
             self.attempts += 1
             done.clear()
+            untried = deque(batch)
             db, until, has_missed = Locked(plain, names), elapsed() + _LONGEST_TURN, False
-            for job, result in zip(batch, batches.in_turn(db, list(map(_WRITE, batch)), apart=apart), strict=True):
+            for result in batches.in_turn(db, list(map(_WRITE, batch)), apart=apart):
+                job = untried.popleft()
                 if type(result) is NeedsLocks:  # it goes on, so that one attempt finds a lock for each job
                     job.locks, has_missed = locking.widened(job.locks | result.names), True
                 else:
@@ -303,9 +310,13 @@ class Writer:
             if self.guard is not None:
                 self.guard(db)
 
-        await self._transact(apply, None if self.project is None else locking.of_database(self.project, names))
-        batch[:] = [job for job in batch if job not in done]
-        self._finish(list(done), list(done.values()))
+        try:
+            await self._transact(apply, None if self.project is None else locking.of_database(self.project, names))
+        except Busy as busy:  # apart, each job's statements are sent before the next job begins
+            self._set_aside(batch, busy, [untried[0]] if apart and untried else batch)
+        else:
+            batch[:] = [job for job in batch if job not in done]
+            self._finish(list(done), list(done.values()))
 
     def _apply_all(self, writes: list[Write], apart: bool, results: list[Any], db: Db) -> None:
         """One attempt at a transaction under the only lock. Its results outlast a commit whose reply is lost."""

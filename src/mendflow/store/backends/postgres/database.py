@@ -17,7 +17,7 @@ from mendflow.definition.units import duration
 from mendflow.store.backends.postgres import pooler, schema
 from mendflow.store.backends.postgres.connection import Address, Connection
 from mendflow.store.backends.postgres.presence import CHANNEL, OWNER_KEY, Presence
-from mendflow.store.backends.postgres.transactions import ReplyLost, Transactions
+from mendflow.store.backends.postgres.transactions import PATIENCE_MS, ReplyLost, Transactions
 from mendflow.store.database import Db, Locks, StoreError
 
 T = TypeVar("T")
@@ -218,7 +218,9 @@ class Postgres:
         return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
 
     def _connect_for_writing(self, is_blind: bool) -> Connection:
-        db = self._connect("writer", lock_timeout="0", statement_timeout="0", **self._patience(0.5))
+        # A blind commit can meet a row that a frozen process holds, and all the runs in it would wait.
+        lock_timeout = str(PATIENCE_MS if is_blind else 0)
+        db = self._connect("writer", lock_timeout=lock_timeout, statement_timeout="0", **self._patience(0.5))
         db.rows(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _OURS = int.from_bytes(b"mend")  # the first half of each lock's key
 _STORE = 1  # the lock that the others each take a share of
-_PATIENCE_MS = 250  # for a lock. Whoever waits for one holds others, and keeps later transactions waiting too
+PATIENCE_MS = 250  # for a lock. Whoever waits for one holds others, and keeps later transactions waiting too
 # A commit fails on NOT NULL if `has_landed` has given its number up.
 _MARK = (
     "INSERT INTO commits VALUES (?, ?) ON CONFLICT (writer)"
@@ -66,7 +66,10 @@ class Transactions:
 
     def has_landed(self) -> bool:
         """Whether the latest commit took effect. If it has not, then from now on it cannot."""
-        found = self._connected().row(_LANDED_OR_GIVEN_UP, (self._id, self._number + 1, self._number))
+        try:
+            found = self._connected().row(_LANDED_OR_GIVEN_UP, (self._id, self._number + 1, self._number))
+        except LockNotAvailable:
+            raise StoreError("The commit whose reply was lost is still under way") from None
         return bool(found == (self._number,))
 
     def close(self) -> None:
@@ -113,7 +116,7 @@ def _begin(db: Connection, locks: Locks | None) -> None:
     for name, is_exclusive in (locks or {}).items():
         keys[_key(name)] = is_exclusive or keys.get(_key(name), False)
     ordered = sorted(keys)  # one order for everybody, so that these locks cause no deadlock
-    patience = f"set_config('lock_timeout', '{0 if locks is None else _PATIENCE_MS}', true)"
+    patience = f"set_config('lock_timeout', '{0 if locks is None else PATIENCE_MS}', true)"
 
     def calls(function: str) -> str:
         return ", ".join(f"{function}{'' if keys[key] else '_shared'}({_OURS}, ?::int)" for key in ordered)
