@@ -178,7 +178,7 @@ async def test_the_cost_cap_counts_attempts_and_holds_handlers_until_the_month_e
 
 @virtual
 async def test_starts_are_refused_while_the_store_does_not_take_earlier_ones(lab):
-    lab.write(main="steps: [{set: 1}]")
+    lab.write(main="steps: [{set: 1}]", other="steps: [{set: 1}]")
     async with lab.engine() as engine:
         await engine.run("main")
         database = engine.core.store.database
@@ -192,8 +192,10 @@ async def test_starts_are_refused_while_the_store_does_not_take_earlier_ones(lab
         first = asyncio.create_task(engine.run("main"))
         await asyncio.sleep(11)
         assert (await refusal(engine.start("main"))).cause == "SYSTEM_OVERLOADED"
+        other = asyncio.create_task(engine.run("other"))  # the first may be waiting only for its own gate
         assert not (await engine.operations.health()).ok
         database.transact = quick
+        assert (await other).status == "completed"
         assert [(await first).status, (await engine.run("main")).status] == ["completed"] * 2
 
 

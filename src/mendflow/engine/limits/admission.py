@@ -7,6 +7,7 @@ from mendflow.engine.limits import arrival, claims, hosts, rates
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.locking import LIMITS, gate, need
 from mendflow.store.queries import breakers, queues
+from mendflow.store.queries.runs import RunRow
 
 LONGEST_ACCEPTANCE = 10  # seconds that a start may wait for the store before later ones are refused
 _AMPLE_ROOM = 100_000  # in the queue: more than the starts that all processes can be committing at one moment
@@ -23,13 +24,24 @@ def locks(settings: Settings, workflow: Workflow, *, may_repeat: bool) -> tuple[
     return (*of_project, gate(workflow.id)) if may_repeat or workflow.debounce or workflow.key_limit else of_project
 
 
-def overload(core: TxCore) -> Exhausted | None:
-    """A refusal if an earlier start has waited too long for the store, and otherwise None."""
-    oldest = next(iter(core.accepting.values()), None)
-    if oldest is None or core.now() - oldest < LONGEST_ACCEPTANCE:
-        return None
-    message = f"Starts have waited more than {LONGEST_ACCEPTANCE}s for the store; try again shortly"
-    return Exhausted(message, "SYSTEM_OVERLOADED", LONGEST_ACCEPTANCE)
+def note_waiting(core: TxCore, row: RunRow) -> str:
+    """Notes that a start waits for the store. Gives its entry in `core.accepting`, which the caller removes."""
+    core.accepting[entry := f"{row.workflow}\n{row.id}"] = row.started_at
+    return entry
+
+
+def overload(core: TxCore, workflow: Workflow) -> Exhausted | None:
+    """A refusal if an earlier start of the workflow has waited too long for the store, and otherwise None.
+
+    Those of other workflows do not count, as they may be waiting only for a lock of their own.
+    """
+    for entry, since in core.accepting.items():
+        if core.now() - since < LONGEST_ACCEPTANCE:
+            break
+        if entry.startswith(f"{workflow.id}\n"):
+            message = f"Starts have waited more than {LONGEST_ACCEPTANCE}s for the store; try again shortly"
+            return Exhausted(message, "SYSTEM_OVERLOADED", LONGEST_ACCEPTANCE)
+    return None
 
 
 def admit(tx: Tx, workflow: Workflow, *, detached: bool) -> Exhausted | None:

@@ -69,12 +69,12 @@ async def start(
             row = new_run(
                 core, workflow, key=row.key, is_dev=row.is_dev, trace=row.trace, labels=row.labels, started_by=by
             )
-    core.accepting[row.id] = row.started_at
+    entry = admission.note_waiting(core, row)
     try:
         shared = admission.locks(core.catalog.settings, workflow, may_repeat=may_repeat)
         stored = await core.transact(lambda tx: _queue(tx, workflow, row, given, known, key, detach), sharing=shared)
     finally:
-        del core.accepting[row.id]
+        del core.accepting[entry]
     if isinstance(stored, Exhausted):
         raise counted(core, stored)
     if not detach:
@@ -103,7 +103,7 @@ def _checked(core: Core, workflow: Workflow, input: Json) -> Json:
 def _row(core: Core, workflow: Workflow, key: str | None, dev: bool) -> RunRow:
     if key is not None and not (0 < len(key) <= _LONGEST_KEY and key.isprintable()):
         raise Refused(f"A key must be printable text of 1 to {_LONGEST_KEY} characters")
-    if refusal := admission.overload(core):
+    if refusal := admission.overload(core, workflow):
         raise counted(core, refusal)
     stored_key = start_keys.stored(core, workflow, key)
     return new_run(core, workflow, key=stored_key, is_dev=int(dev), trace=trace_context.of_caller())
@@ -140,8 +140,8 @@ async def _begin(
     live.stage(lambda tx: _refuse_if_flagged(tx, row))
     core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
     accepted = live.recorder.accept()
-    core.accepting[row.id] = row.started_at
-    accepted.add_done_callback(lambda _: core.accepting.pop(row.id))
+    entry = admission.note_waiting(core, row)
+    accepted.add_done_callback(lambda _: core.accepting.pop(entry))
     live.left = accepted.get_loop().create_future() if linger else None
     await (live.left or asyncio.shield(accepted))
     await accepted
