@@ -4,6 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
+SHIP = "{action: 'steps:ship', with: {order: '{{ input.id }}', postcode: '{{ input.postcode }}'}}"
 FILES = {
     "mendflow.yaml": """
         name: shop

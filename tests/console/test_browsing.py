@@ -175,7 +175,7 @@ def test_a_breaker_whose_host_is_back_closes_on_a_probe(site, host, browser):
     page.get_by_role("link", name="Probe it under Breakers").click()
     Host.status = 404
     press(page, f"Probe now: {host}")
-    expect(page.get_by_text("The host is back")).to_be_visible()
+    expect(page.get_by_text("The host answers")).to_be_visible()
     expect(page.get_by_role("table", name="Breakers")).to_contain_text("Calls go through")
 
 

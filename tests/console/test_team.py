@@ -1,11 +1,9 @@
 """A team on call: a bulk redrive that tells the truth, taking, noting and muting a group, and giving one up."""
 
 import pytest
-from console.shop import FILES, effects, expect_status, press, press_twice
+from console.shop import FILES, SHIP, effects, expect_status, press, press_twice
 from console.support import is_fit
 from playwright.sync_api import expect
-
-SHIP = "{action: 'steps:ship', with: {order: '{{ input.id }}', postcode: '{{ input.postcode }}'}}"
 
 
 @pytest.fixture(scope="module")

@@ -50,11 +50,12 @@ async def test_it_gives_the_engines_views(site):
 async def test_it_reaches_runs_and_closes_incidents(site):
     client = site.client
     signalled, cancelled, terminated = [(await client.start("approve")).id for _ in range(3)]
-    await client.signal(signalled, "answer", {"ok": True})
+    await client.signal(signalled, "answer", {"ok": True}, key="once")
     await client.cancel(cancelled)
     await client.terminate(terminated)
     statuses = [(await client.wait(id)).status for id in (signalled, cancelled, terminated)]
     assert statuses == ["completed", "cancelled", "terminated"]
+    assert (await client.signal(signalled, "answer", {"ok": True}, key="once")).status == "completed"
     first, second, _ = [(await client.run("pay", {"amount": -1})).incidents[0].id for _ in range(3)]
     assert [(await client.dismiss(first)).state, (await client.rollback(second)).state] == ["dismissed"] * 2
     progress = []

@@ -22,6 +22,17 @@ export class ApiError extends Error {
 
 export const isRefusal = (error: unknown, code: string) => error instanceof ApiError && error.problem.code === code;
 
+/** Whether the request may have been carried out all the same, in whole or in part. */
+export const isUnanswered = (error: unknown) =>
+  error instanceof ApiError && (error.problem.status === 0 || error.problem.status >= 500);
+
+/** The same error, with a sentence after its own. */
+export const withSentence = (error: Error, sentence: string) =>
+  new Error(`${error.message.replace(/\.$/, "")}. ${sentence}`, { cause: error });
+
+/** For the header `Idempotency-Key`. */
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 export const queries = new QueryClient({
   defaultOptions: {
     queries: {
@@ -36,9 +47,10 @@ export const queries = new QueryClient({
 export async function send(request: Request): Promise<Response> {
   const unavailable = (status: number, detail: string) =>
     new ApiError({ status, detail, code: "UNAVAILABLE", errors: [] });
-  const response = await fetch(request).catch((error: unknown) => {
+  const cutOff = (error: unknown) => {
     throw request.signal.aborted ? error : unavailable(0, "The server cannot be reached.");
-  });
+  };
+  const response = await fetch(request).catch(cutOff);
   if (response.status === 401) queries.setQueryData(ME, null);
   if (response.headers.get("content-type") === "application/problem+json") {
     throw new ApiError((await response.json()) as Problem);
@@ -46,7 +58,7 @@ export async function send(request: Request): Promise<Response> {
   if (!response.ok) throw unavailable(response.status, `The server answered with status ${response.status}.`);
   if (response.status === 204) return response;
   // With a length, the client library leaves the parsing to `json`.
-  const text = await response.text();
+  const text = await response.text().catch(cutOff);
   const exact = new Response(text, { status: response.status, headers: { "content-length": `${text.length}` } });
   return Object.assign(exact, { json: () => Promise.resolve(parseJson(text)) });
 }

@@ -1,7 +1,7 @@
 import { ChartColumn, Check, Eye, FlaskConical, Pencil, Redo2, Siren, TriangleAlert, Undo2 } from "lucide-react";
 import { useCallback, useEffect, useEffectEvent, useState } from "react";
 import { Link } from "react-router";
-import { isRefusal, type Schemas } from "../api/client";
+import { isRefusal, isUnanswered, type Schemas, withSentence } from "../api/client";
 import { links } from "../api/links";
 import { SettingsMenu } from "../settings/SettingsMenu";
 import { Button, Page, Tabs, toast } from "../ui";
@@ -70,6 +70,8 @@ export function Workbench() {
       return true;
     } catch (error) {
       if (isRefusal(error, "STALE_EDIT")) setTask({ type: "stale" });
+      else if (isUnanswered(error))
+        toast(withSentence(error as Error, "It may not be saved; save again.").message, "bad");
       else if (!isRefusal(error, "INVALID_DEFINITION")) toast(`Not saved. ${(error as Error).message}`, "bad");
       else {
         toast("Not saved: mend the errors under Findings first.", "bad");

@@ -4,7 +4,7 @@ import { invertedEffects, isolateHistory, redo, redoDepth, undo, undoDepth } fro
 import { StateEffect } from "@codemirror/state";
 import type { EditorView, ViewUpdate } from "@codemirror/view";
 import { createContext, use, useSyncExternalStore } from "react";
-import { ApiError, data, http, type Schemas } from "../api/client";
+import { ApiError, data, http, isUnanswered, type Schemas } from "../api/client";
 import { type Diagram, type Pointer, samePointer } from "../graph";
 import { toast } from "../ui";
 import { changeBetween, createView, forgetHistory, markFindings, markLines } from "./code";
@@ -52,7 +52,7 @@ const basedOn = StateEffect.define<Saved>();
 
 /** Whether the same request may work later. */
 export const isOutage = (error: unknown) =>
-  error instanceof ApiError && ([0, 401, 429].includes(error.problem.status) || error.problem.status >= 500);
+  isUnanswered(error) || (error instanceof ApiError && [401, 429].includes(error.problem.status));
 
 export class Draft {
   readonly view: EditorView;
@@ -63,6 +63,8 @@ export class Draft {
   private sending = new Set<Typed>();
   /** Of the file, as far as is known. */
   private version: Saved["version"];
+  /** A text whose save got no answer, so the file may have it. */
+  private unanswered?: string;
   private isDiscarded = false;
   private timer?: number;
   /** Counts the edits that may have shifted pointers. A change that was aimed before one would hit the wrong part. */
@@ -97,7 +99,8 @@ export class Draft {
 
   get dirty() {
     const { text, saved, typed, underWay } = this.state;
-    return !this.isDiscarded && (text !== saved.text || saved.version !== this.version || typed.length + underWay > 0);
+    const isFileKnown = saved.version === this.version && this.unanswered === undefined;
+    return !this.isDiscarded && (text !== saved.text || !isFileKnown || typed.length + underWay > 0);
   }
 
   select(selected: Pointer, reveal = true) {
@@ -151,9 +154,15 @@ export class Draft {
     const failure = this.state.typed.find((each) => each.failure)?.failure;
     if (failure) throw new Error(`Something that you typed is not in the text yet. ${failure.message}`);
     await this.inTurn(async () => {
+      if (this.unanswered !== undefined) await this.readFile();
       const body = { text, version: this.state.saved.version };
       const route = "/api/v1/projects/{project}/workflows/{workflow}/text";
-      const { version, held_up } = await data(http.PUT(route, { params: { path: this.path }, body }));
+      const { version, held_up } = await data(http.PUT(route, { params: { path: this.path }, body })).catch(
+        (error: unknown) => {
+          if (isUnanswered(error)) this.unanswered = text;
+          throw error;
+        },
+      );
       this.version = version;
       this.update({ saved: { text, version }, heldUp: held_up });
     });
@@ -165,8 +174,7 @@ export class Draft {
    */
   reload() {
     return this.inTurn(async () => {
-      const { version, sketch, held_up } = await data(http.GET(DRAFT, { params: { path: this.path } }));
-      this.update({ heldUp: held_up });
+      const { version, sketch } = await this.readFile();
       if (this.dirty) return false;
       const isNew = sketch.text !== this.state.text;
       this.rebase({ text: sketch.text, version }, sketch.text);
@@ -189,6 +197,16 @@ export class Draft {
 
   private get key() {
     return `${this.path.project}/${this.path.workflow}`;
+  }
+
+  /** This also finds out what became of a save that got no answer. */
+  private async readFile() {
+    const file = await data(http.GET(DRAFT, { params: { path: this.path } }));
+    const isMine = file.sketch.text === this.unanswered;
+    this.unanswered = undefined;
+    if (isMine) this.version = file.version;
+    this.update({ heldUp: file.held_up, ...(isMine && { saved: { text: file.sketch.text, version: file.version } }) });
+    return file;
   }
 
   private flush() {

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useNavigate } from "react-router";
-import { data, http, type Schemas } from "../api/client";
+import { data, http, isRefusal, newKey, type Schemas } from "../api/client";
 import { SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
 import { Button, Choice, Confirm, counted, inConsoleWords, Loaded, Notice, TextField } from "../ui";
@@ -9,9 +9,9 @@ import { Plan } from "./Plan";
 
 const PREVIEWED_UNASKED = 500; // a dry run of more takes a while
 
-const start = (project: string, body: Schemas["BulkRedriveStart"], signal?: AbortSignal) =>
+const start = (project: string, body: Schemas["BulkRedriveStart"], key?: string, signal?: AbortSignal) =>
   http.POST("/api/v1/projects/{project}/redrives", {
-    params: { path: { project }, query: SMALL_VALUES },
+    params: { path: { project }, query: SMALL_VALUES, header: { "Idempotency-Key": key } },
     body,
     signal,
   });
@@ -30,15 +30,22 @@ export function BulkDialog({
   const [rate, setRate] = useState("10");
   const [careful, setCareful] = useState(true);
   const [previewing, setPreviewing] = useState((count ?? 0) <= PREVIEWED_UNASKED);
+  const [key] = useState(newKey);
   const navigate = useNavigate();
   const preview = useQuery({
     queryKey: ["bulk preview", project, group],
-    queryFn: ({ signal }) => data(start(project, { group, dry_run: true }, signal)),
+    queryFn: ({ signal }) => data(start(project, { group, dry_run: true }, undefined, signal)),
     enabled: previewing,
     gcTime: 0,
     staleTime: Infinity,
   });
   const amount = preview.data?.previews.length ?? count;
+  const body = { group, rate: Number(rate), keep_going: !careful, preview: preview.data?.id };
+  const request = () =>
+    start(project, body, key).catch(async (error: unknown) => {
+      if (previewing && isRefusal(error, "FAILED_PRECONDITION")) await preview.refetch(); // a deploy has outdated it
+      throw error;
+    });
   return (
     <Confirm
       title="Redrive this group"
@@ -46,7 +53,8 @@ export function BulkDialog({
       verb={amount ? `Redrive ${counted(amount, "incident")}` : "Redrive"}
       ready={!previewing || Boolean(preview.data?.previews.length)}
       onClose={onClose}
-      request={() => start(project, { group, rate: Number(rate), keep_going: !careful })}
+      request={request}
+      unanswered="It is not known whether the bulk redrive has started. If you confirm again here, there will be only one."
       onDone={(bulk) => navigate(links.bulk(bulk.id))}
     >
       <p>

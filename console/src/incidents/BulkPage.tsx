@@ -22,6 +22,7 @@ import {
   Table,
   useNow,
 } from "../ui";
+import { useGroups } from "./groups";
 
 type Bulk = Schemas["BulkRedrive"];
 type Unmended = Schemas["Unmended"];
@@ -87,6 +88,10 @@ const inWords = ({ counts }: Bulk) =>
     .map(([key, , word]) => `${counts[key].toLocaleString()} ${word}`)
     .join(", ");
 
+/** One that was not started for a group may have incidents of any. */
+const covers = (bulk: Bulk, { project, group }: Pick<Bulk, "project" | "group">) =>
+  bulk.project === project && (!bulk.group || bulk.group === group);
+
 function standing(bulk: Bulk): [StatusName, string] {
   const { state, counts, total, reason } = bulk;
   if (state === "stopped") return reason ? ["failed", "Stopped by itself"] : ["cancelled", "Stopped"];
@@ -95,16 +100,23 @@ function standing(bulk: Bulk): [StatusName, string] {
   return counts.mended ? ["warning", "Partly mended"] : ["failed", "Nothing mended"];
 }
 
-/** Those under way, and one that has just stopped by itself while nobody may have been looking. */
+/**
+ * Those under way, and one that has just stopped by itself while nobody may have been looking. A group's page leaves
+ * out those of other groups.
+ */
 export function RunningBulks() {
   const query = { all: true };
   const { data: found } = useLive(["bulks"], () => data(http.GET("/api/v1/redrives", { params: { query } })), polled);
   const now = useNow();
+  const { project = "", group } = useParams();
+  const open = useGroups().data;
   const isNews = (bulk: Bulk) =>
     bulk.reason &&
-    bulk === found?.items.findLast(({ project }) => project === bulk.project) &&
+    bulk === found?.items.findLast((later) => covers(later, bulk)) &&
+    (open?.next || open?.items.some((each) => covers(bulk, each))) &&
     now - Date.parse(bulk.stopped_at ?? "") < HALT_SHOWN_MS;
   return found?.items
+    .filter((bulk) => !group || covers(bulk, { project, group }))
     .filter((bulk) => bulk.state === "running" || isNews(bulk))
     .map((bulk) => (
       <Notice key={bulk.id} tone={bulk.reason || bulk.counts.failed ? "warn" : "busy"}>
@@ -154,6 +166,12 @@ function Results({ bulk }: { bulk: Bulk }) {
           <strong>{counted(total, "incident")}</strong> <ProjectTag of={bulk} />{" "}
           <span className="muted">
             · started by {bulk.actor} <Ago at={bulk.started_at} />
+            {bulk.group && (
+              <>
+                {" "}
+                · <Link to={links.group(bulk.project, bulk.group)}>Its group</Link>
+              </>
+            )}
           </span>
         </p>
         <div className="shares" aria-hidden>

@@ -3,7 +3,7 @@
 import { ChevronDown, Undo2, X } from "lucide-react";
 import { useState } from "react";
 import { Link } from "react-router";
-import { data, http, type Schemas } from "../api/client";
+import { data, http, isUnanswered, type Schemas } from "../api/client";
 import { links } from "../api/links";
 import {
   Button,
@@ -17,6 +17,7 @@ import {
   Notice,
   TextField,
   toast,
+  useIsShown,
 } from "../ui";
 import { needsAnswer } from "./BulkPage";
 import type { Group } from "./groups";
@@ -85,15 +86,22 @@ function DismissAll({ group, onClose, onDone }: Props) {
 
 function RollBackAll({ group, onClose, onDone }: Props) {
   const [rate, setRate] = useState("10");
+  const [isCutOff, setCutOff] = useState(false);
   const path = { project: group.project };
   const body = { ...selection(group), rate: Number(rate) };
   return (
     <Confirm
       title="Roll this group back?"
-      verb={`Roll back ${counted(group.count, "incident")}`}
+      verb={isCutOff ? "Roll back the rest" : `Roll back ${counted(group.count, "incident")}`}
       danger
       onClose={onClose}
-      request={() => http.POST("/api/v1/projects/{project}/rollbacks", { params: { path }, body })}
+      request={() =>
+        http.POST("/api/v1/projects/{project}/rollbacks", { params: { path }, body }).catch((error: unknown) => {
+          if (isUnanswered(error)) setCutOff(true);
+          throw error;
+        })
+      }
+      unanswered="It is not known how far this has come. The incidents that are not rolled back stay open, and are listed in the group."
       onDone={(result) => outcomeOf("Rolled back", result).then(onDone)}
     >
       <p>
@@ -103,7 +111,7 @@ function RollBackAll({ group, onClose, onDone }: Props) {
       <Scope group={group} />
       <TextField
         label="Starts per second"
-        hint="It goes on if you close this dialog."
+        hint="It goes on if you close this dialog, and cannot be stopped. A restart of the server ends it, and leaves the rest open."
         type="number"
         min={0.01}
         step="any"
@@ -134,6 +142,12 @@ function Leftovers({ outcome: { said, open, left }, onClose }: { outcome: Outcom
 export function GiveUpAll({ group }: { group: Group | undefined }) {
   const [open, setOpen] = useState<{ Ask: typeof DismissAll; group: Group }>();
   const [outcome, setOutcome] = useState<Outcome>();
+  const isShown = useIsShown();
+  function tell(done: Outcome) {
+    if (!done.open) toast(done.said);
+    else if (isShown()) setOutcome(done);
+    else toast(`${done.said}. That leaves ${counted(done.open, "incident")}.`, "warn");
+  }
   const ask = (Ask: typeof DismissAll) => () => setOpen(group && { Ask, group });
   const rollBack = { label: "Roll back all", hint: "Undo what was done, and give up", icon: Undo2 };
   const dismiss = { label: "Dismiss all", hint: "Give up, and leave all as it is", icon: X, danger: true };
@@ -148,13 +162,7 @@ export function GiveUpAll({ group }: { group: Group | undefined }) {
           More
         </MenuButton>
       )}
-      {open && (
-        <open.Ask
-          group={open.group}
-          onClose={() => setOpen(undefined)}
-          onDone={(done) => (done.open ? setOutcome(done) : toast(done.said))}
-        />
-      )}
+      {open && <open.Ask group={open.group} onClose={() => setOpen(undefined)} onDone={tell} />}
       {outcome && <Leftovers outcome={outcome} onClose={() => setOutcome(undefined)} />}
     </>
   );

@@ -7,7 +7,7 @@ import { use, useState } from "react";
 import { http } from "../api/client";
 import { useChange } from "../api/live";
 import { MeContext, useCan } from "../api/session";
-import { Ago, Button, Confirm, counted, exactly, Field, Refusal, SelectField, span, useNow } from "../ui";
+import { Ago, Button, Changed, Confirm, counted, exactly, Field, Refusal, SelectField, span, useNow } from "../ui";
 import type { Group } from "./groups";
 
 const HOUR = 3600;
@@ -28,16 +28,24 @@ interface Props {
 const at = ({ project, group }: Group) => ({ path: { project, group } });
 
 function NoteDialog({ group, onClose }: Props) {
-  const [text, setText] = useState(group.triage.note ?? "");
-  const removes = group.triage.note && !text.trim();
+  const { note, noted_by } = group.triage;
+  const [text, setText] = useState(note ?? "");
+  const [seen] = useState(note);
+  const removes = note && !text.trim();
+  const isTheirs = note && note !== seen && note !== text.trim();
   return (
     <Confirm
       title="A note for the team"
-      verb={removes ? "Remove the note" : "Save"}
+      verb={removes ? "Remove the note" : isTheirs ? "Replace their note" : "Save"}
       ready={Boolean(removes) || Boolean(text.trim())}
       onClose={onClose}
       request={() => http.PUT("/api/v1/projects/{project}/groups/{group}/note", { params: at(group), body: { text } })}
     >
+      {isTheirs && (
+        <Changed>
+          <strong>{noted_by} has written this note since you opened this:</strong> {note}
+        </Changed>
+      )}
       <Field label="Note" hint="It shows until the group's last incident is closed. The audit log keeps each version.">
         {(control) => (
           <textarea
@@ -56,15 +64,21 @@ function NoteDialog({ group, onClose }: Props) {
 
 function MuteDialog({ group, onClose }: Props) {
   const [seconds, setSeconds] = useState(HOUR);
+  const { muted_by, muted_until } = group.triage;
   return (
     <Confirm
       title="Mute this group"
-      verb="Mute"
+      verb={muted_until ? "Replace the mute" : "Mute"}
       onClose={onClose}
       request={() =>
         http.POST("/api/v1/projects/{project}/groups/{group}/mute", { params: at(group), body: { seconds } })
       }
     >
+      {muted_until && (
+        <Changed>
+          <strong>{muted_by} has muted this group since you opened this,</strong> until {exactly(muted_until)}.
+        </Changed>
+      )}
       <SelectField label="For" hint="At most 3 days." value={seconds} onChange={(value) => setSeconds(Number(value))}>
         {Object.entries(LENGTHS).map(([words, length]) => (
           <option key={length} value={length}>
@@ -76,9 +90,9 @@ function MuteDialog({ group, onClose }: Props) {
         The notification channels get no message about this group's failures until then, or until its last incident is
         closed. After that they are told how many they missed.
       </p>
-      <p className="muted">
-        Its incidents still open and stay in the inbox. Error workflows still run, and rules on a workflow's failure
-        rate or its failures in a row still notify.
+      <p>
+        <strong>Other alerts go on:</strong> error workflows still run and send what they send, and rules on a
+        workflow's failure rate or its failures in a row still notify. The incidents still open and stay in the inbox.
       </p>
     </Confirm>
   );

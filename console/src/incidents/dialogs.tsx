@@ -5,7 +5,7 @@ import { type ComponentProps, type ComponentType, useEffect, useState } from "re
 import { useLocation } from "react-router";
 import { data, http } from "../api/client";
 import { ofIncidents, useLive } from "../api/live";
-import { Button, Confirm, InSight, messageOfError, Notice } from "../ui";
+import { Button, Changed, Confirm, messageOfError } from "../ui";
 import { answerOf, type Incident, someOf, stateOf } from "./state";
 
 export interface DialogProps {
@@ -62,18 +62,16 @@ export function IncidentConfirm<T>({ incident, ready = true, children, ...confir
   return (
     <Confirm {...confirm} project={now?.project} ready={ready && !changed}>
       {changed && (
-        <InSight role="status">
-          <Notice tone="warn">
-            <div className="row wrap">
-              <p>
-                <strong>This incident has changed since you opened this:</strong> {whatChanged(incident, now)}.
-              </p>
-              {!now.closed_at && !now.busy_with && (
-                <Button onClick={() => change?.((open) => open && { ...open, incident: now })}>Go on from there</Button>
-              )}
-            </div>
-          </Notice>
-        </InSight>
+        <Changed>
+          <div className="row wrap">
+            <p>
+              <strong>This incident has changed since you opened this:</strong> {whatChanged(incident, now)}.
+            </p>
+            {!now.closed_at && !now.busy_with && (
+              <Button onClick={() => change?.((open) => open && { ...open, incident: now })}>Go on from there</Button>
+            )}
+          </div>
+        </Changed>
       )}
       {children}
     </Confirm>

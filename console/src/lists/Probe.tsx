@@ -7,7 +7,7 @@ import { Button, Notice, Refusal } from "../ui";
 type Breaker = Schemas["Breaker"] & { project: string };
 
 const OUTCOMES = {
-  closed: ["good", "The host is back, so the breaker is closed."],
+  closed: ["good", "The host answers, so the breaker is closed. It opens again if calls still fail."],
   open: ["warn", "The breaker stays open."],
   probing: ["plain", ""],
 } as const;

@@ -1,8 +1,8 @@
 import { Ban, OctagonX, Send } from "lucide-react";
 import { type ComponentProps, useState } from "react";
-import { http } from "../api/client";
+import { http, newKey } from "../api/client";
 import { readJson, SMALL_VALUES } from "../api/json";
-import { Button, CodeField, Confirm, InSight, Notice, Radios, TextField, toast } from "../ui";
+import { Button, Changed, CodeField, Confirm, Radios, TextField, toast } from "../ui";
 import type { Run } from "./progress";
 
 interface Props {
@@ -18,11 +18,9 @@ function RunConfirm<T>({ run, ready = true, children, ...confirm }: { run: Run }
   return (
     <Confirm {...confirm} project={run.project} ready={ready && !run.ended_at}>
       {run.ended_at && (
-        <InSight role="status">
-          <Notice tone="warn">
-            <strong>This run has ended since you opened this.</strong> Its status is {run.status}.
-          </Notice>
-        </InSight>
+        <Changed>
+          <strong>This run has ended since you opened this.</strong> Its status is {run.status}.
+        </Changed>
       )}
       {children}
     </Confirm>
@@ -38,6 +36,8 @@ function SignalDialog({ run, awaited, written, onClose }: Props & { onClose: () 
   const [chosen, choose] = useState(names.length ? (awaited.length === 1 ? awaited[0] : undefined) : OTHER);
   const [typed, setTyped] = useState("");
   const [text, setText] = useState("{}");
+  // What was tried, so that after a lost reply the same message is neither sent twice nor called unread.
+  const [tries] = useState(() => new Map<string, { key: string; isAwaited: boolean }>());
   const name = chosen === OTHER ? typed.trim() : (chosen ?? "");
   const body = readJson(text);
   const fate = (each: string) =>
@@ -49,14 +49,17 @@ function SignalDialog({ run, awaited, written, onClose }: Props & { onClose: () 
     <RunConfirm
       title="Send a signal"
       verb="Send"
+      unanswered="It is not known whether the signal has arrived. If you send it again from here unchanged, it arrives once."
       ready={Boolean(name) && !body.error}
       {...{ run, onClose }}
       onDone={(wasAwaited) =>
         wasAwaited ? toast("The signal is sent") : toast(`No step waits for ${name}, so it lies unread`, "warn")
       }
       request={async () => {
-        const isAwaited = awaited.includes(name); // by the time of the reply, the wait may be over
-        const params = { path: { id: run.id }, query: SMALL_VALUES };
+        const message = JSON.stringify([name, body.value]);
+        const { key, isAwaited } = tries.get(message) ?? { key: newKey(), isAwaited: awaited.includes(name) };
+        tries.set(message, { key, isAwaited });
+        const params = { path: { id: run.id }, query: SMALL_VALUES, header: { "Idempotency-Key": key } };
         await http.POST("/api/v1/runs/{id}/signal", { params, body: { name, body: body.value } });
         return { data: isAwaited };
       }}

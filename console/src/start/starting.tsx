@@ -2,7 +2,7 @@
 
 import { useState } from "react";
 import { Link } from "react-router";
-import { ApiError, data, http } from "../api/client";
+import { data, http, isUnanswered, newKey, withSentence } from "../api/client";
 import { links } from "../api/links";
 
 const RUNS = "/api/v1/projects/{project}/workflows/{workflow}/runs";
@@ -32,17 +32,19 @@ export function useStart(path: { project: string; workflow: string }) {
       throw new Error("Your earlier try did start a run, so this one was not sent. Send it again for a second run.");
     }
     const sent = JSON.stringify([json, query]);
-    const key = keys.get(sent) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const key = keys.get(sent) ?? newKey();
     try {
       const params = { path, query, header: { "Idempotency-Key": key } };
       const reply = await http.POST(RUNS, { params, body: {}, bodySerializer: () => json });
       keys.delete(sent);
       return reply;
     } catch (error) {
-      if (error instanceof ApiError && error.problem.status >= 400 && error.problem.status < 500) throw error;
+      if (!isUnanswered(error)) throw error;
       keys.set(sent, key);
-      const unknown = "It is not known whether the run has started. Trying again finds that out first.";
-      throw new Error(`${(error as Error).message.replace(/\.$/, "")}. ${unknown}`, { cause: error });
+      throw withSentence(
+        error as Error,
+        "It is not known whether the run has started. Trying again finds that out first.",
+      );
     }
   }
 

@@ -1,5 +1,5 @@
 export { Button } from "./Button";
-export { Confirm } from "./Confirm";
+export { Changed, Confirm } from "./Confirm";
 export { Dialog } from "./Dialog";
 export { Choice, CodeField, Field, Radios, SelectField, TextField } from "./fields";
 export { CopyButton, JsonView, TextView } from "./JsonView";
@@ -7,6 +7,7 @@ export { Labels, SearchBox } from "./finding";
 export { Menu, MenuButton, type MenuItem, type Point } from "./Menu";
 export { Page } from "./Page";
 export { Sentence } from "./Sentence";
+export { useIsShown } from "./shown";
 export { Empty, Failure, InSight, Loaded, Loading, Notice, Refusal } from "./states";
 export { StatusBadge, StatusIcon, type StatusName, type Tone, toneOf } from "./Status";
 export { type Column, Filter, Pager, Table, useAddress } from "./Table";

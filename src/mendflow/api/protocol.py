@@ -92,8 +92,8 @@ class Api(Protocol):
     async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
         """Lists runs, newest first, without their steps and handlers."""
 
-    async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        """Stores a message for the run. Returns the run without its steps, which may be very many."""
+    async def signal(self, run: str, name: str, body: Json = None, *, key: str | None = None) -> views.Run:
+        """Stores a message for the run, once for each `key`. Returns the run without its steps, which may be many."""
 
     async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
         """Stores a message for every open run that has the labels, and gives those. It is refused if there is none."""

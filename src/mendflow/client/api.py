@@ -177,8 +177,9 @@ class Client(Api):
         query |= {"project": self.project, "waits": bool(query.get("search"))}  # a search may take any time
         return await self.connection.pages(views.RunPage, path("runs"), limit, before, **query)
 
-    async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        request = Request("POST", path("runs", run, "signal"), self._omitting, body={"name": name, "body": body})
+    async def signal(self, run: str, name: str, body: Json = None, *, key: str | None = None) -> views.Run:
+        message = {"name": name, "body": body}
+        request = Request("POST", path("runs", run, "signal"), self._omitting, body=message, key=key)
         return await self.connection.ask(views.Run, request)
 
     async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:

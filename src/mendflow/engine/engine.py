@@ -405,8 +405,8 @@ class Engine(Api):
         return await listings.runs(self.core, self._largest, **filters)
 
     @_finding_committed
-    async def signal(self, run: str, name: str, body: Json = None) -> views.Run:
-        _, row = await control.send(self.core, run, name, body, self.actor)
+    async def signal(self, run: str, name: str, body: Json = None, *, key: str | None = None) -> views.Run:
+        _, row = await control.send(self.core, run, name, body, self.actor, key)
         return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
     @_finding_committed

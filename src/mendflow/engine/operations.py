@@ -100,17 +100,26 @@ class Operations(OperationsApi):
         return await core.store.read(lambda db: overview.workflows(core, db, [id])[0], heavy=True)
 
     async def start_bulk_redrive(self, **options: Unpack[requests.BulkRedriveOptions]) -> "views.BulkRedrive":
-        return await self.start_bulk_redrive_omitting(None, **options)
+        return await self.start_bulk_redrive_omitting(None, None, **options)
 
     async def start_bulk_redrive_omitting(
-        self, largest: int | None, **options: Unpack[requests.BulkRedriveOptions]
+        self, largest: int | None, key: str | None, **options: Unpack[requests.BulkRedriveOptions]
     ) -> "views.BulkRedrive":
-        """As `start_bulk_redrive`. The runs among its results leave values of more than `largest` bytes unread."""
+        """As `start_bulk_redrive`. The runs among its results leave values of more than `largest` bytes unread.
+
+        A repeated `key` gives the first bulk redrive.
+        """
         from mendflow.engine.redrive.stored import control
 
-        id = await control.start(self._core, self._actor, largest, **options)
+        id = await control.start(self._core, self._actor, largest, key, **options)
         self._background_services.carry_bulk_redrive(id)
         return await self.bulk_redrive(id)
+
+    async def bulk_preview_id(self, *, original: bool) -> str:
+        """What a bulk redrive names as its `preview`, to be refused if the workflows have changed since."""
+        from mendflow.engine.redrive.stored import control
+
+        return await control.preview_id(self._core, original)
 
     async def bulk_redrive(self, id: str, *, wait: float = 0, results: bool = True) -> "views.BulkRedrive":
         from mendflow.engine.redrive.stored import progress

@@ -1,7 +1,7 @@
 """The ASGI application: every request passes the guard, then one route. To add routes, add a router to `ROUTERS`."""
 
 import logging
-from asyncio import to_thread
+from asyncio import CancelledError, to_thread
 from functools import cache
 from typing import Any
 
@@ -85,6 +85,10 @@ class App:
                 body = await to_thread(encode_in_parts, reply) if is_bulky else b"" if reply is None else encode(reply)
         except Gone:
             return
+        except CancelledError:
+            if not self._server.stopping.is_set():
+                raise
+            reply = problems.response(_STOPPING)  # it was still at work when the last replies were due
         except Exception as error:
             stopping = self._server.stopping.is_set() and not isinstance(error, Refused)
             refusal = _STOPPING if stopping else problems.refusal_of(error)

@@ -217,6 +217,7 @@ class BulkRedrive(View):
     runs: list[Run]
     previews: list[Preview]
     skipped: list[Skipped]
+    group: str | None = None  # if it was started for one
     keep_going: bool = False  # even if the first ten all fail again
     stopped_by: str | None = None
     stopped_at: datetime | None = None

@@ -5,14 +5,15 @@ import msgspec
 from mendflow.api import views
 from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
-from mendflow.base.values import Json, new_id
+from mendflow.base.values import Json, encode, new_id
+from mendflow.definition.compile import fingerprint
 from mendflow.engine.runs import caller_answers
 from mendflow.engine.runs.rows import stored_form
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential, viewer
 from mendflow.interpreter.host import MESSAGES
 from mendflow.store.database import Db
-from mendflow.store.queries import messages, runs
+from mendflow.store.queries import messages, receipts, runs
 from mendflow.store.queries.runs import RunRow
 
 
@@ -28,16 +29,25 @@ def _ended(row: RunRow) -> Refused:
     return Refused(f"Run {row.id} has already ended as {row.status}", code="FAILED_PRECONDITION")
 
 
-async def send(core: TxCore, id: str, name: str, body: Json, actor: str) -> tuple[str, RunRow]:
-    """Stores a message for the run, or its newest redrive, and wakes it. Returns the message's id and that run."""
+async def send(core: TxCore, id: str, name: str, body: Json, actor: str, key: str | None = None) -> tuple[str, RunRow]:
+    """Stores a message for the run, or its newest redrive, and wakes it. Returns the message's id and that run.
+
+    If one was sent to the run under the same `key`, that one stands for it.
+    """
+    receipt = None if key is None else f"{id} message {fingerprint(encode(key))}"
     body = await checked(core, name, body)
     message, known = new_id(), await core.packed_ahead(id, body)
 
-    def store(tx: Tx) -> RunRow:
+    def store(tx: Tx) -> tuple[str, RunRow]:
+        row = newest(core, tx.db, id)
+        if receipt:
+            if earlier := receipts.get(tx.db, receipt):
+                return bytes(earlier).decode(), row
+            receipts.add(tx.db, receipt, row.id, message.encode())
         tx.known.update(known)
-        return deliver(tx, newest(core, tx.db, id), message, name, body, actor)
+        return message, deliver(tx, row, message, name, body, actor)
 
-    return message, await core.transact(store, sharing=(f"run {id}",))
+    return await core.transact(store, sharing=(f"run {id}",))
 
 
 async def checked(core: TxCore, name: str, body: Json) -> Json:

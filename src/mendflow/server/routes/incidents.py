@@ -10,7 +10,6 @@ from mendflow.api import requests, views
 from mendflow.api.requests import Moment, Name
 from mendflow.api.views import Incident, Preview, Run, Skipped, View
 from mendflow.base.errors import Refused
-from mendflow.base.values import new_id
 from mendflow.engine import Engine
 from mendflow.engine.views.viewer import moment
 from mendflow.server import paging
@@ -187,24 +186,32 @@ async def dismiss_incidents(call: HttpCall, project: str, body: requests.Dismiss
     return _result(await engine.dismiss_all(up_to=body.up_to, spare_doubts=body.spare_doubts, **_selection(body)))
 
 
-@router.post("/api/v1/projects/{project}/redrives", role="operator", needs_code=True, status=202)
+@router.post(
+    "/api/v1/projects/{project}/redrives",
+    role="operator",
+    needs_code=True,
+    status=202,
+    headers={"Idempotency-Key": "A repeated key gives the first bulk redrive."},
+)
 async def start_bulk_redrive(
     call: HttpCall, project: str, body: requests.BulkRedriveStart, largest: Largest = None
 ) -> views.BulkRedrive:
     """Redrive every open incident that matches.
 
-    It is stored, and goes on without the caller and after a restart. A dry run's results come in the reply.
+    It is stored, and goes on without the caller and after a restart. A dry run's results come in the reply,
+    whose `id` can be given as `preview`.
     """
     engine, options = call.engine(project), _selection(body) | _options(body)
     if not body.dry_run:
         options |= {"rate": body.rate, "keep_going": body.keep_going}
-        return await engine.operations.start_bulk_redrive_omitting(largest, **options)
+        return await engine.operations.start_bulk_redrive_omitting(largest, call.header("idempotency-key"), **options)
+    id = await engine.operations.bulk_preview_id(original=body.original)
     now, results = moment(engine.hosting.now()), await call.while_connected(engine.redrive_all(dry_run=True, **options))
     previews = [each for each in results if isinstance(each, Preview)]
     skipped = [each for each in results if isinstance(each, Skipped)]
     counts, total = views.BulkCounts(0, 0, 0, 0, 0, skipped=len(skipped), left=len(previews)), len(results)
     return views.BulkRedrive(
-        new_id(), project, call.actor, True, "done", total, total, now, counts, [], [], previews, skipped
+        id, project, call.actor, True, "done", total, total, now, counts, [], [], previews, skipped
     )
 
 

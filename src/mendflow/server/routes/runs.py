@@ -147,10 +147,16 @@ async def get_outline(call: HttpCall, id: str) -> views.PlacePage:
     return views.PlacePage(await (await _engine(call, id)).outline(id), None)
 
 
-@router.post("/api/v1/runs/{id}/signal", role="operator", status=202)
+@router.post(
+    "/api/v1/runs/{id}/signal",
+    role="operator",
+    status=202,
+    headers={"Idempotency-Key": "With a repeated key, nothing more is stored."},
+)
 async def signal_run(call: HttpCall, id: str, body: requests.Message, largest: Largest = None) -> Run:
     """Store a message for a run."""
-    return await (await _engine(call, id, largest)).signal(id, body.name, None if body.body is UNSET else body.body)
+    engine, message = await _engine(call, id, largest), None if body.body is UNSET else body.body
+    return await engine.signal(id, body.name, message, key=call.header("idempotency-key"))
 
 
 @router.post("/api/v1/projects/{project}/signals", role="operator", status=202)

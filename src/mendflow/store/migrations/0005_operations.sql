@@ -8,6 +8,8 @@ CREATE TABLE bulk_redrives (
     keep_going INTEGER NOT NULL,
     largest INTEGER,
     started_at REAL NOT NULL,
+    grp TEXT,
+    start_key TEXT,
     state TEXT NOT NULL,
     stopped_by TEXT,
     stopped_at REAL,

@@ -17,6 +17,8 @@ class BulkRow(NamedTuple):
     keep_going: int
     largest: int | None
     started_at: float
+    grp: str | None  # the group that it was started for
+    start_key: str | None  # a hash of its idempotency key
     state: str = "starting"
     stopped_by: str | None = None
     stopped_at: float | None = None
@@ -51,6 +53,12 @@ def get(db: Db, id: str) -> BulkRow | None:
     """The bulk redrive with that id, in any project, or None."""
     found = db.row(f"{_SELECT} WHERE id = ?", (id,))
     return BulkRow(*found) if found else None
+
+
+def with_key(db: Db, project: str, start_key: str) -> str | None:
+    """The id of the one that was started with that key, or None."""
+    found = db.row("SELECT id FROM bulk_redrives WHERE project = ? AND start_key = ?", (project, start_key))
+    return found[0] if found else None
 
 
 def starting(db: Db, project: str) -> list[str]:

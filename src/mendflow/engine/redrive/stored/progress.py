@@ -95,6 +95,7 @@ def _counted(core: TxCore, db: Db, row: BulkRow) -> views.BulkRedrive:
         runs=[],
         previews=[],
         skipped=[],
+        group=row.grp,
         keep_going=bool(row.keep_going),
         stopped_by=row.stopped_by,
         stopped_at=None if row.stopped_at is None else viewer.moment(row.stopped_at),
