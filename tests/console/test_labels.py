@@ -10,7 +10,7 @@ def site(serve):
 
 
 def test_runs_and_incidents_are_found_by_label_and_runs_by_text(site, browser):
-    site.run("order", {"id": "A1"})
+    first = site.run("order", {"id": "A1"})
     site.run("order", {"id": "<b>2", "note": "By the back door"})
     page = browser.open(site, "/runs", role="viewer")
     labels = page.locator(".labels a")
@@ -24,6 +24,10 @@ def test_runs_and_incidents_are_found_by_label_and_runs_by_text(site, browser):
     page.get_by_role("link", name="order=A1").click()
     expect(labels).to_have_text(["order=A1"])
     expect(page.get_by_role("searchbox", name="Label")).to_have_value("order=A1")
+    page.get_by_label("Go to a run by its id").fill(f"…{first['id'][-8:]}")
+    page.keyboard.press("Enter")
+    expect(search).to_have_value(first["id"][-8:])
+    expect(labels).to_have_text(["order=A1"])
 
     page = browser.open(site, "/?label=order%3DA1", role="viewer")
     expect(page.get_by_role("table", name="Incidents").locator(".labels a")).to_have_text(["order=A1"])

@@ -3,7 +3,7 @@ import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 import type { Schemas } from "../api/client";
 import { inBytes } from "../api/json";
-import { links } from "../api/links";
+import { links, withQuery } from "../api/links";
 import {
   Ago,
   Button,
@@ -13,6 +13,7 @@ import {
   Filter,
   Labels,
   Loaded,
+  messageOfError,
   Page,
   Pager,
   SearchBox,
@@ -45,6 +46,9 @@ const briefly = (input: unknown) =>
     .slice(0, 200)
     .replace(/^{}$/, "");
 
+/** The console shows only the end of an id, which a search finds. */
+const placeOfId = (id: string) => (/^…?\w{8}$/.test(id) ? withQuery("/runs", { search: id.slice(-8) }) : links.run(id));
+
 function Outcome({ run }: { run: Run }) {
   const error = run.error ?? run.errors[0];
   const input = <div className="clip muted mono">{briefly(run.input)}</div>;
@@ -58,7 +62,7 @@ function Outcome({ run }: { run: Run }) {
           </>
         )}
         {run.error
-          ? `${error.type}: ${error.message}`
+          ? `${error.type}: ${messageOfError(error)}`
           : `${counted(run.errors.length, "error")} handled: ${error.type}`}
       </div>
       {input}
@@ -146,7 +150,7 @@ export default function Activity() {
       actions={
         <>
           {" "}
-          <form className="wide-only" action={(form) => navigate(links.run(String(form.get("id")).trim()))}>
+          <form className="wide-only" action={(form) => navigate(placeOfId(String(form.get("id")).trim()))}>
             <input
               className="input"
               name="id"

@@ -60,10 +60,10 @@ export function PeriodFilter() {
         ))}
       </select>
       {value === BETWEEN && (
-        <>
+        <div className="row wrap bounds">
           <Bound name="since" label="From" />
           <Bound name="until" label="Before" />
-        </>
+        </div>
       )}
     </>
   );

@@ -38,8 +38,8 @@ export function SignIn() {
           onChange={setToken}
           hint={
             <>
-              Use the link or token that <code>mendflow serve</code> printed, or make one with{" "}
-              <code>mendflow tokens</code>.
+              Use the link or token that <code>mendflow serve</code> printed, or ask an admin to make you one under
+              Settings. On the server, <code>mendflow tokens</code> makes one too.
             </>
           }
         />

@@ -1,6 +1,6 @@
 import { data, http } from "../api/client";
 import { polled, useEvents, useLive, useProjects } from "../api/live";
-import { counted, inConsoleWords, Notice } from "../ui";
+import { counted, inConsoleWords, Notice, Sentence } from "../ui";
 
 /** What is wrong with the server itself, above every page. */
 export function Troubles() {
@@ -33,7 +33,7 @@ export function Troubles() {
           first && (
             <Notice key={name} tone="warn">
               The files of <strong>{name}</strong> have {counted(others.length + 1, "error")}.{" "}
-              <code>{[first.file, first.line].filter(Boolean).join(":")}</code> {first.message}
+              <code>{[first.file, first.line].filter(Boolean).join(":")}</code> <Sentence text={first.message} />
             </Notice>
           ),
       )}

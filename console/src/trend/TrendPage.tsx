@@ -116,8 +116,7 @@ function Notes({ path, trend: { periods, kept_since, ...trend } }: { path: Path;
       {changes.length ? (
         <>
           <p>
-            In this time before the first:{" "}
-            {fared({ runs: before("runs"), failed: before("failed"), parked: before("parked") })}.
+            Before the first: {fared({ runs: before("runs"), failed: before("failed"), parked: before("parked") })}.
           </p>
           <ol>
             {changes.map(({ at, version, previous, ...counts }) => (

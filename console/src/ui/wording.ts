@@ -11,6 +11,9 @@ const CONTROLS: [RegExp, string][] = [
   [/--from STEP/g, "“Start from”"],
   [/--from /g, "“Start from” set to "],
   [/--with changes(.*); try --input/g, "“Parameters” changes$1; try “Input”"],
+  [/--(input|with) changes/g, "Your edit changes"],
+  [/--output stands/g, "A supplied output stands"],
+  [/set it with `mendflow secrets set [^`]*`/g, "an admin can add it under Settings"],
   [/; `mendflow (incidents|runs|tokens|secrets)` lists them/g, ""],
   [/`mendflow runs [^`]*` lists them, and `mendflow cancel RUN`/g, "Activity lists them, and a run's “Cancel”"],
   [/give this incident to `mendflow redrive`, and .* rest on/g, "redrive this incident, and the rest goes on"],
@@ -19,6 +22,7 @@ const CONTROLS: [RegExp, string][] = [
   [/run (?=`mendflow (redrive|pause|unpause|rollback))/g, "choose "],
   [/`mendflow redrive[^`]*`/g, "“Redrive”"],
   [/`mendflow rollback[^`]*`/g, "“Roll back”"],
+  [/`mendflow dismiss[^`]*`/g, "“Dismiss”"],
   [/`mendflow pause[^`]*`/g, "“Pause”"],
   [/`mendflow unpause[^`]*`/g, "“Unpause”"],
 ];
@@ -29,7 +33,9 @@ export const inConsoleWords = (message: string) =>
 
 /** An error's message. What a step or a service said is left as it is. */
 export const messageOfError = ({ kind, type, message }: { kind: string; type: string; message: string }) =>
-  kind === "server" || type === "InconsistencyError" ? inConsoleWords(message) : message;
+  kind === "server" || type === "InconsistencyError" || message.startsWith("There is no secret ")
+    ? inConsoleWords(message)
+    : message;
 
 /** The same for a group, which has the kind of its incidents and not that of their error. */
 export const messageOfGroup = ({ kind, type, message }: { kind: string; type: string; message: string }) =>
