@@ -64,6 +64,14 @@ def test_a_rollback_needs_the_doubt_settled_and_fails_while_its_undo_does(cli):
     assert cli.json("rollback", incident)["state"] == "dismissed"
 
 
+def test_an_undo_in_doubt_is_offered_no_redrive(cli):
+    cli.write("bank.py", "def refund():\n    raise TimeoutError\n")
+    cli.workflow("steps: [{action: log, with: {message: paid}, undo: ['bank:refund']}, {fail: Sold out}]")
+    said = cli("rollback", cli.incident(), exits=1).stdout
+    assert "it did not happen: try the failed undo again" in said
+    assert "mendflow redrive" not in said
+
+
 def test_parked_work_exits_with_3_and_dismissing_it_starts_the_recovered_handler(cli):
     cli.with_alert()
     cli.workflow("steps: [{fail: broken, on_error: break}]")

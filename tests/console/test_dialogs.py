@@ -194,3 +194,18 @@ def test_a_save_whose_reply_is_lost_is_not_taken_for_unsaved_or_for_another_pers
     expect_status(page, "Unsaved changes")
     save(page)
     assert "one" in (site.folder / "workflows/edited.yaml").read_text()
+
+
+def test_an_undo_in_doubt_leads_to_the_rollback_whose_answers_say_what_they_do(site, browser):
+    refund = "{id: refund, action: 'steps:charge', with: {order: doubt}}"
+    first = f"{{action: 'steps:note', with: {{what: pay, order: U1}}, undo: [{refund}]}}"
+    deploy(site, "unsure", f"{first}, {{fail: Sold out}}")
+    run = site.run("unsure")
+    site.call("POST", f"/incidents/{run['incidents'][0]['id']}/rollback", {})
+    page = browser.open(site, f"/runs/{run['id']}")
+    press(page, "Roll back…")
+    expect(page.get_by_role("radio", name="It did not happen This step of an undo runs again.")).to_be_visible()
+    expect(page.get_by_role("button", name="Settle…")).to_have_count(0)
+    page.get_by_role("radio", name="It happened This step of an undo is not run again.").check()
+    press(page, "Roll back")
+    expect(page.get_by_role("region", name="Incident")).to_contain_text("Rolled back")

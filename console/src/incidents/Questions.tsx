@@ -67,6 +67,7 @@ export function useAnswers(purpose: Purpose, questions: Question[] = []) {
 const MEANINGS = {
   redrive: ["It is kept, and not run again.", "It runs again."],
   rollback: ["Its undo runs, if it has one.", "Its undo does not run."],
+  undo: ["This step of an undo is not run again.", "This step of an undo runs again."],
 };
 
 function Row({
@@ -79,7 +80,7 @@ function Row({
   enter: (draft: Draft) => void;
 }) {
   const { path, idempotency_key: key, parameters, output, has_verify, answer: stored } = row.question;
-  const [ifApplied, ifNot] = MEANINGS[purpose];
+  const [ifApplied, ifNot] = MEANINGS[row.question.is_in_undo ? "undo" : purpose];
   const left = { value: "open" as const, label: has_verify ? "Let verify find out" : "Repeat it, as it is idempotent" };
   const need =
     output !== undefined

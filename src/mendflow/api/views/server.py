@@ -55,6 +55,7 @@ class Question(Doubt):
     parameters: Json
     has_verify: bool  # without an answer, its `verify` runs first
     is_repeatable: bool  # without an answer, a redrive runs it again under the same key
+    is_in_undo: bool  # a rollback then runs it again if it did not happen
     read_in_redrive: str | None  # what reads its output, which an answer of `applied` must then give
     read_in_rollback: str | None
     output: Json = UNSET  # the one that its answer gave

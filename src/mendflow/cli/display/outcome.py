@@ -125,6 +125,13 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
             (f"redrive {id}", "go on, once each is settled"),
         ]
         choices += [(f"rollback {id}", "or undo what has happened")] if owes_undo else []
+    elif incident.error.type == "InconsistencyError" and incident.error.cause is not None:
+        choices = [(f"rollback {id}", "try the failed undo again")]
+        if incident.in_doubt:
+            choices = [
+                (f"rollback {id} --assume not-applied", "it did not happen: try the failed undo again"),
+                (f"rollback {id} --assume applied", "it happened: finish the rollback"),
+            ]
     elif incident.in_doubt:
         choices = [
             (f"redrive {id} --assume not-applied", "it did not happen: run it again"),
@@ -133,8 +140,6 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
         if owes_undo:
             choices.append((f"rollback {id} --assume applied", "it happened: undo it too"))
             choices.append((f"rollback {id} --assume not-applied", "it did not: undo the rest"))
-    elif incident.error.type == "InconsistencyError" and incident.error.cause is not None:
-        choices = [(f"rollback {id}", "try the failed undo again")]
     else:
         choices = [(f"redrive {id} --dry-run", "preview"), (f"redrive {id}", "go on, once it is fixed")]
         choices += [(f"rollback {id}", "undo what was done")] if owes_undo else []

@@ -53,6 +53,7 @@ async def details(core: Core, id: str, largest: int | None, *, original: bool) -
             answer.by if answer else None,
             parameters=viewer.value(row, doubt.address, STARTED) or viewer.value(row, doubt.address, CARRY),
             is_repeatable=doubt.is_repeatable(now),
+            is_in_undo=doubt.address.lies_in_aside(Aside.UNDO),
             output=viewer.value(row, doubt.address, ANSWER)
             if answer and answer.applied and not answer.blank
             else UNSET,
