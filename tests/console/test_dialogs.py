@@ -76,7 +76,12 @@ def test_a_dialog_names_its_project_if_there_are_several(site, browser):
     expect(page.get_by_role("dialog")).to_have_accessible_name("Dismiss this incident?")
     files = {"mendflow.yaml": "name: other", "workflows/a.yaml": "steps: [set: 1]"}
     site.call("PUT", "/deployments/other", {"files": files})
-    expect(page.get_by_role("dialog")).to_have_accessible_name("Dismiss this incident? in the project shop")
+    expect(page.get_by_role("dialog")).to_have_accessible_name("Dismiss this incident? (project shop)")
+    page.goto("/workflows")
+    press(page, "Pause a")
+    expect(page.get_by_role("dialog")).to_have_accessible_name("Pause a? (project other)")
+    page.goto("/projects/other/tables/any")
+    expect(page.locator(".page-head .tag")).to_have_text("other")
 
 
 def lose_the_next_reply(page, address):

@@ -22,6 +22,7 @@ function Pausing({ workflow: { project, id, paused }, onClose }: DialogProps) {
   return (
     <Confirm
       title={`${verb} ${id}?`}
+      project={project}
       verb={verb}
       onClose={onClose}
       request={() => http.POST(route, { params: { path: { project, workflow: id } } })}

@@ -1,6 +1,6 @@
 import { http } from "../api/client";
 import { useFromProjects, useProjects } from "../api/live";
-import { Filter } from "../ui";
+import { Filter, useNamedProject } from "../ui";
 
 export const useWorkflows = () =>
   useFromProjects("workflows", (path) => http.GET("/api/v1/projects/{project}/workflows", { params: { path } }));
@@ -11,7 +11,7 @@ export const useBreakers = () =>
 // Projects are named only on a server that has several.
 
 export function ProjectTag({ of }: { of: { project: string } }) {
-  return (useProjects().data?.length ?? 0) > 1 && <span className="tag">{of.project}</span>;
+  return useNamedProject(of.project) && <span className="tag">{of.project}</span>;
 }
 
 export function ProjectFilter() {

@@ -7,7 +7,6 @@ import { data, http, type Schemas } from "../api/client";
 import { links, withQuery } from "../api/links";
 import { useLive } from "../api/live";
 import { useCan } from "../api/session";
-import { ProjectTag } from "../lists/projects";
 import { RunDialog } from "../start/RunDialog";
 import { Button, type Column, counted, Empty, exactly, Loaded, Page, span, Table, Tabs, useAddress } from "../ui";
 import { Chart, type Series } from "./Chart";
@@ -172,12 +171,7 @@ export default function TrendPage() {
     </>
   );
   return (
-    <Page
-      title={workflow}
-      parent={{ label: "Workflows", to: "/workflows" }}
-      status={<ProjectTag of={path} />}
-      actions={actions}
-    >
+    <Page title={workflow} parent={{ label: "Workflows", to: "/workflows" }} actions={actions}>
       <div className="toolbar trend-toolbar row wrap">
         <Tabs label="View" tabs={VIEWS} value={view} onChange={(view) => set({ view }, true)} />
         <select className="input" aria-label="Time" value={range} onChange={(it) => set({ range: it.target.value })}>

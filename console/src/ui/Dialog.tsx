@@ -1,12 +1,11 @@
 import { X } from "lucide-react";
 import { type MouseEvent, type ReactNode, useId, useLayoutEffect, useRef } from "react";
-import { useParams } from "react-router";
-import { useProjects } from "../api/live";
 import { Button } from "./Button";
+import { useNamedProject } from "./project";
 
 interface Props {
   title: string;
-  /** Named under the title if the server has several. Default: the one in the page's address. */
+  /** Named beside the title if the server has several. Default: the one in the page's address. */
   project?: string;
   onClose: () => void;
   /** For Enter, and for a button of `type="submit"`. */
@@ -27,8 +26,7 @@ function dropSecondClick(event: MouseEvent) {
 export function Dialog({ title, project, onClose, onSubmit, actions, wide, children }: Props) {
   const ref = useRef<HTMLDialogElement>(null);
   const heading = useId();
-  const addressed = useParams().project;
-  const named = (useProjects().data?.length ?? 0) > 1 && (project ?? addressed);
+  const named = useNamedProject(project);
   useLayoutEffect(() => {
     const dialog = ref.current;
     dialog?.showModal();
@@ -59,7 +57,7 @@ export function Dialog({ title, project, onClose, onSubmit, actions, wide, child
         <div className="dialog-head row">
           <h2 id={heading} className="grow prose">
             {title}
-            {named && <span className="muted"> in the project {named}</span>}
+            {named && <span className="muted"> (project {named})</span>}
           </h2>
           <Button variant="quiet" icon={X} label="Close" onClick={onClose} />
         </div>

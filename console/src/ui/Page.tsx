@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { Link } from "react-router";
+import { useNamedProject } from "./project";
 
 interface Props {
   title: string;
@@ -14,6 +15,7 @@ interface Props {
 }
 
 export function Page({ title, parent, status, actions, fill, children }: Props) {
+  const project = useNamedProject();
   return (
     <div className={fill ? "page fill" : "page"}>
       <title>{`${title} · Mendflow`}</title>
@@ -29,6 +31,7 @@ export function Page({ title, parent, status, actions, fill, children }: Props) 
           </>
         )}
         <h1 className="clip">{title}</h1>
+        {project && <span className="tag">{project}</span>}
         {status}
         <div className="page-actions row wrap">{actions}</div>
       </div>

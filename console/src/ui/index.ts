@@ -6,6 +6,7 @@ export { CopyButton, JsonView, TextView } from "./JsonView";
 export { Labels, SearchBox } from "./finding";
 export { Menu, MenuButton, type MenuItem, type Point } from "./Menu";
 export { Page } from "./Page";
+export { useNamedProject } from "./project";
 export { Sentence } from "./Sentence";
 export { useIsShown } from "./shown";
 export { Empty, Failure, InSight, Loaded, Loading, Notice, Refusal } from "./states";
