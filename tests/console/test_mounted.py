@@ -35,7 +35,7 @@ def test_every_page_and_request_stays_under_the_prefix(browser, tmp_path, monkey
             page.get_by_role("link", name="Workflows").click()
             expect(page).to_have_url(f"{site.url}workflows")
             page.reload()
-            expect(page.get_by_role("link", name="orders")).to_be_visible()
+            expect(page.get_by_role("link", name="orders", exact=True)).to_be_visible()
             page.goto(f"projects/{tmp_path.name}/workflows/orders")
             expect(page.get_by_role("group", name="The address")).to_have_text(f"{site.url}hooks/{tmp_path.name}/new")
             page.get_by_role("link", name="Settings").click()
