@@ -101,7 +101,7 @@ def test_forms_write_numbers_and_lose_nothing_that_was_typed(page, file):
     for typed, written in [("19.90", "19.9"), (".5", "0.5"), ("2.0", "2.0")]:
         field(page, "amount").fill(typed)
         expect(text(page)).to_contain_text(f"{{amount: {written}}}")
-    card(page, "post").click()
+    card(page, "post").press("Enter")  # the reports on `charge` may have pushed it out of view
     for typed, written in [("+49", '"+49"'), ('"1.10"', '"1.10"'), ("1.50", "1.5")]:
         field(page, "a").fill(typed)
         expect(text(page)).to_contain_text(f"{{a: {written},")

@@ -23,6 +23,7 @@ SCHEDULED = "{triggers: [{schedule: {every: 1s}}], steps: [{set: 1}]}"
 async def test_a_closed_engine_leaves_the_process_as_it_was(app, monkeypatch):
     for module in (garbage_collector, open_files):
         monkeypatch.setattr(module, "_engines", 0)  # other tests leave engines open, as a crash would
+    gc.set_threshold(700)
     loop, limits = asyncio.get_running_loop(), resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def settings():

@@ -107,6 +107,7 @@ async def test_open_runs_that_would_be_harmed_stand_in_the_way_until_they_end(se
     run = await site.client.start(started, {})
     assert why in (await rename(site, "approve", "ask")).json["detail"]
     await site.client.terminate(run.id)
+    await site.client.wait(run.id)
     assert (await rename(site, "approve", "ask")).status == 200
 
 
