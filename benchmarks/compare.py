@@ -44,6 +44,8 @@ FAR = "fleet.py --delay 0.02"
 ROWS = [
     Row("`chain` over HTTP", "runs_per_s", "served.py chain -n 10000", "restate chain -n 3000", 3),
     Row("`storm` over HTTP", "runs_per_s", "served.py storm -n 8000", "restate storm -n 3000", 2.5),
+    Row("`chain`, two workers", "runs_per_s", "served.py chain -n 10000 --workers 2", "restate chain -n 3000"),
+    Row("`storm`, two workers", "runs_per_s", "served.py storm -n 8000 --workers 2", "restate storm -n 3000"),
     Row("`chain` through `Engine`", "runs_per_s", "engine.py chain -n 10000", DBOS_CHAIN, 10),
     Row("the same with plain `def` actions", "runs_per_s", "engine.py plain_chain -n 10000", DBOS_CHAIN, 5),
     Row("`storm` through `Engine`", "runs_per_s", "engine.py storm -n 4000", "dbos storm -n 600 --db postgres"),

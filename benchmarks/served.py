@@ -60,6 +60,10 @@ class Driver:
             expect("status", reply.status, 204)
 
 
+def cpu_seconds(server):
+    return sum(sum(each.cpu_times()[:2]) for each in (server, *server.children(recursive=True)))
+
+
 async def measure(driver, server, options):
     """Gives the figures, and the runs that the store must then hold. A rate counts until the last run has ended."""
     count, workload = options.n, options.workload
@@ -75,12 +79,12 @@ async def measure(driver, server, options):
         times.sort()
         figures = {f"p{p}_ms": round(1000 * times[math.ceil(count * p / 100) - 1], 2) for p in (50, 99)}
         return figures, {("chain", "completed"): count}
-    began, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+    began, cpu = time.perf_counter(), cpu_seconds(server)
     await many(count, options.in_flight, getattr(driver, workload))
     await driver.idle()
     figures = {
         "runs_per_s": round(count / (time.perf_counter() - began)),
-        "server_cpu_us_per_run": round(1e6 * (sum(server.cpu_times()[:2]) - cpu) / count),
+        "server_cpu_us_per_run": round(1e6 * (cpu_seconds(server) - cpu) / count),
     }
     if workload == "storm":
         return figures, {("failing", "failed"): count, ("handler", "completed"): count}
@@ -88,7 +92,7 @@ async def measure(driver, server, options):
 
 
 @contextlib.asynccontextmanager
-async def serving(folder, settings="{}"):
+async def serving(folder, settings="{}", workers=1):
     """Gives a driver that has a token, and the server's process."""
     shutil.copytree(PROJECT, folder)
     (folder / "mendflow.yaml").write_text(settings)
@@ -97,7 +101,8 @@ async def serving(folder, settings="{}"):
     command = [sys.executable, "-m", "mendflow", "--project", folder, "--json"]
     token = json.loads(subprocess.check_output([*command, "tokens", "create", "bench", "--role", "operator"]))["token"]
     environment = os.environ | {"MENDFLOW_SECRET_HOOK_KEY": HOOK_KEY}
-    with subprocess.Popen([*command, "serve", "--port", "0"], stdout=subprocess.PIPE, env=environment) as server:
+    serve = [*command, "serve", "--port", "0", "--workers", str(workers)]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, env=environment) as server:
         try:
             url = json.loads(server.stdout.readline())["url"]
             headers, connector = {"authorization": f"Bearer {token}"}, aiohttp.TCPConnector(limit=0)
@@ -108,7 +113,7 @@ async def serving(folder, settings="{}"):
 
 
 async def main(options, folder):
-    async with serving(folder) as (driver, server):
+    async with serving(folder, workers=options.workers) as (driver, server):
         await many(WARM_UP, 1, driver.chain)
         figures, wanted = await measure(driver, server, options)
     async with Engine(folder, background=False) as reopened:
@@ -122,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("workload", choices=["chain", "storm", "latency", "webhook", "idle"])
     parser.add_argument("-n", type=int, default=3000, help="runs")
     parser.add_argument("--in-flight", type=int, default=100)
+    parser.add_argument("--workers", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         uvloop.run(main(arguments, Path(scratch) / "bench"))

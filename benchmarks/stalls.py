@@ -65,7 +65,7 @@ SHAPES = {
 
 
 async def post(http, path, body=b"{}"):
-    async with http.post(path, data=body) as reply:
+    async with http.post(path, data=body, headers={"content-type": "application/json"}) as reply:
         answer = await reply.read()
         expect("refusal", reply.status >= 300 and answer, False)
         return answer
