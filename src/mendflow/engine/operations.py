@@ -244,6 +244,7 @@ class BlockingOperations(blocking.BlockingOperations):
 
     keep_time = blocking.unawaited(Operations.keep_time)
     start_bulk_redrive_omitting = blocking.unawaited(Operations.start_bulk_redrive_omitting)
+    bulk_preview_id = blocking.unawaited(Operations.bulk_preview_id)
     link = blocking.unawaited(Operations.link)
     response = blocking.unawaited(Operations.response)
     metrics = blocking.unawaited(Operations.metrics)
