@@ -66,7 +66,7 @@ def test_items_that_wait_for_one_name_take_its_messages_in_order(make, replayed)
     lab = make(loop("{wait_for: go}"))
     run = lab.start(input=ITEMS)
     signal(lab, run, "go", "go", "go")
-    assert [call.label for call in lab.log] == ["done[0]", "done[1]", "done[2]"]
+    assert sorted(call.label for call in lab.log) == ["done[0]", "done[1]", "done[2]"]  # they go on side by side
     assert replayed == ["[0]", "[1]", "[2]"]
 
 
