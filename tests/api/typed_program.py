@@ -7,9 +7,15 @@ from mendflow import Client, Engine, Incident, Run
 from mendflow.api import views
 from mendflow.api.blocking import BlockingApi
 from mendflow.api.protocol import Api
+from mendflow.journal.records import Ended
+
+
+def in_the_journal(ended: Ended) -> None:
+    ended.value["id"]  # type: ignore[index]
 
 
 async def awaited(either: Api) -> None:
+    (await either.run("orders")).output["id"].upper()
     assert_type(await either.omitting_over(0).show("id"), Run)
     assert_type(await either.redrive("id", wait=False, patch={"a": 1}, assume="applied"), Run)
     assert_type(await either.operations.pause("orders"), views.Workflow)

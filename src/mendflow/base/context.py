@@ -4,9 +4,15 @@ import contextvars
 import hashlib
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
 from mendflow.base.values import Json, decode, encode
+
+
+class Secrets(Protocol):
+    """What a step needs of the vault."""
+
+    def get(self, name: str, /) -> str | None: ...
 
 
 class Context:
@@ -40,7 +46,7 @@ class Context:
         identity: str,
         last_heartbeat: Json = None,
         vars: Json = None,
-        vault: Any = None,
+        vault: Secrets | None = None,
     ) -> None:
         self.run_id = run_id
         self.path = path
@@ -58,7 +64,7 @@ class Context:
 
     def secret(self, name: str) -> str:
         """The secret of this name, which is masked wherever it is shown. Raises `LookupError` if there is none."""
-        value: str | None = None if self._vault is None else self._vault.get(name)
+        value = None if self._vault is None else self._vault.get(name)
         if value is None:
             raise LookupError(f"There is no secret {name!r}; set it with `mendflow secrets set {name}`")
         return value

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
@@ -15,7 +15,14 @@ from mendflow.base import bulky, json_parts
 from mendflow.base.long_text import LongText
 from mendflow.base.steady_clock import SteadyClock
 
+# JSON as users and expressions meet it. It is not checked, so that `run.output["id"]` needs no cast.
 Json: TypeAlias = Any
+
+# The user's data as the journal and the walk carry it. mypy lets them pass it on, but not look inside unchecked.
+if TYPE_CHECKING:
+    Data: TypeAlias = object
+else:
+    Data = Any  # msgspec would take `object` for a class of ours, and check each value
 
 DEEPEST = 200
 _BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}

@@ -6,7 +6,7 @@ import os
 import uuid as uuids
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Literal, TypedDict, TypeVar, Unpack, overload
 
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
@@ -32,7 +32,7 @@ class Remind(TypedDict):
     steps: Callable[[], Awaitable[object]]
 
 
-def sleep(length: Duration) -> Coroutine[Any, Any, None]:
+def sleep(length: Duration) -> Coroutine[object, None, None]:
     """Waits for a time, also across restarts. During a long wait the run takes no memory.
 
     Args:
@@ -41,7 +41,9 @@ def sleep(length: Duration) -> Coroutine[Any, Any, None]:
     return Call(current(), SLEEP, None, None, duration(in_seconds(length)))
 
 
-def wait_for(name: str, timeout: Duration | None = None, *, remind: Remind | None = None) -> Coroutine[Any, Any, Json]:
+def wait_for(
+    name: str, timeout: Duration | None = None, *, remind: Remind | None = None
+) -> Coroutine[object, None, Json]:
     """Waits until the run has a message of this name, and gives the oldest.
 
     Args:
@@ -76,14 +78,14 @@ async def _reminding(wait: Call, left: float, every: float, steps: Callable[[], 
 @overload
 def call(
     workflow: WorkflowFunction[..., R], input: object = ..., wait: Literal[True] = ..., **keys: Unpack[CallKeys]
-) -> Coroutine[Any, Any, R]: ...
+) -> Coroutine[object, None, R]: ...
 @overload
 def call(
     workflow: WorkflowFunction[..., object] | str, input: object = ..., wait: bool = ..., **keys: Unpack[CallKeys]
-) -> Coroutine[Any, Any, Json]: ...
+) -> Coroutine[object, None, Json]: ...
 def call(
     workflow: WorkflowFunction[..., object] | str, input: object = None, wait: bool = True, **keys: Unpack[CallKeys]
-) -> Coroutine[Any, Any, Json]:
+) -> Coroutine[object, None, Json]:
     """Runs another workflow as a child of this run, and gives its output.
 
     Args:

@@ -76,7 +76,7 @@ class WorkflowKeys(TypedDict, total=False):
 class StepFunction(Decorated, Generic[P, R]):
     """A function or an action as a step. In a body, await its call. `fn` is the plain function."""
 
-    def __init__(self, target: Callable[..., Any] | str, keys: StepKeys) -> None:
+    def __init__(self, target: Callable[..., object] | str, keys: StepKeys) -> None:
         if isinstance(target, StepFunction):
             keys = {**target.keys, **keys}
             target = target.action or target.fn
@@ -109,7 +109,7 @@ class StepFunction(Decorated, Generic[P, R]):
             keys[key]["takes"]["defaults"] = arguments.copied(self._passed_on, self.target.id)
         return keys
 
-    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
+    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[object, None, R]:
         loop = asyncio._get_running_loop()
         if not isinstance(loop, BodyLoop):
             return self._call_plainly(loop is not None, args, named)
@@ -123,7 +123,7 @@ class StepFunction(Decorated, Generic[P, R]):
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]
-    ) -> Coroutine[Any, Any, R]:
+    ) -> Coroutine[object, None, R]:
         if context.current.get(None) is None or self.action is not None:
             remedy = "" if self.action else f"; `{self.target.id}.fn(...)` calls the plain function"
             raise RuntimeError(f"The step {self.target.id} can be called only in the body of a workflow{remedy}")
@@ -140,7 +140,7 @@ async def _at_once(result: T) -> T:
 class WorkflowFunction(Decorated, Generic[P, R]):
     """An `async def` as a workflow. Start it through an engine, or from a body with `mendflow.call`."""
 
-    def __init__(self, function: Callable[P, Coroutine[Any, Any, R]], keys: WorkflowKeys) -> None:
+    def __init__(self, function: Callable[P, Coroutine[object, None, R]], keys: WorkflowKeys) -> None:
         if not inspect.iscoroutinefunction(function):
             raise TypeError(f"The workflow {function.__name__} must be an `async def`")
         if len(inspect.signature(function).parameters) > 1:
@@ -161,7 +161,7 @@ class WorkflowFunction(Decorated, Generic[P, R]):
         document: dict[str, Json] = in_seconds(written) | {"body": self.reference}
         return document
 
-    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[Any, Any, R]:
+    def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[object, None, R]:
         raise RuntimeError(
             f"The workflow {self.id} is started with `engine.run({self.id}, input)`, or from another with "
             f"`await mendflow.call({self.id}, input)`"
@@ -170,7 +170,7 @@ class WorkflowFunction(Decorated, Generic[P, R]):
 
 class _StepDecorator(Protocol):
     @overload
-    def __call__(self, target: Callable[P, Coroutine[Any, Any, T]], /) -> StepFunction[P, T]: ...
+    def __call__(self, target: Callable[P, Coroutine[object, None, T]], /) -> StepFunction[P, T]: ...
     @overload
     def __call__(self, target: Callable[P, T], /) -> StepFunction[P, T]: ...
 
@@ -178,12 +178,12 @@ class _StepDecorator(Protocol):
 @overload
 def step(target: str, /, **keys: Unpack[StepKeys]) -> StepFunction[..., Json]: ...
 @overload
-def step(target: Callable[P, Coroutine[Any, Any, T]], /, **keys: Unpack[StepKeys]) -> StepFunction[P, T]: ...
+def step(target: Callable[P, Coroutine[object, None, T]], /, **keys: Unpack[StepKeys]) -> StepFunction[P, T]: ...
 @overload
 def step(target: Callable[P, T], /, **keys: Unpack[StepKeys]) -> StepFunction[P, T]: ...
 @overload
 def step(**keys: Unpack[StepKeys]) -> _StepDecorator: ...
-def step(target: Callable[..., Any] | str | None = None, /, **keys: Unpack[StepKeys]) -> object:
+def step(target: Callable[..., object] | str | None = None, /, **keys: Unpack[StepKeys]) -> object:
     """Makes a function a step, which a workflow's body awaits. Its outcome is recorded, so no replay repeats it.
 
     Write `@mendflow.step`, `@mendflow.step(retry=3)` or `mendflow.step(function, retry=3)`. The arguments and the
@@ -211,12 +211,14 @@ def step(target: Callable[..., Any] | str | None = None, /, **keys: Unpack[StepK
 
 
 @overload
-def workflow(function: Callable[P, Coroutine[Any, Any, T]], /) -> WorkflowFunction[P, T]: ...
+def workflow(function: Callable[P, Coroutine[object, None, T]], /) -> WorkflowFunction[P, T]: ...
 @overload
 def workflow(
     **keys: Unpack[WorkflowKeys],
-) -> Callable[[Callable[P, Coroutine[Any, Any, T]]], WorkflowFunction[P, T]]: ...
-def workflow(function: Callable[..., Any] | None = None, /, **keys: Unpack[WorkflowKeys]) -> object:
+) -> Callable[[Callable[P, Coroutine[object, None, T]]], WorkflowFunction[P, T]]: ...
+def workflow(
+    function: Callable[..., Coroutine[object, None, object]] | None = None, /, **keys: Unpack[WorkflowKeys]
+) -> object:
     """Makes an `async def` a workflow. Its one parameter is the run's input, and it returns the run's output.
 
     The function is the workflow's body. It runs again from its first line after a crash or a long wait, so it must do

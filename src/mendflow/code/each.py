@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from types import FunctionType
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -35,7 +35,7 @@ def each(
     on_error: Literal["ignore", "break"] | None = None,
     max_errors: int | str | None = None,
     redrive: int | dict[str, Json] | None = None,
-) -> Coroutine[Any, Any, list[R]]:
+) -> Coroutine[object, None, list[R]]:
     """Awaits `f(item)` for each item, and gives the results of those that finished, in order.
 
     Args:
@@ -68,12 +68,12 @@ async def _go_through(call: Call, items: list[T], f: Callable[[T], Awaitable[R]]
     step = call.target.step(replay.workflow, recorded.id)
     assert isinstance(step, tree.ForEach)
     started = recorded.records.need(STARTED)
-    placed = place(started.value, call.arguments)
+    placed = place(started.items, call.arguments)
     by_index = dict(zip(placed.indexes, items, strict=True))
     if added := [
-        each for index, each in zip(placed.indexes, call.arguments, strict=True) if index >= len(started.value)
+        each for index, each in zip(placed.indexes, call.arguments, strict=True) if index >= len(started.items)
     ]:
-        recorded.records.put(STARTED, replace(started, value=[*started.value, *added]))
+        recorded.records.put(STARTED, replace(started, value=[*started.items, *added]))
     replay.edited.update(recorded.records.address.in_item(index).scope for index in placed.edited)
     focus = replay.history.focus
     if focus is not None and step.id in replay.history.loops_around(focus.step):

@@ -21,12 +21,12 @@ def digest_of(item: object) -> str:
         return ""
 
 
-def place(recorded: Sequence[str], present: Sequence[str]) -> Placed:
+def place(recorded: Sequence[object], present: Sequence[str]) -> Placed:
     """Matches equal items first. An item that takes the position of a missing one counts as an edit of it."""
     if recorded == present:
         return Placed(list(range(len(present))), set(), True)
     kept = {at for at, (old, new) in enumerate(zip(recorded, present, strict=False)) if old == new}
-    free: dict[str, deque[int]] = defaultdict(deque)
+    free: dict[object, deque[int]] = defaultdict(deque)
     for index in (index for index in range(len(recorded)) if index not in kept):
         free[recorded[index]].append(index)
     found = [at if at in kept else free[each].popleft() if free[each] else None for at, each in enumerate(present)]

@@ -32,6 +32,7 @@ class DormantItems:
         self._notes = await self._walk.records_of(self._notes.scope)
         for index in cursor.open:
             if note := self._notes.of(self._owner.output_of(index)).get(OUTPUT):
+                assert isinstance(note.value, list)
                 self.waits[index] = Waiting(*note.value)
 
     def note(self, index: int, wait: Waiting) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
 from mendflow.base.errors import Failure
-from mendflow.base.values import Json
+from mendflow.base.values import Data
 from mendflow.definition.tree import Action, Step
 from mendflow.journal.address import WORKFLOW, Address, Aside, path_of
 from mendflow.journal.directives import Directive
@@ -46,16 +46,16 @@ else:
     S = TypeVar("S")
 
 
-class Names(dict[str, Json]):
+class Names(dict[str, Data]):
     """What expressions can read here. A step that did not finish reads as null."""
 
     __slots__ = ("outer",)
 
-    def __init__(self, outer: Names | None, own: Mapping[str, Json]) -> None:
+    def __init__(self, outer: Names | None, own: Mapping[str, Data]) -> None:
         super().__init__(own)
         self.outer = outer
 
-    def __missing__(self, name: str) -> Json:
+    def __missing__(self, name: str) -> Data:
         return None if self.outer is None else self.outer[name]
 
 
@@ -92,7 +92,7 @@ class Unwind:
         return self.inherited or self.directive == Directive.EXIT
 
 
-Result = Json | Unwind
+Result: TypeAlias = Data  # a step's output, or an `Unwind`
 
 
 class Frame(StepRecords, Generic[S], weakref=True, eq=False):
@@ -105,7 +105,7 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
     names: Names
     index: int | None = None  # of the item, round, branch or route
     halt: Unwind | None = None
-    last: tuple[Step, Json] | None = None  # the latest output inside
+    last: tuple[Step, Data] | None = None  # the latest output inside
     outside: bool = False  # it lies outside the parked scope that this run finishes
 
     def enter(self, step: T) -> Frame[T]:
@@ -169,13 +169,13 @@ class Frame(StepRecords, Generic[S], weakref=True, eq=False):
         """This frame as what an `ignore` or a `break` skips."""
         return Scope(self.step.id or None, self.index, self.records.scope)
 
-    def last_data(self) -> Json:
+    def last_data(self) -> Data:
         """The latest output on the way here, else the loop's item, else the run's input."""
         for frame in self.outward():
             if frame.last is not None:
                 step, output = frame.last
-                is_reply = isinstance(step, Action) and step.action == "http" and isinstance(output, dict)
-                return output.get("body", output) if is_reply else output
+                is_http = isinstance(step, Action) and step.action == "http"
+                return output.get("body", output) if is_http and isinstance(output, dict) else output
             if frame.role == "item":
                 return frame.names["item"]
         return self.names["input"]

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from mendflow.base.context import Context
+from mendflow.base.context import Context, Secrets
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.tree import Action
@@ -59,7 +59,7 @@ class Host(Protocol):
         """`run` in expressions, without `error_count`."""
 
     @property
-    def secrets(self) -> object:
+    def secrets(self) -> Secrets:
         """`secrets` in expressions."""
 
     @property

@@ -13,10 +13,11 @@ from mendflow.journal.records import Started
 
 async def see_through(
     walk: Walk, frame: Frame[Action], started: Started, params: Json, context: Context, expendable: bool
-) -> Result | Failure:
+) -> Result:
     """Waits for the outcome of work that goes on elsewhere, and asks it to stop on a halt or a timeout.
 
     After a halt the outcome is still awaited, so that it can be undone, unless the action is `expendable`.
+    Gives the output, a `Failure` or an `Unwind`.
     """
     assert started.pending is not None
     work = walk.host.pending(params, context, started.pending)

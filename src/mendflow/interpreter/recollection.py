@@ -50,7 +50,7 @@ def names_at(workflow: Workflow, outer: Names, address: Address, scopes: Scopes)
         places = (around.of(holder.inner(loop.id, around.scope)) for holder in reversed(holders))
         entered = next(place for place in places if place.has(STARTED))
         if isinstance(loop, ForEach):
-            names.update(item_names(outer, loop, entered.need(STARTED).value, index))
+            names.update(item_names(outer, loop, entered.need(STARTED).items, index))
         else:
             names.update(index=index, previous=inside.of(entered.address).need(PREVIOUS).value)
     for aside in address.asides:

@@ -44,7 +44,7 @@ async def _inside(walk: Walk, frame: Frame, body: int, index: int) -> Frame:
         inside = frame.address.in_item(index)
         inner = await walk.records_of(inside.scope)
         if isinstance(step, ForEach):
-            return frame.part("item", index, inner, item_names(frame.names, step, frame.need(STARTED).value, index))
+            return frame.part("item", index, inner, item_names(frame.names, step, frame.need(STARTED).items, index))
         names = Names(frame.names, {"index": index, "previous": inner.of(inside).need(PREVIOUS).value})
         return frame.part("round", index, inner, names)
     if isinstance(step, Try) and body == 1:

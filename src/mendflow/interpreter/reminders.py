@@ -13,20 +13,24 @@ async def next_due(walk: Walk, frame: Frame, remind: Remind) -> float:
     """Finishes the reminder that has begun, if there is one, and gives the time of the next."""
     began = frame.need(STARTED).at
     record = frame.get(REMINDERS) or Item(value={"count": 0, "due": began + remind.every})
-    if record.value["due"] is None:
-        aside = walk.recall_halt(frame.aside(Aside.REMIND, Names(frame.names, {}), record.value["count"]))
+    state = record.value
+    assert isinstance(state, dict)
+    if state["due"] is None:
+        aside = walk.recall_halt(frame.aside(Aside.REMIND, Names(frame.names, {}), state["count"]))
         await walk.sequence(walk, aside, remind.steps)
         if aside.halt is not None and (error := aside.halt.error) is not None:
             # A type of its own, or a reminder's TimeoutError would pass for the end of the wait.
             raise Failed(Failure("ReminderError", f"The reminder {error.path} failed: {error.message}", cause=error))
         passed = (walk.host.now() - began) // remind.every  # the times that were missed meanwhile are not made up for
-        record.value = record.value | {"due": began + (max(passed, record.value["count"]) + 1) * remind.every}
+        record.value = state = state | {"due": began + (max(passed, state["count"]) + 1) * remind.every}
         frame.put(REMINDERS, record)
-    return float(record.value["due"])
+    return float(state["due"])
 
 
 def begin(frame: Frame) -> None:
     """Records that the next reminder has begun, so that a replay finishes it even if a message has come since."""
     record = frame.get(REMINDERS) or Item(value={"count": 0})
-    record.value = {"count": record.value["count"] + 1, "due": None}
+    state = record.value
+    assert isinstance(state, dict)
+    record.value = {"count": state["count"] + 1, "due": None}
     frame.put(REMINDERS, record)

@@ -93,7 +93,7 @@ class Interpreter:
     async def reopen(self, request: Reopened, current: Workflow) -> Outcome:
         """For a run that has ended: verifies the actions that are asked for, or undoes the steps marked as due."""
         outcome = copy(self._root.need(OUTCOME))
-        id = self._root.need(REQUEST).value
+        id = str(self._root.need(REQUEST).value)
         if request.verify:
             left = request.verify[::-1]
             await self.tasks.together([self._verify(left, current, id) for _ in left[:_VERIFIED_AT_ONCE]])

@@ -95,6 +95,6 @@ async def _accept(walk: Walk, frame: Frame, step: WaitFor, name: str, until: flo
             frame.drop(TAKEN)
             continue
         if not replayed:
-            unwound = isinstance(result, Unwind)
-            walk.host.answer(message.id, None if unwound else result, result.error if unwound else None)
+            output, error = (None, result.error) if isinstance(result, Unwind) else (result, None)
+            walk.host.answer(message.id, output, error)
         return result

@@ -1,14 +1,15 @@
 """The records that a run's journal holds. They are the stored format: a tag or a stored field's name never changes.
 
-`address` says where a record lies, and `fields` which records a step can have.
+`address` says where a record lies, and `fields` which records a step can have. A record whose `value` always has one
+shape says so for mypy alone, because the store puts a reference there in place of a large value.
 """
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from mendflow.base.errors import Failure
-from mendflow.base.values import Json
+from mendflow.base.values import Data
 from mendflow.definition.tree import Backoff
 from mendflow.journal.address import Address
 from mendflow.journal.directives import Directive
@@ -70,9 +71,9 @@ class Park(msgspec.Struct, rename=_STORED_NAMES):
 class Edits(msgspec.Struct, omit_defaults=True):
     """What a redrive asks of one run. Edits that belong to a child travel on its call's `Carry`."""
 
-    patch: Json = msgspec.UNSET
+    patch: Data = msgspec.UNSET
     patch_depth: int = 0  # how many calls down the failed action lies
-    output: Json = msgspec.UNSET
+    output: Data = msgspec.UNSET
     target: Doubt | None = None  # format 3 only: the action in doubt that `output` is for
     start_from: str | None = None
     original: bool = False
@@ -86,7 +87,7 @@ class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, g
     """The base of every journal record."""
 
     seq: int = 0  # the order of writing
-    value: Json = None  # the user's data, which the store keeps apart when it is large
+    value: Data = None  # the user's data, which the store keeps apart when it is large
 
 
 class Started(Record, tag="started", kw_only=True):
@@ -99,7 +100,7 @@ class Started(Record, tag="started", kw_only=True):
     used: int = 0  # attempts that count against `retry`
     failures: int = 0  # `Attempt` records
     crashes: int = 0  # consecutive attempts that a crash cut off
-    heartbeat: Json = None
+    heartbeat: Data = None
     pending: str | None = None  # the token of the work that the attempt in flight left going on elsewhere
     called_off: bool = False  # that work was asked to stop
     child: str | None = None
@@ -108,7 +109,12 @@ class Started(Record, tag="started", kw_only=True):
     verifying: Failure | None = None  # its `verify` is running; this is the error that it has if that cannot tell
     reopened: bool = False  # a rollback tries it again, perhaps with other parameters
     digest: str | None = None  # of the arguments of a body's call, by which a replay knows it
-    vars: dict[str, Json] | None = None  # the entries of `vars` that then differed from those of the run's version
+    vars: dict[str, Data] | None = None  # the entries of `vars` that then differed from those of the run's version
+
+    @property
+    def items(self) -> list[Data]:
+        """The list of a loop."""
+        return self.value  # type: ignore[return-value]
 
 
 class Attempt(Record, tag="attempt", kw_only=True):
@@ -117,6 +123,9 @@ class Attempt(Record, tag="attempt", kw_only=True):
     since: float
     at: float
     error: Failure
+
+    if TYPE_CHECKING:
+        value: list[dict[str, Data]] | None = None
 
 
 class Ended(Record, tag="ended", kw_only=True):
@@ -127,7 +136,7 @@ class Ended(Record, tag="ended", kw_only=True):
     error: Failure | None = None
     by: Address | None = None  # it did not end by itself: the run was unwinding to there
     began: bool = True  # false if its `when` did not let it
-    logs: list[Json] | None = None
+    logs: list[Data] | None = None
     in_doubt: bool = False  # a body's call, which then raised `InDoubt`
 
 
@@ -188,6 +197,9 @@ class Doubted(Record, tag="doubted", kw_only=True):
 
     doubts: list[Doubt]
 
+    if TYPE_CHECKING:
+        value: dict[str, Data] | None = None
+
 
 class Answer(Record, tag="answer", kw_only=True):
     """Whether an action with an unknown outcome took effect. `value`: its output, if it did."""
@@ -225,12 +237,15 @@ class PendingUndo(Record, tag="owed", kw_only=True):
     request: str | None = None  # the rollback that it was last due in; none for the run's own
     error: Failure | None = None
 
+    if TYPE_CHECKING:
+        value: dict[str, Data] | None = None
+
 
 class Carry(Record, tag="carry", kw_only=True):
     """What a step inherits from the run that this one redrives. `value`: the parameters that it had."""
 
     salt: str | None = None
-    patches: list[Json] = msgspec.field(default_factory=list)
+    patches: list[Data] = msgspec.field(default_factory=list)
     # It is finished, but a step that it reads from runs again.
     recheck: bool = msgspec.field(default=False, name="verify")
     edited: bool = False  # a person changed something that its parameters come from
@@ -249,6 +264,9 @@ class Carry(Record, tag="carry", kw_only=True):
 
 class Declared(Record, tag="declared", kw_only=True):
     """`value`: the declarations of a body's calls, by id."""
+
+    if TYPE_CHECKING:
+        value: dict[str, dict[str, Data]]
 
 
 class Escaped(Record, tag="escaped", kw_only=True):

@@ -33,7 +33,7 @@ def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[s
             continue
         items = _items(past, address, loop, after, input, readers)
         if items != _items(past, address, loop, before, past.input, readers):
-            _refuse_unless_unfinished(past, address, started.value, items, is_anew)
+            _refuse_unless_unfinished(past, address, started.items, items, is_anew)
             past.entries[address] = after[address.scope].of(address).put(STARTED, replace(started, value=items))
             changed.add(loop.id)
     return changed

@@ -158,5 +158,5 @@ def _is_settled(way: Way, entries: Entries, known: list[int]) -> bool:
         if ended or passed_by or (isinstance(step, Try) and body is not None and bool(caught) != (body == 1)):
             return True
         if cursor and started and loops == len(known):  # a loop that the failure is not in
-            return isinstance(step, Repeat) or cursor.reach >= len(started.value)
+            return isinstance(step, Repeat) or cursor.reach >= len(started.items)
     return False

@@ -65,7 +65,7 @@ def _used_by(core: TxCore, db: Db, run: RunRow) -> set[str]:
 
 
 def _used(workflow: Workflow, noted: Item | None) -> set[str]:
-    return {*workflow.source.get("environment", ()), *(noted.value if noted else ())}
+    return {*workflow.source.get("environment", ()), *(noted.value if noted and isinstance(noted.value, list) else ())}
 
 
 def _lack(used: Iterable[str]) -> str | None:
