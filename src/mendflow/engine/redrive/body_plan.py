@@ -91,7 +91,7 @@ class _BodyPlanner(Planner):
     def _carry_over(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
         if not fields.only(STARTED, CARRY, ENDED):
             return None  # what a loop has recorded about one of its items
-        if not self._is_inside(address):
+        if not self.is_inside(address):
             return self._carry_outside(address, fields, old)
         if isinstance(new, Effect) or (self.edits.output is not UNSET and address == self.failed):
             super()._carry_over(address, fields, old, new)
@@ -132,7 +132,7 @@ class _BodyPlanner(Planner):
         is_effect = isinstance(self.old.step(address.step), Effect)
         is_given = self.edits.output is not UNSET and address == self.failed
         carry = Carry(seq=first, kept=True)
-        if self._is_inside(address) and not is_given:
+        if self.is_inside(address) and not is_given:
             # The body made it after an outcome that is now different, so it may give other arguments or go another way.
             is_later = earlier.recheck or self.edits.new_input or first > self._first_change
             is_passed = address in self.passed_over or (is_later and self.edits.pass_over)
@@ -154,11 +154,8 @@ class _BodyPlanner(Planner):
             carry.place = earlier.place or (ended.seq if ended and ended.status != "cancelled" else None)
         self.journal.keep(address, {CARRY: carry})
 
-    def _halt_stands(self, target: Address) -> bool:
+    def halt_stands(self, target: Address) -> bool:
         return False
 
     def _mark_parked_work(self) -> None:
         """The body walks through every item again, so it needs no marks."""
-
-    def _list_steps_ahead(self) -> None:
-        """Only a rehearsal of the body can tell."""

@@ -1,0 +1,100 @@
+"""What a redrive does with an action or a call: keeps it, runs it again, or continues its child."""
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from mendflow.definition.tree import Call, Effect
+from mendflow.engine.redrive.occurrences import is_finished, was_undone
+from mendflow.engine.redrive.planning import Planning
+from mendflow.interpreter.keys import with_run_id
+from mendflow.journal.address import Address
+from mendflow.journal.entries import Fields
+from mendflow.journal.fields import ANSWER, CARRY, CHILD_PARKS, DECISION, DOUBTED, ENDED, PARKED, STARTED, UNDO
+from mendflow.journal.records import Carry, Edits, PendingUndo
+
+
+def carry_over(planning: Planning, address: Address, fields: Fields, step: Effect) -> None:
+    """Keeps an action or a call whose outcome stands. Any other gets a `Carry` for its next attempt."""
+    past, journal, edits = planning.past, planning.journal, planning.edits
+    started, earlier, finished = fields.at(STARTED), fields.at(CARRY) or Carry(), is_finished(fields)
+    # `run.id` differs in a redrive, and that is no change of parameters.
+    runs = [*earlier.runs, past.row.id]
+    params = earlier.value if started is None or earlier.recheck else started.value
+    undone = was_undone(fields) and past.answers_for(address)
+    has_parked_work = finished and CHILD_PARKS in fields and past.park is None
+    if planning.stands(address) and not undone and not has_parked_work:
+        _keep_effect(planning, address, fields)
+        may_differ = earlier.recheck or not planning.changing.isdisjoint(step.params.names)
+        if finished and started is not None and may_differ:
+            params = with_run_id(params, runs, planning.run_id)
+            journal.keep(address, {CARRY: replace(earlier, seq=started.seq, value=params, runs=runs, recheck=True)})
+        return
+
+    planning.redo(address)
+    carry = Carry(seq=min(record.seq for record in fields.values()), patches=[*earlier.patches], runs=runs)
+    carry.value = with_run_id(params, runs, planning.run_id)
+    if not finished and not past.was_refused(address):
+        _keep_key(planning, address, fields, step, carry)
+    if DOUBTED in fields:
+        journal.keep(address, fields.only(DOUBTED))
+    if isinstance(step, Call):
+        _continue_child(planning, address, fields, step, carry)
+    if address == planning.failed and edits.patch is not UNSET:
+        if carry.edits is not None and edits.patch_depth:
+            carry.edits.patch, carry.edits.patch_depth = edits.patch, edits.patch_depth - 1
+        else:
+            carry.patches.append(edits.patch)
+            carry.edited = True
+            if carry.edits is not None:
+                carry.edits.edited_input = True
+    if carry.edited and carry.unknown_since is not None:
+        planning.result.notes.append(
+            f"{address.path} may have taken effect. With other parameters it gets a new idempotency key, "
+            "so the service cannot tell that it is a repeat"
+        )
+    if carry.child is None:
+        ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
+        (planning.result.repeated if ran else planning.result.run).append(address.path)
+    journal.keep(address, {CARRY: carry})
+
+
+def _keep_key(planning: Planning, address: Address, fields: Fields, step: Effect, carry: Carry) -> None:
+    """The step goes on under the idempotency key that it had, and with what is unknown about it."""
+    started, earlier = fields.at(STARTED), fields.at(CARRY) or Carry()
+    carry.salt = earlier.salt if started is None else started.salt or planning.past.row.id
+    carry.unknown_since, carry.was_unknown = (started or earlier).unknown_since, planning.past.was_unknown(address)
+    is_unknown = carry.unknown_since is not None or DOUBTED in fields
+    carry.edited = (started is None and earlier.edited) or planning.edited.reaches(address, step, is_unknown=is_unknown)
+
+
+def _keep_effect(planning: Planning, address: Address, fields: Fields) -> None:
+    kept = Fields(fields)
+    if not planning.past.answers_for(address):
+        kept.pop(DOUBTED, None)
+        if UNDO in kept or is_finished(fields):  # a later definition may give it an undo
+            kept[UNDO] = replace(kept.at(UNDO) or PendingUndo(seq=kept.need(ENDED).seq), state="elsewhere")
+    if is_finished(fields):
+        kept.pop(PARKED, None)
+        if kept.pop(DECISION, None):  # it had failed, and an answer has finished it
+            planning.redo(address)
+        if (answer := fields.at(ANSWER)) and answer.blank and (address in planning.settled or DECISION in fields):
+            planning.result.blank.append(planning.journal.renamed(address))
+        planning.result.kept.append(address.path)
+    planning.journal.keep(address, kept)
+
+
+def _continue_child(planning: Planning, address: Address, fields: Fields, step: Call, carry: Carry) -> None:
+    child = planning.past.child_of(address)
+    owed = fields.at(UNDO)
+    own_undo_ran = owed is not None and owed.child is None and was_undone(fields)
+    if child is None or not step.wait or own_undo_ran or planning.is_anew(address):
+        return
+    edits = Edits(original=planning.edits.original, pass_over=planning.edits.pass_over)
+    edits.edited_input = not planning.edited.by_request.isdisjoint(step.params.names)
+    edits.new_input = not planning.changing.isdisjoint(step.params.names)
+    if address == planning.failed:
+        edits.output, edits.start_from = planning.for_child.output, planning.for_child.start_from
+    carry.child, carry.edits = child, edits
+    planning.result.children.append((address, child, edits))
+    if owed is not None and owed.state == "owed":  # in case this run fails before it gets there
+        planning.journal.keep(address, {UNDO: owed})

@@ -1,0 +1,87 @@
+"""What is known while one redrive is planned, and which outcomes of the old run stay as they are."""
+
+from functools import cache
+
+from mendflow.base.values import Json
+from mendflow.definition.layout import ARGUMENTS, ways
+from mendflow.definition.tree import Workflow
+from mendflow.engine.redrive import answers, lists
+from mendflow.engine.redrive.edited import Edited, EditedBody, divided
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.matching import counterparts
+from mendflow.engine.redrive.new_journal import NewJournal, Plan
+from mendflow.engine.redrive.occurrences import Occurrences, failed_step, was_undone
+from mendflow.engine.redrive.reach import readers_of, starting_at
+from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.directives import HANDLED, Directive
+from mendflow.journal.entries import Fields
+from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT, PARKED
+from mendflow.journal.records import Edits, Ended
+
+# A halt for one of these reasons stays in a redrive, as long as its cause does.
+_LASTING = (Directive.CATCH, Directive.CONTINUE, Directive.COMMIT, Directive.EXIT, Directive.LIMIT)
+
+
+class Planning:
+    """The old run, sorted by step and matched with the current definition, and the plan so far."""
+
+    def __init__(self, past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> None:
+        self.past, self.workflow, self.run_id, self.input = past, workflow, run_id, input
+        self.old = ways(past.workflow)
+        self.new = counterparts(past.workflow, workflow)
+        self.failed = failed_step(past)
+        self.scope = past.scope
+        self.edits, self.for_child = divided(edits, past.at(self.failed, ENDED) if self.failed else None)
+        self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
+        _, self.settled = answers.apply(past)
+        is_relisted = edits.edited_input and input != past.input and workflow.body is None
+        self.relisted = lists.relist(past, input, self.is_anew) if is_relisted else set()
+        self.sorted = Occurrences(past)
+        self.own = self.sorted.steps.pop(WORKFLOW, Fields())
+        undone = {address.step for address, fields in self.sorted.steps.items() if was_undone(fields)}
+        self.changing = readers_of(past.workflow, undone | ({"input"} if edits.new_input else set()))
+        if workflow.body is not None and self.changing:
+            self.changing = frozenset({ARGUMENTS})
+        self.stands = cache(self._stands)
+        self.redone: set[Address] = set()  # steps whose handlers and `finalize` run again
+        self.reentered: set[Address] = set()  # the steps around those, whose `finalize` runs again
+        self.edited = (Edited if workflow.body is None else EditedBody)(past, workflow, self.edits, self.settled)
+        self.journal = NewJournal(past, workflow, run_id)
+        self.result = Plan(self.journal.entries)
+
+    def is_inside(self, address: Address) -> bool:
+        """Whether it lies in the parked work that is redriven. Without any, every address does."""
+        return self.scope is None or self.past.holds(self.scope, address)
+
+    def _stands(self, address: Address) -> bool:
+        """Whether the way that this step ended stays as it is."""
+        fields = self.sorted.steps.get(address) or Fields()
+        ended, decision = fields.at(ENDED), fields.at(DECISION)
+        if ended is None or address.step not in self.new or self.is_anew(address):
+            return False
+        if ended.error is None:
+            return ended.by is None or self.new[address.step].kind == "exit" or not self._was_cut(ended)
+        if decision is None or decision.directive not in HANDLED:
+            return False
+        if decision.directive == Directive.LATE and (DOUBTED in fields or address in self.settled):
+            return False
+        if decision.directive == Directive.BREAK:
+            return address != self.past.park.address if self.past.park else PARKED not in fields
+        return decision.by is None or self.halt_stands(decision.by)
+
+    def _was_cut(self, ended: Ended) -> bool:
+        """Whether the step was stopped by a halt that the redrive lifts."""
+        return ended.by is not None and self.past.at(ended.by, HALT) is not None and not self.halt_stands(ended.by)
+
+    def halt_stands(self, target: Address) -> bool:
+        """Whether the halt of this frame stays, so that nothing new starts inside it."""
+        halt = self.past.at(target, HALT)
+        if halt is None or halt.origin is None or (target == WORKFLOW and self.past.park is not None):
+            return False
+        cause = self.sorted.owner(halt.origin) or halt.origin
+        return halt.directive in _LASTING and self.stands(cause)
+
+    def redo(self, address: Address) -> None:
+        """Notes that the step runs again, and with it its handlers and each `finalize` around it."""
+        self.redone.add(address)
+        self.reentered.update(self.sorted.around(address))
