@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from mendflow.definition.project import Checked
+from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Action
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.host import Executor
@@ -26,6 +26,7 @@ class Core(TxCore):
     # Called for each run that ends in this process.
     on_end: list[Callable[[RunRow], None]] = field(default_factory=list)
     server_url: str | None = None  # where this process serves the project, if it does
+    compared: Project | None = None  # the version in which renamed workflows were last looked for
     # Tasks that wait for threads which outlived their timeout.
     late_results: set[asyncio.Task[None]] = field(default_factory=set)
 

@@ -169,7 +169,7 @@ class Hosting:
     async def pass_on_keys(self, workflow: str, new: str) -> None:
         """Has the keys that a workflow was started with count for the id that it is about to get."""
         if (current := self.catalog.current(workflow)) is not None:
-            await self._core.transact(lambda tx: start_keys.pass_on(tx, current, new))
+            await self._core.transact(lambda tx: start_keys.pass_on(tx, workflow, current.version, new))
 
     async def definition_of(self, run: str) -> Workflow:
         """Gives the version of its workflow that a run has. One in Python has the calls that the run made."""

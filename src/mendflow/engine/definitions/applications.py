@@ -2,11 +2,13 @@
 
 from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
+from mendflow.engine.core import Core
+from mendflow.engine.definitions import renames
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.queries import given_workflows
 
 
-async def announce(core: TxCore) -> None:
+async def announce(core: Core) -> None:
     """Stores the definitions of the workflows that this engine was given, unless the store has them."""
     catalog = core.catalog
     if not (catalog.finder.given and catalog.project and core.store.database.shared):
@@ -20,6 +22,7 @@ async def announce(core: TxCore) -> None:
             tx.store_version(workflow.version)
             given_workflows.put(tx.db, core.project, workflow.id, workflow.version)
 
+    await renames.notice(core)  # a command that starts one of them cannot see its code
     if new:
         await core.transact(store)
 

@@ -12,6 +12,7 @@ from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.dispatch.contract import News
 from mendflow.engine import renaming
 from mendflow.engine.core import Core
+from mendflow.engine.definitions import renames
 from mendflow.engine.incidents import conditions, error_workflows
 from mendflow.engine.runs import start_keys
 from mendflow.engine.scheduling import absence, schedules
@@ -40,6 +41,7 @@ async def deploy(core: Core, project: Project, actor: str) -> None:
         await core.transact(lambda tx: _release(tx, actor, "deploy"))
     core.actions.reload_if_changed()
     core.actions.drop_last_good()
+    await renames.notice(core)
     core.dispatcher.hear(News(due=True))
 
 
@@ -71,6 +73,7 @@ class Serving:
         core.left_to_peers.clear()
         await core.transact(record)
         await start_keys.announce_addresses(core, catalog.workflows.values())  # also for runs that 0.2.0 stored
+        await renames.notice(core, again=True)
         await catalog.catch_up()
         self._version, self._broken = version or self._version, set(broken)
         core.dispatcher.hear(News(due=True))

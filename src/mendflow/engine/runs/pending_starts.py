@@ -11,6 +11,7 @@ from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
 from mendflow.engine.core import Core
+from mendflow.engine.definitions import renames
 from mendflow.engine.limits import admission
 from mendflow.engine.runs import start_keys, starting
 from mendflow.engine.transaction import Tx, TxCore
@@ -46,6 +47,8 @@ async def write(
     ):
         name = theirs.rpartition(" of ")[0]
         raise Refused(f"The connection is to a database {name!r} that is not the store, {core.store.database.name}")
+    if key is not None:
+        await renames.notice(core)
     if first := await _with_key(core, row, key):
         return first, None
     if row.key != key:

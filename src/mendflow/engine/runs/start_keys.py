@@ -44,11 +44,11 @@ async def announce_addresses(core: TxCore, workflows: Iterable[Workflow]) -> Non
         core.addressed.update(each.version for each in new)
 
 
-def pass_on(tx: Tx, workflow: Workflow, new: str) -> None:
-    """Gives the keys that a workflow has, also from its own earlier ids, to the id that it is about to get."""
+def pass_on(tx: Tx, old: str, version: str, new: str) -> None:
+    """Gives the keys that a workflow has, also from its own earlier ids, to its new id."""
     db, project = tx.db, tx.core.project
-    latest = predecessors.Rename(workflow.id, workflow.version, tx.now)
-    for rename in (*predecessors.renames(db, project, workflow.id), latest):
+    latest = predecessors.Rename(old, version, tx.now)
+    for rename in (*predecessors.renames(db, project, old), latest):
         predecessors.add_rename(db, project, new, rename)
     flags.put(db, project, flags.joined(new))
 

@@ -11,6 +11,7 @@ from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Workflow
 from mendflow.engine import labels, nexus
 from mendflow.engine.core import Core
+from mendflow.engine.definitions import renames
 from mendflow.engine.limits import admission, pausing, run_keys
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.runs import debouncing, inputs, start_keys, trace_context
@@ -58,6 +59,8 @@ async def start(
         debouncing.mark(core, workflow, row, input)
     if key is not None and (workflow.webhooks or workflow.nexus_triggers) and workflow.version not in core.addressed:
         await start_keys.announce_addresses(core, [workflow])
+    if key is not None and core.compared is not core.catalog.project:
+        await renames.notice(core)
     if is_hashed := row.key != key:
         await start_keys.announce_hashing(core, workflow.id)
     # Only `_queue` knows the keys that are stored apart from their run, in another form, or under another id.

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from mendflow.store.database import Db
 
+_LIKENESS = "likeness "  # such a row of `addresses` is never another workflow's too, as a version covers the id
+
 
 class Rename(NamedTuple):
     """The id that a workflow had until `at`, and its last version under that id."""
@@ -12,6 +14,13 @@ class Rename(NamedTuple):
     former: str
     version: str
     at: float
+
+
+class Likeness(NamedTuple):
+    """What a workflow is known by under a new id: a digest of its steps, and the version that had them."""
+
+    version: str
+    steps: str
 
 
 def add_rename(db: Db, project: str, workflow: str, rename: Rename) -> None:
@@ -36,3 +45,17 @@ def at_same_address(db: Db, project: str, workflow: str) -> list[str]:
     own = "SELECT address FROM addresses WHERE project = ? AND workflow = ?"
     query = f"SELECT DISTINCT workflow FROM addresses WHERE project = ? AND workflow != ? AND address IN ({own})"
     return sorted(other for (other,) in db.rows(query, (project, workflow) * 2))
+
+
+def likenesses(db: Db, project: str) -> dict[str, Likeness]:
+    """The latest likeness of each workflow, also of those that have gone."""
+    query = "SELECT workflow, address FROM addresses WHERE project = ? AND address LIKE ?"
+    return {id: Likeness(*text.split(" ")[1:]) for id, text in db.rows(query, (project, f"{_LIKENESS}%"))}
+
+
+def set_likeness(db: Db, project: str, workflow: str, likeness: Likeness | None) -> None:
+    """Replaces or removes a workflow's likeness."""
+    query = "DELETE FROM addresses WHERE project = ? AND workflow = ? AND address LIKE ?"
+    db.execute(query, (project, workflow, f"{_LIKENESS}%"))
+    if likeness is not None:
+        add_addresses(db, project, workflow, [_LIKENESS + " ".join(likeness)])
