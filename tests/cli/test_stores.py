@@ -29,3 +29,12 @@ def test_trying_the_open_runs_does_not_upgrade_their_store(cli):
         db.executescript((Path(__file__).parents[1] / "store/formats/3.sql").read_text())
         assert "does not upgrade it" in cli("check", "--open", exits=2).stderr
         assert db.execute("SELECT max(version) FROM migrations").fetchone() == (3,)
+
+
+def test_a_store_that_was_copied_says_so_once(cli):
+    cli.workflow("steps: []")
+    cli("run", "main")
+    cli.write(".mendflow/store.db-moved", "postgresql://127.0.0.1/flows")
+    assert cli("run", "main", exits=2).stderr.count("was copied to") == 1
+    assert cli("runs").stderr.count("set MENDFLOW_STORE") == 1
+    assert "Free some space" not in cli("doctor", exits=1).stdout

@@ -1,5 +1,6 @@
 """Puts an engine together from a project and the settings in the environment."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +26,8 @@ from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
 from mendflow.store import MEMORY, Store, is_postgres
 from mendflow.store.queries import restores
+
+log = logging.getLogger("mendflow.store")
 
 STATE = ".mendflow"
 STORE_FILE = "store.db"
@@ -66,6 +69,8 @@ async def assemble(
         shared_store.require_key(state and state / "key")
     name = filed_under(origin, location, vault, shared_store.UNNAMED if workflows else None)
     opened = await Store.open(location or (str(state / STORE_FILE) if state else MEMORY), or_read_only=not background)
+    if getattr(opened.database, "read_only_because", None):  # a write is refused with the whole reason
+        log.warning("This store is out of date since `mendflow copy`; set MENDFLOW_STORE to the copy")
     try:
         await key_guard.install(opened, vault, shared=shared, background=background)
         if name and isinstance(origin, Path) and location != MEMORY:

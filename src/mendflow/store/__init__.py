@@ -1,6 +1,5 @@
 """The database: its schema, the batching writer, and one file of queries per subject."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -11,8 +10,6 @@ from mendflow.store.backends.sqlite import Sqlite
 from mendflow.store.database import Database, Db
 from mendflow.store.migrate import migrate
 from mendflow.store.writer import Writer
-
-log = logging.getLogger("mendflow.store")
 
 T = TypeVar("T")
 
@@ -39,10 +36,8 @@ async def _connect(location: str, or_read_only: bool) -> Database:
         raise Refused(f"The store must be a file's path, a sqlite:/// URL or a postgresql:// URL, not {scheme}://")
     if location == MEMORY:
         return await _in_memory()
-    if (moved := notice_of_move(path := Path(location.removeprefix("sqlite:///")))) is not None:
-        if not or_read_only:
-            raise Refused(moved, code="FAILED_PRECONDITION")
-        log.warning("%s", moved)
+    if (moved := notice_of_move(path := Path(location.removeprefix("sqlite:///")))) and not or_read_only:
+        raise Refused(moved, code="FAILED_PRECONDITION")
     database = await Sqlite.open(path)
     database.read_only_because = moved
     return database

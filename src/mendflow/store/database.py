@@ -25,6 +25,10 @@ class StoreError(Unavailable):
         self.landed = landed  # asks whether the commit took effect, once the database is back
 
 
+class ReadOnly(StoreError):
+    """The store was opened only for reading. That is no outage: whoever wrote is told, and nobody else."""
+
+
 class Busy(Exception):
     """A transaction has given up waiting for locks that another holds. It has written nothing."""
 

@@ -20,7 +20,7 @@ import msgspec
 from mendflow.base.steady_clock import elapsed
 from mendflow.store import batches, locking
 from mendflow.store.batches import Failed, Write
-from mendflow.store.database import Busy, Database, Db, Locks, StoreError
+from mendflow.store.database import Busy, Database, Db, Locks, ReadOnly, StoreError
 from mendflow.store.locking import PROJECT, Blind, Locked, NeedsLocks
 from mendflow.store.queries.formats import NewerStore
 
@@ -370,7 +370,7 @@ class Writer:
 
     def _keep(self, jobs: list[_Job], outage: StoreError, *, persistent: bool) -> list[_Job]:
         """Notes an outage and fails the jobs. With `persistent`, the persistent jobs are kept and returned."""
-        if self.outage is None:
+        if self.outage is None and not isinstance(outage, ReadOnly):
             log.error("%s. New work is refused, and work in progress waits.", outage)
         self.outage = outage
         for job in jobs:

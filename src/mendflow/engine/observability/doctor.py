@@ -32,7 +32,9 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     checked = await core.catalog.reload()
     found = [*_key(core, await core.store.read(keys.fingerprints))]
     reasons = [why for why in health.reasons if all(why not in each.message for each in found)]
-    found += [Diagnosis("store", "error", why, "Free some space, or restore the database") for why in reasons]
+    is_moved = getattr(core.store.database, "read_only_because", None)
+    remedy = "Set MENDFLOW_STORE to the copy" if is_moved else "Free some space, or restore the database"
+    found += [Diagnosis("store", "error", why, remedy) for why in reasons]
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
     unkept = await presence.are_unkept(core)
     found += await core.store.read(lambda db: [*_outbox(core, db), *_work(core, db, unkept)], heavy=True)

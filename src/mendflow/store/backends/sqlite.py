@@ -18,7 +18,7 @@ from mendflow.base.steady_clock import SteadyClock
 from mendflow.store import heavy_reads
 from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
-from mendflow.store.database import Db, Locks, StoreError
+from mendflow.store.database import Db, Locks, ReadOnly, StoreError
 from mendflow.store.queries import restores
 
 T = TypeVar("T")
@@ -202,7 +202,7 @@ class Sqlite:
         Statements run on the event loop, because in a thread each would have to win the GIL back.
         """
         if self.read_only_because is not None:
-            raise StoreError(self.read_only_because)
+            raise ReadOnly(self.read_only_because)
         lock, raw = self._write_lock, self._writing.raw
         asked_at = time.monotonic()
         if lock is not None and not lock.acquire_if_free() and not await lock.acquire(self._patience(asked_at)):
