@@ -222,3 +222,31 @@ def test_a_child_cleans_up_before_its_parent_hears(make):
     child = f"on_failure: rollback\nfinalize: [x:end]\n{CHILD}"
     lab = make("[{call: child, on_error: {steps: [x:h]}}]", {"d": "Boom"}, child=child)
     assert (lab.run().status, lab.calls) == ("completed", ["c", "d", "undo_c", "end", "h"])
+
+
+UNDONE = "on_failure: rollback, steps: [{action: x:a, undo: [x:u]}, x:bad]"
+PARKED = "steps: [{parallel: [{group: [{action: x:a, undo: [x:u]}, x:bad], on_error: break}]}]"
+
+
+@pytest.mark.parametrize("undo", ["Down", "ok"])
+@pytest.mark.parametrize("confidential", ["true", "false"])
+@pytest.mark.parametrize(
+    ("work", "caller"),
+    [(UNDONE, None), (PARKED, None), (UNDONE, "[{call: work}]"), (UNDONE, "[{call: work, on_error: break}]")],
+    ids=["own", "parked", "child", "parked child"],
+)
+def test_an_incident_says_that_an_undo_has_failed_while_that_bars_its_redrive(make, work, caller, confidential, undo):
+    lab = make(caller, {"bad": ["Boom", "ok"], "u": undo}, work=f"{{confidential: {confidential}, {work}}}")
+    lab.run("main" if caller else "work")
+    if (work, undo) == (PARKED, "Down"):
+        lab.rollback()
+    (incident,) = lab.incidents()
+    assert incident.undo_failed == (undo == "Down")
+    if incident.undo_failed:
+        assert ("u failed" in str(incident)) == (confidential == "false")
+        with pytest.raises(Refused, match="still owed"):
+            lab.redrive()
+        lab.script["u"] = ["ok"]
+        assert lab.rollback().resolution == "rolled_back"
+    else:
+        assert lab.redrive().status == "completed"

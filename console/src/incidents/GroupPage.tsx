@@ -99,7 +99,7 @@ export default function GroupPage() {
     ofIncidents,
   );
   const first = incidents.data?.items[0];
-  const redrivable = first && isRedrivable(first) && (summary || !first.closed_at);
+  const redrivable = first && isRedrivable(first) && !first.undo_failed && (summary || !first.closed_at);
   return (
     <Page
       title={summary?.type ?? first?.error.type ?? "Incidents"}

@@ -3,7 +3,6 @@ import "./incidents.css";
 import { ChevronDown, Pencil, RotateCw, Undo2, X } from "lucide-react";
 import { Link } from "react-router";
 import { http } from "../api/client";
-import { isMap } from "../api/json";
 import { links, withQuery } from "../api/links";
 import { useCan } from "../api/session";
 import { Ago, Button, Labels, MenuButton, messageOfError, toast, toneOf } from "../ui";
@@ -20,10 +19,6 @@ export const isRedrivable = ({ kind, error, run }: Incident) => {
   if (error.type === "RestoredError") return true;
   return error.type === "NotificationError" ? error.message.includes("given up") : Boolean(run);
 };
-
-/** Until a rollback has made up for it, a redrive is refused. */
-const owesUndo = ({ error }: Incident) =>
-  error.type === "InconsistencyError" && isMap(error.details) && "failed_undos" in error.details;
 
 export const placeOf = ({ id, run, path }: Incident) =>
   run ? withQuery(links.run(run), { step: path, incident: id }) : links.incident(id);
@@ -53,7 +48,7 @@ const SupplyDialog = (props: DialogProps) => <RedriveDialog {...props} supply />
 export function IncidentActions({ incident, compact }: { incident: Incident; compact?: boolean }) {
   const show = (Dialog: typeof DismissDialog) => () => openDialog(Dialog, incident);
   const offered = useCan("operator") && !incident.closed_at && !incident.busy_with;
-  const redrivable = isRedrivable(incident) && !owesUndo(incident);
+  const redrivable = isRedrivable(incident) && !incident.undo_failed;
   const hasSteps = redrivable && incident.kind !== "stuck" && incident.run;
   const variant = compact ? "plain" : "primary";
   const undoes = incident.kind === "incomplete" ? "Undo what the parked work did" : "Undo what was done";
@@ -70,7 +65,7 @@ export function IncidentActions({ incident, compact }: { incident: Incident; com
   ].flatMap((item) => item || []);
   return (
     <div className="incident-actions row">
-      {offered && owesUndo(incident) && (
+      {offered && incident.undo_failed && (
         <Button variant={variant} icon={Undo2} onClick={show(RollbackDialog)}>
           Roll back…
         </Button>

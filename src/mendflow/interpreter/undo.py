@@ -79,6 +79,13 @@ async def _undo_child(walk: Walk, frame: Frame[Effect], owed: PendingUndo, child
     return outcome.undo_error
 
 
+def has_failed(error: Failure) -> bool:
+    """Whether this error of a run says that an undo has failed, in that run or in a child."""
+    while error.kind == "child_workflow" and error.cause is not None:
+        error = error.cause
+    return error.type == "InconsistencyError" and isinstance(error.details, dict) and "failed_undos" in error.details
+
+
 def _inconsistent(failures: list[tuple[Address, Failure]], reason: Failure | None) -> Failure:
     address, first = failures[0]
     more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""

@@ -174,6 +174,7 @@ class Incident(View):
     error: Error
     in_doubt: list[str]  # the paths of the doubts that have no answer
     doubts: list[Doubt]
+    undo_failed: bool  # its run's or a child's; a redrive is refused, and a rollback tries the undo again
     created_at: datetime
     retry_at: datetime | None  # of the next automatic redrive
     closed_at: datetime | None

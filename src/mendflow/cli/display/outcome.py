@@ -122,10 +122,13 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
         choices = [
             (f"{settle} applied --output '{{}}'", "it happened, with this output"),
             (f"{settle} not-applied", "it did not"),
-            (f"redrive {id}", "go on, once each is settled"),
         ]
-        choices += [(f"rollback {id}", "or undo what has happened")] if owes_undo else []
-    elif incident.error.type == "InconsistencyError" and incident.error.cause is not None:
+        if incident.undo_failed:
+            choices.append((f"rollback {id}", "finish the rollback, once each is settled"))
+        else:
+            choices.append((f"redrive {id}", "go on, once each is settled"))
+            choices += [(f"rollback {id}", "or undo what has happened")] if owes_undo else []
+    elif incident.undo_failed:
         choices = [(f"rollback {id}", "try the failed undo again")]
         if incident.in_doubt:
             choices = [

@@ -5,6 +5,8 @@ from msgspec.structs import replace
 from mendflow.actions import log_capture
 from mendflow.api import views
 from mendflow.base.errors import Failure
+from mendflow.base.values import Json
+from mendflow.interpreter import undo
 from mendflow.journal.records import Doubt, Outcome
 from mendflow.secrets import Vault
 from mendflow.store.packing import is_confidential
@@ -13,8 +15,11 @@ WITHHELD = "(confidential)"
 
 
 def failure(error: Failure) -> Failure:
-    """The failure and its causes without their messages, details and stacks."""
-    return error.but(message=WITHHELD, details=None, stack=None, cause=error.cause and failure(error.cause))
+    """The failure and its causes without their messages, details and stacks. That an undo has failed is kept."""
+    details: Json = (
+        {"failed_undos": WITHHELD} if error.type == "InconsistencyError" and undo.has_failed(error) else None
+    )
+    return error.but(message=WITHHELD, details=details, stack=None, cause=error.cause and failure(error.cause))
 
 
 def outcome(whole: Outcome) -> Outcome:

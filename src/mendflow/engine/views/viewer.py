@@ -19,6 +19,7 @@ from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential, queueing
 from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import moment as moment
+from mendflow.interpreter import undo
 from mendflow.journal import codec
 from mendflow.journal.address import Address
 from mendflow.journal.directives import HANDLED
@@ -89,6 +90,7 @@ def incident(core: TxCore, row: IncidentRow) -> views.Incident:
         error=views.Error.of(confidential.failure(cause) if hidden else cause),
         in_doubt=[each.path for each in doubts if each.answer is None],
         doubts=doubts,
+        undo_failed=row.closed_at is None and undo.has_failed(cause),
         created_at=moment(row.created_at),
         retry_at=moment(row.retry_at) if row.retry_at else None,
         closed_at=moment(row.closed_at) if row.closed_at else None,
