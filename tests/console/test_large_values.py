@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from console.shop import expect_status, press
@@ -17,6 +18,13 @@ FILES = {
         steps:
           - for_each: "{{ input }}"
             steps: [{id: send, action: "shop:need", with: {ok: "{{ item }}", value: "{{ index }}"}, on_error: break}]
+    """,
+    "workflows/pure.yaml": """
+        steps:
+          - for_each: "{{ input['items'] }}"
+            steps:
+              - {id: note, set: 1}
+              - {id: send, when: "{{ item == input.bad }}", action: "shop:need", with: {ok: false}, on_error: break}
     """,
 }
 INPUT = {"ok": False, "medium": "m" * 10_000, "huge": "h" * 3_000_000}
@@ -68,3 +76,49 @@ def test_the_parameters_of_an_early_item_of_a_long_run_can_be_edited(site, brows
     press(page, "Redrive…")
     press(page, "Parameters", "tab")
     assert json.loads(page.get_by_label("Parameters of send[3]").input_value()) == {"ok": False, "value": 3}
+
+
+@pytest.fixture(scope="module")
+def very_long(site):
+    return site.run("pure", {"items": list(range(12_000)), "bad": 3})["id"]
+
+
+def reads_of_all_steps(page, run):
+    reads = []
+    page.on("request", lambda sent: f"/v1/runs/{run}?largest" in sent.url and reads.append(sent.url))
+    return reads
+
+
+def test_a_very_long_run_is_redriven_without_reading_all_of_its_steps(site, browser, very_long):
+    page = browser.open(site, "/healthz")
+    reads = reads_of_all_steps(page, very_long)
+    page.goto(f"/runs/{very_long}")
+    expect(page.get_by_role("heading", name="send[3]")).to_be_visible()
+    expect(page.locator("[data-step=note]")).to_contain_text(re.compile(r"\d+\+"))
+    press(page, "Redrive…")
+    expect(page.get_by_role("group", name="Run", exact=True)).to_contain_text("send[3]")
+    field = page.get_by_label("The run's input")
+    assert json.loads(field.input_value()) == {"items": {"$omitted": 60_891}, "bad": 3}
+    field.fill(field.input_value().replace('"bad": 3', '"bad": -1'))
+    press(page, "Show the omitted 61 KB")
+    expect(field).to_have_value(re.compile("11999"))
+    assert json.loads(field.input_value()) == {"items": list(range(12_000)), "bad": -1}
+    assert json.loads(page.get_by_role("group", name="Your changes").inner_text()) == {"input": {"bad": -1}}
+    press(page, "Parameters", "tab")
+    assert json.loads(page.get_by_label("Parameters of send[3]").input_value()) == {"ok": False}
+    press(page, "Options", "tab")
+    expect(page.get_by_label("Start from")).to_be_visible()
+    assert reads == []
+
+
+@pytest.mark.parametrize("way", ["button", "timeline", "address"])
+def test_all_steps_of_a_very_long_run_are_read_when_they_are_needed(site, browser, very_long, way):
+    page = browser.open(site, f"/runs/{very_long}" + "?step=note[50]" * (way == "address"))
+    if way == "button":
+        page.get_by_role("button", name=re.compile(r"Load 23,\d+ earlier steps")).click()
+    if way == "timeline":
+        press(page, "Timeline", "tab")
+        expect(page.locator(".timeline-head")).to_contain_text("24,001 steps")
+        press(page, "Graph", "tab")
+    expect(page.locator("[data-step=note]")).to_contain_text("12000")
+    expect(page.get_by_role("button", name="earlier steps")).to_have_count(0)

@@ -101,7 +101,19 @@ async def test_last_steps_shortens_a_long_loop(serve):
         {"workflows/loop.yaml": "steps: [{for_each: '{{ input }}', steps: [{action: log, with: {message: a}}]}]"}
     )
     run = await site.client.run("loop", list(range(200)))
-    assert len((await site.client.show(run.id, last_steps=10)).steps) < 30 < len(run.steps)
+    excerpt = await site.client.show(run.id, last_steps=10)
+    assert len(excerpt.steps) < 30 and len(excerpt.steps) + excerpt.steps_left_out == len(run.steps) == 201
+    assert "steps_left_out" not in (await site.client.show(run.id, last_steps=201)).to_json()
+
+
+async def test_last_steps_keeps_the_item_of_an_early_problem(serve):
+    inner = "{for_each: '{{ item }}', id: inner, steps: [{id: divide, set: '{{ 1 / item }}', on_error: break}]}"
+    site = await serve(
+        {"workflows/loop.yaml": f"steps: [{{id: outer, for_each: '{{{{ input }}}}', steps: [{inner}]}}]"}
+    )
+    run = await site.client.run("loop", [[1], [1, 0], *[[1]] * 50])
+    paths = [step.path for step in (await site.client.show(run.id, last_steps=10)).steps]
+    assert {"outer", "inner[1]", "divide[1][1]"} <= set(paths) and "divide[1][0]" not in paths
 
 
 async def test_a_bulk_redrive_goes_on_without_its_caller_and_can_be_stopped(site):

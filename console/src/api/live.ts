@@ -39,6 +39,9 @@ export const readAhead = <T>(key: unknown[], read: () => Promise<T>) =>
 export const readOnce = <T>(key: unknown[], read: () => Promise<T>) =>
   queries.fetchQuery({ queryKey: [LIVE, ...key], queryFn: read });
 
+/** What `useLive` has under this key. */
+export const lastRead = <T>(key: unknown[]) => queries.getQueryData<T>([LIVE, ...key]);
+
 export const polled = {
   affectedBy: (event: Schemas["Event"]) => event.type === "incident",
   poll: () => UNANNOUNCED_MS,

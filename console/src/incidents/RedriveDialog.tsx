@@ -1,12 +1,25 @@
-import { useQuery } from "@tanstack/react-query";
+import { useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { useNavigate } from "react-router";
 import { http, type Schemas } from "../api/client";
-import { isMap, mergePatch, OMITTED, prettyJson, readJson, SMALL_VALUES } from "../api/json";
+import { inBytes, isMap, mergePatch, OMITTED, omittedBytes, prettyJson, readJson, SMALL_VALUES } from "../api/json";
 import { links } from "../api/links";
-import { readRunWith, useWholeRun } from "../run/progress";
-import { filledIn, READ_UNASKED } from "../run/Value";
-import { Choice, CodeField, Dialog, JsonView, Loaded, Loading, Radios, Refusal, SelectField, Tabs, toast } from "../ui";
+import { readRunWith, useLongRun } from "../run/progress";
+import { filledIn, type Place, READ_UNASKED } from "../run/Value";
+import {
+  Button,
+  Choice,
+  CodeField,
+  Dialog,
+  JsonView,
+  Loaded,
+  Loading,
+  Radios,
+  Refusal,
+  SelectField,
+  Tabs,
+  toast,
+} from "../ui";
 import { type DialogProps, IncidentConfirm } from "./dialogs";
 import { OriginalChoice } from "./OriginalChoice";
 import { Plan } from "./Plan";
@@ -15,6 +28,18 @@ import { Questions, useAnswers, useDetails } from "./Questions";
 import { type Incident, someOf } from "./state";
 
 const MASK = "***";
+/** A browser takes a second to lay out a text field with a megabyte in it. */
+const EDITED_UNASKED = 50_000;
+
+interface Editable {
+  value: unknown;
+  place: Place;
+}
+
+const editable = async (value: unknown, place: Place): Promise<Editable> => ({
+  value: await filledIn(value, place, EDITED_UNASKED),
+  place,
+});
 
 /** What there is to edit. The failed action may lie in a child run, or in that one's. */
 async function recall({ run: id, path }: Incident) {
@@ -29,14 +54,14 @@ async function recall({ run: id, path }: Incident) {
   const step = failed?.path;
   const nth = holder.steps?.filter((each) => each.path === step).findIndex((each) => each === failed) ?? 0;
   const [input, parameters] = await Promise.all([
-    filledIn(run.input, { id, part: "input" }, READ_UNASKED),
-    filledIn(failed?.input, { id: holder.id, part: "input", step, nth: nth + 1 }, READ_UNASKED),
+    editable(run.input, { id, part: "input" }),
+    editable(failed?.input, { id: holder.id, part: "input", step, nth: nth + 1 }),
   ]);
   return { input, failed: step, parameters };
 }
 
 function EarlierSteps({ run }: { run: string }) {
-  const steps = useWholeRun(run).query.data?.steps;
+  const steps = useLongRun(run).query.data?.steps;
   const earlier = steps?.filter((step) => step.role === "step" && ["completed", "undone"].includes(step.status));
   return [...new Set(earlier?.map((step) => step.id))].map((id) => <option key={id}>{id}</option>);
 }
@@ -55,15 +80,50 @@ function changeOf(before: unknown, text: string): { patch?: unknown; error?: str
     JSON.stringify(patch ?? null).includes(standIn) && prettyJson(before).includes(standIn);
   if (carries(MASK))
     return { patch, error: `A value or list that you changed holds a masked secret, which would be sent as ${MASK}.` };
-  if (carries(OMITTED) || reachesIntoOmitted(before, patch))
-    return { patch, error: `${OMITTED} stands for a value too large to edit here. Use \`mendflow redrive\` for that.` };
+  if (carries(OMITTED) || reachesIntoOmitted(before, patch)) {
+    const isShowable = omittedBytes(before).every((bytes) => bytes <= READ_UNASKED);
+    const why = isShowable
+      ? "that is not shown. Take your change back, and show it first."
+      : "too large to edit here. Use `mendflow redrive` for that.";
+    return { patch, error: `${OMITTED} stands for a value ${why}` };
+  }
   return { patch };
 }
 
-function useEdit(before: unknown) {
+const isStandIn = (value: unknown) => isMap(value) && OMITTED in value;
+
+/** What was typed, with the parts of `whole` in the place of their stand-ins. */
+function withParts(typed: unknown, whole: unknown) {
+  if (isStandIn(typed)) return whole;
+  if (!isMap(typed) || !isMap(whole)) return typed;
+  const entries = Object.entries(typed);
+  return Object.fromEntries(entries.map(([key, part]) => [key, (isStandIn(part) ? whole[key] : undefined) ?? part]));
+}
+
+function useEdit(given?: Editable) {
+  const [before, setBefore] = useState(given?.value);
   const [text, setText] = useState(() => prettyJson(before));
   const { patch, error } = useMemo(() => changeOf(before, text), [before, text]);
-  return { patch, field: { value: text, onChange: setText, error, rows: 11 } };
+  const bytes = omittedBytes(before).reduce((sum, each) => sum + (each <= READ_UNASKED ? each : 0), 0);
+  const filling = useMutation({
+    mutationFn: (place: Place) => filledIn(before, place, READ_UNASKED),
+    onSuccess: (whole) => {
+      setBefore(whole);
+      setText((typed) => {
+        const read = readJson(typed);
+        return read.error ? typed : prettyJson(withParts(read.value, whole));
+      });
+    },
+  });
+  const more = given && bytes > 0 && (
+    <>
+      <Refusal error={filling.error} />
+      <Button busy={filling.isPending} disabled={Boolean(error)} onClick={() => filling.mutate(given.place)}>
+        Show the omitted {inBytes(bytes)}
+      </Button>
+    </>
+  );
+  return { patch, more, field: { value: text, onChange: setText, error, rows: 11 } };
 }
 
 interface Props extends DialogProps {
@@ -103,6 +163,11 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
       (parameters.field.error && "the parameters are mended"));
   const preview = usePreview(id, lacking ? undefined : body);
   const passesOver = Boolean(preview.data?.passed_over?.length) && !from;
+  // Counting a long run's items again would slow down each key.
+  const plan = useMemo(
+    () => (preview.data ? <Plan previews={[preview.data]} doubtsOnly={!answered} /> : <Loading />),
+    [preview.data, answered],
+  );
   const versionChoice = <OriginalChoice value={original} onChange={setOriginal} />;
 
   return (
@@ -171,7 +236,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
                   />
                 )}
                 {tab === "parameters" &&
-                  (past.parameters ? (
+                  (past.parameters?.value ? (
                     <CodeField
                       label={`Parameters of ${past.failed}`}
                       hint="Your changes hold for this step alone. A null removes its key."
@@ -180,6 +245,8 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
                   ) : (
                     <p className="muted">The step failed before it had parameters, or takes none.</p>
                   ))}
+                {tab === "input" && input.more}
+                {tab === "parameters" && parameters.more}
                 {tab === "options" && (
                   <>
                     <SelectField
@@ -209,10 +276,8 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
             <p className="muted">The preview follows once {lacking}.</p>
           ) : preview.error ? (
             <Refusal error={preview.error} />
-          ) : preview.data ? (
-            <Plan previews={[preview.data]} doubtsOnly={!answered} />
           ) : (
-            <Loading />
+            plan
           )}
           {passesOver && (
             <Choice

@@ -31,7 +31,8 @@ export function Related({ run }: { run: Run }) {
       ...ids.slice(0, MOST_OF_A_KIND).map((id) => <RunLink key={id} id={id} relation={relation} />),
       ids.length > MOST_OF_A_KIND && (
         <span key="more" className="muted">
-          and {(ids.length - MOST_OF_A_KIND).toLocaleString()} earlier
+          and {(ids.length - MOST_OF_A_KIND).toLocaleString()}
+          {relation === "Calls" && run.steps_left_out ? "+" : ""} earlier
         </span>
       ),
     ];

@@ -1,6 +1,6 @@
 import { useQuery, type UseQueryResult } from "@tanstack/react-query";
 import { CircleDashed } from "lucide-react";
-import { useEffect, useMemo } from "react";
+import { useEffect, useMemo, useState } from "react";
 import { Link, useParams } from "react-router";
 import { links } from "../api/links";
 import { useCan } from "../api/session";
@@ -9,23 +9,24 @@ import { IncidentBar } from "../incidents/IncidentActions";
 import { type Incident, stateOf } from "../incidents/state";
 import {
   Ago,
+  Button,
   CopyButton,
   counted,
   Empty,
   Labels,
   Loaded,
-  Loading,
   Page,
+  Refusal,
   StatusBadge,
   Tabs,
   Took,
   useAddress,
 } from "../ui";
 import { Controls } from "./Controls";
-import { incidentFor, placing, useRelatedIncidents } from "./incidents";
+import { incidentFor, inLoops, placing, useRelatedIncidents } from "./incidents";
 import { runMarks } from "./marks";
 import { RunPanel, StepPanel } from "./panels";
-import { diagramOf, mostUrgent, progressOf, type Run, useWholeRun } from "./progress";
+import { diagramOf, mostUrgent, progressOf, type Run, useLongRun } from "./progress";
 import { Related } from "./Related";
 import { Keys, UnreadBar, Waiting } from "./Standing";
 import { Timeline } from "./Timeline";
@@ -68,7 +69,16 @@ function IncidentChoice({
   );
 }
 
-function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagram: UseQueryResult<Diagram, unknown> }) {
+interface Props {
+  run: Run;
+  diagram: UseQueryResult<Diagram, unknown>;
+  /** The read of the steps that `run` leaves out, once it has been asked for. */
+  rest?: UseQueryResult<Run>;
+  readRest: () => void;
+}
+
+function RunView({ run, diagram, rest, readRest }: Props) {
+  const loading = Boolean(rest?.isPending);
   const [{ step: asked, view = "graph", panel, incident: named }, set] = useAddress();
   const operator = useCan("operator");
   const related = useRelatedIncidents(run);
@@ -81,6 +91,7 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
     () => new Map((diagram.data ? stepsOf(diagram.data) : []).map((step) => [step.id, step])),
     [diagram.data],
   );
+  const partlyRead = useMemo(() => (run.steps_left_out ? inLoops(drawn) : undefined), [run.steps_left_out, drawn]);
   const select = (step: string) => set({ step, panel: undefined, incident: undefined }, true);
 
   const selected = asked ? progress.all.find(({ key }) => key === asked) : progress.focus;
@@ -134,7 +145,15 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
         </span>
         <Labels of={run} to="/runs" />
         <Keys run={run} />
-        {partial && <span className="tag">Loading the earlier steps…</span>}
+        {loading ? (
+          <span className="tag">Loading the earlier steps…</span>
+        ) : (
+          run.steps_left_out && (
+            <Button onClick={() => (rest ? rest.refetch() : readRest())}>
+              Load {counted(run.steps_left_out, "earlier step")}
+            </Button>
+          )
+        )}
         {incidents.length > (incident ? 1 : 0) && (
           <IncidentChoice
             all={incidents}
@@ -146,10 +165,11 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
           <Related run={run} />
         </span>
       </div>
+      {run.steps_left_out && <Refusal error={rest?.error} />}
       {incident && <IncidentBar project={run.project} on={run.id} incident={incident} />}
       <Waiting run={run} awaited={awaited} />
       <UnreadBar run={run} to="?panel=run" />
-      <div className="run" aria-busy={partial}>
+      <div className="run" aria-busy={loading}>
         <section className="run-steps" aria-label="Steps">
           <Tabs
             label="How to show the steps"
@@ -167,7 +187,7 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
                     diagram={tree}
                     selected={showsRun ? [] : drawn.get(stepId)?.pointer}
                     onSelect={choose}
-                    decorate={runMarks(progress)}
+                    decorate={runMarks(progress, partlyRead)}
                   />
                 )}
               </Loaded>
@@ -196,10 +216,11 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
                 detail={drawn.get(stepId)?.detail}
                 occurrence={selected}
                 times={progress.byStep.get(stepId) ?? []}
+                partly={Boolean(run.steps_left_out)}
                 select={select}
               />
-            ) : partial ? (
-              <Loading />
+            ) : rest && run.steps_left_out ? (
+              <Loaded query={rest}>{() => null}</Loaded>
             ) : (
               <Empty icon={CircleDashed} title={`${stepId} ${run.ended_at ? "did not run" : "has not started"}`}>
                 {drawn.get(stepId)?.detail}
@@ -214,14 +235,25 @@ function RunView({ run, partial, diagram }: { run: Run; partial: boolean; diagra
 
 export default function RunPage() {
   const { id = "" } = useParams();
-  const { query: run, partial } = useWholeRun(id);
+  const [{ step, view }] = useAddress();
+  const [readInFull, setReadInFull] = useState<string>();
+  const { query: run, rest } = useLongRun(
+    id,
+    // Any item may be what a waiting run waits for.
+    ({ status, steps }) =>
+      readInFull === id ||
+      view === "timeline" ||
+      status === "waiting" ||
+      Boolean(step && !steps?.some(({ path }) => path === step.split("~")[0])),
+  );
+  if (rest && readInFull !== id) setReadInFull(id);
   const diagram = useQuery(diagramOf(id));
   const { refetch } = diagram;
   const called = diagram.data?.from_calls ? new Set(run.data?.steps?.map((step) => step.id)).size : 0;
   useEffect(() => {
     if (called) void refetch();
   }, [called, refetch]);
-  if (run.data) return <RunView key={id} partial={partial} run={run.data} diagram={diagram} />;
+  if (run.data) return <RunView key={id} run={run.data} {...{ diagram, rest }} readRest={() => setReadInFull(id)} />;
   return (
     <Page title="Run" parent={PARENT}>
       <Loaded query={run}>{() => null}</Loaded>

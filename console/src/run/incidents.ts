@@ -26,6 +26,16 @@ export function placing({ workflow, steps = [] }: Run) {
 const split = (path: string) => ({ id: path.split("[")[0] ?? "", indexes: path.match(/\[\d+]/g) ?? [] });
 const holds = (outer: Step, inner?: Step) => outer.pointer.every((part, at) => inner?.pointer[at] === part);
 
+const loopsOf = (drawn: Map<string, Step>) =>
+  [...drawn.values()].filter(({ kind }) => kind === "for_each" || kind === "repeat");
+
+/** The ids of the steps that lie in a loop. */
+export function inLoops(drawn: Map<string, Step>) {
+  const loops = loopsOf(drawn);
+  const inside = [...drawn.values()].filter((step) => loops.some((loop) => loop !== step && holds(loop, step)));
+  return new Set(inside.map(({ id }) => id));
+}
+
 /** Whether the two steps ran for the same item of every loop that is around both, and there is such a loop. */
 function inSameItem(one: string, other: string, drawn: Map<string, Step>, loops: Step[]) {
   const [a, b] = [split(one), split(other)];
@@ -46,6 +56,6 @@ export function incidentFor(run: Run, incidents: Incident[], drawn: Map<string, 
   const exact = firstOpen(incidents.filter((each) => path && placeOf(each) === path));
   if (exact) return exact;
   if (!path?.includes("[")) return incidents.length === 1 ? incidents[0] : undefined;
-  const loops = [...drawn.values()].filter(({ kind }) => kind === "for_each" || kind === "repeat");
+  const loops = loopsOf(drawn);
   return firstOpen(incidents.filter((each) => inSameItem(path, placeOf(each) ?? "", drawn, loops)));
 }

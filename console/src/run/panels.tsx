@@ -95,7 +95,17 @@ function Attempts({ step: { attempts, error: last } }: { step: Schemas["Step"] }
   );
 }
 
-function Stepper({ times, now, select }: { times: Occurrence[]; now: Occurrence; select: (key: string) => void }) {
+function Stepper({
+  times,
+  now,
+  partly,
+  select,
+}: {
+  times: Occurrence[];
+  now: Occurrence;
+  partly: boolean;
+  select: (key: string) => void;
+}) {
   const at = times.indexOf(now);
   const go = (to?: Occurrence) => ({ disabled: !to, onClick: () => to && select(to.key) });
   const problem = times.find((each, index) => index > at && isProblem(each)) ?? times.find(isProblem);
@@ -105,6 +115,7 @@ function Stepper({ times, now, select }: { times: Occurrence[]; now: Occurrence;
       <Button icon={ChevronRight} label="The next one" {...go(times[at + 1])} />
       <span className="grow muted">
         {(at + 1).toLocaleString()} of {times.length.toLocaleString()}
+        {partly && " loaded"}
       </span>
       {problem && problem !== now && <Button {...go(problem)}>Next problem</Button>}
     </div>
@@ -115,6 +126,7 @@ export function StepPanel({
   id,
   occurrence,
   times,
+  partly,
   select,
   detail,
 }: {
@@ -124,6 +136,8 @@ export function StepPanel({
   /** What the step does, in a line. */
   detail?: string;
   times: Occurrence[];
+  /** Whether `times` may lack some. */
+  partly: boolean;
   select: (key: string) => void;
 }) {
   const { step, status, kept, nth } = occurrence;
@@ -157,7 +171,7 @@ export function StepPanel({
           )}
         </p>
       </div>
-      {times.length > 1 && <Stepper times={times} now={occurrence} select={select} />}
+      {times.length > 1 && <Stepper now={occurrence} {...{ times, partly, select }} />}
       {step.child && (
         <div className="row">
           <RunLink id={step.child} relation="Child run" />

@@ -3,7 +3,7 @@
 import { useRef } from "react";
 import { api, data, http, queries, type Schemas } from "../api/client";
 import { SMALL_VALUES } from "../api/json";
-import { pauseAfter, readAhead, readOnce, useLive } from "../api/live";
+import { lastRead, pauseAfter, readAhead, readOnce, useLive } from "../api/live";
 import { type Incident, stateOf } from "../incidents/state";
 import type { StatusName } from "../ui";
 
@@ -126,6 +126,8 @@ export function useRun(id: string, lastSteps?: number, enabled = true) {
 }
 
 const SHOWN_FIRST = 200;
+/** More steps than these keep the server and the browser busy for seconds, so they come only when they are needed. */
+const STEPS_READ_UNASKED = 10_000;
 
 export const diagramOf = (id: string) =>
   api.queryOptions("get", "/api/v1/runs/{id}/diagram", { params: { path: { id } } }, { staleTime: Infinity });
@@ -138,16 +140,18 @@ export function readRunAhead(id: string, everyStep: boolean) {
 
 /** The run with at least the step at that path. A long one's other steps are read only if that takes them. */
 export async function readRunWith(id: string, pathIn: (run: Run) => string | null | undefined) {
-  const latest = await readRun(id, SHOWN_FIRST);
+  const shown = lastRead<Run>(["run", id, SHOWN_FIRST]);
+  const latest = shown?.ended_at ? shown : await readRun(id, SHOWN_FIRST);
   const path = pathIn(latest);
   if (!path || latest.steps?.some((step) => step.path === path && step.role === "step")) return latest;
   return readOnce(["run", id, undefined], () => readRun(id));
 }
 
-/** A long run shows its latest steps at once, and is `partial` until the others have come. */
-export function useWholeRun(id: string) {
-  const latest = useRun(id, SHOWN_FIRST);
-  const long = (latest.data?.steps?.length ?? 0) >= SHOWN_FIRST;
-  const whole = useRun(id, undefined, long);
-  return long && whole.data ? { query: whole, partial: false } : { query: latest, partial: long };
+/** A long run shows an excerpt at once, with `steps_left_out`. A very long one stays so unless it `needsAll`. */
+export function useLongRun(id: string, needsAll: (excerpt: Run) => boolean = () => false) {
+  const excerpt = useRun(id, SHOWN_FIRST);
+  const leftOut = excerpt.data?.steps_left_out;
+  const wanted = Boolean(excerpt.data && leftOut && (leftOut <= STEPS_READ_UNASKED || needsAll(excerpt.data)));
+  const whole = useRun(id, undefined, wanted);
+  return { query: wanted && whole.data ? whole : excerpt, rest: wanted ? whole : undefined };
 }

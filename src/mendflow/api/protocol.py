@@ -84,7 +84,7 @@ class Api(Protocol):
         """Carries on work until nothing more is due within `wait` seconds. Gives the runs that it ended."""
 
     async def show(self, run: str, *, last_steps: int | None = None) -> views.Run:
-        """Gives a run with its steps. `last_steps` leaves out all but about that many of those inside loops."""
+        """Gives a run with its steps. Inside loops, `last_steps` keeps only the latest, and the first problems."""
 
     async def outline(self, run: str) -> list[views.Place]:
         """Lists the steps of the definition that the run has, in the order written."""

@@ -243,6 +243,7 @@ class Run(View):
     started_by: str | None = None  # who started it by hand: a token's name, or the user of the command
     # Lists of runs leave these out.
     steps: list[Step] | UnsetType = UNSET
+    steps_left_out: int | UnsetType = UNSET  # about how many, if `last_steps` left out any
     pending: list[Pending] | UnsetType = UNSET
     awaited_messages: list[str] | UnsetType = UNSET  # the names that its steps wait for now
     unread_messages: list[UnreadMessage] | UnsetType = UNSET  # the oldest 20

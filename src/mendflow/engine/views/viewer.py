@@ -1,7 +1,7 @@
 """Turns rows and journals into what people and programs see."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ from mendflow.engine import labels
 from mendflow.engine.incidents import doubt_lists
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.engine.views import confidential, queueing
+from mendflow.engine.views import confidential, excerpts, queueing
 from mendflow.engine.views.steps import add_steps
 from mendflow.engine.views.steps import moment as moment
 from mendflow.interpreter import undo
@@ -25,7 +25,7 @@ from mendflow.journal.address import Address
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import Field
-from mendflow.journal.records import Attempt, Decision, Edited, Ended, Focus, Outcome, PendingUndo, Record, Started
+from mendflow.journal.records import Attempt, Decision, Outcome, Record
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.secrets import Masker
 from mendflow.store.database import Db
@@ -36,7 +36,6 @@ from mendflow.store.queries.runs import RunRow
 from mendflow.store.unpacking import WaryUnpacker
 
 _decode_failure = decoder(Failure).decode
-_SHOWN_KINDS = codec.tags_of(Started, Attempt, Ended, Decision, PendingUndo, Edited, Focus)
 MOST_REPEATED = 10_000_000  # bytes
 _TREND_HOURS = 24
 _STEPS_PER_LOOK = 1000
@@ -190,7 +189,8 @@ class Viewer:
     def whole(self, row: RunRow, last_steps: int | None = None, *, is_handler: bool = False) -> views.Run:
         """The view of a run with its steps, handlers and redrives. `last_steps` limits it to about that many steps."""
         uncounted = row.ended_at is None and row.fence > 0  # the row's count is written when the run is released
-        run = add_steps(self._stored(row, row.errors > 0 or uncounted), self._scopes(row.id, last_steps))
+        run = self._stored(row, row.errors > 0 or uncounted)
+        add_steps(run, codec.scopes(self._unpacker.unpack_record, excerpts.rows(self._db, run, last_steps)))
         self._add_unread(row, run)
         self._with_input(run, row.input, omits_repeats=is_handler)
         handlers = (each for each in runs.handlers_of(self._db, row.id) if each.project == row.project)
@@ -220,11 +220,6 @@ class Viewer:
         if row.line is not None or row.burst is not None:
             queueing.describe(core, db, row, run)
         return run
-
-    def _scopes(self, run: str, last_steps: int | None) -> Iterator[ScopeRecords]:
-        db = self._db
-        rows = journal.of_kinds(db, run, _SHOWN_KINDS) if last_steps is None else journal.latest(db, run, last_steps)
-        return codec.scopes(self._unpacker.unpack_record, rows)
 
     def _masker(self) -> Masker | None:
         """The masker for what has been read so far, or None if nothing needs hiding."""

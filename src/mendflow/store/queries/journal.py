@@ -73,7 +73,24 @@ def is_long(db: Db, run: str) -> bool:
 
 def latest(db: Db, run: str, steps: int) -> Iterable[Any]:
     """The records of about the last `steps` steps, and all those of the top-level scope."""
+    return since(db, run, seq_before(db, run, steps), [""])
+
+
+def seq_before(db: Db, run: str, steps: int) -> int:
+    """The number of the record after which the last `steps` steps ended, or 0 if the run has no more than those."""
     oldest = db.row(
         "SELECT seq FROM journal WHERE run = ? AND kind = 'ended' ORDER BY seq DESC LIMIT 1 OFFSET ?", (run, steps)
     )
-    return db.stream(f"{_SELECT} AND (seq > ? OR scope = '') ORDER BY scope", (run, oldest[0] if oldest else 0))
+    return oldest[0] if oldest else 0
+
+
+def since(db: Db, run: str, seq: int, scopes: Sequence[str]) -> Iterable[Any]:
+    """The records after the one with that number, and all those of these scopes, ordered by scope."""
+    return db.stream(f"{_SELECT} AND (seq > ? OR scope IN ({marks(scopes)})) ORDER BY scope", (run, seq, *scopes))
+
+
+def count_left_out(db: Db, run: str, seq: int, scopes: Sequence[str]) -> int:
+    """About how many steps in loops `since` leaves out. A step may lack its start or its end."""
+    counts = "count(*) FILTER (WHERE kind = 'started'), count(*) FILTER (WHERE kind = 'ended')"
+    query = f"SELECT {counts} FROM journal WHERE run = ? AND scope > '' AND seq <= ? AND scope NOT IN ({marks(scopes)})"
+    return int(max(db.row(query, (run, seq, *scopes))))
