@@ -14,6 +14,9 @@ class Odd(Exception):
     def __init__(self, *, status, socket):
         super().__init__(f"status {status}")
         self.status, self.socket = status, socket
+class Slotted(Exception):
+    __slots__ = ("status",)
+    def __init__(self): self.status = 402
 class Model(pydantic.BaseModel):
     n: int
 @step
@@ -22,6 +25,8 @@ async def boom(how):
     if how == "process": raise subprocess.CalledProcessError(3, ["make"])
     if how == "model": Model(n="x")
     if how == "group": raise ExceptionGroup("some", [KeyError("k"), ValueError("v")])
+    if how == "text": bytes([97, 255]).decode()
+    if how == "slots": raise Slotted
     raise Odd(status=402, socket=object())
 """
 
@@ -33,6 +38,8 @@ async def boom(how):
         ("process", "except subprocess.CalledProcessError", "e.returncode", 3),
         ("model", "except ValueError", "error_of(e).type", "ValidationError"),
         ("group", "except* KeyError", "len(e.exceptions)", 1),
+        ("text", "except UnicodeDecodeError", "[e.reason, e.start]", ["invalid start byte", 1]),
+        ("slots", "except Slotted", "e.status", 402),
         ("odd", "except Odd", "[e.status, str(e), hasattr(e, 'socket')]", [402, "status 402", False]),
     ],
 )

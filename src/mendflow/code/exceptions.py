@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache, reduce
 from importlib import import_module
+from types import MemberDescriptorType
 
 from mendflow.api import views
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import is_json
 from mendflow.base.values import Json, decode, encode
 
-_OWN_FIELDS = ("args", "errno", "strerror", "filename", "filename2", "name", "path")  # which built-in classes keep in C
+_SUBJECTS = ("obj", "object")  # all that an `AttributeError` or a `UnicodeError` was about
 _LARGEST_ATTRIBUTE = 64_000
 _MOST_MEMBERS = 20
 
@@ -81,7 +82,7 @@ def chain(exception: BaseException | None) -> Iterator[BaseException]:
 def description(exception: BaseException) -> Json:
     """What `rebuilt` needs beside the error itself."""
     classes = [f"{kind.__module__}:{kind.__qualname__}" for kind in type(exception).__mro__[:-2]]
-    attributes = {name: getattr(exception, name, None) for name in _OWN_FIELDS if hasattr(type(exception), name)}
+    attributes = {name: getattr(exception, name, None) for name in ("args", *_slots(type(exception)))}
     kept = {}
     for name, value in (attributes | vars(exception)).items():
         with contextlib.suppress(Exception):
@@ -90,6 +91,12 @@ def description(exception: BaseException) -> Json:
     members = exception.exceptions[:_MOST_MEMBERS] if isinstance(exception, BaseExceptionGroup) else ()
     described = [{"message": Failure.of(member).message} | description(member) for member in members]
     return {"classes": classes, "attributes": kept} | ({"members": described} if described else {})
+
+
+def _slots(kind: type) -> list[str]:
+    """The attributes that `vars` lacks: those in `__slots__`, and those that built-in classes keep in C."""
+    found = (name for base in kind.__mro__ for name, each in vars(base).items() if type(each) is MemberDescriptorType)
+    return [name for name in found if not name.startswith("__") and name not in _SUBJECTS]
 
 
 def _has_json_form(value: object) -> bool:
