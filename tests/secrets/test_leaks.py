@@ -39,9 +39,7 @@ def test_the_text_of_a_secret_that_a_function_returns_or_prints_is_hidden(cli, i
     assert all(text in done.stdout + done.stderr for text in ("printed ***", "user:***", ",16]"))
     (run,) = cli.json("runs")
     assert "canary" not in done.stdout + done.stderr + str(cli.json("show", run["id"]))
-    assert not [
-        file for file in (cli.folder / ".mendflow").glob("store*") if file.is_file() and b"canary" in file.read_bytes()
-    ]
+    assert not [file for file in (cli.folder / ".mendflow").glob("store*") if is_leaky(file)]
 
 
 async def test_it_changes_no_answer_of_another_run_and_a_marked_result_costs_nothing(local):  # noqa: F811
@@ -78,3 +76,54 @@ async def test_a_key_that_holds_a_secret_is_hashed_and_deduplicates_in_either_fo
                 ids.add(id := (await engine.run("main", key="order 7 canary-token")).id)
                 stored = await engine.core.store.read(lambda db, id=id: engine.core.run(db, id).key)
     assert (len(ids), "canary" in stored) == (1, not knows[0])
+
+
+BODY = """
+import mendflow, own
+from pydantic import SecretStr
+
+measure = mendflow.step(own.measure)
+
+@mendflow.step
+def login() -> SecretStr:
+    return own.login()
+
+async def refuse(text):
+    raise ValueError(text)
+
+@mendflow.workflow
+async def child(text: str):
+    return len(text)
+
+@mendflow.workflow
+async def main(given: SecretStr):
+    text = "user:" + ({source}).get_secret_value()
+    return {does}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "does", "exits", "shown"),
+    [
+        ("await login()", "await measure(text)", 0, "Output  16"),
+        ("given", "await mendflow.call(child, text)", 0, "Output  16"),
+        ("await login()", "text", 0, "user:***"),
+        ("given", "text", 0, "user:***"),
+        ("await login()", "print(text)", 0, "user:***"),
+        ("await login()", "await refuse(text)", 1, "user:***"),
+        ("await login()", "await mendflow.each([text], refuse)", 1, "user:***"),
+        ("await login()", "await mendflow.each([text], refuse, on_error='break')", 3, "user:***"),
+    ],
+)
+def test_the_text_of_a_secret_that_a_body_passes_on_is_hidden(cli, source, does, exits, shown):  # noqa: F811
+    cli.write("own.py", SOURCE)
+    cli.write("workflows/main.py", BODY.format(source=source, does=does))
+    done = cli("run", "main", "--input", '"canary-text"', exits=exits)
+    assert shown in done.stdout + done.stderr
+    views = [cli.json("show", run["id"]) for run in cli.json("runs")]
+    assert "canary" not in done.stdout + done.stderr + str(views)
+    assert not [file for file in (cli.folder / ".mendflow").glob("store.db*") if is_leaky(file)]
+
+
+def is_leaky(file):
+    return file.is_file() and b"canary" in file.read_bytes()

@@ -1,12 +1,14 @@
-"""The `SecretStr` arguments of one attempt, which are hidden in what it logs, prints, raises and returns.
+"""The `SecretStr` values that an attempt or a body is given, which are hidden in what it prints, raises and passes on.
 
-The vault learns one only if the attempt returns its text: each run may make its own, and all would be searched for.
+The vault learns one only if its text is passed on: each run may make its own, and all would be searched for.
 """
 
 from collections import deque
+from collections.abc import Collection
+from contextvars import ContextVar
 from functools import lru_cache
 
-from mendflow.base.context import Context, current
+from mendflow.base.context import Context, Secrets, current
 from mendflow.base.files import file_bytes
 from mendflow.base.json_forms import SECRET
 from mendflow.base.values import Json, encode
@@ -17,12 +19,16 @@ from mendflow.secrets.vault import PASSED_ON
 
 # What is printed is read from a pipe, later and with no sign of the attempt that it came from.
 _latest: deque[str] = deque(maxlen=1000)
+of_body: ContextVar[set[str]] = ContextVar("mendflow_given_secrets")  # in its input and its calls' results
 
 
 def note(secret: object) -> None:
-    """Says that the current attempt is given a secret with this content."""
+    """Says that the current attempt, or else the current body, is given a secret with this content."""
     if (context := current.get(None)) is not None:
         _note(context, secret)
+    elif (given := of_body.get(None)) is not None:
+        _latest.extend(new := set(_texts(secret)) - given)
+        given |= new
 
 
 def note_marked(context: Context, params: Json) -> None:
@@ -39,11 +45,16 @@ def note_marked(context: Context, params: Json) -> None:
 
 
 def _note(context: Context, secret: object) -> None:
-    texts = (secret.decode(errors="replace"), repr(secret)[2:-1]) if isinstance(secret, bytes) else (secret,)
-    for text in texts:
-        if isinstance(text, str) and text not in context._secrets:
+    for text in _texts(secret):
+        if text not in context._secrets:
             context._secrets += (text,)
             _latest.append(text)
+
+
+def _texts(secret: object) -> tuple[str, ...]:
+    if isinstance(secret, bytes):
+        return secret.decode(errors="replace"), repr(secret)[2:-1]
+    return (secret,) if isinstance(secret, str) else ()
 
 
 def masker(context: Context) -> Masker | None:
@@ -51,11 +62,11 @@ def masker(context: Context) -> Masker | None:
     return _masker_of(frozenset(context._secrets)) if context._secrets else None
 
 
-def guard(context: Context, result: Json) -> None:
-    """Has the vault learn those that the result holds outside a mark, so that it is stored encrypted and masked."""
-    if (given := masker(context)) is not None and isinstance(context._vault, Vault) and given.found(encode(result)):
-        bare = given.found(encode(AnswerMasker((), ()).mask(result)))
-        context._vault.learn({secret: [PASSED_ON] for secret in bare})
+def guard(secrets: Collection[str], vault: Secrets | None, value: Json) -> None:
+    """Has the vault learn those that the value holds outside a mark, so that it is stored encrypted and masked."""
+    if secrets and isinstance(vault, Vault) and (given := _masker_of(frozenset(secrets))).found(encode(value)):
+        bare = given.found(encode(AnswerMasker((), ()).mask(value)))
+        vault.learn({secret: [PASSED_ON] for secret in bare})
 
 
 def hide_latest(printed: str) -> str:

@@ -120,6 +120,7 @@ def link(name: str, body: object = None) -> str:
     records = replay.history.records_of_item(item)
     if replay.host is None or replay.is_unwinding:  # no step will start, so none is made
         return str(found.value) if (found := records.get(field)) else ""
+    replay.guard(body)
     return links.address(replay.host, records, field, name, body)
 
 

@@ -131,6 +131,7 @@ class _Loop(Generic[T, R]):
 
     def _end(self, ended: Ended) -> None:
         if self.recorded.ended is None and not self.replay.is_unwinding:
+            self.replay.guard(ended.error)
             self.recorded.records.put(ENDED, ended)
 
     async def _work_on_all(self, concurrency: int) -> None:

@@ -54,6 +54,7 @@ def trace(replay: Replay, raised: list[BaseException], task: object, scope: str 
     error = exceptions.failure_of(raised[0]) if raised else Failure("CancelledError", "")
     if error.step is None and failed and (ended := failed[0].ended) and ended.error:
         error = error.but(step=ended.error.step, path=ended.error.path)
+    replay.guard(error)
     return Escape(error, failed, Escaped(again=addresses[0], passed_over=addresses[1]))
 
 

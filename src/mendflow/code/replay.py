@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from mendflow.actions import given_secrets
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
 from mendflow.base.long_text import LongText
@@ -42,6 +43,7 @@ class Replay:
         self.workflow, self.history, self.tally, self.now = workflow, history, tally, now
         self.run_id = run_id
         self.host: Host | None = None  # a rehearsal has none
+        self.secrets: set[str] = set()  # the texts of the `SecretStr` values that the body was given
         self.drawn: dict[tuple[Item, str], int] = defaultdict(int)  # how often each item has called `now` and `uuid`
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
@@ -108,6 +110,11 @@ class Replay:
             del self._fresh, self._held, self._unfinished, self._awaiting, self._to_declare
 
     # For the loop and the body
+
+    def guard(self, value: Json) -> None:
+        """For what the body passes on, before it is recorded: the body may have put a secret's text into it."""
+        if self.secrets and self.host is not None:
+            given_secrets.guard(self.secrets, self.host.secrets, value)
 
     def clock(self) -> float:
         return self._time

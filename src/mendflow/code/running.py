@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from functools import reduce
 
+from mendflow.actions import given_secrets
 from mendflow.actions.python import Function
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
@@ -89,12 +90,14 @@ class _Runner:
 
     async def run(self) -> Result:
         replay = self.replay
+        given_secrets.of_body.set(replay.secrets)
         begin(replay, self.function, self.walk.root.names["input"])
         try:
             stalled = await self._until_over()
             await self._await_the_rest()
             return self._end(stalled)
-        except Unavailable:
+        except Unavailable as reason:
+            replay.guard(str(reason))
             await self._await_running()
             raise
         finally:
@@ -144,6 +147,8 @@ class _Runner:
             step = dataclasses.replace(step, undo=())
         arguments = reduce(merge_patch, recorded.carry.patches, call.arguments) if recorded.carry else call.arguments
         frame = _frame(walk, recorded, step, arguments, is_cleanup=call.is_cleanup)
+        if self.replay.secrets:
+            self.replay.guard(arguments)
         if not frame.has(STARTED):
             started = effects.begin(walk, frame, arguments, recorded.carry)
             started.digest = call.digest
@@ -207,6 +212,7 @@ class _Runner:
         if raised is None and walk.root.halt is None and not (unsure := self._standing_doubts()):
             output = self._output(replay.finished[0] if replay.finished else replay.main.result())
             if not isinstance(output, Failed):
+                replay.guard(output)
                 return output
             raised = output
         escape = escapes.trace(replay, [raised] if raised else [] if walk.root.halt else unsure, raised and replay.main)

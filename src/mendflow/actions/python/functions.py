@@ -43,7 +43,7 @@ class Function:
                 raise
             raise Failed(error.failure.masked(masker.without_secrets)) from None
         if context._secrets:
-            given_secrets.guard(context, output)
+            given_secrets.guard(context._secrets, context._vault, output)
         return output
 
     async def _awaited(self, call: Callable[[], Any], around: Callable[[], object] | None) -> object:

@@ -50,7 +50,7 @@ def isolated(action: str, folder: Path | None, services: Services, forks: Forks,
         given_secrets.note_marked(context, params)
         code = await forks.run(encode(request), lambda pipe: _listen(pipe, context, outcome))
         if "result" in outcome:
-            given_secrets.guard(context, outcome["result"])
+            given_secrets.guard(context._secrets, context._vault, outcome["result"])
             return outcome["result"]
         if "unavailable" in outcome:
             raise Unavailable(outcome["unavailable"])

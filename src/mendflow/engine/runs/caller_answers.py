@@ -5,7 +5,7 @@ step got. A short secret counts only if the run read it. The journal tells both,
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -89,10 +89,16 @@ def _met(core: TxCore, db: Db, top: str, *, with_names: bool, wanted: Masker | N
         if (row := runs.get(db, run)) is None:  # a redrive may outlast the children that it kept
             continue
         if wanted is not None:
-            every = (encode(each.value) for each in journals.of_kinds(core.unpacker(db), db, run, Started).values())
+            every: Iterable[bytes] = (
+                encode(each.value) for each in journals.of_kinds(core.unpacker(db), db, run, Started).values()
+            )
             met.given.update(*(wanted.found(params) for params in every if SECRET.encode() in params))
         if (workflow := core.catalog.version_in(db, row.version)).body is not None:
             met.names.add("")  # its functions may have read any
+            if wanted is not None:  # the body itself is given its input and its calls' results
+                results = (each.value for each in journals.of_kinds(core.unpacker(db), db, run, Ended).values())
+                every = map(encode, (core.unpacker(db).unpack(row.input), *results))
+                met.given.update(*(wanted.found(value) for value in every if SECRET.encode() in value))
             if journals.record(core, db, run, WORKFLOW, DECLARED) is None:
                 continue
             workflow = bodies.with_calls(
