@@ -126,6 +126,8 @@ async def test_each_commit_of_a_run_is_one_round_trip_with_no_lock(engine_on, wo
     if is_watched:
         await engine.core.transact(lambda tx: flags.put(tx.db, tx.core.project, changes.LISTENED))
         await engine.run("chain")
+    if "key" in options:  # a release's first key stores what a rename is noticed by
+        await engine.run("chain", key="first")
     relay.writers_round_trips, relay.sent_by_writers = 0, b""
     before = engine.core.store.writer.commits
     await engine.run(workflow, **options)
