@@ -180,7 +180,7 @@ function Form({ incident, supply, onClose, past }: Props & { past: Awaited<Retur
       request={() =>
         http
           .POST("/api/v1/incidents/{id}/redrive", {
-            params: { path: { id }, query: SMALL_VALUES },
+            params: { path: { id }, query: { last_steps: 0, ...SMALL_VALUES } },
             body: { ...body, preview: preview.data?.id },
           })
           .catch((refusal: unknown) => {

@@ -224,8 +224,9 @@ class Client(Api):
     async def redrive(
         self, incident: str, *, wait: bool = True, **options: Unpack[requests.RedriveOptions]
     ) -> views.Run:
+        query = {"last_steps": 0, "largest": 0} if wait else self._omitting  # only the id is needed then
         request = Request(
-            "POST", path("incidents", incident, "redrive"), self._omitting, requests.Redrive(**options), waits=True
+            "POST", path("incidents", incident, "redrive"), query, requests.Redrive(**options), waits=True
         )
         run = await self.connection.ask(views.Run, request)
         return await self.wait(run.id) if wait else run

@@ -452,8 +452,7 @@ class Engine(Api):
     ) -> views.Run:
         from mendflow.engine.redrive import kinds
 
-        kind, asked = await kinds.for_request(self.core, incident, requests.Redrive(**options))
-        run = await kind.redrive(self.core, incident, asked, self.actor, wait=wait)
+        run = await kinds.redrive(self.core, incident, requests.Redrive(**options), self.actor, wait=wait)
         return await (self.wait if wait else self.show)(run)
 
     async def redrive_all(

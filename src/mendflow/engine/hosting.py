@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mendflow.api import views
-from mendflow.api.requests import RunFilter
+from mendflow.api.requests import Redrive, RunFilter
 from mendflow.base.errors import Failure, Finding
 from mendflow.base.values import Json
 from mendflow.definition.tree import Workflow
@@ -51,6 +51,12 @@ class Hosting:
         from mendflow.engine.access import Access
 
         return Access(self._core, admin_token)
+
+    async def begin_redrive(self, incident: str, options: Redrive, actor: str) -> str:
+        """Starts a redrive, and gives only its run's id, as the view of a long run takes seconds."""
+        from mendflow.engine.redrive import kinds
+
+        return await kinds.redrive(self._core, incident, options, actor, wait=False)
 
     def now(self) -> float:
         """Gives the engine's time, as a Unix time."""

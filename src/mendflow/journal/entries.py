@@ -30,9 +30,9 @@ class Entries(dict[Address, Record]):
     def each(self, field: Field[R]) -> Iterator[tuple[Address, R]]:
         """Every step that has this field, and its record."""
         kind, cut = field.kind, len(field)
-        for (scope, key), record in self.items():
-            if type(record) is kind and key.endswith(field):
-                yield Address(scope, key[: len(key) - cut]), record
+        for address, record in self.items():
+            if type(record) is kind and (key := address[1]).endswith(field):
+                yield Address(address[0], key[: len(key) - cut]), record
 
     def change(self, changes: Changes) -> None:
         """Applies the changes in memory. None deletes a record."""

@@ -51,6 +51,12 @@ async def for_request(core: Core, id: str, options: Redrive) -> tuple[Kind, Redr
     return kind, replace(options, revision=None)
 
 
+async def redrive(core: Core, id: str, options: Redrive, actor: str, *, wait: bool) -> str:
+    """Starts the redrive that a person asks for, and gives its run's id."""
+    kind, options = await for_request(core, id, options)
+    return await kind.redrive(core, id, options, actor, wait=wait)
+
+
 async def from_action(core: Core, context: Context, id: str, options: Redrive, *, dry_run: bool) -> Json:
     """Carries out a `redrive` step. A refusal fails the step with a `DataError`."""
     try:

@@ -15,7 +15,7 @@ from mendflow.engine.views.viewer import moment
 from mendflow.server import paging
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
-from mendflow.server.routes.runs import Largest, Wait
+from mendflow.server.routes.runs import Largest, LastSteps, Wait
 from mendflow.server.routing import JSON, Router
 
 router = Router("incidents")
@@ -141,15 +141,20 @@ async def preview_redrive(call: HttpCall, id: str, body: requests.Redrive) -> Pr
     "/api/v1/incidents/{id}/redrive", role="operator", needs_code=True, replies={200: (JSON, Run), 202: (JSON, Run)}
 )
 async def redrive_incident(
-    call: HttpCall, id: str, body: requests.Redrive, wait: Wait = False, largest: Largest = None
+    call: HttpCall,
+    id: str,
+    body: requests.Redrive,
+    wait: Wait = False,
+    last_steps: LastSteps = None,
+    largest: Largest = None,
 ) -> Run:
     """Start a new run from the failed step on."""
     engine = (await _engine(call, id)).omitting_over(largest)
-    run = await engine.redrive(id, wait=False, **_options(body))
+    run = await engine.hosting.begin_redrive(id, body, engine.actor)
     if wait:
-        return await call.while_connected(engine.wait(run.id))
+        return await call.while_connected(engine.wait(run, last_steps=last_steps))
     call.status = 202
-    return run
+    return await engine.show(run, last_steps=last_steps)
 
 
 @router.post("/api/v1/incidents/{id}/settle", role="operator")

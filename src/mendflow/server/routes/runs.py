@@ -25,6 +25,7 @@ Largest = Annotated[
     Annotated[int, Meta(ge=0, le=10**12)] | None,
     Meta(description='A value of more bytes than this, and than 4,096, stands as `{"$omitted": BYTES}`.'),
 ]
+LastSteps = Annotated[int, Meta(ge=0, le=10**9, description="Of steps in loops, about this many.")] | None
 StepPath = Annotated[Name | None, Meta(description="A step's path. Default: the run's own.")]
 Nth = Annotated[int, Meta(ge=1, description="Which, if a handler's step ran under that path several times.")]
 
@@ -103,7 +104,7 @@ async def list_runs(
 async def get_run(
     call: HttpCall,
     id: str,
-    last_steps: Annotated[int, Meta(ge=0, le=10**9, description="Of steps in loops, about this many.")] | None = None,
+    last_steps: LastSteps = None,
     wait: Wait = False,
     largest: Largest = None,
 ) -> Run:
