@@ -10,6 +10,7 @@ import asyncio
 import json
 import logging
 import os
+import random
 import subprocess
 import sys
 import time
@@ -53,14 +54,20 @@ def listed(entry):
     return b"[%b]" % b",".join([entry] * count), count
 
 
+def rows_that_differ():
+    """Equal pieces are stored once, so only these rows, the keys and the text make the store write 30 MB."""
+    row, count = b'{"id":"%06d","url":"https://example.com/%b","mail":"ada@example.com"}', SIZE // 100
+    return b"[%b]" % b",".join(row % (number, b"x" * 28) for number in range(count)), count
+
+
 SHAPES = {
-    "rows": lambda: listed(b'{"id":12345,"text":"%b"}' % (b"x" * 78)),
+    "rows": rows_that_differ,
     "digits": lambda: listed(b"1"),
     "floats": lambda: listed(b"1.5"),
     "lists": lambda: listed(b"[1]"),
     "maps": lambda: listed(b'{"a":1}'),
     "keys": lambda: (b"{%b}" % b",".join(b'"%07d":1' % key for key in range(SIZE // 12)), SIZE // 12),
-    "text": lambda: (b'"%b"' % (b"x" * SIZE), SIZE),
+    "text": lambda: (b'"%b"' % random.Random(0).randbytes(SIZE // 2).hex().encode(), SIZE),
 }
 
 

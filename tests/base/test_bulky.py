@@ -1,5 +1,6 @@
 """Bulky JSON is decoded and encoded in short calls, with the result of one long call."""
 
+import sys
 import threading
 
 import msgspec
@@ -35,6 +36,10 @@ def outcome(decode, data):
         return str(error)
 
 
+def at_once(data):
+    return msgspec.json.format(msgspec.json.decode(data, type=msgspec.Raw), indent=-1)
+
+
 def in_windows(data):
     return json_parts.decoded(data, msgspec.json.decode)
 
@@ -44,6 +49,7 @@ def in_windows(data):
 def test_windows_give_the_value_with_no_call_for_the_whole(value, indent):
     data = msgspec.json.format(values.encode([1, *value]), indent=indent)
     assert repr(json_parts._Reader(msgspec.json.decode).read(data)) == repr([1, *value])
+    assert json_parts.compacted(data) == values.encode([1, *value])
 
 
 @QUICK
@@ -54,6 +60,7 @@ def test_broken_json_gets_the_same_error(value, at, stray):
     data = data[:at] + stray + data[at + 1 :]
     whole, skimmed = outcome(msgspec.json.decode, data), outcome(msgspec.json.Decoder(msgspec.Raw).decode, data)
     assert outcome(in_windows, data) in (whole, skimmed)  # the two differ on which byte of a word they name
+    assert outcome(json_parts.compacted, data) == outcome(at_once, data)
 
 
 @pytest.mark.parametrize(
@@ -62,17 +69,25 @@ def test_broken_json_gets_the_same_error(value, at, stray):
 )
 def test_repeated_keys_and_stray_commas(data):
     assert outcome(in_windows, data) == outcome(msgspec.json.decode, data)
+    assert outcome(json_parts.compacted, data) == outcome(at_once, data)
 
 
 class View(msgspec.Struct, rename={"value": "shown"}):
     value: object
+    other: object = None
 
 
 @QUICK
 @given(VALUES)
 def test_parts_give_the_same_bytes(value):
     assert values.encode_exactly(value) == values.encode(value)
-    assert values.encode_in_parts([View(value)]) == values.encode([View(value)])
+    for view in (View(value), View(value, View([value, "\0"], value))):
+        assert values.encode_in_parts([view]) == values.encode([view])
+
+
+def test_a_long_text_is_encoded_in_slices():
+    text = 'é"\\\n😀x' * 100
+    assert values.encode_exactly({"text": text}) == values.encode({"text": text})
 
 
 def test_parts_refuse_what_the_whole_does():
@@ -89,6 +104,8 @@ def test_parts_refuse_what_the_whole_does():
 def test_the_last_of_many_values_is_looked_at():
     assert is_json([0] * 50_001)
     assert not is_json([0] * 50_000 + [b"bytes"])
+    wide = dict.fromkeys(map(str, range(50_000)), 0)
+    assert [is_json(wide | last) for last in ({"a": 1}, {1: 1}, {"a": b""})] == [True, False, False]
 
 
 def test_only_what_nothing_refers_to_is_taken_apart():
@@ -102,3 +119,26 @@ def test_only_what_nothing_refers_to_is_taken_apart():
     bulky.hold(used, {"rows": used, "other": [Last()]})
     assert freed.wait(30)
     assert used == [1, 2, 3]
+
+
+def test_a_bulky_part_is_taken_apart_too_unless_it_is_in_use():
+    calls, freed_after = [], set()
+
+    class Row:
+        def __del__(self):
+            freed_after.add(calls.count("c_call"))
+
+    used = [1, 2, 3, 4, 5]
+    unused = [[{"used": used, "inner": {"rows": [Row() for _ in range(20)]}}]]
+    sys.setprofile(lambda frame, event, _: frame.f_code.co_name == "_take_apart" and calls.append(event))
+    try:
+        bulky._take_apart(unused)
+    finally:
+        sys.setprofile(None)
+    assert len(freed_after) > 15  # and not all in one call
+    assert used == [1, 2, 3, 4, 5]
+
+
+def test_a_value_that_was_given_away_has_one_taker():
+    value = bulky.give_away([1, 2])
+    assert [bulky.take(each) for each in ([1, 2], value, value)] == [False, True, False]

@@ -21,12 +21,14 @@ _VALUES = 50_000  # or as many times 32 characters
 _FEW = 16
 _ATOMS = frozenset({int, float, bool, type(None)})
 _FREED_AT_ONCE = 64
+_FREED_SINGLY = 1000  # entries; those of a longer list or map are taken to be small
 _SECONDS_BETWEEN_LOOKS = 0.02
 _LONGEST_HELD = 3600  # seconds; a value that holds itself would never be left to this module alone
 
 # The bulky values in memory, by identity, each with the time when it was noted. While there is none, as is usual, code
 # that only passes values on need not ask `is_bulky`.
 held: dict[int, tuple[Any, float]] = {}
+_given_away: set[int] = set()  # those of them that nobody else will change
 
 _lock = threading.Lock()
 _freeing: threading.Thread | None = None
@@ -68,15 +70,31 @@ def hold(*values: object) -> None:
             _freeing.start()
 
 
+def give_away(value: T) -> T:
+    """Notes that a value was just decoded, and that its maker keeps no part of it. One taker then needs no copy."""
+    hold(value)
+    _given_away.add(id(value))
+    return value
+
+
+def take(value: object) -> bool:
+    """Whether the value was given away, and is the caller's own from now on."""
+    with _lock:
+        is_given = id(value) in _given_away
+        _given_away.discard(id(value))
+    return is_given
+
+
 def _free_unused() -> None:
     global _freeing
-    unused = _references(([], 0))
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         for key in list(held):
-            if _references(held[key]) == unused:
-                _take_apart(held.pop(key)[0])
+            if _references(held[key]) == _UNUSED:
+                _given_away.discard(key)
+                _take_apart([held.pop(key)[0]])
             elif time.monotonic() - held[key][1] > _LONGEST_HELD:
+                _given_away.discard(key)
                 del held[key]
         with _lock:
             if not held:
@@ -88,8 +106,18 @@ def _references(entry: tuple[Any, float]) -> int:
     return sys.getrefcount(entry[0])
 
 
-def _take_apart(value: object) -> None:
-    while type(value) is list and value:
-        del value[-_FREED_AT_ONCE:]
-    while type(value) is dict and value:
-        value.popitem()
+_UNUSED = _references(([], 0))
+
+
+def _take_apart(unused: list[Any]) -> None:
+    """Empties these values, and likewise each bulky part that nothing else refers to."""
+    while unused:
+        whole = unused.pop()
+        while type(whole) is list and len(whole) > _FREED_SINGLY:
+            del whole[-_FREED_AT_ONCE:]
+        while type(whole) is dict and len(whole) > _FREED_SINGLY:
+            whole.popitem()
+        while type(whole) in (list, dict) and whole:
+            entry = whole.pop() if type(whole) is list else whole.popitem()[1], 0.0
+            if _references(entry) == _UNUSED and is_bulky(entry[0]):
+                unused.append(entry[0])

@@ -21,7 +21,7 @@ BYTES = (bytes, bytearray, memoryview)
 SEQUENCES = (list, tuple, set, frozenset, deque)
 
 _SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
-_MOST_AT_ONCE = 50_000  # values for one call into C, during which no other thread runs
+_MOST_AT_ONCE = 10_000  # values for one call into C, during which no other thread runs
 _SMALL = 1000  # values, or as many times 32 characters
 _TEXT = frozenset({str})
 _WRITTEN_AS_TEXT = (datetime, date, time, timedelta, Decimal, UUID)
@@ -67,13 +67,15 @@ def is_small_json(value: object) -> bool:
 
 def is_json(value: Any) -> bool:
     """Whether the value is its own JSON form."""
-    if type(value) is dict and _TEXT.issuperset(map(type, value)):
-        value = value.values()
-    elif type(value) is not list:
-        return type(value) in _SCALARS
+    if (kind := type(value)) is not dict and kind is not list:
+        return kind in _SCALARS
     if len(value) > _MOST_AT_ONCE:
-        parts = iter(value)
-        return all(is_json(list(islice(parts, _MOST_AT_ONCE))) for _ in range(0, len(value), _MOST_AT_ONCE))
+        parts = iter(value.items() if kind is dict else value)
+        return all(is_json(kind(islice(parts, _MOST_AT_ONCE))) for _ in range(0, len(value), _MOST_AT_ONCE))
+    if kind is dict:
+        if not _TEXT.issuperset(map(type, value)):
+            return False
+        value = value.values()
     return _SCALARS.issuperset(map(type, value)) or all(map(is_json, value))
 
 

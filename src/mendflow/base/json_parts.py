@@ -16,6 +16,7 @@ _MOST_SEARCHED = 10_000  # entries; those of a longer list or map are taken to b
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _CLOSING = bytes.maketrans(b"[{", b"]}")
 _LIST = ord("[")
+_GAP = b"\0"  # stands for a struct's large field, as no JSON holds it
 
 Decode = Callable[[bytes], Any]
 Encode = Callable[[Any, int], bytes]  # takes a value, and the number of lists and maps around it
@@ -30,59 +31,83 @@ def decoded(data: bytes, decode: Decode) -> Any:
     return decode(data)
 
 
-class _Reader:
-    """Cuts JSON at commas. Each window is made whole JSON, decoded, and added to the lists and maps that are open.
+def compacted(data: bytes) -> bytes:
+    """This JSON without white space. It builds no value, and raises what a check of the whole would."""
+    try:
+        return b"".join(
+            msgspec.json.format(opening + window + closing, indent=-1)[len(opening) : -len(closing) or None]
+            for opening, window, closing in _Windows().of(data)
+        )
+    except (ValueError, LookupError, RecursionError):
+        msgspec.json.decode(data, type=msgspec.Raw)
+    return msgspec.json.format(data, indent=-1)
 
-    `{"a": [1, 2` and `, 3], "b": 4}` are read as `{"a": [1, 2, TAIL]}` and `{HEAD: [HEAD, 3], "b": 4}`.
+
+class _Windows:
+    """Cuts JSON at commas, and gives what makes each window whole JSON.
+
+    `{"a": [1, 2` and `, 3], "b": 4}` become `{"a": [1, 2, TAIL]}` and `{HEAD: [HEAD, 3], "b": 4}`.
     """
+
+    def __init__(self) -> None:
+        self.head, self.tail = os.urandom(16).hex(), os.urandom(16).hex()
+        self.brackets = b""  # those that are open at the latest cut
+
+    def of(self, data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+        """Each window, between what opens and what closes it. Nothing closes the last."""
+        start = 0
+        while True:
+            end, plain = _window(data, start)
+            opening, self.brackets = self._opening(), _left_open(self.brackets, plain)
+            yield opening, data[start:end], b"" if end == len(data) else self._closing()
+            if (start := end) == len(data):
+                return
+
+    def _opening(self) -> bytes:
+        head = b'"%b"' % self.head.encode()
+        if not self.brackets:
+            return b""
+        return self.brackets.replace(b"{", b"{%b:" % head) + (head if self.brackets[-1] == _LIST else b"0")
+
+    def _closing(self) -> bytes:
+        value = b"" if self.brackets[-1] == _LIST else b":0"
+        return b',"%b"%b%b' % (self.tail.encode(), value, self.brackets[::-1].translate(_CLOSING))
+
+
+class _Reader:
+    """Decodes each window, and adds it to the lists and maps that are open."""
 
     def __init__(self, decode: Decode) -> None:
         self._decode = decode
-        self._head, self._tail = os.urandom(16).hex(), os.urandom(16).hex()
+        self._windows = _Windows()
         self._open: list[Any] = []  # the lists and maps around the latest cut, from the outermost
-        self._brackets = b""  # the same, as their opening brackets
 
     def read(self, data: bytes) -> Any:
-        start, root = 0, None
-        while start < len(data):
-            end, plain = _window(data, start)
-            before, self._brackets = self._brackets, _left_open(self._brackets, plain)
-            part = self._decode(self._opening(before) + data[start:end] + self._closing(end == len(data)))
-            if start:
+        root = None
+        for opening, window, closing in self._windows.of(data):
+            part = self._decode(opening + window + closing)
+            if opening:
                 self._add(part)
             else:
                 root = part
-            self._open = self._around_tail(root) if end < len(data) else []
+            self._open = self._around_tail(root) if closing else []
             bulky.hold(root, *self._open)
-            start = end
         return root
-
-    def _opening(self, brackets: bytes) -> bytes:
-        head = b'"%b"' % self._head.encode()
-        if not brackets:
-            return b""
-        return brackets.replace(b"{", b"{%b:" % head) + (head if brackets[-1] == _LIST else b"0")
-
-    def _closing(self, is_last: bool) -> bytes:
-        if is_last:
-            return b""
-        value = b"" if self._brackets[-1] == _LIST else b":0"
-        return b',"%b"%b%b' % (self._tail.encode(), value, self._brackets[::-1].translate(_CLOSING))
 
     def _add(self, part: Any) -> None:
         for whole in self._open:
-            inner = part.pop(0 if type(whole) is list else self._head)
+            inner = part.pop(0 if type(whole) is list else self._windows.head)
             (whole.extend if type(whole) is list else whole.update)(part)
             part = inner
 
     def _around_tail(self, root: Any) -> list[Any]:
         found = [root]
-        for _ in self._brackets[1:]:
+        for _ in self._windows.brackets[1:]:
             whole = found[-1]
             found.append(whole[next(reversed(whole))] if type(whole) is dict else whole[-1])
         # A key that occurs twice keeps its first place, so the last entries may lead elsewhere.
-        last = found[-1]
-        if type(last) not in (list, dict) or (last.pop() if type(last) is list else last.popitem()[0]) != self._tail:
+        last, tail = found[-1], self._windows.tail
+        if type(last) not in (list, dict) or (last.pop() if type(last) is list else last.popitem()[0]) != tail:
             raise LookupError
         return found
 
@@ -133,9 +158,16 @@ def _parts(value: Any, encode: Encode, depth: int) -> Iterator[bytes]:
         yield from islice(_entries(value, encode, depth), 1, None)
         yield brackets[1:]
     elif isinstance(value, msgspec.Struct):
-        fields = msgspec.structs.asdict(value).items()
-        large = {name: msgspec.Raw(encoded(part, encode)) for name, part in fields if bulky.is_bulky(part)}
-        yield encode(_with(value, large), depth)
+        large = {name: part for name, part in msgspec.structs.asdict(value).items() if bulky.is_bulky(part)}
+        first, *rest = encode(_with(value, dict.fromkeys(large, msgspec.Raw(_GAP))), depth).split(_GAP)
+        yield first
+        for part, after in zip(large.values(), rest, strict=True):
+            yield from _parts(part, encode, 0)
+            yield after
+    elif type(value) is str:
+        yield b'"'
+        yield from (encode(value[at : at + WINDOW], depth)[1:-1] for at in range(0, len(value), WINDOW))
+        yield b'"'
     else:
         yield encode(value, depth)
 

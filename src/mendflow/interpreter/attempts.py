@@ -159,6 +159,7 @@ class _Attempts:
         if queue is not None and (halt := await admission.take_connection(walk, frame, started, queue)):
             return halt
         release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context)
+        del params  # the runner lets go of bulky ones early
         try:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
             started.since = host.now()

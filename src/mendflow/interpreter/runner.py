@@ -60,7 +60,9 @@ class AttemptRunner:
             return Failure.of(error)
         try:
             if not self._context.gave_little and bulky.is_bulky(output):
-                return await bulky.aside(lambda each: decode(self._walk.encoded(each, "output")), output)
+                data = await bulky.aside(self._walk.encoded, output, "output")
+                output = self._params = None  # they are freed while the copy is made
+                return await asyncio.to_thread(decode, data)
             return decode(self._walk.encoded(output, "output"))
         except Failed as failed:
             return failed.failure.but(outcome_unknown=True)

@@ -38,13 +38,12 @@ class Masker:
 
     def sensitive(self, data: bytes) -> bool:
         """Whether this JSON holds anything that `mask` would hide or, if it is very large, may do so."""
-        lowered = data.lower()
-        has_login = _AT in data and PASSWORD_IN_JSON.search(data)
-        if not has_login and len(data) < _WINDOW and not self._suspects.find_matches_as_indexes(lowered):
+        has_login = _AT in data and _has_login(data)
+        if not has_login and len(data) < _WINDOW and not self._suspects.find_matches_as_indexes(data.lower()):
             return False
         if any(self._matches(data)):
             return True
-        if not (has_login or self._occurs(self._hints, lowered)):
+        if not (has_login or self._has_hint(data)):
             return False
         if len(data) > _MOST_DECODED:
             return True
@@ -108,9 +107,9 @@ class Masker:
                 if not as_word or stands_alone(data, offset + start, offset + end):
                     yield secret, offset + start, offset + end
 
-    def _occurs(self, automaton: BytesAhoCorasick, data: bytes) -> bool:
-        windows = (data[start : start + _WINDOW + self._overlap] for start in range(0, len(data), _WINDOW))
-        return any(map(automaton.find_matches_as_indexes, windows))
+    def _has_hint(self, data: bytes) -> bool:
+        windows = (data[start : start + _WINDOW + self._overlap].lower() for start in range(0, len(data), _WINDOW))
+        return any(map(self._hints.find_matches_as_indexes, windows))
 
     def _walk(self, value: Json, in_auth: bool = False, credential: bool = False) -> Json:
         if isinstance(value, dict):
@@ -132,6 +131,16 @@ class Masker:
             return self.mask_text(value)
         digits = encode(value).decode()
         return value if self.hide_secrets(digits) is digits else MASK
+
+
+def _has_login(data: bytes) -> bool:
+    """Whether an address in this JSON has a password. A window ends at a quote, which no match spans."""
+    start = 0
+    while (end := data.find(b'"', start + _WINDOW)) > 0:
+        if PASSWORD_IN_JSON.search(data, start, end):
+            return True
+        start = end
+    return PASSWORD_IN_JSON.search(data, start) is not None
 
 
 def _automaton(patterns: Collection[bytes], kind: MatchKind = MatchKind.LeftmostFirst) -> BytesAhoCorasick:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from mendflow.base import compression, media
+from mendflow.base import compression, json_parts, media
 from mendflow.base.errors import Refused
 from mendflow.base.files import to_file
 from mendflow.base.values import Json, encode
@@ -16,7 +16,6 @@ from mendflow.server.call import parse_json
 
 _FORM = "application/x-www-form-urlencoded"
 _LARGE = 1_000_000
-_UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 # `curl -d` calls whatever it sends a form, so only the body's start tells.
 _FORM_START = re.compile(rb'[^<{"\r\n=&]{0,1000}[=&]|[\w.%+-]+\Z')
 _TABLE = re.compile(rb"sep=.\r?\n|[^=\n]*\n.")  # Excel's first line, or a first line that has no value
@@ -43,7 +42,7 @@ def compact(body: bytes, content_type: str) -> Json:
     """Like `parse`, but gives a large value as `Raw` JSON, which the engine decodes only if the workflow reads it."""
     if len(body) <= _LARGE:
         return parse(body, content_type)
-    value = parse(body, content_type, lambda data: parse_json(data, _UNDECODED))
+    value = parse(body, content_type, lambda data: msgspec.Raw(parse_json(data, json_parts.compacted)))
     return value if type(value) is msgspec.Raw else msgspec.Raw(encode(value))
 
 

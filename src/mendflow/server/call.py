@@ -3,8 +3,8 @@
 import asyncio
 import codecs
 import time
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -122,9 +122,9 @@ class HttpCall:
         return Gone()
 
 
-def parse_json(data: bytes, decoder: "msgspec.json.Decoder[Any] | None" = None) -> Json:
+def parse_json(data: bytes, decode: Callable[[bytes], Json] = decode) -> Json:
     try:
-        return (decoder.decode if decoder else decode)(well_formed(data.removeprefix(codecs.BOM_UTF8)))
+        return decode(well_formed(data.removeprefix(codecs.BOM_UTF8)))
     except msgspec.ValidationError as error:
         raise Refused(f"The body does not fit: {error}") from None
     except UnicodeDecodeError:

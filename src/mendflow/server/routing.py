@@ -60,7 +60,7 @@ class Route:
         self.query = msgspec.defstruct("Query", fields, kw_only=True, forbid_unknown_fields=not self.any_query)
         self._lists = [name for name, _, default in fields if default == ()]  # these may be repeated
         self._last_query: tuple[bytes | None, dict[str, Any]] = None, {}
-        self._decoder = decoder(self.body or Any)
+        self._decode = decoder(self.body or Any).decode
 
     async def arguments(self, call: HttpCall, in_path: dict[str, str]) -> dict[str, Any]:
         if (query := call.scope["query_string"]) != self._last_query[0]:
@@ -70,14 +70,14 @@ class Route:
             data = await call.read(call.limit(in_path.get("project")))
             is_bulky = len(data) > bulky.BYTES
             arguments["body"] = (
-                await to_thread(self._parse_bulky, data) if is_bulky else parse_json(data or b"{}", self._decoder)
+                await to_thread(self._parse_bulky, data) if is_bulky else parse_json(data or b"{}", self._decode)
             )
         return arguments
 
     def _parse_bulky(self, data: bytes) -> Any:
         """A typed decoder would take it all in one call."""
         try:
-            return msgspec.convert(parse_json(data), self.body)
+            return msgspec.convert(bulky.give_away(parse_json(data)), self.body)
         except msgspec.ValidationError as error:
             raise Refused(f"The body does not fit: {error}") from None
 

@@ -23,6 +23,7 @@ _LONG = 16_384  # bytes; a shorter value is not worth the rows
 _SMALLEST = 512  # bytes of a piece that has a blob
 _FACTOR = 8
 _MOST_ENTRIES = _FACTOR**5  # of one piece, as copying a slice holds the interpreter lock
+_MOST_CHARACTERS = _FACTOR**6  # of one piece, as SQLite copies a blob several times on the event loop
 _FEW = 32  # so many entries are each a piece, as each of them may grow
 _DEEPEST = 6  # each level encodes the value once more
 
@@ -119,7 +120,7 @@ def slices(value: Json) -> Iterator[tuple[int, Json]]:
     start, length = 0, 1
     while len(value) > _FEW and length * _FACTOR < len(value):
         length *= _FACTOR
-    length = length if type(value) is str else min(length, _MOST_ENTRIES)
+    length = min(length, _MOST_CHARACTERS if type(value) is str else _MOST_ENTRIES)
     entries = iter(value.items()) if type(value) is dict else None
     while start < len(value):
         while start + length > len(value):

@@ -13,10 +13,11 @@ _DEFAULTS = (700, 2000)
 _LARGE_HEAP = 1_500_000  # objects, which a full collection walks in about 50 ms
 _LONGEST_PUT_OFF = 60  # seconds of processor time, so that garbage cannot pile up without end
 _NEVER = 1 << 30
+_MIDDLE_MEANWHILE = 2  # young collections to one of the middle generation, which then walks a third as much
 
 _engines = 0
 _replaced: int | None = None
-_put_off: tuple[float, int] | None = None  # since when, and the threshold for a full collection before that
+_put_off: tuple[float, int, int] | None = None  # since when, and the older generations' thresholds before that
 
 
 def relax() -> None:
@@ -51,12 +52,12 @@ def _after_collection(phase: str, info: dict[str, int]) -> None:
         _allow_full()
     elif _put_off is None:
         young, middle, full = gc.get_threshold()
-        _put_off = time.process_time(), full
-        gc.set_threshold(young, middle, _NEVER)
+        _put_off = time.process_time(), middle, full
+        gc.set_threshold(young, _MIDDLE_MEANWHILE, _NEVER)
 
 
 def _allow_full() -> None:
     global _put_off
     if _put_off is not None:
-        gc.set_threshold(*gc.get_threshold()[:2], _put_off[1])
+        gc.set_threshold(gc.get_threshold()[0], *_put_off[1:])
         _put_off = None

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from mendflow.api.requests import Body
+from mendflow.base import bulky
 from mendflow.base.errors import Refused
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly, new_id
@@ -50,7 +51,9 @@ def stored_form(core: TxCore, value: object, what: str) -> Json:
         raise Refused(
             f"The {what} has {len(data):,} bytes, and limits.payload allows {limit:,}", code="PAYLOAD_TOO_LARGE"
         )
-    return Raw(data) if type(value) is Raw else decode(data)
+    if type(value) is Raw:
+        return Raw(data)
+    return value if len(data) > bulky.BYTES and bulky.take(value) else decode(data)
 
 
 def read_request(stored: Json, kind: type[Request]) -> Request:

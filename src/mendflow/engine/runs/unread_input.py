@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import msgspec
 
+from mendflow.base import json_parts
 from mendflow.base.values import DEEPEST, decode, encode
 from mendflow.definition.tree import Workflow
 
@@ -43,8 +44,10 @@ def normalized(raw: msgspec.Raw) -> bytes:
 
     It is decoded a window at a time. Raises `ValueError` if the whole could not be decoded, or is nested too deeply.
     """
-    # Valid JSON holds no control character, so two can stand for the escapes that hide where a text ends.
-    data = msgspec.json.format(raw, indent=-1).replace(b"\\\\", b"\x01").replace(b'\\"', b"\x02")
+    data = json_parts.compacted(bytes(raw))
+    if b"\\" in data:
+        # Valid JSON holds no control character, so two can stand for the escapes that hide where a text ends.
+        data = data.replace(b"\\\\", b"\x01").replace(b'\\"', b"\x02")
     done, start, depth = [], 0, 0
     while start < len(data):
         end = data.find(b",", start + _WINDOW) + 1 or len(data)

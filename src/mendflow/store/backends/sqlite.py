@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 # A hop to a thread costs as much as a commit on a fast disk, so commits stay on the event loop while they are quick.
 _QUICK_COMMIT = 0.003
+_LONG_WORK = 0.015  # seconds; a transaction that took as long has much to sync
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
 # Small commits are checkpointed early so that the log file is reused: a sync is slower while a file grows.
 _COMMITS_TO_A_CHECKPOINT = 200
@@ -216,7 +217,8 @@ class Sqlite:
             self._locked_out_at = -math.inf
             result = work(self._writing)
             committing = True
-            if self._slow_in_a_row < 2 or lock is None:  # a single slow commit is taken for a checkpoint
+            is_quick = self._slow_in_a_row < 2 and time.monotonic() - asked_at < _LONG_WORK
+            if is_quick or lock is None:  # a single slow commit is taken for a checkpoint
                 self._commit()
             else:
                 await asyncio.wrap_future(self._thread.submit(self._commit_in_thread))
