@@ -66,8 +66,11 @@ async def test_a_wrong_query_is_a_data_error(sql):
 
 async def test_hundreds_of_steps_share_a_database(sql, url):
     async def insert(n):
-        async with queue_for("sql", {"url": url}):
-            await sql(INSERT, {"id": n, "name": "x"})
+        queue = queue_for("sql", {"url": url})
+        if turn := queue.acquire():
+            await turn
+        await sql(INSERT, {"id": n, "name": "x"})
+        queue.release()
 
     await asyncio.gather(*map(insert, range(150)))
     assert (await sql("SELECT count(*) AS n FROM t"))["rows"] == [{"n": 150}]

@@ -113,7 +113,7 @@ def db():
 def test_a_growing_value_is_stored_and_read_a_few_times_over_not_once_a_step(db, shape, run):
     packer, versions = Packer(VAULT, run, {}), [GROWING[shape](turn) for turn in range(150)]
     expected = [encode(version) for version in versions]
-    records = [packer.pack_record(Ended(at=1, value={"given": version, "model": "x"})) for version in versions]
+    records = packer.pack_records([Ended(at=1, value={"given": version, "model": "x"}) for version in versions])
     packer.write_blobs(db)
     stored = sum(map(len, records + db.used_by(run)))
     assert stored < 8 * len(expected[-1]) < sum(map(len, expected)) / 8

@@ -4,6 +4,7 @@ import asyncio
 import resource
 from weakref import WeakValueDictionary
 
+from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
 from mendflow.definition.builtins import BUILTINS
 
@@ -13,10 +14,10 @@ _FILES_FOR_EACH = 3  # so that idle connections, the store and callers have file
 _MOST = 10_000
 _CONNECTING = frozenset(name for name, traits in BUILTINS.items() if traits.opens_socket)
 
-_queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = WeakValueDictionary()
+_queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], Semaphore] = WeakValueDictionary()
 
 
-def queue_for(action: str, params: Json) -> asyncio.Semaphore | None:
+def queue_for(action: str, params: Json) -> Semaphore | None:
     """The connections that an attempt of this action needs one of. All projects of a process share them."""
     if action in _CONNECTING:
         return _queue("", None)
@@ -26,10 +27,10 @@ def queue_for(action: str, params: Json) -> asyncio.Semaphore | None:
     return None
 
 
-def _queue(name: str, size: int | None) -> asyncio.Semaphore:
+def _queue(name: str, size: int | None) -> Semaphore:
     key = asyncio.get_running_loop(), name
     if (queue := _queues.get(key)) is None:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         sockets = _MOST if files == resource.RLIM_INFINITY else min(files // _FILES_FOR_EACH, _MOST)
-        queue = _queues[key] = asyncio.Semaphore(size or sockets)
+        queue = _queues[key] = Semaphore(size or sockets)
     return queue

@@ -13,6 +13,7 @@ from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.errors import Unavailable
+from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
 from mendflow.definition.settings import Channel, Hook, Settings
@@ -40,13 +41,13 @@ class Actions:
         self.toolkit = Toolkit(self._folder, services)
         self._settings = Settings()
         self._lifespan = Lifespan()
-        self._threads = asyncio.Semaphore(self._settings.limits.threads)
+        self._threads = Semaphore(self._settings.limits.threads)
         self._blocking: dict[str, bool] = {}  # of each function that has been resolved, whether it is a plain `def`
 
     def configure(self, settings: Settings) -> None:
         """Takes up the project's `lifespan`, `around_step` and `limits.threads`."""
         if settings.limits.threads != self._settings.limits.threads:
-            self._threads = asyncio.Semaphore(settings.limits.threads)
+            self._threads = Semaphore(settings.limits.threads)
         self._settings, self._functions.lifespan = settings, settings.lifespan
         self._executors.clear()
 
@@ -61,7 +62,7 @@ class Actions:
             return None
         return self._lifespan.enter(lambda: self._functions.load(name))
 
-    def threads_for(self, step: Action) -> asyncio.Semaphore | None:
+    def threads_for(self, step: Action) -> Semaphore | None:
         """The queue that an attempt of this resolved step waits in, if it is a plain `def`."""
         is_blocking = self._blocking.get(step.action) if step.function is None else not step.function.is_async
         return self._threads if is_blocking else None

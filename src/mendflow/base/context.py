@@ -4,6 +4,7 @@ import contextvars
 import hashlib
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, Protocol
 
 from mendflow.base.values import Json, decode, encode
@@ -84,6 +85,7 @@ class Context:
             take(decode(encode(details)))
 
 
+@lru_cache(maxsize=16)  # a failing step asks for its key several times
 def uuid_of(seed: str) -> str:
     """A UUID that looks random, and is always the same for this seed."""
     hex = hashlib.sha256(seed.encode()).hexdigest()  # the `uuid` module takes five times as long to spell it

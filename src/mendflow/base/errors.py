@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Collection, Iterator
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType
 from typing import Literal, Self
@@ -17,6 +18,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 _LONGEST_TEXT = 64_000
 _MOST_CAUSES = 20
 _MOST_FORMATTED = 256
+_NAME = attrgetter("__name__")
 
 _formatted: dict[object, str] = {}  # in an outage, thousands of runs fail on the same lines
 
@@ -77,8 +79,8 @@ class Failure(msgspec.Struct, omit_defaults=True):
         """Converts an exception and its causes."""
         if isinstance(error, Failed):
             return error.failure
-        ancestry = tuple(base.__name__ for base in type(error).__mro__[:-1])
-        failure = cls(ancestry[0], _text(error), retryable=True, stack=_stack(error), bases=ancestry)
+        ancestry, message = tuple(map(_NAME, type(error).__mro__[:-1])), _text(error)
+        failure = cls(ancestry[0], message, retryable=True, stack=_stack(error, message), bases=ancestry)
         if isinstance(error, StepError):
             failure.type = _text(error.type)
             failure.retryable = bool(error.retryable)
@@ -188,7 +190,7 @@ def _details(value: object) -> Json:
         return _text(value)
 
 
-def _stack(error: BaseException) -> str | None:
+def _stack(error: BaseException, message: str) -> str | None:
     """The traceback from the first frame of the user's own code on."""
     places: list[tuple[str, CodeType, int]] = []
     theirs = step = error.__traceback__
@@ -204,7 +206,7 @@ def _stack(error: BaseException) -> str | None:
         if len(_formatted) >= _MOST_FORMATTED:
             _formatted.clear()
         lines = _formatted[key] = "".join(traceback.format_tb(theirs))
-    return _text(f"Traceback (most recent call last):\n{lines}{type(error).__name__}: {_text(error)}")
+    return _text(f"Traceback (most recent call last):\n{lines}{type(error).__name__}: {message}")
 
 
 Cause = Literal["RPS_LIMIT", "CONCURRENT_LIMIT", "COST_CAP", "SYSTEM_OVERLOADED", "CIRCUIT_BREAKER_OPEN"]

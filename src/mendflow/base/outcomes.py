@@ -3,7 +3,6 @@
 Exceptions are recognised by the names of their classes, so that none of the libraries has to be imported.
 """
 
-from collections.abc import Iterator
 from functools import lru_cache
 from traceback import walk_tb
 from types import FrameType
@@ -97,9 +96,9 @@ def _said(error: BaseException) -> bool | None:
     return said if isinstance(said := _read(error, "outcome_unknown"), bool) else None
 
 
-def _earlier(error: BaseException) -> Iterator[BaseException]:
+def _earlier(error: BaseException) -> list[BaseException]:
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    return (each for each in (error.__cause__, error.__context__, *members) if each is not None)
+    return [each for each in (error.__cause__, error.__context__, *members) if each is not None]
 
 
 def _is_wrapped(inner: BaseException, outer: BaseException) -> bool:
@@ -162,7 +161,7 @@ def _package(frame: FrameType) -> str:
 def _read(holder: object, *path: str) -> object:
     try:
         for name in path:
-            holder = getattr(holder, name)
+            holder = getattr(holder, name, None)
     except Exception:  # httpx raises RuntimeError for a request that it has not set
         return None
     return holder

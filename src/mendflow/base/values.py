@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -89,7 +90,9 @@ def decode(data: bytes | str | msgspec.Raw) -> Json:
 
 
 def _decode_bytes(data: bytes) -> Json:
-    # A search for a long row of digits costs far less than a call for each number.
+    if len(data) < _WINDOW and data.count(b".") * _BYTES_PER_FLOAT < len(data):
+        return _decode_exactly(data)
+    # With many floats, a search for a long row of digits costs far less than a call for each.
     row = b"0" * (_SURE_DIGITS + 1)
     for start in range(0, len(data), _WINDOW):
         if row in data[start : start + _WINDOW + len(row)].translate(_DIGITS_AS_ZEROS):
@@ -140,7 +143,8 @@ def encode_exactly(value: object) -> bytes:
         if bulky.held and bulky.is_bulky(value):
             return json_parts.encoded(value, _encode_part)
         data = encode(value)
-        if b"null" in data or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
+        # `in` would first try the bytes as a number, and build the error for that.
+        if data.find(b"null") >= 0 or (len(data) > 2 * DEEPEST and data.count(b"[") + data.count(b"{") > DEEPEST):
             _look_into(value, DEEPEST)
         return data
     except (TypeError, ValueError) as error:
@@ -202,7 +206,13 @@ def merge_patch(target: Json, patch: Json) -> Json:
 
 def iso(moment: float) -> str:
     """A Unix time as ISO 8601 text in UTC, with milliseconds."""
-    return datetime.fromtimestamp(moment, UTC).isoformat("T", "milliseconds")[:-6] + "Z"
+    seconds, microseconds = divmod(round(moment * 1_000_000), 1_000_000)
+    return f"{_iso_second(seconds)}.{microseconds // 1000:03}Z"
+
+
+@lru_cache(maxsize=8)
+def _iso_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()[:-6]
 
 
 _last_tick = 0

@@ -116,10 +116,10 @@ class StepFunction(Decorated, Generic[P, R]):
         if self._callee is None:
             if args:
                 raise TypeError(f"The action {self.action} takes its parameters by name")
-            return Call(current(), self.target, arguments.copied(named, self.target.id), arguments.digest(named))
+            return Call(current(loop), self.target, arguments.copied(named, self.target.id), arguments.digest(named))
         bound = self._callee.parameters.bind(args, named)
         copied = arguments.copied(self._passed_on | bound, self.target.id, self._callee.signature.stored)
-        return Call(current(), self.target, copied, arguments.digest(bound, self._callee.parameters.defaults))
+        return Call(current(loop), self.target, copied, arguments.digest(bound, self._callee.parameters.defaults))
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, Protocol
 
+import msgspec
+
 log = logging.getLogger("mendflow.engine")
 
 _NOT_THE_BODY = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
@@ -48,6 +50,20 @@ class _Timer(asyncio.TimerHandle):
     wait: asyncio.Future[Any]
 
 
+class _Callback(msgspec.Struct):
+    """What `call_soon` gives. Each call of a step makes one, and asyncio's `Handle` takes ten times as long."""
+
+    function: Callable[..., object] | None
+    args: tuple[object, ...]
+    context: contextvars.Context
+
+    def cancel(self) -> None:
+        self.function = None
+
+    def cancelled(self) -> bool:
+        return self.function is None
+
+
 class BodyLoop(asyncio.AbstractEventLoop):
     """Runs a body's tasks until all of them wait. Its timers are durable, and it has no I/O and no threads."""
 
@@ -57,7 +73,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
         self.tasks: dict[BodyTask, None] = {}  # those that have not ended, in the order made
         self.untaken: list[BodyTask] = []  # failed, and the body has not looked
         self.taken: list[tuple[BaseException | None, int]] = []  # their exceptions once it has, each with a number
-        self.ready: deque[asyncio.Handle] = deque()
+        self.ready: deque[_Callback] = deque()
 
     def run_ready(self) -> None:
         """Runs callbacks until there are none. The caller's own loop and task step aside meanwhile."""
@@ -68,11 +84,15 @@ class BodyLoop(asyncio.AbstractEventLoop):
         asyncio._set_running_loop(self)
         try:
             while self.ready:
-                if not (handle := self.ready.popleft()).cancelled():
+                if (callback := self.ready.popleft()).function is not None:
                     try:
-                        handle._run()
+                        callback.context.run(callback.function, *callback.args)
                     except SystemExit:  # its task has it as its exception
                         continue
+                    except KeyboardInterrupt:
+                        raise
+                    except BaseException as error:
+                        self.call_exception_handler({"message": "a callback failed", "exception": error})
         finally:
             asyncio._set_running_loop(outer)
             if outer is not None and task is not None:
@@ -82,7 +102,8 @@ class BodyLoop(asyncio.AbstractEventLoop):
         """Ends every task here and now. Otherwise the garbage collector would, perhaps inside another run."""
         tasks: list[BodyTask] = []
         for _ in range(_ROUNDS_TO_UNWIND):
-            self.run_ready()
+            if self.ready:
+                self.run_ready()
             if not self.tasks:
                 _take_cancellations(tasks)
                 return
@@ -94,10 +115,12 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     # What asyncio asks of a loop
 
-    def call_soon(
+    def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: object, context: contextvars.Context | None = None
-    ) -> asyncio.Handle:
-        self.ready.append(handle := asyncio.Handle(callback, args, self, context))
+    ) -> _Callback:
+        self.ready.append(
+            handle := _Callback(callback, args, contextvars.copy_context() if context is None else context)
+        )
         return handle
 
     def call_later(

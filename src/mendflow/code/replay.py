@@ -82,7 +82,7 @@ class Replay:
 
     def advance(self) -> bool:
         """Hands over outcomes until the body is over, which gives True, or waits for something that has none yet."""
-        loop = self.loop
+        loop, has_alike = self.loop, self.history.has_alike
         while True:
             if loop.ready:
                 loop.run_ready()
@@ -92,7 +92,7 @@ class Replay:
                 return True
             if self._fresh:
                 self.match()
-            if not (loop.ready or (self._outcomes and self._hand_over()) or self._match_alike()):
+            if not (loop.ready or (self._outcomes and self._hand_over()) or (has_alike and self._match_alike())):
                 return False
 
     def stop(self, place: int) -> None:
@@ -158,7 +158,7 @@ class Replay:
 
     def _match_alike(self) -> bool:
         """In a redrive, a call that equals none on record may be one whose arguments have changed."""
-        for call in self._held if self.history.has_alike and not self.is_strict else ():
+        for call in () if self.is_strict else self._held:
             if not call.future.done() and (recorded := self.history.take_alike(call.item, call.target.id)):
                 self._held.remove(call)
                 carry, ended = recorded.carry, recorded.ended
@@ -343,9 +343,9 @@ class Replay:
             records.put(DECISION, Decision(directive=directive, error=ended.error, owner=owner))
 
 
-def current() -> Replay:
+def current(loop: asyncio.AbstractEventLoop | None = None) -> Replay:
     """The replay of the body that is running. Raises `RuntimeError` anywhere else."""
-    loop = asyncio._get_running_loop()
+    loop = loop or asyncio._get_running_loop()
     if not isinstance(loop, BodyLoop) or not isinstance(loop.owner, Replay):
         raise RuntimeError("This works only in the body of a workflow, while Mendflow runs it")
     return loop.owner

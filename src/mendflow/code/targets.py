@@ -10,7 +10,7 @@ from typing import Any
 from mendflow.actions.python import Function
 from mendflow.actions.python.named import reference_of
 from mendflow.base.context import Context
-from mendflow.base.errors import Failed
+from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
 from mendflow.code.arguments import Parameters
@@ -29,15 +29,13 @@ class Callee(Function):
         super().__init__(reference_of(function), function)
         self.parameters = Parameters(signature_of(function))
 
-    async def execute(self, params: Json, context: Context, around: Callable[[], object] | None = None) -> object:
-        """Makes one attempt. Its error also says what was raised, so that the body can catch that."""
-        try:
-            return await super().execute(params, context, around)
-        except Failed as failed:
-            raised = next((each for each in exceptions.chain(failed) if not isinstance(each, Failed)), None)
-            if raised is None or not failed.failure.from_code:
-                raise
-            raise Failed(failed.failure.but(raised=exceptions.description(raised))) from None
+    def restated(self, failed: Failed, context: Context) -> Failure:
+        """The error also says what was raised, so that the body can catch that."""
+        failure = super().restated(failed, context)
+        raised = next((each for each in exceptions.chain(failed) if not isinstance(each, Failed)), None)
+        return (
+            failure if raised is None or not failure.from_code else failure.but(raised=exceptions.description(raised))
+        )
 
 
 callee_of = lru_cache(maxsize=1024)(Callee)

@@ -18,13 +18,13 @@ class Audience:
 
     def __init__(self, project: str, settings: Settings, workflows: Iterable[Workflow]) -> None:
         self._project, self._settings = project, settings
-        self._order: dict[str, int] = {}
+        self._order: dict[Workflow, int] = {}
         self._listening: dict[tuple[str, str], Workflow] = {}  # by kind of incident and id
         self._watching: dict[tuple[str, str], list[Workflow]] = defaultdict(list)  # by kind and entry of `watch`
         for handler in workflows:
             if (trigger := handler.error_trigger) is None or not handler.enabled:
                 continue
-            self._order[handler.id] = len(self._order)
+            self._order[handler] = len(self._order)
             for kind in trigger.kinds:
                 self._listening[kind, handler.id] = handler
                 for entry in ("*/*",) if trigger.watch == "all" else trigger.watch or ():
@@ -32,7 +32,7 @@ class Audience:
 
     def error_workflows(self, workflow: str, setting: str, kind: str) -> list[Workflow]:
         """The assigned error workflow and those that watch, each once. `setting` is the workflow's `error_workflow`."""
-        return sorted(set(self._hearing(workflow, setting, kind)), key=lambda handler: self._order[handler.id])
+        return sorted(set(self._hearing(workflow, setting, kind)), key=self._order.__getitem__)
 
     def has_error_workflow(self, workflow: str, setting: str, kind: str) -> bool:
         """Whether `error_workflows` would give any."""

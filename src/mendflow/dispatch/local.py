@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
@@ -31,6 +30,7 @@ class LocalDispatcher:
 
     def __init__(self, store: Store, project: str, worker: Worker, *, everything: bool) -> None:
         self.owner = new_id()
+        self._loop = asyncio.get_running_loop()
         self._store = store
         self._project = project
         self._worker = worker
@@ -38,7 +38,7 @@ class LocalDispatcher:
         self._takeovers: dict[str, asyncio.Task[None]] = {}  # by the owner that has lost its lock
         self._held: dict[str, HeldRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._permits: Counter[str] = Counter()
+        self._permits: dict[str, int] = {}  # how many held runs use each
         self._backlog = False  # some due runs found no free permit
         self._held_back = False  # some due runs may start once another ends
         self._stuck_since: float | None = None  # the start of the first tick that has not succeeded
@@ -84,8 +84,8 @@ class LocalDispatcher:
         if self._closing:
             run.suspend()
         self._held[run.row.id] = run
-        self._permits[run.row.permit] += 1
-        task = asyncio.Task(self._advance(run), loop=asyncio.get_running_loop(), context=variables_for_run())
+        self._permits[run.row.permit] = self._permits.get(run.row.permit, 0) + 1
+        task = asyncio.Task(self._advance(run), loop=self._loop, context=variables_for_run())
         self._tasks.add(task)
         return task
 
@@ -109,14 +109,14 @@ class LocalDispatcher:
             return str(self._store.writer.outdated)
         if self._serving is None or self._serving.done():
             return "The dispatcher has stopped"
-        stuck = 0 if self._stuck_since is None else self._serving.get_loop().time() - self._stuck_since
+        stuck = 0 if self._stuck_since is None else self._loop.time() - self._stuck_since
         return f"The dispatcher has made no progress for {stuck:.0f}s" if stuck > _STALLED_AFTER else None
 
     async def idle(self) -> None:
         """Waits until this process advances no run and none is due for it."""
         if self._store.writer.outdated is not None:
             raise self._store.writer.outdated
-        self._idlers.append(idler := asyncio.get_running_loop().create_future())
+        self._idlers.append(idler := self._loop.create_future())
         self._polled_at = self._checked_at = float("-inf")
         self._bell.set()
         await idler
@@ -151,7 +151,7 @@ class LocalDispatcher:
         try:
             await run.advance()
         finally:
-            self._tasks.discard(asyncio.current_task())
+            self._tasks.discard(asyncio.current_task(self._loop))
             if self._held.get(row.id) is run:
                 del self._held[row.id]
             self._permits[row.permit] -= 1
@@ -163,7 +163,7 @@ class LocalDispatcher:
     async def _serve(self) -> None:
         while not self._closing:
             self._bell.clear()
-            self._stuck_since = self._stuck_since or asyncio.get_running_loop().time()
+            self._stuck_since = self._stuck_since or self._loop.time()
             try:
                 await self._following.prune(self._store, (run.row.root_run for run in self._held.values()))
                 pause = await self._tick()
@@ -194,10 +194,7 @@ class LocalDispatcher:
 
     async def _tick(self) -> float | None:
         """Starts what is due. Gives the seconds until more is."""
-        if (
-            self._store.database.shared
-            and (tick := asyncio.get_running_loop().time()) - self._polled_at >= POLL_SECONDS
-        ):
+        if self._store.database.shared and (tick := self._loop.time()) - self._polled_at >= POLL_SECONDS:
             self._polled_at = tick
             await self._poll()
         most = min(self._worker.permits - len(self._permits), Survey.BATCH)
@@ -252,7 +249,7 @@ class LocalDispatcher:
     async def _poll(self) -> None:
         """Catches up with other processes: those that died, and those that wrote to runs held here."""
         # A dead owner's runs wait out a reprieve in any case, so owners need not be looked at as often.
-        if (tick := asyncio.get_running_loop().time()) - self._checked_at >= self._store.database.reprieve / 3:
+        if (tick := self._loop.time()) - self._checked_at >= self._store.database.reprieve / 3:
             self._checked_at = tick
             await self._check_others()
         held_before = set(self._held)

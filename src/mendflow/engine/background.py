@@ -83,7 +83,6 @@ class BackgroundServices:
             self.core.catalog.on_check.append(serving.after_check)
             await serving.after_check()
             self._repeat("Reviewing releases", review, _REVIEW_EVERY)
-        self.core.time_steps()
         self._repeat("Keeping time", tick, await tick())
         self._repeat("Retention", prune, 1)
         self._repeat("The watchdog", watch, rounds.EVERY)

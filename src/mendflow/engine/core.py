@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from mendflow.definition.project import Checked, Project
@@ -34,12 +33,6 @@ class Core(TxCore):
         """Reloads the files and the Python, so that a fix takes effect without a restart."""
         self.actions.reload_if_changed()
         return await self.catalog.reload()
-
-    def time_steps(self) -> None:
-        """Turns on the timing of attempts for the metrics. Later calls do nothing."""
-        if not self.meter.times_steps:
-            self.meter.times_steps, resolve, timed = True, self.executor, lru_cache(1024)(self.meter.timed)
-            self.executor = lambda step: timed(resolve(step))
 
     async def exchange_functions(self, *, offer: bool) -> None:
         """Learns which Python functions the store's other processes have. With `offer`, it tells them its own."""

@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -80,8 +80,12 @@ class TxCore:
         async def result() -> T:
             return (await asyncio.shield(done))[1]
 
+        def publish(done: asyncio.Future[tuple[Tx, T]]) -> None:
+            if done.exception() is None:
+                self.publish(done.result()[0])
+
         done = self.store.write(in_transaction, sharing=sharing, patient=patient)
-        done.add_done_callback(self.publish)
+        done.add_done_callback(publish)
         return result()
 
     def agreed_now(self, db: Db) -> float:
@@ -95,13 +99,14 @@ class TxCore:
             return self.now()
         return now
 
-    def publish(self, done: "asyncio.Future[tuple[Tx, Any]]") -> None:
-        """If the transaction committed, tells the dispatcher, the waiting callers, the meter and the outbox relay."""
-        if done.exception() is not None:
-            return
-        tx = done.result()[0]
+    def must_mark_time(self, now: float) -> bool:
+        """Whether this process has not told the store the time for a while."""
+        return abs(now - self.time_marked_at) > _MARK_TIME_EVERY
+
+    def publish(self, tx: "Tx") -> None:
+        """Tells the dispatcher, the waiting callers, the meter and the outbox relay of a committed transaction."""
         self.catalog.stored.update(tx.versions)
-        if tx.must_mark_time:
+        if self.must_mark_time(tx.now):
             self.time_marked_at = tx.now
             if locking.lacks_project(tx.db):  # all processes write this row, so no run waits for it
                 self.store.write(lambda db: clocks.mark(db, self.project, tx.now), sharing=("clock",))
@@ -177,14 +182,9 @@ class Tx(msgspec.Struct):
     left_lines: set[str] = set()  # runs that may have freed a place in their key's line, or parked work in it
     _lines: Lines | None = None
 
-    @property
-    def must_mark_time(self) -> bool:
-        """Whether this process has not told the store the time for a while."""
-        return abs(self.now - self.core.time_marked_at) > _MARK_TIME_EVERY
-
     def finish(self) -> None:
         """Writes what is needed only once, however much work came before."""
-        if self.must_mark_time and not locking.lacks_project(self.db):
+        if self.core.must_mark_time(self.now) and not locking.lacks_project(self.db):
             clocks.mark(self.db, self.core.project, self.now)
         # One run can park thousands of items, and only the last one's payload is kept for a summary.
         for bucket, payload in self.latest_alerts.items():

@@ -1,9 +1,9 @@
 """What an attempt waits for before it is marked as started: its backoff, its host's gate, and a connection."""
 
 import asyncio
-from typing import Any
 
 from mendflow.base.errors import Failed
+from mendflow.base.semaphore import Semaphore
 from mendflow.base.steady_clock import LEAST_STEP_BACK
 from mendflow.definition.tree import Action
 from mendflow.interpreter import retry
@@ -39,28 +39,24 @@ async def wait_until_ready(
     return None
 
 
-async def take_connection(
-    walk: Walk, frame: Frame[Action], started: Started, queue: asyncio.Semaphore
+async def wait_for_connection(
+    walk: Walk, frame: Frame[Action], started: Started, queue: Semaphore, turn: asyncio.Future[None]
 ) -> Unwind | None:
     """Waits for one of the limited connections, which the caller must release. Returns a halt if one comes first."""
-    if not queue.locked():
-        await queue.acquire()
-        return None
-    taking = asyncio.ensure_future(queue.acquire())
     try:
-        await walk.host.commit()  # the last step's result must not wait too
+        walk.host.commit()  # the last step's result must not wait too
         while True:
             if walk.tasks.suspending:
                 raise Suspend
-            if halt := frame.halted():
-                _give_up(taking, queue)
+            if walk.halts and (halt := frame.halted()):
+                queue.give_up(turn)
                 return halt
-            if taking.done():
+            if turn.done():
                 return None
             limit = _limit(walk, frame, started)
-            await walk.tasks.watch(taking, limit and limit - walk.host.now())
+            await walk.tasks.watch(turn, limit and limit - walk.host.now())
     except BaseException:
-        _give_up(taking, queue)
+        queue.give_up(turn)
         raise
 
 
@@ -70,14 +66,10 @@ def _backs_off(walk: Walk, frame: Frame[Action], started: Started) -> bool:
     return started.until is not None and (last is None or last.at < walk.host.now() + LEAST_STEP_BACK)
 
 
-def _give_up(taking: asyncio.Future[Any], queue: asyncio.Semaphore) -> None:
-    if not taking.cancel() and not taking.cancelled():
-        queue.release()
-
-
 def _limit(walk: Walk, frame: Frame[Action], started: Started) -> float | None:
     """When the step's timeouts end the wait. Raises if that time has come."""
-    queue = frame.step.timeout.queue
+    if (queue := frame.step.timeout.queue) is None and frame.step.timeout.total is None:
+        return None
     limits = {"total": retry.deadline(frame.step, started), "queue": queue and (started.until or started.at) + queue}
     for which, limit in limits.items():
         if limit is not None and walk.host.now() >= limit:

@@ -156,7 +156,8 @@ class _Attempts:
             context.outcome_unknown, context.is_last = True, started.used + 1 >= self.step.retry.attempts
         params = decode(self.data) if len(self.data) <= bulky.BYTES else await to_thread(decode, self.data)
         queue = host.connections(self.step, self.params)
-        if queue is not None and (halt := await admission.take_connection(walk, frame, started, queue)):
+        turn = queue and queue.acquire()
+        if queue and turn and (halt := await admission.wait_for_connection(walk, frame, started, queue, turn)):
             return halt
         release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context)
         del params  # the runner lets go of bulky ones early

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from mendflow.base.context import Context, Secrets
 from mendflow.base.errors import Failure
+from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
 from mendflow.definition.tree import Action
 from mendflow.journal.address import Address
@@ -73,10 +74,13 @@ class Host(Protocol):
     def now(self) -> float:
         """The current time, in seconds since 1970."""
 
+    def count_attempt(self, seconds: float) -> None:
+        """Takes the duration of an attempt, for the metrics."""
+
     def commit(self) -> Awaitable[None]:
         """Done when everything recorded so far is on disk."""
 
-    def commit_then(self, call: Callable[[], None]) -> Awaitable[None]:
+    def commit_then(self, call: Callable[[object], None]) -> Awaitable[None]:
         """Commits a record that was just put. `call` comes once it is on disk, and before the caller goes on."""
 
     async def load(self, scope: str) -> ScopeRecords:
@@ -100,7 +104,7 @@ class Host(Protocol):
     def gate(self, step: Action, params: Json) -> Gate | None:
         """The gate for the step's attempts, or None if they need none."""
 
-    def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+    def connections(self, step: Action, params: Json) -> Semaphore | None:
         """The connections that each attempt of the step needs one of, if they are limited."""
 
     def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextvars import copy_context
+from time import perf_counter
 
 from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, current
@@ -42,7 +43,7 @@ class AttemptRunner:
         self._details = started.heartbeat
         context.on_heartbeat = self._beat
 
-    def launch(self) -> None:
+    def launch(self, _: object) -> None:
         """Starts the task. Call it once the attempt's mark is on disk."""
         step = self._frame.step
         if step.may_pend:
@@ -52,12 +53,15 @@ class AttemptRunner:
 
     async def _perform(self) -> object:
         current.set(self._context)
+        began = perf_counter()
         try:
             output = await self._executor(self._params, self._context)
         except (Pending, Unavailable) as unfinished:
             return unfinished
         except BaseException as error:
             return Failure.of(error)
+        finally:
+            self._walk.host.count_attempt(perf_counter() - began)
         try:
             if not self._context.gave_little and bulky.is_bulky(output):
                 data = await bulky.aside(self._walk.encoded, output, "output")
@@ -80,23 +84,23 @@ class AttemptRunner:
                 return task.result() if task.done() and type(task.result()) is Pending else halt
             if starting_up := context.starting_up and time() - launched < _LONGEST_START_UP:
                 began = self._beat_at = time()
-            which, left = self._nearest_timeout(began)
+            left, which = self._nearest_timeout(began)
             if left is not None and left <= 0:
                 self._started.heartbeat = self._details
                 return retry.timed_out(frame, self._started, which, in_flight=True)
             await walk.tasks.watch(task, _START_UP_LOOK if starting_up else left)
         return task.result()
 
-    def _nearest_timeout(self, began: float) -> tuple[str, float | None]:
+    def _nearest_timeout(self, began: float) -> tuple[float | None, str]:
         step, now = self._frame.step, self._loop.time()
-        left = {}
+        left = []
         if (latest := retry.deadline(step, self._started)) is not None:
-            left["total"] = latest - self._walk.host.now()
+            left.append((latest - self._walk.host.now(), "total"))
         if step.timeout.attempt is not None:
-            left["attempt"] = began + step.timeout.attempt - now
+            left.append((began + step.timeout.attempt - now, "attempt"))
         if step.timeout.heartbeat is not None:
-            left["heartbeat"] = (self._beat_at or began) + step.timeout.heartbeat - now
-        return min(left.items(), key=lambda pair: pair[1], default=("", None))
+            left.append(((self._beat_at or began) + step.timeout.heartbeat - now, "heartbeat"))
+        return min(left) if left else (None, "")
 
     def close(self, expendable: bool) -> None:
         """Keeps the last heartbeat, and gives up the task if it has not ended."""

@@ -6,8 +6,9 @@ Steps that run because of another one lie in an aside of it: `charge!undo/refund
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 
 _INDEX = re.compile(r"\d+")
@@ -43,7 +44,7 @@ class Address(NamedTuple):
 
     def inner(self, id: str, scope: str) -> "Address":
         """The step with this id that lies in this aside, or in the workflow."""
-        return _address(Address, (scope, f"{self.key}/{id}" if self.key else id))
+        return address_of((scope, f"{self.key}/{id}" if self.key else id))
 
     def part(self, name: str, scope: str | None = None) -> "Address":
         """A part of this step. An item or a round has a scope of its own."""
@@ -51,7 +52,7 @@ class Address(NamedTuple):
 
     def at(self, field: str) -> "Address":
         """The address of one of its records; `fields` names them."""
-        return Address(self.scope, self.key + field)
+        return address_of((self.scope, self.key + field))
 
     def in_item(self, index: int) -> "Address":
         """This loop as seen from the scope of one of its items or rounds."""
@@ -158,7 +159,8 @@ class Address(NamedTuple):
         return f"{run} {self.scope} {self.key}"
 
 
-_address = tuple.__new__  # each step makes one, and this takes half the time of calling the class
+# An address from its scope and key as a pair. Each step makes some, and this takes half the time of calling the class.
+address_of: Callable[[tuple[str, str]], Address] = partial(tuple.__new__, Address)
 
 WORKFLOW = Address("", "")
 

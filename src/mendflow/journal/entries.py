@@ -1,9 +1,10 @@
 """Many records of one run at once, as they are read to be shown, redriven or rolled back."""
 
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import TypeVar
 
-from mendflow.journal.address import Address
+from mendflow.journal.address import Address, address_of
 from mendflow.journal.fields import Field
 from mendflow.journal.records import Record
 from mendflow.journal.scopes import ScopeRecords, Unwritten
@@ -21,7 +22,8 @@ class Entries(dict[Address, Record]):
     @classmethod
     def of(cls, records: ScopeRecords) -> "Entries":
         """One scope's."""
-        return cls((Address(records.scope, key), record) for key, record in records.by_key.items())
+        addresses = map(address_of, zip(repeat(records.scope), records.by_key))
+        return cls(zip(addresses, records.by_key.values(), strict=True))
 
     def at(self, step: Address, field: Field[R]) -> R | None:
         """That field of the step."""
@@ -32,7 +34,7 @@ class Entries(dict[Address, Record]):
         kind, cut = field.kind, len(field)
         for address, record in self.items():
             if type(record) is kind and (key := address[1]).endswith(field):
-                yield Address(address[0], key[: len(key) - cut]), record
+                yield address_of((address[0], key[: len(key) - cut])), record
 
     def change(self, changes: Changes) -> None:
         """Applies the changes in memory. None deletes a record."""

@@ -50,6 +50,7 @@ ENVIRONMENT = Field(":environment", records.Item)  # the variables that it has u
 REOPENED = Field(":reopened", records.Reopened)
 
 
+@lru_cache(maxsize=1024)
 def attempt(number: int) -> Field[records.Attempt]:
     """The step's failed attempt with this number, from 1."""
     return Field(f":{number}", records.Attempt)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from mendflow.journal.address import Address
+from mendflow.journal.address import Address, address_of
 from mendflow.journal.fields import DECISION, ENDED, UNDO, Field
 from mendflow.journal.records import Decision, Ended, PendingUndo, Record, Started
 
@@ -64,7 +64,7 @@ class ScopeRecords:
         for key, record in self.by_key.items():
             if type(record) is Started:
                 if key:
-                    yield StepRecords(tuple.__new__(Address, (self.scope, key)), self), record
+                    yield StepRecords(address_of((self.scope, key)), self), record
             elif type(record) is Ended and (step := key[: -len(ENDED)]) not in self.by_key:
                 yield StepRecords(Address(self.scope, step), self), record
 

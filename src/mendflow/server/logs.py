@@ -18,7 +18,10 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        message = self._mask(super().format(record)).encode(errors="backslashreplace").decode()
+        text = (
+            super().format(record) if record.exc_info or record.exc_text or record.stack_info else record.getMessage()
+        )
+        message = self._mask(text).encode(errors="backslashreplace").decode()
         fields = {name: str(value) for name in _FIELDS if (value := getattr(record, name, None))}
         at, level = iso(record.created), record.levelname.lower()
         if self._as_json:

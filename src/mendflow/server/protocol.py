@@ -1,14 +1,38 @@
 """Limits on a request's headers, which are read before anybody is asked for a token. Uvicorn sets none."""
 
 import asyncio
+import weakref
 from http import HTTPStatus
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from mendflow.base.forking import keep_from_children
 
 _HEADER_BYTES = 65_536
 _HEADER_SECONDS = 10
+
+
+class _HeadWithBody:
+    """A reply's transport. Uvicorn would send the head and the body apart, and each packet wakes the caller."""
+
+    __slots__ = ("_cycle", "_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport, cycle: RequestResponseCycle) -> None:
+        self._transport = transport
+        self._cycle = weakref.proxy(cycle)  # so that both are freed without the garbage collector
+        self._head: bytes | None = None  # empty once it is sent
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and self._cycle.expected_content_length and self._cycle.scope["method"] != "HEAD":
+            self._head = data
+        elif self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        else:
+            self._transport.write(data)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -49,6 +73,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self._in_headers, self._room = False, _HEADER_BYTES
         self._stop_clock()
         super().on_headers_complete()
+        if self.cycle is not None:
+            self.cycle.transport = _HeadWithBody(self.transport, self.cycle)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._room = _HEADER_BYTES

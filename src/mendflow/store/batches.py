@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter, itemgetter
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ from mendflow.store.queries import formats, journal
 from mendflow.store.queries.runs import LostFence
 
 _FENCES_AT_ONCE = 256
-_FENCE, _RECORDS, _RUN = attrgetter("fence"), attrgetter("records"), itemgetter(0)
+_FENCE, _RECORDS = attrgetter("fence"), attrgetter("records")
 _SAVEPOINT, _UNDO, _RELEASE = map(Independent, ("SAVEPOINT job", "ROLLBACK TO job", "RELEASE job"))
 # The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
 _CLAIMS_HOLD = (
@@ -30,7 +31,7 @@ class Write(msgspec.Struct):
     work: Callable[[Db], Any] | None
     records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
     fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
-    then: Sequence[Callable[[], None]] = ()  # called once it is on disk, before whoever waits for it is woken
+    then: Sequence[Callable[[Any], None]] = ()  # get its result once it is on disk, before whoever waits for it
 
 
 class Failed(NamedTuple):
@@ -114,22 +115,24 @@ def _apart(db: Db, write: Write) -> Any:
 
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
     """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
-    claims = set(map(_FENCE, writes))
+    claims: set[Any] = set(map(_FENCE, writes))
     refused: dict[tuple[str, int] | None, Exception] = {}
     if None in claims:
         claims.remove(None)
         if newer := formats.if_newer(db):
             refused[None] = newer
-    ids = list(map(_RUN, claims))
-    while ids:
-        size = min(1 << (len(ids) - 1).bit_length(), _FENCES_AT_ONCE)  # few sizes, so that few statements are prepared
-        claims.difference_update(db.rows(_claims_among(size), (ids * 2)[:size]))
-        del ids[:size]
-    for lost in claims:
-        refused[lost] = LostFence()
+    left = list(chain.from_iterable(claims))
+    while left:
+        size = min(1 << (len(left) - 1).bit_length(), 2 * _FENCES_AT_ONCE)  # few sizes, so few statements are prepared
+        for run, fence in db.rows(_lost_among(size // 2), (left * 2)[:size]):
+            refused[run, fence] = LostFence()
+        del left[:size]
     return refused
 
 
 @functools.cache
-def _claims_among(size: int) -> str:
-    return f"SELECT id, fence FROM runs WHERE id IN ({', '.join('?' * size)}) AND coalesce(owner, '') != ''"
+def _lost_among(claims: int) -> str:
+    return (
+        f"SELECT * FROM (VALUES {', '.join(['(?, ?)'] * claims)}) AS claim"
+        " WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = column1 AND fence = column2 AND owner != '')"
+    )

@@ -10,7 +10,7 @@ Formats 1 to 3 wrote no such line.
 
 import hashlib
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -168,10 +168,19 @@ class Packer:
             return self._whole(data, value)
         return b"&" + self._whole(encode(self._split(value)))
 
-    def pack_record(self, record: Any) -> bytes:
-        """Encodes a journal record. The large parts of its `value` are replaced by the hashes of blobs."""
-        if not (self.known and self._knows(record.value)) and len(data := encode(record)) <= _LARGE:
-            return self._encrypt(data) if self._confidential or self._cipher.sensitive(data) else data
+    def pack_records(self, records: Collection[Any]) -> list[bytes]:
+        """Encodes journal records. The large parts of each `value` are replaced by the hashes of blobs."""
+        if self.known:
+            return [self._record(each, None if self._knows(each.value) else encode(each)) for each in records]
+        encoded = list(map(encode, records))
+        # Most commits are small and hold no secret, which one search of all their records shows.
+        if len(whole := b"".join(encoded)) <= _LARGE and not (self._confidential or self._cipher.sensitive(whole)):
+            return encoded
+        return list(map(self._record, records, encoded))
+
+    def _record(self, record: Any, data: bytes | None) -> bytes:
+        if data is not None and len(data) <= _LARGE:
+            return self._seal(data)
         rest, hashes = self._split(record.value, in_record=True)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))
 

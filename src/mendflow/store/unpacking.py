@@ -34,7 +34,7 @@ class Unpacker:
         return (decoder or decode)(self._json(data))
 
     def unpack_record(self, data: bytes, decoder: Callable[[Any], Any]) -> Any:
-        """Decodes what `Packer.pack_record` wrote, reading its blobs."""
+        """Decodes what `Packer.pack_records` wrote, reading its blobs."""
         if data[:1] != b"+":
             return decoder(self._json(data))
         raw, hashes = msgspec.json.decode(self._json(data[1:]), type=tuple[msgspec.Raw, Json])

@@ -362,11 +362,12 @@ class Writer:
                 assert job.write is not None
                 try:
                     for call in job.write.then:
-                        call()
+                        call(result)
                 except Exception as error:
                     _fail(job, error)
                 else:
                     job.done.set_result(result)
+            job.prepare = job.write = None  # so that a run's data is freed with the run, not with the next batch
 
     def _keep(self, jobs: list[_Job], outage: StoreError, *, persistent: bool) -> list[_Job]:
         """Notes an outage and fails the jobs. With `persistent`, the persistent jobs are kept and returned."""

@@ -39,12 +39,17 @@ class Function:
             context.gave_little = result.choice is None and is_small_json(value)
             output = value if context.gave_little else await bulky.aside(result.stored, value)
         except Failed as error:
-            if (masker := given_secrets.masker(context)) is None:
+            if (failure := self.restated(error, context)) is error.failure:
                 raise
-            raise Failed(error.failure.masked(masker.without_secrets)) from None
+            raise Failed(failure) from None
         if context._secrets:
             given_secrets.guard(context._secrets, context._vault, output)
         return output
+
+    def restated(self, failed: Failed, context: Context) -> Failure:
+        """An attempt's error as it is recorded, without the secrets that the attempt was given."""
+        masker = given_secrets.masker(context)
+        return failed.failure if masker is None else failed.failure.masked(masker.without_secrets)
 
     async def _awaited(self, call: Callable[[], Any], around: Callable[[], object] | None) -> object:
         contain_exits()

@@ -210,6 +210,8 @@ class Catalog:
 
     async def inspect(self) -> None:
         """Checks the files with their Python, unless that has been done."""
+        if self._is_inspected and not self._inspecting.locked():
+            return
         async with self._inspecting:
             if not self._is_inspected and self.reads_folder and self.checked.partial is not None:
                 await self.reload()

@@ -98,6 +98,8 @@ def after_mute(tx: Tx, incident: IncidentRow, muted_by: str, failures: int) -> N
 def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: bool) -> None:
     """Notifies channels of an incident that joined a group. `handled` says whether an error workflow gets it."""
     settings, db, project, group = tx.core.catalog.settings, tx.db, incident.project, incident.grp
+    if not settings.notifications:
+        return
     # The outage that lost a message may fail the error workflow too, and only the outbox retries until it is over.
     unheard = incident.kind in _UNHEARD and (not handled or error.type == UNDELIVERED)
     instead = settings.hearing("JOB_FAILED", incident.workflow) if unheard else []

@@ -1,12 +1,7 @@
 """This process's counts, as plain numbers. They take the form of metrics only when somebody asks."""
 
-import time
 from bisect import bisect_left
 from collections import Counter
-
-from mendflow.base.context import Context
-from mendflow.base.values import Json
-from mendflow.interpreter.host import Executor
 
 BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800)
 
@@ -31,16 +26,3 @@ class Meter:
         self.counts: Counter[tuple[str, str]] = Counter()  # by metric, and the value of its one label
         self.queue_wait = Histogram()
         self.step_time = Histogram()
-        self.times_steps = False
-
-    def timed(self, executor: Executor) -> Executor:
-        """Wraps an executor so that each attempt's duration is counted."""
-
-        async def execute(params: Json, context: Context) -> object:
-            began = time.perf_counter()
-            try:
-                return await executor(params, context)
-            finally:
-                self.step_time.observe(time.perf_counter() - began)
-
-        return execute

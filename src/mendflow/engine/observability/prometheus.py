@@ -46,13 +46,12 @@ class Snapshot(Collector):
 
 
 async def snapshot(cores: list[Core], elsewhere: Iterable[Meter] = ()) -> Snapshot:
-    """Gathers the metrics of these engines, with other processes' meters. It also turns on the timing of steps."""
+    """Gathers the metrics of these engines, with other processes' meters."""
     values = Counter({(name, value): 0 for name, (_, shown, _) in _COUNTERS.items() for value in shown})
     meters = [*(core.meter for core in cores), *elsewhere]
     for meter in meters:
         values.update(meter.counts)
     for core in cores:
-        core.time_steps()
         values.update(await core.store.read(partial(_stored, core), heavy=True))
     families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
     for name, (label, _, help) in _COUNTERS.items():

@@ -27,8 +27,8 @@ async def write(core: TxCore, run: str, entries: Entries, known: Known) -> Timer
     packer, left = Packer(core.vault, run, known.copy()), iter(entries.items())
 
     def pack() -> journal.Changes:
-        some = list(islice(left, journal.LONG))
-        packer.learn(packer.ahead(filter(bulky.is_bulky, (record.value for _, record in some))))
+        some = dict(islice(left, journal.LONG))
+        packer.learn(packer.ahead(filter(bulky.is_bulky, (record.value for record in some.values()))))
         return journals.packed(packer, run, some)
 
     def add(changes: journal.Changes, tx: Tx) -> None:

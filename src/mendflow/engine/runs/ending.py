@@ -71,7 +71,7 @@ async def finish(core: Core, row: RunRow, recorder: Recorder, outcome: Outcome, 
             lifecycle.after_run(tx, ended, drafts, redriven)
 
     recorder.stage(end)
-    committed: Tx = (await recorder.commit())[0]
+    committed: Tx = await recorder.commit()
     row.status, row.ended_at, row.output, row.error = ended.status, ended.ended_at, ended.output, ended.error
     row.owner = None
     for listener in core.on_end:

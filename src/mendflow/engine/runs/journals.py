@@ -1,6 +1,7 @@
 """Journal records on their way to and from the store."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from mendflow.definition.tree import Workflow
 from mendflow.engine.transaction import Tx, TxCore
@@ -16,23 +17,25 @@ from mendflow.store.packing import Packer
 from mendflow.store.queries import journal
 from mendflow.store.unpacking import Unpacker
 
+Place = TypeVar("Place", bound=tuple[str, str])  # a scope and a key
 
-def packed(packer: Packer, run: str, changes: Iterable[tuple[tuple[str, str], Record | None]]) -> journal.Changes:
+
+def packed(packer: Packer, run: str, changes: Mapping[Place, Record | None]) -> journal.Changes:
     """The rows to write for these changes. None deletes a record."""
     rows: list[journal.Row] = []
     gone = []
-    for (scope, key), record in changes:
+    data = map(bytearray, packer.pack_records(list(filter(None, changes.values()))))  # `sqlite3` binds these faster
+    for (scope, key), record in changes.items():
         if record is None:
             gone.append((run, scope, key))
         else:
-            data = bytearray(packer.pack_record(record))  # `sqlite3` would look for an adapter of `bytes`
-            rows.append((run, scope, key, record.seq, codec.tag_of(type(record)), data))
+            rows.append((run, scope, key, record.seq, codec.tag_of(type(record)), next(data)))
     return rows, gone, packer.take_blobs()
 
 
 def write(tx: Tx, run: str, changes: Mapping[Address, Record | None]) -> None:
     """Changes the journal of a run that nobody is advancing."""
-    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes.items())])
+    journal.write(tx.db, [packed(Packer(tx.core.vault, run, tx.known), run, changes)])
 
 
 def entries(unpacker: Unpacker, rows: Iterable[codec.Row]) -> Entries:

@@ -12,6 +12,7 @@ from mendflow.actions.connections import queue_for
 from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.declared import EACH
@@ -73,7 +74,7 @@ class LiveRun:
         self.records = ScopeRecords("", self.recorder.unwritten)  # the records of the top-level scope
         self.ended: JustEnded | None = None
         self.left: asyncio.Future[None] | None = None  # a caller's, done when this process has ended or released it
-        self.now = core.now
+        self.now, self.count_attempt = core.now, core.meter.step_time.observe
         self.secrets = core.vault
         self.payload_limit = core.catalog.settings.limits.payload
         self._interpreter: Interpreter | None = None
@@ -343,7 +344,7 @@ class LiveRun:
         except Unavailable as error:
             raise Failed(Failure("UnavailableError", str(error), "server")) from None
 
-    def connections(self, step: Action, params: Json) -> asyncio.Semaphore | None:
+    def connections(self, step: Action, params: Json) -> Semaphore | None:
         """The semaphore that limits the connections which this action may open, if there is one."""
         return self.core.actions.threads_for(step) or queue_for(step.action, params)
 

@@ -31,7 +31,7 @@ class Recorder:
         self._core = core
         self._row = row
         self._staged: list[Callable[[Tx], object]] = []
-        self._then: list[Callable[[], None]] = []
+        self._then: list[Callable[[Any], None]] = []
         self._next: asyncio.Future[Any] | None = None  # the commit that is still gathering
         self._last: asyncio.Future[Any] | None = None
         self._accepting: asyncio.Future[Any] | None = None
@@ -65,7 +65,7 @@ class Recorder:
             return self._last
         return asyncio.ensure_future(asyncio.sleep(0))
 
-    def commit_then(self, call: Callable[[], None]) -> asyncio.Future[Any]:
+    def commit_then(self, call: Callable[[Any], None]) -> asyncio.Future[Any]:
         """Commits a record that was just put. `call` comes once it is on disk, and before the future is done."""
         self._then.append(call)
         if self._next is None:
@@ -93,7 +93,7 @@ class Recorder:
         if earlier is not None and earlier.done() and (error := earlier.exception()):
             raise error  # the journal must have no gap
         changes, self.unwritten.changes = self.unwritten.changes, {}
-        records = journals.packed(self.packer, self._row.id, changes.items())
+        records = journals.packed(self.packer, self._row.id, changes)
         if self.texts is not None and self.packer.has_cut:
             for record in changes.values():
                 if type(record) is Started or type(record) is Ended:
@@ -102,12 +102,11 @@ class Recorder:
         if not self._staged:
             return Write(None, records, fence, then)
         staged, self._staged = self._staged, []
-        done.add_done_callback(self._core.publish)
-        return Write(partial(self._write, staged), records, fence, then)
+        return Write(partial(self._write, staged), records, fence, [*then, self._core.publish])
 
-    def _write(self, staged: list[Callable[[Tx], object]], db: Db) -> tuple[Tx, None]:
+    def _write(self, staged: list[Callable[[Tx], object]], db: Db) -> Tx:
         tx = Tx(self._core, db, self._core.agreed_now(db), self.packer.known)
         for work in staged:
             work(tx)
         tx.finish()
-        return tx, None
+        return tx

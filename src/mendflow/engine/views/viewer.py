@@ -72,9 +72,9 @@ def failure(core: TxCore, db: Db, packed: bytes | None, run: str | None = None, 
     return found and (confidential.failure(found) if core.is_confidential(run, workflow) else masked(core, found))
 
 
-def incident(core: TxCore, row: IncidentRow) -> views.Incident:
-    """The view of an incident, with its error masked."""
-    cause = masked(core, _decode_failure(unseal(core.vault, row.error)))
+def incident(core: TxCore, row: IncidentRow, cause: Failure | None = None) -> views.Incident:
+    """The view of an incident, with its error masked. `cause` is that masked error, if the caller has it."""
+    cause = cause or masked(core, _decode_failure(unseal(core.vault, row.error)))
     hidden = row.kind in ("failed", "incomplete") and core.is_confidential(row.run, row.workflow)
     doubts = doubt_lists.shown(row.in_doubt, core.now())
     return views.Incident(
@@ -256,7 +256,9 @@ def just_ended(core: TxCore, row: RunRow, ended: JustEnded) -> views.Run:
     run = _run(core, row, ended.input, outcome.value, outcome.error, records if row.errors else ())
     _from_memory(core, run, [records], ended.all_clear)
     if tx.incidents:
-        run.incidents = [incident(core, each) for each in tx.incidents if row.id in (each.run, each.top)]
+        errors = {each.id: error for each, error in tx.opened}
+        own = [each for each in tx.incidents if row.id in (each.run, each.top)]
+        run.incidents = [incident(core, each, errors.get(each.id)) for each in own]
         run.handlers = [just_accepted(core, *each) for each in tx.handlers if each[0].error_handler_for == row.id]
         run.handlers.sort(key=attrgetter("workflow"))
     return run
@@ -276,8 +278,6 @@ def _from_memory(core: TxCore, run: views.Run, scopes: list[ScopeRecords], all_c
 def _run(
     core: TxCore, row: RunRow, input: Json, output: Json, failure: Failure | None, records: Iterable[Record]
 ) -> views.Run:
-    handled = [record for record in records if type(record) is Decision and record.directive in HANDLED]
-    handled.sort(key=lambda decision: decision.seq)
     return views.Run(
         id=row.id,
         project=core.catalog.name,
@@ -287,9 +287,7 @@ def _run(
         input=input,
         output=output,
         error=views.Error.of(failure) if failure else None,
-        errors=[
-            msgspec.structs.replace(views.Error.of(each.error), directive=each.directive.value) for each in handled
-        ],
+        errors=_handled(records) if records else [],
         incidents=[],
         parent=row.parent,
         error_handler_for=row.error_handler_for,
@@ -301,6 +299,12 @@ def _run(
         ended_at=None if row.ended_at is None else moment(row.ended_at),
         stopping=_STOPPING.get(row.asked) if row.ended_at is None else None,
     )
+
+
+def _handled(records: Iterable[Record]) -> list[views.Error]:
+    handled = [record for record in records if type(record) is Decision and record.directive in HANDLED]
+    handled.sort(key=attrgetter("seq"))
+    return [msgspec.structs.replace(views.Error.of(each.error), directive=each.directive.value) for each in handled]
 
 
 def _hide_secrets(core: TxCore, run: views.Run, masker: Masker | None) -> views.Run:
