@@ -246,6 +246,8 @@ class LiveRun:
                 stuck.resolve(tx, self.row)
 
         self.stage(release)
+        if known := self.recorder.packer.known:
+            self.core.large.linger(self.row.id, list(known.values()))
         await self.commit()
 
     async def _after_fault(self, fault: Exception) -> None:
