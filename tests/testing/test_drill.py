@@ -150,3 +150,19 @@ def test_each_test_adds_the_actions_that_only_it_reaches(folder):
     assert result.notes == ["Not used, as they fail: wrong"]
     with pytest.raises(Refused, match="No passing test"):
         drill(folder, "main", test="wrong")
+
+
+@pytest.mark.parametrize("until", [{"until": "page.count > page.total"}, {}])
+def test_a_loop_that_made_up_data_cannot_end_is_cut_short(folder, until):
+    loop = {"id": "pages", "repeat": [{"id": "page", "action": "a:page"}], **until}
+    result = drill(folder.workflow([loop, {"action": "a:last", "undo": ["a:back"]}]), "main")
+    assert result.notes == ["On made-up data, `pages` in `main` is cut short after 20 rounds"]
+    assert {row.step for row in result.rows} == {"page[0]", "last"}
+
+
+def test_a_loop_that_only_a_fault_makes_endless_plays_all_its_rounds(folder):
+    page = {"id": "page", "action": "a:page", "on_error": {"then": "resume", "output": {"done": False}}}
+    loop = {"repeat": [page], "until": "index == 0 and page.done", "max": 30}
+    result = drill(folder.workflow([loop]), "main")
+    assert result.notes == []
+    assert next(row for row in result.rows if row.fault == "permanent").outcome.status == "failed"

@@ -19,6 +19,7 @@ from mendflow.explain.loading import Origin, load
 from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
 from mendflow.explain.samples import KINDS, SERVER_ERROR, sample_for
 from mendflow.journal.address import without_indexes
+from mendflow.testing import endless_loops
 from mendflow.testing.assumptions import Assumptions
 from mendflow.testing.cases import Case, Reply
 from mendflow.testing.mocks import ActionCall, Fault, is_much_repeated
@@ -80,7 +81,7 @@ def drill(
     if case is not None:
         driller.sweep(driller.without_errors(case))
     elif input is not UNSET:
-        driller.sweep(driller.made_up(input))
+        driller.sweep(driller.made_up(input), is_made_up=True)
     else:
         for run in runs:
             driller.sweep(driller.without_errors(run))
@@ -108,6 +109,7 @@ class _Driller:
         self.second_rows: list[Row] = []
         self.broken_undos: list[Flaw] = []
         self.drilled: set[tree.Action] = set()
+        self.endless: set[endless_loops.Loop] = set()
 
     # What to start from
 
@@ -133,7 +135,7 @@ class _Driller:
         """After real runs, it only adds the actions that those do not reach."""
         rows, assumed = len(self.drill.rows), dict(self.drill.assumed)
         try:
-            self.sweep(self.made_up(UNSET))
+            self.sweep(self.made_up(UNSET), is_made_up=True)
         except Refused:
             if not rows:
                 raise
@@ -161,8 +163,11 @@ class _Driller:
 
     # The sweep
 
-    def sweep(self, case: Case) -> None:
+    def sweep(self, case: Case, *, is_made_up: bool = False) -> None:
+        workflows = self.stage.project.workflows.values()
+        self.endless = endless_loops.limit(workflows) if is_made_up else set()
         played = self.stage.play(case, assumed=self.assumptions.outputs)
+        endless_loops.limit(workflows, self.endless)  # if only a fault makes a loop endless, that must show
         ground = _Ground(case, played, Judge(self.stage, played))
         handlers = {run.id for run in played.runs if run.error_handler_for}
         calls = {call.step: call for call in reversed(played.calls) if call.run not in handlers}
@@ -172,6 +177,10 @@ class _Driller:
             return
         self.note_assumed(played)
         self.drill.based_on += [case.name] * bool(case.name)
+        self.drill.notes += [
+            f"On made-up data, `{step}` in `{workflow}` is cut short after {endless_loops.ROUNDS} rounds"
+            for workflow, step in sorted(self.endless)
+        ]
         if (run := played.run).status != "completed":
             why = f" at {run.error.path or 'its output'}: {run.error.message}" if run.error else ""
             self.drill.notes.append(f"Even with no fault, the run is {run.status}{why}")
@@ -188,6 +197,7 @@ class _Driller:
         undos = (step for call in ground.played.calls for step in tree.descend(call.step.undo))
         if self.workflow.body is None and not self.drilled.issuperset(undos):
             stage = Stage(self.stage.loaded)
+            endless_loops.limit(stage.project.workflows.values(), self.endless)
             workflow = stage.workflow(self.workflow.id)
             ending = compile_step(workflow, {"id": "the end", "fail": "It is rolled back"})
             workflow.steps, workflow.on_error, workflow.on_failure = (*workflow.steps, ending), (), "rollback"
