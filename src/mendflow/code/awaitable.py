@@ -14,6 +14,7 @@ from mendflow.journal.address import path_of
 
 FOR_EVER = float("inf")  # the length of a wait that has no timeout
 SLEEP = Target("sleep", {"sleep": 0})
+UNTIL_REMINDER = Target("sleep", {"sleep": 0})  # nobody is reminded of a wait that is over by then
 
 ITEM: contextvars.ContextVar[Item] = contextvars.ContextVar("mendflow_item", default=Item())  # noqa: B039
 

@@ -11,8 +11,9 @@ from typing import Literal, TypedDict, TypeVar, Unpack, overload
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, Call
+from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, UNTIL_REMINDER, Call
 from mendflow.code.decorators import CallKeys, Duration, WorkflowFunction, call_target
+from mendflow.code.exceptions import StepFailed
 from mendflow.code.replay import current
 from mendflow.code.targets import Target, in_seconds
 from mendflow.definition.units import duration
@@ -67,12 +68,25 @@ async def _reminding(wait: Call, left: float, every: float, steps: Callable[[], 
     waiting = asyncio.ensure_future(wait)
     try:
         while (left := left - every) > 0 and not waiting.done():
-            await asyncio.wait([waiting], timeout=every)
+            await _until_reminder(waiting, every)
             if not waiting.done() and inspect.isawaitable(reminder := steps()):
                 await reminder
         return await waiting
+    except StepFailed:  # it stays in the run's errors, and must not cost a message that came meanwhile
+        if waiting.done() and not waiting.cancelled() and waiting.exception() is None:
+            return waiting.result()
+        raise
     finally:
         waiting.cancel()
+
+
+async def _until_reminder(waiting: asyncio.Future[Json], seconds: float) -> None:
+    replay = current()
+    replay.make(timer := Call(replay, UNTIL_REMINDER, None, None, seconds))
+    try:
+        await asyncio.wait([waiting, timer.future], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        timer.future.cancel()
 
 
 @overload

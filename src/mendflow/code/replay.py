@@ -129,6 +129,8 @@ class Replay:
         if self.is_unwinding:
             return
         call.is_cleanup, call.awaiter = self.is_stopped, asyncio.current_task(self.loop)
+        if call.seconds is None and self.main.done() and _has_returned(self.main):
+            self.forgotten = TypeError(f"The body returned before its task could call {call.name}; await that task")
         if self.is_stopped and call.seconds is not None:
             call.future.cancel()
             return
@@ -341,6 +343,10 @@ class Replay:
             records.drop(DECISION)
         elif ended is not None and ended.error is not None:
             records.put(DECISION, Decision(directive=directive, error=ended.error, owner=owner))
+
+
+def _has_returned(task: BodyTask) -> bool:
+    return not task.cancelled() and task.exception() is None
 
 
 def current(loop: asyncio.AbstractEventLoop | None = None) -> Replay:

@@ -11,7 +11,7 @@ from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
 from mendflow.base.values import Json, decode, encode, merge_patch
 from mendflow.code import escapes
-from mendflow.code.awaitable import FOR_EVER, Call
+from mendflow.code.awaitable import FOR_EVER, UNTIL_REMINDER, Call
 from mendflow.code.divergence import Diverged
 from mendflow.code.history import History, Recorded
 from mendflow.code.inputs import input_parameter
@@ -23,6 +23,7 @@ from mendflow.definition.declared import EACH
 from mendflow.definition.layout import ARGUMENTS, ways
 from mendflow.interpreter import doubts, effects
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
+from mendflow.interpreter.race import Race
 from mendflow.interpreter.steps import KINDS
 from mendflow.interpreter.tasks import Group, Suspend
 from mendflow.interpreter.walk import Walk
@@ -101,6 +102,7 @@ class _Runner:
             await self._await_running()
             raise
         finally:
+            self.walk.race = None
             replay.unwind()
 
     async def _until_over(self) -> Exception | None:
@@ -116,6 +118,8 @@ class _Runner:
             if is_over:
                 break
             calls = [] if walk.tasks.suspending else list(map(self._begin, replay.take_startable()))
+            if walk.race is not None:
+                walk.race.open()
             if len(calls) == len(self.running) == 1 and calls[0].recorded in self.running:
                 await self._perform(calls[0])  # nothing else can happen meanwhile, so it needs no task
                 continue
@@ -157,6 +161,9 @@ class _Runner:
             self.replay.has_ended(recorded)
         else:
             self.running[recorded] = frame
+            if call.seconds is not None:
+                walk.race = walk.race or Race(walk.host, walk.tasks)
+                walk.race.enter(frame, gives_way=call.target is UNTIL_REMINDER)
             if call.future.cancelled():
                 self._halt(frame)
         return call
@@ -166,7 +173,9 @@ class _Runner:
         try:
             await _perform(self.walk, self.running[call.recorded])
         finally:
-            del self.running[call.recorded]
+            frame = self.running.pop(call.recorded)
+            if self.walk.race is not None:
+                self.walk.race.pause(frame)
         self.replay.has_ended(call.recorded)
 
     def _halt_abandoned(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from mendflow.base.context import Context, Secrets
 from mendflow.base.errors import Failure
@@ -18,6 +18,14 @@ from mendflow.journal.scopes import R, ScopeRecords
 Executor = Callable[[Json, Context], Awaitable[object]]
 
 MESSAGES = "messages"  # the topic of waits for a message; a wait for a child has the child's id
+
+
+class Message(NamedTuple):
+    """A message that no wait has taken."""
+
+    id: str
+    body: Json
+    sent_at: float
 
 
 @dataclass(slots=True)
@@ -131,8 +139,11 @@ class Host(Protocol):
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""
 
-    async def take_message(self, name: str, before: float | None) -> Taken | None:
-        """Takes the run's oldest message of that name, if one was sent by `before`."""
+    async def next_message(self, name: str, before: float | None) -> Message | None:
+        """The run's oldest message of that name, if one was sent by `before`."""
+
+    def take_message(self, message: Message) -> Taken | None:
+        """Takes the message, unless another wait has."""
 
     async def unread_messages(self) -> list[tuple[str, str]]:
         """The id and name of each message that no wait has taken, oldest first."""

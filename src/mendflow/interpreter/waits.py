@@ -25,6 +25,8 @@ def _begin(walk: Walk, frame: Frame, seconds: Template | None) -> Started:
 async def sleep(walk: Walk, frame: Frame, step: Sleep) -> Result:
     """`sleep`: waits durably for the step's duration."""
     until = _begin(walk, frame, step.seconds).until
+    if walk.race is not None:
+        return await walk.race.wait(frame, until)
     return await walk.tasks.wait(frame, until, waiting=Waiting(until, None))
 
 
@@ -37,12 +39,17 @@ async def _next_message(
     walk: Walk, frame: Frame, step: WaitFor, name: str, until: float | None
 ) -> Taken | Unwind | None:
     """Takes a message, with reminders until one comes. None means that the time is up."""
+    if walk.race is not None:  # a body reminds by itself
+        return await walk.race.wait(frame, until, name)
+
+    async def take() -> Taken | None:
+        message = await walk.host.next_message(name, until)
+        return message and walk.host.take_message(message)
+
     while True:
         due = await reminders.next_due(walk, frame, step.remind) if step.remind else None
         wake_at = min((time for time in (due, until) if time is not None), default=None)
-        found = await walk.tasks.wait(
-            frame, wake_at, MESSAGES, lambda: walk.host.take_message(name, until), Waiting(wake_at, name)
-        )
+        found = await walk.tasks.wait(frame, wake_at, MESSAGES, take, Waiting(wake_at, name))
         if found is not None or wake_at == until or (until is not None and walk.host.now() >= until):
             return found
         reminders.begin(frame)

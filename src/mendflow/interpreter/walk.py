@@ -12,6 +12,7 @@ from mendflow.definition.tree import Steps, Template, Workflow
 from mendflow.interpreter import links
 from mendflow.interpreter.frames import Frame, Names, Result, T, Unwind, root_frame
 from mendflow.interpreter.host import Host
+from mendflow.interpreter.race import Race
 from mendflow.interpreter.tasks import Tasks
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.directives import FAILING
@@ -27,6 +28,8 @@ _RECORDS_PER_BREATH = 1000
 
 class Walk:
     """The state that all steps of one walk share: the host, the workflow, the root frame and the tasks."""
+
+    race: Race | None = None  # while a body that has waits is running
 
     def __init__(
         self,

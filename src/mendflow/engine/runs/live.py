@@ -42,7 +42,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
 from mendflow.interpreter.frames import Result
-from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, PendingWork
+from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Message, PendingWork
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
@@ -400,23 +400,24 @@ class LiveRun:
         """The child's outcome, or None while it is open."""
         return self.core.store.read(lambda db: children.outcome(self.core, db, child))
 
-    async def take_message(self, name: str, before: float | None) -> Taken | None:
-        """Takes the oldest message of that name, if one was sent by `before`. The next commit marks it as taken."""
+    async def next_message(self, name: str, before: float | None) -> Message | None:
+        """The oldest message of that name, if one was sent by `before`."""
 
-        def oldest(db: Db) -> Taken | None:
+        def oldest(db: Db) -> Message | None:
             found = messages.oldest(db, self.row.id, name, before)
-            return found and Taken(id=found[0], value=self.core.unpacker(db).unpack(found[1]))
+            return found and Message(found[0], self.core.unpacker(db).unpack(found[1]), found[2])
 
-        while True:
-            message = await self.core.store.read(oldest)
-            if message is None:
-                return None
-            if message.id not in self._taking:
-                break
+        while (message := await self.core.store.read(oldest)) is not None and message.id in self._taking:
             await self.commit()  # another branch came first
-        self._taking.add(id := message.id)
-        self.stage(lambda tx: messages.take(tx.db, id))
         return message
+
+    def take_message(self, message: Message) -> Taken | None:
+        """Takes the message, unless another wait has. The next commit marks it as taken."""
+        if (id := message.id) in self._taking:
+            return None
+        self._taking.add(id)
+        self.stage(lambda tx: messages.take(tx.db, id))
+        return Taken(id=id, value=message.body)
 
     async def unread_messages(self) -> list[tuple[str, str]]:
         """The id and name of each message that no wait has taken, oldest first."""

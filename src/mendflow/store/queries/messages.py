@@ -11,11 +11,11 @@ def send(db: Db, id: str, run: str, name: str, body: bytes, now: float) -> None:
     db.execute("INSERT INTO messages (id, run, name, body, sent_at) VALUES (?, ?, ?, ?, ?)", (id, run, name, body, now))
 
 
-def oldest(db: Db, run: str, name: str, before: float | None) -> tuple[str, bytes] | None:
-    """The id and body of the oldest untaken message of that name, unless it was sent after `before`."""
+def oldest(db: Db, run: str, name: str, before: float | None) -> tuple[str, bytes, float] | None:
+    """The id, body and time of the oldest untaken message of that name, unless it was sent after `before`."""
     query = "SELECT id, body, sent_at FROM messages WHERE run = ? AND taken = 0 AND name = ? ORDER BY id LIMIT 1"
     found = db.row(query, (run, name))
-    return (found[0], found[1]) if found and (before is None or found[2] <= before) else None
+    return (found[0], found[1], found[2]) if found and (before is None or found[2] <= before) else None
 
 
 def untaken(db: Db, run: str, limit: int) -> list[Any]:
