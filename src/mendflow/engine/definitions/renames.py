@@ -43,7 +43,7 @@ async def notice(core: Core, *, again: bool = False) -> None:
                 predecessors.set_likeness(tx.db, core.project, id, likeness)
 
         if own.items() - (await core.store.read(lambda db: predecessors.likenesses(db, core.project))).items():
-            await core.transact(record)
+            await core.transact(record, sharing=("likenesses",))  # only a rename has to wait for other work
         core.compared = project
 
 
