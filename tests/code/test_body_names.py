@@ -42,6 +42,21 @@ def test_a_misspelt_field_of_a_dataclass_is_refused(lab_of, workflow, input, sai
         lab_of("pass", above=ORDER).run(workflow, input)
 
 
+@pytest.mark.parametrize("keys", ["", "triggers=[{'webhook': {'path': 'typed'}}]"])
+def test_a_misspelt_key_of_a_typed_dict_is_refused(lab_of, keys):
+    above = f"""
+        from typing import TypedDict
+        Line = TypedDict("Line", {{"count": int, "notes": dict[int, str]}}, total=False)
+
+        @mendflow.workflow({keys})
+        async def typed(lines: list[Line]):
+            return lines"""
+    lab = lab_of("pass", above=above)
+    assert lab.run("typed", [{"notes": {"1": "a"}}]).output == [{"notes": {"1": "a"}}]
+    with pytest.raises(Refused, match=r"input\[0\]: Line has no field `cuont`; did you mean `count`"):
+        lab.run("typed", [{"cuont": 2}])
+
+
 def test_other_fields_are_refused_unless_a_trigger_may_send_them(lab_of):
     lab = lab_of("pass", {"mail": "Boom"}, above=ORDER)
     assert lab.run("hooked", {"livemode": True}).output == "ada@example.com"

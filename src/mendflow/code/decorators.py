@@ -17,7 +17,7 @@ from mendflow.base import context
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.code.awaitable import Call
-from mendflow.code.inputs import close_dataclasses, takes_foreign_input
+from mendflow.code.inputs import close_records, takes_foreign_input
 from mendflow.code.loop import BodyLoop
 from mendflow.code.replay import current
 from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signature_of
@@ -156,7 +156,7 @@ class WorkflowFunction(Decorated, Generic[P, R]):
         schema = callee_of(self.fn).signature.schema()
         input = next(iter(schema["properties"].values()), None)
         if not takes_foreign_input(written):
-            close_dataclasses(callee_of(self.fn), schema)
+            close_records(callee_of(self.fn), schema)
         written |= {"input": input | {key: schema[key] for key in schema.keys() & {"$defs"}}} if input else {}
         document: dict[str, Json] = in_seconds(written) | {"body": self.reference}
         return document
