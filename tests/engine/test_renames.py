@@ -7,6 +7,8 @@ import pytest
 from cli.conftest import cli  # noqa: F401
 from engine.support import step
 
+import mendflow
+
 PAY, REFUND = (f"steps: [{step(label)}]" for label in ("pay", "refund"))
 
 
@@ -45,13 +47,14 @@ async def test_keys_follow_in_an_engine_that_stays_open(shop):
     ("before", "after"),
     [
         ({}, {"b": REFUND}),
+        ({}, {"b": f"{PAY}\noutput: other"}),
         ({}, {"a": PAY, "b": PAY}),
         ({}, {"a": "steps: [{nonsense: 1}]", "b": PAY}),
         ({"b": PAY}, {"b": PAY}),
         ({}, {"b": PAY, "c": PAY}),
         ({"x": PAY}, {"b": PAY}),
     ],
-    ids=["other steps", "a copy", "a copy of a broken one", "an earlier copy", "two came", "two went"],
+    ids=["other steps", "other keys", "a copy", "a copy of a broken one", "an earlier copy", "two came", "two went"],
 )
 async def test_what_is_no_rename_has_keys_of_its_own(shop, before, after):
     release(shop, a=PAY, **before)
@@ -80,12 +83,24 @@ def make(what):
 
 flow = make("{does}")
 """
+NAMING = """
+import mendflow, steps
+{above}
+
+@mendflow.workflow
+async def {{id}}():
+    await send({argument})
+"""
+OWN_STEP = NAMING.format(above="@mendflow.step\ndef send(): return steps.note('{does}')", argument="")
+CONSTANT = NAMING.format(above="send, WHAT = mendflow.step(steps.note), '{does}'", argument="WHAT")
+OBJECT = NAMING.format(above="send, WHAT = mendflow.step(steps.note), ['{does}']", argument="WHAT[0]")
 
 
 @pytest.mark.parametrize(
     ("source", "then", "calls"),
-    [(BODY, "pay", ["pay"]), (BODY, "refund", ["pay", "refund"]), (FACTORY, "refund", ["pay", "refund"])],
-    ids=["renamed", "other code", "made by a factory"],
+    [(source, "pay", ["pay"]) for source in (BODY, OWN_STEP)]
+    + [(source, "refund", ["pay", "refund"]) for source in (BODY, FACTORY, OWN_STEP, CONSTANT, OBJECT)],
+    ids=["renamed", "with its step", "other code", "made by a factory", "other step", "other constant", "other object"],
 )
 def test_keys_follow_a_function_whose_code_is_the_same(cli, source, then, calls):  # noqa: F811
     cli.write("workflows/old.py", source.format(id="old", does="pay"))
@@ -104,3 +119,22 @@ def test_keys_follow_an_applications_workflow_also_for_a_command_that_lacks_its_
     application("old", "engine.run(old, key='k')")
     application("new", "pass")
     assert cli.json("run", "new", "--key", "k")["workflow"] == "old"
+
+
+async def test_a_workflow_that_this_engine_was_not_given_has_not_gone(shop):
+    shop.write()
+    ids = []
+    for workflow in (first_notice, second_notice):
+        async with mendflow.Engine(shop.folder, store=shop.store, workflows=[workflow]) as engine:
+            ids.append((await engine.run(workflow, key="k")).workflow)
+    assert ids == ["first_notice", "second_notice"]
+
+
+@mendflow.workflow
+async def first_notice():
+    pass
+
+
+@mendflow.workflow
+async def second_notice():
+    pass

@@ -1,14 +1,15 @@
 """Notices a workflow that was renamed in its file or its code, so that the keys of its starts follow it.
 
-It counts as renamed if it has gone, and a new one has the same steps. The store may never see a release, as with an
-application's own workflows, so it keeps a digest of each workflow's steps to compare with.
+It counts as renamed if it has gone, and a new one differs from it only in its name. The store may never see
+a release, as with an application's own workflows, so it keeps a digest of each workflow to compare with.
 """
 
 import inspect
 from collections import defaultdict
-from collections.abc import Mapping
-from types import CodeType
+from collections.abc import Iterable, Mapping
 
+from mendflow.actions.python import likeness
+from mendflow.actions.python.named import Decorated
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import encode
 from mendflow.definition import broken
@@ -19,6 +20,8 @@ from mendflow.engine.runs import start_keys
 from mendflow.engine.transaction import Tx
 from mendflow.store.queries import predecessors
 from mendflow.store.queries.predecessors import Likeness
+
+_NAMES = ("name", "description", "body")
 
 
 async def notice(core: Core, *, again: bool = False) -> None:
@@ -32,15 +35,16 @@ async def notice(core: Core, *, again: bool = False) -> None:
             return
         usable = [each for each in project.workflows.values() if not broken.is_stand_in(each)]
         own = {each.id: Likeness(each.version, steps) for each in usable if (steps := _steps(core, each)) is not None}
+        present = project.workflows.keys() | _defined_beside(core, (project.workflows[id] for id in own))
 
         def record(tx: Tx) -> None:
             known = predecessors.likenesses(tx.db, core.project)
-            gone = {id: each for id, each in known.items() if id not in project.workflows}
+            gone = {id: each for id, each in known.items() if id not in present}
             for old, new in _pairs(gone, {id: each for id, each in own.items() if id not in known}):
                 start_keys.pass_on(tx, old, known[old].version, new)
                 predecessors.set_likeness(tx.db, core.project, old, None)  # it is new if the release is rolled back
-            for id, likeness in own.items() - known.items():
-                predecessors.set_likeness(tx.db, core.project, id, likeness)
+            for id, each in own.items() - known.items():
+                predecessors.set_likeness(tx.db, core.project, id, each)
 
         if own.items() - (await core.store.read(lambda db: predecessors.likenesses(db, core.project))).items():
             await core.transact(record, sharing=("likenesses",))  # only a rename has to wait for other work
@@ -51,26 +55,25 @@ def _pairs(gone: Mapping[str, Likeness], new: Mapping[str, Likeness]) -> list[tu
     """Each old id with its new one. If several have the same steps, nothing says which became which."""
     alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, workflows in enumerate((gone, new)):
-        for id, likeness in workflows.items():
-            alike[likeness.steps][side].append(id)
+        for id, each in workflows.items():
+            alike[each.steps][side].append(id)
     return [(olds[0], news[0]) for steps, (olds, news) in alike.items() if steps and len(olds) == len(news) == 1]
 
 
 def _steps(core: Core, workflow: Workflow) -> str | None:
     """A digest of what the workflow does. It is empty if that cannot be told, and None if the code is elsewhere."""
-    if workflow.body is None:
-        return fingerprint(encode(workflow.source["document"].get("steps")))
+    document = {key: value for key, value in workflow.source["document"].items() if key not in _NAMES}
     try:
-        code: CodeType = inspect.unwrap(core.actions.body(workflow.body).function).__code__
+        code = None if workflow.body is None else likeness.described(core.actions.body(workflow.body).function)
     except Unavailable:
         return None
-    # The workflows that one factory makes have the same code, and differ in what they have captured.
-    return "" if code.co_freevars else fingerprint(ascii(_without_name(code, code.co_name)).encode())
+    return "" if workflow.body and code is None else fingerprint(encode([document, code]))
 
 
-def _without_name(part: object, name: str) -> object:
-    """Compiled code without its function's name and its place in a file, in a form that is the same in any process."""
-    if isinstance(part, CodeType):
-        names = [each for each in part.co_names if each != name]
-        return part.co_code, names, [_without_name(each, name) for each in part.co_consts]
-    return sorted(map(ascii, part)) if isinstance(part, frozenset) else part
+def _defined_beside(core: Core, workflows: Iterable[Workflow]) -> set[str]:
+    """The ids of all workflows in these ones' modules. An engine may have been given only some of them."""
+    found: set[str] = set()
+    for body in filter(None, (each.body for each in workflows)):
+        module = inspect.unwrap(core.actions.body(body).function).__globals__
+        found.update(vars(each).get("id", "") for each in list(module.values()) if issubclass(type(each), Decorated))
+    return found
