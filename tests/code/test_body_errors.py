@@ -168,6 +168,11 @@ def test_a_forgotten_await_fails_the_run_before_the_next_step(lab_of, call):
     gc.collect()  # or the warning would come in a later test
 
 
+def test_a_call_that_is_kept_and_never_awaited_gives_a_warning(lab_of):
+    with pytest.warns(RuntimeWarning, match="The call of a was never awaited"):
+        lab_of("held = s.a()\nawait s.b()").run()
+
+
 def test_an_argument_with_no_json_form_names_its_step(lab_of):
     assert "arguments of charge" in lab_of("await s.charge(card=object())").run().error.message
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import sys
+import warnings
 from collections.abc import Coroutine, Generator
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +26,7 @@ class Taker(Protocol):
     loop: BodyLoop
     raised: dict[int, tuple[BaseException, "Call"]]
     forgotten: TypeError | None
+    is_unwinding: bool
 
     def make(self, call: "Call") -> None: ...
 
@@ -125,3 +127,5 @@ class Call(Coroutine[Any, Any, Any]):
         if asyncio._get_running_loop() is loop and loop.number() == self.number + 1:
             place = line_of_body(sys._getframe())
             self._replay.forgotten = TypeError(f"The call of {self.target.id} has no `await` ({place})")
+        elif not self._replay.is_unwinding:  # the body may have chosen not to make it, so Python too only warns
+            warnings.warn(f"The call of {self.target.id} was never awaited", RuntimeWarning, stacklevel=2)
