@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from mendflow.actions import log_capture
 from mendflow.actions.builtin import BUILT_INS, BuiltIn, built_in
+from mendflow.actions.connections import queue_for
 from mendflow.actions.parameters import ParameterNames
 from mendflow.actions.python import Function, Functions
+from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.hooks import Lifespan
 from mendflow.actions.services import Executor, Services
 from mendflow.actions.toolkit import Toolkit
@@ -42,7 +45,7 @@ class Actions:
         self._settings = Settings()
         self._lifespan = Lifespan()
         self._threads = Semaphore(self._settings.limits.threads)
-        self._blocking: dict[str, bool] = {}  # of each function that has been resolved, whether it is a plain `def`
+        self._resolved: dict[str, Function] = {}  # by the action's name
 
     def configure(self, settings: Settings) -> None:
         """Takes up the project's `lifespan`, `around_step` and `limits.threads`."""
@@ -62,10 +65,10 @@ class Actions:
             return None
         return self._lifespan.enter(lambda: self._functions.load(name))
 
-    def threads_for(self, step: Action) -> Semaphore | None:
-        """The queue that an attempt of this resolved step waits in, if it is a plain `def`."""
-        is_blocking = self._blocking.get(step.action) if step.function is None else not step.function.is_async
-        return self._threads if is_blocking else None
+    def connections(self, step: Action, params: Json) -> Semaphore | None:
+        """What an attempt of this resolved step queues for: a thread for a plain `def`, or a built-in's connection."""
+        function = step.function or self._resolved.get(step.action)
+        return queue_for(step.action, params) if function is None else None if function.is_async else self._threads
 
     def resolve(self, step: Action) -> Executor:
         """Raises `Unavailable` if the action cannot be found here."""
@@ -106,19 +109,27 @@ class Actions:
         else:
             executor = self._capturing(found)
         self._executors[name, isolate] = executor
-        self._blocking[name] = isinstance(found, Function) and not found.is_async
+        if isinstance(found, Function):
+            self._resolved[name] = found
         return executor
 
     def _capturing(self, function: Function) -> Executor:
         """Performs the function in this process, and keeps what it logs with its attempt."""
         around = self._functions.load(name) if (name := self._settings.around_step) else None
+        vault = self.toolkit.services.vault
 
         def execute(params: Json, context: Context) -> Awaitable[Json]:
             self.modules.show()
-            log_capture.start(self.toolkit.services.vault)
+            log_capture.start(vault)
+            contain_exits(self._loop)
             return function.execute(params, context, around)
 
         return execute
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """The one that all attempts run on. Asking asyncio costs a system call."""
+        return asyncio.get_running_loop()
 
     def destination(self, step: Action, params: Json) -> str | None:
         """The host that the step will call, with the port unless that is the scheme's own."""

@@ -39,7 +39,9 @@ def is_bulky(value: object) -> bool:
     room = _VALUES
     found: list[Any] = [value]
     for each in found:
-        if (kind := type(each)) is dict or kind is list:
+        if (kind := type(each)) in _ATOMS:
+            continue
+        if kind is dict or kind is list:
             if (room := room - len(each)) < 0:
                 return True
             parts = each.values() if kind is dict else each
@@ -47,7 +49,7 @@ def is_bulky(value: object) -> bool:
                 found += parts
         elif kind is str or kind is bytes or kind is msgspec.Raw:
             room -= len(each) >> 5
-        elif kind not in _ATOMS and isinstance(each, msgspec.Struct):
+        elif isinstance(each, msgspec.Struct):
             found.append(list(msgspec.structs.astuple(each)))
     return room < 0
 

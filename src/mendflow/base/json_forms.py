@@ -54,13 +54,15 @@ def is_small_json(value: object) -> bool:
     room, found = _SMALL, [value]
     part: Any
     for part in found:
-        if (kind := type(part)) is dict or kind is list:
-            if (room := room - len(part)) < 0 or (kind is dict and not _TEXT.issuperset(map(type, part))):
-                return False
-            found += part.values() if kind is dict else part
-        elif kind is str:
+        if (kind := type(part)) is str:
             room -= len(part) >> 5
-        elif kind not in _SCALARS:
+        elif kind in _SCALARS:
+            continue
+        elif kind is dict and (room := room - len(part)) >= 0 and _TEXT.issuperset(map(type, part)):
+            found += part.values()
+        elif kind is list and (room := room - len(part)) >= 0:
+            found += part
+        else:
             return False
     return room >= 0
 

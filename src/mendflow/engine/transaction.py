@@ -36,6 +36,7 @@ T = TypeVar("T")
 incident_log = logging.getLogger("mendflow.incidents")
 
 _MARK_TIME_EVERY = 10
+_INCIDENT = "Incident %s in %s: %s: %s"
 
 
 @dataclass(slots=True, eq=False)
@@ -114,12 +115,18 @@ class TxCore:
             self.waiters.notify(subject)
         for metric, label, amount in tx.counted:
             self.meter.counts[metric, label] += amount
-        for row, error in tx.opened if self.logs_incidents else ():
-            place = f"{row.workflow} at {row.path}" if row.path else row.workflow
-            facts = {"project": self.catalog.name, "workflow": row.workflow, "run": row.run, "incident": row.id}
-            incident_log.error("Incident %s in %s: %s: %s", row.id, place, error.type, error.message, extra=facts)
+        if tx.opened and self.logs_incidents and incident_log.isEnabledFor(logging.ERROR):
+            for row, error in tx.opened:
+                self._log(row, error)
         for listener in self.on_mail if tx.has_mail else ():
             listener()
+
+    def _log(self, row: IncidentRow, error: Failure) -> None:
+        """`Logger.error` would search the stack for its caller, and an outage opens thousands of incidents."""
+        told = row.id, f"{row.workflow} at {row.path}" if row.path else row.workflow, error.type, error.message
+        record = incident_log.makeRecord(incident_log.name, logging.ERROR, __file__, 0, _INCIDENT, told, None)
+        vars(record).update(project=self.catalog.name, workflow=row.workflow, run=row.run, incident=row.id)
+        incident_log.handle(record)
 
     def is_confidential(self, run: str | None, workflow: str) -> bool:
         """Whether the run's data must be hidden. That includes runs from before the workflow became confidential."""

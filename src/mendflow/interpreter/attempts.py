@@ -12,10 +12,11 @@ from mendflow.interpreter import admission, cleanup, doubts, effects, keys, pend
 from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.host import Executor
 from mendflow.interpreter.runner import AttemptRunner
+from mendflow.interpreter.step_context import StepContext
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import ANSWER, CARRY, ENDED, STARTED, attempt
-from mendflow.journal.records import Answer, Doubt, Ended, Started
+from mendflow.journal.records import Answer, Carry, Doubt, Ended, Started
 
 MOST_CRASHES = 3
 
@@ -29,13 +30,13 @@ _KEY_EXPIRED = ": after 24 hours a service may have forgotten its key, so `idemp
 
 async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
     """Tries the action until it has happened or fails for good. `verify` settles an outcome that stays unknown."""
-    executor = walk.host.executor(step)
+    executor, carry = walk.host.executor(step), frame.get(CARRY)
     try:
-        params = effects.parameters(walk, frame, step, frame.get(CARRY))
+        params = effects.parameters(walk, frame, step, carry)
         data = await bulky.aside(walk.encoded, params, "input") if bulky.held else walk.encoded(params, "input")
     except Failed as failed:
         raise Failed(_without_parameters(walk, frame, failed.failure)) from None
-    attempts = _Attempts(walk, frame, step, executor, params, data)
+    attempts = _Attempts(walk, frame, executor, params, data, carry)
     started = attempts.started
     while True:
         if started.verifying is None:
@@ -62,7 +63,7 @@ def _without_parameters(walk: Walk, frame: Frame[Action], error: Failure) -> Fai
         earlier = started or frame.get(CARRY)
         return error.but(outcome_unknown=earlier is not None and earlier.unknown_since is not None)
     started.unknown_since = started.unknown_since or started.since
-    key = uuid_of(keys.seed(walk.run_id, frame.address, started))
+    key = uuid_of(keys.seed(walk.run_id, frame.address, started.salt))
     error = retry.note_failure(walk, frame, started, error.after(_CRASH).but(outcome_unknown=True), key=key)
     doubts.note(walk, frame, [Doubt(walk.run_id, frame.address, False, error)])
     return error
@@ -80,27 +81,30 @@ class _Attempts:
         "logs",
         "params",
         "reverted",
-        "seed",
         "started",
         "step",
         "walk",
     )
 
     def __init__(
-        self, walk: Walk, frame: Frame[Action], step: Action, executor: Executor, params: Json, data: bytes
+        self, walk: Walk, frame: Frame[Action], executor: Executor, params: Json, data: bytes, carry: Carry | None
     ) -> None:
-        self.walk, self.frame, self.step = walk, frame, step
+        self.walk, self.frame, self.step = walk, frame, (step := frame.step)
         self.executor, self.params, self.data = executor, params, data
         self.logs: list[Json] | None = None
-        self.started: Started = self._begin()
-        self.seed = keys.seed(walk.run_id, frame.address, self.started)
+        self.started: Started = self._begin(carry)
         self.idempotent = step.idempotent(self.params)
         self.reverted = not walk.workflow.auto_commit and cleanup.is_reverted(frame, self.params)
         self.expendable = self.idempotent and not step.undo and not self.reverted  # a halt need not await it
 
-    def _begin(self) -> Started:
+    @property
+    def key(self) -> str:
+        """The idempotency key of all its attempts."""
+        return uuid_of(keys.seed(self.walk.run_id, self.frame.address, self.started.salt))
+
+    def _begin(self, carry: Carry | None) -> Started:
         walk, frame, step = self.walk, self.frame, self.step
-        carry, started = frame.get(CARRY), frame.get(STARTED)
+        started = frame.get(STARTED)
         if started is not None and not started.reopened:
             return started
         shown = self.params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
@@ -120,15 +124,7 @@ class _Attempts:
         if started.since is not None and started.pending is None:
             self._after_failure(_CRASH)
         while True:
-            context = Context(
-                walk.run_id,
-                frame.path,
-                started.used + 1,
-                self.seed,
-                started.heartbeat,
-                walk.vars_of(started),
-                walk.host.secrets,
-            )
+            context = StepContext(walk, frame, started)
             if started.pending is None:
                 if (started.failures or gate is not None) and (
                     halt := await admission.wait_until_ready(walk, frame, started, gate, self.expendable)
@@ -199,7 +195,7 @@ class _Attempts:
             error = error.but(message=f"{error.message.rstrip('.')}, {MOST_CRASHES} times in a row")
         if started.unknown_since is not None:
             error = error.but(outcome_unknown=True)
-        error = retry.note_failure(self.walk, self.frame, started, error, self.logs, uuid_of(self.seed))
+        error = retry.note_failure(self.walk, self.frame, started, error, self.logs, self.key)
         self.logs = None
         started.used += not crashed
         if error.outcome_unknown:
@@ -223,7 +219,7 @@ class _Attempts:
         if self.step.undo:
             cleanup.owe_undo(walk, frame, self.step, ended)
         elif self.reverted:
-            cleanup.owe(walk, frame, receipt=uuid_of(self.seed))
+            cleanup.owe(walk, frame, receipt=self.key)
         return output
 
     # Unknown outcomes
@@ -238,7 +234,7 @@ class _Attempts:
     def _doubt(self, error: Failure) -> Doubt:
         step, frame, since = self.step, self.frame, self.started.unknown_since
         expires = since and since + doubts.KEY_LIFE if sends_key(step.action, self.params) else None
-        error = error.but(step=step.id, path=frame.path, outcome_unknown=True, idempotency_key=uuid_of(self.seed))
+        error = error.but(step=step.id, path=frame.path, outcome_unknown=True, idempotency_key=self.key)
         return Doubt(self.walk.run_id, frame.address, self.idempotent, error, "", bool(step.undo), expires)
 
     def _is_repeatable(self) -> bool:
@@ -284,7 +280,7 @@ class _Attempts:
     def _final(self, error: Failure) -> Failure:
         """The error that the step fails with."""
         if self.started.unknown_since is None:
-            return error.but(idempotency_key=uuid_of(self.seed))
+            return error.but(idempotency_key=self.key)
         if not self._is_repeatable():
             why = _KEY_EXPIRED if self.idempotent else _NOT_VERIFIED if self.step.verify else _ADVICE
             why = "" if self.walk.workflow.source.get("fileless") else why

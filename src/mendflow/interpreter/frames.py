@@ -52,7 +52,7 @@ class Names(dict[str, Data]):
     __slots__ = ("outer",)
 
     def __init__(self, outer: Names | None, own: Mapping[str, Data]) -> None:
-        super().__init__(own)
+        self.update(own)
         self.outer = outer
 
     def __missing__(self, name: str) -> Data:

@@ -2,12 +2,12 @@
 
 from mendflow.base.values import Json, decode, encode
 from mendflow.journal.address import Address
-from mendflow.journal.records import Carry, Started
+from mendflow.journal.records import Carry
 
 
-def seed(run_id: str, address: Address, started: Started) -> str:
+def seed(run_id: str, address: Address, salt: str | None) -> str:
     """What the idempotency key of the step at this address is a hash of."""
-    return address.as_seed(started.salt or run_id)
+    return address.as_seed(salt or run_id)
 
 
 def inherited_salt(run_id: str, carry: Carry, shown: Json) -> str | None:

@@ -62,7 +62,7 @@ async def _undo(walk: Walk, frame: Frame[Effect], owed: PendingUndo, reason: Fai
         return failed.failure
     started = frame.get(STARTED)
     if started is not None and (started.failures or started.salt):  # a thread of an earlier attempt may still act
-        await doubts.outlast_threads(walk, uuid_of(keys.seed(walk.run_id, frame.address, started)))
+        await doubts.outlast_threads(walk, uuid_of(keys.seed(walk.run_id, frame.address, started.salt)))
     names = frame.names
     names["error"] = names["error"] or (reason and reason.public())  # in a `catch`, the step saw an error of its own
     return await cleanup.run_aside(walk, frame.aside(Aside.UNDO, names), frame.step.undo)

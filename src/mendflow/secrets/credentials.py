@@ -61,6 +61,6 @@ def hide_credentials(text: str) -> str:
     if "@" in text:
         text = _PASSWORD_IN_TEXT.sub(rf"\1{MASK}", text)
     lowered = text.lower()
-    if any(ending in lowered for ending in _ENDINGS):
+    if any(map(lowered.__contains__, _ENDINGS)):
         text = _HEADER_IN_TEXT.sub(rf"\1{MASK}", text)
     return text

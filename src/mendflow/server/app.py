@@ -12,7 +12,7 @@ from mendflow.base import bulky
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, encode, encode_in_parts
 from mendflow.server import console, guard, problems
-from mendflow.server.call import Gone, HttpCall
+from mendflow.server.call import WHOLE_REPLY, Gone, HttpCall
 from mendflow.server.editor import filing_routes
 from mendflow.server.editor import routes as editor
 from mendflow.server.logs import log
@@ -69,6 +69,7 @@ _PAGE_HEADERS = [
 # Temporal cannot decode a result that has another `Content-` header. These replies are all JSON.
 _NEXUS_HEADERS = [each for each in _PAGE_HEADERS if not each[0].startswith(b"content-")]
 _JSON_HEADERS = [(b"content-type", b"application/json"), *_HEADERS]
+_JSON_HEAD = b"".join(b"%s: %s\r\n" % header for header in _JSON_HEADERS)
 _RESERVED = ("/api/", "/hooks/", "/links/", "/nexus/", "/graphql")  # never the console's
 
 
@@ -101,9 +102,11 @@ class App:
             await reply(scope, receive, _with_headers(send, usual))
         else:
             call.status = call.status if body else 204
-            headers = [*_JSON_HEADERS, (b"content-length", b"%d" % len(body))] if body else _HEADERS
-            await send({"type": "http.response.start", "status": call.status, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
+            whole = body and scope["method"] != "HEAD" and scope.get("state", {}).get(WHOLE_REPLY)
+            if not (whole and whole(scope, call.status, _JSON_HEAD, body)):
+                headers = [*_JSON_HEADERS, (b"content-length", b"%d" % len(body))] if body else _HEADERS
+                await send({"type": "http.response.start", "status": call.status, "headers": headers})
+                await send({"type": "http.response.body", "body": body})
         level = logging.INFO if call.status in (401, 403) else logging.DEBUG
         if log.isEnabledFor(level):  # without the query, which may hold a credential
             who = call.caller and call.caller.name

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+WHOLE_REPLY = "mendflow.whole_reply"  # in a scope's `state`: our own server's short way to send a reply
+
 _STRANGERS_BYTES = 4_000
 _BODY_SECONDS, _BODY_BYTES_A_SECOND = 30, 10_000  # a body gets that long, and more for what has come of it
 

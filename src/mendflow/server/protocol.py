@@ -1,38 +1,15 @@
-"""Limits on a request's headers, which are read before anybody is asked for a token. Uvicorn sets none."""
+"""Uvicorn's HTTP with limits on a request's headers, which are read before anybody is asked for a token."""
 
 import asyncio
-import weakref
 from http import HTTPStatus
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from mendflow.base.forking import keep_from_children
+from mendflow.server.call import WHOLE_REPLY
 
 _HEADER_BYTES = 65_536
 _HEADER_SECONDS = 10
-
-
-class _HeadWithBody:
-    """A reply's transport. Uvicorn would send the head and the body apart, and each packet wakes the caller."""
-
-    __slots__ = ("_cycle", "_head", "_transport")
-
-    def __init__(self, transport: asyncio.Transport, cycle: RequestResponseCycle) -> None:
-        self._transport = transport
-        self._cycle = weakref.proxy(cycle)  # so that both are freed without the garbage collector
-        self._head: bytes | None = None  # empty once it is sent
-
-    def write(self, data: bytes) -> None:
-        if self._head is None and self._cycle.expected_content_length and self._cycle.scope["method"] != "HEAD":
-            self._head = data
-        elif self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        else:
-            self._transport.write(data)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._transport, name)
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -73,12 +50,27 @@ class BoundedProtocol(HttpToolsProtocol):
         self._in_headers, self._room = False, _HEADER_BYTES
         self._stop_clock()
         super().on_headers_complete()
-        if self.cycle is not None:
-            self.cycle.transport = _HeadWithBody(self.transport, self.cycle)  # type: ignore[assignment]
+        self.scope["state"][WHOLE_REPLY] = self._reply_whole
 
     def on_body(self, body: bytes) -> None:
         self._room = _HEADER_BYTES
         super().on_body(body)
+
+    def _reply_whole(self, scope: object, status: int, headers: bytes, body: bytes) -> bool:
+        """Sends a usual reply in one packet, where `send` would check each header and wake the caller twice.
+
+        It gives False, and does nothing, if the connection needs any of `send`'s care.
+        """
+        cycle = self.cycle
+        if cycle.scope is not scope or cycle.disconnected or not cycle.keep_alive or self.flow.write_paused:
+            return False
+        default = [b"%s: %s\r\n" % header for header in cycle.default_headers]
+        length = b"content-length: %d\r\n\r\n" % len(body)
+        self.transport.writelines((b"".join((STATUS_LINE[status], *default, headers, length)), body))
+        cycle.response_started = cycle.response_complete = True
+        cycle.message_event.set()
+        self.on_response_complete()
+        return True
 
     @property
     def _is_answering(self) -> bool:

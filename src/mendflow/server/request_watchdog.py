@@ -15,14 +15,15 @@ class RequestWatchdog:
         self._unwatched: dict[asyncio.Task[Any], Watch] = {}
         self._watchers: dict[asyncio.Task[Any], asyncio.Task[Exception]] = {}
         self._round: asyncio.TimerHandle | None = None
+        self._loop = asyncio.get_running_loop()
 
     async def unless(self, watch: Watch, waiting: Awaitable[T]) -> T:
         """Awaits `waiting`. If that takes long, `watch` runs beside it; should that end first, its result is raised."""
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         assert task is not None
         self._unwatched[task] = watch
         if self._round is None:
-            self._round = task.get_loop().call_later(_SECONDS_BETWEEN_ROUNDS, self._start_watchers)
+            self._round = self._loop.call_later(_SECONDS_BETWEEN_ROUNDS, self._start_watchers)
         try:
             return await waiting
         except asyncio.CancelledError:

@@ -65,12 +65,11 @@ def blindly(db: Db, rehearsed: list[tuple[Write, Blind]]) -> None:
 
 
 def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
-    """Runs the writes without savepoints, which cost time. If one fails, the batch is run again `in_turn`."""
-    with locking.sharing(db):  # a takeover locks the project, and a run's records are its own
-        refused = _refused(db, writes)
-        allowed = [each for each in writes if each.fence not in refused] if refused else writes
-        journal.write(db, filter(None, map(_RECORDS, allowed)))
-    return [Failed(refused[each.fence]) if each.fence in refused else each.work and each.work(db) for each in writes]
+    """Runs the writes under a database's only lock, without savepoints. If one fails, they are run again `in_turn`."""
+    if _refused(db, writes):
+        return list(in_turn(db, writes, apart=False))
+    journal.write(db, filter(None, map(_RECORDS, writes)))
+    return [each.work and each.work(db) for each in writes]
 
 
 def in_turn(db: Db, writes: list[Write], *, apart: bool) -> Iterator[Any]:
@@ -78,7 +77,7 @@ def in_turn(db: Db, writes: list[Write], *, apart: bool) -> Iterator[Any]:
 
     The result of one that lacks a lock is its `NeedsLocks`. With `apart`, that one and one that fails are undone alone.
     """
-    with locking.sharing(db):
+    with locking.sharing(db):  # a takeover locks the project, and a run's records are its own
         refused = _refused(db, writes)
     for write in writes:
         try:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from mendflow.actions.python import Function, named
+from mendflow.actions.python.exits import contain_exits
 from mendflow.base.context import Context
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
@@ -64,9 +64,13 @@ def standing_in(mock: Callable[..., object] | BaseException, real: Function | No
 
 def perform(function: Function, params: Json, context: Context) -> object:
     """On a real event loop, while the virtual one stands still; else its clock would run out the step's timeout."""
-    work: Any = function.execute(params, context)
+
+    async def work() -> object:
+        contain_exits(asyncio.get_running_loop())
+        return await function.execute(params, context)
+
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(contextvars.copy_context().run, asyncio.run, work).result()
+        return thread.submit(contextvars.copy_context().run, asyncio.run, work()).result()
 
 
 def words_of(project: Project) -> set[str]:

@@ -11,6 +11,7 @@ import msgspec
 
 from mendflow.actions import log_capture
 from mendflow.actions.failures import failed, too_large
+from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.functions import Functions
 from mendflow.actions.python.hooks import Lifespan
 from mendflow.actions.python.isolation import Request
@@ -57,6 +58,7 @@ async def _result(request: Request, context: Context, owner: _Owner) -> msgspec.
     process.is_ours = True
     log_capture.start(vault)  # after the import, which may set up logging
     current.set(context)
+    contain_exits(asyncio.get_running_loop())
     owner.tell("ready", None)
     try:
         result = await function.execute(request.params, context, around)

@@ -32,9 +32,8 @@ async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
         raise Failed(Failure.of(error).but(from_code=True)) from None
 
 
-def contain_exits() -> None:
+def contain_exits(loop: asyncio.AbstractEventLoop) -> None:
     """From now on, an exit in a task that an attempt starts on this loop is that task's error. Others are untouched."""
-    loop = asyncio.get_running_loop()
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
 

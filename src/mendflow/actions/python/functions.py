@@ -11,7 +11,6 @@ from typing import Any
 from mendflow.actions import given_secrets
 from mendflow.actions.failures import suggestion
 from mendflow.actions.python.arguments import Signature
-from mendflow.actions.python.exits import contain_exits
 from mendflow.actions.python.hooks import Around, manager_from
 from mendflow.actions.python.modules import Modules
 from mendflow.actions.python.named import Decorated, known
@@ -52,7 +51,6 @@ class Function:
         return failed.failure if masker is None else failed.failure.masked(masker.without_secrets)
 
     async def _awaited(self, call: Callable[[], Any], around: Callable[[], object] | None) -> object:
-        contain_exits()
         try:
             return await (Around(manager_from("around_step", around)).wait(call) if around else call())
         except (Exception, SystemExit, BaseExceptionGroup) as error:

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
@@ -32,6 +31,7 @@ Code: TypeAlias = Callable[[Bindings, Budget], Json]
 _ENVIRONMENT = Environment()
 _MOST_LEVELS = 100
 _FEW_NAMES = 16
+_NUMBER = (int, float)
 _HYPHEN = "ǂ"  # a letter to Jinja, which would read `-` in an id as a minus
 _ARITHMETIC: dict[str, Callable[[Any, Any], Json]] = {
     "+": operator.add,
@@ -148,7 +148,10 @@ class _Compiler:
 
     def field(self, node: Any) -> Code:
         owner, label = self.owner(node.node), _label(node.node)
-        key = self.code(nodes.Const(node.attr) if isinstance(node, nodes.Getattr) else node.arg)
+        if isinstance(node, nodes.Getattr):
+            name = node.attr
+            return lambda names, budget: field(owner(names, budget), name, label)
+        key = self.code(node.arg)
         return lambda names, budget: field(owner(names, budget), key(names, budget), label)
 
     def slice(self, node: Any) -> Code:
@@ -296,20 +299,20 @@ def _defined(value: Code, wanted: bool) -> Code:
 
 
 def _calculate(symbol: str, left: Json, right: Json, budget: Budget) -> Json:
-    calculate = partial(_ARITHMETIC[symbol], left, right)
-    if isinstance(left, int | float) and isinstance(right, int | float):
+    calculate = _ARITHMETIC[symbol]
+    if isinstance(left, _NUMBER) and isinstance(right, _NUMBER):
         if symbol == "**" and isinstance(left, int) and (abs(left).bit_length() - 1) * right > MOST_BITS:
             raise OverflowError
-        return finite(calculate())
+        return finite(calculate(left, right))
     if symbol == "+" and type(left) is type(right) and isinstance(left, str | list):
         fits(len(left) + len(right))
-        return budget.handle(calculate())
+        return budget.handle(calculate(left, right))
     repeated, count = (right, left) if isinstance(left, int) else (left, right)
     if symbol == "*" and isinstance(repeated, str | list) and isinstance(count, int):
         if isinstance(repeated, list):
             fits(items=len(repeated) * count)
         budget.copies(repeated, count)
-        return calculate()
+        return calculate(left, right)
     hint = "; convert text with `| int` or `| float`, or join it with `~`" if str in (type(left), type(right)) else ""
     raise ValueError(f"`{symbol}` does not work on {kind_of(left)} and {kind_of(right)}{hint}")
 

@@ -43,15 +43,12 @@ class Missing(Exception):
         return f"{quoted(self.label)} is {kind_of(self.owner)}, so it has no field {key}"
 
 
-class Budget:
+class Budget(msgspec.Struct, gc=False):
     """The work that one evaluation may still do. Fuel gives the same verdict each time; the clock is a backstop."""
 
-    __slots__ = ("checkpoint", "deadline", "spent")
-
-    def __init__(self) -> None:
-        self.spent = 0
-        self.checkpoint = 100_000
-        self.deadline = 0.0
+    spent: int = 0
+    checkpoint: int = 100_000
+    deadline: float = 0
 
     def spend(self, fuel: int) -> None:
         self.spent += fuel
@@ -85,19 +82,20 @@ def fits(characters: int = 0, items: int = 0) -> None:
 
 
 def finite(value: Json) -> Json:
-    if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
+    if isinstance(value, int):
+        if value.bit_length() > MOST_BITS:
+            raise OverflowError
+    elif isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("the result is not a finite number")
-    if isinstance(value, int) and value.bit_length() > MOST_BITS:
-        raise OverflowError
     return value
 
 
 def field(owner: Json, key: Json, label: str) -> Json:
-    if isinstance(owner, list | str):
-        if type(key) is int and -len(owner) <= key < len(owner):
-            return owner[key]
-    elif (isinstance(owner, dict) or label == "secrets") and (name := as_text(key)) in owner:
-        return owner[name]
+    if isinstance(owner, dict) or label == "secrets":
+        if (name := key if type(key) is str else as_text(key)) in owner:
+            return owner[name]
+    elif isinstance(owner, list | str) and type(key) is int and -len(owner) <= key < len(owner):
+        return owner[key]
     raise Missing(label, owner, key)
 
 

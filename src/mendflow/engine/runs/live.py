@@ -2,17 +2,16 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Literal
 
 import msgspec
 
-from mendflow.actions.connections import queue_for
 from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
-from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.declared import EACH
@@ -75,12 +74,12 @@ class LiveRun:
         self.ended: JustEnded | None = None
         self.left: asyncio.Future[None] | None = None  # a caller's, done when this process has ended or released it
         self.now, self.count_attempt = core.now, core.meter.step_time.observe
-        self.secrets = core.vault
+        self.secrets, self.connections = core.vault, core.actions.connections
         self.payload_limit = core.catalog.settings.limits.payload
         self._interpreter: Interpreter | None = None
         self._suspending = False
         self._taking: set[str] = set()
-        self._child_started_at = float("-inf")
+        self._child_started_at = -math.inf
         self._second_look: asyncio.TimerHandle | None = None
 
     # For the dispatcher
@@ -345,10 +344,6 @@ class LiveRun:
             raise
         except Unavailable as error:
             raise Failed(Failure("UnavailableError", str(error), "server")) from None
-
-    def connections(self, step: Action, params: Json) -> Semaphore | None:
-        """The semaphore that limits the connections which this action may open, if there is one."""
-        return self.core.actions.threads_for(step) or queue_for(step.action, params)
 
     def outlive(self, address: Address, key: str, attempt: asyncio.Future[object]) -> None:
         """Keeps following a timed-out attempt whose thread is still running, to store its late result."""

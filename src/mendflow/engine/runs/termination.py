@@ -67,7 +67,7 @@ async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
 def _cut_off(core: Core, row: RunRow, workflow: Workflow, address: Address, started: Started) -> Entries:
     step, now = ways(workflow).step(address.step), core.now()
     assert isinstance(step, Action)
-    key = uuid_of(keys.seed(row.id, address, started))
+    key = uuid_of(keys.seed(row.id, address, started.salt))
     message = "The run was terminated while an attempt may have taken effect"
     error = TERMINATED.but(message=message, step=step.id, path=address.path, outcome_unknown=True, idempotency_key=key)
     since = started.unknown_since or started.since or now
