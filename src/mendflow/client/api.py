@@ -78,7 +78,7 @@ class Client(Api):
     # Projects
 
     async def projects(self) -> list[views.Project]:
-        return (await self.connection.get(views.ProjectPage, path("projects"))).items
+        return await self.connection.items(views.ProjectPage, path("projects"))
 
     async def reload(self) -> views.Project:
         return await self.connection.ask(views.Project, Request("POST", await self.at("reload"), repeatable=True))
@@ -97,10 +97,8 @@ class Client(Api):
     async def _owner(self, workflow: str | None) -> str:
         names = found = [each.name for each in await self.projects()]
         if len(names) > 1 and workflow is not None:
-            pages = [
-                await self.connection.get(views.WorkflowPage, path("projects", name, "workflows")) for name in names
-            ]
-            found = [name for name, page in zip(names, pages, strict=True) if workflow in (w.id for w in page.items)]
+            lists = [await self.connection.items(views.WorkflowPage, path("projects", n, "workflows")) for n in names]
+            found = [name for name, its in zip(names, lists, strict=True) if workflow in (each.id for each in its)]
         if not found:
             raise Refused(f"No project on the server has a workflow {workflow!r}", code="NOT_FOUND")
         if len(found) > 1:
@@ -169,7 +167,7 @@ class Client(Api):
         return await self.connection.ask(views.Run, Request("GET", path("runs", run), query))
 
     async def outline(self, run: str) -> list[views.Place]:
-        return (await self.connection.get(views.PlacePage, path("runs", run, "outline"))).items
+        return await self.connection.items(views.PlacePage, path("runs", run, "outline"))
 
     async def runs(self, **filters: Unpack[requests.RunFilter]) -> list[views.Run]:
         limit, before = filters.pop("limit", None), filters.pop("before", None)
@@ -302,7 +300,7 @@ class Client(Api):
     # Tokens
 
     async def tokens(self) -> list[views.Token]:
-        return (await self.connection.get(views.TokenPage, path("tokens"))).items
+        return await self.connection.items(views.TokenPage, path("tokens"))
 
     async def create_token(self, name: str, role: requests.Role) -> views.IssuedToken:
         request = Request("POST", path("tokens"), body={"name": name, "role": role})

@@ -5,8 +5,7 @@ import contextlib
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 import aiohttp
@@ -14,7 +13,7 @@ import msgspec
 import yarl
 from msgspec import UNSET
 
-from mendflow.api.views import Problem
+from mendflow.api.views import Page, Problem
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decoder, encode_exactly
@@ -33,10 +32,6 @@ def path(*parts: str) -> str:
     if any(part in ("", ".", "..") or "/" in part for part in parts):
         raise Refused(f"There is nothing at {'/'.join(parts)!r}", code="NOT_FOUND")
     return "/".join(["/api/v1", *(quote(part, safe="", errors="replace") for part in parts)])
-
-
-def moment(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 @dataclass
@@ -85,9 +80,15 @@ class Connection:
     async def get(self, kind: type[T], path: str, /, *, waits: bool = False, **query: object) -> T:
         return await self.ask(kind, Request("GET", path, query, waits=waits))
 
-    async def pages(self, kind: Any, path: str, limit: int | None, cursor: str | None, /, **query: Any) -> list[Any]:
+    async def items(self, kind: type[Page[T]], path: str) -> list[T]:
+        """The items of a list that is never longer than one page."""
+        return (await self.get(kind, path)).items
+
+    async def pages(
+        self, kind: type[Page[T]], path: str, limit: int | None, cursor: str | None, /, **query: Json
+    ) -> list[T]:
         """The items of as many pages as it takes."""
-        items: list[Any] = []
+        items: list[T] = []
         while (left := _PAGE if limit is None else limit - len(items)) > 0:
             page = await self.get(kind, path, limit=min(left, _PAGE), cursor=cursor, **query)
             items += page.items

@@ -34,10 +34,10 @@ class Operations(OperationsApi):
         return unquote((await self._at()).rpartition("/")[2])
 
     async def workflows(self) -> list[views.Workflow]:
-        return (await self.connection.get(views.WorkflowPage, await self._at("workflows"))).items
+        return await self.connection.items(views.WorkflowPage, await self._at("workflows"))
 
     async def schedules(self) -> list[views.Schedule]:
-        return (await self.connection.get(views.SchedulePage, await self._at("schedules"))).items
+        return await self.connection.items(views.SchedulePage, await self._at("schedules"))
 
     async def backfill(
         self,
@@ -54,7 +54,7 @@ class Operations(OperationsApi):
         return (await self.connection.ask(views.Backfill, Request("POST", at, body=body, waits=True))).slots
 
     async def breakers(self) -> list[views.Breaker]:
-        return (await self.connection.get(views.BreakerPage, await self._at("breakers"))).items
+        return await self.connection.items(views.BreakerPage, await self._at("breakers"))
 
     async def probe(self, host: str) -> views.Probe:
         request = Request("POST", await self._at("breakers", "probe"), body={"host": host}, waits=True)
@@ -109,7 +109,7 @@ class Operations(OperationsApi):
         return await self.connection.ask(views.Triage, request)
 
     async def tables(self) -> list[views.Table]:
-        return (await self.connection.get(views.TablePage, await self._at("tables"))).items
+        return await self.connection.items(views.TablePage, await self._at("tables"))
 
     async def records(
         self,
@@ -132,7 +132,7 @@ class Operations(OperationsApi):
         )
 
     async def secrets(self) -> list[str]:
-        return (await self.connection.get(views.SecretPage, await self._at("secrets"))).items
+        return await self.connection.items(views.SecretPage, await self._at("secrets"))
 
     async def set_secret(self, name: str, value: str) -> None:
         request = Request("PUT", await self._at("secrets", name), body={"value": value}, repeatable=True)
@@ -165,10 +165,10 @@ class Operations(OperationsApi):
         return await self.connection.get(views.Health, await self._at("health"))
 
     async def doctor(self) -> list[views.Diagnosis]:
-        return (await self.connection.get(views.DiagnosisPage, await self._at("doctor"))).items
+        return await self.connection.items(views.DiagnosisPage, await self._at("doctor"))
 
     async def channels(self) -> list[views.Channel]:
-        return (await self.connection.get(views.ChannelPage, await self._at("notifications"))).items
+        return await self.connection.items(views.ChannelPage, await self._at("notifications"))
 
     async def test_notifications(self, entry: int | None = None) -> list[views.Delivery]:
         request = Request("POST", await self._at("notifications", "test"), {"entry": entry}, waits=True)

@@ -1,7 +1,7 @@
 """The replies that only a server gives: pages, problems, tokens and the texts of definitions."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta
@@ -23,6 +23,8 @@ from mendflow.api.views.runs import AuditEntry, Doubt, Incident, Place, Preview,
 from mendflow.base.errors import Cause, Finding
 from mendflow.base.values import Json
 
+_Item = TypeVar("_Item")
+
 
 class Problem(View):
     """An error, as in RFC 9457. Programs go by `code`."""
@@ -36,11 +38,15 @@ class Problem(View):
     cause: Cause | msgspec.UnsetType = UNSET  # with RESOURCE_EXHAUSTED: the gate that refused
 
 
-class RunPage(View):
-    """A page of runs. `next` is the cursor for the following page, or null."""
+class Page(View, Generic[_Item]):
+    """A part of a list. Each kind has a class of its own, which names it in the OpenAPI description."""
 
-    items: list[Run]
+    items: list[_Item]
     next: str | None
+
+
+class RunPage(Page[Run]):
+    """A page of runs. `next` is the cursor for the following page, or null."""
 
 
 class ProjectIncident(Incident):
@@ -74,39 +80,24 @@ class ProjectGroup(GroupWithTrend):
     project: str
 
 
-class IncidentPage(View):
+class IncidentPage(Page[ProjectIncident]):
     """A page of incidents."""
 
-    items: list[ProjectIncident]
-    next: str | None
 
-
-class GroupPage(View):
+class GroupPage(Page[ProjectGroup]):
     """A page of incident groups."""
 
-    items: list[ProjectGroup]
-    next: str | None
 
-
-class AuditPage(View):
+class AuditPage(Page[AuditEntry]):
     """A page of the audit log."""
 
-    items: list[AuditEntry]
-    next: str | None
 
-
-class PlacePage(View):
+class PlacePage(Page[Place]):
     """A page of the steps in a run's definition."""
 
-    items: list[Place]
-    next: str | None
 
-
-class WorkflowPage(View):
+class WorkflowPage(Page[Workflow]):
     """A page of workflows."""
-
-    items: list[Workflow]
-    next: str | None
 
 
 class Backfill(View):
@@ -115,60 +106,36 @@ class Backfill(View):
     slots: list[Slot]
 
 
-class SchedulePage(View):
+class SchedulePage(Page[Schedule]):
     """A page of schedules."""
 
-    items: list[Schedule]
-    next: str | None
 
-
-class BreakerPage(View):
+class BreakerPage(Page[Breaker]):
     """A page of circuit breakers."""
 
-    items: list[Breaker]
-    next: str | None
 
-
-class TablePage(View):
+class TablePage(Page[Table]):
     """A page of the datastore's tables."""
 
-    items: list[Table]
-    next: str | None
 
-
-class RecordPage(View):
+class RecordPage(Page[Record]):
     """A page of one table's records."""
 
-    items: list[Record]
-    next: str | None
 
-
-class DiagnosisPage(View):
+class DiagnosisPage(Page[Diagnosis]):
     """A page of the findings of `doctor`."""
 
-    items: list[Diagnosis]
-    next: str | None
 
-
-class ChannelPage(View):
+class ChannelPage(Page[Channel]):
     """A page of notification channels."""
 
-    items: list[Channel]
-    next: str | None
 
-
-class DeliveryPage(View):
+class DeliveryPage(Page[Delivery]):
     """A page of the channels' answers to a test message."""
 
-    items: list[Delivery]
-    next: str | None
 
-
-class SecretPage(View):
+class SecretPage(Page[str]):
     """A page of the stored secrets' names."""
-
-    items: list[str]
-    next: str | None
 
 
 class Accepted(View):
@@ -225,11 +192,8 @@ class BulkRedrive(View):
     reason: str | None = None  # why it stopped by itself
 
 
-class BulkRedrivePage(View):
+class BulkRedrivePage(Page[BulkRedrive]):
     """A page of bulk redrives."""
-
-    items: list[BulkRedrive]
-    next: str | None
 
 
 class BulkResult(View):
@@ -260,11 +224,8 @@ class IssuedToken(Token):
     token: Annotated[str, Meta(description="Shown this once.")]
 
 
-class TokenPage(View):
+class TokenPage(Page[Token]):
     """A page of access tokens."""
-
-    items: list[Token]
-    next: str | None
 
 
 class Findings(View):
@@ -285,11 +246,8 @@ class Project(View):
     warnings: list[Finding]
 
 
-class ProjectPage(View):
+class ProjectPage(Page[Project]):
     """A page of projects."""
-
-    items: list[Project]
-    next: str | None
 
 
 class Text(View):
