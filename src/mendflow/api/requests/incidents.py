@@ -75,22 +75,6 @@ class Redrive(Changes, kw_only=True):
     preview: Annotated[Name | None, Meta(description="A preview's id. Refuse if anything has changed since.")] = None
 
 
-class RedriveOptions(TypedDict, total=False):
-    """The fields of `Redrive`, as keywords."""
-
-    patch: Json
-    input: Json
-    output: Json
-    step: str | None
-    start_from: str | None
-    original: bool
-    pass_over: bool
-    assume: Assumption | None
-    answers: Sequence[Answer] | None
-    revision: str | None
-    preview: str | None
-
-
 class Rollback(Body, kw_only=True):
     """Run the undo steps that an incident's run still owes."""
 
@@ -114,6 +98,16 @@ class RollbackOptions(TypedDict, total=False):
     output: Json
     step: str | None
     original: bool
+
+
+class RedriveOptions(RollbackOptions, total=False):
+    """The fields of `Redrive`, as keywords."""
+
+    patch: Json
+    input: Json
+    start_from: str | None
+    pass_over: bool
+    preview: str | None
 
 
 class Settlement(Answer):
