@@ -39,6 +39,7 @@ async def test_a_step_sees_what_the_application_set_also_after_an_edit(project, 
         assert await project.start("shop:work") == ["shop", "open", number]
     await project.actions.close()
     assert (sys.meta_path, sys.path_hooks, sys.path.count(str(project.folder))) == hooks
+    assert str(project.folder) not in sys.path_importer_cache  # each reload would go through those of closed projects
 
 
 async def test_an_edit_leaves_the_modules_that_do_not_import_it_as_they_are(project):

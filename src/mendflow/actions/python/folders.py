@@ -8,7 +8,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -37,7 +37,7 @@ class Folder:
     def files(self) -> dict[str, str]:
         """The file of each module that is imported from here, by the module's name."""
         modules = sys.modules.copy() | self._hidden
-        ours = (name for name in modules if top(name) in self.names)
+        ours = _below(self.names, modules)
         return {name: file for name in ours if (file := _file(modules[name])) and root(name, file) == self.path}
 
     def show(self) -> None:
@@ -90,7 +90,8 @@ class Folder:
 
     def _imported_by_the_application(self) -> set["Folder"]:
         """Other projects' folders from which a module of one of these names is imported."""
-        files = ((name, _file(module)) for name, module in sys.modules.copy().items() if top(name) in self.names)
+        modules = sys.modules.copy()
+        files = ((name, _file(modules[name])) for name in _below(self.names, modules))
         roots = {root(name, file) for name, file in files if file} - {self.path}
         found = {folder_at(path) for path in roots if path and (path in _known or _looks_like_a_project(path))}
         for other in found:
@@ -108,7 +109,7 @@ class Folder:
 
     def _take_out(self, names: Collection[str]) -> dict[str, ModuleType]:
         ours = {top(name) for name in self.files().keys() - self._hidden.keys()}.intersection(names)
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if top(name) in ours}
+        return {name: sys.modules.pop(name) for name in _below(ours, list(sys.modules))}
 
     def _join_path(self) -> None:
         """It goes first, as a script's folder does, unless it would hide a module of the standard library."""
@@ -126,6 +127,7 @@ class Folder:
         if self._is_on_path:
             with suppress(ValueError):
                 sys.path.remove(str(self.path))
+            sys.path_importer_cache.pop(str(self.path), None)
         self._is_on_path = self.is_shown = False
 
 
@@ -150,6 +152,12 @@ def names_in(folder: Path | None) -> set[str]:
 def top(name: str) -> str:
     """`shop` for `shop.payments`."""
     return name.partition(".")[0]
+
+
+def _below(tops: Collection[str], modules: Iterable[str]) -> list[str]:
+    """The modules that are, or lie in, one of these top-level ones. A process may have thousands of others."""
+    starts = tuple(tops)
+    return [name for name in modules if name.startswith(starts) and top(name) in tops]
 
 
 @functools.lru_cache(4096)
