@@ -23,7 +23,7 @@ def methods(cls):
 
 def test_mypy_passes_a_users_program_and_finds_its_mistakes():
     program = Path(__file__).with_name("typed_program.py")
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", program]
+    command = [sys.executable, "-m", "mypy", program]  # with another option, it could not use the cache of `make lint`
     result = subprocess.run(command, cwd=program.parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
