@@ -21,8 +21,9 @@ SCHEDULED = "{triggers: [{schedule: {every: 1s}}], steps: [{set: 1}]}"
 
 
 async def test_a_closed_engine_leaves_the_process_as_it_was(app, monkeypatch):
+    gc.collect()  # other tests leave engines open, as a crash would, and freeing one counts it as closed
     for module in (garbage_collector, open_files):
-        monkeypatch.setattr(module, "_engines", 0)  # other tests leave engines open, as a crash would
+        monkeypatch.setattr(module, "_engines", 0)
     gc.set_threshold(700)
     loop, limits = asyncio.get_running_loop(), resource.getrlimit(resource.RLIMIT_NOFILE)
 
