@@ -65,7 +65,7 @@ class Steady(Witness):
         return sorted(map(str, ends)), outputs, steps, sorted({call.label for call in self.log if call.finished})
 
     def answer_truthfully(self):
-        """Settles each action in doubt, and lets its run go on: with its rollback, if it was in one."""
+        """Settles each action in doubt, and lets its run go on: with its rollback, if it was in one. Gives all runs."""
         while incident := next((each for each in self.incidents() if each.in_doubt), None):
             for doubt in incident.doubts:
                 happened = any(call.finished for call in self.log if call.key == doubt.idempotency_key)
@@ -74,12 +74,17 @@ class Steady(Witness):
             is_undoing = any(step.role == "undo" for step in self.ask("show", incident.run).steps)
             self.ask("rollback" if is_undoing else "redrive", incident.id)
             self.drain(30)
+        return self.all_runs()
 
-    def effects(self):
+    def effects(self, runs):
         """Those of steps and their undo. Handlers and `finalize` run once more for each failure."""
-        runs = [run for run in self.all_runs() if not run.error_handler_for]
+        runs = [run for run in runs if not run.error_handler_for]
         own = {(run.id, step.path) for run in runs for step in run.steps if step.role in ("step", "undo")}
         return Counter(call.label for call in self.log if call.finished and (call.run, call.label) in own)
+
+
+def is_in_doubt(runs):
+    return any(incident.in_doubt for run in runs for incident in run.incidents)
 
 
 def sweep(make, workflow, faults, stride=1):
@@ -88,14 +93,13 @@ def sweep(make, workflow, faults, stride=1):
     def life(faults, unheard=()):
         lab = make()
         lab.faults, lab.unheard = faults, unheard
-        for _ in range(2):  # a caller who heard nothing asks again
+        for _ in range(1 + len(faults)):  # a caller who heard nothing asks again
             lab.through_faults(lambda: lab.ask("start", workflow, INPUT, key="once"))
             if runs := lab.all_runs():
                 break
         lab.writes_until_end, lab.met_its_faults, lab.faults = lab.writes, not lab.faults, {}
         lab.assert_nothing_repeated(runs)
-        lab.answer_truthfully()
-        effects = lab.effects()
+        effects = lab.effects(lab.answer_truthfully() if is_in_doubt(runs) else runs)
         shutil.rmtree(lab.folder)
         return lab, runs, effects
 
@@ -107,8 +111,7 @@ def sweep(make, workflow, faults, stride=1):
             assert runs and all(run.ended_at for run in runs), planned
             failed = [step for run in runs for step in run.steps if unknown(step.error) and step.child is None]
             assert {step.id for step in failed} & lab.idempotent <= set(lab.failing), planned
-            in_doubt = any(incident.in_doubt for run in runs for incident in run.incidents)
-            if not in_doubt and {step.id for step in failed} <= lab.idempotent:
+            if not is_in_doubt(runs) and {step.id for step in failed} <= lab.idempotent:
                 kind = "the same outcome"
                 assert lab.outcome(runs) == expected, planned
             elif any(error.directive in WENT_ON and unknown(error) for run in runs for error in run.errors):
