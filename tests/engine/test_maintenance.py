@@ -104,6 +104,13 @@ async def test_with_the_wrong_key_runs_wait_and_the_doctor_says_why(local, monke
         assert [run.status for run in await engine.drain()] == ["completed"]
 
 
+async def test_the_doctor_asks_for_the_secrets_that_an_email_step_reads_by_default(local):
+    local.write(main="steps: [{action: email, with: {to: a@example.com, from: b@example.com, subject: s, text: t}}]")
+    async with local.engine(background=False) as engine:
+        found = [each.message for each in await engine.operations.doctor() if each.check == "secrets"]
+    assert found == ["The secret SMTP_URL has no value"]
+
+
 async def test_a_confidential_runs_data_is_nowhere_to_be_seen_and_it_can_be_redriven(local, inbox, caplog):
     local.write(
         f"notifications: [{{events: [JOB_FAILED, JOB_WARNING, GROUP_OPENED], webhook: {{url: '{inbox.url}'}}}}]",

@@ -13,6 +13,7 @@ from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.expressions.template import texts
 from mendflow.definition.project import Checked
+from mendflow.definition.tree import Action, Workflow
 from mendflow.engine.core import Core
 from mendflow.engine.limits import hosts
 from mendflow.engine.limits.claims import Claims
@@ -24,6 +25,7 @@ from mendflow.store.queries import clocks, incidents, keys, outbox, queues
 
 _LEAST_FREE = 1_000_000_000
 _LATE = 60
+_MAIL_DEFAULTS = {"url": "SMTP_URL", "from": "SMTP_FROM"}
 _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 
 
@@ -93,9 +95,17 @@ def _secrets(core: Core) -> Iterator[Diagnosis]:
     named = {name for _, text in texts(project.source) for name in _SECRET.findall(text)}
     named |= {hook.secret for each in project.workflows.values() for hook in each.webhooks if hook.secret}
     named |= {offer.secret for each in project.workflows.values() for offer in each.nexus_triggers if offer.secret}
+    named |= {name for each in project.workflows.values() for name in _mail_defaults(each)}
     for name in sorted(name for name in named if name not in core.vault):
         remedy = f"Run `mendflow secrets set {name}`, or set MENDFLOW_SECRET_{name}"
         yield Diagnosis("secrets", "error", f"The secret {name} has no value", remedy)
+
+
+def _mail_defaults(workflow: Workflow) -> Iterator[str]:
+    """The secrets that its `email` steps read without naming them."""
+    for step in workflow.every_step():
+        if isinstance(step, Action) and step.action == "email" and isinstance(params := step.params.source, dict):
+            yield from (secret for key, secret in _MAIL_DEFAULTS.items() if key not in params)
 
 
 def _notifications(core: Core) -> Iterator[Diagnosis]:
@@ -108,7 +118,7 @@ def _notifications(core: Core) -> Iterator[Diagnosis]:
                 mistake = core.vault.mask_text(str(error))
             if mistake:
                 message = f"Notification {number} cannot be sent by {kind}: {mistake}"
-                yield Diagnosis("notifications", "error", message, "Mend it in mendflow.yaml")
+                yield Diagnosis("notifications", "error", message, "Set what it lacks, or mend it in mendflow.yaml")
     if settings.notifications and not settings.public_url:
         yield Diagnosis("notifications", "warning", "Messages have no link", "Set `public_url` in mendflow.yaml")
 
@@ -117,10 +127,9 @@ def _mistake(core: Core, kind: str, params: Json) -> str | None:
     if kind == "webhook":
         channels.checked_webhook(params)
         return None
-    if kind == "email" and not (params.get("url") or "SMTP_URL" in core.vault):
-        return "it needs `url`, or the secret SMTP_URL"
-    if kind == "email" and not (params.get("from") or "SMTP_FROM" in core.vault):
-        return "it needs `from`, or the secret SMTP_FROM"
+    for key, secret in _MAIL_DEFAULTS.items() if kind == "email" else ():
+        if not (params.get(key) or secret in core.vault):
+            return f"it needs `{key}`, or the secret {secret}"
     return "; ".join(built_in(kind).names.mistakes(params | {"text": ""}))
 
 
