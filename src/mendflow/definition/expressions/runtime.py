@@ -34,7 +34,9 @@ class Missing(Exception):
         if not self.label:
             return f"{key} is not set here"
         if self.label == "secrets":
-            return f"the secret {key} is not set; set the environment variable MENDFLOW_SECRET_{self.key}"
+            return (
+                f"the secret {key} is not set; run `mendflow secrets set {self.key}`, or set MENDFLOW_SECRET_{self.key}"
+            )
         if isinstance(self.owner, dict):
             instead = suggest(as_text(self.key), self.owner, "it has") or "; it is empty"
             return f"{quoted(self.label)} has no field {key}{instead}"
