@@ -31,3 +31,93 @@ def test_a_command_queues_a_run_for_the_application(cli, launch):
     assert (json.loads(done.stdout)["status"], "is queued for a process" in done.stderr) == ("queued", True)
     application()
     assert [(run["status"], run["output"]) for run in cli.json("runs")] == [("completed", "Hello, Ada")]
+
+
+FAILING = """
+import sys
+import mendflow
+
+@mendflow.workflow
+async def job():
+    raise ValueError("It broke")
+
+@mendflow.workflow(triggers=[{"error": {"watch": "all", "kinds": "all"}}])
+async def alert(failure: dict):
+    return failure["incident"]["phase"]
+
+def main():
+    with mendflow.Engine(workflows=[job, alert][: int(sys.argv[1])], background=False) as engine:
+        engine.start(job, detach=True)
+"""
+
+
+def test_an_applications_error_workflow_hears_of_what_happens_in_another_process(cli):
+    def fail_in_a_command(given):
+        subprocess.run([sys.executable, "-c", "import app; app.main()", given], cwd=cli.folder, env=cli.env, check=True)
+        assert "is gone" not in cli("drain").stderr
+        cli("dismiss", cli.json("incidents")[0]["id"])
+        cli("drain")
+        return [run["output"] for run in cli.json("runs", "--workflow", "alert")]
+
+    cli.write("app.py", FAILING)
+    assert fail_in_a_command("2") == ["recovered", "opened"]
+    assert len(fail_in_a_command("1")) == 2  # the application no longer has it
+
+
+IN_ORDER = """
+import mendflow
+
+@mendflow.workflow
+async def pack(order: int):
+    return order
+
+@mendflow.workflow(sequential=SEQUENTIAL)
+async def ship(order: int):
+    await mendflow.call(pack, order)
+    await mendflow.wait_for("paid")
+
+def main():
+    with mendflow.Engine(workflows=[ship, pack], background=False) as engine:
+        engine.start(ship, 1, detach=True)
+        engine.start(ship, 2, detach=True)
+"""
+
+
+@pytest.mark.parametrize("sequential", [True, {"key": "all"}], ids=["whole", "by key"])
+def test_another_process_keeps_to_an_applications_limits_and_finds_its_children(cli, sequential):
+    cli.write("app.py", IN_ORDER.replace("SEQUENTIAL", repr(sequential)))
+    subprocess.run([sys.executable, "-c", "import app; app.main()"], cwd=cli.folder, env=cli.env, check=True)
+    cli("drain")
+    found = sorted((run["workflow"], run["status"]) for run in cli.json("runs"))
+    assert found == [("pack", "completed"), ("ship", "queued"), ("ship", "waiting")]
+
+
+WITH_A_POOL = """
+import mendflow
+
+pool = None
+
+@mendflow.step
+def query():
+    return pool.upper()
+
+@mendflow.workflow
+async def report():
+    return await query()
+
+def main():
+    global pool
+    with mendflow.Engine(workflows=[report]) as engine:
+        failed = engine.run(report)
+        pool = "rows"
+        print(failed.incidents[0].id, flush=True)
+        print(engine.wait(input()).output)
+"""
+
+
+def test_a_run_is_left_to_the_application_that_has_set_up_what_it_needs(cli):
+    cli.write("app.py", WITH_A_POOL)
+    command, pipes = [sys.executable, "-c", "import app; app.main()"], subprocess.PIPE
+    with subprocess.Popen(command, cwd=cli.folder, env=cli.env, stdin=pipes, stdout=pipes, text=True) as application:
+        redriven = cli.json("redrive", application.stdout.readline().strip())
+        assert application.communicate(redriven["id"])[0] == "ROWS\n"

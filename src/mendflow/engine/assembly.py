@@ -82,6 +82,7 @@ async def assemble(
         finder = PythonFinder(core.actions, folder, workflows)
         core.intake = Intake(name, core.actions.modules.lacks, worker)
         core.catalog = Catalog(origin, name, opened, vault, partial(_mistakes, core), finder)
+        core.intake.foreign_bodies = core.catalog.foreign_bodies
         core.dispatcher = _dispatcher(core, address if worker else None, background)
         core.catalog.on_change.append(core.intake.forget)
         core.catalog.on_change.append(partial(_configure, core.actions, core.catalog))

@@ -14,13 +14,16 @@ async def announce(core: Core) -> None:
     if not (catalog.finder.given and catalog.project and core.store.database.shared):
         return
     ids = {getattr(each, "id", None) for each in catalog.finder.given} - catalog.checked.blocked.keys()
+    own = [each for id, each in catalog.project.workflows.items() if id in ids]
+    handlers = [each.version for each in own if each.error_trigger]
+    versions = {each.id: [each.version, *(() if each.error_trigger else handlers)] for each in own}
     known = await core.store.read(lambda db: given_workflows.every(db, core.project))
-    new = [each for id, each in catalog.project.workflows.items() if id in ids and known.get(id) != each.version]
+    new = [each for each in own if known.get(each.id) != versions[each.id]]
 
     def store(tx: Tx) -> None:
         for workflow in new:
             tx.store_version(workflow.version)
-            given_workflows.put(tx.db, core.project, workflow.id, workflow.version)
+            given_workflows.put(tx.db, core.project, workflow.id, versions[workflow.id])
 
     await renames.notice(core)  # a command that starts one of them cannot see its code
     if new:
@@ -31,8 +34,9 @@ async def find(core: TxCore, id: str, refusal: Refused) -> Workflow:
     """An application's workflow, in place of one that this process has refused as unknown."""
     if refusal.code != "NOT_FOUND":
         raise refusal
-    if (version := (await core.store.read(lambda db: given_workflows.every(db, core.project))).get(id)) is None:
+    await core.catalog.follow_applications()
+    if (workflow := core.catalog.given(id)) is None:
         raise refusal
-    # This process may be able to import its function, but knows nothing of the application's other workflows.
-    core.intake.leave_to_others(workflow := await core.catalog.version(version))
+    # This process may be able to import its function, but lacks what the application has set up for it.
+    core.intake.leave_to_others(workflow)
     return workflow

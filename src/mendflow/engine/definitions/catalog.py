@@ -23,7 +23,7 @@ from mendflow.secrets import Vault
 from mendflow.store import Store
 from mendflow.store.database import Db
 from mendflow.store.packing import seal, unseal
-from mendflow.store.queries import definitions, trends
+from mendflow.store.queries import definitions, given_workflows, trends
 
 log = logging.getLogger("mendflow.engine")
 
@@ -83,6 +83,7 @@ class Catalog:
         self._inspecting = asyncio.Lock()
         self.changing = asyncio.Lock()
         self._versions: dict[str, Workflow] = {}
+        self._given: dict[str, list[Workflow]] = {}  # each workflow of an application, followed by its error workflows
 
     @property
     def name(self) -> str:
@@ -102,6 +103,7 @@ class Catalog:
     async def open(self) -> None:
         """Loads the project without importing its Python. Errors in the files are tolerated, so stored runs go on."""
         await self.secrets.load()
+        await self.follow_applications()
         if isinstance(self._origin, Project) and self._origin.source.get("as_stored"):
             if (project := await self._released()) is None:
                 raise Refused(f"No project named {self._key!r} was deployed to this store", code="NOT_FOUND")
@@ -125,9 +127,21 @@ class Catalog:
             await self.inspect()
 
     async def catch_up(self) -> None:
-        """Loads the secrets and the releases that other processes have stored."""
+        """Loads the secrets, releases and workflows that other processes have stored."""
         await self.secrets.load()
+        await self.follow_applications()
         await self._follow()
+
+    async def follow_applications(self) -> None:
+        """Loads the workflows that applications have given to their engines. Their settings hold in every process."""
+        if self._store.database.shared:
+            await self._store.read(self.follow_applications_in)
+
+    def follow_applications_in(self, db: Db) -> None:
+        """Like `follow_applications`, for code that is already reading the store."""
+        stored = given_workflows.every(db, self._key)
+        with suppress(Unavailable):  # they are encrypted with another key, and read-only commands must still work
+            self._given = {id: [self.version_in(db, each) for each in versions] for id, versions in stored.items()}
 
     async def _follow(self) -> None:
         if not (self._key and self._store.database.shared):
@@ -238,7 +252,7 @@ class Catalog:
     def _refusal(self, id: str, *, or_last_good: bool) -> list[Finding]:
         if self.checked.partial is None:
             return [] if or_last_good and self.project else self.checked.errors
-        if self.current(id) is None:
+        if self.in_releases(id) is None:
             return self.checked.unimported  # it may be in one of those modules
         return [] if or_last_good and id in self._kept else self.checked.blocked.get(id, [])
 
@@ -258,17 +272,36 @@ class Catalog:
         return workflow
 
     def holder(self, id: str) -> Project | None:
-        """The release that has this workflow; this process's own if both have it, or neither."""
-        if self.newest and id in self.newest.workflows and id not in self.workflows:
+        """The release that has this workflow; this process's own if both have it, or neither.
+
+        For an application's workflow, it is this process's with that one and its error workflows added.
+        """
+        if id in self.workflows:
+            return self.project
+        if self.newest and id in self.newest.workflows:
             return self.newest
+        if self.project and id in self._given:
+            return self.project.replacing({each.id: each for each in self._given[id] if each.id not in self.workflows})
         return self.project
 
     def current(self, id: str) -> Workflow | None:
         """The workflow's current version, which is a stand-in if it has errors, or None if there is no such
         workflow."""
+        return self.in_releases(id) or self.given(id)
+
+    def in_releases(self, id: str) -> Workflow | None:
+        """Like `current`, but None for a workflow that only an application has."""
         if self.project is not None and (own := self.project.workflows.get(id)) is not None:
             return own
         return self.newest.workflows.get(id) if self.newest else None
+
+    def given(self, id: str) -> Workflow | None:
+        """The workflow as an application last gave it to its engine, if one has."""
+        return found[0] if (found := self._given.get(id)) else None
+
+    def foreign_bodies(self) -> set[str]:
+        """The functions of the workflows that only an application has."""
+        return {str(each.body) for each, *_ in self._given.values() if self.in_releases(each.id) is None}
 
     def keeps(self, id: str) -> bool:
         """Whether the workflow's last good version is in use, and not what its file holds."""
@@ -283,7 +316,7 @@ class Catalog:
         if self.checked.unimported or self.checked.lacks_python:
             return False
         known = self._versions.get(version)
-        return not self.workflows and not (known and known.is_fileless)
+        return not self.workflows and not (known and (known.is_fileless or known.id in self._given))
 
     def is_enabled(self, workflow: Workflow) -> bool:
         """Whether the workflow's triggers may start it: it is enabled and has a usable version."""

@@ -49,6 +49,8 @@ async def prepare(
         draft.is_dev = bool(row.is_dev)
     if not drafts or row.error_handler_for is not None:
         return
+    if row.workflow not in core.catalog.workflows:
+        await core.catalog.follow_applications()
     if core.catalog.is_gone(row.version):
         _say_gone(core.catalog.name)
     if core.catalog.project and core.catalog.project.error_workflows:
@@ -95,7 +97,7 @@ def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | Non
     draft = IncidentDraft(kind, workflow, run, error)
     if (project := core.catalog.holder(workflow)) is not None:
         # The project's error workflow also hears of a workflow that is gone.
-        current = core.catalog.current(workflow) or Workflow(
+        current = project.workflows.get(workflow) or Workflow(
             id=workflow, version="", source={}, name=workflow, steps=()
         )
         draft.handlers = project.audience.error_workflows(workflow, current.error_workflow, kind)

@@ -149,6 +149,8 @@ def survey(core: TxCore, db: Db, root_runs: Collection[str] | None, most: int) -
     found = Survey(next_at=min((queue.first_at for queue in every if queue.first_at > now), default=None))
     claims = Claims(core, db, now)
     due = [queue for queue in every if queue.first_at <= now]
+    if any(core.catalog.current(queue.workflow) is None for queue in due):
+        core.catalog.follow_applications_in(db)  # one may have just brought the workflow, with its limits
     for queue in sorted(due, key=lambda queue: (queue.stage != URGENT, queue.stage >= NEW, queue.first_at)):
         if root_runs is not None and claims.in_strict_order(queue.workflow, queue.stage):
             first = queues.first_in_line(db, project, queue.workflow, now)

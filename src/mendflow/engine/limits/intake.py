@@ -2,9 +2,12 @@
 
 Each process that takes runs lists its functions in the store. A run whose code no live process has is taken all the
 same, so that it goes as far as it can and a `stuck` incident says what is missing.
+
+A workflow that only an application has is left to it while it lives, even by a process that could import the function,
+as its steps may need what the application has set up.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from mendflow.definition.tree import Action, Workflow
@@ -24,6 +27,7 @@ class Intake:
         self.offered: frozenset[str] = frozenset()  # what other live processes have and this one lacks
         # A command sets this. It then leaves a run queued even if nobody has the code, and is told what is missing.
         self.on_passing_on: Callable[[str, frozenset[str]], None] | None = None
+        self.foreign_bodies: Callable[[], Collection[str]] = tuple  # those of workflows that only an application has
         self._project = project
         self._lacks = lacks
         self._functions: dict[str, frozenset[str]] = {}  # by a workflow's version
@@ -68,10 +72,15 @@ class Intake:
         own = frozenset(name for each in workflows for name in self._functions_of(each) - self._missing_for(each))
         offers = await store.read(lambda db: offered_actions.every(db, self._project))
         is_news = self.is_worker and own != offers.pop(owner, frozenset())
-        wanted = {other: set(filter(self._lacks, actions - own)) for other, actions in offers.items()}
+        foreign = self.foreign_bodies()
+        wanted = {
+            other: {name for name in actions - own if name in foreign or self._lacks(name)}
+            for other, actions in offers.items()
+        }
         asked = [other for other in offers if wanted[other] or is_news]
         self._dead = dead = {other for other in asked if not await store.database.is_held(other)}
         self.offered = frozenset(name for other in wanted.keys() - dead for name in wanted[other])
+        self.forget()  # what counts as missing depends on that
 
         def write(db: Db) -> None:
             offered_actions.put(db, self._project, owner, own)
@@ -92,9 +101,13 @@ class Intake:
     def _missing_for(self, workflow: Workflow) -> frozenset[str]:
         if (missing := self._missing.get(workflow.version)) is None:
             missing = self._functions_of(workflow)
-            missing = missing if workflow.version in self._foreign else frozenset(filter(self._lacks, missing))
+            missing = missing if self._is_for_others(workflow) else frozenset(filter(self._lacks, missing))
             self._missing[workflow.version] = missing
         return missing
+
+    def _is_for_others(self, workflow: Workflow) -> bool:
+        is_offered = workflow.body in self.offered
+        return workflow.version in self._foreign or (is_offered and workflow.body in self.foreign_bodies())
 
     def _functions_of(self, workflow: Workflow) -> frozenset[str]:
         if workflow.version not in self._functions:

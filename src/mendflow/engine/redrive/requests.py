@@ -148,7 +148,7 @@ async def _edits(core: Core, past: Past, options: Redrive, given: Given) -> Edit
 
 async def _definition(core: Core, past: Past, original: bool) -> Workflow:
     # A workflow in Python that this process lacks may be an application's own.
-    is_elsewhere = past.workflow.body is not None and core.catalog.current(past.row.workflow) is None
+    is_elsewhere = past.workflow.body is not None and core.catalog.in_releases(past.row.workflow) is None
     if original or is_elsewhere or past.workflow.is_fileless:
         return past.workflow
     return await core.catalog.for_redrive(past.row.workflow, "Add --original to use the definition that the run had")

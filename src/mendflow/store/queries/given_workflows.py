@@ -1,17 +1,21 @@
-"""The workflows that applications have given to their engines, each with its latest version."""
+"""The workflows that applications have given to their engines.
+
+Each has a list of versions: its own latest, and then those of the error workflows that were given with it.
+"""
 
 from mendflow.store.database import Db
 
 
-def every(db: Db, project: str) -> dict[str, str]:
+def every(db: Db, project: str) -> dict[str, list[str]]:
     """The versions, by the workflow's id."""
-    return dict(db.rows("SELECT workflow, version FROM given_workflows WHERE project = ?", (project,)))
+    rows = db.rows("SELECT workflow, version FROM given_workflows WHERE project = ?", (project,))
+    return {workflow: versions.split() for workflow, versions in rows}
 
 
-def put(db: Db, project: str, workflow: str, version: str) -> None:
-    """Notes a workflow's latest version."""
+def put(db: Db, project: str, workflow: str, versions: list[str]) -> None:
+    """Notes a workflow's latest versions."""
     db.execute(
         "INSERT INTO given_workflows VALUES (?, ?, ?)"
         " ON CONFLICT (project, workflow) DO UPDATE SET version = excluded.version",
-        (project, workflow, version),
+        (project, workflow, " ".join(versions)),
     )
