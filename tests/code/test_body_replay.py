@@ -53,6 +53,32 @@ def test_a_changed_body_is_stuck_until_it_is_mended(lab_of, edited, says):
     assert (lab.show(run).status, len(lab.log), lab.incidents()) == ("completed", 1, [])
 
 
+LINE = """
+    from dataclasses import dataclass
+
+    @dataclass
+    class Line:
+        sku: str
+        count: int = 1
+
+    @step
+    async def price(line: Line, unit: str = "kg"):
+        return await x.price(sku=line.sku)
+"""
+
+
+@pytest.mark.parametrize(("old", "new"), [(" = 1", " = 2"), (" = 1", ""), ('"kg"', '"lb"')])
+def test_another_default_is_no_change_to_a_call_that_has_the_same_values(lab_of, old, new):
+    body = """
+        await price(Line("a", 1), "kg")
+        await each([Line("b", 1), Line("c", 1)], price, on_error="break")
+        await wait_for("go")"""
+    lab = lab_of(body, {"price[1]": ["Broken", "ok"]}, above=LINE)
+    run = lab.start()
+    assert (go(write(lab, body, LINE.replace(old, new)), run).status, len(lab.log)) == ("warning", 3)
+    assert (lab.redrive().status, lab.calls) == ("completed", ["price[1]"])
+
+
 def test_changed_is_false_only_for_runs_that_were_past_it(lab_of):
     lab = lab_of("await s.a()" + WAIT)
     old = lab.start()

@@ -2,8 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
+from mendflow.base.values import Json
+from mendflow.code import arguments
 from mendflow.definition.declared import EACH, Declaration, base_of, declaration_of
 from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
 from mendflow.journal.directives import Directive
@@ -113,6 +116,19 @@ class History:
             return None
         found = self._take(self._equal.get((item, base, digest)))
         return found or (None if item.loop is None else self._take(self._equal.get((Item(item.scope), base, digest))))
+
+    def take_same(self, item: Item, base: str, values: Json) -> Recorded | None:
+        """The first call with these very arguments. Its digest is another if a default has changed since."""
+        return self._take(self._same.get((item, base, arguments.digest(values))))
+
+    @cached_property
+    def _same(self) -> dict[tuple[Item, str, str], deque[Recorded]]:
+        found: dict[tuple[Item, str, str], deque[Recorded]] = defaultdict(deque)
+        for call in self.calls:
+            began, base = call.records.get(STARTED) or call.carry, base_of(call.id)
+            if not call.is_met and began is not None and began.value is not None and base != EACH:
+                found[call.item, base, arguments.digest(began.value)].append(call)
+        return found
 
     def take_alike(self, item: Item, base: str) -> Recorded | None:
         """The first call of that step whose arguments a redrive may have changed."""

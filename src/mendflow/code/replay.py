@@ -151,6 +151,8 @@ class Replay:
             orphans = self._orphans.get(key)
             if recorded := orphans.popleft() if orphans else self.history.take_equal(*key):
                 self._meet(call, recorded)
+            elif self.history.unmet and (recorded := self.history.take_same(call.item, call.target.id, call.arguments)):
+                self._meet(call, recorded)
             elif call.item in self.history.closed:
                 call.future.set_exception(ItemClosed())
             elif doubt := self._doubts.get(key[:2]):
