@@ -149,9 +149,10 @@ class Replay:
                 continue
             key = call.item, call.target.id, call.digest
             orphans = self._orphans.get(key)
-            if recorded := orphans.popleft() if orphans else self.history.take_equal(*key):
-                self._meet(call, recorded)
-            elif self.history.unmet and (recorded := self.history.take_same(call.item, call.target.id, call.arguments)):
+            recorded = orphans.popleft() if orphans else self.history.take_equal(*key)
+            if recorded is None and self.history.unmet:
+                recorded = self.history.take_same(call.item, call.target.id, call.arguments)
+            if recorded is not None:
                 self._meet(call, recorded)
             elif call.item in self.history.closed:
                 call.future.set_exception(ItemClosed())
