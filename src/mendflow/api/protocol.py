@@ -167,10 +167,10 @@ class OperationsApi(Protocol):
     """What both `engine.operations` and `client.operations` do."""
 
     async def workflows(self) -> list[views.Workflow]:
-        """Lists the workflows, with how each is doing."""
+        """Lists the workflows, each with its triggers, pause, open incidents and last run."""
 
     async def schedules(self) -> list[views.Schedule]:
-        """Lists the schedules, with their next times."""
+        """Lists the schedules, each with its next times and its counts of missed and skipped slots."""
 
     async def backfill(
         self,
@@ -230,7 +230,7 @@ class OperationsApi(Protocol):
         """Ends a group's mute now."""
 
     async def tables(self) -> list[views.Table]:
-        """Lists the datastore's tables."""
+        """Lists the datastore's tables, each with its number of records."""
 
     async def records(
         self,
@@ -250,7 +250,7 @@ class OperationsApi(Protocol):
         """Lists the names of the stored secrets."""
 
     async def set_secret(self, name: str, value: str) -> None:
-        """Stores a secret."""
+        """Stores a secret, encrypted, in place of any with that name."""
 
     async def delete_secret(self, name: str) -> None:
         """Removes a secret."""
@@ -262,10 +262,10 @@ class OperationsApi(Protocol):
         """Removes what is older than `limits.retention` and no longer needed."""
 
     async def health(self) -> views.Health:
-        """Says whether the engine is well, and why not."""
+        """Says whether the store, the timers and the dispatcher are working, and why not."""
 
     async def doctor(self) -> list[views.Diagnosis]:
-        """Examines the settings, the store and the services."""
+        """Checks the project, the settings, the store and the services, and says how to fix each problem."""
 
     async def channels(self) -> list[views.Channel]:
         """Lists the notification channels."""

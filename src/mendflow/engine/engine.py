@@ -431,7 +431,6 @@ class Engine(Api):
     # Incidents
 
     async def incident(self, incident: str) -> views.Incident:
-        """The incident with that id."""
         core = self.core
         return await core.store.read(lambda db: viewer.incident(core, lifecycle.get(core, db, incident)))
 
@@ -487,7 +486,6 @@ class Engine(Api):
         return await bulk.roll_back(self.core, self.actor, **options)
 
     async def dismiss(self, incident: str, *, revision: str | None = None) -> views.Incident:
-        """Closes an incident without running or undoing anything."""
         await dismissing.dismiss(self.core, incident, self.actor, revision)
         return await self.incident(incident)
 

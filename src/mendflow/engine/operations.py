@@ -47,11 +47,9 @@ class Operations(OperationsApi):
         self._background_services.link([other.core for other in others if other.core is not self._core])
 
     async def workflows(self) -> list[views.Workflow]:
-        """Each workflow with its triggers, pause, open incidents and last run."""
         return await self._core.store.read(lambda db: overview.workflows(self._core, db), heavy=True)
 
     async def schedules(self) -> list[views.Schedule]:
-        """Each schedule with its next times and its counts of missed and skipped slots."""
         from mendflow.engine.scheduling import arrears
 
         return await self._core.store.read(lambda db: arrears.report(self._core, db), heavy=True)
@@ -73,7 +71,6 @@ class Operations(OperationsApi):
         )
 
     async def breakers(self) -> list[views.Breaker]:
-        """The state of each circuit breaker."""
         return await self._core.store.read(lambda db: hosts.report(self._core, db))
 
     async def probe(self, host: str) -> views.Probe:
@@ -85,7 +82,6 @@ class Operations(OperationsApi):
         return await self._set_paused(workflow, True)
 
     async def unpause(self, workflow: str) -> views.Workflow:
-        """Lets a paused workflow's queued runs start."""
         return await self._set_paused(workflow, False)
 
     async def _set_paused(self, id: str, paused: bool) -> views.Workflow:
@@ -163,7 +159,6 @@ class Operations(OperationsApi):
         return await triaging.unmute(self._core, group, self._actor)
 
     async def tables(self) -> list[views.Table]:
-        """The datastore's tables, each with its number of records."""
         counted = await self._core.store.read(lambda db: tables.counted(db, self._core.project), heavy=True)
         return [views.Table(*each) for each in counted]
 
@@ -184,13 +179,11 @@ class Operations(OperationsApi):
         return await self._core.catalog.secrets.names()
 
     async def set_secret(self, name: str, value: str) -> None:
-        """Stores a secret, encrypted, in place of any with that name."""
         from mendflow.engine.maintenance import secrets
 
         await secrets.put(self._core, name, value, self._actor)
 
     async def delete_secret(self, name: str) -> None:
-        """Deletes a stored secret."""
         from mendflow.engine.maintenance import secrets
 
         await secrets.delete(self._core, name, self._actor)
@@ -206,11 +199,9 @@ class Operations(OperationsApi):
         return await retention.prune(self._core)
 
     async def health(self) -> views.Health:
-        """Whether the store, the timers and the dispatcher are working, and why not."""
         return await self._background_services.pulse.health()
 
     async def doctor(self) -> list[views.Diagnosis]:
-        """Checks the project, the store and the settings, and says how to fix each problem."""
         from mendflow.engine.observability import doctor
 
         return await doctor.examine(self._core, await self.health())
