@@ -24,7 +24,7 @@ from mendflow.store.database import Db
 from mendflow.store.locking import PROJECT, need
 from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules, slot_successes
 from mendflow.store.queries.runs import RunRow
-from mendflow.store.queries.schedules import ScheduleRow, Slot
+from mendflow.store.queries.schedules import ScheduleRow, SlotRow
 
 _ON_TIME = 5  # seconds; a slot that is found later is being caught up with
 _LEAST_CATCHUP = 1
@@ -268,7 +268,7 @@ def start(
     labels.attach(tx.core.vault, row, workflow, input)
     tx.insert(row)
     schedules.save_slot(
-        tx.db, Slot(row.id, project, schedule.id, workflow.id, at, 1, expect_within and at + expect_within)
+        tx.db, SlotRow(row.id, project, schedule.id, workflow.id, at, 1, expect_within and at + expect_within)
     )
     return row
 

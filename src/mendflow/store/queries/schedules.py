@@ -20,7 +20,7 @@ class ScheduleRow(msgspec.Struct):
     resume_at: float = 0  # the first slot that was still owed when the clock went back
 
 
-class Slot(NamedTuple):
+class SlotRow(NamedTuple):
     """One firing of a schedule, and the run that was started for it."""
 
     run: str
@@ -93,32 +93,32 @@ def forget(db: Db, project: str, id: str) -> None:
     db.execute("DELETE FROM schedules WHERE project = ? AND id = ?", (project, id))
 
 
-def save_slot(db: Db, slot: Slot) -> None:
+def save_slot(db: Db, slot: SlotRow) -> None:
     """Stores a slot, or deletes it once its run has ended and no success is awaited."""
     db.execute("DELETE FROM slots WHERE run = ?", (slot.run,))
     if slot.open or slot.expect_by is not None:
         db.execute("INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?)", slot)
 
 
-def _slots(db: Db, condition: str, *params: object) -> list[Slot]:
-    return [Slot(*row) for row in db.rows(f"SELECT * FROM slots WHERE {condition}", params)]
+def _slots(db: Db, condition: str, *params: object) -> list[SlotRow]:
+    return [SlotRow(*row) for row in db.rows(f"SELECT * FROM slots WHERE {condition}", params)]
 
 
-def slot_of(db: Db, run: str) -> Slot | None:
+def slot_of(db: Db, run: str) -> SlotRow | None:
     """The slot that the run was started for, if it is still tracked."""
     return next(iter(_slots(db, "run = ?", run)), None)
 
 
-def first_open(db: Db, project: str, schedule: str) -> Slot | None:
+def first_open(db: Db, project: str, schedule: str) -> SlotRow | None:
     """The schedule's first slot whose run has not ended, or None."""
     return next(iter(open_slots(db, project, schedule, 1)), None)
 
 
-def open_slots(db: Db, project: str, schedule: str, limit: int = NO_LIMIT) -> list[Slot]:
+def open_slots(db: Db, project: str, schedule: str, limit: int = NO_LIMIT) -> list[SlotRow]:
     """The slots whose run has not ended, in the order in which they run."""
     return _slots(db, "project = ? AND schedule = ? AND open = 1 ORDER BY run LIMIT ?", project, schedule, limit)
 
 
-def expected(db: Db, project: str, limit: int) -> list[Slot]:
+def expected(db: Db, project: str, limit: int) -> list[SlotRow]:
     """The slots that await a success, earliest deadline first."""
     return _slots(db, "project = ? AND expect_by IS NOT NULL ORDER BY expect_by LIMIT ?", project, limit)

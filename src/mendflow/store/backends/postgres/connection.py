@@ -30,7 +30,7 @@ _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of 
 CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 
 
-class Address:
+class ServerUrl:
     """A parsed `postgresql://` URL, which keeps its password out of every message."""
 
     def __init__(self, url: str) -> None:
@@ -119,13 +119,13 @@ def _numbered(sql: str) -> bytes:
 class Connection:
     """A `Db` on PostgreSQL. Its methods block, so it is used in threads."""
 
-    def __init__(self, address: Address, name: str, settings: Mapping[str, str]) -> None:
+    def __init__(self, server: ServerUrl, name: str, settings: Mapping[str, str]) -> None:
         self.merges = True  # whether neighbouring INSERTs are merged into one statement
-        self._address = address
+        self._server = server
         self._queue: list[merging.Statement] = []
         self._has_written = False  # since the last `roll_back`
         self._read_ahead: dict[str, list[Any]] = {}
-        self.session = keep_from_children(address.connect(name))
+        self.session = keep_from_children(server.connect(name))
         self.session.prepared_max = _MOST_PREPARED
         self.session.adapters.register_dumper(int, Int8BinaryDumper)  # one type, so that a statement is prepared once
         self.session.adapters.register_loader("text", _Text)
@@ -238,7 +238,7 @@ class Connection:
         is_outage = (first.sqlstate or "").startswith(_OUTAGES) and not isinstance(first, LockNotAvailable)
         if self.closed or is_lost or is_outage:
             self.close()
-            raise self._address.outage(first)
+            raise self._server.outage(first)
         raise first
 
     def _leave_pipeline(self) -> None:

@@ -15,7 +15,7 @@ from mendflow.base.steady_clock import SteadyClock, elapsed
 from mendflow.base.values import align_ids
 from mendflow.definition.units import duration
 from mendflow.store.backends.postgres import pooler, schema
-from mendflow.store.backends.postgres.connection import Address, Connection
+from mendflow.store.backends.postgres.connection import Connection, ServerUrl
 from mendflow.store.backends.postgres.presence import CHANNEL, OWNER_KEY, Presence
 from mendflow.store.backends.postgres.transactions import PATIENCE_MS, ReplyLost, Transactions
 from mendflow.store.database import Db, Locks, StoreError
@@ -60,8 +60,8 @@ class Postgres:
     def __init__(self, url: str) -> None:
         self.lease = _lease()  # how long an owner may be silent before its runs are taken over
         self.on_notice: list[Callable[[str], object]] = []  # called in another thread
-        self._address = Address(url)
-        self.name = self._address.name
+        self._server = ServerUrl(url)
+        self.name = self._server.name
         self.clock = SteadyClock()
         self._writers: list[Transactions] = []
         self._idle_writers: dict[bool, list[Transactions]] = {False: [], True: []}  # by whether they are blind
@@ -76,7 +76,7 @@ class Postgres:
         """Connects, checks the server's version and encoding, and creates this backend's own tables if needed."""
         database = cls(url)
         try:
-            await database._in(database._read_threads, lambda: pooler.refuse_transaction_mode(database._address))
+            await database._in(database._read_threads, lambda: pooler.refuse_transaction_mode(database._server))
             await database.read(database._inspect, False)
         except BaseException:
             await database.close()
@@ -160,7 +160,7 @@ class Postgres:
             raise StoreError("The store is closed") from None
 
     def _connect(self, role: str, **settings: str) -> Connection:
-        return Connection(self._address, f"mendflow {role}", _SESSION | settings)
+        return Connection(self._server, f"mendflow {role}", _SESSION | settings)
 
     def _inspect(self, db: Db) -> None:
         version, encoding = db.row(
