@@ -48,6 +48,11 @@ def base_of(id: str) -> str:
     return id.partition("#")[0]
 
 
+def number_of(id: str) -> int:
+    """Which call of its step this is: `charge` gives 1, and `charge#2` gives 2."""
+    return int(id.partition("#")[2] or 1)
+
+
 def declaration_of(declared: Mapping[str, Declaration], id: str) -> Declaration:
     """A later call has a declaration of its own only if it differs from the first."""
     return declared.get(id) or declared.get(base_of(id)) or PLAIN

@@ -14,6 +14,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.builtins import sends_key
+from mendflow.definition.declared import number_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.tree import Action
 from mendflow.engine.sandbox import Sandbox
@@ -65,7 +66,7 @@ class Fault:
 
 def is_much_repeated(id: str) -> bool:
     """Whether it is the fourth or a later call of one step in a body, as in a loop."""
-    return int(path_of(id).partition("#")[2] or 1) > 3
+    return number_of(path_of(id)) > 3
 
 
 class Mocks:
