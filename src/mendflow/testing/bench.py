@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
+
+from msgspec import UNSET
 
 from mendflow.api import views
 from mendflow.api.protocol import HasId, id_of
@@ -57,7 +59,7 @@ class Bench:
         return id_of(workflow)
 
     def run(
-        self, workflow: str | HasId, input: object = None, *, real: bool | Collection[str] = False, **keys: Any
+        self, workflow: str | HasId, input: object = None, *, real: bool | Collection[str] = False, **keys: Json
     ) -> Played:
         """Takes the keys of a YAML test. With `expect`, raises `AssertionError` unless that holds.
 
@@ -81,6 +83,7 @@ class Bench:
         calls = [call.name for call in played.calls]
         return Played(played.run, calls, params, undone(played), played.told, played.incidents, played.seconds)
 
-    def drill(self, workflow: str | HasId, **options: Any) -> Drill:
+    def drill(self, workflow: str | HasId, *, test: str = "", input: Json = UNSET) -> Drill:
+        """Injects every kind of fault, starting from `input` or from the passing tests with `test` in their names."""
         workflow = self._id_of(workflow)
-        return self._thread.submit(drill, self._loaded, workflow, **options).result()
+        return self._thread.submit(drill, self._loaded, workflow, test=test, input=input).result()
