@@ -54,6 +54,8 @@ def test_a_real_failure_becomes_a_test_and_a_drill_without_its_secret(folder):
     drilled = folder.command("drill", "main", "--from-run", id, "--strict", "--json", exits=1)
     assert {row["step"] for row in drilled["rows"]} == {"one[0]", "child.pay"}
     assert (folder.path / "calls").read_text() == "one one "
+    (refusal,) = folder.command("explain", "child", "--from-run", id, "--json", exits=2)["errors"]
+    assert refusal["message"] == f"Run {id} is of `main`, not of `child`"
 
 
 def test_an_injected_error_follows_its_run_to_another_process_and_no_further(folder):

@@ -1,6 +1,5 @@
 import click
 
-from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.cli.arguments import JSON, NAME, given
 from mendflow.cli.session import FAILED, Session, command
@@ -19,21 +18,16 @@ def drill(session: Session, workflow: str, test: str, from_run: str | None, inpu
     the store is left alone.
     """
     from mendflow.cli.display import error_paths
-    from mendflow.cli.recorded import recorded
+    from mendflow.cli.recorded import recorded_case
     from mendflow.explain.loading import load
     from mendflow.secrets import Vault
     from mendflow.testing.drill import drill
-    from mendflow.testing.reading import case_of
 
     if sum(map(bool, (test, from_run, input))) > 1:
         raise click.UsageError("Give only one of --test, --from-run and --input.")
     session.capture(Vault(None))
     loaded = load(session.project, workflow)
-    case = case_of(loaded.project, recorded(session, loaded.project, from_run)) if from_run else None
-    if case is not None:
-        if case.workflow != loaded.workflow(workflow).id:
-            raise Refused(f"Run {from_run} is of `{case.workflow}`, not of `{workflow}`")
-        case.name = f"run {from_run}"
+    case = recorded_case(session, loaded, from_run, workflow) if from_run else None
     with session.progress("Drilling") as tick:
         result = drill(loaded, workflow, test=test, case=case, input=given(input), on_progress=tick)
     session.reply(

@@ -1,6 +1,5 @@
 import click
 
-from mendflow.base.errors import Refused
 from mendflow.cli.arguments import NAME
 from mendflow.cli.session import Session, command
 
@@ -18,18 +17,15 @@ def explain(session: Session, workflow: str, mermaid: bool, from_run: str | None
     is told. No action is called. A workflow in Python is shown with the steps that its tests reach.
     """
     from mendflow.cli.display import error_paths
-    from mendflow.cli.recorded import recorded
+    from mendflow.cli.recorded import recorded_case
     from mendflow.explain.loading import load
     from mendflow.explain.mermaid import diagram
     from mendflow.secrets import Vault
-    from mendflow.testing.reading import case_of
     from mendflow.testing.tracing import explained
 
     session.capture(Vault(None))
     loaded = load(session.project, workflow)
-    case = case_of(loaded.project, recorded(session, loaded.project, from_run)) if from_run else None
-    if case is not None and case.workflow != workflow:
-        raise Refused(f"Run {from_run} is of `{case.workflow}`, not of `{workflow}`")
+    case = recorded_case(session, loaded, from_run, workflow) if from_run else None
     explanation = explained(loaded, workflow, case)
     if mermaid:
         text = diagram(explanation)
