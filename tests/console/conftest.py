@@ -27,7 +27,9 @@ def bundle():
     with (SOURCE / "package.json").open() as lock:  # test processes take turns
         fcntl.flock(lock, fcntl.LOCK_EX)
         page = BUNDLE / "index.html"
-        newest = max(path.stat().st_mtime for path in (SOURCE / "src").rglob("*"))
+        # `make console-check` writes the API's types anew, and they are no part of the bundle.
+        sources = (path for path in (SOURCE / "src").rglob("*.*") if not path.name.endswith(".d.ts"))
+        newest = max(path.stat().st_mtime for path in sources)
         if not page.exists() or page.stat().st_mtime < newest:
             subprocess.run(["npm", "run", "build"], cwd=SOURCE, check=True)
 
@@ -35,8 +37,10 @@ def bundle():
 # Playwright holds the thread's event loop while it is open, so it may not outlast its module: other tests need one.
 @pytest.fixture(scope="module")
 def chromium(bundle):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        lacking("chromium on PATH")
+    # The shell has the same engine, and does not draw a browser's window for each page.
+    programs = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
+    if not (program := next(filter(None, programs), None)):
+        lacking("chromium-headless-shell or chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
 
