@@ -12,17 +12,21 @@ import asyncio
 import contextlib
 import json
 import os
+import tempfile
 import time
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from unittest import mock
 
 from support import postgres
 
 import mendflow
 from mendflow.engine import assembly
+from mendflow.store import Store
 from mendflow.store.locking import NeedsLocks
 from mendflow.testing.clock import VirtualLoop
 
@@ -133,6 +137,18 @@ def _store():
     return postgres.new_database() if named == "postgres" else named
 
 
+@cache
+def _empty_store():
+    """The bytes of a new SQLite store. Making its tables anew for each lab would take a sixth of a test's time."""
+
+    async def make(file):
+        await (await Store.open(str(file))).close()
+        return file.read_bytes()
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:  # a loop may be running here
+        return thread.submit(asyncio.run, make(Path(folder, "store.db"))).result()
+
+
 def action(name):
     """The `__getattr__` of the project's module `x`."""
     if name.startswith("_"):
@@ -222,6 +238,10 @@ class Lab:
     # Commands
 
     def engine(self, **options):
+        if self.store is None and not (self.folder / assembly.STATE).exists():
+            file = assembly.state_folder(self.folder) / assembly.STORE_FILE
+            file.touch(0o600)
+            file.write_bytes(_empty_store())
         return mendflow.Engine(self.folder, store=self.store, background=False, **options)
 
     def opened(self, engine):
