@@ -8,6 +8,12 @@ from pathlib import Path
 import grimp
 import pytest
 
+from mendflow.cli import COMMANDS
+from mendflow.definition import model
+from mendflow.definition.compile import STEP_KINDS
+from mendflow.interpreter import steps
+from mendflow.server.editor.changes import NEW_STEPS
+
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "mendflow"
 
@@ -33,6 +39,16 @@ def test_every_module_is_in_a_layer(package):
     modules = [file.relative_to(folder).with_suffix("").parts for file in folder.rglob("[!_]*.py")]
     assert modules
     assert [".".join(module) for module in modules if not any(module[: len(name)] == name for name in placed)] == []
+
+
+def test_every_table_of_steps_has_every_kind():
+    """The editor's tests then compile a step of each kind."""
+    assert {*STEP_KINDS} == {*model.STEPS} == {*steps.KINDS} == {"action", *NEW_STEPS}
+
+
+def test_the_reference_names_every_command():
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    assert [name for name in COMMANDS if not re.search(rf"`{name}\b", page)] == []
 
 
 @pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
