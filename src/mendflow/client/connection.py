@@ -29,6 +29,7 @@ _A_REAL_WAIT = 10  # a wait that was cut off after this long had reached the ser
 
 
 def path(*parts: str) -> str:
+    """The path of a route. A part that would lead to another route is refused."""
     if any(part in ("", ".", "..") or "/" in part for part in parts):
         raise Refused(f"There is nothing at {'/'.join(parts)!r}", code="NOT_FOUND")
     return "/".join(["/api/v1", *(quote(part, safe="", errors="replace") for part in parts)])
@@ -36,6 +37,8 @@ def path(*parts: str) -> str:
 
 @dataclass
 class Request:
+    """One call of a route, with what decides whether it may be sent again."""
+
     method: str
     path: str
     query: Mapping[str, object] | None = None
@@ -53,6 +56,8 @@ class _Setback(Exception):
 
 
 class Connection:
+    """Sends requests to one server, and tries again for `patience` seconds where that can do no harm."""
+
     def __init__(self, url: str, token: str | None, patience: float, on_retry: Callable[[str], None] | None) -> None:
         self.url = url.strip().rstrip("/")
         if not _is_address(self.url):
@@ -97,6 +102,8 @@ class Connection:
         return items
 
     async def ask(self, kind: type[T], request: Request) -> T:
+        """Sends the request, and gives its reply as a `kind`."""
+
         async def once() -> T:
             async with self._exchange(request) as response:
                 data = await response.read()

@@ -38,6 +38,7 @@ class Planner(Planning):
     """Plans one redrive. `make` gives the plan."""
 
     def make(self) -> Plan:
+        """Decides what the new run keeps, or refuses a redrive that is not safe."""
         refuse_if_unsafe(self.past, self.sorted.steps, self.workflow, self.is_anew)
         self._refuse_idle_edits()
         self._carry_steps()
