@@ -4,6 +4,7 @@ import pytest
 from support.lab import statuses
 
 from mendflow import Refused
+from mendflow.testing.drill import drill
 from mendflow.testing.tracing import explained
 
 ORDER = """
@@ -97,3 +98,13 @@ def test_a_parked_item_of_such_a_step_is_redriven_under_its_path(lab_of):
     lab = lab_of(body, {"send[1]": ["Boom", "ok"]})
     assert [incident.path for incident in lab.run().incidents] == ["send[1]"]
     assert (lab.redrive().status, lab.calls) == ("completed", ["send[1]"])
+
+
+def test_a_drill_reaches_each_reminder_and_what_follows_the_wait(lab_of):
+    body = """
+        await wait_for("go", timeout="7d", remind={"every": "1d", "steps": s.nudge})
+        await wait_for("go", remind={"every": "1h", "steps": s.urge})
+        await wait_for("go")
+        await s.pay()"""
+    drilled = drill(lab_of(body).folder, "main")
+    assert (list(dict.fromkeys(row.step for row in drilled.rows)), drilled.notes) == (["nudge", "urge", "pay"], [])

@@ -11,11 +11,12 @@ from mendflow.base.values import Json
 from mendflow.code.history import Item, Recorded
 from mendflow.code.loop import BodyLoop, handled_in, line_of_body
 from mendflow.code.targets import Target
+from mendflow.definition.declared import REMINDER_TIMER
 from mendflow.journal.address import path_of
 
 FOR_EVER = float("inf")  # the length of a wait that has no timeout
 SLEEP = Target("sleep", {"sleep": 0})
-UNTIL_REMINDER = Target("sleep", {"sleep": 0})  # nobody is reminded of a wait that is over by then
+UNTIL_REMINDER = Target(REMINDER_TIMER, {"sleep": 0})  # nobody is reminded of a wait that is over by then
 
 ITEM: contextvars.ContextVar[Item] = contextvars.ContextVar("mendflow_item", default=Item())  # noqa: B039
 

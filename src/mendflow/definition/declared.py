@@ -20,6 +20,7 @@ Declaration = dict[str, Json]
 # What a call that a run has not declared is: a function with no undo and no verify, outside any loop.
 PLAIN: Declaration = {"action": "python:function"}
 EACH = "each"
+REMINDER_TIMER = "until_reminder"  # the id of the sleep before each reminder of a `wait_for`
 
 
 @dataclasses.dataclass(slots=True, frozen=True)

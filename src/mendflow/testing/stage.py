@@ -14,6 +14,7 @@ from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS
+from mendflow.definition.declared import REMINDER_TIMER, base_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.layout import ways
 from mendflow.definition.project import Project
@@ -30,6 +31,7 @@ MOST_MADE_UP = 200  # calls and runs of a body on made-up results, which may nev
 MOST_ATTEMPTS = 250  # of a step that nothing stops from trying for ever
 MESSENGERS = tuple(name for name, traits in BUILTINS.items() if traits.is_messenger)
 
+_A_MOMENT = 0.01
 _SECRET = re.compile(rb"secrets\W{1,4}(\w+)")
 
 
@@ -140,14 +142,19 @@ class Stage:
         return self._called.get(id) or self.project.workflows[id]
 
     def made_up(self, id: str, input: Json) -> Case:
-        """A case for a workflow in Python, with a message for each `wait_for` that it comes to."""
+        """A case for a workflow in Python, with a message for each `wait_for` that it comes to.
+
+        The message comes after the wait's first reminder, if it has one.
+        """
         case = Case(workflow=id, input=input, most_events=MOST_MADE_UP)
         for _ in range(10):
-            steps = self.play(case).run.steps or ()
+            run = self.play(case).run
+            steps = run.steps or ()
             waits = (step for step in steps if step.id.startswith("wait_for") and step.status != "completed")
             if (wait := next(waits, None)) is None:
                 break
-            case.messages += (Message(wait.input, "sample"),)
+            earlier = case.messages[-1].after if case.messages else 0
+            case.messages += (Message(wait.input, "sample", _once_reminded(run, wait) or earlier),)
         return case
 
     def _joined(self, workflow: str, known: tree.Steps, called: tree.Steps) -> tree.Steps:
@@ -208,6 +215,15 @@ class Stage:
                 in_route = any(step.role == "handler" and step.path == call.path for step in run.steps or ())
                 told += [call.name] * (in_route or run.error_handler_for is not None)
         return list(dict.fromkeys(told))
+
+
+def _once_reminded(run: views.Run, wait: views.Step) -> float | None:
+    """The seconds from the run's start until just after the wait's first reminder has begun."""
+    for step in run.steps or ():
+        is_its_timer = base_of(step.id) == REMINDER_TIMER and step.started_at == wait.started_at
+        if is_its_timer and step.status == "completed" and step.ended_at is not None:
+            return (step.ended_at - run.started_at).total_seconds() + _A_MOMENT
+    return None
 
 
 def started_handlers(every: list[views.Run]) -> list[views.Run]:
