@@ -74,6 +74,12 @@ def test_explain_knows_how_long_a_body_waits(lab_of):
     assert steps == {"sleep": 3600, "wait_for": 2 * 86_400}
 
 
+def test_explain_says_when_made_up_data_keeps_it_from_the_later_steps(lab_of):
+    assert explained(lab_of("await s.a()").folder, "main").notes == []
+    explanation = explained(lab_of("await s.a()\nawait s.b(n={}['rev'])").folder, "main")
+    assert ([step.id for step in explanation.steps], "KeyError: 'rev'" in explanation.notes[0]) == (["a"], True)
+
+
 ITEM = "async def item(n):\n    await s.send(n=n)\n    await s.send(n=-n)"
 
 

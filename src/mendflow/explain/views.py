@@ -69,3 +69,4 @@ class Explanation(View):
     steps: list[StepPaths]
     holds: list[str] = field(default_factory=list)  # what holds a new run back, as sentences
     labels: list[str] = field(default_factory=list)  # the names that its runs, incidents and alerts are found by
+    notes: list[str] = field(default_factory=list)  # why steps of a workflow in Python may be missing

@@ -182,7 +182,7 @@ class _Driller:
             for workflow, step in sorted(self.endless)
         ]
         if (run := played.run).status != "completed":
-            why = f" at {run.error.path or 'its output'}: {run.error.message}" if run.error else ""
+            why = f" at {run.error.path or 'its output'}: {run.error.type}: {run.error.message}" if run.error else ""
             self.drill.notes.append(f"Even with no fault, the run is {run.status}{why}")
         self.drilled.update(calls)
         for done, call in enumerate(targets):

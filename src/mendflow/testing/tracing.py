@@ -17,16 +17,24 @@ from mendflow.testing.stage import Stage
 
 def traced(loaded: Loaded, id: str, case: Case | None = None) -> tree.Workflow:
     """With the calls that `case` makes, or else the workflow's tests, or else a run on made-up data."""
+    return _trace(loaded, id, case)[0]
+
+
+def _trace(loaded: Loaded, id: str, case: Case | None) -> tuple[tree.Workflow, str | None]:
+    """Also says what went wrong, if a run on made-up data did not get to its end."""
     workflow = loaded.workflow(id)
     if workflow.body is None:
-        return workflow
-    stage, cases = Stage(loaded), [case] if case else []
+        return workflow, None
+    stage, cases, problem = Stage(loaded), [case] if case else [], None
     with suppress(Refused):  # `mendflow test` reports mistakes in the tests
         cases = cases or [each for each in read_cases(loaded.project, files_of(loaded.project)) if each.workflow == id]
-    with suppress(Refused):  # no input could be made up that it takes
+    try:
         for each in cases or [stage.made_up(id, Assumptions(loaded.project).input(workflow))]:
-            stage.play(each)
-    return dataclasses.replace(workflow, steps=_without_repeats(stage.workflow(id).steps))
+            if (error := stage.play(each).run.error) and not cases:
+                problem = f"On made-up data the run fails with {error.type}: {error.message}"
+    except Refused as refusal:
+        problem = f"It could not be run: {refusal}"
+    return dataclasses.replace(workflow, steps=_without_repeats(stage.workflow(id).steps)), problem
 
 
 def _without_repeats(steps: tree.Steps) -> tree.Steps:
@@ -40,4 +48,8 @@ def _without_repeats(steps: tree.Steps) -> tree.Steps:
 def explained(project: Origin, id: str, case: Case | None = None) -> Explanation:
     """Like `explain`, also for a workflow in Python."""
     loaded = load(project, id)
-    return explain(loaded, id, traced(loaded, id, case))
+    workflow, problem = _trace(loaded, id, case)
+    explanation = explain(loaded, id, workflow)
+    if problem is not None:
+        explanation.notes += [problem, "So steps may be missing. Write a test that reaches them, or use --from-run."]
+    return explanation

@@ -30,6 +30,7 @@ def explanation(shown: "Explanation") -> Iterator[Line]:
         nodes[step.parent].children.append(nodes[step.id])
     yield from root.lines()
     yield line()
+    yield from map(line, shown.notes)
     yield [
         ("When it fails, ", ""),
         *([(f"told: {', '.join(shown.told)}", "")] if shown.told else [_NOBODY, (" is told", "")]),
