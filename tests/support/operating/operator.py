@@ -156,6 +156,7 @@ class Operator:
             server, seconds = self.random.choice(list(self.servers.values())), self.random.choice([1, 2, 45])
             self._note("drop connections", server.folder, seconds)
             self.slots.interrupt()
+            self.slots.see_outage(self.site.now(), seconds)
             await server.lose_connections(seconds)
 
     async def jump_clock(self):

@@ -73,7 +73,8 @@ class Site:
             patch.setattr(module, name, seconds)
         patch.setattr(Postgres, "_set_clock", lambda *_: None)  # which would follow the real one
         patch.setattr(sqlite, "_PRAGMAS", (*sqlite._PRAGMAS, "synchronous=OFF"))  # no power is lost here
-        patch.setattr(sqlite, "_QUICK_COMMIT", math.inf)
+        for name in ("_QUICK_COMMIT", "_LONG_WORK"):  # or a busy machine would commit in a thread, while time runs on
+            patch.setattr(sqlite, name, math.inf)
         patch.setattr(channels, "_call", self._receive)
 
     def now(self):

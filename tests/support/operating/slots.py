@@ -6,6 +6,7 @@ from collections import defaultdict
 from support.operating.folders import EVERY
 
 _MARGIN = 20  # a server has looked at the clock within this time
+_WRITERS_PAUSE = 1  # a server that was cut off has tried the store again within this time
 
 
 class OwedSlots:
@@ -17,6 +18,7 @@ class OwedSlots:
         self._spans = []
         self._release, self._released = None, set()
         self._pauses = defaultdict(list)
+        self._outages = []
 
     def see_served(self, servers, now):
         for server in servers:
@@ -46,6 +48,13 @@ class OwedSlots:
 
     def was_paused(self, id, at):
         return any(begin < at < end - _MARGIN for begin, end in self._pauses[id])
+
+    def see_outage(self, now, seconds):
+        self._outages.append((now, now + seconds + _WRITERS_PAUSE))
+
+    def stored_by(self, at):
+        """A run that ends while its server is cut off is still open in the store."""
+        return max([at, *(end for begin, end in self._outages if begin <= at <= end)])
 
     def until(self, end):
         """Each as its workflow and its time."""

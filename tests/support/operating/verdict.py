@@ -114,7 +114,8 @@ class _Left:
         slots = self.operator.slots
         # A run that began under a wrong date bears that date.
         was_busy = any(
-            (run.started_at <= at or run.started_at > self.now) and at <= (run.ended_at or math.inf) for run in runs
+            (run.started_at <= at or run.started_at > self.now) and at <= slots.stored_by(run.ended_at or math.inf)
+            for run in runs
         )
         may_skip = slots.overlaps[workflow] == "skip" and not slots.was_paused(workflow, at)
         return "slot skipped" if may_skip and was_busy else None
