@@ -299,9 +299,17 @@ class Catalog:
         """The workflow as an application last gave it to its engine, if one has."""
         return found[0] if (found := self._given.get(id)) else None
 
+    def foreign(self) -> dict[str, Workflow]:
+        """The workflows that an application has and this process does not, by id."""
+        return {id: each for id, (each, *_) in self._given.items() if id not in self.workflows}
+
     def foreign_bodies(self) -> set[str]:
-        """The functions of the workflows that only an application has."""
-        return {str(each.body) for each, *_ in self._given.values() if self.in_releases(each.id) is None}
+        """The functions of those workflows."""
+        return {str(each.body) for each in self.foreign().values()}
+
+    def kept_elsewhere(self) -> list[Workflow]:
+        """The workflows whose schedules an application keeps. Only an application can tell that one was taken out."""
+        return [] if self.finder.given else [each for each in self.foreign().values() if each.enabled]
 
     def keeps(self, id: str) -> bool:
         """Whether the workflow's last good version is in use, and not what its file holds."""

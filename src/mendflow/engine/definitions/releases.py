@@ -129,6 +129,7 @@ def _release(tx: Tx, actor: str, action: str) -> None:
     if tx.core.project and definitions.project_version(tx.db, tx.core.project) is None:
         renaming.report_predecessors(tx)
     catalog.save(tx.db, deployed=action == "deploy")
+    catalog.follow_applications_in(tx.db)
     schedules.forget(tx, schedule_rows.every(tx.db, tx.core.project))
     absence.forget_others(tx)
     if tx.core.project:  # a project's own store has no deploys to audit: the folder is its only release

@@ -69,10 +69,11 @@ class Intake:
     async def exchange(self, store: Store, owner: str, workflows: Iterable[Workflow]) -> None:
         """Lists in the store what this process has of these workflows' functions, and reads what the others have."""
         self.forget()
+        foreign = self.foreign_bodies()
         own = frozenset(name for each in workflows for name in self._functions_of(each) - self._missing_for(each))
+        own = own.difference(foreign)  # the newest release may be an application's
         offers = await store.read(lambda db: offered_actions.every(db, self._project))
         is_news = self.is_worker and own != offers.pop(owner, frozenset())
-        foreign = self.foreign_bodies()
         wanted = {
             other: {name for name in actions - own if name in foreign or self._lacks(name)}
             for other, actions in offers.items()

@@ -36,6 +36,7 @@ def forget_others(tx: Tx) -> None:
     """Stops watching the workflows of which a new release expects no success."""
     core = tx.core
     kept = {*_watched(core), *core.catalog.checked.blocked}
+    kept.update(each.id for each in core.catalog.kept_elsewhere() if each.expect_success_every)
     for id in workflows.last_successes(tx.db, core.project).keys() - kept:
         workflows.forget_success(tx.db, core.project, id)
         conditions.clear(tx, f"absence {id}")

@@ -19,8 +19,8 @@ def report(core: TxCore, db: Db) -> list[views.Schedule]:
         schedule = next(
             (each for each in found if (each.workflow, each.cron, each.every, each.timezone) == whose), None
         )
-        if schedule is not None:
-            history = SlotHistory(db, core.project, core.catalog.known(incident.workflow))
+        if schedule is not None and (workflow := core.catalog.current(incident.workflow)):
+            history = SlotHistory(db, core.project, workflow)
             run_since = sum(history.of(datetime.fromisoformat(at).timestamp()).has_run for at in details["slots"])
             schedule.still_missed += details["count"] - run_since
             schedule.incidents.append(incident.id)

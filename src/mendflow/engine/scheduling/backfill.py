@@ -29,7 +29,7 @@ async def backfill(
 ) -> list[views.Slot]:
     """Queues a run for each slot that needs one. It is safe to repeat after an interruption, unless with `again`."""
     await core.refresh()
-    workflow = await core.catalog.workflow(id)
+    workflow = core.catalog.foreign().get(id) or await core.catalog.workflow(id)
     due = _between(workflow, since, until, core.now())
     if dry_run:
         return await core.store.read(lambda db: _look(core, db, workflow, due, again=again), heavy=True)

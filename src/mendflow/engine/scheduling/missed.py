@@ -42,7 +42,8 @@ async def _recall(core: Core, id: str, options: Redrive) -> tuple[Schedule, Iter
         lambda db: (row := lifecycle.free(core, db, id), core.unpacker(db).unpack(row.detail))
     )
     await core.refresh()
-    workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
+    if (workflow := core.catalog.foreign().get(incident.workflow)) is None:
+        workflow = await core.catalog.for_redrive(incident.workflow, "Put its file back to run these slots")
     schedule = Schedule(workflow, ScheduleTrigger(**detail["trigger"]))
     return schedule, itertools.takewhile(lambda at: at <= detail["last"], schedule.since(detail["first"]))
 

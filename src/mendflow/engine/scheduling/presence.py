@@ -3,11 +3,16 @@
 import logging
 
 from mendflow.engine.transaction import TxCore
+from mendflow.store.database import Db
 from mendflow.store.queries import leases
+from mendflow.store.queries import schedules as schedule_rows
 
 log = logging.getLogger("mendflow.engine")
 
-REMEDY = "Run `mendflow serve` or `mendflow worker`, or open the application's engine with `schedules=True`"
+REMEDY = (
+    "Run `mendflow serve` or `mendflow worker`, or open the application's engine with `schedules=True`."
+    " Only that fires the workflows in `Engine(workflows=...)`"
+)
 _LEASE = "schedules "
 _SECOND_LOOK = 3  # a keeper may be starting, in this process or another
 _LOOK_EVERY = 60
@@ -29,7 +34,22 @@ def has_schedules(core: TxCore) -> bool:
 
 async def are_unkept(core: TxCore) -> bool:
     """Whether the project has schedules, and no process to fire them."""
-    return has_schedules(core) and not any((await _keepers(core)).values())
+    if not has_schedules(core):
+        return False
+    keepers = await _keepers(core)
+    if core.catalog.finder.given and core.dispatcher.owner not in keepers and await _are_some_neglected(core):
+        return True  # a server beside an application does not have the workflows that the application was given
+    return not any(keepers.values())
+
+
+async def _are_some_neglected(core: TxCore) -> bool:
+    from mendflow.engine.scheduling import schedules
+
+    def read(db: Db) -> bool:
+        fired = schedule_rows.every(db, core.project).keys() - schedules.late(core, db, _LOOK_EVERY)
+        return not schedules.active(core).keys() <= fired
+
+    return await core.store.read(read)
 
 
 async def _keepers(core: TxCore) -> dict[str, bool]:

@@ -70,6 +70,10 @@ def active(core: TxCore) -> dict[str, Schedule]:
     return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
 
 
+def _kept_elsewhere(core: TxCore) -> dict[str, Schedule]:
+    return {id: schedule for each in core.catalog.kept_elsewhere() for id, schedule in of_workflow(each).items()}
+
+
 def late(core: TxCore, db: Db, seconds: float) -> set[str]:
     """The stored schedules that have been due for that long."""
     rows, step = schedules.every(db, core.project), clocks.last_step_back(db, core.project)
@@ -77,8 +81,11 @@ def late(core: TxCore, db: Db, seconds: float) -> set[str]:
 
 
 def others(core: TxCore, ids: Iterable[str]) -> list[str]:
-    """The ids that this release does not fire, except a broken workflow's, whose missed slots must still be counted."""
-    own, blocked = active(core), core.catalog.checked.blocked
+    """The ids that this release does not fire.
+
+    An application's and a broken workflow's are left out, as their missed slots must still be counted.
+    """
+    own, blocked = active(core) | _kept_elsewhere(core), core.catalog.checked.blocked
     return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
 
 
@@ -293,7 +300,8 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
 def report(core: TxCore, db: Db) -> list[views.Schedule]:
     """Each schedule with its next times and its counts of missed and skipped slots."""
     rows, found = schedules.every(db, core.project), []
-    for id, (workflow, trigger) in written(core).items():
+    elsewhere = {id: each for id, each in _kept_elsewhere(core).items() if id in rows}
+    for id, (workflow, trigger) in (written(core) | elsewhere).items():
         row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)
         ahead = itertools.islice(slots.after(trigger, core.now()), _SHOWN_AHEAD * enabled)
         found.append(
