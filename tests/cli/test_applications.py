@@ -115,9 +115,11 @@ def main():
 """
 
 
-def test_a_run_is_left_to_the_application_that_has_set_up_what_it_needs(cli):
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_a_run_is_left_to_the_application_that_has_set_up_what_it_needs(cli, in_bulk):
     cli.write("app.py", WITH_A_POOL)
     command, pipes = [sys.executable, "-c", "import app; app.main()"], subprocess.PIPE
     with subprocess.Popen(command, cwd=cli.folder, env=cli.env, stdin=pipes, stdout=pipes, text=True) as application:
-        redriven = cli.json("redrive", application.stdout.readline().strip())
+        incident = application.stdout.readline().strip()
+        redriven = cli.json("redrive", "--all")[0] if in_bulk else cli.json("redrive", incident)
         assert application.communicate(redriven["id"])[0] == "ROWS\n"

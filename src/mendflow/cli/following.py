@@ -1,7 +1,7 @@
 """Seeing a run through: waiting for it and for what it sets off, and reporting how it ended."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 from mendflow.api.views import Run
@@ -16,9 +16,9 @@ _WORST_FIRST = (FAILED, 3, 0)
 _LATEST_STEPS = 2000  # of those inside loops, people are shown only the latest
 
 
-def exit_status(runs: Iterable[Run]) -> int:
-    """The exit status of the run that ended worst."""
-    statuses = ({"completed": 0, "warning": 3}.get(run.status, FAILED) for run in runs)
+def exit_status(runs: Iterable[Run], passed_on: Container[str] = ()) -> int:
+    """The exit status of the run that ended worst. Those that were left to another process do not count."""
+    statuses = ({"completed": 0, "warning": 3}.get(run.status, FAILED) for run in runs if run.id not in passed_on)
     return min(statuses, key=_WORST_FIRST.index, default=0)
 
 
@@ -39,7 +39,7 @@ async def follow(session: Session, engine: "Api", id: str) -> int:
     async with contextlib.nullcontext() if session.json else session.screen.live(engine, id):
         await settle(engine, id)
     run = await report(session, engine, id, settled=True)
-    return 0 if id in session.passed_on else exit_status([run])
+    return exit_status([run], session.passed_on)
 
 
 async def leave(session: Session, id: str) -> int:

@@ -46,4 +46,5 @@ async def backfill(
     heads = ("slot (local time)", "run", "result")
     shown = table([row(slot) for slot in slots], heads=heads) if slots else [line("That time has no slot.")]
     session.reply(slots, lambda screen: screen.show(shown))
-    return exit_status(ended.values()) or (3 if not dry_run and any(s.skipped == "incident" for s in slots) else 0)
+    has_incident = not dry_run and any(slot.skipped == "incident" for slot in slots)
+    return exit_status(ended.values(), session.passed_on) or (3 if has_incident else 0)

@@ -83,4 +83,4 @@ async def _in_bulk(session: Session, engine: "Api", **options: Unpack[RedriveAll
         runs = [replace(await engine.show(run.id), input=run.input) for run in runs]
     note_skipped(session, skipped)
     session.reply(runs or previews, lambda screen: screen.bulk(runs, previews, skipped))
-    return exit_status(runs) or LEFT_SOME * bool(skipped)
+    return exit_status(runs, session.passed_on) or LEFT_SOME * bool(skipped)
