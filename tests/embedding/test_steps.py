@@ -11,7 +11,7 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from mendflow import Engine
+from mendflow import Engine, context
 from mendflow.engine.definitions.checking import check_project
 from mendflow.secrets import Vault
 
@@ -149,6 +149,24 @@ async def test_steps_over_the_limit_of_threads_wait_unmarked(app):
     async with Engine(folder) as engine:
         statuses = [(await engine.wait(run.id)).status for run in started]
     assert statuses == ["failed"] * 2 + ["completed"] * 3  # only those in flight were left in doubt
+
+
+async def test_runs_of_endless_quick_steps_leave_another_run_its_turn_with_the_threads(app):
+    served, stop = [], threading.Event()
+
+    @app.has
+    def spin():
+        served.append(context().run_id)
+        return stop.is_set()
+
+    app.has(step("sync", stop.set))
+    spinning = "steps: [{repeat: [{id: spin, action: 'app:spin'}], until: spin, max: 100000}]"
+    async with Engine(app.write("limits: {threads: 1}", main=WORK, spinning=spinning)) as engine:
+        others = asyncio.gather(engine.run("spinning"), engine.run("spinning"))
+        while len(set(served)) < 2:
+            await asyncio.sleep(0.01)
+        runs = [await engine.run("main"), *await others]
+    assert [run.status for run in runs] == ["completed"] * 3 and len(served) < 100_000
 
 
 async def test_a_thread_that_outlived_its_timeout_does_not_count(app):

@@ -10,9 +10,13 @@ class Semaphore:
     def __init__(self, size: int) -> None:
         self._free = size
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self._kept: set[object] = set()  # holders that may have their place back
 
-    def acquire(self) -> asyncio.Future[None] | None:
+    def acquire(self, holder: object = None) -> asyncio.Future[None] | None:
         """Takes a free place and gives None, or else gives a future that is done once the caller has one."""
+        if holder in self._kept:
+            self._kept.remove(holder)
+            return None
         if self._free:
             self._free -= 1
             return None
@@ -24,10 +28,19 @@ class Semaphore:
         if not turn.cancel():
             self.release()
 
-    def release(self) -> None:
-        """Hands the caller's place to the next waiter."""
+    def release(self, holder: object = None) -> None:
+        """Hands the caller's place to the next waiter. A `holder` that asks again before it yields keeps it instead."""
+        if holder is not None and self._waiting and holder not in self._kept:
+            if not self._kept:
+                self._waiting[0].get_loop().call_soon(self._release_kept)
+            return self._kept.add(holder)
         while self._waiting:
             if not (turn := self._waiting.popleft()).cancelled():
                 return turn.set_result(None)
         self._free += 1
         return None
+
+    def _release_kept(self) -> None:
+        while self._kept:
+            self._kept.pop()
+            self.release()

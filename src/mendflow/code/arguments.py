@@ -4,18 +4,19 @@ import dataclasses
 import hashlib
 import inspect
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 
 from mendflow.actions.python.results import Result
 from mendflow.base.json_forms import Unfit, fields_of, is_model, json_form
-from mendflow.base.values import Json, decode, encode, encode_exactly
+from mendflow.base.values import Json, decode, encode, encode_exactly, encode_sorted
 
 _SCALARS = frozenset({str, int, bool, type(None)})
 _ANY = Result(Any)
 _MISSING = object()
+_hash = partial(hashlib.blake2b, digest_size=12)
 
 
 class Parameters:
@@ -48,7 +49,18 @@ def copied(value: object, step: str, form: Callable[[Any], Json] = _ANY.faithful
 def digest(value: object, defaults: Mapping[str, object] | None = None) -> str:
     """The same for values that differ only in the order of maps and sets, or in values that are at their default."""
     form = _canonical(value) if not defaults or not isinstance(value, dict) else _fields(value, defaults)
-    return hashlib.blake2b(encode(form), digest_size=12).hexdigest()
+    return _hash(encode(form)).hexdigest()
+
+
+def digest_of_scalars(arguments: dict[str, object]) -> str | None:
+    """The digest of arguments that are all texts, whole numbers and the like, and so need no copy. Otherwise None."""
+    for value in arguments.values():
+        if type(value) not in _SCALARS:
+            return None
+    try:
+        return _hash(encode_sorted(arguments)).hexdigest()
+    except ValueError:  # `copied` says which one is at fault
+        return None
 
 
 def _canonical(value: object) -> Json:
@@ -56,8 +68,8 @@ def _canonical(value: object) -> Json:
         return value
     if isinstance(value, (dict, Mapping)):
         parts = {key if type(key) is str else str(json_form(key)): _canonical(part) for key, part in value.items()}
-        return dict(sorted(parts.items())) if len(parts) > 1 else parts
-    if isinstance(value, list | tuple):
+        return dict(sorted(parts.items()))
+    if isinstance(value, (list, tuple)):
         return [_canonical(part) for part in value]
     if isinstance(value, set | frozenset):
         return sorted(map(_canonical, value), key=encode)

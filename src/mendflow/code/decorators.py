@@ -117,9 +117,12 @@ class StepFunction(Decorated, Generic[P, R]):
             if args:
                 raise TypeError(f"The action {self.action} takes its parameters by name")
             return Call(current(loop), self.target, arguments.copied(named, self.target.id), arguments.digest(named))
-        bound = self._callee.parameters.bind(args, named)
+        parameters = self._callee.parameters
+        bound = parameters.bind(args, named)
+        if not parameters.defaults and (digest := arguments.digest_of_scalars(bound)):
+            return Call(current(loop), self.target, bound, digest)
         copied = arguments.copied(self._passed_on | bound, self.target.id, self._callee.signature.stored)
-        return Call(current(loop), self.target, copied, arguments.digest(bound, self._callee.parameters.defaults))
+        return Call(current(loop), self.target, copied, arguments.digest(bound, parameters.defaults))
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]

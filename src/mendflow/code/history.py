@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
+
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.definition.declared import EACH, Declaration, base_of, declaration_of
+from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of
 from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
@@ -22,15 +24,16 @@ class Item(NamedTuple):
     loop: str | None = None  # the id of the innermost
 
 
-class Recorded:
+class Recorded(msgspec.Struct, eq=False):
     """One call in the journal."""
 
-    __slots__ = ("carry", "digest", "id", "is_met", "is_required", "item", "records")
-
-    def __init__(self, records: StepRecords, id: str, item: Item, digest: str | None, carry: Carry | None) -> None:
-        self.records, self.id, self.item, self.digest, self.carry = records, id, item, digest, carry
-        self.is_met = False  # the body has made it again
-        self.is_required = False  # and must, before anything new may start
+    records: StepRecords
+    id: str
+    item: Item
+    digest: str | None
+    carry: Carry | None
+    is_met: bool = False  # the body has made it again
+    is_required: bool = False  # and must, before anything new may start
 
     @property
     def ended(self) -> Ended | None:
@@ -60,11 +63,12 @@ class History:
         self._equal: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
         self._alike: dict[tuple[Item, str], deque[Recorded]] = defaultdict(deque)
         self._ids: set[str] = set()
-        self._counts: dict[tuple[str, str], int] = defaultdict(int)
+        self._counts: dict[tuple[str, str], int] = {}
+        self.was_empty = True  # so every call is new, and every id is free
         for records in filter(any, self.scopes.values()):
+            self.was_empty = False
             self._read(records)
         self.has_alike = bool(self._alike)
-        self._was_empty = not any(map(any, self.scopes.values()))  # so every id is free
 
     def _read(self, records: ScopeRecords) -> None:
         for address, decision in records.each(DECISION):
@@ -112,8 +116,6 @@ class History:
 
     def take_equal(self, item: Item, base: str, digest: str | None) -> Recorded | None:
         """The first such call that has not been met."""
-        if not self._equal:
-            return None
         found = self._take(self._equal.get((item, base, digest)))
         return found or (None if item.loop is None else self._take(self._equal.get((Item(item.scope), base, digest))))
 
@@ -183,22 +185,20 @@ class History:
 
     def add(self, item: Item, base: str, declaration: Declaration, digest: str | None) -> Recorded:
         """Gives a new call its id: `charge`, then `charge#2`. In all of a run, an id has one declaration."""
-        records = self.records_of(item.scope)
+        scope, ids, key = item.scope, self._ids, (item.scope, base)
         while True:
-            self._counts[item.scope, base] = number = self._counts[item.scope, base] + 1
+            self._counts[key] = number = self._counts.get(key, 0) + 1
             id = base if number == 1 else f"{base}#{number}"
-            if id in self._ids and self._depth(declaration_of(self.declared, id)) != (
-                depth := self._depth(declaration)
-            ):
+            if id in ids and self._depth(declaration_of(self.declared, id)) != (depth := self._depth(declaration)):
                 id = at_depth(id, depth)
-            step = records.of(WORKFLOW.inner(id, item.scope))
-            is_free = self._was_empty or not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
-            if is_free and (id not in self._ids or declaration_of(self.declared, id) == declaration):
+            step = StepRecords(WORKFLOW.inner(id, scope), self.records_of(scope) if scope else self.root.records)
+            is_free = self.was_empty or not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
+            if is_free and (id not in ids or declaration_of(self.declared, id) == declaration):
                 break
-        self.declare(id, declaration)
-        self._ids.add(id)
-        self.calls.append(call := Recorded(step, id, item, digest, None))
-        call.is_met = True
+        if self.declared or declaration is not PLAIN:
+            self.declare(id, declaration)
+        ids.add(id)
+        self.calls.append(call := Recorded(step, id, item, digest, None, True))
         return call
 
     def _depth(self, declaration: Declaration) -> int:

@@ -77,14 +77,14 @@ class BodyLoop(asyncio.AbstractEventLoop):
 
     def run_ready(self) -> None:
         """Runs callbacks until there are none. The caller's own loop and task step aside meanwhile."""
-        outer = asyncio._get_running_loop()
-        task = asyncio.current_task(outer) if outer is not None else None
-        if outer is not None and task is not None:
+        ready, outer = self.ready, asyncio._get_running_loop()
+        task = outer and asyncio.current_task(outer)
+        if outer and task:
             asyncio._leave_task(outer, task)
         asyncio._set_running_loop(self)
         try:
-            while self.ready:
-                if (callback := self.ready.popleft()).function is not None:
+            while ready:
+                if (callback := ready.popleft()).function is not None:
                     try:
                         callback.context.run(callback.function, *callback.args)
                     except SystemExit:  # its task has it as its exception
@@ -95,7 +95,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
                         self.call_exception_handler({"message": "a callback failed", "exception": error})
         finally:
             asyncio._set_running_loop(outer)
-            if outer is not None and task is not None:
+            if outer and task:
                 asyncio._enter_task(outer, task)
 
     def unwind(self, name: str) -> None:

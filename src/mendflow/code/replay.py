@@ -26,8 +26,8 @@ from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.host import Host
 from mendflow.journal.directives import HANDLED, Directive
-from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, STARTED, TALLY
-from mendflow.journal.records import Decision, Ended, Tally
+from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, ENDED, STARTED, TALLY
+from mendflow.journal.records import Decision, Ended, Record, Tally
 
 
 class ItemClosed(BaseException):
@@ -144,8 +144,12 @@ class Replay:
     def match(self) -> None:
         """Finds the records of the calls that have just been made."""
         fresh, self._fresh = self._fresh, []
+        may_be_known = not self.history.was_empty or self._orphans or self._doubts or self.history.closed
         for call in fresh:
             if call.future.cancelled():
+                continue
+            if not may_be_known:
+                self._held.append(call)
                 continue
             key = call.item, call.target.id, call.digest
             orphans = self._orphans.get(key)
@@ -205,20 +209,25 @@ class Replay:
         history = self.history
         if self._to_declare and not history.unmet:
             self.declare()
-        has_outcome = self._outcomes and self._outcomes[0][2] is not None
         # One that was cancelled meanwhile is recorded too, or in a replay it would take the record of a later call.
-        waiting = [*self._unfinished, *self._held]
-        ready: list[Call] = []
-        self._unfinished, self._held = [], []
-        for call in waiting:
-            is_due = has_outcome and call.recorded is not None and call.recorded.place is not None
-            may_start = is_due or history.may_start(call.item)
-            (ready if may_start else self._unfinished if call.recorded else self._held).append(call)
+        ready, self._unfinished, self._held = self._unfinished + self._held, [], []
+        if history.unmet or history.focus is not None:
+            ready = self._hold_back(ready)
         for call in ready:
             if call.recorded is None:
-                declaration = call.target.declaration_in(call.item.loop)
-                call.recorded = history.add(call.item, call.target.id, declaration, call.digest)
-                self._awaiting[call.recorded] = call
+                item, target = call.item, call.target
+                call.recorded = recorded = history.add(item, target.id, target.declaration_in(item.loop), call.digest)
+                self._awaiting[recorded] = call
+        return ready
+
+    def _hold_back(self, calls: list[Call]) -> list[Call]:
+        """Puts back the calls that may not start yet, and gives the others."""
+        has_outcome = self._outcomes and self._outcomes[0][2] is not None
+        ready: list[Call] = []
+        for call in calls:
+            is_due = has_outcome and call.recorded is not None and call.recorded.place is not None
+            may_start = is_due or self.history.may_start(call.item)
+            (ready if may_start else self._unfinished if call.recorded else self._held).append(call)
         return ready
 
     def take_unfinished(self) -> list[Call]:
@@ -236,8 +245,7 @@ class Replay:
         """Puts the outcome of a call that was started in its place."""
         call = self._awaiting[recorded]
         if not (recorded.carry and recorded.carry.place):
-            first = recorded.records.get(STARTED) if call.target.id == EACH else recorded.ended
-            assert first is not None
+            first: Record = recorded.records.need(STARTED if call.target.id == EACH else ENDED)
             heapq.heappush(self._outcomes, (first.seq, call.number, call))
 
     def held(self) -> list[Call]:
@@ -253,20 +261,18 @@ class Replay:
     def _hand_over(self) -> bool:
         """Gives the body the next outcome in order. False if its call is still running."""
         call = self._outcomes[0][2]
-        recorded = None if call is None else call.recorded
-        ended = None if recorded is None else recorded.ended
-        if call is not None and recorded is not None and ended is None and call.target.id != EACH:
-            return False
-        heapq.heappop(self._outcomes)
-        if call is None or recorded is None:
+        if call is None or (recorded := call.recorded) is None:
             self.is_stopped, self._latest = True, None
             self.main.cancel()
         elif call.target.id == EACH:
             if not call.future.done():
                 call.future.set_result(recorded)
-        elif self._awaiting.get(recorded) is call and ended is not None:
+        elif (ended := recorded.records.get(ENDED)) is None:
+            return False
+        elif self._awaiting.get(recorded) is call:
             self._time, self._latest = max(self._time, ended.at), recorded
             self._give(call, recorded, ended)
+        heapq.heappop(self._outcomes)
         return True
 
     def _give(self, call: Call, recorded: Recorded, ended: Ended) -> None:

@@ -156,7 +156,8 @@ class _Runner:
         if not frame.has(STARTED):
             started = effects.begin(walk, frame, arguments, recorded.carry)
             started.digest = call.digest
-            started.until = None if call.seconds in (None, FOR_EVER) else started.at + call.seconds
+            if call.seconds is not None and call.seconds != FOR_EVER:
+                started.until = started.at + call.seconds
         if call.target.id == EACH:
             self.replay.has_ended(recorded)
         else:
@@ -295,11 +296,11 @@ def _frame(walk: Walk, recorded: Recorded, step: tree.Step, arguments: Json, *, 
 
 async def _perform(walk: Walk, frame: Frame) -> None:
     """Runs one call to its outcome. An error climbs no ladder: the body gets it."""
-    started, step = frame.need(STARTED), frame.step
+    step = frame.step
     try:
         if walk.tasks.suspending:
             raise Suspend
-        result: Result = frame.halted() if walk.halts and not _has_begun(started) else None
+        result: Result = frame.halted() if walk.halts and not _has_begun(frame.need(STARTED)) else None
         result = result or await KINDS[step.kind](walk, frame, step)
     except Failed as failed:
         in_doubt = any(doubt.stands(walk.host.now()) for doubt in doubts.of(walk, frame))

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -315,7 +316,7 @@ class Engine(Api):
                 return await self.wait(row.id)
             run = viewer.just_ended(core, row, live.ended)
             # Only a child's journal may know that a part of the output is a credential.
-            is_plain = live.ended.all_clear and not any(step.child for step in run.steps or ())
+            is_plain = live.ended.all_clear and not any(map(attrgetter("child"), run.steps or ()))
             return run if is_plain else await self._with_answer(run)
         return await self.wait(row.id)
 

@@ -187,6 +187,7 @@ class Tx(msgspec.Struct):
     latest_alerts: dict[alerts.Bucket, Json] = {}
     left_lines: set[str] = set()  # runs that may have freed a place in their key's line, or parked work in it
     _lines: Lines | None = None
+    _flags: frozenset[str] | None = None
 
     def finish(self) -> None:
         """Writes what is needed only once, however much work came before."""
@@ -215,13 +216,14 @@ class Tx(msgspec.Struct):
     @property
     def flags(self) -> frozenset[str]:
         """The project's flags that are set. They are read once for each of the writer's batches."""
-        core = self.core
-        if type(self.db) is Blind:  # it goes by those that were read last, and checks them as it commits
-            flags.assume_raised(self.db, core.project, self.now, known := core.flags[1])
-            return known
-        if core.flags[0] != (attempt := core.store.writer.attempts):
-            core.flags = attempt, flags.raised(self.db, core.project, self.now)
-        return core.flags[1]
+        if self._flags is None:
+            core = self.core
+            if type(self.db) is Blind:  # it goes by those that were read last, and checks them as it commits
+                flags.assume_raised(self.db, core.project, self.now, core.flags[1])
+            elif core.flags[0] != (attempt := core.store.writer.attempts):
+                core.flags = attempt, flags.raised(self.db, core.project, self.now)
+            self._flags = core.flags[1]
+        return self._flags
 
     def pack(self, run: str, value: Json) -> bytes:
         """Encodes a value for the store and writes its blobs, which last as long as that run does."""

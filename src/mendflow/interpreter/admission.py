@@ -14,6 +14,8 @@ from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import attempt
 from mendflow.journal.records import Started
 
+_LENGTH_OF_A_TURN = 0.05  # seconds
+
 
 async def wait_until_ready(
     walk: Walk, frame: Frame[Action], started: Started, gate: Gate | None, expendable: bool
@@ -52,12 +54,18 @@ async def wait_for_connection(
                 queue.give_up(turn)
                 return halt
             if turn.done():
+                walk.served_at = walk.host.now()
                 return None
             limit = _limit(walk, frame, started)
             await walk.tasks.watch(turn, limit and limit - walk.host.now())
     except BaseException:
         queue.give_up(turn)
         raise
+
+
+def release_connection(walk: Walk, queue: Semaphore) -> None:
+    """A run that has just had its turn keeps the connection for its next step, since each wait costs it a commit."""
+    queue.release(walk.run_id if 0 <= walk.host.now() - walk.served_at < _LENGTH_OF_A_TURN else None)
 
 
 def _backs_off(walk: Walk, frame: Frame[Action], started: Started) -> bool:

@@ -152,7 +152,7 @@ class _Attempts:
             context.outcome_unknown, context.is_last = True, started.used + 1 >= self.step.retry.attempts
         params = decode(self.data) if len(self.data) <= bulky.BYTES else await to_thread(decode, self.data)
         queue = host.connections(self.step, self.params)
-        turn = queue and queue.acquire()
+        turn = queue and queue.acquire(walk.run_id)
         if queue and turn and (halt := await admission.wait_for_connection(walk, frame, started, queue, turn)):
             return halt
         release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context)
@@ -182,7 +182,7 @@ class _Attempts:
         finally:
             runner.close(self.expendable)
             if queue is not None:
-                queue.release()
+                admission.release_connection(walk, queue)
             if release is not None:
                 release()
 

@@ -30,6 +30,7 @@ class Walk:
     """The state that all steps of one walk share: the host, the workflow, the root frame and the tasks."""
 
     race: Race | None = None  # while a body that has waits is running
+    served_at = 0.0  # when its last wait for a connection ended
 
     def __init__(
         self,

@@ -98,10 +98,13 @@ class Address(NamedTuple):
         """The aside that this step lies directly in; its key is empty for the workflow."""
         return Address(self.scope, self.key.rpartition("/")[0])
 
-    def holder_and_id(self) -> tuple["Address | None", str]:
-        """The aside that this step lies directly in, if any, and the step's id."""
-        aside, _, id = self.key.rpartition("/")
-        return Address(self.scope, aside) if aside else None, id
+    def naming(self) -> tuple["Address | None", str, str]:
+        """The aside that this step lies directly in, if any, the step's id, and its path."""
+        scope, key = self
+        if not scope and "/" not in key and _AT_DEPTH not in key:
+            return None, key, key
+        aside, _, id = key.rpartition("/")
+        return Address(scope, aside) if aside else None, id, path_of(id, scope)
 
     @property
     def asides(self) -> list["Address"]:

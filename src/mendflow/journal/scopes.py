@@ -1,7 +1,7 @@
 """The part of a run's journal that is in memory while the run is advanced: the scopes that the walk is inside."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -59,14 +59,19 @@ class ScopeRecords:
             if type(record) is kind and key.endswith(field):
                 yield Address(self.scope, key[: len(key) - cut]), record
 
-    def steps(self) -> Iterator[tuple["StepRecords", Started | Ended]]:
-        """Every step that was entered or has ended here, and the first of those two records."""
+    def courses(self) -> list["Course"]:
+        """How each step went that was entered or has ended here."""
+        found, cut = [], -len(ENDED)
+        get: Any = self.by_key.get
         for key, record in self.by_key.items():
             if type(record) is Started:
-                if key:
-                    yield StepRecords(address_of((self.scope, key)), self), record
-            elif type(record) is Ended and (step := key[: -len(ENDED)]) not in self.by_key:
-                yield StepRecords(Address(self.scope, step), self), record
+                step = key
+            elif type(record) is not Ended or get(step := key[:cut]):
+                continue
+            if step:
+                records = record.seq, get(step), get(step + ENDED), get(step + DECISION), get(step + UNDO)
+                found.append(Course(address_of((self.scope, step)), self, *records))
+        return found
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.by_key.values())
@@ -91,11 +96,6 @@ class StepRecords(msgspec.Struct, eq=False):
         """The record in that field, or None."""
         return self.records.by_key.get(self.address[1] + field)  # type: ignore[return-value]
 
-    def course(self) -> tuple[Started | None, Ended | None, Decision | None, PendingUndo | None]:
-        """The records that say how the step went, in one call, as each step of a run's view needs them all."""
-        get, key = self.records.by_key.get, self.address[1]
-        return get(key), get(key + ENDED), get(key + DECISION), get(key + UNDO)  # type: ignore[return-value]
-
     def need(self, field: Field[R]) -> R:
         """A record that must be there."""
         return self.records.by_key[self.address[1] + field]  # type: ignore[return-value]
@@ -118,3 +118,13 @@ class StepRecords(msgspec.Struct, eq=False):
         records, key = self.records, self.address[1] + field
         if records.by_key.pop(key, None) is not None:
             records.unwritten.changes[records.scope, key] = None
+
+
+class Course(StepRecords, eq=False):
+    """A step with the records that say how it went, which are all that most views of it need."""
+
+    seq: int  # of the first of them
+    started: Started | None
+    ended: Ended | None
+    decision: Decision | None
+    undo: PendingUndo | None

@@ -17,6 +17,7 @@ from mendflow.store.queries.runs import LostFence
 _FENCES_AT_ONCE = 256
 _FENCE, _RECORDS = attrgetter("fence"), attrgetter("records")
 _SAVEPOINT, _UNDO, _RELEASE = map(Independent, ("SAVEPOINT job", "ROLLBACK TO job", "RELEASE job"))
+_HELD = "SELECT 1 FROM runs WHERE id = ? AND fence = ? AND owner != ''"
 # The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
 _CLAIMS_HOLD = (
     "? = (SELECT count(*) FROM unnest(string_to_array(?, ' '), string_to_array(?, ' ')::bigint[]) AS claim (id, fence),"
@@ -114,6 +115,8 @@ def _apart(db: Db, write: Write) -> Any:
 
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
     """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
+    if len(writes) == 1 and (claim := writes[0].fence):
+        return {} if db.rows(_HELD, claim) else {claim: LostFence()}
     claims: set[Any] = set(map(_FENCE, writes))
     refused: dict[tuple[str, int] | None, Exception] = {}
     if None in claims:

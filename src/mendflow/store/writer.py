@@ -49,6 +49,15 @@ class _Job(msgspec.Struct, eq=False):
     waits: int = 0  # how often it has found its locks taken
 
 
+class _NextTurn:
+    """Awaiting it is `asyncio.sleep(0)` at a tenth of the cost."""
+
+    __await__: Any = (None,).__iter__
+
+
+_NEXT_TURN = _NextTurn()
+
+
 class _Line:
     """Jobs that wait, and the tasks that commit them a batch at a time."""
 
@@ -63,7 +72,7 @@ class _Line:
         self._tasks = [self._loop.create_task(self._serve()) for _ in range(at_once)]
 
     def add(self, job: _Job) -> None:
-        if not self.pending:
+        if self._bells and not self.pending:
             self._ring()
         self.pending.append(job)
 
@@ -84,21 +93,20 @@ class _Line:
             await task
 
     def _ring(self) -> None:
-        if self._bells and not (bell := self._bells.pop()).done():
+        if not (bell := self._bells.pop()).done():
             bell.set_result(None)
 
     async def _serve(self) -> None:
         was_rung = False
         while self.pending or not self._closing or self._set_aside:
-            is_busy = self.under_way and len(self.under_way[0]) >= _SMALL_BATCH and not self._closing
-            if not self.pending or is_busy:
+            if not self.pending or (self.under_way and len(self.under_way[0]) >= _SMALL_BATCH and not self._closing):
                 self._bells.append(bell := self._loop.create_future())
                 await bell
                 was_rung = True
                 continue
             # Runs that were just started add their first step. The one that rang the bell has done so.
             if not all(map(_IS_PERSISTENT, self.pending[was_rung:])):
-                await asyncio.sleep(0)
+                await _NEXT_TURN
             was_rung = False
             batch, self.pending = self.pending, []
             if not (batch := list(filter(_prepared, batch))):
@@ -107,9 +115,9 @@ class _Line:
             await self._commit(batch)
             # The runs just woken can finish a quick step and join the next batch. Waiting for them to wake the writer
             # would cost one more iteration of the event loop. Among many runs, that one makes the batches fuller.
-            await asyncio.sleep(0)
+            await _NEXT_TURN
             if len(batch) > 1:
-                await asyncio.sleep(0)
+                await _NEXT_TURN
             self.under_way.remove(batch)
 
 

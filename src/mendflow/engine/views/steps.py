@@ -8,10 +8,10 @@ from typing import Any
 from mendflow.api import views
 from mendflow.base import bulky
 from mendflow.base.values import Json
-from mendflow.journal.address import WORKFLOW, Address, Aside, path_of
+from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.fields import EDITED, FOCUS, attempt
 from mendflow.journal.records import Ended, PendingUndo, Started
-from mendflow.journal.scopes import ScopeRecords, StepRecords
+from mendflow.journal.scopes import Course, ScopeRecords
 
 _MANY_STEPS = 5000
 _ROLES: dict[Aside | None, views.StepRole] = {
@@ -23,6 +23,7 @@ _ROLES: dict[Aside | None, views.StepRole] = {
     Aside.VERIFY: "verify",
     Aside.REMIND: "remind",
 }
+_FIRST, _SECOND = itemgetter(0), itemgetter(1)
 _from_timestamp = datetime.fromtimestamp  # each step has three times, so `moment` is spared there
 _AS_A_STEP: dict[str, Any] = {"completed": "completed", "warning": "completed", "failed": "failed"}
 
@@ -41,9 +42,9 @@ def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
         if not records.scope and (edited := records.of(WORKFLOW).get(EDITED)):
             run.edits = edited.value
             finishes_parked_work = records.of(WORKFLOW).has(FOCUS)
-        for step, first in records.steps():
-            steps.append((first.seq, shown := _step(run, step)))
-            if shown.ended_at or type(first) is not Started:
+        for step in records.courses():
+            steps.append((step.seq, shown := _step(run, step)))
+            if shown.ended_at or (first := step.started) is None:
                 continue
             if run.ended_at:
                 if finishes_parked_work:
@@ -53,8 +54,8 @@ def add_steps(run: views.Run, scopes: Iterable[ScopeRecords]) -> views.Run:
             elif first.awaits:
                 awaited[first.awaits] = None
     run.awaited_messages += awaited
-    steps.sort(key=itemgetter(0))
-    run.steps = [step for _, step in steps]
+    steps.sort(key=_FIRST)
+    run.steps = list(map(_SECOND, steps))
     if len(steps) > _MANY_STEPS:
         bulky.hold(run.steps)
     return run
@@ -65,28 +66,30 @@ def step_role(holder: Address) -> views.StepRole:
     return _ROLES[holder.kind]
 
 
-def _step(run: views.Run, step: StepRecords) -> views.Step:
-    started, ended, decision, owed = step.course()
-    status = ended.status if ended is not None and owed is None else _status(run, started, ended, owed)
-    holder, id = step.address.holder_and_id()
-    ended_at = _from_timestamp(ended.at, UTC) if ended else None
-    attempts = _attempts(step, started, ended, ended_at) if started else []
-    return views.Step(
-        id=id,
-        path=path_of(id, step.address.scope),
-        status=status,
-        output=ended and (decision if decision and ended.error else ended).value,
-        error=views.Error.of(ended.error) if ended and ended.error else None,
-        attempts=attempts,
-        input=started.value if started and (attempts or started.child or started.digest) else None,
-        started_at=_from_timestamp(started.at, UTC) if started else ended_at,  # type: ignore[arg-type]
-        ended_at=ended_at,
-        directive=decision.directive.value if decision else None,
-        waits_until=moment(started.until) if status == "waiting" and started and started.until else None,
-        child=started.child if started else None,
-        role=step_role(holder) if holder else "step",
-        because_of=holder.step or None if holder else None,
-    )
+def _step(run: views.Run, step: Course) -> views.Step:
+    started, ended = step.started, step.ended
+    status: Any = ended.status if ended and not step.undo else _status(run, started, ended, step.undo)
+    holder, id, path = step.address.naming()
+    output, at = (ended.value, _from_timestamp(ended.at, UTC)) if ended else (None, None)
+    began: Any = _from_timestamp(started.at, UTC) if started else at
+    shown = views.Step(id, path, status, output, None, [], None, began, at, None, None, None, "step", None)
+    if started:
+        if started.failures:
+            shown.attempts = _failed_attempts(step, started.failures)
+        if started.since is not None:
+            logs = _logs(ended.logs) if ended and ended.logs else []
+            shown.attempts.append(views.Attempt(_from_timestamp(started.since, UTC), at, None, logs))
+        if shown.attempts or started.child or started.digest:
+            shown.input, shown.child = started.value, started.child
+        if status == "waiting" and started.until:
+            shown.waits_until = moment(started.until)
+    if ended and ended.error:
+        shown.error, shown.output = views.Error.of(ended.error), (step.decision or ended).value
+    if step.decision:
+        shown.directive = step.decision.directive.value
+    if holder:
+        shown.role, shown.because_of = step_role(holder), holder.step or None
+    return shown
 
 
 def _end_with_run(run: views.Run, step: views.Step) -> None:
@@ -114,19 +117,12 @@ def _status(run: views.Run, started: Started | None, ended: Ended | None, owed: 
     return "waiting" if run.status == "waiting" or (started and started.until and not started.since) else "running"
 
 
-def _attempts(
-    step: StepRecords, started: Started, ended: Ended | None, ended_at: datetime | None
-) -> list[views.Attempt]:
-    attempts = []
-    for number in range(1, started.failures + 1) if started.failures else ():
-        if each := step.get(attempt(number)):
-            attempts.append(
-                views.Attempt(moment(each.since), moment(each.at), views.Error.of(each.error), _logs(each.value))
-            )
-    if started.since is not None:
-        logs = _logs(ended.logs) if ended and ended.logs else []
-        attempts.append(views.Attempt(_from_timestamp(started.since, UTC), ended_at, None, logs))
-    return attempts
+def _failed_attempts(step: Course, failures: int) -> list[views.Attempt]:
+    return [
+        views.Attempt(moment(each.since), moment(each.at), views.Error.of(each.error), _logs(each.value))
+        for number in range(1, failures + 1)
+        if (each := step.get(attempt(number)))
+    ]
 
 
 def _logs(lines: list[Json] | None) -> list[views.LogLine]:

@@ -60,6 +60,7 @@ class _Connection:
             cached_statements=512,
         )
         self.path = path and path.resolve()
+        self.run = self.raw.cursor().execute  # `raw.execute` would make a cursor each time
         sqlite_forks.connections.add(self)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
@@ -72,13 +73,13 @@ class _Connection:
         self.raw.executemany(sql, rows)
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        return self.raw.execute(sql, params).fetchall()
+        return self.run(sql, params).fetchall()
 
     def stream(self, sql: str, params: Sequence[Any] = ()) -> Iterable[Any]:
         return self.raw.execute(sql, params)
 
     def row(self, sql: str, params: Sequence[Any] = ()) -> Any:
-        rows = self.raw.execute(sql, params).fetchall()
+        rows = self.run(sql, params).fetchall()
         return rows[0] if rows else None
 
     def flush(self) -> None:
@@ -238,7 +239,7 @@ class Sqlite:
     def _begin(self) -> bool:
         sqlite_forks.enter(self)
         try:
-            self._writing.raw.execute("BEGIN IMMEDIATE")
+            self._writing.run("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
             sqlite_forks.leave(self)
             if not _is_busy(error):
@@ -262,7 +263,7 @@ class Sqlite:
 
     def _commit(self) -> None:
         began = time.perf_counter()
-        self._writing.raw.execute("COMMIT")
+        self._writing.run("COMMIT")
         self._slow_in_a_row = self._slow_in_a_row + 1 if time.perf_counter() - began > _QUICK_COMMIT else 0
         self._commits += 1
         if self._commits % _COMMITS_TO_A_CHECKPOINT == 0:
