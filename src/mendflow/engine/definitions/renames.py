@@ -4,9 +4,11 @@ It counts as renamed if it has gone, and a new one differs from it only in its n
 a release, as with an application's own workflows, so it keeps a digest of each workflow to compare with.
 """
 
+import asyncio
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from mendflow.actions.python import likeness
 from mendflow.actions.python.named import Decorated
@@ -22,6 +24,7 @@ from mendflow.store.queries import predecessors
 from mendflow.store.queries.predecessors import Likeness
 
 _NAMES = ("name", "description", "body")
+_PATIENCE = 1  # seconds
 
 
 async def notice(core: Core, *, again: bool = False) -> None:
@@ -37,17 +40,24 @@ async def notice(core: Core, *, again: bool = False) -> None:
         own = {each.id: Likeness(each.version, steps) for each in usable if (steps := _steps(core, each)) is not None}
         present = project.workflows.keys() | _defined_beside(core, (project.workflows[id] for id in own))
 
+        def renamed(known: Mapping[str, Likeness]) -> list[tuple[str, str]]:
+            gone = {id: each for id, each in known.items() if id not in present}
+            return _pairs(gone, {id: each for id, each in own.items() if id not in known})
+
         def record(tx: Tx) -> None:
             known = predecessors.likenesses(tx.db, core.project)
-            gone = {id: each for id, each in known.items() if id not in present}
-            for old, new in _pairs(gone, {id: each for id, each in own.items() if id not in known}):
+            for old, new in renamed(known):
                 start_keys.pass_on(tx, old, known[old].version, new)
                 predecessors.set_likeness(tx.db, core.project, old, None)  # it is new if the release is rolled back
             for id, each in own.items() - known.items():
                 predecessors.set_likeness(tx.db, core.project, id, each)
 
-        if own.items() - (await core.store.read(lambda db: predecessors.likenesses(db, core.project))).items():
-            await core.transact(record, sharing=("likenesses",))  # only a rename has to wait for other work
+        stored = await core.store.read(lambda db: predecessors.likenesses(db, core.project))
+        if own.items() - stored.items():
+            # Only a rename must wait for a process that froze while it noted the same. The commit goes on anyway.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if renamed(stored) else _PATIENCE):
+                    await core.transact(record, sharing=("likenesses",))
         core.compared = project
 
 
