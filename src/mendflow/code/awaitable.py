@@ -25,13 +25,13 @@ class Taker(Protocol):
     """What a call needs of the replay that it is made in."""
 
     loop: BodyLoop
-    raised: dict[int, tuple[BaseException, "Call"]]
+    raised: dict[int, tuple[BaseException, "BodyCall"]]
     forgotten: TypeError | None
     is_unwinding: bool
 
-    def make(self, call: "Call") -> None: ...
+    def make(self, call: "BodyCall") -> None: ...
 
-    def abandon(self, call: "Call") -> None: ...
+    def abandon(self, call: "BodyCall") -> None: ...
 
 
 class Made(NamedTuple):
@@ -44,7 +44,7 @@ class Made(NamedTuple):
     number: int
 
 
-class Call(Coroutine[Any, Any, Any]):
+class BodyCall(Coroutine[Any, Any, Any]):
     """A call that a body makes. It is made when it is first awaited, and hashed by its number, like a task."""
 
     __slots__ = (

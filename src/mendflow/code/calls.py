@@ -11,7 +11,7 @@ from typing import Literal, TypedDict, TypeVar, Unpack, overload
 from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, UNTIL_REMINDER, Call
+from mendflow.code.awaitable import FOR_EVER, ITEM, SLEEP, UNTIL_REMINDER, BodyCall
 from mendflow.code.decorators import CallKeys, Duration, WorkflowFunction, call_target
 from mendflow.code.exceptions import StepFailed
 from mendflow.code.replay import current
@@ -39,7 +39,7 @@ def sleep(length: Duration) -> Coroutine[object, None, None]:
     Args:
         length: A duration such as `"3d"`, a number of seconds, or a `timedelta`.
     """
-    return Call(current(), SLEEP, None, None, duration(in_seconds(length)))
+    return BodyCall(current(), SLEEP, None, None, duration(in_seconds(length)))
 
 
 def wait_for(
@@ -53,7 +53,7 @@ def wait_for(
         remind: `{"every": DURATION, "steps": f}` awaits `f()` at that interval until the message comes.
     """
     seconds = FOR_EVER if timeout is None else duration(in_seconds(timeout))
-    wait = Call(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
+    wait = BodyCall(current(), _WAIT_FOR, name, arguments.digest(name), seconds)
     if remind is None:
         return wait
     if not isinstance(remind, dict) or remind.keys() != {"every", "steps"} or not callable(remind["steps"]):
@@ -63,7 +63,7 @@ def wait_for(
     return _reminding(wait, seconds, every, remind["steps"])
 
 
-async def _reminding(wait: Call, left: float, every: float, steps: Callable[[], Awaitable[object]]) -> Json:
+async def _reminding(wait: BodyCall, left: float, every: float, steps: Callable[[], Awaitable[object]]) -> Json:
     """One wait lasts through all the reminders, so none of them is a timeout."""
     waiting = asyncio.ensure_future(wait)
     try:
@@ -82,7 +82,7 @@ async def _reminding(wait: Call, left: float, every: float, steps: Callable[[], 
 
 async def _until_reminder(waiting: asyncio.Future[Json], seconds: float) -> None:
     replay = current()
-    replay.make(timer := Call(replay, UNTIL_REMINDER, None, None, seconds))
+    replay.make(timer := BodyCall(replay, UNTIL_REMINDER, None, None, seconds))
     try:
         await asyncio.wait([waiting, timer.future], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -110,7 +110,7 @@ def call(
     """
     input = {} if input is None else input
     target = call_target(workflow, wait, keys)
-    return Call(current(), target, arguments.copied(input, target.id), arguments.digest(input))
+    return BodyCall(current(), target, arguments.copied(input, target.id), arguments.digest(input))
 
 
 def now() -> datetime:

@@ -16,7 +16,7 @@ from mendflow.actions.python.named import Decorated, reference_of
 from mendflow.base import context
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.code.awaitable import Call
+from mendflow.code.awaitable import BodyCall
 from mendflow.code.inputs import close_records, takes_foreign_input
 from mendflow.code.loop import BodyLoop
 from mendflow.code.replay import current
@@ -116,13 +116,15 @@ class StepFunction(Decorated, Generic[P, R]):
         if self._callee is None:
             if args:
                 raise TypeError(f"The action {self.action} takes its parameters by name")
-            return Call(current(loop), self.target, arguments.copied(named, self.target.id), arguments.digest(named))
+            return BodyCall(
+                current(loop), self.target, arguments.copied(named, self.target.id), arguments.digest(named)
+            )
         parameters = self._callee.parameters
         bound = parameters.bind(args, named)
         if not parameters.defaults and (digest := arguments.digest_of_scalars(bound)):
-            return Call(current(loop), self.target, bound, digest)
+            return BodyCall(current(loop), self.target, bound, digest)
         copied = arguments.copied(self._passed_on | bound, self.target.id, self._callee.signature.stored)
-        return Call(current(loop), self.target, copied, arguments.digest(bound, parameters.defaults))
+        return BodyCall(current(loop), self.target, copied, arguments.digest(bound, parameters.defaults))
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]

@@ -2,7 +2,7 @@
 
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
-from mendflow.code.awaitable import Call
+from mendflow.code.awaitable import BodyCall
 from mendflow.code.history import History
 from mendflow.code.loop import BodyTask
 from mendflow.definition.declared import base_of
@@ -13,7 +13,7 @@ class Diverged(Unavailable):
     """The body no longer makes the calls that the run has on record. Nothing is repeated, and nothing is skipped."""
 
 
-def divergence(workflow: str, history: History, held: list[Call], main: BodyTask) -> Diverged:
+def divergence(workflow: str, history: History, held: list[BodyCall], main: BodyTask) -> Diverged:
     """Says which call on record the body did not make, and what it did instead. `held` have no record."""
     if not history.unmet:
         return Diverged(f"the code of {workflow} now calls {held[0].name} before the parked item")

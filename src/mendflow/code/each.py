@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.code import escapes, exceptions
-from mendflow.code.awaitable import ITEM, Call
+from mendflow.code.awaitable import ITEM, BodyCall
 from mendflow.code.divergence import Diverged
 from mendflow.code.history import Item, Recorded
 from mendflow.code.items import digest_of, place
@@ -59,10 +59,10 @@ def each(
         keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
     replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})
     listed = list(items)
-    return _go_through(Call(replay, target, list(map(digest_of, listed)), _name_of(f)), listed, f, concurrency)
+    return _go_through(BodyCall(replay, target, list(map(digest_of, listed)), _name_of(f)), listed, f, concurrency)
 
 
-async def _go_through(call: Call, items: list[T], f: Callable[[T], Awaitable[R]], concurrency: int) -> list[R]:
+async def _go_through(call: BodyCall, items: list[T], f: Callable[[T], Awaitable[R]], concurrency: int) -> list[R]:
     replay = current()
     recorded: Recorded = await call
     step = call.target.step(replay.workflow, recorded.id)

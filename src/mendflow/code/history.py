@@ -9,7 +9,7 @@ import msgspec
 
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of
+from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, numbered
 from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
@@ -188,7 +188,7 @@ class History:
         scope, ids, key = item.scope, self._ids, (item.scope, base)
         while True:
             self._counts[key] = number = self._counts.get(key, 0) + 1
-            id = base if number == 1 else f"{base}#{number}"
+            id = numbered(base, number)
             if id in ids and self._depth(declaration_of(self.declared, id)) != (depth := self._depth(declaration)):
                 id = at_depth(id, depth)
             step = StepRecords(WORKFLOW.inner(id, scope), self.records_of(scope) if scope else self.root.records)

@@ -16,7 +16,7 @@ from mendflow.base.json_forms import Unfit
 from mendflow.base.long_text import LongText
 from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
-from mendflow.code.awaitable import SLEEP, Call, Made
+from mendflow.code.awaitable import SLEEP, BodyCall, Made
 from mendflow.code.divergence import Diverged, divergence
 from mendflow.code.exceptions import InDoubt
 from mendflow.code.history import History, Item, Recorded
@@ -48,9 +48,9 @@ class Replay:
         self.last_output: Json = None
         self.loop = BodyLoop(self)  # type: ignore[abstract]  # it refuses all I/O
         self.main: BodyTask
-        self.made: dict[int, Call | Made] = {}  # those that were made after an exception or a stop, by number
-        self.raised: dict[int, tuple[BaseException, Call]] = {}  # the call that each exception came from, by its id
-        self.abandoned: list[Call] = []  # that the body stopped awaiting, in order
+        self.made: dict[int, BodyCall | Made] = {}  # those that were made after an exception or a stop, by number
+        self.raised: dict[int, tuple[BaseException, BodyCall]] = {}  # the call that each exception came from, by its id
+        self.abandoned: list[BodyCall] = []  # that the body stopped awaiting, in order
         self.outdated: Recorded | None = None  # a kept call whose arguments a redrive has changed
         self.differing: list[Recorded] = []  # kept calls that the body now makes with other arguments
         self.forgotten: TypeError | None = None  # about a call that the body made and did not await
@@ -61,13 +61,13 @@ class Replay:
         self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
         first = history.calls[0].records.get(STARTED) if history.calls else None
         self._time = now() if first is None else first.at
-        self._fresh: list[Call] = []  # not matched yet
-        self._held: list[Call] = []  # with no record
-        self._unfinished: list[Call] = []  # with a record and no outcome, and not started by this pass
-        self._outcomes: list[tuple[int, int, Call | None]] = []  # a heap by place; None is the stop
+        self._fresh: list[BodyCall] = []  # not matched yet
+        self._held: list[BodyCall] = []  # with no record
+        self._unfinished: list[BodyCall] = []  # with a record and no outcome, and not started by this pass
+        self._outcomes: list[tuple[int, int, BodyCall | None]] = []  # a heap by place; None is the stop
         self._orphans: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
-        self._doubts: dict[tuple[Item, str], tuple[InDoubt, Call]] = {}
-        self._awaiting: dict[Recorded, Call] = {}
+        self._doubts: dict[tuple[Item, str], tuple[InDoubt, BodyCall]] = {}
+        self._awaiting: dict[Recorded, BodyCall] = {}
         self._latest: Recorded | None = None
         self._to_declare: list[tuple[str, Target, Item]] = []  # not the calls, which hold copies of their data
         self.is_unwinding = False
@@ -120,10 +120,10 @@ class Replay:
         return self._time
 
     def start_timer(self, seconds: float) -> asyncio.Future[Any]:
-        self.make(call := Call(self, SLEEP, None, None, seconds))
+        self.make(call := BodyCall(self, SLEEP, None, None, seconds))
         return call.future
 
-    def make(self, call: Call) -> None:
+    def make(self, call: BodyCall) -> None:
         """Takes a call that the body has begun to await."""
         call.is_made = True
         if self.is_unwinding:
@@ -180,7 +180,7 @@ class Replay:
                 return True
         return False
 
-    def _meet(self, call: Call, recorded: Recorded) -> None:
+    def _meet(self, call: BodyCall, recorded: Recorded) -> None:
         is_running = recorded in self._awaiting and recorded.ended is None
         call.recorded, self._awaiting[recorded] = recorded, call
         self._to_declare.append((recorded.id, call.target, call.item))
@@ -192,7 +192,7 @@ class Replay:
         if recorded.ended is None and not is_running:
             self._unfinished.append(call)
 
-    def abandon(self, call: Call) -> None:
+    def abandon(self, call: BodyCall) -> None:
         """The outcome of an action that is not idempotent goes to the next equal call, which does not run again."""
         call.cancelled_by, recorded = self._latest, call.recorded
         if recorded is None or self.is_unwinding:
@@ -204,7 +204,7 @@ class Replay:
 
     # Starting calls
 
-    def take_startable(self) -> list[Call]:
+    def take_startable(self) -> list[BodyCall]:
         """The calls that may run now. Each has its `recorded`, and the caller writes its start."""
         history = self.history
         if self._to_declare and not history.unmet:
@@ -220,17 +220,17 @@ class Replay:
                 self._awaiting[recorded] = call
         return ready
 
-    def _hold_back(self, calls: list[Call]) -> list[Call]:
+    def _hold_back(self, calls: list[BodyCall]) -> list[BodyCall]:
         """Puts back the calls that may not start yet, and gives the others."""
         has_outcome = self._outcomes and self._outcomes[0][2] is not None
-        ready: list[Call] = []
+        ready: list[BodyCall] = []
         for call in calls:
             is_due = has_outcome and call.recorded is not None and call.recorded.place is not None
             may_start = is_due or self.history.may_start(call.item)
             (ready if may_start else self._unfinished if call.recorded else self._held).append(call)
         return ready
 
-    def take_unfinished(self) -> list[Call]:
+    def take_unfinished(self) -> list[BodyCall]:
         """At the body's end: the calls on record that still have no outcome, and that this pass has not started."""
         unfinished, self._unfinished = self._unfinished, []
         return unfinished
@@ -248,7 +248,7 @@ class Replay:
             first: Record = recorded.records.need(STARTED if call.target.id == EACH else ENDED)
             heapq.heappush(self._outcomes, (first.seq, call.number, call))
 
-    def held(self) -> list[Call]:
+    def held(self) -> list[BodyCall]:
         """The calls that the body is waiting to make and that have no record."""
         return [call for call in self._held if not call.future.done()]
 
@@ -275,7 +275,7 @@ class Replay:
         heapq.heappop(self._outcomes)
         return True
 
-    def _give(self, call: Call, recorded: Recorded, ended: Ended) -> None:
+    def _give(self, call: BodyCall, recorded: Recorded, ended: Ended) -> None:
         if call.future.done():
             self.note_late(recorded)
             return
@@ -298,7 +298,7 @@ class Replay:
             call.recorded = None
             self._fresh.append(call)
 
-    def _result(self, call: Call, recorded: Recorded, value: Json) -> object:
+    def _result(self, call: BodyCall, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
         value = decode(encode(value)) if isinstance(value, (dict, list, LongText)) else value
         try:
@@ -310,7 +310,7 @@ class Replay:
                 raise Diverged(f"{path} is taken to have happened, but has no output. Give it with --output") from None
             raise Diverged(f"the result of {path} does not fit its function's return annotation: {error}") from None
 
-    def _exception(self, call: Call, recorded: Recorded, ended: Ended) -> BaseException:
+    def _exception(self, call: BodyCall, recorded: Recorded, ended: Ended) -> BaseException:
         assert ended.error is not None
         if recorded.carry is not None and recorded.carry.place is not None:
             self.history.release_all()

@@ -11,7 +11,7 @@ from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
 from mendflow.base.values import Json, decode, encode, merge_patch
 from mendflow.code import escapes
-from mendflow.code.awaitable import FOR_EVER, UNTIL_REMINDER, Call
+from mendflow.code.awaitable import FOR_EVER, UNTIL_REMINDER, BodyCall
 from mendflow.code.divergence import Diverged
 from mendflow.code.history import History, Recorded
 from mendflow.code.inputs import input_parameter
@@ -142,7 +142,7 @@ class _Runner:
         replay.declare()
         return replay.forgotten
 
-    def _begin(self, call: Call) -> Call:
+    def _begin(self, call: BodyCall) -> BodyCall:
         """Records the call at once, so that a replay knows of it before any later outcome."""
         walk, recorded = self.walk, call.recorded
         assert recorded is not None
@@ -169,7 +169,7 @@ class _Runner:
                 self._halt(frame)
         return call
 
-    async def _perform(self, call: Call) -> None:
+    async def _perform(self, call: BodyCall) -> None:
         assert call.recorded is not None
         try:
             await _perform(self.walk, self.running[call.recorded])

@@ -44,6 +44,11 @@ class _Constant:
         return self.source
 
 
+def numbered(base: str, number: int) -> str:
+    """The id of a step's call with this number: `charge`, then `charge#2`."""
+    return base if number == 1 else f"{base}#{number}"
+
+
 def base_of(id: str) -> str:
     """The id without the number that a later call of the same step has: `charge#2` gives `charge`."""
     return id.partition("#")[0]
