@@ -61,3 +61,24 @@ async def test_a_process_that_lacks_a_runs_variable_runs_none_of_its_steps(shop,
         (stuck,) = await until(lambda: engine.incidents(kind="stuck"))
     assert (stuck.run, shop.calls) == (queued.id, ["prod"])
     assert "MENDFLOW_VAR_HOST" in str(stuck.error)
+
+
+READS_HOST = """
+import mendflow
+
+@mendflow.step
+def host():
+    return mendflow.context().vars["host"]
+
+@mendflow.workflow
+async def main():
+    return await host()
+"""
+
+
+async def test_a_workflow_in_python_has_the_settings_of_the_files_and_not_of_the_last_release(shop):
+    for host in ("old", "new"):
+        shop.write(f"vars: {{host: {host}}}")
+        (shop.folder / "workflows/main.py").write_text(READS_HOST)
+        async with shop.engine(schedules=True) as engine:
+            assert (await engine.run("main")).output == host

@@ -57,7 +57,7 @@ def stand_in(id: str, versions: list[tree.Workflow], settings: Settings, *, is_a
             each["error"] = (each["error"] or {}) | {"kinds": sorted(known.error_trigger.kinds)}
     elif is_assigned:
         triggers.append({"error": {}})
-    return _compiled(id, document | {"steps": [], _STAND_IN: True}, settings)
+    return with_settings(id, document | {"steps": [], _STAND_IN: True}, settings)
 
 
 def last_good_versions(
@@ -70,11 +70,12 @@ def last_good_versions(
         document = good[id].source["document"]
         if id not in wanted and good[id].error_trigger is None:
             document = document | {"enabled": False}  # after a rename, its triggers fire under the new name
-        kept[id] = _compiled(id, document, settings)
+        kept[id] = with_settings(id, document, settings)
         needed = {*filterfalse(is_computed, good[id].called()), good[id].error_workflow}
         waiting += [other for other in needed if other in good and other not in present and other not in waiting]
     return kept
 
 
-def _compiled(id: str, document: Json, settings: Settings) -> tree.Workflow:
+def with_settings(id: str, document: Json, settings: Settings) -> tree.Workflow:
+    """Compiles an earlier version's document under the project's present settings."""
     return compile_workflow(workflow_source(id, document, settings))

@@ -113,7 +113,11 @@ class Catalog:
             released = await self._last_released() if checked.broken or checked.lacks_python else {}
             project = self._usable(checked, released)
             if checked.lacks_python:  # until they are looked for, they are as they were last stored
-                stored = {id: each for id, each in released.items() if each.body and id not in project.workflows}
+                stored = {
+                    id: broken.with_settings(id, each.source["document"], project.settings)
+                    for id, each in released.items()
+                    if each.body and id not in project.workflows
+                }
                 project = project.replacing(stored, self.memory.in_python)
             self._use(project)
         elif (project := await self._released()) is not None:
