@@ -82,3 +82,25 @@ async def test_a_workflow_in_python_has_the_settings_of_the_files_and_not_of_the
         (shop.folder / "workflows/main.py").write_text(READS_HOST)
         async with shop.engine(schedules=True) as engine:
             assert (await engine.run("main")).output == host
+
+
+@pytest.mark.parametrize("shop", ["postgres"], indirect=True)
+@pytest.mark.parametrize(("then", "called"), [(None, "mine"), ("later", "later")])
+async def test_a_waiting_run_reads_the_vars_of_the_latest_deploy_even_if_that_made_no_release(shop, then, called):
+    def deploy(host):
+        shop.write(f"vars: {{host: {host}}}", main=f"steps: [{{wait_for: go}}, {HOST}]")
+
+    deploy("old")
+    async with shop.engine(schedules=True) as server:
+        run = await server.start("main", detach=True)
+    deploy("mine")
+    async with shop.engine() as application:
+        await application.core.catalog.inspect()
+        if then:
+            deploy(then)
+            async with shop.engine(schedules=True):
+                pass
+            await application.core.catalog.catch_up()
+        await application.signal(run.id, "go")
+        await application.wait(run.id)
+    assert shop.calls == [called]

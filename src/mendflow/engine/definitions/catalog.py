@@ -60,6 +60,7 @@ class Catalog:
         self.folder = origin if isinstance(origin, Path) else origin.folder
         self.project: Project | None = None  # what this process works with
         self.newest: Project | None = None  # the store's newest release, if that is another
+        self.is_behind = False  # whether that is also the later one; files may be deployed without making a release
         self.checked = Checked(None, [])  # the result of the latest check of the files
         # What a new process found wrong with them. This one may not see it, as some modules are never imported again.
         self.errors_at_start: list[Finding] = []
@@ -82,6 +83,7 @@ class Catalog:
         self._kept: set[str] = set()  # the workflows for which that version is in use
         self._inspecting = asyncio.Lock()
         self.changing = asyncio.Lock()
+        self._first_release: str | None = None  # the newest when this process first looked, or "" if there was none
         self._versions: dict[str, Workflow] = {}
         self._given: dict[str, list[Workflow]] = {}  # each workflow of an application, followed by its error workflows
 
@@ -152,6 +154,8 @@ class Catalog:
             return
         async with self.changing:
             stored = await self._store.read(lambda db: definitions.project_version(db, self._key))
+            if self._first_release is None:
+                self._first_release = stored or ""
             if stored is None or (self.project and self.project.version == stored):
                 self.newest = None
             elif not self.reads_folder:
@@ -159,6 +163,10 @@ class Catalog:
             elif self.newest is None or self.newest.version != stored:
                 with suppress(Unavailable):  # it is encrypted with another key, and read-only commands must still work
                     self.newest = await self._released()
+            if self.newest and (own := self.project):
+                self.is_behind = stored != self._first_release or await self._store.read(
+                    lambda db: definitions.was_released(db, self._key, own.version)
+                )
 
     async def _released(self) -> Project | None:
         source = await self._store.read(lambda db: definitions.project_source(db, self._key))

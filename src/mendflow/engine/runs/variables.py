@@ -23,7 +23,7 @@ def current(catalog: Catalog, workflow: Workflow) -> Mapping[str, Json]:
     project = catalog.project
     if project is None or project.workflows.get(workflow.id) is workflow or workflow.is_fileless:
         return workflow.vars
-    return (catalog.newest or project).settings.vars
+    return (catalog.newest if catalog.newest and catalog.is_behind else project).settings.vars
 
 
 def take_up(catalog: Catalog, workflow: Workflow, records: ScopeRecords) -> None:
