@@ -139,3 +139,12 @@ def test_reminders_go_on_through_many_replays(lab_of):
         lab.drain()
     assert (len(lab.of("nudge")), lab.incidents()) == (3, [])
     assert go(lab, run).output == 1
+
+
+def test_running_a_stuck_runs_key_again_tries_the_present_code(lab_of):
+    body = "await s.a(n=1)" + WAIT
+    lab = lab_of(body)
+    run = lab.ask("start", "main", {}, key="k")
+    go(write(lab, body.replace("1", "2")), run)
+    assert (lab.run(key="k").status, len(lab.incidents())) == ("waiting", 1)
+    assert (write(lab, body).run(key="k").status, len(lab.log), lab.incidents()) == ("completed", 1, [])

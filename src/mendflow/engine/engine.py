@@ -33,7 +33,7 @@ from mendflow.engine.maintenance import garbage_collector, open_files
 from mendflow.engine.opening import Opening
 from mendflow.engine.operations import BlockingOperations, Operations
 from mendflow.engine.redrive import bulk, dismissing, rollback, settling
-from mendflow.engine.runs import awaiting, caller_answers, commands, control, pending_starts, starting
+from mendflow.engine.runs import awaiting, caller_answers, commands, control, pending_starts, starting, stuck
 from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
 from mendflow.store.lent_connections import LentByThread, LentConnection
@@ -318,6 +318,8 @@ class Engine(Api):
             # Only a child's journal may know that a part of the output is a credential.
             is_plain = live.ended.all_clear and not any(map(attrgetter("child"), run.steps or ()))
             return run if is_plain else await self._with_answer(run)
+        if live is None and row.faults >= stuck.TRIES:
+            await stuck.try_again(core, row)  # the key has found a run from before the code was mended
         return await self.wait(row.id)
 
     async def start(

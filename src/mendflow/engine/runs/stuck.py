@@ -1,6 +1,7 @@
 """Runs that the engine cannot advance through no fault of their own. They stay open, and go on once it is mended."""
 
 import asyncio
+from contextlib import suppress
 
 from mendflow.base.errors import Failure, Unavailable
 from mendflow.definition.tree import Workflow
@@ -8,6 +9,7 @@ from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential
+from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential
 from mendflow.store.queries import definitions, runs
 from mendflow.store.queries import incidents as incident_rows
@@ -48,6 +50,19 @@ async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
             lifecycle.open_one(tx, draft, row.root_run)
 
     await core.transact(release)
+
+
+async def try_again(core: TxCore, row: RunRow) -> None:
+    """Makes a stuck run due and waits until that try is over, if this process has its code."""
+
+    def is_over(db: Db) -> bool | None:
+        now = core.run(db, row.id)
+        return now.ended_at is not None or (now.fence > row.fence and now.owner is None) or None
+
+    with suppress(Unavailable):  # its definition may be what cannot be read
+        if core.intake.takes_at_once(await core.catalog.version(row.version)):
+            await core.transact(lambda tx: tx.wake(row.id))
+            await core.waiters.until((row.id,), is_over)
 
 
 async def take_mended(core: TxCore, row: RunRow) -> Workflow:
