@@ -5,6 +5,7 @@ from support.lab import statuses
 
 from mendflow import Refused
 from mendflow.testing.drill import drill
+from mendflow.testing.running import run_tests
 from mendflow.testing.tracing import explained
 
 ORDER = """
@@ -66,6 +67,38 @@ def test_other_fields_are_refused_unless_a_trigger_may_send_them(lab_of):
     lab.run("order")
     with pytest.raises(Refused, match="emial"):
         lab.redrive(input={"emial": "bob"})
+
+
+ALIASED = """
+    from pydantic import BaseModel, Field, SecretStr
+
+    class Order(BaseModel):
+        id: int = Field(alias="orderId")
+        email: str = "ada"
+        password: SecretStr = SecretStr("swordfish")
+
+    @mendflow.workflow
+    async def order(order: Order):
+        await s.mail(id=order.id, to=order.email, length=len(order.password.get_secret_value()))
+"""
+
+
+@pytest.mark.parametrize(("edit", "changed"), [({"email": "bob"}, {"to": "bob"}), ({"orderId": 2}, {"id": 2})])
+def test_a_redrive_edits_an_input_that_is_stored_in_another_form_than_its_schemas(lab_of, edit, changed):
+    lab = lab_of("pass", {"mail": ["Broken", "ok"]}, above=ALIASED)
+    lab.run("order", {"orderId": 1})
+    assert lab.redrive(input=edit).status == "completed"
+    assert lab.args("mail") == {"id": 1, "to": "ada", "length": 9} | changed
+
+
+def test_a_test_takes_a_stored_input_and_says_where_one_does_not_fit(lab_of):
+    folder = lab_of("pass", above=ALIASED).folder
+    (folder / "tests").mkdir()
+    (file := folder / "tests/order.yaml").write_text("input: {id: 1, password: {$secret: '***'}}")
+    assert [result.passed for result in run_tests(folder).tests] == [True]
+    file.write_text("input: {id: one}")
+    with pytest.raises(Refused, match=r"tests/order.yaml:1: input: id: Expected `int`"):
+        run_tests(folder)
 
 
 def test_explain_knows_how_long_a_body_waits(lab_of):

@@ -122,7 +122,8 @@ class _Reader:
             lead = unknown if "workflow" in test else f"a test needs `workflow`, as {unknown}"
             self.error(place("workflow"), lead + suggest(case.workflow, workflows, "the project has"))
             return case
-        for mistake in input_mistakes(workflows[case.workflow], case.input):
+        # A body's annotation takes more than its schema does, such as a stored input. The start checks that.
+        for mistake in () if workflows[case.workflow].body else input_mistakes(workflows[case.workflow], case.input):
             self.error(place("input"), mistake)
         for rule in workflows[case.workflow].keyed_rules():
             try:

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from mendflow.api import views
-from mendflow.base.errors import Refused
+from mendflow.base.errors import Finding, Refused
 from mendflow.explain.loading import Origin, load
 from mendflow.journal.address import without_indexes
 from mendflow.testing.cases import Case
@@ -56,7 +56,11 @@ def run_tests(project: Origin, files: Iterable[Path] = (), *, matching: str = ""
     coverage, results = Coverage(stage), []
     with closing(Signatures(loaded.project.folder)) as signatures:
         for case in chosen:
-            result, played = run_case(stage, case, signatures)
+            try:
+                result, played = run_case(stage, case, signatures)
+            except Refused as refusal:  # as for an input that does not fit a body's annotation
+                placed = (Finding(each.message, case.file, case.lines.get(())) for each in refusal.errors)
+                raise Refused(*placed, code="INVALID_TEST") from None
             coverage.add(played)
             results.append(result)
     passed = sum(result.passed for result in results)

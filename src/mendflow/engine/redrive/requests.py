@@ -15,7 +15,6 @@ from mendflow.base import bulky
 from mendflow.base.context import Context
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, merge_patch, new_id
-from mendflow.definition.inputs import input_mistakes
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, Workflow
 from mendflow.engine import labels
@@ -31,7 +30,7 @@ from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
 from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import awaiting, journals, links, variables
+from mendflow.engine.runs import awaiting, inputs, journals, links, variables
 from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
@@ -87,9 +86,11 @@ async def prepare(
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
-    input = past.input if options.input is UNSET else merge_patch(past.input, options.input)
-    if options.input is not UNSET and (mistakes := input_mistakes(workflow, input)):
-        raise Refused(*mistakes, code="INVALID_INPUT")
+    input = past.input
+    if options.input is not UNSET:
+        input, mistakes = inputs.accepted(core, workflow, merge_patch(input, options.input))
+        if mistakes:
+            raise Refused(*mistakes, code="INVALID_INPUT")
     run_keys.refuse_if_missing(core.vault, workflow, input)
 
     if verify and not dry_run:
