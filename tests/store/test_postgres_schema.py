@@ -51,6 +51,31 @@ async def test_the_tables_of_format_3_move_and_no_others(postgres_url, open_stor
     assert tables_in(postgres_url, "public") == {"orders", "releases"}
 
 
+def contents(url):
+    """The columns, constraints and functions in the store's schema."""
+    return ask(
+        url,
+        "SELECT concat_ws(' ', table_name, column_name, is_identity) FROM information_schema.columns"
+        " WHERE table_schema = 'mendflow'"
+        " UNION SELECT conname FROM pg_constraint WHERE connamespace = 'mendflow'::regnamespace"
+        " UNION SELECT proname FROM pg_proc WHERE pronamespace = 'mendflow'::regnamespace ORDER BY 1",
+    )
+
+
+@pytest.mark.parametrize("holder", ["public", "mendflow"])
+async def test_an_upgrade_is_whole_where_the_release_before_has_used_the_stores_schema(
+    postgres_server, postgres_url, open_store, holder
+):
+    """It does so under a role named mendflow, whose search path begins with that schema."""
+    ask(postgres_url, "CREATE SCHEMA mendflow")
+    make_format_3(f"{postgres_url}?options=-csearch_path%3D{holder}")
+    ask(postgres_url, "CREATE TABLE IF NOT EXISTS mendflow.commits (writer TEXT PRIMARY KEY, number BIGINT)")
+    store = await open_store(postgres_url)
+    await open_store(new := postgres_server.new_database())
+    assert contents(postgres_url) == contents(new)
+    assert await store.read(lambda db: secrets.get(db, "p", "name")) == b"sealed"
+
+
 async def test_the_release_before_still_sees_the_format_and_so_begins_no_empty_store(postgres_url, open_store):
     make_format_3(postgres_url)
     await open_store(postgres_url)

@@ -74,8 +74,11 @@ def migrating(db: Db, tables: Callable[[int], list[str]]) -> Iterator[None]:
             db.execute(f"CREATE VIEW {older}.migrations AS TABLE {SCHEMA}.migrations")
     if _exists(db, "migrations"):
         db.execute("LOCK TABLE migrations")  # a start takes no other lock, but reads this table
+    lacks_own_parts = db.row(f"SELECT to_regproc('{SCHEMA}.assume') IS NULL")[0]
+    if lacks_own_parts and _exists(db, "blob_uses"):  # under a role of the schema's name, 0.2.0 made its own here
+        db.execute("DROP TABLE IF EXISTS commits, offers")
     yield
-    if not _exists(db, "commits"):
+    if lacks_own_parts:
         for statement in (*_OWN_TABLES, *_OWN_RULES):
             db.execute(statement)
 
