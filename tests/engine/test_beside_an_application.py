@@ -30,7 +30,7 @@ async def stored(engine):
     return await engine.core.store.read(read)
 
 
-async def test_only_the_application_forgets_its_schedules(shop):
+async def test_a_schedule_is_forgotten_once_its_workflow_has_left_the_applications_module(shop, monkeypatch):
     shop.write()
     async with application(shop, schedules=True):
         pass
@@ -38,10 +38,26 @@ async def test_only_the_application_forgets_its_schedules(shop):
         assert await stored(server) == (["hourly"], ["hourly"])
         assert [each.workflow for each in await server.operations.schedules()] == ["hourly"]
         assert len(await server.operations.backfill("hourly", time.time() - 7200, time.time(), dry_run=True)) == 2
+    monkeypatch.delitem(globals(), "hourly")
     async with application(shop, other, schedules=True) as engine:
         assert await stored(engine) == ([], [])
     async with shop.engine() as server:
         assert await server.operations.schedules() == []
+
+
+async def test_another_applications_schedule_is_kept_and_reported_until_a_person_lets_it_go(shop):
+    shop.write()
+    async with application(shop, schedules=True):
+        pass
+    async with application(shop, other, schedules=True) as engine:
+        assert (await stored(engine), await engine.incidents()) == ((["hourly"], ["hourly"]), [])
+        await engine.core.store.write(lambda db: db.execute("UPDATE schedules SET next_at = ?", (time.time() - 600,)))
+        await engine.reload()
+        (incident,) = await engine.incidents()
+        assert (incident.workflow, incident.error.type) == ("hourly", "UnfiredScheduleError")
+        await engine.dismiss(incident.id)
+        await engine.reload()
+        assert ((await stored(engine))[0], await engine.incidents()) == ([], [])
 
 
 async def test_a_server_does_not_count_as_the_keeper_of_an_applications_schedules(shop):

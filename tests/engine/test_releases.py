@@ -8,7 +8,7 @@ from engine.support import Shop, statuses, step, until
 
 from mendflow import Engine, Refused
 from mendflow.definition.project import load_project
-from mendflow.engine.definitions import releases
+from mendflow.engine.definitions import blocked_work
 from mendflow.store.queries import definitions, schedules, workflows
 
 MAIN = "steps: [{set: %s}]"
@@ -176,7 +176,7 @@ async def test_the_queued_runs_of_a_paused_workflow_whose_file_is_gone_are_repor
         file = place.folder / "workflows/main.yaml"
         file.rename(file.with_stem("other")) if renamed else file.unlink()
         await engine.reload()
-        await releases.report(engine.core)
+        await blocked_work.report(engine.core)
         (incident,) = await engine.incidents()
         assert (incident.kind, "mendflow unpause main" in incident.error.message) == ("stuck", True)
         assert len(await engine.runs(workflow="alert")) == 1

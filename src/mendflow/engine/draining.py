@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from mendflow.engine.background import BackgroundServices
-from mendflow.engine.definitions import releases
+from mendflow.engine.definitions import blocked_work
 from mendflow.engine.limits import claims, line_repair
 from mendflow.engine.runs import stuck
 from mendflow.engine.scheduling import correction
@@ -27,7 +27,7 @@ async def drain(services: BackgroundServices, wait: float, on_end: Callable[[str
     core.intake.on_passing_on = None  # a run whose code nobody has gets its incident
     core.on_end.append(note)
     try:
-        await releases.report(core)
+        await blocked_work.report(core)
         await correction.correct(core)
         await line_repair.update(core)
         await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))

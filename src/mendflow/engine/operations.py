@@ -85,14 +85,14 @@ class Operations(OperationsApi):
         return await self._set_paused(workflow, False)
 
     async def _set_paused(self, id: str, paused: bool) -> views.Workflow:
-        from mendflow.engine.definitions import releases
+        from mendflow.engine.definitions import blocked_work
 
         core = self._core
         raised = await core.store.read(lambda db: flags.raised(db, core.project, core.now()))
         if core.catalog.current(id) is None and flags.paused(id) not in raised:  # a pause outlasts the file
             core.catalog.known(id)
         await core.transact(lambda tx: pausing.set_paused(tx, id, paused, self._actor))
-        await releases.report(core)
+        await blocked_work.report(core)
         return await core.store.read(lambda db: overview.workflows(core, db, [id])[0], heavy=True)
 
     async def start_bulk_redrive(self, **options: Unpack[requests.BulkRedriveOptions]) -> "views.BulkRedrive":

@@ -9,7 +9,7 @@ from mendflow.store.queries import given_workflows
 
 
 async def announce(core: Core) -> None:
-    """Stores the definitions of the workflows that this engine was given, unless the store has them."""
+    """Stores the definitions of the workflows that this engine was given, and drops those that left their modules."""
     catalog = core.catalog
     if not (catalog.finder.given and catalog.project and core.store.database.shared):
         return
@@ -19,15 +19,30 @@ async def announce(core: Core) -> None:
     versions = {each.id: [each.version, *(() if each.error_trigger else handlers)] for each in own}
     known = await core.store.read(lambda db: given_workflows.every(db, core.project))
     new = [each for each in own if known.get(each.id) != versions[each.id]]
+    gone = _taken_out(core, own)
 
     def store(tx: Tx) -> None:
+        for id in gone:
+            given_workflows.remove(tx.db, core.project, id)
         for workflow in new:
             tx.store_version(workflow.version)
             given_workflows.put(tx.db, core.project, workflow.id, versions[workflow.id])
 
     await renames.notice(core)  # a command that starts one of them cannot see its code
-    if new:
+    if new or gone:
         await core.transact(store)
+        await catalog.follow_applications()
+
+
+def _taken_out(core: Core, own: list[Workflow]) -> set[str]:
+    """Those that one of this application's modules had, and has no more. Any other may be another application's."""
+    modules = set(map(_module_of, own)) - {"__main__"}
+    left = {id for id, each in core.catalog.foreign().items() if _module_of(each) in modules}
+    return left and left - renames.defined_beside(core, own)
+
+
+def _module_of(workflow: Workflow) -> str:
+    return str(workflow.body).partition(":")[0]
 
 
 async def find(core: TxCore, id: str, refusal: Refused) -> Workflow:

@@ -320,8 +320,8 @@ class Catalog:
         return {str(each.body) for each in self.foreign().values()}
 
     def kept_elsewhere(self) -> list[Workflow]:
-        """The workflows whose schedules an application keeps. Only an application can tell that one was taken out."""
-        return [] if self.finder.given else [each for each in self.foreign().values() if each.enabled]
+        """The workflows whose schedules an application keeps."""
+        return [each for each in self.foreign().values() if each.enabled]
 
     def keeps(self, id: str) -> bool:
         """Whether the workflow's last good version is in use, and not what its file holds."""

@@ -38,7 +38,7 @@ async def notice(core: Core, *, again: bool = False) -> None:
             return
         usable = [each for each in project.workflows.values() if not broken.is_stand_in(each)]
         own = {each.id: Likeness(each.version, steps) for each in usable if (steps := _steps(core, each)) is not None}
-        present = project.workflows.keys() | _defined_beside(core, (project.workflows[id] for id in own))
+        present = project.workflows.keys() | defined_beside(core, (project.workflows[id] for id in own))
 
         def renamed(known: Mapping[str, Likeness]) -> list[tuple[str, str]]:
             gone = {id: each for id, each in known.items() if id not in present}
@@ -80,7 +80,7 @@ def _steps(core: Core, workflow: Workflow) -> str | None:
     return "" if workflow.body and code is None else fingerprint(encode([document, code]))
 
 
-def _defined_beside(core: Core, workflows: Iterable[Workflow]) -> set[str]:
+def defined_beside(core: Core, workflows: Iterable[Workflow]) -> set[str]:
     """The ids of all workflows in these ones' modules. An engine may have been given only some of them."""
     found: set[str] = set()
     for body in filter(None, (each.body for each in workflows)):

@@ -70,7 +70,8 @@ def active(core: TxCore) -> dict[str, Schedule]:
     return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
 
 
-def _kept_elsewhere(core: TxCore) -> dict[str, Schedule]:
+def kept_elsewhere(core: TxCore) -> dict[str, Schedule]:
+    """The schedules of the workflows that only an application has."""
     return {id: schedule for each in core.catalog.kept_elsewhere() for id, schedule in of_workflow(each).items()}
 
 
@@ -85,7 +86,7 @@ def others(core: TxCore, ids: Iterable[str]) -> list[str]:
 
     An application's and a broken workflow's are left out, as their missed slots must still be counted.
     """
-    own, blocked = active(core) | _kept_elsewhere(core), core.catalog.checked.blocked
+    own, blocked = active(core) | kept_elsewhere(core), core.catalog.checked.blocked
     return [id for id in ids if id not in own and not any(id.startswith(f"{workflow} ") for workflow in blocked)]
 
 
@@ -300,7 +301,7 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
 def report(core: TxCore, db: Db) -> list[views.Schedule]:
     """Each schedule with its next times and its counts of missed and skipped slots."""
     rows, found = schedules.every(db, core.project), []
-    elsewhere = {id: each for id, each in _kept_elsewhere(core).items() if id in rows}
+    elsewhere = {id: each for id, each in kept_elsewhere(core).items() if id in rows}
     for id, (workflow, trigger) in (written(core) | elsewhere).items():
         row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)
         ahead = itertools.islice(slots.after(trigger, core.now()), _SHOWN_AHEAD * enabled)

@@ -19,3 +19,8 @@ def put(db: Db, project: str, workflow: str, versions: list[str]) -> None:
         " ON CONFLICT (project, workflow) DO UPDATE SET version = excluded.version",
         (project, workflow, " ".join(versions)),
     )
+
+
+def remove(db: Db, project: str, workflow: str) -> None:
+    """Notes that no application has the workflow any more."""
+    db.execute("DELETE FROM given_workflows WHERE project = ? AND workflow = ?", (project, workflow))
