@@ -4,8 +4,10 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
+
+import msgspec
 
 from mendflow.actions.python import Function
 from mendflow.actions.python.named import reference_of
@@ -49,10 +51,18 @@ def signature_of(function: Callable[..., object]) -> inspect.Signature:
         return inspect.Signature()
 
 
+class _Steps(msgspec.Struct):
+    """The steps of one target's calls in one workflow."""
+
+    workflow: tree.Workflow
+    make: Callable[..., tree.Step]  # from an id; `dataclasses.replace` takes four times as long
+    by_id: dict[str, tree.Step]
+
+
 class Target:
     """One kind of call. `convert` rebuilds its result from JSON, and raises `Unfit`."""
 
-    __slots__ = ("_encoded", "_steps", "_workflow", "callee", "convert", "id", "stored")
+    __slots__ = ("_encoded", "_latest", "callee", "convert", "id", "stored")
 
     def __init__(
         self,
@@ -67,8 +77,7 @@ class Target:
         self.stored: Declaration = {
             key: value for key, value in decode(self._encoded).items() if key not in _NOT_STORED
         }
-        self._workflow: tree.Workflow | None = None
-        self._steps: dict[str, tree.Step] = {}  # in that workflow, by id
+        self._latest: _Steps | None = None
 
     def declaration_in(self, loop: str | None) -> Declaration:
         """What a run stores of it."""
@@ -78,14 +87,16 @@ class Target:
 
     def step(self, workflow: tree.Workflow, id: str) -> tree.Step:
         """The step for one call, with the workflow's defaults."""
-        if workflow is not self._workflow:
-            first = dataclasses.replace(declared.step_of(workflow, self._encoded), id=self.id)
+        if (steps := self._latest) is None or steps.workflow is not workflow:
+            first = declared.step_of(workflow, self._encoded)
+            fields = {each.name: getattr(first, each.name) for each in dataclasses.fields(first)}
             if isinstance(first, tree.Action) and self.callee is not None and not first.isolate:
-                first.function = self.callee
-            self._workflow, self._steps = workflow, {self.id: first}
-        if (step := self._steps.get(id)) is None:
-            step = dataclasses.replace(self._steps[self.id], id=id)
-            self._steps.update({id: step} if len(self._steps) < _MOST_KEPT else {})
+                fields["function"] = self.callee
+            steps = self._latest = _Steps(workflow, partial(type(first), **fields), {})
+        if (step := steps.by_id.get(id)) is None:
+            step = steps.make(id=id)
+            if len(steps.by_id) < _MOST_KEPT:
+                steps.by_id[id] = step
         return step
 
 
