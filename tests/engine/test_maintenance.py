@@ -12,6 +12,7 @@ from mendflow import Engine, Refused
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import encode
 from mendflow.definition.project import load_texts
+from mendflow.store.database import StoreError
 from mendflow.store.queries import definitions
 
 PRIVATE = "patient-4711"
@@ -102,6 +103,29 @@ async def test_with_the_wrong_key_runs_wait_and_the_doctor_says_why(local, monke
             assert "another key" in said and "has no value" not in said
     async with local.engine(background=False) as engine:
         assert [run.status for run in await engine.drain()] == ["completed"]
+
+
+async def test_a_servers_doctor_says_that_a_later_release_has_upgraded_the_store(shop):
+    shop.write(main="steps: [{set: 1}]")
+    async with shop.engine() as server:
+        await server.operations.keep_time()
+        await server.core.store.database.transact(lambda db: db.execute("INSERT INTO migrations VALUES (999)"))
+        (found,) = await server.operations.doctor()
+    assert (found.check, found.level, found.remedy) == ("store", "error", "Replace this process with the later release")
+    assert "format 999" in found.message
+
+
+async def test_a_servers_doctor_says_why_the_store_cannot_be_used(shop, monkeypatch):
+    async def away(*_):
+        raise StoreError("The database is away")
+
+    shop.write(main="steps: [{set: 1}]")
+    async with shop.engine() as server:
+        await server.operations.keep_time()
+        with monkeypatch.context() as patch:
+            patch.setattr(server.core.store.database, "read", away)
+            found = await server.operations.doctor()
+    assert [(each.check, each.level, each.message) for each in found] == [("store", "error", "The database is away")]
 
 
 async def test_the_doctor_asks_for_the_secrets_that_an_email_step_reads_by_default(local):

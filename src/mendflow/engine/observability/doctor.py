@@ -20,7 +20,7 @@ from mendflow.engine.limits.claims import Claims
 from mendflow.engine.notifications import channels, other_projects
 from mendflow.engine.scheduling import presence
 from mendflow.engine.scheduling.schedules import late as late_schedules
-from mendflow.store.database import Db
+from mendflow.store.database import Db, StoreError
 from mendflow.store.queries import clocks, incidents, keys, outbox, queues
 
 _LEAST_FREE = 1_000_000_000
@@ -31,12 +31,16 @@ _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 
 async def examine(core: Core, health: Health) -> list[Diagnosis]:
     """Runs every check. Each gives its findings, or else one line that says it passed."""
+    try:
+        return await _every_check(core, health)
+    except StoreError as error:  # the other checks need the store, and this is when a person most needs an answer
+        return _store(core, health.reasons or [str(error)])
+
+
+async def _every_check(core: Core, health: Health) -> list[Diagnosis]:
     checked = await core.catalog.reload()
     found = [*_key(core, await core.store.read(keys.fingerprints))]
-    reasons = [why for why in health.reasons if all(why not in each.message for each in found)]
-    is_moved = getattr(core.store.database, "read_only_because", None)
-    remedy = "Set MENDFLOW_STORE to the copy" if is_moved else "Free some space, or restore the database"
-    found += [Diagnosis("store", "error", why, remedy) for why in reasons]
+    found += _store(core, [why for why in health.reasons if all(why not in each.message for each in found)])
     found += [*_definitions(checked), *_disk(core), *_secrets(core), *_notifications(core)]
     unkept = await presence.are_unkept(core)
     found += await core.store.read(lambda db: [*_outbox(core, db), *_work(core, db, unkept)], heavy=True)
@@ -54,6 +58,14 @@ async def examine(core: Core, health: Health) -> list[Diagnosis]:
     }
     troubled = {each.check for each in found}
     return [*(Diagnosis(check, "ok", text) for check, text in passed.items() if check not in troubled), *found]
+
+
+def _store(core: Core, reasons: list[str]) -> list[Diagnosis]:
+    if (newer := core.store.writer.outdated) is not None:  # any other reason follows from this one
+        return [Diagnosis("store", "error", str(newer), "Replace this process with the later release")]
+    is_moved = getattr(core.store.database, "read_only_because", None)
+    remedy = "Set MENDFLOW_STORE to the copy" if is_moved else "See that the database is up and has free space"
+    return [Diagnosis("store", "error", why, remedy) for why in reasons]
 
 
 def _definitions(checked: Checked) -> Iterator[Diagnosis]:
