@@ -127,14 +127,19 @@ async def test_a_pooler_in_session_mode_works(postgres_server, postgres_url):
         await store.close()
 
 
-async def test_a_pooler_that_has_no_session_left_is_not_waited_for_in_silence(postgres_server, postgres_url, caplog):
+async def test_a_full_pooler_is_waited_for_only_once_and_not_in_silence(postgres_server, postgres_url, caplog):
     with postgres_server.pooler("pool_mode = session", "default_pool_size = 2") as port:
         url = postgres_url.replace(f":{postgres_server.port}/", f":{port}/")
         store = await Store.open(f"{url}?connect_timeout=2")  # its reader and its writer fill the pool
         store.writer.project = "p"
-        write = Write(lambda db: runs.insert(db, RunRow("a", "p", "w", "v", "running", "a", "a", 1.5, b"{}")))
+
+        def start(id):
+            write = Write(lambda db: runs.insert(db, RunRow(id, "p", "w", "v", "running", id, id, 1.5, b"{}")))
+            return store.writer.submit_late(lambda: write, persistent=True)
+
         async with asyncio.timeout(20):
-            await store.writer.submit_late(lambda: write, persistent=True)
-        assert "its pool needs 8 sessions" in caplog.text
-        assert await store.read(lambda db: runs.get(db, "a"))
+            for id in "abc":
+                await start(id)
+            assert all(await asyncio.gather(*(store.read(lambda db: runs.get(db, "c")) for _ in range(8))))
+        assert caplog.text.count("its pool needs 8 sessions") == 1
         await store.close()

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import logging
+import math
 import re
 import select
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from mendflow.base.errors import Refused
 from mendflow.base.forking import keep_from_children
+from mendflow.base.steady_clock import elapsed
 from mendflow.store.backends.postgres import merging
 from mendflow.store.database import StoreError
 
@@ -26,6 +28,7 @@ log = logging.getLogger("mendflow.store")
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _MOST_PREPARED = 500
+_FULL_SECONDS = 60
 _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of SQLSTATE that no one statement causes
 CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 
@@ -47,6 +50,12 @@ class ServerUrl:
         self.options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
         host, port, database = (given.get(part, "") for part in ("host", "port", "dbname"))
         self.name = f"postgresql://{host}{port and f':{port}'}/{database}"
+        self._full_until = -math.inf
+
+    @property
+    def seems_full(self) -> bool:
+        """Whether a pooler has lately had no session to give. Asking it again would mean another long wait."""
+        return elapsed() < self._full_until
 
     def connect(self, name: str) -> psycopg.Connection[Any]:
         """Opens a new session, with no settings applied yet."""
@@ -54,10 +63,12 @@ class ServerUrl:
         try:
             session = psycopg.connect(**options, autocommit=True, prepare_threshold=2, cursor_factory=psycopg.RawCursor)
             if _answers_within(seconds := timeout_from_conninfo(options), session.pgconn):
+                self._full_until = -math.inf
                 return session
         except psycopg.Error as error:
             raise self.outage(error) from None
         session.close()
+        self._full_until = elapsed() + _FULL_SECONDS
         silence = self.outage(
             f"{self.name} accepted a connection, but gave it no session within {seconds}s."
             " If that is a pooler, its pool needs 8 sessions for each process and project"

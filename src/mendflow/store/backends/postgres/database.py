@@ -69,6 +69,7 @@ class Postgres:
         self._owners: dict[str, Presence] = {}
         self._write_threads = ThreadPoolExecutor(1 + self.blind_writers, "mendflow-commit")
         self._read_threads = ThreadPoolExecutor(_READERS, "mendflow-read")
+        self._lone_read_thread = ThreadPoolExecutor(1, "mendflow-read")  # needs no more than one session
         self._heavy_reads = asyncio.Semaphore(_READERS // 2)  # so that lists never hold up runs
 
     @classmethod
@@ -212,7 +213,7 @@ class Postgres:
                 with contextlib.suppress(StoreError):  # the server may have restarted since it was last used
                     return attempt(db)
 
-        return self._in(self._read_threads, on_any_connection)
+        return self._in(self._lone_read_thread if self._server.seems_full else self._read_threads, on_any_connection)
 
     def _patience(self, leases: float) -> dict[str, str]:
         return {"idle_in_transaction_session_timeout": f"{self.lease * leases * 1000:.0f}"}
@@ -243,6 +244,8 @@ class Postgres:
 
         is_free = True
         try:
+            if is_blind and not writer.is_connected and self._server.seems_full:
+                raise StoreError("The pooler is full")  # the connection for work with locks commits it instead
             return writer.run(work, locks)
         except ReplyLost as error:
             is_free = False  # another commit would overwrite the only sign of this one
@@ -253,8 +256,8 @@ class Postgres:
                 idle.insert(len(idle) if writer.is_connected else 0, writer)
 
     def _disconnect(self) -> None:
-        self._read_threads.shutdown()
-        self._write_threads.shutdown()
+        for threads in (self._read_threads, self._lone_read_thread, self._write_threads):
+            threads.shutdown()
         for writer in self._writers:
             writer.close()
         for db in self._readers:
