@@ -6,6 +6,8 @@ import pytest
 from engine.support import Shop, statuses, step, until
 
 from mendflow.store.backends.postgres import Postgres
+from mendflow.store.backends.postgres.presence import Presence
+from mendflow.store.database import StoreError
 from mendflow.store.queries import runs
 
 RESET = (
@@ -36,6 +38,28 @@ async def test_a_live_holder_whose_connection_is_reset_keeps_its_runs(shop):
         await peer.idle()
         assert len(await peer.core.store.read(lambda db: runs.held(db, owner))) == 5
         assert (await statuses(peer, "main"), await peer.incidents()) == (["running"] * 5, [])
+
+
+async def test_a_process_that_cannot_get_its_lock_back_takes_no_run_that_others_would_take_over(shop, monkeypatch):
+    def refuse(_):
+        raise StoreError("The pooler is full")
+
+    async def is_healthy():
+        return not (await engine.operations.health()).reasons
+
+    async with shop.engine() as engine, shop.engine(background=False) as peer:
+        with monkeypatch.context() as patch:
+            patch.setattr(Presence, "_lock", refuse)
+            await engine.core.store.read(lambda db: db.rows(RESET, (engine.core.dispatcher.owner,)))
+            await until(lambda: asyncio.sleep(0, engine.core.dispatcher.outage()))
+            assert "takes no new runs" in (await engine.operations.health()).reasons[0]
+            run = await engine.start("quick")
+            assert [each.id for each in await peer.drain()] == [run.id]
+            await engine.start("quick")
+            assert sorted(await statuses(engine, "quick")) == ["completed", "queued"]
+        await until(is_healthy)
+        await engine.idle()
+        assert await statuses(engine, "quick") == ["completed"] * 2
 
 
 @pytest.mark.parametrize(

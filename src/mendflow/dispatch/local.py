@@ -41,6 +41,7 @@ class LocalDispatcher:
         self._permits: dict[str, int] = {}  # how many held runs use each
         self._backlog = False  # some due runs found no free permit
         self._held_back = False  # some due runs may start once another ends
+        self._seems_dead = False  # it lacks its lock, so others would take over any run in the middle of a step
         self._stuck_since: float | None = None  # the start of the first tick that has not succeeded
         self._idlers: list[asyncio.Future[None]] = []
         self._bell = asyncio.Event()
@@ -109,6 +110,8 @@ class LocalDispatcher:
             return str(self._store.writer.outdated)
         if self._serving is None or self._serving.done():
             return "The dispatcher has stopped"
+        if self._seems_dead:
+            return "This process takes no new runs until it gets back the connection that shows it to be alive"
         stuck = 0 if self._stuck_since is None else self._loop.time() - self._stuck_since
         return f"The dispatcher has made no progress for {stuck:.0f}s" if stuck > _STALLED_AFTER else None
 
@@ -164,6 +167,8 @@ class LocalDispatcher:
         while not self._closing:
             self._bell.clear()
             self._stuck_since = self._stuck_since or self._loop.time()
+            self._seems_dead = self._store.database.has_lost(self.owner)
+            self._backlog |= self._seems_dead
             try:
                 await self._following.prune(self._store, (run.row.root_run for run in self._held.values()))
                 pause = await self._tick()
@@ -207,6 +212,8 @@ class LocalDispatcher:
         # A claim checks again what was found. Only the answer that nothing is left needs a snapshot.
         is_exact = bool(self._idlers)
         found, pending = await (self._store.read if is_exact else self._store.glance)(look)
+        if self._seems_dead:
+            return None
         now = self._worker.now()
         self._backlog, self._held_back = found.backlog, found.held_back
         for root_run in found.ahead:

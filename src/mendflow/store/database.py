@@ -111,6 +111,9 @@ class Database(Protocol):
     async def is_held(self, owner: str) -> bool:
         """Whether some live process holds the owner's lock."""
 
+    def has_lost(self, owner: str) -> bool:
+        """Whether this process is without a lock that `hold` took, so that others take it for dead."""
+
     def is_in_use(self, db: Db) -> bool:
         """Whether any owner's lock is held, as it is even by an idle server."""
 

@@ -110,7 +110,7 @@ class TemporalDispatcher(LocalDispatcher):
 
     @property
     def _free(self) -> int:
-        return self._station.permits - len(self._permits)
+        return 0 if self._seems_dead else self._station.permits - len(self._permits)
 
     def hear(self, news: News) -> None:
         """Acts on a commit, and notifies the other processes if it woke a run that is not held here."""

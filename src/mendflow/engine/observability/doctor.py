@@ -64,7 +64,7 @@ def _store(core: Core, reasons: list[str]) -> list[Diagnosis]:
     if (newer := core.store.writer.outdated) is not None:  # any other reason follows from this one
         return [Diagnosis("store", "error", str(newer), "Replace this process with the later release")]
     is_moved = getattr(core.store.database, "read_only_because", None)
-    remedy = "Set MENDFLOW_STORE to the copy" if is_moved else "See that the database is up and has free space"
+    remedy = "Set MENDFLOW_STORE to the copy" if is_moved else "Check the database, its disk and its connections"
     return [Diagnosis("store", "error", why, remedy) for why in reasons]
 
 

@@ -353,6 +353,10 @@ class Sqlite:
         """Whether a live process has locked the owner's file. A dead owner's file is removed."""
         return _is_locked(self._owners_folder / owner)
 
+    def has_lost(self, owner: str) -> bool:
+        """Always False: a file's lock lasts as long as its process."""
+        return False
+
     def is_in_use(self, db: Db) -> bool:
         """Whether any owner's file is locked."""
         return self.shared and bool(self._live_owners())

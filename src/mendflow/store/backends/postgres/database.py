@@ -143,6 +143,10 @@ class Postgres:
         free = await self.glance(lambda db: db.row(query, (owner,))[0])
         return not free or any(presence.unsure for presence in self._owners.values())
 
+    def has_lost(self, owner: str) -> bool:
+        """Whether the connection that held the owner's lock is gone, and no other has the lock yet."""
+        return (presence := self._owners.get(owner)) is not None and presence.is_lost
+
     def is_in_use(self, db: Db) -> bool:
         """Whether any owner's connection to this database holds its lock."""
         return db.row(_ANY_OWNER) is not None

@@ -46,6 +46,11 @@ class Presence:
         locks."""
         return time.monotonic() < self._unsure_until
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether this owner is without its lock, and is trying to get it back."""
+        return self._unsure_until == float("inf")
+
     def close(self) -> None:
         """Stops the heartbeats and releases the lock."""
         self._stop.send(b".")
