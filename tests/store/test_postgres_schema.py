@@ -1,9 +1,11 @@
 """The store as a guest: in an application's database, and behind a pooler."""
 
 import asyncio
+import importlib
 
 import psycopg
 import pytest
+from engine.support import until
 
 from mendflow.base.errors import Refused
 from mendflow.store import Store
@@ -89,6 +91,24 @@ async def test_a_store_that_may_not_be_upgraded_stays_in_its_schema(postgres_url
     with pytest.raises(Refused, match="has format 3"):
         await Store.open(postgres_url, may_upgrade=False)
     assert tables_in(postgres_url, "public") == before
+
+
+async def test_an_upgrade_that_meets_a_dump_says_so_and_lets_other_work_go_on(
+    postgres_url, open_store, tmp_path, monkeypatch, caplog
+):
+    store = await open_store(postgres_url)
+    (later := tmp_path / "later.sql").write_text("CREATE TABLE later (id TEXT);\n")
+    migrate = importlib.import_module("mendflow.store.migrate")  # the package has a function of that name
+    monkeypatch.setattr(migrate, "_FILES", [*_FILES, later])
+    monkeypatch.setattr(migrate, "_RETRY_SECONDS", 0.05)
+    with psycopg.connect(postgres_url) as dump:
+        dump.execute("LOCK TABLE mendflow.migrations IN ACCESS SHARE MODE")
+        upgrading = asyncio.create_task(open_store(postgres_url))
+        await until(lambda: asyncio.sleep(0, "pg_dump" in caplog.text))
+        await store.write(lambda db: secrets.put(db, "p", "name", b"sealed"))
+        assert not upgrading.done()
+    await upgrading
+    assert "later" in tables_in(postgres_url, "mendflow")
 
 
 async def test_a_second_store_in_one_database_is_refused(postgres_url, open_store):

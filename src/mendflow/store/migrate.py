@@ -4,13 +4,18 @@ A process of the previous release takes no more work after that, but still recor
 A migration that cannot take such records must also lock `runs`, and raise the `fence` of each that has an owner.
 """
 
+import asyncio
+import logging
 import re
 
 from mendflow.base.errors import Refused
-from mendflow.store.database import Database, Db
+from mendflow.store.database import Busy, Database, Db
 from mendflow.store.queries import formats, keys
 
+log = logging.getLogger("mendflow.store")
+
 _FILES = formats.FILES
+_RETRY_SECONDS = 5
 _FIRST_TO_NOTICE = 4  # a process of an earlier format does not notice that its store was upgraded
 
 
@@ -54,7 +59,12 @@ async def migrate(database: Database, *, may_upgrade: bool = True) -> None:
         found = await database.read(formats.stored, False)
     except Exception:  # a new store has no such table; any other error comes again below
         found = 0
-    if found < len(_FILES):
-        found = await database.transact(upgrade)
+    while found < len(_FILES):
+        try:
+            found = await database.transact(upgrade)
+            break
+        except Busy:
+            log.warning("The store's upgrade waits for a long transaction, such as that of pg_dump, to end")
+            await asyncio.sleep(_RETRY_SECONDS)
     if found > len(_FILES):
         raise Refused(f"The store has format {found}, and this Mendflow knows only {len(_FILES)}: upgrade Mendflow")

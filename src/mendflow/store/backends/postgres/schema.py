@@ -54,7 +54,11 @@ def refuse_two_stores(db: Db) -> None:
 
 @contextlib.contextmanager
 def migrating(db: Db, tables: Callable[[int], list[str]]) -> Iterator[None]:
-    """Creates the schema and moves an older store's tables into it. Afterwards it adds what only PostgreSQL needs."""
+    """Creates the schema and moves an older store's tables into it. Afterwards it adds what only PostgreSQL needs.
+
+    All other work waits behind it, so it gives up on a table that stays in use, as all do during a dump.
+    """
+    db.execute("SET LOCAL lock_timeout = '1s'")
     if db.row("SELECT to_regnamespace(?) IS NULL", (SCHEMA,))[0]:
         try:
             db.rows(f"CREATE SCHEMA {SCHEMA}")
