@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 import resource
 import sqlite3
 
@@ -24,6 +25,8 @@ async def test_a_closed_engine_leaves_the_process_as_it_was(app, monkeypatch):
     gc.collect()  # other tests leave engines open, as a crash would, and freeing one counts it as closed
     for module in (garbage_collector, open_files):
         monkeypatch.setattr(module, "_engines", 0)
+    monkeypatch.setattr(garbage_collector, "_LARGE_HEAP", math.inf)  # or those engines put full collections off
+    garbage_collector._allow_full()
     gc.set_threshold(700)
     loop, limits = asyncio.get_running_loop(), resource.getrlimit(resource.RLIMIT_NOFILE)
 
