@@ -37,7 +37,7 @@ from mendflow.journal.scopes import ScopeRecords
 async def run_body(walk: Walk, find: Callable[[], Function]) -> Result:
     """Gives the body's output, or the halt that ends the run. `find` gives its function, or raises `Unavailable`."""
     root = walk.root
-    history = History([root.records, *await _inner_scopes(walk)])
+    history = History([root.records, *(await _inner_scopes(walk) if any(root.records) else ())])
     result: Result = None
     if not root.has(OUTCOME) and not root.has(ESCAPED) and (root.halt is None or history.calls):
         try:
@@ -95,7 +95,8 @@ class _Runner:
         begin(replay, self.function, self.walk.root.names["input"])
         try:
             stalled = await self._until_over()
-            await self._await_the_rest()
+            if (unfinished := replay.take_unfinished()) or self.running:
+                await self._await_the_rest(unfinished)
             return self._end(stalled)
         except Unavailable as reason:
             replay.guard(str(reason))
@@ -117,7 +118,9 @@ class _Runner:
                 self._halt_abandoned()
             if is_over:
                 break
-            calls = [] if walk.tasks.suspending else list(map(self._begin, replay.take_startable()))
+            calls = [] if walk.tasks.suspending else replay.take_startable()
+            for call in calls:
+                self._begin(call)
             if walk.race is not None:
                 walk.race.open()
             if len(calls) == len(self.running) == 1 and calls[0].recorded in self.running:
@@ -142,7 +145,7 @@ class _Runner:
         replay.declare()
         return replay.forgotten
 
-    def _begin(self, call: BodyCall) -> BodyCall:
+    def _begin(self, call: BodyCall) -> None:
         """Records the call at once, so that a replay knows of it before any later outcome."""
         walk, recorded = self.walk, call.recorded
         assert recorded is not None
@@ -167,7 +170,6 @@ class _Runner:
                 walk.race.enter(frame, gives_way=call.target is UNTIL_REMINDER)
             if call.future.cancelled():
                 self._halt(frame)
-        return call
 
     async def _perform(self, call: BodyCall) -> None:
         assert call.recorded is not None
@@ -190,15 +192,12 @@ class _Runner:
         frame.halt, self.walk.halts = Unwind(frame, Directive.ABANDON), True
         self.walk.tasks.wake()
 
-    async def _await_the_rest(self) -> None:
+    async def _await_the_rest(self, unfinished: list[BodyCall]) -> None:
         """The calls that the body has left behind get their outcomes too."""
-        left = [
-            self._begin(call)
-            for call in self.replay.take_unfinished()
-            if call.recorded and call.recorded.records.has(STARTED)
-        ]
-        for call in left:
-            self.group.start(self._perform(call))
+        for call in unfinished:
+            if call.recorded and call.recorded.records.has(STARTED):
+                self._begin(call)
+                self.group.start(self._perform(call))
         self.left_behind = list(self.running)
         for frame in self.running.values():
             self._halt(frame)

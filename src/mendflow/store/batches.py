@@ -15,9 +15,9 @@ from mendflow.store.queries import formats, journal
 from mendflow.store.queries.runs import LostFence
 
 _FENCES_AT_ONCE = 256
-_FENCE, _RECORDS = attrgetter("fence"), attrgetter("records")
+_FENCE = attrgetter("fence")
 _SAVEPOINT, _UNDO, _RELEASE = map(Independent, ("SAVEPOINT job", "ROLLBACK TO job", "RELEASE job"))
-_HELD = "SELECT 1 FROM runs WHERE id = ? AND fence = ? AND owner != ''"
+_LOST = "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = ? AND fence = ? AND owner != '')"
 # The weakest row lock: it holds off a takeover until the commit, but neither waits for a wake-up nor delays one.
 _CLAIMS_HOLD = (
     "? = (SELECT count(*) FROM unnest(string_to_array(?, ' '), string_to_array(?, ' ')::bigint[]) AS claim (id, fence),"
@@ -32,7 +32,7 @@ class Write(msgspec.Struct):
     work: Callable[[Db], Any] | None
     records: journal.Changes | None = None  # written before any job's work, so that a batch's rows lie together
     fence: tuple[str, int] | None = None  # a run and its fence; nothing is written if that claim no longer holds
-    then: Sequence[Callable[[Any], None]] = ()  # get its result once it is on disk, before whoever waits for it
+    then: Sequence[Callable[[Any], object]] = ()  # get its result once it is on disk, before whoever waits for it
 
 
 class Failed(NamedTuple):
@@ -69,7 +69,7 @@ def all_or_none(db: Db, writes: list[Write]) -> list[Any]:
     """Runs the writes under a database's only lock, without savepoints. If one fails, they are run again `in_turn`."""
     if _refused(db, writes):
         return list(in_turn(db, writes, apart=False))
-    journal.write(db, filter(None, map(_RECORDS, writes)))
+    journal.write(db, [each.records for each in writes if each.records])
     return [each.work and each.work(db) for each in writes]
 
 
@@ -116,7 +116,7 @@ def _apart(db: Db, write: Write) -> Any:
 def _refused(db: Db, writes: list[Write]) -> dict[tuple[str, int] | None, Exception]:
     """Why writes are refused, by their fence. A newer store takes only the records of runs that are under way."""
     if len(writes) == 1 and (claim := writes[0].fence):
-        return {} if db.rows(_HELD, claim) else {claim: LostFence()}
+        return {claim: LostFence()} if db.rows(_LOST, claim) else {}
     claims: set[Any] = set(map(_FENCE, writes))
     refused: dict[tuple[str, int] | None, Exception] = {}
     if None in claims:

@@ -109,7 +109,7 @@ class _Line:
                 await _NEXT_TURN
             was_rung = False
             batch, self.pending = self.pending, []
-            if not (batch := list(filter(_prepared, batch))):
+            if not (batch := _prepared(batch)):
                 continue
             self.under_way.append(batch)
             await self._commit(batch)
@@ -138,6 +138,7 @@ class Writer:
         self._persisting = True
         self._pause = _FIRST_PAUSE
         self._locked = _Line(self._commit_locked, 1)
+        self._has_blind_line = database.blind_writers > 0
         self._blind = _Line(self._commit_blind, database.blind_writers)
 
     def submit(
@@ -174,10 +175,10 @@ class Writer:
         if ready is not None:
             ready.add_done_callback(lambda _: self._add_late(job, after))
             return job.done
-        return self._add_late(job, after) if self._database.blind_writers else self._add(self._locked, job)
+        return self._add_late(job, after) if self._has_blind_line else self._add(self._locked, job)
 
     def _add_late(self, job: _Job, after: asyncio.Future[Any] | None) -> asyncio.Future[Any]:
-        if not self._database.blind_writers:
+        if not self._has_blind_line:
             return self._add(self._locked, job)
         if after is None or after.done():
             return self._add(self._blind, job)
@@ -249,14 +250,13 @@ class Writer:
     async def _commit_locked(self, batch: list[_Job]) -> None:
         apart = False
         while batch:
-            # Locks that were hard to get must not be wasted on one job's account, or a busy store would commit nothing.
-            apart = apart or any(map(_WAITS, batch))
             try:
-                if self._database.blind_writers:
-                    await self._commit_some(batch, apart)
+                if self._has_blind_line:
+                    # One job must not waste locks that were hard to get, or a busy store would commit nothing.
+                    await self._commit_some(batch, apart := apart or any(map(_WAITS, batch)))
                     continue
                 results: list[Any] = []  # this database has only the one lock
-                await self._transact(partial(self._apply_all, list(map(_WRITE, batch)), apart, results), None)
+                await self._transact(partial(self._apply_all, batch, apart, results), None)
             except NeedsLocks as need:  # all are taken before the first read, so it begins again
                 for job in batch:
                     job.locks = locking.widened(job.locks | need.names)
@@ -326,9 +326,10 @@ class Writer:
             batch[:] = [job for job in batch if job not in done]
             self._finish(list(done), list(done.values()))
 
-    def _apply_all(self, writes: list[Write], apart: bool, results: list[Any], db: Db) -> None:
+    def _apply_all(self, batch: list[_Job], apart: bool, results: list[Any], db: Db) -> None:
         """One attempt at a transaction under the only lock. Its results outlast a commit whose reply is lost."""
         self.attempts += 1
+        writes = [*map(_WRITE, batch)]
         results[:] = batches.in_turn(db, writes, apart=True) if apart else batches.all_or_none(db, writes)
         if self.guard is not None:
             self.guard(db)
@@ -400,13 +401,17 @@ async def _unless_out(ask: Callable[[], Any]) -> Any:
     return None
 
 
-def _prepared(job: _Job) -> bool:
-    if job.write is None and job.prepare is not None:
+def _prepared(jobs: list[_Job]) -> list[_Job]:
+    """Builds the writes that are built late, and leaves out the jobs for which that fails."""
+    ready = []
+    for job in jobs:
         try:
-            job.write = job.prepare()
+            if job.write is None and job.prepare is not None:
+                job.write = job.prepare()
+            ready.append(job)
         except Exception as error:
             _fail(job, error)
-    return job.write is not None
+    return ready
 
 
 def _fail(job: _Job, error: Exception) -> None:

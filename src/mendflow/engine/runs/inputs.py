@@ -1,7 +1,5 @@
 """What a new run's input must be, and what is stored of it."""
 
-from contextlib import suppress
-
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.json_forms import is_model
 from mendflow.base.values import Json
@@ -15,8 +13,10 @@ def accepted(core: Core, workflow: Workflow, input: Json) -> tuple[Json, list[st
     if workflow.body is not None:
         from mendflow.code.inputs import filled
 
-        with suppress(Unavailable):  # a process that lacks the code has only the schema
+        try:
             return filled(core.actions.body(workflow.body), input, workflow.source["document"])
+        except Unavailable:  # a process that lacks the code has only the schema
+            pass
     return input, input_mistakes(workflow, input)
 
 

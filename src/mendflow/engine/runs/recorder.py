@@ -31,7 +31,7 @@ class Recorder:
         self._core = core
         self._row = row
         self._staged: list[Callable[[Tx], object]] = []
-        self._then: list[Callable[[Any], None]] = []
+        self._then: list[Callable[[Any], object]] = []
         self._next: asyncio.Future[Any] | None = None  # the commit that is still gathering
         self._last: asyncio.Future[Any] | None = None
         self._accepting: asyncio.Future[Any] | None = None
@@ -41,8 +41,9 @@ class Recorder:
         """The error that kept a new run from being stored, or None."""
         return self._accepting.exception() if self._accepting is not None and self._accepting.done() else None
 
-    def accept(self) -> asyncio.Future[Any]:
-        """Stores a new run, with whatever it records before the writer's next batch."""
+    def accept(self, then: Callable[[Any], object]) -> asyncio.Future[Any]:
+        """Stores a new run, with whatever it records before the writer's next batch. `then` is as in `commit_then`."""
+        self._then.append(then)
         self.stage(lambda tx: tx.insert(self._row))
         self._accepting = self._next = self._core.store.writer.submit_late(self._prepare, persistent=False)
         return self._accepting

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from msgspec import Raw
 
@@ -142,11 +143,13 @@ async def _begin(
     row.request = None if given["request"] is None else live.recorder.packer.pack(given["request"])
     live.stage(lambda tx: _refuse_if_flagged(tx, row))
     core.dispatcher.hold(live)  # first, so that its first step is marked in the commit that stores it
-    accepted = live.recorder.accept()
-    entry = admission.note_waiting(core, row)
-    accepted.add_done_callback(lambda _: core.accepting.pop(entry))
-    live.left = accepted.get_loop().create_future() if linger else None
-    await (live.left or asyncio.shield(accepted))
+    stop_waiting = partial(core.accepting.pop, admission.note_waiting(core, row))
+    accepted = live.recorder.accept(stop_waiting)
+    live.left = asyncio.Future(loop=accepted.get_loop()) if linger else None
+    try:
+        await (live.left or asyncio.shield(accepted))
+    finally:
+        stop_waiting(None)  # if the store has refused it
     await accepted
     core.meter.queue_wait.counts[0] += 1
     return live

@@ -60,7 +60,8 @@ class _Connection:
             cached_statements=512,
         )
         self.path = path and path.resolve()
-        self.run = self.raw.cursor().execute  # `raw.execute` would make a cursor each time
+        # The connection's own methods would make a cursor each time.
+        self.run, self._run_many = self.raw.cursor().execute, self.raw.cursor().executemany
         sqlite_forks.connections.add(self)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
@@ -70,7 +71,7 @@ class _Connection:
         self.raw.execute(sql, params)
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.raw.executemany(sql, rows)
+        self._run_many(sql, rows)
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return self.run(sql, params).fetchall()
