@@ -31,6 +31,8 @@ class Parameters:
         """Raises `TypeError`. A wrong name fails the step, which checks its parameters."""
         if not args:
             return named
+        if len(args) == 1 and not named and self._positional:
+            return {self._positional[0]: args[0]}
         bound = dict(zip(self._positional, args, strict=False)) | named
         if len(bound) < len(args) + len(named):
             names = ", ".join(self._positional) or "none (`*args` has no name)"

@@ -31,10 +31,10 @@ def rehearse(workflow: Workflow, function: Function, input: Json, entries: Entri
     problem, first = None, []
     try:
         begin(replay, function, input)
-        replay.advance()
-        calls = [] if replay.is_over else replay.take_startable()
+        is_over = replay.advance()
+        calls = [] if is_over else replay.take_startable()
         first = [call.recorded for call in calls if call.recorded and not call.future.done() and call.target.id != EACH]
-        if not calls and replay.outdated is None and (history.unmet or (replay.held() and not replay.is_over)):
+        if not calls and replay.outdated is None and (history.unmet or (replay.held() and not is_over)):
             raise replay.divergence()
     except Diverged as diverged:
         problem = str(diverged)

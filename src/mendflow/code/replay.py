@@ -76,10 +76,6 @@ class Replay:
         """The body sees none of the context variables of whoever advances the run."""
         self.main = self.loop.create_task(body, context=contextvars.Context())
 
-    @property
-    def is_over(self) -> bool:
-        return self.main.done() or bool(self.finished or self.outdated or self.forgotten)
-
     def advance(self) -> bool:
         """Hands over outcomes until the body is over, which gives True, or waits for something that has none yet."""
         loop, has_alike = self.loop, self.history.has_alike
@@ -88,7 +84,7 @@ class Replay:
                 loop.run_ready()
             if self.problem is not None:
                 raise self.problem
-            if self.is_over:
+            if self.main.done() or self.finished or self.outdated or self.forgotten:
                 return True
             if self._fresh:
                 self.match()
@@ -129,7 +125,7 @@ class Replay:
         if self.is_unwinding:
             return
         call.is_cleanup, call.awaiter = self.is_stopped, asyncio.current_task(self.loop)
-        if call.seconds is None and self.main.done() and _has_returned(self.main):
+        if call.awaiter is not self.main and call.seconds is None and self.main.done() and _has_returned(self.main):
             self.forgotten = TypeError(f"The body returned before its task could call {call.name}; await that task")
         if self.is_stopped and call.seconds is not None:
             call.future.cancel()
@@ -270,7 +266,9 @@ class Replay:
         elif (ended := recorded.records.get(ENDED)) is None:
             return False
         elif self._awaiting.get(recorded) is call:
-            self._time, self._latest = max(self._time, ended.at), recorded
+            self._latest = recorded
+            if ended.at > self._time:
+                self._time = ended.at
             self._give(call, recorded, ended)
         heapq.heappop(self._outcomes)
         return True
@@ -361,6 +359,6 @@ def _has_returned(task: BodyTask) -> bool:
 def current(loop: asyncio.AbstractEventLoop | None = None) -> Replay:
     """The replay of the body that is running. Raises `RuntimeError` anywhere else."""
     loop = loop or asyncio._get_running_loop()
-    if not isinstance(loop, BodyLoop) or not isinstance(loop.owner, Replay):
+    if type(loop) is not BodyLoop or type(loop.owner) is not Replay:
         raise RuntimeError("This works only in the body of a workflow, while Mendflow runs it")
     return loop.owner

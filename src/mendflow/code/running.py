@@ -173,12 +173,13 @@ class _Runner:
 
     async def _perform(self, call: BodyCall) -> None:
         assert call.recorded is not None
+        walk, frame = self.walk, self.running[call.recorded]
         try:
-            await _perform(self.walk, self.running[call.recorded])
+            await _perform(walk, frame)
         finally:
-            frame = self.running.pop(call.recorded)
-            if self.walk.race is not None:
-                self.walk.race.pause(frame)
+            del self.running[call.recorded]
+            if walk.race is not None:
+                walk.race.pause(frame)
         self.replay.has_ended(call.recorded)
 
     def _halt_abandoned(self) -> None:

@@ -69,8 +69,8 @@ class ScopeRecords:
             elif type(record) is not Ended or get(step := key[:cut]):
                 continue
             if step:
-                records = record.seq, get(step), get(step + ENDED), get(step + DECISION), get(step + UNDO)
-                found.append(Course(address_of((self.scope, step)), self, *records))
+                address, ended, undo = address_of((self.scope, step)), get(step + ENDED), get(step + UNDO)
+                found.append(Course(address, self, record.seq, get(step), ended, get(step + DECISION), undo))
         return found
 
     def __iter__(self) -> Iterator[Record]:

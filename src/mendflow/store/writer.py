@@ -36,7 +36,7 @@ _LONGEST_ASIDE = 1
 _LONGEST_TURN = 0.1  # with the locks. It must end well before those who wait for them give up
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
-_IS_PERSISTENT, _WRITE, _WAITS = attrgetter("persistent"), attrgetter("write"), attrgetter("waits")
+_WRITE, _WAITS = attrgetter("write"), attrgetter("waits")
 
 
 class _Job(msgspec.Struct, eq=False):
@@ -105,8 +105,10 @@ class _Line:
                 was_rung = True
                 continue
             # Runs that were just started add their first step. The one that rang the bell has done so.
-            if not all(map(_IS_PERSISTENT, self.pending[was_rung:])):
-                await _NEXT_TURN
+            for job in self.pending[was_rung:]:
+                if not job.persistent:
+                    await _NEXT_TURN
+                    break
             was_rung = False
             batch, self.pending = self.pending, []
             if not (batch := _prepared(batch)):
@@ -362,7 +364,8 @@ class Writer:
     def _finish(self, jobs: list[_Job], results: list[Any]) -> None:
         self.commits += 1
         self.outage, self._pause = None, _FIRST_PAUSE
-        for job, result in zip(jobs, results, strict=True):
+        for number, job in enumerate(jobs):
+            result = results[number]
             if type(result) is Failed:
                 if type(result.error) is NewerStore:
                     self.note_newer(result.error)

@@ -33,6 +33,7 @@ class Signature:
         outermost = layers[0].parameters.values()
         required = frozenset(each.name for each in outermost if each in named and each.default is each.empty)
         self.names = ParameterNames(action, known, required, takes_any=rest is not None)
+        self._all_names = known if known >= required else None
         self._defaults = {each.name: each.default for each in named if type(each.default) in PLAIN}
         inner = inspect.unwrap(function)
         self._inner_name = getattr(inner, "__qualname__", None) if len(layers) > 1 else None
@@ -46,7 +47,8 @@ class Signature:
         self.result = Result(self._returns)
 
     def bind(self, params: Json) -> dict[str, Any]:
-        arguments = self.names.check(params)
+        is_complete = type(params) is dict and params.keys() == self._all_names
+        arguments: dict[str, Any] = params if is_complete else self.names.check(params)
         if self._typed:
             for name, value in arguments.items():
                 kind = self._types.get(name, self._rest)

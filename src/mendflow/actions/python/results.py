@@ -55,7 +55,7 @@ class Result:
 
     def rebuilt(self, form: Json) -> object:
         """The result as its annotation has it, from its JSON form. Raises `Unfit`."""
-        return form if self._converter is None else self._converter(form)
+        return form if type(form) is self._annotation or self._converter is None else self._converter(form)
 
     @cached_property
     def _converter(self) -> Converter | None:
