@@ -29,6 +29,7 @@ log = logging.getLogger("mendflow.store")
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _MOST_PREPARED = 500
 _FULL_SECONDS = 60
+_AS_THEY_ARE = frozenset({int, float, bytes, bytearray, type(None)})
 _OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")  # classes of SQLSTATE that no one statement causes
 CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 
@@ -153,7 +154,7 @@ class Connection:
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         """Queues a statement. It is sent by the next `rows`, `row` or `flush`."""
-        self._queue.append((sql, [_wire(value) for value in params]))
+        self._queue.append((sql, [value if type(value) in _AS_THEY_ARE else _wire(value) for value in params]))
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Queues the statement once for each row of parameters."""

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
+from operator import length_hint
 from typing import Any
 
 Statement = tuple[str, list[Any]]
@@ -40,8 +41,8 @@ def as_one(queue: list[Statement]) -> Statement | None:
 
 def _values(statements: list[Statement]) -> list[Any] | None:
     """All their parameters, or None if those are too large for one statement."""
-    values = [value for _, some in statements for value in some]
-    return None if sum(len(value) for value in values if type(value) in (bytes, str)) > _BYTES_AT_ONCE else values
+    values = [*itertools.chain.from_iterable(some for _, some in statements)]
+    return None if sum(map(length_hint, values)) > _BYTES_AT_ONCE else values
 
 
 @functools.lru_cache(1024)
