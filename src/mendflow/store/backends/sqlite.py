@@ -60,8 +60,9 @@ class _Connection:
             cached_statements=512,
         )
         self.path = path and path.resolve()
-        # The connection's own methods would make a cursor each time.
-        self.run, self._run_many = self.raw.cursor().execute, self.raw.cursor().executemany
+        # `raw.execute` makes a cursor each time. Only for statements that run to their end: a cursor that holds one,
+        # as it does after `executemany`, keeps the files open when the connection is closed.
+        self.run = self.raw.cursor().execute
         sqlite_forks.connections.add(self)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
@@ -71,7 +72,7 @@ class _Connection:
         self.raw.execute(sql, params)
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._run_many(sql, rows)
+        self.raw.executemany(sql, rows)
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return self.run(sql, params).fetchall()
