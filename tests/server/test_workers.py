@@ -191,8 +191,11 @@ async def test_a_server_without_a_worker_and_a_command_without_the_code_leave_ru
     worker = await mendflow("worker", PYTHONPATH=str(tmp_path))
     try:
         assert (await site.client.wait(queued[1].id)).output == worker.pid
+        # Or the worker might take the run before the command sees it in the queue.
+        await site.client.operations.pause("app")
         command = await mendflow("run", "app")
         out, errors = await command.communicate()
+        await site.client.operations.unpause("app")
         run = await site.client.wait(json.loads(out)["id"])
         assert (command.returncode, run.output, await site.client.incidents(all=True)) == (0, worker.pid, [])
         assert b"This one lacks elsewhere:work" in errors
