@@ -36,7 +36,7 @@ _LONGEST_ASIDE = 1
 _LONGEST_TURN = 0.1  # with the locks. It must end well before those who wait for them give up
 _SMALL_BATCH = 4  # a second batch sets out only beside a smaller one; with many runs, one large batch is cheaper
 _WHOLE_PROJECT = frozenset({PROJECT})
-_WRITE, _WAITS = attrgetter("write"), attrgetter("waits")
+_WRITE, _WAITS, _PERSISTENT = attrgetter("write"), attrgetter("waits"), attrgetter("persistent")
 
 
 class _Job(msgspec.Struct, eq=False):
@@ -105,10 +105,8 @@ class _Line:
                 was_rung = True
                 continue
             # Runs that were just started add their first step. The one that rang the bell has done so.
-            for job in self.pending[was_rung:]:
-                if not job.persistent:
-                    await _NEXT_TURN
-                    break
+            if not all(map(_PERSISTENT, self.pending[was_rung:])):
+                await _NEXT_TURN
             was_rung = False
             batch, self.pending = self.pending, []
             if not (batch := _prepared(batch)):
@@ -121,6 +119,7 @@ class _Line:
             if len(batch) > 1:
                 await _NEXT_TURN
             self.under_way.remove(batch)
+            batch.clear()  # its results may hold large values, and the next batch may be long in coming
 
 
 class Writer:
