@@ -64,6 +64,38 @@ def test_an_applications_error_workflow_hears_of_what_happens_in_another_process
     assert len(fail_in_a_command("1")) == 2  # the application no longer has it
 
 
+def test_an_applications_error_workflow_hears_of_a_files_workflow_until_a_person_lets_it_go(cli):
+    def fail_in_a_command():
+        cli("run", "broken", exits=1)
+        cli("drain")
+        return cli.json("runs", "--workflow", "alert")
+
+    cli.write("workflows/broken.yaml", "steps: [fail: It broke]")
+    cli.write("app.py", FAILING.replace("engine.start(job, detach=True)", "pass"))
+    subprocess.run([sys.executable, "-c", "import app; app.main()", "2"], cwd=cli.folder, env=cli.env, check=True)
+    assert [run["output"] for run in fail_in_a_command()] == ["opened"]
+
+    (cli.folder / "app.py").unlink()
+    assert len(fail_in_a_command()) == 2
+    [stuck] = [each for each in cli.json("incidents") if each["kind"] == "stuck"]
+    assert "dismiss this incident" in stuck["error"]["message"]
+    cli("dismiss", stuck["id"])
+    assert len(fail_in_a_command()) == 2
+
+
+def test_an_error_workflow_stays_while_another_process_of_the_application_has_it(cli):
+    cli.write("workflows/broken.yaml", "steps: [fail: It broke]")
+    waiting = FAILING.replace(", background=False", "").replace("engine.start(job, detach=True)", "print(); input()")
+    cli.write("app.py", waiting)
+    command, pipes = [sys.executable, "-uc", "import app; app.main()"], subprocess.PIPE
+    with subprocess.Popen([*command, "2"], cwd=cli.folder, env=cli.env, stdin=pipes, stdout=pipes) as with_alert:
+        with_alert.stdout.readline()
+        subprocess.run([*command, "1"], cwd=cli.folder, env=cli.env, input=b"\n", check=True)
+        failed = json.loads(cli("run", "broken", "--json", exits=1).stdout)
+        with_alert.communicate(b"\n")
+    assert [each["workflow"] for each in failed["handlers"]] == ["alert"]
+
+
 IN_ORDER = """
 import mendflow
 

@@ -9,17 +9,20 @@ from mendflow.store.queries import given_workflows
 
 
 async def announce(core: Core) -> None:
-    """Stores the definitions of the workflows that this engine was given, and drops those that left their modules."""
+    """Stores the definitions of the workflows that this engine was given, and drops those that it has no more."""
     catalog = core.catalog
     if not (catalog.finder.given and catalog.project and core.store.database.shared):
         return
-    ids = {getattr(each, "id", None) for each in catalog.finder.given} - catalog.checked.blocked.keys()
-    own = [each for id, each in catalog.project.workflows.items() if id in ids]
-    handlers = [each.version for each in own if each.error_trigger]
-    versions = {each.id: [each.version, *(() if each.error_trigger else handlers)] for each in own}
+    ids = {getattr(each, "id", None) for each in catalog.finder.given}
+    own = [each for id, each in catalog.project.workflows.items() if id in ids and id not in catalog.checked.blocked]
     known = await core.store.read(lambda db: given_workflows.every(db, core.project))
+    earlier = [await catalog.version(version) for each in own for version in known.get(each.id, [])[1:]]
+    left_out = {each.id: each for each in earlier if each.id in catalog.foreign() and each.id not in ids}
+    kept = await _run_elsewhere(core, list(left_out.values()))  # one kind of process may have an error workflow alone
+    handlers = [each.version for each in (*own, *kept) if each.error_trigger]
+    versions = {each.id: [each.version, *(() if each.error_trigger else handlers)] for each in own}
     new = [each for each in own if known.get(each.id) != versions[each.id]]
-    gone = _taken_out(core, own)
+    gone = _taken_out(core, own) | (left_out.keys() - {each.id for each in kept})
 
     def store(tx: Tx) -> None:
         for id in gone:
@@ -32,6 +35,13 @@ async def announce(core: Core) -> None:
     if new or gone:
         await core.transact(store)
         await catalog.follow_applications()
+
+
+async def _run_elsewhere(core: Core, workflows: list[Workflow]) -> list[Workflow]:
+    """Those that another live process has."""
+    if workflows:
+        await core.exchange_functions(offer=False)
+    return [each for each in workflows if each.body in core.intake.offered]
 
 
 def _taken_out(core: Core, own: list[Workflow]) -> set[str]:

@@ -85,7 +85,8 @@ class Catalog:
         self.changing = asyncio.Lock()
         self._first_release: str | None = None  # the newest when this process first looked, or "" if there was none
         self._versions: dict[str, Workflow] = {}
-        self._given: dict[str, list[Workflow]] = {}  # each workflow of an application, followed by its error workflows
+        self._given: dict[str, Workflow] = {}  # the workflows that applications have given to their engines
+        self._with_given: dict[str, Project] = {}  # releases with those added, by the release's version
 
     @property
     def name(self) -> str:
@@ -147,7 +148,8 @@ class Catalog:
         """Like `follow_applications`, for code that is already reading the store."""
         stored = given_workflows.every(db, self._key)
         with suppress(Unavailable):  # they are encrypted with another key, and read-only commands must still work
-            self._given = {id: [self.version_in(db, each) for each in versions] for id, versions in stored.items()}
+            if (given := {id: self.version_in(db, versions[0]) for id, versions in stored.items()}) != self._given:
+                self._given, self._with_given = given, {}
 
     async def _follow(self) -> None:
         if not (self._key and self._store.database.shared):
@@ -286,15 +288,15 @@ class Catalog:
     def holder(self, id: str) -> Project | None:
         """The release that has this workflow; this process's own if both have it, or neither.
 
-        For an application's workflow, it is this process's with that one and its error workflows added.
+        The applications' workflows are added to it, so that every process starts the same error workflows.
         """
-        if id in self.workflows:
-            return self.project
-        if self.newest and id in self.newest.workflows:
-            return self.newest
-        if self.project and id in self._given:
-            return self.project.replacing({each.id: each for each in self._given[id] if each.id not in self.workflows})
-        return self.project
+        is_newer = self.newest and id in self.newest.workflows and id not in self.workflows
+        if (release := self.newest if is_newer else self.project) is None or not self._given:
+            return release
+        if (whole := self._with_given.get(release.version)) is None:
+            added = {id: each for id, each in self._given.items() if id not in release.workflows}
+            whole = self._with_given[release.version] = release.replacing(added)
+        return whole
 
     def current(self, id: str) -> Workflow | None:
         """The workflow's current version, which is a stand-in if it has errors, or None if there is no such
@@ -309,11 +311,11 @@ class Catalog:
 
     def given(self, id: str) -> Workflow | None:
         """The workflow as an application last gave it to its engine, if one has."""
-        return found[0] if (found := self._given.get(id)) else None
+        return self._given.get(id)
 
     def foreign(self) -> dict[str, Workflow]:
         """The workflows that an application has and this process does not, by id."""
-        return {id: each for id, (each, *_) in self._given.items() if id not in self.workflows}
+        return {id: each for id, each in self._given.items() if id not in self.workflows}
 
     def foreign_bodies(self) -> set[str]:
         """The functions of those workflows."""

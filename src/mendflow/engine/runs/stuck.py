@@ -34,6 +34,8 @@ async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
     elif row.faults == TRIES:
         text = confidential.WITHHELD if is_confidential(row.id) else fault
         why = str(fault) if isinstance(fault, Unavailable) else f"{type(fault).__name__}: {text}"
+        if is_orphaned_handler(core, row.workflow):
+            why += ". If this error workflow was taken out of its application, dismiss this incident and cancel the run"
         error = Failure("StuckError", f"The run cannot go on here, and will once this is mended: {why}", "server")
         drafts.append(IncidentDraft("stuck", row.workflow, row.id, error))
         try:
@@ -50,6 +52,12 @@ async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
             lifecycle.open_one(tx, draft, row.root_run)
 
     await core.transact(release)
+
+
+def is_orphaned_handler(core: TxCore, id: str) -> bool:
+    """Whether it is an error workflow that only an application has, and no process of that application is alive."""
+    workflow = core.catalog.foreign().get(id)
+    return workflow is not None and workflow.error_trigger is not None and workflow.body not in core.intake.offered
 
 
 async def try_again(core: TxCore, row: RunRow) -> None:
