@@ -50,13 +50,9 @@ class Session:
         return Screen(self.streams, self.project, on_stderr=self.keeps_stdout)
 
     @contextlib.asynccontextmanager
-    async def engine(self, *, needs_project: bool = True, only_reads: bool = False) -> AsyncIterator["Api"]:
+    async def engine(self, *, only_reads: bool = False) -> AsyncIterator["Api"]:
         """Opens an engine that advances only the runs that the command asks for, or with MENDFLOW_URL a client."""
-        async with (
-            self.client()
-            if self.url
-            else self.local_engine(needs_project=needs_project, only_reads=only_reads) as engine
-        ):
+        async with self.client() if self.url else self.local_engine(only_reads=only_reads) as engine:
             yield engine
 
     @contextlib.asynccontextmanager
@@ -123,7 +119,12 @@ class Session:
 
     @property
     def user(self) -> str:
-        return _user()
+        import pwd
+
+        try:
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:  # as in a container that runs under an id of its own
+            return f"uid {os.getuid()}"
 
     def spell(self, words: str) -> str:
         return spell(self.project, words)
@@ -141,6 +142,10 @@ class Session:
             self.streams.write_json(value)
         else:
             for_people(self.screen)
+
+    def say(self, value: object, *lines: str) -> None:
+        """A reply that people get as these lines."""
+        self.reply(value, lambda screen: screen.say(*lines))
 
     def note(self, text: str) -> None:
         """A line on standard error, also with `--json`."""
@@ -230,12 +235,3 @@ def _handle_signals(handler: Any) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handler)
-
-
-def _user() -> str:
-    import pwd
-
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # as in a container that runs under an id of its own
-        return f"uid {os.getuid()}"

@@ -11,8 +11,8 @@ async def backup(session: Session, file: Path) -> None:
     """Copy the store to a new file, while it is in use."""
     async with session.engine(only_reads=True) as engine:
         made = await engine.operations.backup(file)
-    lines = (
+    session.say(
+        made,
         f"The store is copied to {made.path} ({made.bytes:,} bytes).",
         "The key is not in it: keep .mendflow/key, or MENDFLOW_KEY, in another safe place.",
     )
-    session.reply(made, lambda screen: screen.say(*lines))

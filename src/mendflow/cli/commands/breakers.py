@@ -20,7 +20,7 @@ async def breakers(session: Session, probe: str | None) -> int:
     async with session.engine() as engine:
         if probe is not None:
             result = await engine.operations.probe(probe)
-            session.reply(result, lambda screen: screen.say(f"{result.answer}. {_OUTCOMES[result.outcome]}."))
+            session.say(result, f"{result.answer}. {_OUTCOMES[result.outcome]}.")
             return int(result.outcome == "open")
         found = await engine.operations.breakers()
     shown = table([_row(each) for each in found], heads=_HEADS) if found else [line("No host has a breaker.")]

@@ -39,9 +39,9 @@ async def deploy(session: Session) -> None:
     else:
         async with Engine.deployed(project, home=folder, background=False, actor=session.user):
             pass
-    session.reply(
+    session.say(
         {"project": project.name, "version": project.version, "workflows": list(project.workflows)},
-        lambda screen: screen.say(f"Deployed {project.name}, version {project.version[:12]}."),
+        f"Deployed {project.name}, version {project.version[:12]}.",
     )
 
 

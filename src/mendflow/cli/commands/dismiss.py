@@ -25,5 +25,5 @@ async def dismiss(session: Session, incident: str | None, spare_doubts: bool, **
             return report_closed(session, results, "Dismissed")
         after = await engine.dismiss(incident)
         await engine.idle()
-    session.reply(after, lambda screen: screen.say(f"Incident {after.id} is dismissed. Nothing was undone."))
+    session.say(after, f"Incident {after.id} is dismissed. Nothing was undone.")
     return 0

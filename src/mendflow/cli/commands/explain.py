@@ -29,6 +29,6 @@ def explain(session: Session, workflow: str, mermaid: bool, from_run: str | None
     explanation = explained(loaded, workflow, case)
     if mermaid:
         text = diagram(explanation)
-        session.reply({"mermaid": text}, lambda screen: screen.say(*text.splitlines()))
+        session.say({"mermaid": text}, *text.splitlines())
     else:
         session.reply(explanation, lambda screen: screen.show(error_paths.explanation(explanation)))

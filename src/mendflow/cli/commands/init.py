@@ -29,7 +29,7 @@ def init(session: Session, folder: Path | None, python: bool) -> None:
     lines += ["", "Next:", *([f"  cd {shlex.quote(str(folder))}"] if folder != Path() else [])]
     lines += ["""  mendflow run hello --input '{"name": "Ada"}'""", "  mendflow run hello    # fails, and alerts"]
     lines += ["  mendflow test", "  mendflow drill hello  # every kind of fault, at every step"]
-    session.reply({"written": written, "kept": kept}, lambda screen: screen.say(*lines))
+    session.say({"written": written, "kept": kept}, *lines)
 
 
 def _write(file: Path, content: bytes) -> bool:

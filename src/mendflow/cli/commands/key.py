@@ -20,5 +20,4 @@ async def key(session: Session, action: str, yes: bool) -> None:
         raise Refused("No other key can read what the store's key encrypted. If that key is really lost, add --yes")
     session.require_project()
     await forget_key(session.project.resolve(), session.user)
-    said = "The store takes the next key that writes to it. Set each stored secret anew."
-    session.reply({"forgotten": True}, lambda screen: screen.say(said))
+    session.say({"forgotten": True}, "The store takes the next key that writes to it. Set each stored secret anew.")

@@ -21,7 +21,7 @@ async def signal(session: Session, run: str, name: str, message: Json) -> None:
         told = await api.signal_all(read_labels([run]), name, body) if by_label else [await api.signal(run, name, body)]
     whom, them = (f"run {told[0].id}", "it") if len(told) == 1 else (f"{len(told):,} runs", "them")
     text = f"The message is stored for {whom}. If no process has {them}, `{session.spell('drain')}` delivers it."
-    session.reply(told if by_label else told[0], lambda screen: screen.say(text))
+    session.say(told if by_label else told[0], text)
 
 
 @command

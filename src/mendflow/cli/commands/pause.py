@@ -13,5 +13,4 @@ async def pause(session: Session, workflow: str) -> None:
     """
     async with session.engine() as engine:
         state = await engine.operations.pause(workflow)
-    text = f"{workflow} is paused. Its new runs queue until you unpause it."
-    session.reply(state, lambda screen: screen.say(text))
+    session.say(state, f"{workflow} is paused. Its new runs queue until you unpause it.")

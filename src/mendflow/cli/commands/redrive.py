@@ -42,7 +42,7 @@ async def redrive(session: Session, incident: str | None, dry_run: bool, detach:
             said = (
                 f"Bulk redrive {bulk.id} is stored, and a server carries it out. `mendflow redrives` shows its counts."
             )
-            session.reply(bulk, lambda screen: screen.say(said))
+            session.say(bulk, said)
             return 0
         if incident is None:
             return await _in_bulk(session, engine, dry_run=dry_run, **selection, **options)

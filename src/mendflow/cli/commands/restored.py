@@ -17,4 +17,4 @@ async def restored(session: Session) -> None:
         stuck = await engine.incidents(kind="stuck")
     incident = next((each for each in stuck if each.error.type == "RestoredError"), None)
     said = f"Incident {incident.id}: {incident.error.message}." if incident else "There is no open work to hold."
-    session.reply({"incident": incident}, lambda screen: screen.say(said))
+    session.say({"incident": incident}, said)

@@ -32,17 +32,15 @@ async def secrets(session: Session, action: str, name: str | None, value: str | 
         store = session.store
         if name is None:
             names = await engine.operations.secrets()
-            session.reply(names, lambda screen: screen.say(*names or [f"No secret is stored in {store}."]))
+            session.say(names, *names or [f"No secret is stored in {store}."])
         elif value is None:
             await engine.operations.delete_secret(name)
-            session.reply({"deleted": name}, lambda screen: screen.say(f"The secret {name} is deleted from {store}."))
+            session.say({"deleted": name}, f"The secret {name} is deleted from {store}.")
         else:
             await engine.operations.set_secret(name, value)
             if f"MENDFLOW_SECRET_{name}" in os.environ:
                 session.note(f"MENDFLOW_SECRET_{name} is set, and wins over the stored value.")
-            session.reply(
-                {"set": name}, lambda screen: screen.say(f"The secret {name} is stored, encrypted, in {store}.")
-            )
+            session.say({"set": name}, f"The secret {name} is stored, encrypted, in {store}.")
 
 
 def _read(name: str) -> str:

@@ -40,10 +40,10 @@ async def tokens(session: Session, action: str, name: str | None, role: requests
             session.note(
                 f"The token {made.name!r} has the role {made.role}, and is kept in {store}. It is shown only now."
             )
-            session.reply(made, lambda screen: screen.say(made.token))
+            session.say(made, made.token)
         else:
             await keeper.revoke_token(name)
-            session.reply({"revoked": name}, lambda screen: screen.say(f"The token {name!r} is revoked in {store}."))
+            session.say({"revoked": name}, f"The token {name!r} is revoked in {store}.")
 
 
 @contextlib.asynccontextmanager

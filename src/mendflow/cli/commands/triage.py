@@ -1,15 +1,10 @@
 import click
 
-from mendflow.api.views import Triage
 from mendflow.cli.arguments import DURATION, NAME
 from mendflow.cli.display.text import local
 from mendflow.cli.session import Session, command
 
 _GROUP = click.argument("group", type=NAME)
-
-
-def _say(session: Session, triage: Triage, text: str) -> None:
-    session.reply(triage, lambda screen: screen.say(text))
 
 
 @command
@@ -21,7 +16,7 @@ async def take(session: Session, group: str, over: bool, release: bool) -> None:
     async with session.engine() as engine:
         operations = engine.operations
         after = await (operations.release_group(group) if release else operations.take_group(group, over=over))
-    _say(session, after, f"Group {group} is taken by {after.taken_by or 'nobody'}.")
+    session.say(after, f"Group {group} is taken by {after.taken_by or 'nobody'}.")
 
 
 @command
@@ -34,7 +29,7 @@ async def note(session: Session, group: str, text: str) -> None:
     """
     async with session.engine() as engine:
         after = await engine.operations.note_group(group, text)
-    _say(session, after, f"Group {group} has {'your' if after.note else 'no'} note.")
+    session.say(after, f"Group {group} has {'your' if after.note else 'no'} note.")
 
 
 @command
@@ -48,7 +43,7 @@ async def mute(session: Session, group: str, duration: float) -> None:
     async with session.engine() as engine:
         after = await engine.operations.mute_group(group, duration)
     until = f" until {local(after.muted_until)}" if after.muted_until else ""
-    _say(session, after, f"Group {group} is muted{until}. Its error workflows still run.")
+    session.say(after, f"Group {group} is muted{until}. Its error workflows still run.")
 
 
 @command
@@ -57,4 +52,4 @@ async def unmute(session: Session, group: str) -> None:
     """End a group's mute now."""
     async with session.engine() as engine:
         after = await engine.operations.unmute_group(group)
-    _say(session, after, f"Group {group} is not muted.")
+    session.say(after, f"Group {group} is not muted.")

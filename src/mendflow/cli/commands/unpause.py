@@ -11,4 +11,4 @@ async def unpause(session: Session, workflow: str) -> None:
     async with session.engine() as engine:
         state = await engine.operations.unpause(workflow)
     text = f"{workflow} is unpaused. A server starts its queued runs; without one, `{session.spell('drain')}` does."
-    session.reply(state, lambda screen: screen.say(text))
+    session.say(state, text)
