@@ -3,7 +3,7 @@
 import re
 
 from mendflow.explain import wording
-from mendflow.explain.views import Explanation, StepPaths, Taker
+from mendflow.explain.views import UNLIMITED_ATTEMPTS, Explanation, StepPaths, Taker
 
 _STYLES = {
     "completed": "fill:#e6f4ea,stroke:#1e8e3e,color:#111",
@@ -39,7 +39,7 @@ class _Chart:
                 self.steps(step)
                 self.lines.append("end")
             else:
-                attempts = [f"{step.attempts:,} attempts"] * (1 < step.attempts < 10**9)
+                attempts = [f"{step.attempts:,} attempts"] * (1 < step.attempts < UNLIMITED_ATTEMPTS)
                 self.lines.append(f"{self._ids[step.id]}[{_label(step.id, *attempts)}]")
         # These kinds hold lists that do not follow one another.
         if len(steps) > 1 and not (holder and holder.kind in ("if", "try", "router", "parallel")):

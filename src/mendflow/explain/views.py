@@ -6,6 +6,8 @@ from msgspec import field
 
 from mendflow.api.views import View
 
+UNLIMITED_ATTEMPTS = 10**9  # or more
+
 
 class Taker(View):
     """One rung of the ladder that takes an error, and what follows."""

@@ -1,9 +1,9 @@
 """An explanation's parts in words, for the terminal and for diagrams."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from mendflow.explain.views import Taker
+from mendflow.explain.views import ErrorPath, Taker
 
 _ESCAPES = {
     "handler_route": "it takes the place of the error that was being handled, and climbs on",
@@ -19,6 +19,14 @@ def some(names: Sequence[str], most: int = 4, unlisted: int = 0) -> str:
     if len(names) + unlisted <= most + 1:
         return ", ".join(names)
     return f"{', '.join(names[:most])} and {len(names) + unlisted - most:,} more"
+
+
+def by_takers(paths: list[ErrorPath]) -> Iterator[tuple[list[Taker], list[ErrorPath]]]:
+    """A step's paths, grouped so that errors which differ only in their attempts share an entry."""
+    for path in paths:
+        alike = [each for each in paths if each.takers == path.takers]
+        if alike[0] is path:
+            yield path.takers, alike
 
 
 def who(taker: Taker) -> str:

@@ -1,20 +1,21 @@
 """A workflow as the console draws it. Each part has its pointer into the document, for the editor."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from mendflow.api.views import View
 from mendflow.base.values import Json
 from mendflow.definition import tree
+from mendflow.definition.checks.handlers import written as written_at
 from mendflow.definition.compile import compile_workflow
 from mendflow.definition.declared import PLAIN, base_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
+from mendflow.explain.views import UNLIMITED_ATTEMPTS
 from mendflow.secrets import Vault
 
 _LONGEST_TEXT = 200
-
-UNLIMITED_ATTEMPTS = 10**9  # or more
 
 
 class Lane(View):
@@ -91,7 +92,7 @@ def diagram(workflow: tree.Workflow, vault: Vault) -> Diagram:
     document = as_document(workflow)
     if workflow.body is not None:
         workflow = compile_workflow(workflow.source | {"document": document})
-    drawing = _Drawing(document, vault)
+    drawing = _Drawing(workflow, vault)
     triggers = [
         DiagramTrigger(kind, drawing.trigger(written or {}), ("triggers", at))
         for at, trigger in enumerate(document.get("triggers", ()))
@@ -111,8 +112,8 @@ def diagram(workflow: tree.Workflow, vault: Vault) -> Diagram:
 
 
 class _Drawing:
-    def __init__(self, document: Json, vault: Vault) -> None:
-        self._document = document
+    def __init__(self, workflow: tree.Workflow, vault: Vault) -> None:
+        self._written = partial(written_at, workflow)
         self._vault = vault
 
     def steps(self, steps: tree.Steps) -> list[DiagramStep]:
@@ -176,12 +177,6 @@ class _Drawing:
         rule = "otherwise" if route.fallback else self._condition(route.when) or "always"
         label = self._line(self._written(route.pointer).get("name", rule))
         return Lane("route", label, route.pointer, (*route.pointer, "steps"), self.steps(route.steps))
-
-    def _written(self, pointer: Pointer) -> dict[str, Json]:
-        value = self._document
-        for key in pointer:
-            value = value[key]
-        return value if isinstance(value, dict) else {}  # a step may be a bare name
 
     def _detail(self, step: tree.Step, written: dict[str, Json]) -> str:
         match step:

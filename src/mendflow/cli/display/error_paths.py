@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from mendflow.cli.display.lines import Line, Node, line, marked, status, table
 from mendflow.cli.display.text import brief, count, one_line, span
 from mendflow.explain import wording
+from mendflow.explain.views import UNLIMITED_ATTEMPTS, ErrorPath, Explanation, StepPaths, Taker
 from mendflow.explain.wording import some
 
 if TYPE_CHECKING:
-    from mendflow.explain.views import ErrorPath, Explanation, StepPaths, Taker
     from mendflow.testing.drill import Drill, Finding, Row
     from mendflow.testing.running import Report, Result
     from mendflow.testing.verdicts import Kind
@@ -23,7 +23,7 @@ _MOST_LISTED = 20
 _CELL, _FAULTS = 16, 25  # the widths of columns
 
 
-def explanation(shown: "Explanation") -> Iterator[Line]:
+def explanation(shown: Explanation) -> Iterator[Line]:
     root = Node([(shown.workflow, "bold"), (f"  {shown.name}" * (shown.name != shown.workflow), "dim")])
     nodes = {None: root} | {step.id: Node(_heading(step), _paths(step)) for step in shown.steps}
     for step in shown.steps:
@@ -55,11 +55,11 @@ def _span(seconds: float) -> str:
     return text
 
 
-def _heading(step: "StepPaths") -> Line:
+def _heading(step: StepPaths) -> Line:
     what = f"call {step.action}" if step.kind == "call" else step.action or step.kind
     facts = [what] * (what not in (step.id, step.id.rpartition("_")[0]))
     if step.action is not None:
-        facts += [count(step.attempts, "attempt") if step.attempts < 10**9 else "attempts without limit"]
+        facts += [count(step.attempts, "attempt") if step.attempts < UNLIMITED_ATTEMPTS else "attempts without limit"]
         facts += ["idempotent"] * step.idempotent
     if step.longest != 0 and step.kind not in ("for_each", "repeat"):
         facts.append("no time limit" if step.longest is None else f"at most {_span(step.longest)}")
@@ -67,32 +67,27 @@ def _heading(step: "StepPaths") -> Line:
     return [(role, "magenta"), (step.id, "bold"), (f"  {' · '.join(facts)}", "dim")]
 
 
-def _paths(step: "StepPaths") -> list[Line]:
-    """Errors that differ only in their attempts share an entry."""
+def _paths(step: StepPaths) -> list[Line]:
     lines: list[Line] = []
-    for path in step.paths:
-        alike = [each for each in step.paths if each.takers == path.takers]
-        if alike[0] is path:
-            is_any = len(alike) == len(step.paths) and step.attempts == 1 and step.action is not None
-            errors = "any error" if is_any else _errors(alike)
-            for taker in path.takers:
-                first, *rest = _taker(taker, is_fallback=taker is not path.takers[0])
-                lines += [
-                    [(errors, "cyan"), (": ", "dim"), *first] if taker is path.takers[0] else [("  ", ""), *first]
-                ]
-                lines += [[("    ", ""), *each] for each in rest]
+    for takers, alike in wording.by_takers(step.paths):
+        is_any = len(alike) == len(step.paths) and step.attempts == 1 and step.action is not None
+        errors = "any error" if is_any else _errors(alike)
+        for taker in takers:
+            first, *rest = _taker(taker, is_fallback=taker is not takers[0])
+            lines += [[(errors, "cyan"), (": ", "dim"), *first] if taker is takers[0] else [("  ", ""), *first]]
+            lines += [[("    ", ""), *each] for each in rest]
     return lines
 
 
-def _errors(paths: "list[ErrorPath]") -> str:
+def _errors(paths: list[ErrorPath]) -> str:
     return ", ".join(
-        f"{error} ×{path.attempts:,}" if 1 < path.attempts < 10**9 else error  # noqa: RUF001
+        f"{error} ×{path.attempts:,}" if 1 < path.attempts < UNLIMITED_ATTEMPTS else error  # noqa: RUF001
         for path in paths
         for error in path.errors
     )
 
 
-def _taker(taker: "Taker", is_fallback: bool) -> list[Line]:
+def _taker(taker: Taker, is_fallback: bool) -> list[Line]:
     condition = f"if {one_line(taker.when, 60)}, " if taker.when else ""
     first = line(f"{'else ' * is_fallback}{condition}{wording.who(taker)}")
     if taker.status is None and not wording.effects(taker):

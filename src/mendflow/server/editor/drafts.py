@@ -19,9 +19,9 @@ from mendflow.definition.layout import ways
 from mendflow.definition.project import Checked, Loading, Project
 from mendflow.explain import explain, wording
 from mendflow.explain.loading import enough_for
-from mendflow.explain.views import ErrorPath, Explanation, Taker
+from mendflow.explain.views import UNLIMITED_ATTEMPTS, ErrorPath, Explanation, Taker
 from mendflow.secrets import Vault
-from mendflow.server.diagram import UNLIMITED_ATTEMPTS, Diagram, DiagramStep, Lane, diagram
+from mendflow.server.diagram import Diagram, DiagramStep, Lane, diagram
 from mendflow.server.editing import Definitions, refuse_if_python
 from mendflow.server.editor.error_types import named_in
 from mendflow.server.editor.spans import spans_of
@@ -165,12 +165,9 @@ def fates(explanation: Explanation, workflow: tree.Workflow, vault: Vault) -> di
 
 
 def _fates_of(paths: list[ErrorPath], workflow: tree.Workflow, vault: Vault) -> Iterator[Fate]:
-    """The fates of one step's errors. Errors that differ only in their attempts share one."""
-    for path in paths:
-        alike = [each for each in paths if each.takers == path.takers]
-        if alike[0] is path:
-            errors = [error + _tries(each.attempts) for each in alike for error in each.errors]
-            yield Fate(errors, [_taking(taker, workflow, vault) for taker in path.takers])
+    for takers, alike in wording.by_takers(paths):
+        errors = [error + _tries(each.attempts) for each in alike for error in each.errors]
+        yield Fate(errors, [_taking(taker, workflow, vault) for taker in takers])
 
 
 def _taking(taker: Taker, workflow: tree.Workflow, vault: Vault) -> Taking:
