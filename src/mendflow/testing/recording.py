@@ -2,9 +2,9 @@
 
 import io
 from pathlib import Path
-from typing import Protocol
 
 from mendflow.api import views
+from mendflow.api.protocol import Api
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json, LongNumber, iso
 from mendflow.definition import tree
@@ -15,11 +15,7 @@ from mendflow.explain.samples import sample
 from mendflow.testing.reading import FOLDER
 
 
-class Shows(Protocol):
-    async def show(self, run: str) -> views.Run: ...
-
-
-async def recorded_test(engine: Shows, project: Project, id: str) -> dict[str, Json]:
+async def recorded_test(engine: Api, project: Project, id: str) -> dict[str, Json]:
     """The keys of a test that replays the run, and expects what came of it."""
     run = await engine.show(id)
     if run.ended_at is None:

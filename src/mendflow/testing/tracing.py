@@ -15,13 +15,11 @@ from mendflow.testing.reading import files_of, read_cases
 from mendflow.testing.stage import Stage
 
 
-def traced(loaded: Loaded, id: str, case: Case | None = None) -> tree.Workflow:
-    """With the calls that `case` makes, or else the workflow's tests, or else a run on made-up data."""
-    return _trace(loaded, id, case)[0]
+def traced(loaded: Loaded, id: str, case: Case | None = None) -> tuple[tree.Workflow, str | None]:
+    """With the calls that `case` makes, or else the workflow's tests, or else a run on made-up data.
 
-
-def _trace(loaded: Loaded, id: str, case: Case | None) -> tuple[tree.Workflow, str | None]:
-    """Also says what went wrong, if a run on made-up data did not get to its end."""
+    Also says what went wrong, if a run on made-up data did not get to its end.
+    """
     workflow = loaded.workflow(id)
     if workflow.body is None:
         return workflow, None
@@ -48,7 +46,7 @@ def _without_repeats(steps: tree.Steps) -> tree.Steps:
 def explained(project: Origin, id: str, case: Case | None = None) -> Explanation:
     """Like `explain`, also for a workflow in Python."""
     loaded = load(project, id)
-    workflow, problem = _trace(loaded, id, case)
+    workflow, problem = traced(loaded, id, case)
     explanation = explain(loaded, id, workflow)
     if problem is not None:
         explanation.notes += [problem, "So steps may be missing. Write a test that reaches them, or use --from-run."]

@@ -15,7 +15,7 @@ def with_steps(served: Served, id: str) -> tree.Workflow:
     """The workflow, with its steps as far as they can be known."""
     workflow = served.catalog.known(id)
     with suppress(Refused):  # the project has errors
-        return traced(served.loaded(id), id) if workflow.body else workflow
+        return traced(served.loaded(id), id)[0] if workflow.body else workflow
     return workflow
 
 
