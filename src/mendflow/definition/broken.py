@@ -77,5 +77,5 @@ def last_good_versions(
 
 
 def with_settings(id: str, document: Json, settings: Settings) -> tree.Workflow:
-    """Compiles an earlier version's document under the project's present settings."""
+    """Compiles a document, which may be an earlier version's, under the project's present settings."""
     return compile_workflow(workflow_source(id, document, settings))

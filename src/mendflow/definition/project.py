@@ -3,18 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias, TypeVar
 
 from mendflow.base.errors import Finding
 from mendflow.base.values import Json, encode
 from mendflow.definition.audience import Audience
-from mendflow.definition.broken import with_callers
+from mendflow.definition.broken import with_callers, with_settings
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.checks.references import Survey, check_references
-from mendflow.definition.compile import compile_workflow, fingerprint, workflow_source
+from mendflow.definition.compile import fingerprint
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
 from mendflow.definition.found import Finder, Module, is_module, module_of
 from mendflow.definition.origins import written_origins
@@ -47,7 +48,7 @@ class Project:
         """The project that gave this `source`, without its files and without checking it again."""
         settings = compile_settings(source["settings"])
         documents = source["workflows"].items()
-        workflows = {id: compile_workflow(workflow_source(id, document, settings)) for id, document in documents}
+        workflows = {id: with_settings(id, document, settings) for id, document in documents}
         return cls._of(source, folder, settings, workflows)
 
     def replacing(self, changed: Mapping[str, Workflow], files: Mapping[str, str] | None = None) -> Self:
@@ -238,12 +239,8 @@ class Loading:
         self.in_python = found.workflows if found else []
         for id, own in self.in_python:
             assert own.document is not None
-            workflow = _check_file(
-                own.document,
-                own,
-                lambda document, id=id: compile_workflow(workflow_source(id, document, survey.settings)),  # type: ignore[misc]
-                in_python=True,
-            )
+            compile = partial(with_settings, id, settings=survey.settings)
+            workflow = _check_file(own.document, own, compile, in_python=True)
             if (first := findings.setdefault(id, own)) is not own:
                 place = f"{first.file}:{first.line(())}"
                 own.error((), f"the workflow id `{id}` is already used by {place}; rename one, or give it an `id`")
@@ -266,11 +263,7 @@ class Loading:
                 self.errors.append(Finding("the file's name is not UTF-8 text; rename it", shown))
                 continue
             id = PurePosixPath(file).stem
-            found, workflow = self.file(
-                file,
-                files,
-                lambda document, id=id: compile_workflow(workflow_source(id, document, settings)),  # type: ignore[misc]
-            )
+            found, workflow = self.file(file, files, partial(with_settings, id, settings=settings))
             if findings.setdefault(id, found) is not found:
                 found.error((), f"the workflow id `{id}` is already used by {findings[id].file}; rename one file")
             elif workflow:
