@@ -107,8 +107,7 @@ def after_joining(tx: Tx, incident: IncidentRow, error: Failure, *, handled: boo
         return
     with sharing(db, f"group {group}"):
         if not incidents.is_group_open(db, project, group, but=incident.id):
-            notices.forget_size(db, project, group)  # it may have been resolved while no notification asked
-            notices.forget(db, project, group)
+            notices.forget(db, project, group)  # it may have been resolved while no notification asked
         notices.grow_group(db, project, group)
         if _is_muted(tx, group):
             return
@@ -141,7 +140,6 @@ def after_leaving(tx: Tx, incident: IncidentRow) -> None:
     message = _of_group(tx, "GROUP_RESOLVED", "no incident of this kind is open any more", incident, error)
     message.count = notices.group_size(tx.db, incident.project, incident.grp)
     message.command = f"mendflow incidents --all --group {incident.grp}"
-    notices.forget_size(tx.db, incident.project, incident.grp)
     notices.forget(tx.db, incident.project, incident.grp)
     post(tx, settings.hearing(message.event, incident.workflow), message)
 

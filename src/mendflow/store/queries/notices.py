@@ -21,7 +21,8 @@ def withdraw(db: Db, project: str, group: str, channel: str) -> None:
 
 
 def forget(db: Db, project: str, group: str) -> None:
-    """Forgets who was told of a group that has closed."""
+    """Forgets how many incidents a group that has closed had, and who was told of it."""
+    db.execute("DELETE FROM group_sizes WHERE project = ? AND grp = ?", (project, group))
     db.execute("DELETE FROM notices WHERE project = ? AND grp = ?", (project, group))
 
 
@@ -70,8 +71,3 @@ def grow_group(db: Db, project: str, group: str) -> None:
         " ON CONFLICT (project, grp) DO UPDATE SET incidents = group_sizes.incidents + 1",
         (project, group),
     )
-
-
-def forget_size(db: Db, project: str, group: str) -> None:
-    """Lets a group's count begin again."""
-    db.execute("DELETE FROM group_sizes WHERE project = ? AND grp = ?", (project, group))
