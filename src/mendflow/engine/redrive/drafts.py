@@ -50,9 +50,6 @@ async def remove(core: TxCore, timer: Timer) -> None:
     """Removes a draft, unless its run was stored."""
     later = timer._replace(due=timer.due + 1)  # from now on its writer is refused, and a crash leaves a timer
 
-    def begin(tx: Tx) -> None:
-        timers.postpone(tx.db, timer, later.due)
-
     def remove_some(tx: Tx) -> bool:
         if timers.get(tx.db, *later[:3]) != later:
             return False
@@ -62,7 +59,7 @@ async def remove(core: TxCore, timer: Timer) -> None:
             retention.remove_run(tx.db, timer.subject)
         return not timers.take(tx.db, later)
 
-    await core.transact(begin)
+    await core.transact(lambda tx: timers.postpone(tx.db, timer, later.due))
     while await core.transact(remove_some):
         pass
 

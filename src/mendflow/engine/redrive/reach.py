@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from mendflow.base.errors import Refused
 from mendflow.definition.layout import ASIDE, Way, data_read, expressions_of, is_main_step, loops_on, ways, work_of
 from mendflow.definition.tree import Effect, ForEach, Parallel, Repeat, Step, Try, WaitFor, Workflow, descend
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
+from mendflow.engine.redrive.refusals import refusal
 from mendflow.interpreter.parked_scopes import lies_in
 from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, is_within, path_of, scope_of
 from mendflow.journal.entries import Entries
@@ -31,9 +31,9 @@ def starting_at(past: Past, path: str | None, failed: Address | None, scope: Sco
         or any(body == ASIDE for _, body in way)
         or not any(address.step == id and is_within(address.scope, start) for address in past.entries)
     ):
-        raise Refused(f"--from needs a step that the run had reached, and {path} is none", code="FAILED_PRECONDITION")
+        raise refusal(f"--from needs a step that the run had reached, and {path} is none")
     if scope is not None and scope.step is not None and not lies_in(scope, way, start):
-        raise Refused(f"{path} lies outside the parked work that this redrive finishes", code="FAILED_PRECONDITION")
+        raise refusal(f"{path} lies outside the parked work that this redrive finishes")
     order = {id: number for number, id in enumerate(found)}
 
     def is_anew(address: Address) -> bool:
@@ -126,9 +126,8 @@ def moved_scope(old: Workflow, new: Workflow, scope: Scope) -> Scope:
             for outer, body in ways(new)[matched[inner.id].id] if inner.id in matched else ():
                 if outer is step and body is not None and body != ASIDE:
                     return Scope(step.id, body, scope.indexes)
-    raise Refused(
-        f"The parked work was inside {scope.step}, which the current definition has moved or removed. Use --original",
-        code="FAILED_PRECONDITION",
+    raise refusal(
+        f"The parked work was inside {scope.step}, which the current definition has moved or removed. Use --original"
     )
 
 
