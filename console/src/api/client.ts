@@ -5,7 +5,7 @@ import { parseJson } from "./json";
 import type { components, paths } from "./schema";
 
 export type Schemas = components["schemas"];
-export type Problem = Schemas["Problem"];
+type Problem = Schemas["Problem"];
 
 const prefix = document.querySelector<HTMLMetaElement>("meta[name=prefix]")?.content ?? "";
 /** The path under which an application has mounted the console. Vite's own server leaves the placeholder in. */
@@ -44,7 +44,7 @@ export const queries = new QueryClient({
 });
 
 /** `fetch` that throws an `ApiError` for all but success. */
-export async function send(request: Request): Promise<Response> {
+async function send(request: Request): Promise<Response> {
   const unavailable = (status: number, detail: string) =>
     new ApiError({ status, detail, code: "UNAVAILABLE", errors: [] });
   const cutOff = (error: unknown) => {

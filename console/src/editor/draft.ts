@@ -9,12 +9,12 @@ import { type Diagram, type Pointer, samePointer } from "../graph";
 import { toast } from "../ui";
 import { changeBetween, createView, forgetHistory, markFindings, markLines } from "./code";
 
-export type Change = NonNullable<Schemas["DraftChange"]["change"]>;
-export type Sketch = Schemas["Sketch"];
+type Change = NonNullable<Schemas["DraftChange"]["change"]>;
+type Sketch = Schemas["Sketch"];
 type Saved = Pick<Schemas["Text"], "text" | "version">;
 
 /** What was typed into a field of a form, and is not in the text yet. */
-export interface Typed {
+interface Typed {
   at: Pointer;
   text: string;
   value: unknown;

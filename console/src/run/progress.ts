@@ -106,7 +106,7 @@ export function progressOf(run: Run, incidents = run.incidents): Progress {
   return { all, focus, byStep: Map.groupBy(all, ({ step }) => step.id) };
 }
 
-export const readRun = (id: string, last_steps?: number) =>
+const readRun = (id: string, last_steps?: number) =>
   data(http.GET("/api/v1/runs/{id}", { params: { path: { id }, query: { last_steps, ...SMALL_VALUES } } }));
 
 const concerns = (event: Schemas["Event"], run?: Run) =>

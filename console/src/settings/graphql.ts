@@ -6,12 +6,12 @@ export interface Handler {
   label: string;
 }
 
-export interface Assignment {
+interface Assignment {
   errorProjectWorkflowId: string | null;
   errorWorkflowDisabled?: boolean;
 }
 
-export interface Settings {
+interface Settings {
   eligibleErrorWorkflows: Handler[];
   project: Assignment & { workflows: (Assignment & { id: string })[] };
 }

@@ -1,4 +1,4 @@
-export type Theme = "light" | "dark" | "system";
+type Theme = "light" | "dark" | "system";
 
 export function applyTheme(chosen?: Theme) {
   if (chosen) localStorage.setItem("theme", chosen);

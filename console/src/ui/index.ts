@@ -9,7 +9,7 @@ export { Page } from "./Page";
 export { useNamedProject } from "./project";
 export { Sentence } from "./Sentence";
 export { useIsShown } from "./shown";
-export { Empty, Failure, InSight, Loaded, Loading, Notice, Refusal } from "./states";
+export { Empty, Failure, Loaded, Loading, Notice, Refusal } from "./states";
 export { StatusBadge, StatusIcon, type StatusName, type Tone, toneOf } from "./Status";
 export { type Column, Filter, Pager, Table, useAddress } from "./Table";
 export { Tabs } from "./Tabs";

@@ -11,7 +11,7 @@ import { useErrorTypes, usePalette } from "../queries";
 import { Input } from "./Input";
 import { choicesOf, converted, type Mode, modeOf, type Schema } from "./schema";
 
-export interface Place {
+interface Place {
   at: Pointer;
   schema: Schema;
   /** Holds what `$ref` names. */
