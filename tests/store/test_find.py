@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import re
 import sqlite3
 
 import pytest
@@ -57,10 +58,16 @@ async def fill_table(engine):
 
 
 def matches(data, where):
-    return isinstance(data, dict) and all(
-        data.get(name) == value and isinstance(data.get(name), bool) == isinstance(value, bool)
-        for name, value in where.items()
-    )
+    def marked(value):
+        return json.loads(re.sub(r"\b(true|false)\b", r'"<\1>"', json.dumps(value)))
+
+    return isinstance(data, dict) and all(marked(data.get(name)) == marked(value) for name, value in where.items())
+
+
+async def test_true_is_not_1_inside_a_list_or_a_map_either(engine):
+    for key, value in {"flag": True, "number": 1}.items():
+        await write(engine, key, {"list": [value], "map": {"a": value}})
+    assert [await keys(engine, list=[True]), await keys(engine, map={"a": 1.0})] == [["flag"], ["number"]]
 
 
 @pytest.mark.parametrize("seed", range(3))

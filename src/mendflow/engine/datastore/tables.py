@@ -95,7 +95,13 @@ def _clue(name: str, wanted: Json) -> str:
 
 def is_same(stored: Json, wanted: Json) -> bool:
     """Whether two values are equal as JSON, where `true` is not 1."""
-    return bool(stored == wanted) and isinstance(stored, bool) == isinstance(wanted, bool)
+    if stored != wanted:
+        return False
+    if isinstance(wanted, dict):
+        return all(is_same(stored[key], part) for key, part in wanted.items())
+    if isinstance(wanted, list):
+        return all(map(is_same, stored, wanted))
+    return isinstance(stored, bool) == isinstance(wanted, bool)
 
 
 def _changed(operation: str, table: str, key: str, before: Json, data: Json) -> Json:
