@@ -174,3 +174,11 @@ BUILTINS = {
     "signal": Traits(always),
     "nexus": Traits(always, attempts=sys.maxsize, escape=_nexus, may_pend=True, opens_socket=True),
 }
+
+# What a built-in's output looks like, for a test or the editor that has no real one.
+USUAL_OUTPUTS: dict[str, Json] = {
+    "http": {"status": 200, "headers": {}, "body": None},
+    "shell": {"stdout": "", "stderr": "", "code": 0},
+    "signal": {"runs": []},
+    "sql": {"rows": [], "count": 0},
+}

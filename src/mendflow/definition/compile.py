@@ -42,7 +42,6 @@ INCIDENT_KINDS = ("failed", "incomplete", "missed", "overdue", "stuck", "recover
 _PLAIN_KEYS = (
     "timeout",
     "expect_success_every",
-    "description",
     "on_failure",
     "error_workflow",
     "auto_commit",

@@ -377,7 +377,6 @@ class Workflow:
     error_workflow: str = "inherit"  # or `disabled`, or a workflow's id
     auto_commit: bool = True
     enabled: bool = True
-    description: str | None = None
     webhooks: tuple[WebhookTrigger, ...] = ()
     schedules: tuple[ScheduleTrigger, ...] = ()
     nexus_triggers: tuple[NexusTrigger, ...] = ()

@@ -76,7 +76,7 @@ class Sandbox:
             if incidents.oldest(db, project, kind="stuck", limit=1):  # it is tried again for ever, to no effect
                 return False
             return (
-                runs.next_due(db, project, None) is not None
+                runs.next_due(db, project) is not None
                 or bool(runs.owners(db, project))
                 or any(each.kind in (REDRIVE_TIMER, alerts.SUMMARY_TIMER) for each in timers.earliest(db, project, 100))
             )

@@ -20,9 +20,10 @@ class Peers:
         self._supervisor = supervisor
         self._number = number
 
-    async def ask(self, method: str, *arguments: Any, wait: float = 0) -> list[Any]:
-        """Calls a method of each other `Worker`, which may take `wait` seconds. Gives the answers that are not None."""
-        return await self._supervisor.call("ask", self._number, method, arguments, wait) if self._supervisor else []
+    async def catch_up(self) -> None:
+        """Has each other worker take up what this one has changed."""
+        if self._supervisor:
+            await self._supervisor.call("catch_up", self._number)
 
     async def meters(self, own: list[Meter]) -> list[Meter]:
         """The meters of all other workers. Those that have ended are among them, so that no count ever falls."""

@@ -13,7 +13,7 @@ from mendflow.actions.python import Function
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Unavailable
 from mendflow.base.values import Json
-from mendflow.definition.builtins import sends_key
+from mendflow.definition.builtins import USUAL_OUTPUTS, sends_key
 from mendflow.definition.declared import number_of
 from mendflow.definition.documents import Pointer
 from mendflow.definition.tree import Action
@@ -26,12 +26,6 @@ from mendflow.testing.reading import names_of
 
 # These reach nothing but the engine's own store, which is in memory.
 _HARMLESS = ("datastore", "log", "redrive", "respond")
-_USUAL: dict[str, Json] = {
-    "http": {"status": 200, "headers": {}, "body": None},
-    "shell": {"stdout": "", "stderr": "", "code": 0},
-    "signal": {"runs": []},
-    "sql": {"rows": [], "count": 0},
-}
 
 Verify: TypeAlias = Callable[[Action, Json], None]  # raises `Failed` for parameters that the action would refuse
 
@@ -127,7 +121,7 @@ class Mocks:
         if not reply.as_usual:
             call.mocked = True
             is_partial = step.action == "http" and isinstance(reply.output, dict)
-            return _USUAL["http"] | reply.output if is_partial else reply.output
+            return USUAL_OUTPUTS["http"] | reply.output if is_partial else reply.output
         if (function := self._function(call)) is not None:
             from mendflow.testing.python_steps import perform
 
@@ -147,7 +141,7 @@ class Mocks:
                 if failed.failure.details != {"code": "NOT_FOUND"}:
                     raise
         if step.action not in _HARMLESS:
-            usual = _USUAL.get(step.action)
+            usual = USUAL_OUTPUTS.get(step.action)
             return usual | assumed if usual and isinstance(assumed, dict) else usual if assumed is None else assumed
         call.mocked = True
         output = await self._sandbox.actions.resolve(step)(params, context)

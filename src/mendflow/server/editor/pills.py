@@ -10,6 +10,7 @@ from mendflow.api import views
 from mendflow.base.errors import Failed
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
+from mendflow.definition.builtins import USUAL_OUTPUTS
 from mendflow.definition.checks.names import RESERVED, names_at
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.runtime import as_text
@@ -25,11 +26,6 @@ _MOST_FIELDS = 150
 _DEEPEST = 4
 _LONGEST_EXAMPLE = 80
 _CONDITIONS = ("when", "if", "until", "catch_when")
-_OUTPUTS: dict[str, Json] = {  # until a run shows more
-    "http": {"status": 200, "headers": {}, "body": None},
-    "sql": {"rows": [], "count": 0},
-    "shell": {"stdout": "", "stderr": "", "code": 0},
-}
 
 
 class Pill(views.View):
@@ -103,7 +99,7 @@ async def _seen(draft: Draft) -> dict[str, Json]:
 def _usual(draft: Draft, workflow: tree.Workflow) -> dict[str, Json]:
     served, error = draft.served, sample("transient", "The service cannot be reached").but(step="step", path="step")
     steps = ways(workflow).steps()
-    data = {step.id: _OUTPUTS.get(step.action) for step in steps if isinstance(step, tree.Action)}
+    data = {step.id: USUAL_OUTPUTS.get(step.action) for step in steps if isinstance(step, tree.Action)}
     data |= {
         "error": error.public(),
         "index": 0,

@@ -117,21 +117,19 @@ class Supervisor:
                 await asyncio.gather(*map(self._end, successors))
                 return errors
             retired, self._current = self._current, successors
-            await asyncio.gather(*(_answer_of(each, "retire", (), _PATIENCE) for each in retired))
+            await asyncio.gather(*(_answer_of(each, "retire", 2 * _PATIENCE) for each in retired))
             log.info("Reloaded: new workers have taken over, as the Python was edited")
             return {}
 
-    async def ask(self, asker: int, method: str, arguments: tuple[Any, ...], wait: float) -> list[Any]:
-        """Calls a method of every other worker. Gives the answers that come in time and are not None."""
-        others = [each for each in self._alive if each.number != asker]
-        answers = await asyncio.gather(*(_answer_of(each, method, arguments, wait) for each in others))
-        return [each for each in answers if each is not None]
+    async def catch_up(self, asker: int) -> None:
+        """Has every other worker take up what the asker has changed."""
+        await asyncio.gather(*(_answer_of(each, "catch_up") for each in self._alive if each.number != asker))
 
     async def meters(self, asker: int, own: list[Meter]) -> list[Meter]:
         """The last known meters of every other worker that there has been."""
 
         async def read(handle: _Handle) -> None:
-            if meters := await _answer_of(handle, "meters", (), 0):
+            if meters := await _answer_of(handle, "meters"):
                 self._meters[handle.number] = meters
 
         self._meters[asker] = own
@@ -201,7 +199,7 @@ class Supervisor:
             await asyncio.sleep(_PAUSE_AFTER_FAILED_START)
 
     async def _end(self, handle: _Handle) -> None:
-        await _answer_of(handle, "stop", (), 0)
+        await _answer_of(handle, "stop")
         if not (await asyncio.wait([handle.ended], timeout=self._plan.grace + 6 * _PATIENCE))[0]:
             self._kill_unless_ended(handle)
         await asyncio.wait([handle.ended])
@@ -218,12 +216,12 @@ class Supervisor:
         return task
 
 
-async def _answer_of(handle: _Handle, method: str, arguments: tuple[Any, ...], wait: float) -> Any:
+async def _answer_of(handle: _Handle, method: str, patience: float = _PATIENCE) -> Any:
     """A worker's answer, or None if it fails, has ended or hangs. The call itself is never cancelled."""
-    call = asyncio.ensure_future(handle.worker.call(method, *arguments))
+    call = asyncio.ensure_future(handle.worker.call(method))
     call.add_done_callback(lambda _: call.cancelled() or call.exception())
     with contextlib.suppress(Refused, Unavailable, TimeoutError):
-        return await asyncio.wait_for(asyncio.shield(call), wait + _PATIENCE)
+        return await asyncio.wait_for(asyncio.shield(call), patience)
     return None
 
 

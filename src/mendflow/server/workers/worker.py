@@ -149,7 +149,7 @@ class Worker:
 
         peers, listener = Peers(self._supervisor, self._number), socket.socket(fileno=plan.listener)
         listener.set_inheritable(False)
-        projects.tell_peers = lambda: peers.ask("catch_up")
+        projects.tell_peers = peers.catch_up
         self._server = server = await stack.enter_async_context(
             serving(
                 plan.folders,

@@ -1,6 +1,6 @@
 """Queries on runs. A run with an `owner` is being advanced, and one with a `wake_at` is due at that time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 import msgspec
@@ -175,9 +175,9 @@ def choices(
     return [{"project": project, "workflow": name, "status": state, "is_dev": dev} for name, state, dev in every]
 
 
-def next_due(db: Db, project: str, root_runs: Collection[str] | None) -> float | None:
+def next_due(db: Db, project: str) -> float | None:
     """The earliest due time of any run, even of one that a gate holds back."""
-    return min((queue.first_at for queue in queues.every(db, project, root_runs)), default=None)
+    return min((queue.first_at for queue in queues.every(db, project, None)), default=None)
 
 
 def claim(db: Db, ids: Sequence[str], owner: str) -> list[RunRow]:
