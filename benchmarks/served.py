@@ -102,7 +102,10 @@ async def serving(folder, settings="{}", workers=1):
     token = json.loads(subprocess.check_output([*command, "tokens", "create", "bench", "--role", "operator"]))["token"]
     environment = os.environ | {"MENDFLOW_SECRET_HOOK_KEY": HOOK_KEY}
     serve = [*command, "serve", "--port", "0", "--workers", str(workers)]
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, env=environment) as server:
+    with (
+        (folder.parent / "server.log").open("w") as log,  # a storm logs thousands of incidents
+        subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=log, env=environment) as server,
+    ):
         try:
             url = json.loads(server.stdout.readline())["url"]
             headers, connector = {"authorization": f"Bearer {token}"}, aiohttp.TCPConnector(limit=0)
