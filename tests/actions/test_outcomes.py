@@ -30,7 +30,9 @@ class Misbehaving(BaseHTTPRequestHandler):
         elif how == "cut":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf")
         elif how != "hang-up":
-            self.wfile.write(f"HTTP/1.0 {how} No\r\nLocation: /500\r\nContent-Length: 0\r\n\r\n".encode())
+            status, _, then = how.partition("/")
+            head = f"HTTP/1.0 {status} No\r\nLocation: /{then or 500}\r\nContent-Length: 1\r\n\r\n"
+            self.wfile.write(f"{head}<".encode())
 
     do_GET = do_HEAD = do_POST
 
@@ -118,8 +120,56 @@ def test_a_lost_get_is_known_where_the_exception_shows_it(send, url, how):
 
 
 @pytest.mark.parametrize("send", [with_requests, with_httpx, with_aiohttp])
-def test_a_get_that_a_post_was_redirected_to_is_unknown(send, url):
-    assert unknown(send, "POST", f"{url}/303", LONG)
+@pytest.mark.parametrize("then", [500, 503, 404])
+def test_a_get_that_a_post_was_redirected_to_is_unknown(send, url, then):
+    assert unknown(send, "POST", f"{url}/303/{then}", LONG)
+    assert not unknown(send, "GET", f"{url}/303/{then}", LONG)
+    assert unknown(send, "POST", f"{url}/307/{then}", LONG) == (then == 500)
+
+
+def json_of_aiohttp(method, url):
+    async def send():
+        async with aiohttp.request(method, url) as response:
+            await response.json()
+
+    asyncio.run(send())
+
+
+@pytest.mark.parametrize(
+    "decode",
+    [lambda *asked: requests.request(*asked).json(), lambda *asked: httpx.request(*asked).json(), json_of_aiohttp],
+    ids=["requests", "httpx", "aiohttp"],
+)
+def test_a_reply_that_is_not_json_is_judged_by_its_status(decode, url):
+    assert [unknown(decode, "POST", f"{url}/{status}") for status in (200, 502, 402, 503)] == [True, True, False, False]
+    assert not unknown(decode, "GET", f"{url}/200")
+
+
+def test_an_sdks_exception_is_judged_by_the_reply_that_it_holds(url):
+    def call(method, status):
+        error = RuntimeError("The service said no")
+        error.response = httpx.request(method, f"{url}/{status}")
+        raise error
+
+    assert [unknown(call, *each) for each in (("POST", 500), ("POST", 503), ("GET", 500))] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [
+        ("botocore.ClientError", lambda status: {"response": {"ResponseMetadata": {"HTTPStatusCode": status}}}),
+        ("google.GoogleAPICallError", lambda status: {"code": status}),
+        ("googleapiclient.HttpError", lambda status: {"status_code": status}),
+        ("stripe.StripeError", lambda status: {"http_status": status}),
+        ("twilio.TwilioRestException", lambda status: {"status": status}),
+    ],
+)
+def test_a_look_alike_of_an_sdks_exception_is_judged_by_its_status(name, attributes):
+    def call(status):
+        module, _, base = name.partition(".")
+        raise type("Refusal", (type(base, (Exception,), {"__module__": module}),), attributes(status))
+
+    assert [unknown(call, status) for status in (500, 503, 400, None)] == [True, False, False, False]
 
 
 @every_library

@@ -3,6 +3,7 @@
 Exceptions are recognised by the names of their classes, so that none of the libraries has to be imported.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from traceback import walk_tb
 from types import FrameType
@@ -51,9 +52,24 @@ _NOT_CONNECTED = frozenset(
         "aiohttp.ConnectionTimeoutError",
     }
 )
-_BAD_STATUS = frozenset(
-    {"urllib.HTTPError", "requests.HTTPError", "httpx.HTTPStatusError", "aiohttp.ClientResponseError"}
+_NOT_JSON = frozenset(
+    {"builtins.UnicodeDecodeError", "json.JSONDecodeError", "requests.JSONDecodeError", "aiohttp.ContentTypeError"}
 )
+# Where an exception keeps the status of a bad reply. Those of requests and httpx, and of most SDKs that are built on
+# them, hold the reply itself.
+_USUAL_STATUS_AT = ("response", "status_code")
+_STATUS_AT = {
+    "aiohttp.ClientResponseError": ("status",),
+    "botocore.ClientError": ("response", "ResponseMetadata", "HTTPStatusCode"),
+    "google.GoogleAPICallError": ("code",),
+    "googleapiclient.HttpError": ("status_code",),
+    "stripe.StripeError": ("http_status",),
+    "twilio.TwilioRestException": ("status",),
+    "urllib.HTTPError": ("status",),
+}
+_METHOD_AT = (("request", "method"), ("request_info", "method"), ("fp", "_method"), ("response", "request", "method"))
+_READING = frozenset({"GET", "HEAD"})
+_NOW_GET = (301, 302, 303)  # the redirects that answer a request, where 307 and 308 ask for it again
 _LIBRARIES = frozenset(
     {"aiohttp", "http", "httpcore", "httpx", "psycopg", "requests", "urllib", "urllib3"}
     | {"aiohappyeyeballs", "anyio", "asyncio", "contextlib", "socket", "ssl"}  # what those are built on
@@ -110,12 +126,27 @@ def _is_wrapped(inner: BaseException, outer: BaseException) -> bool:
 
 def _is_cut_off(error: BaseException) -> bool:
     names = _names(error)
-    if not _BAD_STATUS.isdisjoint(names):
-        status = _read(error, "status") or _read(error, "response", "status_code")
-        return isinstance(status, int) and status_leaves_unknown(status)
+    if not _NOT_JSON.isdisjoint(names) and isinstance(status := _status(reply := _undecoded_reply(error)), int):
+        return not _only_read(reply) and (status < 300 or status_leaves_unknown(status) or _follows_an_effect(reply))
+    place = next(filter(None, map(_STATUS_AT.get, names)), _USUAL_STATUS_AT)
+    if isinstance(status := _read(error, *place), int) and (status_leaves_unknown(status) or _follows_an_effect(error)):
+        return True
     if names[0] == "psycopg.OperationalError":  # whatever the server itself reports has a subclass
         return str(error) != "the connection is closed"
     return not _CUT_OFF.isdisjoint(names)
+
+
+def _undecoded_reply(error: BaseException) -> object:
+    """The reply whose `json` method raised this, or None."""
+    for frame, _ in walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "json" and _package(frame) in _LIBRARIES:
+            return frame.f_locals.get("self")
+    return None
+
+
+def _follows_an_effect(holder: object) -> bool:
+    """Whether a request that changes something was answered with a redirect, and what came after that failed."""
+    return any(_status(each) in _NOW_GET and _method(each) not in _READING for each in _redirects(holder))
 
 
 def _is_harmless(error: BaseException) -> bool:
@@ -131,17 +162,22 @@ def failed_to_connect(error: BaseException) -> bool:
     )
 
 
-def _only_read(error: BaseException) -> bool:
-    """Whether the failed request was a GET or HEAD, and was not redirected from a request of another kind."""
-    history = _read(error, "history") or _read(error, "response", "history")
-    methods = {_method(each) for each in (error, *(history if isinstance(history, list | tuple) else ()))}
-    return methods <= {"GET", "HEAD"}
+def _only_read(holder: object) -> bool:
+    """Whether the request of an exception or a reply was a GET or HEAD, and was not redirected from another kind."""
+    return _READING.issuperset(map(_method, (holder, *_redirects(holder))))
+
+
+def _redirects(holder: object) -> Sequence[object]:
+    history = _read(holder, "history") or _read(holder, "response", "history")
+    return history if isinstance(history, list | tuple) else ()
 
 
 def _method(holder: object) -> str:
-    # Where requests and httpx, aiohttp, and urllib keep it.
-    places = (("request", "method"), ("request_info", "method"), ("fp", "_method"))
-    return next((method for place in places if isinstance(method := _read(holder, *place), str)), "").upper()
+    return next((method for place in _METHOD_AT if isinstance(method := _read(holder, *place), str)), "").upper()
+
+
+def _status(reply: object) -> object:
+    return _read(reply, "status_code") or _read(reply, "status")
 
 
 def _names(error: BaseException) -> tuple[str, ...]:
@@ -161,7 +197,7 @@ def _package(frame: FrameType) -> str:
 def _read(holder: object, *path: str) -> object:
     try:
         for name in path:
-            holder = getattr(holder, name, None)
+            holder = holder.get(name) if type(holder) is dict else getattr(holder, name, None)
     except Exception:  # httpx raises RuntimeError for a request that it has not set
         return None
     return holder
