@@ -33,6 +33,15 @@ def test_a_command_queues_a_run_for_the_application(cli, launch):
     assert [(run["status"], run["output"]) for run in cli.json("runs")] == [("completed", "Hello, Ada")]
 
 
+def test_a_command_says_that_only_a_script_can_go_on_with_its_run(cli):
+    script = (
+        f"{APP}with mendflow.Engine(workflows=[welcome], background=False) as e: e.start(welcome, 'Ada', detach=True)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=cli.folder, env=cli.env, check=True)
+    done = cli("check", "--open", exits=2)
+    assert "welcome was defined in a script" in done.stdout + done.stderr
+
+
 FAILING = """
 import sys
 import mendflow

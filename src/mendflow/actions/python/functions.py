@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from pathlib import Path
@@ -158,6 +159,8 @@ class Functions:
         if (at_hand := known(reference)) is not None:
             return at_hand
         module_name, _, path = reference.partition(":")
+        if module_name == "__main__" and not hasattr(sys.modules[module_name], path.partition(".")[0]):
+            raise Unavailable(f"{path} was defined in a script, and only a script that has it can go on; run that one")
         try:
             module = self.modules.load(module_name, keep=keep)
         except (Exception, SystemExit) as error:

@@ -48,7 +48,8 @@ def required_name(folder: Path, project: Project | None) -> str:
         return name
     raise Refused(
         f"A shared store files runs under the project's name, and {folder / SETTINGS_FILE} gives none."
-        f" Add `name: {folder.name}` there, or the name of the folder that it has run from so far",
+        f" Add `name: {folder.name}` there, or the name of the folder that it has run from so far."
+        " A server or worker that has only deployed projects needs a name of its own too",
         code="FAILED_PRECONDITION",
     )
 
