@@ -8,7 +8,7 @@ WORKERS ?= 4
 # The tests start the command hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench console console-check demo docs install lint lock temporal test
+.PHONY: bench console console-check demo docs install lint lock proofs temporal test
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/shop/demo.py
@@ -17,7 +17,11 @@ demo: $(INSTALLED)
 # go last, and those are the longest.
 test:
 	$(MAKE) --no-print-directory --jobs 3 lint temporal $(if $(shell command -v npm),console-check)
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/proofs
+
+# The quick size. docs/explanation/guarantees.md says how to run the full one.
+proofs: $(INSTALLED)
+	$(BIN)/pytest -n $(WORKERS) tests/proofs
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
