@@ -42,6 +42,16 @@ def test_a_command_says_that_only_a_script_can_go_on_with_its_run(cli):
     assert "welcome was defined in a script" in done.stdout + done.stderr
 
 
+def test_an_application_goes_on_at_once_with_a_run_that_a_command_left_stuck(cli):
+    script = APP.replace("engine.drain()", "engine.idle()") + "main()"
+    subprocess.run([sys.executable, "-c", script], cwd=cli.folder, env=cli.env, check=True)
+    cli("run", "welcome", "--input", '"Ada"')
+    cli("drain")
+    assert [each["kind"] for each in cli.json("incidents")] == ["stuck"]
+    subprocess.run([sys.executable, "-c", script], cwd=cli.folder, env=cli.env, check=True)
+    assert [run["status"] for run in cli.json("runs")] == ["completed"]
+
+
 FAILING = """
 import sys
 import mendflow

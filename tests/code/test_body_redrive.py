@@ -233,3 +233,58 @@ def test_each_step_of_a_factory_has_its_own_undo(lab_of):
     lab = lab_of("await eu(); await us(); await s.bad()", {"bad": "Boom"}, above, ROLLBACK)
     lab.run()
     assert [call.args["at"] for call in lab.of("refund")] == ["us", "eu"]
+
+
+def test_a_parked_item_that_now_succeeds_joins_the_loop_that_follows(lab_of):
+    body = """
+        rows = await each("abc", lambda name: s.fetch(name=name), on_error="break")
+        await each(rows, lambda row: s.store(row=row))
+        await s.report()"""
+    script = {f"fetch[{at}]": do(returns=at) for at in (0, 2)} | {"fetch[1]": ["Boom", do(returns=1)], "report": ONCE}
+    lab = lab_of(body, script)
+    lab.run()
+    assert (lab.redrive().status, lab.calls) == ("completed", ["fetch[1]", "store[2]", "report"])
+    assert lab.args("store[2]") == {"row": 1}
+
+
+@pytest.mark.parametrize("wait", ["asyncio.sleep(9)", "asyncio.Event().wait()", "sleep(9)"])
+def test_what_a_cancelled_sibling_does_in_its_finally_is_passed_over(lab_of, wait):
+    body = f"""
+        async def locked():
+            await s.lock()
+            try: await {wait}
+            finally: await s.unlock()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(locked()); group.create_task(s.bad())"""
+    lab = lab_of(body, {"bad": do(takes=0.5, error="Boom")})
+    lab.run()
+    assert lab.preview().passed_over == ["unlock"]
+
+
+def test_a_step_whose_group_was_caught_in_part_runs_again(lab_of):
+    group = ExceptionGroup("two", [KeyError(1), ValueError(2)])
+    lab = lab_of("try: await s.a()\nexcept* KeyError: pass", {"a": [do(group), "ok"]})
+    assert lab.run().error.path == "a"
+    assert (lab.redrive().status, lab.calls) == ("completed", ["a"])
+
+
+REFUNDS = """
+    @mendflow.workflow
+    async def kid():
+        await s.charge()
+        try: await s.pack()
+        except StepFailed:
+            await s.refund()
+            raise
+        await s.ship()
+"""
+
+
+@pytest.mark.parametrize(("child", "passed"), [("kid", "refund"), ("between", "kid/refund")])
+def test_a_retry_of_a_child_passes_over_nothing(lab_of, child, passed):
+    lab = lab_of(f"await call('{child}', retry=2)", {"pack": ONCE}, above=REFUNDS, between="[call: kid]")
+    error = lab.run().error
+    assert (error.type, lab.calls) == ("ChildWorkflowError", ["charge", "pack", "refund"])
+    assert f"as {passed} ran after" in error.message
+    assert lab.preview().passed_over == [f"{child}/{passed}"]
+    assert (lab.redrive(pass_over=True).status, lab.calls) == ("completed", ["pack", "ship"])

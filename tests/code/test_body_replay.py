@@ -4,6 +4,8 @@ import pytest
 from support.bodies import write
 from support.lab import do
 
+from mendflow import Refused
+
 WAIT = "\nreturn await wait_for('go')"
 
 
@@ -148,3 +150,61 @@ def test_running_a_stuck_runs_key_again_tries_the_present_code(lab_of):
     go(write(lab, body.replace("1", "2")), run)
     assert (lab.run(key="k").status, len(lab.incidents())) == ("waiting", 1)
     assert (write(lab, body).run(key="k").status, len(lab.log), lab.incidents()) == ("completed", 1, [])
+
+
+GIVES_UP = """
+    try:
+        async with asyncio.timeout(5): await call("child")
+    except TimeoutError: pass
+    await asyncio.gather(call("child"), wait_for("poke"))
+    await s.after()"""
+CHILD = "[{action: x:charge, undo: [x:refund]}, {wait_for: go}, x:ship]"
+
+
+@pytest.mark.parametrize(("after", "rest"), [("ok", []), ("Boom", ["refund"])])
+def test_a_child_that_was_given_up_goes_on_at_the_next_equal_call(lab_of, after, rest):
+    lab = lab_of(GIVES_UP, {"after": after}, keys="on_failure='rollback'", child=CHILD)
+    run = lab.start()
+    lab.drain(10)
+    lab.ask("signal", run.id, "poke")
+    lab.drain()
+    going_on, given_up = lab.ask("runs", workflow="child")
+    assert (given_up.status, going_on.status, going_on.redrive_of) == ("cancelled", "waiting", given_up.id)
+    lab.ask("signal", going_on.id, "go")
+    lab.drain()
+    assert [call.label for call in lab.log] == ["charge", "ship", "after", *rest]
+
+
+def test_a_stuck_run_stays_open_while_its_redrive_lacks_an_answer(lab_of):
+    body = "await s.a(n=1); await s.pay()"
+    lab = lab_of(body, {"pay": ["crash", "ok"]})
+    lab.crash()
+    write(lab, body.replace("1", "2")).drain(5)
+    assert lab.preview(start_from="a").in_doubt == ["pay"]
+    with pytest.raises(Refused, match="whether pay took effect"):
+        lab.redrive(start_from="a")
+    assert [run.status for run in lab.ask("runs")] == ["waiting"]
+    assert (lab.redrive(start_from="a", assume="not-applied").status, lab.calls) == ("completed", ["a", "pay"])
+
+
+def test_what_a_body_binds_with_partial_is_compared_like_any_argument(lab_of):
+    body = "for to in 'ab': await step(functools.partial(x.send, to=to))()" + WAIT
+    lab = lab_of(body, above="import functools")
+    run = lab.start()
+    assert go(write(lab, body.replace("ab", "bc"), "import functools"), run).status == "waiting"
+    assert [each.kind for each in lab.incidents()] == ["stuck"]
+
+
+BANK = """
+    class Bank:
+        fee = 2
+        as_it_is = step(lambda cents: cents)
+
+        @step
+        def pay(self, cents: int = 0):
+            return cents + self.fee
+"""
+
+
+def test_a_step_that_is_a_method_gets_its_object(lab_of):
+    assert lab_of("return [await Bank().pay(5), await Bank().as_it_is(1)]", above=BANK).run().output == [7, 1]

@@ -112,3 +112,19 @@ def test_open_runs_and_incidents_are_tried_against_the_code(write):
     assert any("`main`" in each and "charge" in each for each in runs)
     assert any("`ship` would break" in each for each in runs)
     assert not any("done" in each for each in runs)
+
+
+@pytest.mark.parametrize(
+    ("item", "on_error", "shared"),
+    [
+        ("nonlocal n; n += 1; await fetch(n)", "break", ["n"]),
+        ("await fetch(sku in seen); seen.add(sku)", "break", ["seen"]),
+        ("nonlocal n; n += 1; seen.add(sku); own = []; own.append(1); await fetch(own)", "break", []),
+        ("nonlocal n; n += 1; await fetch(n)", "ignore", []),
+    ],
+)
+def test_items_that_may_be_parked_and_share_a_variable_are_warned_of(write, item, on_error, shared):
+    body = (
+        f"n, seen = 0, set()\n    async def one(sku): {item}\n    await mendflow.each([], one, on_error='{on_error}')"
+    )
+    assert [each.message.split("`")[1] for each in checked(write, body).warnings] == shared

@@ -8,12 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import timedelta
-from types import FunctionType
-from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from types import FunctionType, MethodType
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 from weakref import WeakKeyDictionary
 
 from mendflow.actions.python.named import Decorated, reference_of
 from mendflow.base import context
+from mendflow.base.json_forms import is_json
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.code.awaitable import BodyCall
@@ -24,6 +25,7 @@ from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signatu
 from mendflow.definition.declared import EACH
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 Duration = str | float | timedelta
@@ -102,6 +104,17 @@ class StepFunction(Decorated, Generic[P, R]):
         self._passed_on = (
             {name: value for name, value in callee.parameters.defaults.items() if name in wanted} if callee else {}
         )
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self: "StepFunction[Concatenate[T, Q], R]", instance: T, owner: type, /) -> "StepFunction[Q, R]": ...
+    @overload
+    def __get__(self, instance: object, owner: type, /) -> Self: ...
+    def __get__(self, instance: object, owner: type, /) -> object:
+        """A method gets its object, which is no argument and so is not stored."""
+        is_method = self._callee is not None and self._callee.parameters.positional[:1] in (["self"], ["cls"])
+        return StepFunction(MethodType(self.fn, instance), self.keys) if is_method and instance is not None else self
 
     def defaults(self) -> dict[str, Json]:
         keys = {key: value for key, value in in_seconds(self._declaration).items() if key != "action"}
@@ -212,7 +225,13 @@ def step(target: Callable[..., object] | str | None = None, /, **keys: Unpack[St
         id (str): The name under which its calls are recorded, by default the function's.
         name (str): A label for people.
     """
-    return (lambda target: StepFunction(target, keys)) if target is None else StepFunction(target, keys)
+    if target is None:
+        return lambda target: StepFunction(target, keys)
+    # What a body binds is an argument like any other, by which a replay knows the call.
+    is_in_body = isinstance(asyncio._get_running_loop(), BodyLoop)
+    if is_in_body and type(target) is functools.partial and is_json([*target.args, target.keywords]):
+        return functools.partial(StepFunction(target.func, keys), *target.args, **target.keywords)
+    return StepFunction(target, keys)
 
 
 @overload

@@ -75,6 +75,14 @@ async def _go_through(call: BodyCall, items: list[T], f: Callable[[T], Awaitable
     ]:
         recorded.records.put(STARTED, replace(started, value=[*started.items, *added]))
     replay.edited.update(recorded.records.address.in_item(index).scope for index in placed.edited)
+    # An item that is new, while no earlier one is gone or edited, cannot be old work in another form.
+    if (
+        recorded.carry
+        and recorded.carry.recheck
+        and not placed.edited
+        and by_index.keys() >= set(range(len(started.items)))
+    ):
+        replay.history.admit(Item(recorded.records.address.in_item(index).scope, step.id) for index in by_index)
     focus = replay.history.focus
     if focus is not None and step.id in replay.history.loops_around(focus.step):
         if not placed.is_same_list:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mendflow.base.errors import Failure
 from mendflow.code import exceptions
+from mendflow.code.awaitable import BodyCall, Made
 from mendflow.code.history import Recorded
 from mendflow.code.replay import Replay
 from mendflow.journal.address import is_within
@@ -32,10 +33,14 @@ def trace(replay: Replay, raised: list[BaseException], task: object, scope: str 
     cancelled = [call for call in replay.abandoned if call.cancelled_by in causes or replay.is_stopped]
     again = [*causes, *(call.recorded for call in cancelled if call.recorded and not _has_acted(call.recorded))]
 
-    def is_handling(exception: BaseException | None) -> bool:
-        found = [replay.raised.get(id(link), (link, None)) for link in exceptions.chain(exception)]
+    first_given = min((call.given for call in calls if call.given), default=math.inf)
+
+    def is_handling(made: BodyCall | Made) -> bool:
+        """A task that was cancelled in `asyncio.sleep` or at a lock has no call to tell why, so the time decides."""
+        found = [replay.raised.get(id(link), (link, None)) for link in exceptions.chain(made.handling)]
         return any(
-            id(link) in links or (isinstance(link, asyncio.CancelledError) and call in cancelled)
+            id(link) in links
+            or (isinstance(link, asyncio.CancelledError) and (call in cancelled if call else made.number > first_given))
             for link, call in found
         )
 
@@ -45,7 +50,7 @@ def trace(replay: Replay, raised: list[BaseException], task: object, scope: str 
     passed_over = [
         call.recorded
         for call in replay.made.values()
-        if call.is_cleanup or is_handling(call.handling) or (task and call.maker is task and call.number > since)
+        if call.is_cleanup or is_handling(call) or (task and call.maker is task and call.number > since)
     ]
     addresses = [
         [each.records.address for each in dict.fromkeys(some) if each and is_within(each.item.scope, scope)]

@@ -60,6 +60,7 @@ class History:
         self.unmet = 0  # required calls
         self._unmet_in: dict[str, int] = defaultdict(int)  # by each scope around them
         self._rerun: set[str] = set()  # scopes in which a redrive runs a call again
+        self._added: set[Item] = set()  # items that a redrive's new outcomes have added to a loop
         self._equal: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
         self._alike: dict[tuple[Item, str], deque[Recorded]] = defaultdict(deque)
         self._ids: set[str] = set()
@@ -160,10 +161,24 @@ class History:
             self._release(call)
 
     def may_start(self, item: Item) -> bool:
-        """Only once every call on record has been met; in an item that a redrive takes up again, those of that item."""
-        if self.unmet and not any(each in self._rerun and not self._unmet_in[each] for each in scopes_to(item.scope)):
-            return False
+        """Only once every call on record is met; in an item that a redrive takes up or adds, those of that item."""
+        if self.unmet:
+            added = [each.scope for each in self._around(item) if each in self._added]
+            if all(self._unmet_in[each] for each in (*self._rerun.intersection(scopes_to(item.scope)), *added)):
+                return False
         return self.focus is None or self.is_in_focus(item)
+
+    def admit(self, items: Iterable[Item]) -> None:
+        """Notes those of a loop's items that the run before this redrive did not have."""
+        self._added.update(set(items) - self._kept_items)
+
+    @cached_property
+    def _kept_items(self) -> set[Item]:
+        return {each for call in self.calls if call.carry and call.carry.kept for each in self._around(call.item)}
+
+    def _around(self, item: Item) -> Iterable[Item]:
+        """This item and those that it lies in."""
+        return map(Item, reversed(scopes_to(item.scope)), self.loops_around(item.loop))
 
     def is_rerun(self, item: Item) -> bool:
         """Whether a redrive runs a call of this item again."""

@@ -10,6 +10,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from msgspec.structs import replace
+
 from mendflow.actions import given_secrets
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
@@ -26,7 +28,7 @@ from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.host import Host
 from mendflow.journal.directives import HANDLED, Directive
-from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, ENDED, STARTED, TALLY
+from mendflow.journal.fields import ANSWER, CARRY, DECISION, DOUBTED, ENDED, STARTED, TALLY
 from mendflow.journal.records import Decision, Ended, Record, Tally
 
 
@@ -177,7 +179,7 @@ class Replay:
         return False
 
     def _meet(self, call: BodyCall, recorded: Recorded) -> None:
-        is_running = recorded in self._awaiting and recorded.ended is None
+        given_up = self._awaiting.get(recorded)
         call.recorded, self._awaiting[recorded] = recorded, call
         self._to_declare.append((recorded.id, call.target, call.item))
         if call.target.id == EACH and (started := recorded.records.get(STARTED)):
@@ -185,8 +187,10 @@ class Replay:
             return
         if (place := recorded.place) is not None:
             heapq.heappush(self._outcomes, (place, hash(call), call))
-        if recorded.ended is None and not is_running:
+        if recorded.ended is None and given_up is None:
             self._unfinished.append(call)
+        elif given_up is not None and given_up in self._unfinished:  # or it would be stopped as soon as it is started
+            self._unfinished[self._unfinished.index(given_up)] = call
 
     def abandon(self, call: BodyCall) -> None:
         """The outcome of an action that is not idempotent goes to the next equal call, which does not run again."""
@@ -292,9 +296,21 @@ class Replay:
                 self.made[call.number] = Made(recorded, call.is_cleanup, call.handling, call.maker, call.number)
         elif self.is_stopped:
             call.future.cancel()
+        elif "call" in call.target.stored:
+            self._continue_child(call, recorded)
         else:  # it was given up before it had acted, and is wanted after all
             call.recorded = None
             self._fresh.append(call)
+
+    def _continue_child(self, call: BodyCall, recorded: Recorded) -> None:
+        """A child that the body gave up and now wants after all goes on as in a retry, and repeats no step."""
+        records = recorded.records
+        records.drop(ENDED)
+        records.put(STARTED, replace(records.need(STARTED), since=None))
+        if recorded.carry is not None:  # its outcome comes later than in the run that this one redrives
+            recorded.carry = records.put(CARRY, replace(recorded.carry, place=None))
+        self._awaiting[recorded] = call
+        self._unfinished.append(call)
 
     def _result(self, call: BodyCall, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
@@ -319,7 +335,9 @@ class Replay:
         else:
             exception = exceptions.rebuilt(ended.error)
             self.decide(recorded, Directive.CATCH)  # until it proves to be the one that ends the body
-        self.raised[id(exception)], call.given = (exception, call), self.loop.number()
+        # `except*` takes a group apart, and raises what is left of it.
+        self.raised.update((id(each), (each, call)) for each in exceptions.chain(exception))
+        call.given = self.loop.number()
         return exception
 
     def doubt_of(self, recorded: Recorded, error: Failure) -> BaseException:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from mendflow.code.decorators import StepFunction, step
+from mendflow.code.each import each as loop_over
 from mendflow.definition.checks.findings import WarningName
 
 _USE_A_STEP = "do it in a step"
@@ -40,6 +41,7 @@ _UNSTEADY = (
     ),
 )
 _LOCK_MODULES = ("asyncio.locks", "asyncio.queues", "_thread", "threading")
+_CHANGING = ("add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "update")  # methods
 _UNKNOWN = object()
 
 
@@ -124,11 +126,27 @@ class Source:
         elif called is asyncio.as_completed and call.args and any(map(self._is_coroutine, self._items(call.args[0]))):
             message = "`as_completed` starts these coroutines in an order that differs between processes; "
             yield Remark(call.lineno, "unsteady-body", message + "wrap each in `asyncio.create_task` first")
+        elif called is loop_over:
+            yield from self._of_each(call)
         elif type(called) is not StepFunction:
             for pattern, does, remedy in _UNSTEADY:
                 if re.fullmatch(pattern, name):
                     message = f"`{ast.unparse(call.func)}` {does}, and a replay runs the body again; {remedy}"
                     yield Remark(call.lineno, "unsteady-body", message)
+
+    def _of_each(self, call: ast.Call) -> Iterator[Remark]:
+        """The redrive of a parked item runs no other item, so it does not see what those have changed."""
+        if not any(key.arg == "on_error" and ast.unparse(key.value) == "'break'" for key in call.keywords):
+            return
+        given = {ast.unparse(node) for node in (*call.args[1:], *(key.value for key in call.keywords))}
+        for function in self._nodes:
+            for name in (
+                _shared(function) if isinstance(function, ast.AsyncFunctionDef) and function.name in given else ()
+            ):
+                message = f"the items share `{name}`, and the redrive of a parked one does not run the others; "
+                yield Remark(
+                    call.lineno, "unsteady-body", message + "work it out before the loop, as part of each item"
+                )
 
     def _of_inline_step(self, call: ast.Call) -> Iterator[Remark]:
         """One that is made outside a body is checked as its module is imported."""
@@ -162,3 +180,21 @@ class Source:
         types = (node.type for node in self._nodes if isinstance(node, ast.ExceptHandler) and node.type)
         values = (self._value(each) for type in types for each in getattr(type, "elts", [type]))
         return list(dict.fromkeys(each for each in values if isinstance(each, type) and issubclass(each, Exception)))
+
+
+def _shared(function: ast.AsyncFunctionDef) -> list[str]:
+    """The outer variables that the function both changes and reads."""
+    nodes = list(ast.walk(function))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    outer = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
+    own = {node.id for node in names if isinstance(node.ctx, ast.Store)} - outer
+    own |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    changing = [
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Attribute | ast.Subscript)
+        and (isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) in _CHANGING)
+    ]
+    changed = outer | {node.id for node in names if node in changing}
+    read = {node.id for node in names if isinstance(node.ctx, ast.Load) and node not in changing}
+    return sorted(changed & read - own)

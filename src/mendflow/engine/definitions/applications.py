@@ -2,10 +2,11 @@
 
 from mendflow.base.errors import Refused
 from mendflow.definition.tree import Workflow
+from mendflow.dispatch.contract import News
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import renames
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.store.queries import given_workflows
+from mendflow.store.queries import given_workflows, runs
 
 
 async def announce(core: Core) -> None:
@@ -35,6 +36,9 @@ async def announce(core: Core) -> None:
     if new or gone:
         await core.transact(store)
         await catalog.follow_applications()
+    if await core.store.read(lambda db: runs.faulty(db, core.project)):  # they may have waited for this code
+        await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))
+        core.dispatcher.hear(News(due=True))
 
 
 async def _run_elsewhere(core: Core, workflows: list[Workflow]) -> list[Workflow]:

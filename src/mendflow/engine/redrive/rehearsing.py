@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mendflow.api import views
+from mendflow.api.requests import Redrive
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import Json
 from mendflow.definition.compile import compile_workflow
@@ -44,12 +45,13 @@ def try_plan(core: Core, workflow: Workflow, input: Json, made: Plan) -> None:
     made.notes += [f"{path} is kept, though its arguments are now different" for path in rehearsal.differing]
 
 
-def refuse_to_pass_over(preview: views.Preview) -> None:
+def refuse_to_pass_over(preview: views.Preview, options: Redrive) -> None:
     """Calls in an `except` or a `finally` may have refunded or unlocked what the redrive would rely on."""
-    raise refusal(
-        f"{', '.join(preview.passed_over)} ran after the error, and may have taken back earlier work. Run that work "
-        "again with --from STEP, or go on without it with --pass-over"
-    )
+    if preview.passed_over and not (options.pass_over or options.start_from):
+        raise refusal(
+            f"{', '.join(preview.passed_over)} ran after the error, and may have taken back earlier work. Run that "
+            "work again with --from STEP, or go on without it with --pass-over"
+        )
 
 
 def as_declared_now(core: Core, past: Past, current: Workflow) -> Workflow:

@@ -28,7 +28,7 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.reach import moved_scope, reader_of_output
-from mendflow.engine.redrive.refusals import needs_output, refuse_if_unsettled
+from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import awaiting, inputs, journals, links, variables
 from mendflow.engine.runs.rows import new_run, read_request, stored_form
@@ -78,7 +78,13 @@ async def prepare(
     elif dry_run:
         incident, past = found[0], await stuck_runs.recall(core, found[1], original=options.original)
     else:
-        await prepare(core, id, options, dry_run=True)  # a refusal must leave the run as it is
+        seen = (await prepare(core, id, options, dry_run=True)).preview  # a refusal must leave the run as it is
+        if seen.in_doubt:
+            raise refusal(
+                f"Nobody knows whether {', '.join(seen.in_doubt)} took effect. Look it up, then say so with"
+                " --assume applied or --assume not-applied"
+            )
+        rehearsing.refuse_to_pass_over(seen, options)
         return await prepare(
             core, await stuck_runs.stop(core, id), msgspec.structs.replace(options, preview=None, revision=None)
         )
@@ -108,8 +114,8 @@ async def prepare(
     labels.attach(core.vault, row, workflow, input, past.request, kept=past.row.labels)
     edits = await _edits(core, past, options, given)
     made = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
-    if preview.passed_over and not (dry_run or options.pass_over or options.start_from):
-        rehearsing.refuse_to_pass_over(preview)
+    if not dry_run:
+        rehearsing.refuse_to_pass_over(preview, options)
     written.pop("preview", None)
     written.pop("revision", None)
     made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)

@@ -6,11 +6,17 @@ stored, there is still an open incident to redrive.
 
 import asyncio
 
+from msgspec.structs import replace
+
+from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
+from mendflow.engine.runs import termination
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.journal.address import WORKFLOW
+from mendflow.journal.fields import OUTCOME
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries import runs
@@ -32,15 +38,20 @@ async def find(core: TxCore, id: str) -> tuple[IncidentRow, RunRow] | None:
     return await core.store.read(read)
 
 
-async def recall(core: TxCore, stuck: RunRow, *, original: bool) -> Past:
-    """The run that a redrive would go on from: the stuck one, or the outermost one that waits for it."""
+async def recall(core: Core, stuck: RunRow, *, original: bool) -> Past:
+    """The run that a redrive would go on from, as if terminated: the stuck one, or the outermost that waits for it."""
     is_python = (await core.catalog.version(stuck.version)).body is not None  # its code is no part of its version
     if not is_python and (original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version):
         raise refusal(
             f"Run {stuck.id} has that definition already, and goes on by itself once the cause is mended."
             " A redrive helps after the workflow's file has changed"
         )
-    return await history.recall(core, (await core.store.read(lambda db: _outermost(core, db, stuck.id))).id)
+    past = await history.recall(core, (await core.store.read(lambda db: _outermost(core, db, stuck.id))).id)
+    changes, outcome = await termination.left_behind(core, past.row)
+    latest = max((record.seq for record in past.entries.values()), default=0)
+    for seq, (address, record) in enumerate((changes | {WORKFLOW.at(OUTCOME): outcome}).items(), latest + 1):
+        past.entries[address] = replace(record, seq=record.seq or seq)
+    return await history.with_answers(core, past)
 
 
 async def stop(core: TxCore, id: str) -> str:

@@ -16,6 +16,7 @@ from mendflow.engine.limits import run_keys
 from mendflow.engine.redrive import history, rollback, settling
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
 from mendflow.engine.runs import debouncing, inputs, journals
 from mendflow.engine.runs.rows import new_run
@@ -108,24 +109,50 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
             trace=parent.trace,
             error_handler_for=parent.error_handler_for,
         )
-        seed = _continued(core, past, workflow, row.id, edits, request.input) if past else Entries()
+        made = past and _continued(core, past, workflow, row.id, edits, request.input)
+        if past and made and request.edits is None:
+            await _fail_if_passing_over(core, past, made)
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
     if past is not None:
         row.fence = past.row.fence
     labels.attach(core.vault, row, workflow, request.input, kept=past.row.labels if past else None)
-    return row, past, seed
+    return row, past, made.entries if made else Entries()
 
 
-def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, input: Json) -> Entries:
-    """The journal of a child that goes on from an earlier one."""
+async def _fail_if_passing_over(core: Core, past: Past, made: Plan) -> None:
+    """A retry has nobody to say that the calls after the child's error took nothing back."""
+    if not (paths := await _passed_over(core, made)):
+        return
+    ended = await core.store.read(lambda db: outcome(core, db, past.row.id))
+    message = (
+        f"The child run of {past.row.workflow} is not tried again, as {', '.join(paths)} ran after it had stopped and"
+        " may have taken back earlier work"
+    )
+    details = {"workflow": past.row.workflow, "run": past.row.id}
+    cause = ended.error if ended else None
+    raise Failed(Failure("ChildWorkflowError", message, "child_workflow", details=details, cause=cause))
+
+
+async def _passed_over(core: Core, made: Plan) -> list[str]:
+    """Those calls, also of the children below."""
+    paths = list(made.passed_over)
+    for call, child, edits in made.children:
+        past = await history.recall(core, child)
+        below = await _passed_over(core, plan(past, past.workflow, child, edits, past.input))
+        paths += [f"{call.path}/{path}" for path in below]
+    return paths
+
+
+def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edits, input: Json) -> Plan:
+    """The plan of a child that goes on from an earlier one."""
     if edits.target is not None:  # a redrive of format 3 has its answers in its edits
         settling.give(past, {place_of(edits.target): settling.answer(edits.target, True, edits.output)})
         edits = replace(edits, output=UNSET)
     if edits.by_person:
         settling.give(past, {place_of(doubt): settling.answer(doubt, False) for doubt in past.unsettled(core.now())})
     refuse_if_unsettled(past, past.risky(core.now()))
-    return plan(past, workflow, run, edits, input).entries
+    return plan(past, workflow, run, edits, input)
 
 
 async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:

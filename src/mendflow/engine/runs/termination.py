@@ -1,5 +1,7 @@
 """What a terminated run leaves behind. Each attempt that was cut off is recorded with an unknown outcome."""
 
+import math
+
 from msgspec.structs import replace
 
 from mendflow.base.context import uuid_of
@@ -40,6 +42,13 @@ def pass_on(tx: Tx, row: RunRow) -> None:
 
 async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
     """Records the attempts and undos that termination cut off, and returns the run's outcome. Commit before calling."""
+    changes, outcome = await left_behind(core, row)
+    root.put_all(changes)
+    return outcome
+
+
+async def left_behind(core: Core, row: RunRow) -> tuple[Entries, Outcome]:
+    """The records that the run's termination would add now, and its outcome."""
 
     def read(db: Db) -> Entries:
         unpacker = journals.unpacker_for(core, db, core.catalog.version_in(db, row.version))
@@ -56,12 +65,11 @@ async def conclude(core: Core, row: RunRow, root: ScopeRecords) -> Outcome:
                 changes |= _cut_off(core, row, workflow, address, started)
                 cut_off.append(address)
     changes |= _unfinished_undos(entries)
-    root.put_all(changes)
     entries |= changes
-    doubted = sorted((record for _, record in entries.each(DOUBTED)), key=lambda record: record.seq)
+    doubted = sorted((record for _, record in entries.each(DOUBTED)), key=lambda record: record.seq or math.inf)
     origin = cut_off[0] if len(cut_off) == 1 and not cut_off[0].asides else None
     doubts = [doubt for record in doubted for doubt in record.doubts]
-    return Outcome(status="terminated", error=TERMINATED, doubts=doubts, origin=origin)
+    return changes, Outcome(status="terminated", error=TERMINATED, doubts=doubts, origin=origin)
 
 
 def _cut_off(core: Core, row: RunRow, workflow: Workflow, address: Address, started: Started) -> Entries:
@@ -85,7 +93,9 @@ def _cut_off(core: Core, row: RunRow, workflow: Workflow, address: Address, star
 
 
 async def _left_by_child(core: Core, workflow: Workflow, call: Address, child: str) -> Entries:
-    outcome = await core.store.read(lambda db: children.outcome(core, db, child))
+    row, outcome = await core.store.read(lambda db: (runs.get(db, child), children.outcome(core, db, child)))
+    if row is not None and row.awaited and row.ended_at is None:
+        _, outcome = await left_behind(core, row)
     changes = Entries()
     if outcome is not None and outcome.doubts:
         doubts = [replace(doubt, via=f"{call.path}/{doubt.via}") for doubt in outcome.doubts]

@@ -284,8 +284,14 @@ def orphan(db: Db, owner: str, now: float, id: str | None = None) -> None:
     )
 
 
+def faulty(db: Db, project: str) -> list[str]:
+    """The ids of the runs that are backing off after a fault of the engine."""
+    return [
+        id for id, its_project in db.rows("SELECT id, project FROM runs WHERE faults > 0") if its_project == project
+    ]
+
+
 def hasten_faulty(db: Db, project: str, now: float) -> None:
-    """Makes due now the runs that are backing off after a fault of the engine."""
-    for id, its_project in db.rows("SELECT id, project FROM runs WHERE faults > 0"):
-        if its_project == project:
-            db.execute("UPDATE runs SET wake_at = ? WHERE id = ? AND wake_at > ?", (now, id, now))
+    """Makes those runs due now."""
+    for id in faulty(db, project):
+        db.execute("UPDATE runs SET wake_at = ? WHERE id = ? AND wake_at > ?", (now, id, now))
