@@ -279,3 +279,11 @@ def test_the_redrive_action_gives_the_new_run_and_cannot_loop(make):
     (handler,) = run.handlers
     assert (handler.status, handler.output["status"], lab.calls) == ("completed", "failed", ["bad", "bad"])
     assert (handler.output["error_handler_for"], lab.args("bad")) == (run.id, {"v": 1})
+
+
+def test_a_preview_says_that_the_first_effect_of_a_repeated_step_stays(make):
+    lab = make("[{action: x:reserve, undo: [x:release]}, x:bad]", {"bad": "Boom"})
+    lab.run()
+    assert lab.preview().notes == []
+    [note] = lab.preview(start_from="reserve").notes
+    assert note.startswith("reserve runs again and has not been undone")

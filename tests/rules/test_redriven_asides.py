@@ -67,7 +67,7 @@ def test_a_finished_action_whose_function_was_renamed_is_not_run_unasked(make, s
 
 
 def test_a_preview_counts_a_failed_call_of_another_workflow_as_a_repeat(make):
-    lab = make("[{id: order, call: old}]", {"bad": "Boom"}, old="[x:pay, x:bad]", new="[x:pay]")
+    lab = make("[{id: order, call: old}]", {"bad": "Boom"}, old="[x:pay, x:bad]", new="[x:invoice]")
     lab.run()
     lab.put(main="[{id: order, call: new}]")
     assert lab.preview().repeated == ["order"]

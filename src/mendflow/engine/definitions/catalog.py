@@ -11,12 +11,13 @@ from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.base.values import Json, decode, encode
 from mendflow.definition import broken
 from mendflow.definition.cache import Memory
-from mendflow.definition.compile import compile_workflow, workflow_source
+from mendflow.definition.compile import compile_workflow, is_computed, workflow_source
 from mendflow.definition.found import Finder
+from mendflow.definition.layout import ways
 from mendflow.definition.project import Checked, InspectAction, Project, load_project
 from mendflow.definition.settings import SETTINGS_FILE, Settings
 from mendflow.definition.spelling import nearest
-from mendflow.definition.tree import Workflow
+from mendflow.definition.tree import Call, Workflow
 from mendflow.engine.definitions.stored_secrets import StoredSecrets
 from mendflow.engine.maintenance import shared_store
 from mendflow.secrets import Vault
@@ -308,6 +309,15 @@ class Catalog:
         if self.project is not None and (own := self.project.workflows.get(id)) is not None:
             return own
         return self.newest.workflows.get(id) if self.newest else None
+
+    def with_callees(self, workflow: Workflow) -> list[Workflow]:
+        """The workflow, and the current versions of all that it may call."""
+        reached = [workflow]
+        for each in reached:
+            for name in (step.workflow.source for step in ways(each).steps() if isinstance(step, Call)):
+                called = self.workflows.values() if is_computed(name) else [self.workflows.get(name)]
+                reached += [other for other in called if other is not None and other not in reached]
+        return reached
 
     def given(self, id: str) -> Workflow | None:
         """The workflow as an application last gave it to its engine, if one has."""

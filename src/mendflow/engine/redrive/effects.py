@@ -52,6 +52,9 @@ def carry_over(planning: Planning, address: Address, fields: Fields, step: Effec
             f"{address.path} may have taken effect. With other parameters it gets a new idempotency key, "
             "so the service cannot tell that it is a repeat"
         )
+    if finished and carry.child is None and (owed := fields.at(UNDO)) and owed.state == "owed":
+        note = f"{address.step} runs again and has not been undone; a later rollback undoes only its new effect"
+        planning.result.notes += [note] * (note not in planning.result.notes)
     if carry.child is None:
         ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
         (planning.result.repeated if ran else planning.result.run).append(address.path)

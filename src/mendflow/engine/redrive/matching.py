@@ -4,7 +4,19 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from mendflow.definition.layout import Way, ways, work_of
-from mendflow.definition.tree import Action, Call, Effect, Exit, Router, Step, Template, WaitFor, Workflow, descend
+from mendflow.definition.tree import (
+    Action,
+    Call,
+    Effect,
+    Exit,
+    ForEach,
+    Router,
+    Step,
+    Template,
+    WaitFor,
+    Workflow,
+    descend,
+)
 from mendflow.journal.entries import Fields
 from mendflow.journal.fields import route
 from mendflow.journal.records import Choice
@@ -62,14 +74,22 @@ def counterparts(old: Workflow, new: Workflow) -> dict[str, Step]:
     )
     pair(lambda step: [free[step.id]] if step.id in free and reads_the_same(step, free[step.id]) else [])
     pair(lambda step: [other for other in movable(step) if reads_the_same(step, other)])
-    pair(lambda step: [free.get(step.id)])
+    pair(lambda step: [] if _has_lost_its_steps(step) else [free.get(step.id)])
     return found
+
+
+def _has_lost_its_steps(step: Step) -> bool:
+    """For a step that nothing has matched: a loop with another list and none of its named steps is another loop."""
+    return isinstance(step, ForEach) and not all(inner.numbered for inner in descend(*step.bodies()))
 
 
 def _holder(step: Step, old: Way, new: Way) -> Step | None:
     """The container that now holds an inner step in the way that `step` used to."""
     then, now = ([outer for outer, _ in reversed(way[:-1]) if outer.kind == step.kind] for way in (old, new))
     rank = then.index(step)
+    alike = [outer for outer in now if reads_the_same(step, outer)]  # the nesting may have been turned round
+    if isinstance(step, ForEach) and len(alike) == 1 and sum(reads_the_same(step, outer) for outer in then) == 1:
+        return alike[0]
     return now[rank] if rank < len(now) else None
 
 

@@ -42,6 +42,8 @@ class Plan:
     repeated: list[str] = field(default_factory=list)
     # The child runs to continue: each with its call and its edits.
     children: list[tuple[Address, str, Edits]] = field(default_factory=list)
+    # The children of unfinished calls that the definition has lost or moved, each after its call.
+    left_children: list[tuple[Address, str]] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # calls that a body made after its error had reached it
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
     notes: list[str] = field(default_factory=list)  # on edits that change nothing

@@ -13,7 +13,7 @@ from mendflow.engine.redrive.matching import same, same_choices
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import is_finished
 from mendflow.engine.redrive.planning import Planning
-from mendflow.engine.redrive.refusals import is_replaced, refusal, refuse_if_unsafe
+from mendflow.engine.redrive.refusals import has_moved, is_replaced, refusal, refuse_if_unsafe
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.entries import Fields
 from mendflow.journal.fields import (
@@ -67,6 +67,8 @@ class Planner(Planning):
 
     def _carry_steps(self) -> None:
         for address, fields in self.sorted.steps.items():
+            if self.workflow.version != self.past.workflow.version and self.workflow.body is None:
+                self._note_if_left(address, fields)
             if address.step in self.new:
                 self.journal.keep(address, fields.of_kind(Drawn, Focus))
                 self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
@@ -74,6 +76,13 @@ class Planner(Planning):
                 is_finished(fields) or self.past.child_of(address)
             ):
                 self.result.repeated.append(address.path)
+
+    def _note_if_left(self, address: Address, fields: Fields) -> None:
+        child = None if is_finished(fields) else self.past.child_of(address)
+        if child is None or not self.is_inside(address) or self.is_anew(address):
+            return
+        if address.step not in self.new or has_moved(address.step, self.past.workflow, self.workflow):
+            self.result.left_children.append((address, child))
 
     def _carry_asides(self) -> None:
         for owner, records in self.sorted.asides.items():

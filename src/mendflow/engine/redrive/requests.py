@@ -22,7 +22,17 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.limits import run_keys
 from mendflow.engine.maintenance.restoring import refusals as restored
-from mendflow.engine.redrive import alike_items, drafts, history, previews, rehearsing, settling, stuck_runs, verifying
+from mendflow.engine.redrive import (
+    alike_items,
+    drafts,
+    history,
+    left_children,
+    previews,
+    rehearsing,
+    settling,
+    stuck_runs,
+    verifying,
+)
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.new_journal import Plan
@@ -35,7 +45,7 @@ from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
-from mendflow.journal.fields import EDITED, STARTED
+from mendflow.journal.fields import EDITED, FOCUS, STARTED
 from mendflow.journal.records import Doubt, Edited, Edits
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
@@ -180,6 +190,7 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
     if is_python := workflow.body is not None:
         rehearsing.try_plan(core, workflow, each.input, made)
+    await left_children.refuse(core, made, workflow)
     scope = None if is_python else past.scope and moved_scope(past.workflow, workflow, past.scope)
     for id, address in {address.step: address for address in made.blank if not is_python}.items():
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
@@ -245,7 +256,8 @@ async def submit(
         else:
             drafts.adopt(tx, draft)
         links.retire(tx, row, ready.plan.old_links, ready.plan.old_waits)
-        messages.hand_on(tx.db, str(row.redrive_of), row.id)
+        if WORKFLOW.at(FOCUS) not in entries:  # parked work takes only those that it waits for
+            messages.hand_on(tx.db, str(row.redrive_of), row.id)
         if actor is not None:
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 

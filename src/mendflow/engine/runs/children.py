@@ -13,7 +13,7 @@ from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.limits import run_keys
-from mendflow.engine.redrive import history, rollback, settling
+from mendflow.engine.redrive import history, left_children, rollback, settling
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.new_journal import Plan
@@ -110,7 +110,8 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
             error_handler_for=parent.error_handler_for,
         )
         made = past and _continued(core, past, workflow, row.id, edits, request.input)
-        if past and made and request.edits is None:
+        if past and made and request.edits is None:  # a redrive has looked for these already
+            await left_children.refuse(core, made, workflow)
             await _fail_if_passing_over(core, past, made)
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
