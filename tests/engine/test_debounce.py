@@ -150,3 +150,21 @@ async def test_a_start_does_not_join_a_run_whose_key_came_from_another_expressio
             await engine.start("main", input)
             inputs = [(await engine.show(run.id)).input for run in await engine.runs()]
     assert sorted(each["order"] for each in inputs) == [7, 99]
+
+
+async def test_a_start_does_not_join_one_from_a_process_with_other_variables(local, monkeypatch):
+    local.write("vars: {api: sandbox}", main=workflow(DEBOUNCE, step("{{ vars.api }}")))
+    monkeypatch.setenv("MENDFLOW_VAR_API", "production")
+    async with local.engine() as engine:
+        first, second = await start(engine, "a1 a2")
+    monkeypatch.delenv("MENDFLOW_VAR_API")
+    async with local.engine() as engine:
+        [third] = await start(engine, "a3")
+    assert first.id == second.id != third.id
+
+
+async def test_a_key_that_is_a_secret_is_refused(local):
+    local.write(main=MAIN)
+    async with local.engine() as engine:
+        with pytest.raises(Refused, match="it is a secret"):
+            await engine.start("main", {"who": {"$secret": "tenant-a"}})

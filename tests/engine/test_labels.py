@@ -182,3 +182,21 @@ async def test_a_debounced_run_has_the_labels_of_its_latest_input_and_is_found_b
         assert ids(await engine.runs(labels={"order": "A2"})) == [run.id]
         for key in ("first", "second", "shop-ann"):
             assert ids(await engine.runs(search=key)) == [run.id]
+
+
+@pytest.mark.parametrize(
+    ("read", "input"),
+    [
+        ("headers['X-Api-Key']", {"headers": {"X-Api-Key": "live-55aa77"}}),
+        ("auth.password", {"auth": {"password": "live-55aa77"}}),
+        ("token['$secret']", {"token": {"$secret": "live-55aa77"}}),
+    ],
+)
+async def test_a_label_or_a_key_shows_no_credential_that_the_input_masks(shop, read, input):
+    value = f'"{{{{ input.{read} }}}}"'
+    keys = f"sequential: {{key: {value}}}\ndebounce: {{key: {value}, period: 0.01}}\n"
+    shop.write(main=f"{keys}labels: {{who: {value}, plain: \"{{{{ input['id'] }}}}\"}}\nsteps: [{{set: 1}}]")
+    async with shop.engine() as engine:
+        run = await engine.show((await engine.run("main", input | {"id": 7})).id)
+        assert (run.labels, run.concurrency_key, run.debounce_key) == ({"who": "***", "plain": "7"}, "***", "***")
+        assert await engine.runs(search="55aa") == []

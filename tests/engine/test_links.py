@@ -70,3 +70,30 @@ async def test_a_link_works_after_another_wait_has_timed_out(lab):
         await engine.hosting.use_link(lab.calls[0])
         engine.core.intake.pauses -= 1
         assert (await engine.drain())[0].id == run.id
+
+
+PARKING = """
+steps:
+  - for_each: [ann, bob]
+    steps:
+      - %s
+      - %s
+      - {wait_for: "ok {{ item }}"}"""
+
+
+async def test_each_parked_items_link_and_message_reach_its_own_redrive(shop):
+    ask, gate = step("{{ link('ok ' ~ item, item)[-46:] }}"), step("gate", more="on_error: break")
+    shop.write("public_url: https://flows.example.com", main=PARKING % (ask, gate))
+    shop.broken.add("gate")
+    async with shop.engine() as engine:
+        run = await engine.run("main")
+        shop.broken.clear()
+        anns_link = shop.calls[0]
+        bobs = await engine.redrive(run.incidents[1].id, wait=False)
+        with pytest.raises(Refused, match="no longer waits"):
+            await engine.hosting.use_link(anns_link)
+        anns = await engine.redrive(run.incidents[0].id, wait=False)
+        await engine.idle()
+        assert (await engine.signal(run.id, "ok bob", "by hand")).id == bobs.id
+        await engine.hosting.use_link(anns_link)
+        assert [(await engine.wait(each.id)).output for each in (anns, bobs)] == ["ann", "by hand"]

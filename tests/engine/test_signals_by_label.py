@@ -81,3 +81,14 @@ def test_the_action_sends_once_wherever_its_process_dies(tmp_path, monkeypatch, 
     lab.drain(60)
     (payment,) = lab.ask("runs", workflow="payment")
     assert (payment.output, [call.label for call in lab.log]) == ({"runs": [order.id]}, ["ship"])
+
+
+async def test_a_repeated_key_sends_nothing_more_even_when_the_runs_have_ended(shop):
+    shop.write(order=ORDER)
+    async with shop.engine() as engine:
+        first = await engine.start("order", {"id": "A1"})
+        await engine.signal_all({"order": "A1"}, "paid", key="payment-1")
+        await engine.wait(first.id)
+        later = await engine.start("order", {"id": "A1"})
+        assert [run.id for run in await engine.signal_all({"order": "A1"}, "paid", key="payment-1")] == [first.id]
+        assert [run.id for run in await engine.signal_all({"order": "A1"}, "paid", key="payment-2")] == [later.id]

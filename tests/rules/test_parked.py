@@ -3,6 +3,8 @@
 import pytest
 from support.lab import do, handled
 
+from mendflow import Refused
+
 ONCE = ["Boom", "ok"]
 BAD = "{action: x:bad, on_error: break}"
 SAGA = f"""
@@ -187,3 +189,33 @@ def test_a_person_may_come_before_an_automatic_redrive(make, command):
     lab = make(AUTOMATIC, {"bad": ONCE})
     lab.ask(command, lab.run().incidents[0].id)
     assert (lab.drain(20), lab.incidents()) == ([], [])
+
+
+def test_parked_work_is_not_redriven_on_a_step_that_the_work_around_it_has_undone(make):
+    steps = """[{action: x:reserve, undo: [x:release]}, {for_each: [1], steps: [{action: x:ship, on_error: break}]},
+        {action: x:invoice, on_error: break}]"""
+    lab = make(steps, {"ship": ["Boom", "ok"], "invoice": "Boom"})
+    inner, outer = lab.run().incidents
+    assert (lab.rollback(outer).resolution, lab.calls) == ("rolled_back", ["release"])
+    with pytest.raises(Refused, match="reserve was undone"):
+        lab.redrive(inner)
+
+
+def test_a_parked_branch_is_redriven_after_the_one_beside_it_was_rolled_back(make):
+    first = "{group: [{action: x:reserve, undo: [x:release]}, {action: x:ship, on_error: break}]}"
+    script = {"ship": "Boom", "invoice": [do("Boom", takes=0.5), "ok"]}
+    lab = make(f"[{{parallel: [{first}, {{action: x:invoice, on_error: break}}]}}]", script)
+    one, other = lab.run().incidents
+    assert (lab.rollback(one).resolution, lab.calls) == ("rolled_back", ["release"])
+    assert (lab.redrive(other).status, lab.calls) == ("completed", ["invoice"])
+
+
+def test_an_early_message_goes_to_the_redrive_of_the_item_that_waits_for_it(make):
+    loop = "{for_each: [ann, bob], steps: [{action: x:gate, on_error: break}, {wait_for: 'ok {{ item }}'}]}"
+    lab = make(f"[{{wait_for: go}}, {loop}]", {"gate[0]": ONCE, "gate[1]": ["Boom", *ONCE]})
+    run = lab.start()
+    for name in ("ok bob", "ok ann", "go"):
+        lab.ask("signal", run.id, name, name)
+    lab.drain()
+    assert [lab.redrive().status for _ in range(3)] == ["completed", "warning", "completed"]
+    assert lab.ask("runs")[0].output == "ok bob"

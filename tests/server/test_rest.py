@@ -179,6 +179,8 @@ async def test_operations_work_as_on_the_engine(serve, tmp_path):
     assert [(table.name, table.count) for table in await operations.tables()] == [("a/b", 3)]
     assert [record.key for record in await operations.records("a/b", after="a", limit=1)] == ["b"]
     assert [each.workflow for each in await operations.schedules()] == ["timed"]
+    span = {"since": "1970-01-02T00:00:00Z", "until": "1970-01-02T01:00:01+01:00", "dry_run": True}
+    assert len((await site.ask("POST", "/api/v1/projects/shop/workflows/timed/backfill", json=span)).json["slots"]) == 1
     (slot,) = await operations.backfill("timed", 86_400, 86_401)
     assert ((await site.client.wait(slot.run)).input, slot.skipped) == (
         {"scheduled_at": "1970-01-02T00:00:00.000Z"},

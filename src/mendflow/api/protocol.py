@@ -95,8 +95,13 @@ class Api(Protocol):
     async def signal(self, run: str, name: str, body: Json = None, *, key: str | None = None) -> views.Run:
         """Stores a message for the run, once for each `key`. Returns the run without its steps, which may be many."""
 
-    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
-        """Stores a message for every open run that has the labels, and gives those. It is refused if there is none."""
+    async def signal_all(
+        self, labels: Mapping[str, str], name: str, body: Json = None, *, key: str | None = None
+    ) -> list[views.Run]:
+        """Stores a message for every open run that has the labels, and gives those. It is refused if there is none.
+
+        With a repeated `key`, nothing more is stored, and it gives the same runs.
+        """
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         """Sends a message and waits for the run to handle it. A rejection is returned as `error`."""

@@ -180,9 +180,11 @@ class Client(Api):
         request = Request("POST", path("runs", run, "signal"), self._omitting, body=message, key=key)
         return await self.connection.ask(views.Run, request)
 
-    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
+    async def signal_all(
+        self, labels: Mapping[str, str], name: str, body: Json = None, *, key: str | None = None
+    ) -> list[views.Run]:
         message = {"labels": dict(labels), "name": name, "body": body}
-        request = Request("POST", await self.at("signals"), self._omitting, body=message)
+        request = Request("POST", await self.at("signals"), self._omitting, body=message, key=key)
         return (await self.connection.ask(views.RunPage, request)).items
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:

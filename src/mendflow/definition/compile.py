@@ -408,7 +408,14 @@ def _nexus(written: Json, at: Pointer) -> tree.NexusTrigger:
 
 
 def _key(written: Json, at: Pointer, style: Style) -> Value:
-    return Value(written["key"], style, (*at, "key"), lambda key: None if key is None else as_text(key))
+    return Value(written["key"], style, (*at, "key"), _key_as_text)
+
+
+def _key_as_text(key: Json) -> str | None:
+    try:
+        return None if key is None else as_text(key)
+    except ValueError as error:
+        raise Failed(Failure("ExpressionError", f"The key cannot be used: {error}")) from None
 
 
 def _key_limit(document: Json, style: Style) -> tree.KeyLimit | None:

@@ -413,11 +413,13 @@ class Engine(Api):
         return await self.core.store.read(lambda db: self._viewer(db).listed(self.core.run(db, row.id)))
 
     @_finding_committed
-    async def signal_all(self, labels: Mapping[str, str], name: str, body: Json = None) -> list[views.Run]:
+    async def signal_all(
+        self, labels: Mapping[str, str], name: str, body: Json = None, *, key: str | None = None
+    ) -> list[views.Run]:
         from mendflow.engine.runs import signals
 
         core = self.core
-        told = await signals.send(core, labels, name, body, self.actor)
+        told = await signals.send(core, labels, name, body, self.actor, key)
         return await core.store.read(lambda db: [self._viewer(db).listed(core.run(db, id)) for id in told], heavy=True)
 
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:

@@ -13,6 +13,7 @@ from mendflow.base.errors import Failed, Refused
 from mendflow.base.values import Json, decode, encode, iso
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.definition.tree import Workflow
+from mendflow.engine.exposure import harmless
 from mendflow.secrets import Vault
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential, is_in_clear, opened, seal, unseal
@@ -37,7 +38,7 @@ def attach(
     for name, template in workflow.labels:
         with contextlib.suppress(Failed, ValueError):  # a label must never keep a run from starting
             if (value := template.render(names)) is not None and 0 < len(text := as_text(value)) <= LONGEST:
-                found[name] = text
+                found[name] = harmless(vault, template, names, text)
     found |= decode(unseal(vault, kept)) if kept else {}
     row.labels = seal(vault, encode(found), is_confidential(row.id)) if found else None
 

@@ -41,6 +41,7 @@ _HEADER_IN_TEXT = re.compile(
 )
 _PASSWORD = r"(://[^\s/?#:\"\\]*+:)[^\s/?#\"]+(?=@)"
 _PASSWORD_IN_TEXT = re.compile(_PASSWORD)
+_REACHING = re.compile(r"""[\['"]|auth|cookie|apikey""", re.IGNORECASE)
 PASSWORD_IN_JSON = re.compile(_PASSWORD.encode())
 
 
@@ -64,3 +65,8 @@ def hide_credentials(text: str) -> str:
     if any(map(lowered.__contains__, _ENDINGS)):
         text = _HEADER_IN_TEXT.sub(rf"\1{MASK}", text)
     return text
+
+
+def may_reach_credential(expression: str) -> bool:
+    """Whether an expression may read a credential: by a dot it can name only a few, and all others need quotes."""
+    return _REACHING.search(expression) is not None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, Meta
 
-from mendflow.api.requests.base import Body, Name
+from mendflow.api.requests.base import Body, Moment, Name
 from mendflow.base.values import Json
 
 TOKEN_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$"
@@ -30,10 +30,10 @@ class MessageByLabel(Body):
 
 
 class BackfillSpan(Body):
-    """Run a workflow's past slots between two Unix times, both included."""
+    """Run a workflow's past slots between two times, both included. A number is a Unix time."""
 
-    since: float
-    until: float
+    since: Moment | float
+    until: Moment | float
     dry_run: bool = False
     again: bool = False
     detach: bool = False

@@ -26,7 +26,8 @@ async def backfill(
 ) -> int:
     """Run a schedule's past slots, oldest first.
 
-    Exits with 0 if every run completed, 3 if one parked work or a slot has an open incident, and 1 if one failed.
+    Exits with 0 if every run completed, 3 if one parked work or a slot has an open run or incident, and 1 if one
+    failed or is stuck.
     """
     ended: dict[str | None, Run] = {}
     async with session.engine() as engine:
@@ -35,7 +36,10 @@ async def backfill(
         with session.progress("Slots ended") as show:
             for id in awaited:
                 show(len(ended), len(awaited))
-                ended[id] = await engine.omitting_over(0).wait(id, last_steps=0)
+                ended[id] = run = await engine.omitting_over(0).wait(id, last_steps=0)
+                if run.ended_at is None and id not in session.passed_on:  # later slots may wait behind it
+                    session.note(f"Run {id} is stuck; `{session.spell('show')} {id}` says why. The rest stay queued.")
+                    break
         if awaited:
             await engine.idle()
 
@@ -46,5 +50,5 @@ async def backfill(
     heads = ("slot (local time)", "run", "result")
     shown = table([row(slot) for slot in slots], heads=heads) if slots else [line("That time has no slot.")]
     session.reply(slots, lambda screen: screen.show(shown))
-    has_incident = not dry_run and any(slot.skipped == "incident" for slot in slots)
-    return exit_status(ended.values(), session.passed_on) or (3 if has_incident else 0)
+    left_some = not dry_run and any(slot.skipped in ("incident", "open") for slot in slots)
+    return exit_status(ended.values(), session.passed_on) or (3 if left_some else 0)

@@ -60,12 +60,13 @@ class Lines:
         row.line = row.concurrency_key = None
         if (workflow := self.workflow(row.workflow)) is None:
             return
+        rule, input = _rule(workflow), Unpacker(self._vault, self._db).unpack(row.input)
         try:
-            key = run_keys.compute(workflow, _rule(workflow), Unpacker(self._vault, self._db).unpack(row.input))
+            key = run_keys.compute(workflow, rule, input)
         except Failed:
             key = ""
         row.line = run_keys.digest(workflow, key)
-        row.concurrency_key = None if workflow.confidential else run_keys.shown(self._vault, row.id, key) or None
+        row.concurrency_key = run_keys.shown(self._vault, row.id, workflow, rule, input, key)
 
     def arrive(self, row: RunRow) -> None:
         """Puts a stored run last in its line. One that is not due yet takes its place when it is."""

@@ -4,6 +4,7 @@ from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json, encode
 from mendflow.definition.compile import fingerprint
 from mendflow.definition.tree import Debounce, KeyLimit, Workflow
+from mendflow.engine.exposure import harmless
 from mendflow.secrets import Vault
 from mendflow.store.packing import is_confidential
 
@@ -12,9 +13,8 @@ _LONGEST_SHOWN = 200
 
 def compute(workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
     """The key, from a run's input. Raises `Failed` if it is missing or empty."""
-    names = dict.fromkeys(workflow.input_names, input) | {"vars": workflow.vars}
     try:
-        key: str | None = rule.key.render(names)
+        key: str | None = rule.key.render(_names(workflow, input))
     except Failed as error:
         key, reason = None, error.failure.message
     else:
@@ -22,6 +22,10 @@ def compute(workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
     if not key:
         raise Failed(Failure("DataError", f"This start has no key for `{rule.written_as}`: {reason}"))
     return key
+
+
+def _names(workflow: Workflow, input: Json) -> dict[str, Json]:
+    return dict.fromkeys(workflow.input_names, input) | {"vars": workflow.vars}
 
 
 def require(vault: Vault, workflow: Workflow, rule: KeyLimit | Debounce, input: Json) -> str:
@@ -45,10 +49,10 @@ def digest(workflow: Workflow, *parts: object) -> str:
     return fingerprint(encode([workflow.id, *parts]))
 
 
-def shown(vault: Vault, run: str, key: str) -> str | None:
+def shown(vault: Vault, run: str, workflow: Workflow, rule: KeyLimit | Debounce, input: Json, key: str) -> str | None:
     """The key as it may be stored in the clear and shown, or None for a confidential run."""
-    if is_confidential(run):
+    if not key or workflow.confidential or is_confidential(run):
         return None
-    text = vault.mask_text(key)
+    text = vault.mask_text(harmless(vault, rule.key, _names(workflow, input), key))
     text = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
     return "".join(each if each.isprintable() else " " for each in text)

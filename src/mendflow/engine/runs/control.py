@@ -1,5 +1,7 @@
 """Reaching a run from outside: signals, updates, cancel and terminate. Whoever holds the run is told by the store."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from mendflow.api import views
@@ -7,22 +9,42 @@ from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, encode, new_id
 from mendflow.definition.compile import fingerprint
-from mendflow.engine.runs import caller_answers
+from mendflow.engine.runs import caller_answers, journals
 from mendflow.engine.runs.rows import stored_form
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import confidential, viewer
 from mendflow.interpreter.host import MESSAGES
+from mendflow.journal import codec
+from mendflow.journal.address import Address
+from mendflow.journal.fields import ENDED, STARTED
+from mendflow.journal.records import Started
 from mendflow.store.database import Db
-from mendflow.store.queries import messages, receipts, runs
+from mendflow.store.queries import messages, receipts, runs, unended_steps
 from mendflow.store.queries.runs import RunRow
 
 
-def newest(core: TxCore, db: Db, id: str) -> RunRow:
-    """The run, or its newest redrive: one that is still open, if there is any."""
+def newest(
+    core: TxCore, db: Db, id: str, name: str | None = None, fits: Callable[[RunRow], bool] = lambda _: True
+) -> RunRow:
+    """The run, or its newest redrive that `fits`: one that is still open, if there is any.
+
+    Several are open if parked items are redriven side by side. One that waits for the message `name` then comes first.
+    """
     lineage = [core.run(db, id)]
     for row in lineage:
         lineage += [core.run(db, redrive) for redrive in runs.redrives_of(db, row.id)]
-    return max(lineage, key=lambda row: (row.ended_at is None, row.id))
+    lineage.sort(key=lambda row: row.id, reverse=True)
+    open = [row for row in lineage if row.ended_at is None and (row.id == id or fits(row))]
+    if name is not None and len(open) > 1:
+        waiting = (row for row in open if any(each.awaits == name for each in under_way(core, db, row).values()))
+        return next(waiting, open[0])
+    return next(iter(open), None) or next(row for row in lineage if row.ended_at is not None)
+
+
+def under_way(core: TxCore, db: Db, row: RunRow) -> dict[Address, Started]:
+    """The run's steps that have begun and not ended."""
+    rows = unended_steps.starts(db, row.id, codec.tag_of(Started), ENDED)
+    return dict(journals.entries(core.unpacker(db), rows).each(STARTED))
 
 
 def _ended(row: RunRow) -> Refused:
@@ -39,7 +61,7 @@ async def send(core: TxCore, id: str, name: str, body: Json, actor: str, key: st
     message, known = new_id(), await core.packed_ahead(id, body)
 
     def store(tx: Tx) -> tuple[str, RunRow]:
-        row = newest(core, tx.db, id)
+        row = newest(core, tx.db, id, name)
         if receipt:
             if earlier := receipts.get(tx.db, receipt):
                 return bytes(earlier).decode(), row
@@ -70,6 +92,22 @@ def deliver(tx: Tx, row: RunRow, message: str, name: str, body: Json, actor: str
     messages.send(tx.db, message, row.id, name, tx.pack(row.id, body), tx.now)
     tx.audit(actor, "message", row.id, {"name": name})
     return row
+
+
+async def inherit(core: TxCore, row: RunRow, name: str) -> bool:
+    """Gives the redrive of parked work the oldest such message that the runs before it have left. False if none has.
+
+    It takes no more than it waits for, as the rest may be meant for other parked work.
+    """
+
+    def holder(db: Db) -> str | None:
+        return next((id for id in reversed(runs.lineage(db, row)[1:]) if messages.oldest(db, id, name, None)), None)
+
+    if (earlier := await core.store.read(holder)) is not None:
+        await core.transact(
+            lambda tx: messages.hand_on_oldest(tx.db, earlier, name, row.id), sharing=(f"run {earlier}",)
+        )
+    return earlier is not None
 
 
 async def update(core: TxCore, id: str, name: str, body: Json, actor: str) -> views.Reply:

@@ -18,11 +18,12 @@ def mark(core: TxCore, workflow: Workflow, row: RunRow, input: Json) -> None:
     assert workflow.debounce is not None
     key = run_keys.require(core.vault, workflow, workflow.debounce, input)
     # Starts join only their like: a development run must not replace a real input, nor an open run show a
-    # confidential one, nor a run lose its error workflow because a handler called it first.
-    kind = (row.is_dev, is_confidential(row.id), row.error_handler_for is None)
+    # confidential one, nor a run lose its error workflow because a handler called it first, or its variables because
+    # a process that lacks them called it last.
+    kind = (row.is_dev, is_confidential(row.id), row.error_handler_for is None, *workflow.source.get("environment", ()))
     # The expression counts too: after an edit of it, customer 7 must not replace order 7.
     row.burst = run_keys.digest(workflow, workflow.debounce.key.source, key, *kind)
-    row.debounce_key = run_keys.shown(core.vault, row.id, key)
+    row.debounce_key = run_keys.shown(core.vault, row.id, workflow, workflow.debounce, input, key)
 
 
 def join(tx: Tx, workflow: Workflow, start: RunRow, given: Mapping[str, Json]) -> RunRow | None:

@@ -12,14 +12,13 @@ from mendflow.engine.core import Core
 from mendflow.engine.runs import control, journals
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.interpreter.links import token_of
-from mendflow.journal import codec
-from mendflow.journal.address import WORKFLOW, Address
-from mendflow.journal.fields import ENDED, HALT, STARTED
-from mendflow.journal.records import Started
+from mendflow.journal.address import WORKFLOW, Address, is_within
+from mendflow.journal.fields import FOCUS, HALT
+from mendflow.journal.records import Drawn
 from mendflow.secrets.credentials import LINK_BYTES, LINK_PREFIX
 from mendflow.store.database import Db
 from mendflow.store.packing import is_confidential, opened, seal, unseal
-from mendflow.store.queries import links, messages, runs, unended_steps
+from mendflow.store.queries import links, messages, runs
 from mendflow.store.queries.runs import RunRow
 
 
@@ -46,12 +45,12 @@ def make(core: Core, row: RunRow, name: str, body: Json) -> tuple[str, Callable[
 
 def end(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
     """Ends the run's links for the message whose wait has ended."""
-    links.end(tx.db, _lineage(tx.db, row), name, wait.as_seed(""))
+    links.end(tx.db, runs.lineage(tx.db, row), name, wait.as_seed(""))
 
 
 def reopen(tx: Tx, row: RunRow, name: str, wait: Address) -> None:
     """A redrive waits anew, so the unused links that were sent for this wait work again."""
-    links.reopen(tx.db, _lineage(tx.db, row), name, wait.as_seed(""))
+    links.reopen(tx.db, runs.lineage(tx.db, row), name, wait.as_seed(""))
 
 
 def retire(tx: Tx, row: RunRow, addresses: list[str], waits: list[Address]) -> None:
@@ -60,7 +59,7 @@ def retire(tx: Tx, row: RunRow, addresses: list[str], waits: list[Address]) -> N
         links.retire(tx.db, id := _digest(token_of(address)))
         if (link := links.get(tx.db, row.project, id)) and link.is_used:  # an early answer is one to the old question
             messages.drop_untaken(tx.db, str(row.redrive_of), link.name)
-    for run in _lineage(tx.db, row) if waits else ():
+    for run in runs.lineage(tx.db, row) if waits else ():
         links.retire_ended(tx.db, run, {wait.as_seed("") for wait in waits})
 
 
@@ -77,7 +76,7 @@ async def use(core: TxCore, token: str) -> Offer:
         control.deliver(
             tx, row, new_id(), link.name, decode(unseal(core.vault, link.body)), f"link {_digest(token)[:8]}"
         )
-        links.use(tx.db, {link.run, *_lineage(tx.db, row)}, link.name)
+        links.use(tx.db, {link.run, *runs.lineage(tx.db, row)}, link.name)
         return _offer(core, link, row)
 
     await look(core, token)  # a stranger's guess must not cost a write
@@ -89,17 +88,27 @@ def _usable(core: TxCore, db: Db, token: str) -> tuple[links.LinkRow, RunRow]:
         raise Refused("There is no such link. Check that the whole address was copied.", code="NOT_FOUND")
     if link.is_used:
         raise Refused("An answer has already been given.", code="FAILED_PRECONDITION")
-    row = control.newest(core, db, link.run)
+    row = control.newest(core, db, link.run, link.name, lambda each: _has_taken_over(core, db, each, token))
     if link.ended_by is not None or row.ended_at is not None or _is_too_late(core, db, row, link.name):
         raise Refused("The workflow no longer waits for this answer.", code="FAILED_PRECONDITION")
     return link, row
 
 
+def _has_taken_over(core: TxCore, db: Db, redrive: RunRow, token: str) -> bool:
+    """Whether the link is this redrive's. That of a parked item has the item's own links, and those made on its way."""
+    if (focus := journals.record(core, db, redrive.id, WORKFLOW, FOCUS)) is None:
+        return True
+    item = focus.scope.indexes
+    return any(
+        token_of(str(record.value)) == token and (is_within(address.scope, item) or is_within(item, address.scope))
+        for address, record in journals.of_kinds(core.unpacker(db), db, redrive.id, Drawn).items()
+    )
+
+
 def _is_too_late(core: TxCore, db: Db, row: RunRow, name: str) -> bool:
     """Whether the wait is over although no process has ended it yet, as when the run is queued for a worker."""
     now, timeout = core.now(), core.catalog.version_in(db, row.version).timeout
-    rows = unended_steps.starts(db, row.id, codec.tag_of(Started), ENDED)
-    begun = dict(journals.entries(core.unpacker(db), rows).each(STARTED))
+    begun = control.under_way(core, db, row)
     if any(each.value == name and each.until is not None and each.until <= now for each in begun.values()):
         return True
     must_stop = row.asked is not None or bool(timeout and WORKFLOW in begun and begun[WORKFLOW].at + timeout <= now)
@@ -111,14 +120,6 @@ def _offer(core: TxCore, link: links.LinkRow, row: RunRow) -> Offer:
     masker = core.vault.for_showing(held)
     body = None if core.is_confidential(row.id, row.workflow) else masker.mask(decode(data))
     return Offer(row.workflow, masker.mask_text(link.name), body)
-
-
-def _lineage(db: Db, row: RunRow) -> list[str]:
-    """The run and those that it redrives, whose links it has taken over."""
-    found = [row]
-    while (id := found[-1].redrive_of) is not None and (earlier := runs.get(db, id)) is not None:
-        found.append(earlier)
-    return [each.id for each in found]
 
 
 def _digest(token: str) -> str:

@@ -26,6 +26,7 @@ from mendflow.engine.limits.hosts import AttemptGate
 from mendflow.engine.runs import (
     bodies,
     children,
+    control,
     ending,
     journals,
     late_results,
@@ -46,7 +47,7 @@ from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address
-from mendflow.journal.fields import ANSWER, REOPENED, STARTED, Field
+from mendflow.journal.fields import ANSWER, FOCUS, REOPENED, STARTED, Field
 from mendflow.journal.records import Outcome, Reopened, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db, StoreError
@@ -404,6 +405,12 @@ class LiveRun:
 
         while (message := await self.core.store.read(oldest)) is not None and message.id in self._taking:
             await self.commit()  # another branch came first
+        if (
+            message is None
+            and self.records.of(WORKFLOW).has(FOCUS)
+            and await control.inherit(self.core, self.row, name)
+        ):
+            return await self.next_message(name, before)
         return message
 
     def take_message(self, message: Message) -> Taken | None:

@@ -5,21 +5,37 @@ from collections.abc import Mapping
 from mendflow.api.requests import read_labels
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure, Refused
-from mendflow.base.values import Json, decode, encode, new_id
+from mendflow.base.values import Json, decode, encode, encode_sorted, new_id
+from mendflow.definition.compile import fingerprint
 from mendflow.engine import labels
 from mendflow.engine.runs import control
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.locking import need
 from mendflow.store.queries import labels as index
-from mendflow.store.queries import receipts
+from mendflow.store.queries import receipts, runs
 
 MOST_RUNS = 1000  # all get the message in one transaction, for which other work waits
 
 
-async def send(core: TxCore, given: Mapping[str, object], name: str, body: Json, actor: str) -> list[str]:
-    """Stores a message for each open run that has the labels, or for none of them. Returns their ids, oldest first."""
+async def send(
+    core: TxCore, given: Mapping[str, object], name: str, body: Json, actor: str, key: str | None
+) -> list[str]:
+    """Stores a message for each open run that has the labels, or for none of them. Returns their ids, oldest first.
+
+    A `key` is kept for as long as the newest of those runs is.
+    """
     body = await control.checked(core, name, body)
-    return await core.transact(lambda tx: _to_each(tx, _open_runs(tx, given), name, body, actor), sharing=())
+    receipt = key and f"message {fingerprint(encode_sorted([core.project, labels.wanted(given), key]))}"
+
+    def once(tx: Tx) -> list[str]:
+        if receipt and (done := receipts.get(tx.db, receipt)):
+            return [id for id in decode(done) if runs.get(tx.db, id)]
+        ids = _to_each(tx, _open_runs(tx, given), name, body, actor)
+        if receipt:
+            receipts.add(tx.db, receipt, ids[-1], encode(ids))
+        return ids
+
+    return await core.transact(once, sharing=(f"receipt {receipt}",) if receipt else ())
 
 
 async def from_action(core: TxCore, context: Context, to: str | Mapping[str, object], name: str, body: Json) -> Json:
@@ -30,7 +46,7 @@ async def from_action(core: TxCore, context: Context, to: str | Mapping[str, obj
         if done := receipts.get(tx.db, receipt):
             return decode(done)
         if isinstance(to, str) and "=" not in to:
-            ids = [control.newest(core, tx.db, to).id]
+            ids = [control.newest(core, tx.db, to, name).id]
         else:  # the sender often has the label too, and would hide that nobody else has
             ids = _open_runs(tx, read_labels([to]) if isinstance(to, str) else to, but=sender)
         output = {"runs": _to_each(tx, ids, name, body, f"run {sender}")}

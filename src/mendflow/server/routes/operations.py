@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -42,8 +43,9 @@ async def unpause_workflow(call: HttpCall, project: str, workflow: str) -> views
 @router.post(f"{WORKFLOW}/backfill", role="operator")
 async def backfill_workflow(call: HttpCall, project: str, workflow: str, body: requests.BackfillSpan) -> views.Backfill:
     """Queue runs for a schedule's past slots."""
+    since, until = (each.timestamp() if isinstance(each, datetime) else each for each in (body.since, body.until))
     slots = await call.engine(project).operations.backfill(
-        workflow, body.since, body.until, dry_run=body.dry_run, again=body.again, detach=body.detach
+        workflow, since, until, dry_run=body.dry_run, again=body.again, detach=body.detach
     )
     return views.Backfill(slots)
 

@@ -20,6 +20,8 @@ from mendflow.testing.faults import injected
 
 router = Router("runs")
 
+_ONCE = {"Idempotency-Key": "With a repeated key, nothing more is stored."}
+
 Wait = Annotated[bool, Meta(description="Answer once the run has ended, or is stuck.")]
 Largest = Annotated[
     Annotated[int, Meta(ge=0, le=10**12)] | None,
@@ -148,19 +150,14 @@ async def get_outline(call: HttpCall, id: str) -> views.PlacePage:
     return views.PlacePage(await (await _engine(call, id)).outline(id), None)
 
 
-@router.post(
-    "/api/v1/runs/{id}/signal",
-    role="operator",
-    status=202,
-    headers={"Idempotency-Key": "With a repeated key, nothing more is stored."},
-)
+@router.post("/api/v1/runs/{id}/signal", role="operator", status=202, headers=_ONCE)
 async def signal_run(call: HttpCall, id: str, body: requests.Message, largest: Largest = None) -> Run:
     """Store a message for a run."""
     engine, message = await _engine(call, id, largest), None if body.body is UNSET else body.body
     return await engine.signal(id, body.name, message, key=call.header("idempotency-key"))
 
 
-@router.post("/api/v1/projects/{project}/signals", role="operator", status=202)
+@router.post("/api/v1/projects/{project}/signals", role="operator", status=202, headers=_ONCE)
 async def signal_by_label(
     call: HttpCall, project: str, body: requests.MessageByLabel, largest: Largest = None
 ) -> views.RunPage:
@@ -169,7 +166,8 @@ async def signal_by_label(
     The answer lists those runs. It is 404 if there is none.
     """
     engine = call.engine(project).omitting_over(largest)
-    return views.RunPage(await engine.signal_all(body.labels, body.name, body.body), None)
+    told = await engine.signal_all(body.labels, body.name, body.body, key=call.header("idempotency-key"))
+    return views.RunPage(told, None)
 
 
 @router.post("/api/v1/runs/{id}/update", role="operator")

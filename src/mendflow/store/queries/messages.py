@@ -63,3 +63,9 @@ def drop_untaken(db: Db, run: str, name: str) -> None:
 def hand_on(db: Db, run: str, successor: str) -> None:
     """Moves a run's untaken messages to its successor."""
     db.execute("UPDATE messages SET run = ? WHERE run = ? AND taken = 0", (successor, run))
+
+
+def hand_on_oldest(db: Db, run: str, name: str, successor: str) -> None:
+    """Moves only the oldest of that name, if there is one."""
+    if found := oldest(db, run, name, None):
+        db.execute("UPDATE messages SET run = ? WHERE id = ?", (successor, found[0]))

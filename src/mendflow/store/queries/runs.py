@@ -137,6 +137,14 @@ def redrives_of(db: Db, id: str) -> list[str]:
     return sorted(found for (found,) in db.rows("SELECT id FROM runs WHERE redrive_of = ?", (id,)))
 
 
+def lineage(db: Db, run: RunRow) -> list[str]:
+    """The ids of the run and of those that it redrives, newest first."""
+    found = [run]
+    while (id := found[-1].redrive_of) is not None and (earlier := get(db, id)) is not None:
+        found.append(earlier)
+    return [each.id for each in found]
+
+
 def unmended_redrives(db: Db, id: str) -> list[str]:
     """The ids of this run's redrives that ended with an incident, or may have."""
     query = "SELECT id FROM runs WHERE redrive_of = ? AND status || '' IN ('failed', 'warning', 'terminated')"
