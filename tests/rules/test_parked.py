@@ -219,3 +219,10 @@ def test_an_early_message_goes_to_the_redrive_of_the_item_that_waits_for_it(make
     lab.drain()
     assert [lab.redrive().status for _ in range(3)] == ["completed", "warning", "completed"]
     assert lab.ask("runs")[0].output == "ok bob"
+
+
+def test_a_parked_call_covers_the_parked_work_of_its_failed_child(make):
+    kid = "[{parallel: [{action: x:charge, on_error: break}]}, x:ship]"
+    lab = make("[{call: kid, on_error: break}]", {"charge": ONCE, "ship": ONCE}, kid=kid)
+    assert [each.path for each in lab.run().incidents] == ["kid"]
+    assert (lab.redrive().status, lab.calls, lab.incidents()) == ("completed", ["charge", "ship"], [])

@@ -147,13 +147,11 @@ def test_a_bulk_rollback_and_dismissal_skip_what_they_cannot_do(make):
     assert [(each.id, each.resolution) for each in lab.ask("dismiss_all")] == [(skipped.incident, "dismissed")]
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_an_answer_shows_on_every_incident_that_lists_the_doubt(make, first):
+def test_a_parked_call_lists_the_doubts_of_its_childs_parked_work_too(make):
     parks = "on_error: [{then: break}]"
     child = f"[{{for_each: [1], steps: [{{action: x:pay, {parks}}}]}}, x:ship]"
     lab = make(f"[{{call: child, {parks}}}]", {"pay": UNKNOWN, "ship": UNKNOWN}, child=child)
-    lab.run()
-    incidents = lab.incidents()
-    assert [each.in_doubt for each in incidents] == [["pay[0]"], ["pay[0]", "ship"]]
-    lab.ask("settle", incidents[first].id, "pay[0]", assume="applied")
-    assert [[doubt.answer for doubt in each.doubts] for each in lab.incidents()] == [["applied"], ["applied", None]]
+    [incident] = lab.run().incidents
+    assert incident.in_doubt == ["pay[0]", "ship"]
+    lab.ask("settle", incident.id, "pay[0]", assume="applied")
+    assert [doubt.answer for doubt in lab.incidents()[0].doubts] == ["applied", None]

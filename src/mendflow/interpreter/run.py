@@ -168,7 +168,9 @@ class Interpreter:
         if tally.owes:
             outcome.owes = any(owed.state in ("owed", "failed") for _, owed in await walk.host.find(UNDO))
         if tally.parks:
-            found = [*await walk.host.find(PARKED), *await walk.host.find(CHILD_PARKS)]
+            own = dict(await walk.host.find(PARKED))
+            # The redrive of a parked call tries its child's parked work too, so that gets no incident of its own.
+            found = [*own.items(), *(each for each in await walk.host.find(CHILD_PARKS) if each[0] not in own)]
             parks = [park for _, record in sorted(found, key=lambda pair: pair[1].seq) for park in record.parks]
             outcome.parks = sorted(parks, key=lambda park: park.at)
         if outcome.status == "completed" and outcome.parks:
