@@ -16,16 +16,22 @@ async def refuse(core: TxCore, made: Plan, workflow: Workflow) -> None:
     for call, child in made.left_children:
         now = ways(workflow).find(call.step)
         other = core.catalog.current(str(now.workflow.source)) if isinstance(now, Call) else None
-        reached = [] if other is None else core.catalog.with_callees(other)
-        is_known = reached and all(each.body is None for each in reached)
-        work = {_name(step) for each in reached for step in ways(each).steps()}
-        async for path, step in _finished(core, child):
-            if not is_known or _name(step) in work:
-                anew = f", or run it anew with --from {call.step}" if isinstance(now, Effect) else ""
-                raise refusal(
-                    f"{call.path}/{path} is finished, but the current definition does not go on with that child run, "
-                    f"so its work might be done twice. Change the call back, use --original{anew}"
-                )
+        if path := await at_risk(core, child, other):
+            anew = f", or run it anew with --from {call.step}" if isinstance(now, Effect) else ""
+            raise refusal(
+                f"{call.path}/{path} is finished, but the current definition does not go on with that child run, "
+                f"so its work might be done twice. Change the call back, use --original{anew}"
+            )
+
+
+async def at_risk(core: TxCore, child: str, other: Workflow | None) -> str | None:
+    """The path of a finished step of the child that may be done again when `other`, or anything, takes its place."""
+    reached = [] if other is None else core.catalog.with_callees(other)
+    is_known = reached and all(each.body is None for each in reached)
+    work = {_name(step) for each in reached for step in ways(each).steps()}
+    return await anext(
+        (path async for path, step in _finished(core, child) if not is_known or _name(step) in work), None
+    )
 
 
 def _name(step: Step) -> str | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mendflow.definition.layout import loops_on
 from mendflow.definition.tree import Effect, Set, Step, WaitFor
-from mendflow.engine.redrive import effects, listing, old_links
+from mendflow.engine.redrive import effects, listing, moved_work, old_links
 from mendflow.engine.redrive.matching import same, same_choices
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import is_finished
@@ -43,6 +43,8 @@ class Planner(Planning):
         self._refuse_idle_edits()
         self._carry_steps()
         self._carry_asides()
+        if self.workflow.body is None and self.workflow.version != self.past.workflow.version:
+            self._mind_edits()
         self._carry_settled_finalize()
         self.journal.keep(WORKFLOW, self.own.of_kind(Drawn))
         if self.edits.start_from is not None:
@@ -67,8 +69,6 @@ class Planner(Planning):
 
     def _carry_steps(self) -> None:
         for address, fields in self.sorted.steps.items():
-            if self.workflow.version != self.past.workflow.version and self.workflow.body is None:
-                self._note_if_left(address, fields)
             if address.step in self.new:
                 self.journal.keep(address, fields.of_kind(Drawn, Focus))
                 self._carry_over(address, fields, self.old.step(address.step), self.new[address.step])
@@ -76,6 +76,15 @@ class Planner(Planning):
                 is_finished(fields) or self.past.child_of(address)
             ):
                 self.result.repeated.append(address.path)
+
+    def _mind_edits(self) -> None:
+        """Keeps the edits of a file from losing or repeating work."""
+        moved_work.refuse_if_out_of_scope(self)
+        moved_work.refuse_if_role_changed(self)
+        for loop in moved_work.loops_to_leave_closed(self):
+            self.journal.keep(loop, self.sorted.steps[loop].only(ENDED))
+        for address, fields in self.sorted.steps.items():
+            self._note_if_left(address, fields)
 
     def _note_if_left(self, address: Address, fields: Fields) -> None:
         child = None if is_finished(fields) else self.past.child_of(address)

@@ -123,9 +123,9 @@ def _refuse_if_lost(id: str, old: Workflow, new: Workflow) -> None:
 
 def has_moved(id: str, old: Workflow, new: Workflow) -> bool:
     """Whether a step that both definitions have now lies in other loops or waits, and so has another address."""
-    return [counterparts(old, new).get(step.id) for step in _addressed_by(ways(old)[id])] != _addressed_by(
-        ways(new)[id]
-    )
+    matched = counterparts(old, new)
+    now = ways(new)[matched[id].id if id in matched else id]
+    return [matched.get(step.id) for step in _addressed_by(ways(old)[id])] != _addressed_by(now)
 
 
 def _addressed_by(way: Way) -> list[Step]:

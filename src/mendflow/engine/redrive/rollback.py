@@ -1,5 +1,8 @@
 """`rollback`: reopens a run that has ended, to run its pending undo steps."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+
 import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -9,7 +12,7 @@ from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import new_id
 from mendflow.definition.declared import takes_result
 from mendflow.definition.layout import data_read, is_main_step, loops_on, ways
-from mendflow.definition.tree import Action, Effect, Step, Workflow, descend
+from mendflow.definition.tree import Action, Effect, ForEach, Set, Step, Workflow, descend
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.redrive import answers, history, reopening, settling, verifying
@@ -157,6 +160,8 @@ def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Ad
     if answer and answer.applied and answer.blank and undo_reads_output(step):
         raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
+    if unknown := (data_read(step.undo) & _new_names(past.workflow, definition)) - _names_in(steps.values()):
+        raise refusal(f"The undo of {address.path} now reads `{min(unknown)}`, which the run lacks. Use --original")
     finished = _finished_inside(past, address.aside(Aside.UNDO)) if began else []
     for done in finished:
         answer = past.at(done, ANSWER)
@@ -175,13 +180,24 @@ def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Ad
             raise refusal(f"The undo of {address.path} cannot run: {error}. Mend it in the workflow's file") from None
 
 
+@lru_cache(maxsize=8)
+def _new_names(old: Workflow, new: Workflow) -> set[str]:
+    """Those that only the new definition gives, and that cannot be computed afterwards, as a `set` can."""
+    given = _names_in(step for step in ways(new).steps() if not isinstance(step, Set))
+    return set() if old.body else given - _names_in(ways(old).steps())
+
+
+def _names_in(steps: Iterable[Step]) -> set[str]:
+    return {name for step in steps for name in (step.id, step.alias if isinstance(step, ForEach) else None) if name}
+
+
 def _loop_ids(workflow: Workflow, address: Address, otherwise: Workflow | None = None) -> list[str]:
     way = ways(workflow).get(address.step) or ways(otherwise or workflow)[address.step]
     return [loop.id for loop in loops_on(way)]
 
 
 def _finished_inside(past: Past, aside: Address) -> list[Address]:
-    """The actions and calls of an undo that have taken effect."""
+    """The actions and calls of an undo that have taken effect. A child that failed may have, in part."""
     return [
         address
         for address, started in past.entries.each(STARTED)
@@ -189,7 +205,7 @@ def _finished_inside(past: Past, aside: Address) -> list[Address]:
         and address.lies_in(aside)
         and address.holder.key == aside.key
         and (ended := past.at(address, ENDED))
-        and ended.status == "completed"
+        and (ended.status == "completed" or started.child is not None)
     ]
 
 

@@ -88,6 +88,12 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
         raise Failed(Failure("LimitExceededError", f"Calls nest at most {DEEPEST} deep", details={"max": DEEPEST}))
     past = await history.recall(core, request.continues) if request.continues else None
     if past is not None and past.row.workflow != request.workflow:
+        if path := await left_children.at_risk(core, past.row.id, core.catalog.current(str(request.workflow))):
+            message = (
+                f"The call now goes to {request.workflow}, and its child run of {past.row.workflow} has finished "
+                f"{path}, which might be done twice. Change it back, or run the call anew with --from"
+            )
+            raise Failed(Failure("InconsistencyError", message))
         past = None
     edits = request.edits or Edits()
     try:
