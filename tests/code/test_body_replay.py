@@ -2,7 +2,7 @@
 
 import pytest
 from support.bodies import write
-from support.lab import do
+from support.lab import UNKNOWN, do
 
 from mendflow import Refused
 
@@ -196,9 +196,11 @@ def test_what_a_body_binds_with_partial_is_compared_like_any_argument(lab_of):
 
 
 BANK = """
+    def same(cents): return cents
+
     class Bank:
         fee = 2
-        as_it_is = step(lambda cents: cents)
+        as_it_is = step(same)
 
         @step
         def pay(self, cents: int = 0):
@@ -208,3 +210,53 @@ BANK = """
 
 def test_a_step_that_is_a_method_gets_its_object(lab_of):
     assert lab_of("return [await Bank().pay(5), await Bank().as_it_is(1)]", above=BANK).run().output == [7, 1]
+
+
+WITHIN = """
+    async def within(seconds, call):
+        try:
+            async with asyncio.timeout(seconds): return await call
+        except TimeoutError: pass
+
+    class Account:
+        def __init__(this, name): this.name = name
+
+        @step
+        async def charge(this, cents):
+            await x.charge(name=this.name)
+            return this.name
+"""
+
+
+@pytest.mark.parametrize("again", ["await each([1], pay)", "[await pay(1)]"])
+def test_an_attempt_that_was_given_up_in_a_loop_goes_to_an_equal_call_outside_it(lab_of, again):
+    body = f"""
+        pay = lambda n: s.pay(n=n)
+        await within(1, each([1], pay))
+        paid = {again}
+        await wait_for("go")
+        return paid"""
+    lab = lab_of(body, {"pay": do(takes=2, returns=7)}, above=WITHIN)
+    run = lab.start()
+    lab.drain(5)
+    assert (go(lab, run).output, len(lab.log)) == ([7], 1)
+
+
+def test_a_doubt_in_a_loop_stands_for_an_equal_call_in_another(lab_of):
+    body = "for _ in 'ab': await asyncio.gather(each([1], lambda n: s.pay(n=n)), return_exceptions=True)"
+    lab = lab_of(body, {"pay": [UNKNOWN, "ok"]})
+    assert (lab.run().incidents[0].in_doubt, lab.calls) == (["pay[0]"], ["pay[0]"])
+
+
+@pytest.mark.parametrize(("second", "charged"), [("A", ["A"]), ("B", ["A", "B"])])
+def test_an_attempt_that_was_given_up_goes_only_to_a_like_object(lab_of, second, charged):
+    body = f"await within(1, Account('A').charge(5)); return await Account('{second}').charge(5)"
+    lab = lab_of(body, {"charge": do(takes=2)}, above=WITHIN)
+    assert (lab.run().output, [call.args["name"] for call in lab.log]) == (second, charged)
+
+
+def test_an_undone_call_that_was_given_up_and_wanted_again_is_redriven(lab_of):
+    body = "pay = step(x.pay, undo=x.refund)\nawait within(1, pay()); await sleep(3); await pay(); await s.ship()"
+    lab = lab_of(body, {"pay": do(takes=2), "ship": ["Boom", "ok"]}, above=WITHIN, keys="on_failure='rollback'")
+    lab.run()
+    assert (lab.redrive().status, lab.calls) == ("completed", ["pay", "ship"])

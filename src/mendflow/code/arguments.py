@@ -24,18 +24,18 @@ class Parameters:
 
     def __init__(self, signature: inspect.Signature) -> None:
         every = signature.parameters.values()
-        self.positional = [each.name for each in every if each.kind is each.POSITIONAL_OR_KEYWORD]
+        self._positional = [each.name for each in every if each.kind is each.POSITIONAL_OR_KEYWORD]
         self.defaults = {each.name: each.default for each in every if each.default is not each.empty}
 
     def bind(self, args: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
         """Raises `TypeError`. A wrong name fails the step, which checks its parameters."""
         if not args:
             return named
-        if len(args) == 1 and not named and self.positional:
-            return {self.positional[0]: args[0]}
-        bound = dict(zip(self.positional, args, strict=False)) | named
+        if len(args) == 1 and not named and self._positional:
+            return {self._positional[0]: args[0]}
+        bound = dict(zip(self._positional, args, strict=False)) | named
         if len(bound) < len(args) + len(named):
-            names = ", ".join(self.positional) or "none (`*args` has no name)"
+            names = ", ".join(self._positional) or "none (`*args` has no name)"
             raise TypeError(f"A step's arguments are stored by name, and these do not fit its parameters: {names}")
         return bound
 

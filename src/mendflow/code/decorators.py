@@ -113,8 +113,12 @@ class StepFunction(Decorated, Generic[P, R]):
     def __get__(self, instance: object, owner: type, /) -> Self: ...
     def __get__(self, instance: object, owner: type, /) -> object:
         """A method gets its object, which is no argument and so is not stored."""
-        is_method = self._callee is not None and self._callee.parameters.positional[:1] in (["self"], ["cls"])
-        return StepFunction(MethodType(self.fn, instance), self.keys) if is_method and instance is not None else self
+        home = self.fn.__qualname__.rpartition(".")[0] if isinstance(getattr(self, "fn", None), FunctionType) else None
+        if instance is None or all(base.__qualname__ != home for base in owner.__mro__):
+            return self
+        if self.keys.get("isolate"):
+            raise TypeError(f"The step {self.target.id} is a method, and `isolate` cannot send its object to a process")
+        return StepFunction(MethodType(self.fn, instance), self.keys)
 
     def defaults(self) -> dict[str, Json]:
         keys = {key: value for key, value in in_seconds(self._declaration).items() if key != "action"}

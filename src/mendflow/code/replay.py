@@ -6,7 +6,7 @@ Nothing here waits or acts. `advance` goes as far as the records allow, and `tak
 import asyncio
 import contextvars
 import heapq
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -28,7 +28,7 @@ from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.host import Host
 from mendflow.journal.directives import HANDLED, Directive
-from mendflow.journal.fields import ANSWER, CARRY, DECISION, DOUBTED, ENDED, STARTED, TALLY
+from mendflow.journal.fields import ANSWER, DECISION, DOUBTED, ENDED, STARTED, TALLY
 from mendflow.journal.records import Decision, Ended, Record, Tally
 
 
@@ -67,7 +67,9 @@ class Replay:
         self._held: list[BodyCall] = []  # with no record
         self._unfinished: list[BodyCall] = []  # with a record and no outcome, and not started by this pass
         self._outcomes: list[tuple[int, int, BodyCall | None]] = []  # a heap by place; None is the stop
-        self._orphans: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
+        # By step and digest: the calls that the body gave up, and those in doubt.
+        self._orphans: dict[tuple[str, str | None], list[BodyCall]] = defaultdict(list)
+        self._equal_doubts: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
         self._doubts: dict[tuple[Item, str], tuple[InDoubt, BodyCall]] = {}
         self._awaiting: dict[Recorded, BodyCall] = {}
         self._latest: Recorded | None = None
@@ -105,7 +107,7 @@ class Replay:
         self.loop.unwind(self.workflow.id)
         if not self.loop.tasks:  # without circles of references, the run's memory is freed at once
             del self.loop.owner, self.raised, self.made, self.abandoned, self._doubts, self._outcomes
-            del self._fresh, self._held, self._unfinished, self._awaiting, self._to_declare
+            del self._orphans, self._fresh, self._held, self._unfinished, self._awaiting, self._to_declare
 
     # For the loop and the body
 
@@ -150,18 +152,33 @@ class Replay:
                 self._held.append(call)
                 continue
             key = call.item, call.target.id, call.digest
-            orphans = self._orphans.get(key)
-            recorded = orphans.popleft() if orphans else self.history.take_equal(*key)
+            recorded = self._take_orphan(call) or self.history.take_equal(*key)
             if recorded is None and self.history.unmet:
                 recorded = self.history.take_same(call.item, call.target.id, call.arguments)
             if recorded is not None:
                 self._meet(call, recorded)
             elif call.item in self.history.closed:
                 call.future.set_exception(ItemClosed())
-            elif doubt := self._doubts.get(key[:2]):
-                call.future.set_exception(doubt[0])
+            elif doubt := self._doubt_before(call):
+                call.future.set_exception(doubt)
             else:
                 self._held.append(call)
+
+    def _take_orphan(self, call: BodyCall) -> Recorded | None:
+        """An equal call that the body gave up: in this item, or else in or outside another loop."""
+        orphans = self._orphans.get((call.target.id, call.digest), [])
+        for orphan in sorted(orphans, key=lambda each: each.item != call.item):
+            is_near = orphan.item == call.item or orphan.item.loop != call.item.loop
+            if is_near and orphan.target.has_captured_the_same_as(call.target):
+                orphans.remove(orphan)
+                return orphan.recorded
+        return None
+
+    def _doubt_before(self, call: BodyCall) -> InDoubt | None:
+        """The doubt of this step in this item, or of an equal call in or outside another loop."""
+        id = call.target.id
+        elsewhere = (item for item in self._equal_doubts.get((id, call.digest), ()) if item.loop != call.item.loop)
+        return next((found[0] for item in (call.item, *elsewhere) if (found := self._doubts.get((item, id)))), None)
 
     def _match_alike(self) -> bool:
         """In a redrive, a call that equals none on record may be one whose arguments have changed."""
@@ -181,7 +198,7 @@ class Replay:
     def _meet(self, call: BodyCall, recorded: Recorded) -> None:
         given_up = self._awaiting.get(recorded)
         call.recorded, self._awaiting[recorded] = recorded, call
-        self._to_declare.append((recorded.id, call.target, call.item))
+        self._to_declare.append((recorded.id, call.target, call.item if given_up is None else given_up.item))
         if call.target.id == EACH and (started := recorded.records.get(STARTED)):
             heapq.heappush(self._outcomes, (started.seq, hash(call), call))
             return
@@ -200,7 +217,7 @@ class Replay:
         self.abandoned.append(call)
         step = call.target.step(self.workflow, call.target.id)
         if isinstance(step, tree.Effect) and not (isinstance(step, tree.Action) and step.idempotent(call.arguments)):
-            self._orphans[call.item, call.target.id, call.digest].append(recorded)
+            self._orphans[call.target.id, call.digest].append(call)
 
     # Starting calls
 
@@ -296,19 +313,19 @@ class Replay:
                 self.made[call.number] = Made(recorded, call.is_cleanup, call.handling, call.maker, call.number)
         elif self.is_stopped:
             call.future.cancel()
-        elif "call" in call.target.stored:
-            self._continue_child(call, recorded)
+        elif "call" in call.target.stored or (recorded.carry and not recorded.carry.kept and call.seconds is None):
+            self._take_up_again(call, recorded)
         else:  # it was given up before it had acted, and is wanted after all
             call.recorded = None
             self._fresh.append(call)
 
-    def _continue_child(self, call: BodyCall, recorded: Recorded) -> None:
-        """A child that the body gave up and now wants after all goes on as in a retry, and repeats no step."""
+    def _take_up_again(self, call: BodyCall, recorded: Recorded) -> None:
+        """What the body gave up and now wants after all goes on under its record, if that holds a child or a key."""
         records = recorded.records
         records.drop(ENDED)
         records.put(STARTED, replace(records.need(STARTED), since=None))
-        if recorded.carry is not None:  # its outcome comes later than in the run that this one redrives
-            recorded.carry = records.put(CARRY, replace(recorded.carry, place=None))
+        if recorded.carry is not None and recorded.carry.place:
+            heapq.heappush(self._outcomes, (recorded.carry.place, hash(call), call))
         self._awaiting[recorded] = call
         self._unfinished.append(call)
 
@@ -332,6 +349,7 @@ class Replay:
             key = call.item, call.target.id
             exception: BaseException = InDoubt(ended.error, lambda: self._accept(key, recorded))
             self._doubts[key] = exception, call  # type: ignore[assignment]
+            self._equal_doubts[call.target.id, call.digest].append(call.item)
         else:
             exception = exceptions.rebuilt(ended.error)
             self.decide(recorded, Directive.CATCH)  # until it proves to be the one that ends the body

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
@@ -13,6 +14,7 @@ from mendflow.actions.python import Function
 from mendflow.actions.python.named import reference_of
 from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Failure
+from mendflow.base.json_forms import fields_of
 from mendflow.base.values import Json, decode, encode
 from mendflow.code import exceptions
 from mendflow.code.arguments import Parameters
@@ -79,6 +81,12 @@ class Target:
         }
         self._latest: _Steps | None = None
 
+    def has_captured_the_same_as(self, other: "Target") -> bool:
+        """False for the methods of two accounts, or two closures of one factory, although their calls are equal."""
+        if self.callee is None or other.callee is None or self.callee.function == other.callee.function:
+            return True
+        return _captured(self.callee.function) == _captured(other.callee.function)
+
     def declaration_in(self, loop: str | None) -> Declaration:
         """What a run stores of it."""
         if loop is not None:
@@ -98,6 +106,16 @@ class Target:
             if len(steps.by_id) < _MOST_KEPT:
                 steps.by_id[id] = step
         return step
+
+
+def _captured(function: object) -> list[object]:
+    """The texts and numbers in a method's object or in a closure. Anything else may differ and mean the same."""
+    owner = getattr(function, "__self__", None)
+    values = list((fields_of(owner) or getattr(owner, "__dict__", {})).values())
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # it is not assigned yet
+            values.append(cell.cell_contents)
+    return [value for value in values if isinstance(value, str | int)]
 
 
 def in_seconds(value: object) -> Json:
