@@ -24,6 +24,7 @@ WRITERS = [
     lambda text: quote(text, safe="!*'()"),
     lambda text: str(URL.build(query={"q": text})),
     lambda text: json.dumps(json.dumps(text)),
+    lambda text: repr(json.dumps(text)),
     lambda text: json.dumps(text, ensure_ascii=False).replace("/", "\\/"),
     *(
         lambda text, before=before, to64=to64: to64(f"{before}{text}!".encode()).decode()

@@ -8,6 +8,7 @@ from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json, encode_exactly, iso
 from mendflow.definition.expressions.expression import LINK
+from mendflow.definition.expressions.template import Value
 from mendflow.definition.tree import Steps, Template, Workflow
 from mendflow.interpreter import links
 from mendflow.interpreter.frames import Frame, Names, Result, T, Unwind, root_frame
@@ -19,6 +20,7 @@ from mendflow.journal.directives import FAILING
 from mendflow.journal.fields import ENDED, HALT, STARTED, TALLY, Field, drawn, site_of
 from mendflow.journal.records import Choice, Drawn, Halt, Started, Tally
 from mendflow.journal.scopes import ScopeRecords
+from mendflow.secrets import copies
 
 _CHANGING = frozenset({"run", "now", "uuid", "secrets", "vars", LINK})
 _KEEP_VARS = frozenset({"action", "call", "wait_for"})  # a retry or a replay evaluates their expressions again
@@ -63,8 +65,13 @@ class Walk:
         """Evaluates a template. `site` tells apart a frame's expressions, as each records its own `now()` and
         `uuid()`."""
         wanted = template.names
-        if wanted.isdisjoint(_CHANGING):
-            return template.render(frame.names)
+        names = frame.names if wanted.isdisjoint(_CHANGING) else self._with_changing(frame, wanted, site)
+        value = template.render(names)
+        if type(template) is Value and template.reads_headers:
+            copies.guard(self.host.secrets, map(names.__getitem__, wanted), value)
+        return value
+
+    def _with_changing(self, frame: Frame, wanted: frozenset[str], site: str) -> Names:
         names = Names(frame.names, {"secrets": self.host.secrets})
         if "run" in wanted:
             names["run"] = self.host.facts | {"error_count": self.tally.errors}
@@ -76,7 +83,7 @@ class Walk:
             field = drawn(site)
             values = frame.get(field) or frame.put(field, Drawn(at=self.host.now(), seed=os.urandom(16).hex()))
             names.update(functions_of(values))
-        return template.render(names)
+        return names
 
     def changed_vars(self) -> dict[str, Json] | None:
         """The entries of `vars` that now differ from those of the run's version. A step that starts records them."""

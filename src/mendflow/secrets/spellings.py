@@ -25,6 +25,8 @@ def spellings(secret: str) -> set[bytes]:
         encoded = set(_in_base64(data))
         texts |= encoded | {quote_from_bytes(form.encode(), "") for form in encoded} | set(_in_urls(data))
         texts |= {html.escape(text), html.escape(text, quote=False), repr(text)[1:-1], repr(data)[2:-1]}
+        printed = {each.replace("\\", "\\\\") for each in _in_json(text)}  # as Python prints a text of JSON
+        texts |= printed | {each.replace("'", "\\'") for each in printed}
     for _ in range(2):
         texts |= {escaped for text in texts for escaped in _in_json(text)}
     texts |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in texts}  # as a record holds them

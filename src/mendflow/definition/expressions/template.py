@@ -33,7 +33,7 @@ class Style:
 class Value:
     """Any JSON value, with expressions in its texts. `finish` turns the result into what the step needs."""
 
-    __slots__ = ("_names", "_parsed", "finish", "pointer", "render", "source", "style")
+    __slots__ = ("_names", "_parsed", "finish", "pointer", "reads_headers", "render", "source", "style")
 
     def __init__(
         self, source: Json, style: Style, pointer: Pointer = (), finish: Callable[[Json], Json] | None = None
@@ -43,6 +43,7 @@ class Value:
         self.pointer = pointer
         self.finish = finish
         self.render: Render = self._first_render
+        self.reads_headers = False  # known once `names` is
         self._names: frozenset[str] | None = None
         self._parsed: dict[str, Parts] = {}
 
@@ -61,6 +62,7 @@ class Value:
             except Malformed as mistake:
                 found.append((pointer, mistake))
         if self._names is None:
+            self.reads_headers = any("headers" in text for _, text in texts(self.source, ()) if "{" in text)
             self._names = frozenset(name for _, each in found if isinstance(each, Expression) for name in each.names)
             with contextlib.suppress(Malformed):
                 self._prepare()  # while the parsing is at hand
