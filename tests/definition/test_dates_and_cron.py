@@ -62,6 +62,11 @@ def test_a_format_that_would_give_nonsense_is_refused(source, reason):
     assert reason in failure(render, "{{ at | " + source + " }}", at=MOMENT).message
 
 
+def test_a_mail_date_in_an_unknown_zone_is_not_taken_for_utc():
+    assert render("{{ at | in_timezone('UTC') }}", at="Mon, 04 Jan 2027 10:00:00 EST") == "2027-01-04T15:00:00Z"
+    assert "CET" in failure(render, "{{ at | in_timezone('UTC') }}", at="Mon, 04 Jan 2027 10:00:00 CET").message
+
+
 def scheduled(cron):
     return {"triggers": [{"schedule": {"cron": cron}}], "steps": [{"set": 1}]}
 

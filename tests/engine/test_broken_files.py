@@ -159,3 +159,17 @@ async def test_a_server_whose_settings_are_deleted_or_emptied_keeps_them_and_tel
         local.write("{name: books, vars: {n: 2}}")
         await engine.reload()
         assert ((await engine.run("main")).output, await engine.incidents()) == (2, [])
+
+
+@pytest.mark.parametrize("watch", ["[all]", "[mian]"])
+async def test_a_mistake_in_what_an_error_workflow_watches_loses_no_alert(local, watch):
+    local.write(main="steps: [{fail: boom}]", fine="steps: [{set: 1}]", alert=ALERT % "watch: [main]")
+    async with local.engine(background=False) as engine:
+        await engine.run("fine")
+    local.write(alert=ALERT % f"watch: {watch}")
+    async with local.engine(background=False) as engine:
+        (handler,) = (await engine.run("main")).handlers
+    local.write(alert=ALERT % "watch: [main]")
+    async with local.engine(background=False) as engine:
+        await engine.drain()
+        assert (await engine.show(handler.id)).output == "told of boom"

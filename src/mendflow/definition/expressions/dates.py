@@ -43,7 +43,9 @@ def _parse(text: str) -> datetime:
         if re.match(r"[A-Za-z]{3}, ", text):
             from email.utils import parsedate_to_datetime
 
-            return parsedate_to_datetime(text)
+            if (moment := parsedate_to_datetime(text)).tzinfo is None and text[-1].isalpha():
+                raise ValueError  # it has ignored a zone that it does not know, such as CET
+            return moment
         return datetime.fromisoformat(text.upper())
     except ValueError:
         raise ValueError(f"{quoted(text)} is not an ISO 8601 date; read it with `parse_date('%d/%m/%Y')`") from None
