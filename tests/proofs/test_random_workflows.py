@@ -142,4 +142,10 @@ def test_random_workflows_keep_the_promises(tmp_path, caplog, first):
         seen += game.service.seen + Counter(crashes=game.crashes)
         shutil.rmtree(game.folder)
     print(dict(seen))
-    assert seen["crashes"] and seen["settled"] and seen["all there"] + seen["all undone"]
+    if first == 0:  # among hundreds of batches, one may lack any of these by chance
+        assert seen["crashes"] and seen["settled"] and seen["all there"] + seen["all undone"]
+
+
+@pytest.mark.parametrize("seed", [2377, 4850, 6670, 6720])
+def test_a_program_that_once_broke_a_promise(tmp_path, seed):
+    Game(tmp_path, seed).play()

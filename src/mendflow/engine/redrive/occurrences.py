@@ -82,13 +82,13 @@ class Occurrences:
 
     def owner(self, address: Address) -> Address | None:
         """The step whose aside this lies in."""
+        is_for_aside = False  # the handler for the failure of an aside that goes on has no step to go with
         for aside in address.asides:
             loops = loops_on(self._ways.get(aside.step, ()))
             aside = aside.in_scope(scope_of(indexes(address.scope)[: len(loops)]))
-            if aside not in self._going_on:
+            if aside not in self._going_on and not is_for_aside:
                 return aside.owner
-            if not address.is_step_of(aside):
-                break
+            is_for_aside = not address.is_step_of(aside)
         return None
 
     def around(self, address: Address) -> list[Address]:

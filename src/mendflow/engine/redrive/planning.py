@@ -79,6 +79,9 @@ class Planning:
         if halt is None or halt.origin is None or (target == WORKFLOW and self.past.park is not None):
             return False
         cause = self.sorted.owner(halt.origin) or halt.origin
+        if (ended := self.past.at(cause, ENDED)) and ended.error is None and ended.by == target:
+            # This very halt ended it, as an `exit` does that lies in the steps of a rejected message.
+            return halt.directive in _LASTING and cause.step in self.new and not self.is_anew(cause)
         return halt.directive in _LASTING and self.stands(cause)
 
     def redo(self, address: Address) -> None:
