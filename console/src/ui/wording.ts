@@ -3,6 +3,7 @@
 const CONTROLS: [RegExp, string][] = [
   [/Give it with --output(, or with `mendflow settle[^`]*`)?/g, "Enter its output"],
   [/say so for each with `mendflow settle`, or for all with --assume \S+ or --assume \S+/g, "say so for each"],
+  [/say so with --assume \S+ or --assume \S+/g, "say so"],
   [/keep it with --output/g, "keep it with “Supply an output”"],
   [/Add --original to use the definition that the run had/g, "Or choose “Use the definition that the run had”"],
   [/([Uu])se --original/g, "$1se the definition that the run had"],

@@ -91,7 +91,7 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
         if path := await left_children.at_risk(core, past.row.id, core.catalog.current(str(request.workflow))):
             message = (
                 f"The call now goes to {request.workflow}, and its child run of {past.row.workflow} has finished "
-                f"{path}, which might be done twice. Change it back, or run the call anew with --from"
+                f"{path}, which might be done twice. Change it back, or run the call anew with --from STEP"
             )
             raise Failed(Failure("InconsistencyError", message))
         past = None
