@@ -201,6 +201,61 @@ def test_parked_work_is_not_redriven_on_a_step_that_the_work_around_it_has_undon
         lab.redrive(inner)
 
 
+RESERVE = "{action: x:reserve, undo: [x:release]}"
+SHIP = "{action: x:ship, on_error: break}"
+AROUND = {
+    "a loop": (f"{RESERVE}, {{for_each: [1], steps: [{SHIP}]}}", "reserve"),
+    "a child": (f"{RESERVE}, {{call: kid}}", "reserve"),
+    "a grandchild": (f"{RESERVE}, {{call: middle}}", "reserve"),
+    "the call's own undo": ("{call: kid, undo: [x:release]}", "kid"),
+}
+
+
+def nested(make, steps, on_failure="stop", **script):
+    rest = "{action: x:invoice, on_error: break}, x:last"
+    main = f"{{on_failure: {on_failure}, steps: [{steps}, {rest}]}}"
+    return make(main, {"ship": ONCE, "invoice": ONCE} | script, kid=f"[{SHIP}]", middle="[{call: kid}]")
+
+
+@pytest.mark.parametrize("shape", AROUND)
+@pytest.mark.parametrize("undone_by", ["rollback", "rollback of its redrive", "on_failure of its redrive"])
+@pytest.mark.parametrize("was_tried", [False, True])
+def test_parked_work_is_not_redriven_on_a_step_that_another_run_has_undone(make, shape, undone_by, was_tried):
+    steps, undone = AROUND[shape]
+    on_failure = "rollback" if undone_by.startswith("on_failure") else "stop"
+    lab = nested(make, steps, on_failure, last="Boom", ship=["Boom", "Boom", "ok"])
+    lab.run()
+    inner, outer = sorted(lab.incidents(), key=lambda incident: incident.path == "invoice")
+    if was_tried:
+        assert lab.redrive(inner).status == "warning"
+    if undone_by != "rollback":
+        [outer] = lab.redrive(outer).incidents
+    if on_failure == "stop":
+        lab.rollback(outer)
+    assert len(lab.of("release")) == 1
+    with pytest.raises(Refused, match=f"{undone} was undone"):
+        lab.redrive(inner)
+    assert lab.rollback(inner).resolution == "rolled_back"
+
+
+@pytest.mark.parametrize("shape", AROUND)
+def test_parked_work_is_redriven_when_the_work_around_it_failed_and_undid_nothing(make, shape):
+    lab = nested(make, AROUND[shape][0], last="Boom")
+    lab.run()
+    inner, outer = sorted(lab.incidents(), key=lambda incident: incident.path == "invoice")
+    assert lab.redrive(outer).status == "failed"
+    assert (lab.redrive(inner).status, lab.calls) == ("completed", ["ship[0]" if shape == "a loop" else "ship"])
+
+
+@pytest.mark.parametrize("inside", [f"{{for_each: [1], steps: [{SHIP}]}}", "{call: kid}"])
+def test_parked_work_is_redriven_on_a_step_that_was_done_anew_after_its_undo(make, inside):
+    lab = nested(make, f"{RESERVE}, x:check, {inside}", "rollback", check=ONCE, reserve=[do(takes=1)])
+    assert lab.run().status == "failed"
+    assert lab.redrive().status == "warning"
+    inner, _ = sorted(lab.incidents(), key=lambda incident: incident.path == "invoice")
+    assert lab.redrive(inner).status == "completed"
+
+
 def test_a_parked_branch_is_redriven_after_the_one_beside_it_was_rolled_back(make):
     first = "{group: [{action: x:reserve, undo: [x:release]}, {action: x:ship, on_error: break}]}"
     script = {"ship": "Boom", "invoice": [do("Boom", takes=0.5), "ok"]}

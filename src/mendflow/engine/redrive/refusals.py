@@ -10,7 +10,7 @@ from mendflow.engine.redrive.matching import counterparts, same
 from mendflow.engine.redrive.occurrences import is_finished, was_undone
 from mendflow.journal.address import Address
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import DOUBTED, ENDED, PARKED, UNDO
+from mendflow.journal.fields import DOUBTED, UNDO
 from mendflow.journal.records import Doubt
 
 
@@ -46,11 +46,6 @@ def refuse_if_unsafe(
     for address, fields in steps.items():
         if (owed := fields.at(UNDO)) and owed.state == "failed" and past.answers_for(address):
             raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
-        if was_undone(fields) and _is_built_on(past, address):
-            raise refusal(
-                f"{address.path} was undone by the rollback of the parked work around this, which builds on it. "
-                "Roll this back too, or dismiss it"
-            )
     for id in dict.fromkeys(
         address.step for address, fields in steps.items() if is_finished(fields) and not was_undone(fields)
     ):
@@ -72,16 +67,6 @@ def refuse_if_unsafe(
                 f"Nobody knows whether {step.path} took effect, and the current definition has no such action, so it "
                 "might be done again under another key. Settle it first, or use --original"
             )
-
-
-def _is_built_on(past: Past, address: Address) -> bool:
-    """Whether the step came before this parked work, and belongs neither to it nor to other parked work beside it."""
-    if (own := past.park) is None or past.holds(own.scope, address):
-        return False
-    ended, failed = past.at(address, ENDED), past.at(own.address, ENDED)
-    parks = (park for _, record in past.entries.each(PARKED) for park in record.parks)
-    beside = (park.scope for park in parks if not past.holds(park.scope, own.address))
-    return bool(ended and failed and ended.seq < failed.seq) and not any(past.holds(each, address) for each in beside)
 
 
 def is_replaced(address: Address, past: Past, workflow: Workflow) -> bool:

@@ -31,6 +31,7 @@ from mendflow.engine.redrive import (
     rehearsing,
     settling,
     stuck_runs,
+    undone_steps,
     verifying,
 )
 from mendflow.engine.redrive.body_plan import plan
@@ -100,6 +101,7 @@ async def prepare(
         )
     lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
+    await undone_steps.refuse(core, past)
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input
