@@ -14,7 +14,7 @@ from mendflow.api.protocol import Api, OperationsApi
 from mendflow.client import operations as remote
 from mendflow.client.api import BlockingClient
 from mendflow.engine import operations as local
-from mendflow.engine.engine import BlockingEngine, Engine
+from mendflow.engine.engine import Engine
 
 
 def methods(cls):
@@ -43,7 +43,7 @@ def test_each_front_has_every_operation_as_the_protocol_spells_it(protocol, fron
 @pytest.mark.parametrize(
     ("front", "form"),
     [
-        (Engine, BlockingEngine),
+        (Engine, embedding.BlockingEngine),
         (Client, BlockingClient),
         (local.Operations, local.BlockingOperations),
         (remote.Operations, blocking.BlockingOperations),

@@ -11,10 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Un
 import msgspec
 from msgspec import UNSET
 
-from mendflow.actions.python import exits
 from mendflow.api import requests, views
-from mendflow.api.blocking import BlockingApi, unawaited
-from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api, HasId, id_of
 from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
@@ -29,14 +26,13 @@ from mendflow.engine.core import Core
 from mendflow.engine.definitions import applications, catalog
 from mendflow.engine.hosting import Hosting
 from mendflow.engine.incidents import lifecycle
-from mendflow.engine.maintenance import garbage_collector, open_files
 from mendflow.engine.opening import Opening
-from mendflow.engine.operations import BlockingOperations, Operations
+from mendflow.engine.operations import Operations
 from mendflow.engine.redrive import bulk, dismissing, rollback, settling
 from mendflow.engine.runs import awaiting, caller_answers, commands, control, pending_starts, starting, stuck
 from mendflow.engine.views import listings, viewer
 from mendflow.store.database import Db
-from mendflow.store.lent_connections import LentByThread, LentConnection
+from mendflow.store.lent_connections import LentConnection
 from mendflow.store.packing import lies_apart
 from mendflow.store.queries import messages
 
@@ -97,22 +93,23 @@ class Engine(Api):
     ) -> None:
         if schedules and not background:
             raise Refused("`schedules=True` needs `background=True`, or the scheduled runs would only queue")
-        self._workflows = tuple(workflows)
-        if self._workflows and isinstance(project, Project):
+        given = tuple(workflows)
+        if given and isinstance(project, Project):
             raise Refused("`workflows` are added to a project's folder, not to a version that is loaded already")
-        self._finds_python = True
-        self._schedules = schedules
         self.grace = grace
         self.actor = actor  # who the audit log names
         self._starter: str | None = None  # who its runs were started by; a program's own starts name nobody
         self._largest: int | None = None
         self._shows_input = True
-        self._origin = project if isinstance(project, Project) else Path(project).resolve()
-        self._store = store and os.fspath(store)
-        self._background = background
-        self._worker = worker
-        self._temporal = temporal
-        self._opening = Opening()
+        self._opening = Opening(
+            origin=project if isinstance(project, Project) else Path(project).resolve(),
+            workflows=given,
+            store=os.fspath(store) if store else None,
+            temporal=temporal,
+            wants_background=background,
+            schedules=schedules,
+            worker=worker,
+        )
 
     @classmethod
     def deployed(
@@ -186,7 +183,7 @@ class Engine(Api):
 
     def deferring_python(self) -> Self:
         """Before it is opened: the workflows in Python are then not imported until the catalog is asked to."""
-        self._finds_python = False
+        self._opening.finds_python = False
         return self
 
     def _copy(self) -> Self:
@@ -199,59 +196,11 @@ class Engine(Api):
         return viewer.Viewer(self.core, db, self._largest)
 
     async def __aenter__(self) -> Self:
-        opening = self._opening
-        opening.begin(background=self._background)
-        opening.core = core = await assembly.assemble(
-            self._origin,
-            self._store or None,
-            background=opening.background,
-            temporal=self._temporal,
-            worker=self._worker,
-            workflows=self._workflows,
-            finds_python=self._finds_python,
-        )
-        core.catalog.on_check.append(self._drop_old_code)
-        opening.services = BackgroundServices(core, background=opening.background)
-        garbage_collector.relax()
-        opening.changes.callback(garbage_collector.restore)
-        opening.changes.enter_context(open_files.raised_limit())
-        opening.changes.enter_context(exits.restoring_factory())
-        try:
-            if isinstance(self._origin, Project) and not self._origin.source.get("as_stored"):
-                await self.deploy(self._origin)
-            await applications.announce(core)
-            if opening.background:
-                await core.exchange_functions(offer=True)
-            if opening.background and self._worker and (entering := core.actions.enter_lifespan()) is not None:
-                await entering
-            if opening.background and self._schedules:
-                await core.catalog.inspect()
-                await self.operations.keep_time()
-        except BaseException:
-            await self._close(0)
-            raise
+        await self._opening.open(self.actor)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._close(self.grace)
-
-    async def _close(self, grace: float) -> None:
-        core, opening = self.core, self._opening
-        with opening.changes:
-            try:
-                await opening.services.close(grace)
-            finally:
-                await assembly.dismantle(core, grace)
-                opening.core = None
-        await opening.services.flush_traces()
-
-    def __enter__(self) -> "BlockingEngine":
-        self._thread = LoopThread(self)
-        self._thread.open(closes_at_exit=False)
-        return BlockingEngine(self, self._thread)
-
-    def __exit__(self, *_: object) -> None:
-        self._thread.close()
+        await self._opening.close(self.grace)
 
     # Definitions
 
@@ -268,11 +217,6 @@ class Engine(Api):
         from mendflow.engine.definitions import releases
 
         await releases.deploy(self.core, project, self.actor)
-
-    async def _drop_old_code(self) -> None:
-        """Functions that can no longer be imported stay in use only while the project has errors."""
-        if not self.core.catalog.checked.errors:
-            self.core.actions.drop_last_good()
 
     async def _definition(self, workflow: str | HasId, dev: bool, fail: Failure | None) -> Workflow:
         known = self.core.catalog
@@ -501,40 +445,3 @@ class Engine(Api):
         self, *, subject: str | None = None, limit: int = 100, before: str | None = None
     ) -> list[views.AuditEntry]:
         return await listings.audit_entries(self.core, subject=subject, limit=limit, before=before)
-
-
-def _lending(start: Method[P, T]) -> Callable[Concatenate["BlockingEngine", P], T]:
-    """Like `unawaited`, but a `connection` is used only in the caller's thread, which Django insists on."""
-
-    @functools.wraps(start)
-    def call(self: "BlockingEngine", /, *args: P.args, **options: P.kwargs) -> T:
-        self._thread.open()
-        if options.get("connection") is None:
-            return self._thread.wait(start(self._target, *args, **options))
-        options["connection"] = lent = LentByThread(options["connection"])
-        return lent.serve(self._thread.submit(start(self._target, *args, **options)))
-
-    return call
-
-
-class BlockingEngine(BlockingApi[Engine]):
-    """What `with Engine(...)` gives: the engine's methods, called without `await`."""
-
-    start = _lending(Engine.start)
-    exec = unawaited(Engine.exec)
-    reload = unawaited(Engine.reload)
-    deploy = unawaited(Engine.deploy)
-
-    @property
-    def operations(self) -> BlockingOperations:
-        """`engine.operations`, called without `await`."""
-        self._thread.open()
-        return BlockingOperations(self._target.operations, self._thread)
-
-    def acting_as(self, actor: str) -> Self:
-        """The same open engine, with another name in the audit log."""
-        return type(self)(self._target.acting_as(actor), self._thread)
-
-    def without_input(self) -> Self:
-        """The same open engine, whose `show` and `wait` give null for a run's input."""
-        return type(self)(self._target.without_input(), self._thread)

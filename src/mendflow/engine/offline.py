@@ -1,7 +1,8 @@
 """What is done to a store while no engine has it open: copying it, declaring a restore, forgetting its key."""
 
 import os
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from mendflow.base.errors import Refused
@@ -36,41 +37,39 @@ async def refuse_older_format(folder: Path) -> None:
     await (await Store.open(location, or_read_only=True, may_upgrade=False)).close()
 
 
-async def _bare_store(folder: Path) -> tuple[Store, str]:
+@asynccontextmanager
+async def _bare_store(folder: Path) -> AsyncIterator[tuple[Store, str]]:
     """The project's store without an engine, and the name that it files the project under."""
     state, location = state_folder(folder), os.environ.get("MENDFLOW_STORE")
     name = filed_under(folder, location, Vault(state))
     store = await Store.open(location or str(state / STORE_FILE))
-    return store, name and await shared_store.keep_name(folder, name, store)
+    try:
+        yield store, name and await shared_store.keep_name(folder, name, store)
+    finally:
+        await store.close()
 
 
 async def declare_restore(folder: Path, actor: str) -> None:
     """Marks the store as restored, so that each project's next engine holds its open work."""
-    store, name = await _bare_store(folder)
 
     def declare(db: Db) -> None:
         restores.mark(db)
         audit.add(db, name, store.database.now(), actor, "restored", "store", b"null")
 
-    try:
+    async with _bare_store(folder) as (store, name):
         for owner in await store.read(lambda db: runs.owners(db, name)):
             if await store.database.is_held(owner):
                 raise Refused("Runs are being advanced in this store; stop Mendflow first", code="FAILED_PRECONDITION")
         await store.write(declare)
-    finally:
-        await store.close()
 
 
 async def forget_key(folder: Path, actor: str) -> None:
     """Lets the store take another key. It opens no engine, as that may need the lost one."""
-    store, name = await _bare_store(folder)
 
     def forget(db: Db) -> None:
         keys.forget(db)
         secrets.delete_own(db)
         audit.add(db, name, store.database.now(), actor, "forget key", "store", b"null")
 
-    try:
+    async with _bare_store(folder) as (store, name):
         await store.write(forget)
-    finally:
-        await store.close()
