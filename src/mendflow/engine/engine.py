@@ -366,6 +366,7 @@ class Engine(Api):
         told = await signals.send(core, labels, name, body, self.actor, key)
         return await core.store.read(lambda db: [self._viewer(db).listed(core.run(db, id)) for id in told], heavy=True)
 
+    @_finding_committed
     async def update(self, run: str, name: str, body: Json = None) -> views.Reply:
         return await control.update(self.core, run, name, body, self.actor)
 
