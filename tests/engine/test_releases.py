@@ -9,7 +9,7 @@ from engine.support import Shop, statuses, step, until
 from mendflow import Engine, Refused
 from mendflow.definition.project import load_project
 from mendflow.engine.definitions import blocked_work
-from mendflow.store.queries import definitions, schedules, workflows
+from mendflow.store.queries import definitions, outbox, schedules, workflows
 
 MAIN = "steps: [{set: %s}]"
 TICK = "{triggers: [{schedule: {every: 1s}}], expect_success_every: 1h, steps: [{set: 1}]}"
@@ -154,13 +154,16 @@ async def test_an_older_process_keeps_runs_for_as_long_as_the_newer_release_asks
         assert await statuses(ahead, "main") == ["completed"]
 
 
-async def test_an_older_process_sends_to_a_channel_that_only_the_newer_release_has(folder, inbox):
+@pytest.mark.parametrize("queue", ["", outbox.ASIDE], ids=["first sent", "sent again"])
+async def test_an_older_process_sends_to_a_channel_that_only_the_newer_release_has(folder, inbox, queue):
     channel = "notifications: [{events: [JOB_FAILED], webhook: {url: '%s/%s'}}]"
     old = folder("old", channel % (inbox.url, "old"), main=MAIN % 1)
     new = folder("new", channel % (inbox.url, "new"), main="steps: [{fail: no}]")
     async with deployed(new, background=False) as ahead:
         await ahead.background_services.relay.close(0)
         await ahead.run("main")
+        [message] = await ahead.core.store.read(lambda db: outbox.heads(db, "shop"))
+        await ahead.core.store.write(lambda db: outbox.move(db, message.id, message.channel + queue))
     assert not inbox
     async with old.engine(background=False) as behind:
         await behind.drain()

@@ -16,7 +16,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.notifications import events
 from mendflow.engine.notifications.messages import Message
 from mendflow.store.queries import notices
-from mendflow.store.queries.outbox import ASIDE, OutboxMessage
+from mendflow.store.queries.outbox import OutboxMessage
 
 
 class Webhook(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,10 +32,8 @@ async def send(core: Core, outbox_message: OutboxMessage, body: Json) -> None:
 
     The channel's parameters are rendered for each attempt, so a corrected URL or secret takes effect.
     """
-    settings, kind = _settings_with(core, outbox_message.channel), outbox_message.channel.partition(" ")[0]
-    params = _template(settings, outbox_message.channel.removesuffix(ASIDE), body["entry"]).render(
-        {"vars": settings.vars, "secrets": core.vault}
-    )
+    kind, (settings, template) = outbox_message.kind, _written(core, outbox_message, body["entry"])
+    params = template.render({"vars": settings.vars, "secrets": core.vault})
     message = msgspec.convert(body["message"], Message)
     if message.event == "GROUP_OPENED":
         message.count = await core.store.read(lambda db: notices.group_size(db, core.project, str(message.group)))
@@ -46,24 +44,19 @@ async def send(core: Core, outbox_message: OutboxMessage, body: Json) -> None:
         await core.actions.executor(kind)(with_text(kind, params, message), context)
 
 
-def _settings_with(core: Core, channel: str) -> Settings:
-    """The newest release's settings if only they have the channel, as that release will have posted to it."""
+def _written(core: Core, message: OutboxMessage, entry: int) -> tuple[Settings, Template]:
+    """The message's channel as it was written, and the settings that have it, which may be the newest release's.
+
+    If it has been edited since, it is the one that stands in its place.
+    """
     for project in core.catalog.releases:
-        channels = (each for entry in project.settings.notifications for each in entry.channels.items())
-        if any(events.channel_of(*each) == channel for each in channels):
-            return project.settings
-    return core.catalog.settings
-
-
-def _template(settings: Settings, channel: str, entry: int) -> Template:
-    """The channel as it was written; if it has been edited since, the one that stands in its place."""
-    kind, entries = channel.partition(" ")[0], settings.notifications
-    same = (each.channels[kind] for each in entries if kind in each.channels)
-    found = next((template for template in same if events.channel_of(kind, template) == channel), None)
-    found = found or (entries[entry].channels.get(kind) if entry < len(entries) else None)
-    if found is None:
-        raise unfit(f"mendflow.yaml no longer has this {kind} notification")
-    return found
+        for kind, template in (pair for each in project.settings.notifications for pair in each.channels.items()):
+            if events.channel_of(kind, template) == message.main_channel:
+                return project.settings, template
+    entries = core.catalog.settings.notifications
+    if entry >= len(entries) or message.kind not in entries[entry].channels:
+        raise unfit(f"mendflow.yaml no longer has this {message.kind} notification")
+    return core.catalog.settings, entries[entry].channels[message.kind]
 
 
 def with_text(kind: str, params: Json, message: Message) -> Json:

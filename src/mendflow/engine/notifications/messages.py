@@ -6,7 +6,7 @@ import msgspec
 
 from mendflow.base.errors import Failure
 from mendflow.base.values import iso
-from mendflow.engine.transaction import Tx, TxCore
+from mendflow.engine.transaction import Tx
 from mendflow.engine.views.viewer import run_url
 
 UNDELIVERED = "NotificationError"  # the type of an incident about messages that a channel did not take
@@ -57,7 +57,7 @@ class Message(msgspec.Struct, kw_only=True):
 
 def compose(tx: Tx, event: str, title: str, workflow: str, run: str | None, error: Failure | None) -> Message:
     """Builds a message about a workflow or one of its runs. `error` must be masked already."""
-    core: TxCore = tx.core
+    core = tx.core
     return Message(
         event=event,
         title=title,

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Awaitable
 from functools import partial
 
+from msgspec.structs import replace
+
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, decode, new_id
 from mendflow.engine import nexus
@@ -137,7 +139,7 @@ class OutboxRelay:
         self._rounds[message.channel] = asyncio.create_task(self._round(message))
 
     async def _round(self, seen: OutboxMessage) -> None:
-        transact = partial(self._core.transact, sharing=(f"channel {seen.channel.removesuffix(ASIDE)}",))
+        transact = partial(self._core.transact, sharing=(f"channel {seen.main_channel}",))
         try:
             message = await transact(lambda tx: self._take(tx, seen.channel, seen))
             while message is not None:
@@ -164,7 +166,7 @@ class OutboxRelay:
     async def _attempt(self, message: OutboxMessage) -> Failure | None:
         self._tried += 1
         if (error := await attempt(self._core, self.send(message))) is not None:
-            log.warning("A notification by %s failed: %s", message.channel.partition(" ")[0], error.message)
+            log.warning("A notification by %s failed: %s", message.kind, error.message)
         return error
 
     def _settle(self, message: OutboxMessage, error: Failure | None, tx: Tx) -> OutboxMessage | None:
@@ -172,7 +174,7 @@ class OutboxRelay:
         if error is None:
             outbox.remove(tx.db, message.id)
             tx.count("notifications", "sent")
-            conditions.clear(tx, f"late {message.channel.removesuffix(ASIDE)}")
+            conditions.clear(tx, f"late {message.main_channel}")
         else:
             self._after_failure(tx, message, error)
         return self._take(tx, message.channel)
@@ -187,9 +189,7 @@ class OutboxRelay:
         has_hope = error.retryable and tx.now - message.created_at < _GIVE_UP_AFTER
         if has_hope or insists or message.channel.startswith(other_projects.CHANNEL):
             pause = max(min(2 ** min(message.attempts, 20), _LONGEST_PAUSE), min(error.retry_after or 0, 3600))
-            again = OutboxMessage(
-                message.id, message.project, message.channel, b"", 0, tx.now + pause, message.attempts + 1
-            )
+            again = replace(message, due=tx.now + pause, attempts=message.attempts + 1, carrier=None)
             outbox.update(tx.db, again)
             needs_no_order = message.channel.startswith(nexus.CHANNEL) or (insists and not has_hope)
             if needs_no_order and not message.channel.endswith(ASIDE):
@@ -202,7 +202,7 @@ class OutboxRelay:
         outbox.remove(tx.db, message.id)
         tx.count("notifications", "lost")
         if group is not None:
-            notices.withdraw(tx.db, message.project, group, message.channel.removesuffix(ASIDE))
+            notices.withdraw(tx.db, message.project, group, message.main_channel)
         if not is_complaint:  # or a broken channel would open incidents about its own failure notices
             what = "were given up; mend the cause, then redrive this incident to send them again"
             incident = _complain(tx, "lost", message, about, error, what)
@@ -222,7 +222,7 @@ async def attempt(core: Core, sending: Awaitable[None]) -> Failure | None:
 
 
 def _complain(tx: Tx, condition: str, message: OutboxMessage, about: Json, cause: Failure, what: str) -> str:
-    text = f"Notifications by {message.channel.partition(' ')[0]} {what}: {cause.message}"
+    text = f"Notifications by {message.kind} {what}: {cause.message}"
     error = Failure(UNDELIVERED, text, "server", details={"first": about}, cause=cause)
     draft = error_workflows.about(tx.core, "stuck", about["workflow"], error)
-    return conditions.sound(tx, f"{condition} {message.channel.removesuffix(ASIDE)}", draft)
+    return conditions.sound(tx, f"{condition} {message.main_channel}", draft)

@@ -77,7 +77,7 @@ async def from_action(core: Core, context: Context, id: str, options: Redrive, *
         for outbox_message in outbox_messages:
             message = tx.unpack(outbox_message.body)["message"]
             if not events.is_outdated(tx, message):
-                channel = outbox_message.channel.removesuffix(ASIDE)
+                channel = outbox_message.main_channel
                 if caller.error_handler_for is not None:
                     outbox_message.channel, outbox_message.due = channel + ASIDE, tx.now + _REMEDY_WAITS
                 outbox.add(tx.db, outbox_message)

@@ -67,6 +67,6 @@ async def send_to_all(core: Core, actor: str, only: int | None = None) -> list[D
         body = {"entry": index, "message": msgspec.to_builtins(message)}
         error = await attempt(core, channels.send(core, outbox_message, body))
         answer = "accepted" if error is None else f"{error.type}: {error.message}"
-        return Delivery(index + 1, channel.partition(" ")[0], error is None, answer)
+        return Delivery(index + 1, outbox_message.kind, error is None, answer)
 
     return await asyncio.gather(*map(send, entries, entries.values()))

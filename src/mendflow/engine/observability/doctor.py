@@ -149,7 +149,7 @@ def _outbox(core: Core, db: Db) -> Iterator[Diagnosis]:
     for outbox_message in outbox.heads(db, core.project):
         if (age := core.now() - outbox_message.created_at) > _LATE:
             to_project = outbox_message.channel.startswith(other_projects.CHANNEL)
-            target = outbox_message.channel if to_project else outbox_message.channel.partition(" ")[0]
+            target = outbox_message.channel if to_project else outbox_message.kind
             remedy = "Serve both projects together" if to_project else "Run `mendflow drain`, which says why it fails"
             yield Diagnosis("notifications", "warning", f"Messages to {target} have waited for {age:.0f}s", remedy)
 

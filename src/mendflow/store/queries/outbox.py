@@ -19,6 +19,16 @@ class OutboxMessage(msgspec.Struct):
     attempts: int = 0
     carrier: str | None = None  # who is delivering it, until it is `due` again
 
+    @property
+    def kind(self) -> str:
+        """The kind of its channel, such as `slack`."""
+        return self.channel.partition(" ")[0]
+
+    @property
+    def main_channel(self) -> str:
+        """Its channel, in whichever of that channel's two queues it waits."""
+        return self.channel.removesuffix(ASIDE)
+
 
 def add(db: Db, message: OutboxMessage) -> None:
     """Appends a message to its channel's queue."""
