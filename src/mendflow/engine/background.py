@@ -41,9 +41,12 @@ class BackgroundServices:
         self._stop_tracing: Callable[[], None] | None = None
         core.on_mail.append(self.relay.wake)
         if any(map(os.environ.get, _TRACE_SETTINGS)):
-            from mendflow.engine.observability import traces
+            try:
+                from mendflow.engine.observability.traces import Tracer
 
-            self._stop_tracing = traces.begin(core)
+                self._stop_tracing = Tracer(core).shutdown
+            except ImportError:
+                log.warning("An OpenTelemetry endpoint is set, but traces need `pip install 'mendflow[otel]'`")
         if background and core.store.database.shared:
             self._repeat("Catching up with other processes", self._catch_up, 0)
             self._repeat("Looking for a keeper of schedules", presence.Watch(core).look, _LOOK_EVERY)

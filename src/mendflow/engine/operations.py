@@ -50,9 +50,9 @@ class Operations(OperationsApi):
         return await self._core.store.read(lambda db: overview.workflows(self._core, db), heavy=True)
 
     async def schedules(self) -> list[views.Schedule]:
-        from mendflow.engine.scheduling import arrears
+        from mendflow.engine.scheduling import listing
 
-        return await self._core.store.read(lambda db: arrears.report(self._core, db), heavy=True)
+        return await self._core.store.read(lambda db: listing.report(self._core, db), heavy=True)
 
     async def backfill(
         self,

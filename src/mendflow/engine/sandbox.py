@@ -97,7 +97,7 @@ class Sandbox:
 
 @contextlib.asynccontextmanager
 async def opened(
-    project: Project, secrets: Mapping[str, str], now: Callable[[], float], folder: Path | None = None
+    project: Project, secrets: Mapping[str, str], now: Callable[[], float], folder: Path | None
 ) -> AsyncIterator[Sandbox]:
     """Opens a sandbox that takes its time from `now`."""
     core = await assembly.assemble(project, MEMORY, background=True, now=now)

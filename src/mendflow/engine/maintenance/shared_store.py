@@ -54,7 +54,7 @@ def required_name(folder: Path, project: Project | None) -> str:
     )
 
 
-def name_to_open(folder: Path, project: Project | None, default: str | None = None) -> str:
+def name_to_open(folder: Path, project: Project | None, default: str | None) -> str:
     """Like `required_name`, but falls back to the name that the folder last used, so its runs stay reachable."""
     try:
         return required_name(folder, project)

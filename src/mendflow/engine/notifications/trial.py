@@ -38,7 +38,7 @@ def _in_words(rule: Rule) -> str:
     return f"a run takes more than {rule.slow_run:g}s"
 
 
-async def send_to_all(core: Core, actor: str, only: int | None = None) -> list[Delivery]:
+async def send_to_all(core: Core, actor: str, only: int | None) -> list[Delivery]:
     """Sends a test message once to each channel, or to each of the entry `only`. It is not tried again."""
     await core.catalog.catch_up()
     settings, now = core.catalog.settings, core.now()

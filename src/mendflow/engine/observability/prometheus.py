@@ -45,7 +45,7 @@ class Snapshot(Collector):
         return self._metrics
 
 
-async def snapshot(cores: list[Core], elsewhere: Iterable[Meter] = ()) -> Snapshot:
+async def snapshot(cores: list[Core], elsewhere: Iterable[Meter]) -> Snapshot:
     """Gathers the metrics of these engines, with other processes' meters."""
     values = Counter({(name, value): 0 for name, (_, shown, _) in _COUNTERS.items() for value in shown})
     meters = [*(core.meter for core in cores), *elsewhere]

@@ -1,9 +1,13 @@
 """OpenTelemetry: a span for each run and each attempt. Ids come from run ids, so a trace outlives any process."""
 
 import hashlib
-import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
 from mendflow.base.context import Context
 from mendflow.base.errors import Failure
@@ -13,39 +17,19 @@ from mendflow.engine.core import Core
 from mendflow.interpreter.host import Executor
 from mendflow.store.queries.runs import RunRow
 
-if TYPE_CHECKING:
-    from opentelemetry.trace import SpanContext
-
-log = logging.getLogger("mendflow.engine")
-
-
-def begin(core: Core) -> Callable[[], None] | None:
-    """Starts tracing. Returns the function that flushes and stops it, or None if OpenTelemetry is not installed."""
-    try:
-        return _Tracer(core).shutdown
-    except ImportError:
-        log.warning("An OpenTelemetry endpoint is set, but traces need `pip install 'mendflow[otel]'`")
-        return None
-
 
 def _number(text: str, size: int) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:size])
 
 
-def _context(root_run: str, id: str) -> "SpanContext":
-    from opentelemetry.trace import SpanContext, TraceFlags
-
+def _context(root_run: str, id: str) -> SpanContext:
     return SpanContext(_number(root_run, 16), _number(id, 8), False, TraceFlags(TraceFlags.SAMPLED))
 
 
-class _Tracer:
-    """Spans carry names, ids and error types, and never a run's data."""
+class Tracer:
+    """Traces an engine until `shutdown`. Spans carry names, ids and error types, and never a run's data."""
 
     def __init__(self, core: Core) -> None:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
         self._core = core
         self._resource = Resource.create({"service.name": "mendflow"}).merge(OTELResourceDetector().detect())
         self._processor = BatchSpanProcessor(OTLPSpanExporter())
@@ -77,9 +61,6 @@ class _Tracer:
     def _span(
         self, name: str, row: RunRow, id: str, above: str | None, began: float, problem: str | None, facts: Json
     ) -> None:
-        from opentelemetry.sdk.trace import ReadableSpan
-        from opentelemetry.trace import Status, StatusCode
-
         facts = facts | {"project": self._core.catalog.name, "workflow": row.workflow, "run": row.id}
         span = ReadableSpan(
             name,

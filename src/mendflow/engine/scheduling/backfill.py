@@ -66,7 +66,7 @@ def _between(workflow: Workflow, since: float, until: float, now: float) -> Due:
     if not 0 <= since <= min(until, now):
         raise Refused("A backfill must begin in the past, after 1970, and no later than it ends")
     due: Due = []
-    for schedule in schedules.of_workflow(workflow).values():
+    for schedule in schedules.of_workflows([workflow]).values():
         times = itertools.takewhile(lambda at: at <= min(until, now), slots.after(schedule.trigger, since - INSTANT))
         due += ((at, schedule) for at in itertools.islice(times, MOST_SLOTS + 1))
     if len(due) > MOST_SLOTS:

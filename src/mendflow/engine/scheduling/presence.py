@@ -1,6 +1,7 @@
 """Tracks whether a live process fires a project's schedules. Each such process holds a lease of its own."""
 
 import logging
+from functools import partial
 
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
@@ -23,7 +24,7 @@ async def announce(core: TxCore) -> None:
     owner = core.dispatcher.owner
     for each, is_alive in (await _keepers(core)).items():
         if not is_alive:
-            await core.store.write(lambda db, each=each: leases.remove(db, core.project, _LEASE + each))  # type: ignore[misc]
+            await core.store.write(partial(leases.remove, project=core.project, name=_LEASE + each))
     await core.store.write(lambda db: leases.take(db, core.project, _LEASE + owner, owner, None))
 
 

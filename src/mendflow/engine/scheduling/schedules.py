@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from mendflow.api import views
 from mendflow.base.steady_clock import EARLIEST, LEAST_STEP_BACK
 from mendflow.base.values import iso
 from mendflow.definition.project import Project
@@ -19,7 +18,6 @@ from mendflow.engine.runs import stuck
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.scheduling import slots, unfired
 from mendflow.engine.transaction import Tx, TxCore
-from mendflow.engine.views.viewer import moment
 from mendflow.store.database import Db
 from mendflow.store.locking import PROJECT, need
 from mendflow.store.queries import clocks, flags, holds, queues, retention, runs, schedules, slot_successes
@@ -28,7 +26,6 @@ from mendflow.store.queries.schedules import ScheduleRow, SlotRow
 
 _ON_TIME = 5  # seconds; a slot that is found later is being caught up with
 _LEAST_CATCHUP = 1
-_SHOWN_AHEAD = 3
 _STEP_BACK_PATIENCE = 180  # seconds for which a clock that went back is expected to come forward again
 
 
@@ -48,31 +45,26 @@ class Schedule(NamedTuple):
         return itertools.chain([first], slots.after(self.trigger, first))
 
 
-def of_project(project: Project | None) -> dict[str, Schedule]:
-    """The schedules that a version of the project has, enabled or not."""
-    workflows = project.workflows.values() if project else ()
-    return {id: schedule for workflow in workflows for id, schedule in of_workflow(workflow).items()}
-
-
-def of_workflow(workflow: Workflow) -> dict[str, Schedule]:
-    """One workflow's schedules, by id."""
-    every = (Schedule(workflow, trigger) for trigger in workflow.schedules)
+def of_workflows(workflows: Iterable[Workflow]) -> dict[str, Schedule]:
+    """The schedules of these workflows by id, enabled or not."""
+    every = (Schedule(workflow, trigger) for workflow in workflows for trigger in workflow.schedules)
     return {schedule.id: schedule for schedule in every}
 
 
-def written(core: TxCore) -> dict[str, Schedule]:
-    """The schedules in this process's version of the project, enabled or not."""
-    return of_project(core.catalog.project)
+def of_project(project: Project | None) -> dict[str, Schedule]:
+    """The schedules that a version of the project has."""
+    return of_workflows(project.workflows.values() if project else ())
 
 
 def active(core: TxCore) -> dict[str, Schedule]:
     """The schedules that this process fires. The store may have more, which other releases fire."""
-    return {id: schedule for id, schedule in written(core).items() if core.catalog.is_enabled(schedule.workflow)}
+    written = of_project(core.catalog.project)
+    return {id: schedule for id, schedule in written.items() if core.catalog.is_enabled(schedule.workflow)}
 
 
 def kept_elsewhere(core: TxCore) -> dict[str, Schedule]:
     """The schedules of the workflows that only an application has."""
-    return {id: schedule for each in core.catalog.kept_elsewhere() for id, schedule in of_workflow(each).items()}
+    return of_workflows(core.catalog.kept_elsewhere())
 
 
 def late(core: TxCore, db: Db, seconds: float) -> set[str]:
@@ -112,7 +104,7 @@ def fire(due: Schedule, tx: Tx) -> None:
     project, id = tx.core.project, due.id
     catalog = tx.core.catalog
     workflow = catalog.workflows.get(due.workflow.id)  # after any edit since
-    if workflow is None or not catalog.is_enabled(workflow) or not (schedule := of_workflow(workflow).get(id)):
+    if workflow is None or not catalog.is_enabled(workflow) or not (schedule := of_workflows([workflow]).get(id)):
         return
     row, step = schedules.get(tx.db, project, id), clocks.last_step_back(tx.db, project)
     restored = holds.is_held(tx.db, project, "schedule", id)
@@ -167,10 +159,14 @@ def _set_back(tx: Tx, schedule: Schedule, row: ScheduleRow) -> None:
                 tx.news.due = True
             row.resume_at = min(row.resume_at, slot.at)
             queues.add_queued(tx.db, row.project, -1)
-    if following := schedules.first_open(tx.db, row.project, row.id):
+    _let_next_begin(tx, row.id)
+    schedules.save(tx.db, row)
+
+
+def _let_next_begin(tx: Tx, schedule: str) -> None:
+    if following := schedules.first_open(tx.db, tx.core.project, schedule):
         runs.let_begin(tx.db, following.run, tx.now)
         tx.news.due = True
-    schedules.save(tx.db, row)
 
 
 def _only_the_clock_wants(run: RunRow) -> bool:
@@ -249,7 +245,7 @@ def _note_success(tx: Tx, run: RunRow) -> None:
     if run.key is None or not run.key.startswith(runs.SLOT_KEY):
         return
     id, _, time = run.key.rpartition(runs.SLOT_KEY)[2].rpartition(" ")
-    if schedule := of_workflow(tx.core.catalog.version_in(tx.db, run.version)).get(id):
+    if schedule := of_workflows([tx.core.catalog.version_in(tx.db, run.version)]).get(id):
         at = datetime.fromisoformat(time).timestamp()
         following = next(slots.after(schedule.trigger, at + 0.001), at + 1)
         slot_successes.add(tx.db, run.project, id, at, as_stored(following))
@@ -293,30 +289,4 @@ def after_run(tx: Tx, row: RunRow, *, succeeded: bool) -> None:
         _note_success(tx, origin)
     if (slot := schedules.slot_of(tx.db, origin.id)) is not None:
         schedules.save_slot(tx.db, slot._replace(open=0, expect_by=None if succeeded else slot.expect_by))
-        if following := schedules.first_open(tx.db, slot.project, slot.schedule):
-            runs.let_begin(tx.db, following.run, tx.now)
-            tx.news.due = True
-
-
-def report(core: TxCore, db: Db) -> list[views.Schedule]:
-    """Each schedule with its next times and its counts of missed and skipped slots."""
-    rows, found = schedules.every(db, core.project), []
-    elsewhere = {id: each for id, each in kept_elsewhere(core).items() if id in rows}
-    for id, (workflow, trigger) in (written(core) | elsewhere).items():
-        row, enabled = rows.get(id) or ScheduleRow(core.project, id, 0), core.catalog.is_enabled(workflow)
-        ahead = itertools.islice(slots.after(trigger, core.now()), _SHOWN_AHEAD * enabled)
-        found.append(
-            views.Schedule(
-                workflow=workflow.id,
-                cron=trigger.cron,
-                every=trigger.every,
-                timezone=trigger.timezone,
-                overlap=trigger.overlap,
-                enabled=enabled,
-                next=[moment(at) for at in ahead],
-                last_at=None if row.last_at is None else moment(row.last_at),
-                missed=row.missed,
-                skipped=row.skipped,
-            )
-        )
-    return found
+        _let_next_begin(tx, slot.schedule)
