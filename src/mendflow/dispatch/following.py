@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from mendflow.store import Store
-from mendflow.store.queries import root_runs
+from mendflow.store.queries import open_runs
 
 _ROOT_RUNS_A_SECOND = 1000  # limits how often root runs are checked for having ended
 
@@ -56,6 +56,6 @@ class Following:
         if not self._root_runs or clock() < self._prune_at:
             return
         asked, self._fresh = list(self._root_runs - self._fresh - set(held)), set()
-        ended = set(asked) - await store.read(lambda db: root_runs.open_among(db, asked))
+        ended = set(asked) - await store.read(lambda db: open_runs.roots_among(db, asked))
         self._root_runs -= ended - self._fresh
         self._prune_at = clock() + max(1, (len(asked) - len(ended)) / _ROOT_RUNS_A_SECOND)

@@ -25,9 +25,8 @@ def report_predecessors(tx: Tx) -> None:
 
 
 def _has_open_work(db: Db, project: str) -> bool:
-    statuses = (status for status in runs.STATUSES if status not in runs.ENDINGS)
     return bool(
         schedules.every(db, project)
-        or any(runs.newest(db, project, status=status, limit=1) for status in statuses)
+        or any(runs.newest(db, project, status=status, limit=1) for status in runs.OPEN)
         or incidents.oldest(db, project, limit=1)
     )

@@ -26,7 +26,7 @@ _MOST_NAMED = 3
 async def check(core: Core) -> list[Finding]:
     """An error for each reason why some of that work would be stuck or break."""
     trial, found = _Trial(core), dict[tuple[str, str, str], list[str]]()
-    for status in ("queued", "running", "waiting"):
+    for status in runs.OPEN:
         for run in await core.store.read(partial(runs.newest, project=core.project, status=status), heavy=True):
             async for problem in trial.of_run(run):
                 found.setdefault(("run", run.workflow, problem), []).append(run.id)

@@ -10,7 +10,8 @@ from mendflow.store.locking import Blind, Independent, row_lock, sharing
 from mendflow.store.queries import labels, paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
-STATUSES = ("queued", "running", "waiting", *ENDINGS)
+OPEN = ("queued", "running", "waiting")
+STATUSES = (*OPEN, *ENDINGS)
 SLOT_KEY = "\t"  # the prefix of a scheduled run's key, which no caller's key can have
 
 

@@ -7,7 +7,8 @@ _OF = "project = ? AND schedule = ?"
 
 def _latest(db: Db, project: str, schedule: str, at: float) -> tuple[float, float] | None:
     query = f"SELECT first_at, next_at FROM slot_successes WHERE {_OF} AND first_at <= ? ORDER BY first_at DESC LIMIT 1"
-    return next(((row[0], row[1]) for row in db.rows(query, (project, schedule, at))), None)
+    span: tuple[float, float] | None = db.row(query, (project, schedule, at))
+    return span
 
 
 def schedules_of(db: Db, project: str, workflow: str) -> set[str]:
