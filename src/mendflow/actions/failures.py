@@ -1,10 +1,10 @@
 """Errors as built-ins raise them: ready-made, and with no stack."""
 
-import difflib
 from collections.abc import Iterable
 
 from mendflow.base.errors import Failed, Failure
 from mendflow.base.values import Json
+from mendflow.definition.spelling import nearest
 from mendflow.secrets import Masker
 
 
@@ -50,5 +50,4 @@ def without(credentials: Iterable[str | None], error: Failed) -> Failed:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+    return f"; did you mean {meant!r}?" if (meant := nearest(word, known)) else ""

@@ -12,21 +12,9 @@ from mendflow.actions.services import Executor
 from mendflow.actions.toolkit import Toolkit
 from mendflow.base.context import Context
 from mendflow.base.values import Json, LongNumber
+from mendflow.definition.builtins import BUILTINS
 
-BUILT_INS = (
-    "datastore",
-    "email",
-    "http",
-    "log",
-    "nexus",
-    "redrive",
-    "respond",
-    "shell",
-    "signal",
-    "slack",
-    "sql",
-    "telegram",
-)
+BUILT_INS = tuple(sorted(BUILTINS))
 
 
 class BuiltIn:

@@ -16,7 +16,7 @@ from mendflow.server import paging
 from mendflow.server.call import HttpCall
 from mendflow.server.paging import Cursor, LabelFilter, Limit, ProjectFilter
 from mendflow.server.routes.runs import Largest, LastSteps, Wait
-from mendflow.server.routing import JSON, Router
+from mendflow.server.routing import JSON, PROJECT, Router
 
 router = Router("incidents")
 
@@ -176,7 +176,7 @@ async def dismiss_incident(call: HttpCall, id: str, revision: requests.Revision 
     return await (await _engine(call, id)).dismiss(id, revision=revision)
 
 
-@router.post("/api/v1/projects/{project}/rollbacks", role="operator", needs_code=True)
+@router.post(f"{PROJECT}/rollbacks", role="operator", needs_code=True)
 async def roll_back_incidents(call: HttpCall, project: str, body: requests.RollbackAll) -> views.BulkResult:
     """Roll back every open incident that matches. It goes on without the caller."""
     return _result(
@@ -184,7 +184,7 @@ async def roll_back_incidents(call: HttpCall, project: str, body: requests.Rollb
     )
 
 
-@router.post("/api/v1/projects/{project}/dismissals", role="operator")
+@router.post(f"{PROJECT}/dismissals", role="operator")
 async def dismiss_incidents(call: HttpCall, project: str, body: requests.DismissAll) -> views.BulkResult:
     """Give up every open incident that matches. Nothing is undone."""
     engine = call.engine(project)
@@ -192,7 +192,7 @@ async def dismiss_incidents(call: HttpCall, project: str, body: requests.Dismiss
 
 
 @router.post(
-    "/api/v1/projects/{project}/redrives",
+    f"{PROJECT}/redrives",
     role="operator",
     needs_code=True,
     status=202,

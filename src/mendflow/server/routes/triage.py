@@ -3,11 +3,11 @@
 from mendflow.api import requests
 from mendflow.api.views import Triage
 from mendflow.server.call import HttpCall
-from mendflow.server.routing import Router
+from mendflow.server.routing import PROJECT, Router
 
 router = Router("triage")
 
-_GROUP = "/api/v1/projects/{project}/groups/{group}"
+_GROUP = f"{PROJECT}/groups/{{group}}"
 
 
 @router.post(f"{_GROUP}/take", role="operator")

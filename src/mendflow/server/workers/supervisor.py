@@ -207,8 +207,7 @@ class Supervisor:
 
     def _kill_unless_ended(self, handle: _Handle) -> None:
         if handle.process is not None:
-            with contextlib.suppress(ProcessLookupError):
-                handle.process.kill()
+            handle.process.kill()
 
     def _run(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
         self._tasks.add(task := asyncio.create_task(work))
