@@ -96,6 +96,13 @@ async def test_a_run_takes_an_update_as_soon_as_its_start_is_committed(app, post
         assert (await engine.update(run.id, "go", 7)).output == 7
 
 
+async def test_a_server_finds_the_project_of_a_run_as_soon_as_its_start_is_committed(app, postgres_url):
+    async with Engine(app.write(main=ECHO), store=postgres_url, background=False) as engine:
+        with psycopg.connect(postgres_url) as connection:
+            run = await engine.start("main", connection=connection)
+        assert await engine.hosting.has_run(run.id)
+
+
 async def test_an_open_transaction_holds_up_no_run_and_its_start_outlives_the_engine(app, postgres_url):
     ran = asyncio.Event()
 

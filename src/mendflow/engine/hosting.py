@@ -15,7 +15,7 @@ from mendflow.engine.core import Core
 from mendflow.engine.incidents import payload
 from mendflow.engine.limits import pausing
 from mendflow.engine.observability.meter import Meter
-from mendflow.engine.runs import bodies, links, rows, start_keys
+from mendflow.engine.runs import bodies, links, pending_starts, rows, start_keys
 from mendflow.store.database import Db
 from mendflow.store.queries import bulk_redrives, definitions, incidents, open_runs, runs
 
@@ -139,7 +139,8 @@ class Hosting:
         return await self._core.store.read(definitions.deployed)
 
     async def has_run(self, id: str) -> bool:
-        """Says whether the run is one of this project's."""
+        """Says whether the run is one of this project's, also if the application has only just committed its start."""
+        await pending_starts.accept_committed(self._core)
         return await self._has(lambda db: runs.get(db, id))
 
     async def has_incident(self, id: str) -> bool:
