@@ -10,11 +10,10 @@ from typing import Any, Literal, TypeAlias
 from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
 from mendflow.definition.expressions.expression import LITERALS
-from mendflow.definition.placeholders import PREFIX
+from mendflow.definition.placeholders import PREFIX, is_placeholder
 from mendflow.definition.spelling import listed
 from mendflow.importers.code import Code, Key, code, text_of
 from mendflow.importers.credentials import Credentials, masked
-from mendflow.importers.replies import Unparsed
 from mendflow.importers.report import Note, Part
 from mendflow.importers.source import Source
 
@@ -69,6 +68,28 @@ class Loop:
 _INDEX = Code("index", kind="number")
 
 
+@dataclass(slots=True)
+class Unparsed:
+    """A reply that the file leaves unparsed. `http` would decode it, so it matters how later steps read it."""
+
+    source: str  # the module or task that asks for it
+    step: str
+    parameters: dict[str, Any]
+    reads: int = 0
+    uploads: int = 0  # the reads that only send it on
+
+    def settle(self) -> str | None:
+        """Keeps the bytes of a reply that is only sent on, or else says what may differ."""
+        if self.reads > self.uploads:
+            return (
+                f"the reply of `{self.step}` is decoded if it is text, and JSON is written out again, so its spacing "
+                "may differ; for the exact bytes, give that step `charset: binary` and read its `body` as a file"
+            )
+        if self.uploads:
+            self.parameters["charset"] = "binary"
+        return None
+
+
 class Draft:
     def __init__(self, workflow: str, credentials: Credentials, callable: Collection[str]) -> None:
         self.workflow = workflow
@@ -84,7 +105,7 @@ class Draft:
         self.assigned: dict[str, tuple[Json, int]] = {}  # by the expression that reads it, with its depth in loops
         self.replies: dict[str, Unparsed] = {}  # by the expression that reads the body
         self.source = ""  # what is being converted
-        self._notes: dict[str, tuple[Note, dict[str, None]]] = {}
+        self._notes: dict[str, Note] = {}  # by message
         self._ids = dict.fromkeys((*RESERVED, *LITERALS, *_KEYWORDS), 1)
 
     def new_id(self, wish: str) -> str:
@@ -121,6 +142,9 @@ class Draft:
         if len(self.parts) == _MOST_PARTS:
             raise origin.refusal(f"the file is over the limit of {_MOST_PARTS:,} tasks or modules; split it")
         self.parts.append(Part(self.source, origin.line, became))
+
+    def account_step(self, origin: Source, step: Step) -> None:
+        self.account(origin, f"the step `{step['id']}`" + ", a placeholder" * is_placeholder(step.get("action", "")))
 
     def differs(self, message: str) -> None:
         self._note("differs", message)
@@ -198,16 +222,21 @@ class Draft:
         return Code(self.preamble[0]["id"])
 
     def notes(self) -> list[Note]:
-        notes = [Note(note.kind, note.message, list(sources)) for note, sources in self._notes.values()]
+        notes = [Note(note.kind, note.message, list(dict.fromkeys(note.sources))) for note in self._notes.values()]
         return sorted(notes, key=lambda note: ("placeholder", "dropped", "differs").index(note.kind))
 
     def _note(self, kind: Literal["placeholder", "dropped", "differs"], message: str) -> None:
-        _, sources = self._notes.setdefault(message, (Note(kind, masked(message), []), {}))
-        sources.update({self.source: None} if self.source else {})
+        note = self._notes.setdefault(message, Note(kind, masked(message), []))
+        note.sources += [self.source] if self.source else []
 
 
 def filled(fields: Mapping[str, object]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
+
+
+def message(action: str, parameters: Mapping[str, object]) -> Step:
+    """A message is tried once: ByteChef does so without `maxRetries`, and a Make handler hears the first failure."""
+    return {"action": action, "with": filled(parameters), "retry": 1}
 
 
 def seconds(amount: object, unit: str = "s") -> object:

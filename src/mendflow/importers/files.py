@@ -8,7 +8,7 @@ from pathlib import Path
 from mendflow.base.errors import Finding, Refused
 from mendflow.definition.documents import MOST_BYTES, Document, read_document
 from mendflow.definition.placeholders import is_placeholder, unfilled_message
-from mendflow.definition.project import SUFFIXES, load_texts
+from mendflow.definition.project import SUFFIXES, is_workflow, load_texts
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.definition.spelling import quoted
 from mendflow.importers import formats
@@ -55,7 +55,7 @@ def _read(file: Path) -> Document:
 
 def _workflows(project: Path) -> dict[str, str]:
     paths = (path.relative_to(project) for path in (project / "workflows").rglob("*"))
-    return {path.stem: str(path) for path in paths if path.suffix.lower() in SUFFIXES and "/." not in str(path)}
+    return {path.stem: str(path) for path in paths if is_workflow(path.as_posix())}
 
 
 def _refuse_to_overwrite(file: Path, project: Path, target: str, existing: str | None, force: bool) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from mendflow.base import media
 from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Text, code, text_of
@@ -12,11 +13,11 @@ _HOLE = "\ud802"  # stands for a mapping while a body is read as JSON; no file c
 _STRING_OR_BARE_VALUE = re.compile(rf'"(?:[^"\\]|\\.)*+"?|:\s*+{_HOLE}(\d+){_HOLE}(?=\s*+[,}}])', re.DOTALL)
 
 
-def is_json(media: Json, headers: Json = None) -> bool:
+def is_json(kind: Json, headers: Json) -> bool:
     """Whether the Content-Type among the headers, or else that media type, is one of JSON."""
     named = {name.lower(): value for name, value in headers.items()} if isinstance(headers, dict) else {}
-    media = named.get("content-type", media)
-    return isinstance(media, str) and media.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+    kind = named.get("content-type", kind)
+    return isinstance(kind, str) and media.is_json(kind.partition(";")[0].strip().lower())
 
 
 def as_json(body: str | Text, draft: Draft) -> Json:

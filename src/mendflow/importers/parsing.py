@@ -68,6 +68,21 @@ class Parser:
     def combine(self, symbol: str, left: Code, right: Code) -> Code:
         raise NotImplementedError
 
+    def parenthesized(self) -> Code:
+        """Reads on from an opening bracket."""
+        value = self.expression()
+        self.expect(")")
+        return value
+
+    def arguments(self, separator: str, read: Callable[[], Code]) -> list[Code]:
+        """Reads on from the opening bracket of a call."""
+        arguments: list[Code] = []
+        while not self.take(")"):
+            if arguments:
+                self.expect(separator)
+            arguments.append(read())
+        return arguments
+
     def apply(self, name: str, arguments: list[Code]) -> Code:
         try:
             if name not in self.functions:
@@ -88,8 +103,8 @@ class Parser:
             raise self.unexpected()
         return self._left.pop()
 
-    def take(self, *tokens: str) -> bool:
-        if found := self.peek() in tokens:
+    def take(self, token: str) -> bool:
+        if found := self.peek() == token:
             self._left.pop()
         return found
 

@@ -1,14 +1,13 @@
 """The actions of ByteChef's components that Mendflow has an action for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mendflow.base.values import Json
 from mendflow.importers import escaping, json_text
 from mendflow.importers.bytechef import file_entries, formulas
 from mendflow.importers.code import Code, Unconvertible, code, text_of
-from mendflow.importers.draft import Draft, Reader, Step, accepted, filled, reader, seconds
-from mendflow.importers.replies import Unparsed
+from mendflow.importers.draft import Draft, Reader, Step, Unparsed, accepted, filled, message, reader, seconds
 from mendflow.importers.source import Source
 
 
@@ -23,13 +22,6 @@ class Component:
 
     def value(self, *keys: str, default: Json = None) -> Json:
         return formulas.convert(self.parameters.get(*keys, default=default), self.draft)
-
-    def action(self, name: str, parameters: Mapping[str, object]) -> Step:
-        return {"action": name, "with": filled(parameters)}
-
-    def message(self, name: str, parameters: Mapping[str, object]) -> Step:
-        """ByteChef tries it once, unless the task has `maxRetries`."""
-        return self.action(name, parameters) | {"retry": 1}
 
     def token(self, name: str, service: str) -> str:
         self.task.get("connections")
@@ -147,19 +139,19 @@ def _email(it: Component) -> Step:
     fields = {name: it.value(key) for name, key in names.items()} | {"attachments": it.value("attachments")}
     file_entries.refuse_stored(fields["attachments"])
     fields["html"] = escaping.html(fields["html"], it.draft)
-    return it.message("email", {"url": url, "to": _needed(it, "to"), **fields})
+    return message("email", {"url": url, "to": _needed(it, "to"), **fields})
 
 
 def _slack(it: Component) -> Step:
     if it.parameters.get("post_at"):
         raise Unconvertible("`slack` cannot schedule a message")
     fields = {"channel": _needed(it, "channel"), "text": escaping.markup(it.value("text"), it.draft)}
-    return it.message("slack", {"token": it.token("SLACK_TOKEN", "Slack"), **fields})
+    return message("slack", {"token": it.token("SLACK_TOKEN", "Slack"), **fields})
 
 
 def _telegram(it: Component) -> Step:
     fields = {"chat_id": _needed(it, "chat_id"), "text": _needed(it, "text")}
-    return it.message("telegram", {"token": it.token("TELEGRAM_TOKEN", "Telegram"), **fields})
+    return message("telegram", {"token": it.token("TELEGRAM_TOKEN", "Telegram"), **fields})
 
 
 def _storage(it: Component) -> Step:
@@ -182,7 +174,8 @@ def _respond(it: Component) -> Step:
     if (kind := it.parameters.text("responseType")) in ("BINARY", "REDIRECT"):
         raise Unconvertible(f"`respond` has no response type {kind}")
     status = code(it.value("statusCode", default=200)).as_number()
-    return it.action("respond", {"status": status, "headers": it.value("headers"), "body": it.value("body")})
+    parameters = {"status": status, "headers": it.value("headers"), "body": it.value("body")}
+    return {"action": "respond", "with": filled(parameters)}
 
 
 def _response(it: Component) -> Step:

@@ -214,20 +214,14 @@ class _Formula(Parser):
         if token.lower() in _WORDS:
             return code(_WORDS[token.lower()])
         if token == "(":
-            value = self.expression()
-            self.expect(")")
-            return value
+            return self.parenthesized()
         if token == "{":
             return self.collection()
         if not token.isidentifier() or token in ("T", "new"):
             raise self.unexpected(token)
         if not self.take("("):
             return self.named(token, self.keys())
-        arguments: list[Code] = []
-        while not self.take(")"):
-            if arguments:
-                self.expect(",")
-            arguments.append(self.expression())
+        arguments = self.arguments(",", self.expression)
         if token == "config" and len(arguments) == 1 and isinstance(name := arguments[0].constant, str):
             return self.setting(name)
         return self.apply(token, arguments)

@@ -77,7 +77,7 @@ class Tasks:
                 draft.names[name] = reader(Code(id))
                 parameters.rest()
             self._policy(step, task, default_retries)
-            draft.account(task, f"the step `{id}`" + ", a placeholder" * ("placeholder:" in step.get("action", "")))
+            draft.account_step(task, step)
             if id != name and name not in self._prefixes and task.text("name"):
                 draft.differs(f"its step has the id `{id}`")
             # All the parameters of a flow control are known, so ByteChef too ignores any other.

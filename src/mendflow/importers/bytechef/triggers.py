@@ -27,7 +27,7 @@ def convert(sources: list[Source], draft: Draft) -> tuple[list[Step], list[Step]
                 placeholder = draft.placeholder(type_of(source), formulas.convert(parameters.value, draft), why)
                 steps += [*draft.take_hoisted(), {"id": draft.new_id(name)} | placeholder]
                 draft.names[name] = reader(Code(steps[-1]["id"]))
-                draft.account(source, f"the step `{steps[-1]['id']}`, a placeholder")
+                draft.account_step(source, steps[-1])
                 continue
             triggers += [trigger] if trigger else []
             draft.account(source, f"the `{next(iter(trigger))}` trigger" if trigger else "the run's input")

@@ -107,7 +107,7 @@ class Flows:
                 step["exit"] = ends
             else:
                 step |= self.draft.placeholder(name, {}, f"`{name}`: it is in no error handler route")
-            self.draft.account(source, f"the step `{step['id']}`" + ", a placeholder" * (not ends))
+            self.draft.account_step(source, step)
         return [*self.draft.take_hoisted(), step]
 
     def _convert(self, it: Module) -> tuple[list[Step], Code | None]:
@@ -123,7 +123,7 @@ class Flows:
         own |= {"name": _label(source), "on_error": self.handlers.convert(it)}
         if "set" in own and not own["on_error"]:  # a handler could give another value
             draft.assign(Code(it.id), own["set"])
-        draft.account(source, f"the step `{it.id}`" + ", a placeholder" * ("placeholder:" in own.get("action", "")))
+        draft.account_step(source, own)
         source.get("id", "version", "metadata", "filter")
         if it.gives_many:
             it.settings.get("continueWhenNoRes"), it.mapper.get("continueWhenNoRes")
@@ -276,17 +276,13 @@ class Flows:
             elif it.name == "util:TextAggregator":
                 row = it.text("value")
             else:
-                row = it.value("value") if it.name == "util:FunctionAggregator2" else self._row(it)
+                row = it.value("value") if it.name == "util:FunctionAggregator2" else it.whole()
             _track_escaping([{"set": row}], it)
             return [*steps, *self.draft.take_hoisted(), {"id": self.draft.new_id(f"{it.id}_row"), "set": row}]
 
     def _outputs(self, merge: Source, branch: int) -> object:
         values = {each.text("name"): each.entries("mappings")[branch:] for each in merge.children("outputs")}
         return mappings.convert({name: next(iter(rest), None) for name, rest in values.items()}, self.draft)
-
-    def _row(self, it: Module) -> object:
-        it.mapper.rest()
-        return mappings.convert(it.mapper.value, self.draft)
 
     def _aggregated(self, aggregation: _Aggregation, rows: Code) -> list[Step]:
         draft, it = self.draft, aggregation.module
@@ -319,7 +315,7 @@ class Flows:
             _track_escaping([step], it)
             before = draft.take_hoisted()
             step["on_error"] = self.handlers.convert(it)
-            draft.account(it.source, f"the step `{it.id}`" + ", a placeholder" * ("action" in step))
+            draft.account_step(it.source, step)
             draft.drop_rest(it.source)
         draft.names[it.source.text("id")] = reader(Code(it.id), {"__IMTAGGLENGTH__": rows.pipe("length")})
         if stops:

@@ -5,12 +5,12 @@ way to a directive depends on the route's own steps, the route raises an error t
 a `group` around the failed step and the rest of its flow has a handler for that.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from mendflow.base.values import Json
 from mendflow.importers.code import Code, Key, code
-from mendflow.importers.draft import Draft, Step, filled
+from mendflow.importers.draft import Draft, Reader, Step, filled
 from mendflow.importers.make import bundles, filters, mappings
 from mendflow.importers.make.modules import Module
 from mendflow.importers.source import Source
@@ -159,7 +159,7 @@ def _leads_straight(route: list[Source]) -> bool:
     return not others and (route[-1].text("module") == "builtin:Ignore" or not (filtered or loops))
 
 
-def _failed(module: Source, output: Callable[[Sequence[Key]], Code] | None) -> Callable[[Sequence[Key]], Code]:
+def _failed(module: Source, output: Reader | None) -> Reader:
     def read(keys: Sequence[Key]) -> Code:
         if not keys or keys[0] != "error":
             return output(keys) if output else code(None)

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Key, Text, Unconvertible
-from mendflow.importers.draft import Reader, Step, accepted, filled, reader
+from mendflow.importers.draft import Reader, Step, Unparsed, accepted, filled, reader
 from mendflow.importers.json_text import as_json, is_json, rewritten
 from mendflow.importers.make import mappings
 from mendflow.importers.make.modules import Module, file_of
-from mendflow.importers.replies import Unparsed
 
 MODULES = re.compile(r"http:(ActionSendData(BasicAuth|APIKeyAuth|OAuth)?|MakeA?Request|ActionGetFile)")
 _TRANSPORT = ("gzip", "useNewZLibDeCompress", "requestCompressedContent", "serializeUrl", "useQuerystring")

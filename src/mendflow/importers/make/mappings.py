@@ -89,9 +89,7 @@ class _Mapping(Parser):
         if token[0] == '"' and len(token) > 1:
             return code(token[1:-1].replace('""', '"'))
         if token == "(":
-            value = self.expression()
-            self.expect(")")
-            return value
+            return self.parenthesized()
         if re.fullmatch(r"[0-9]{1,30}\.[0-9]{1,30}", token):
             return code(float(token))
         if re.fullmatch(r"[0-9]{1,30}", token):
@@ -103,11 +101,7 @@ class _Mapping(Parser):
         return self.function(token).at(*self.keys()) if self.take("(") else self.word(token, self.keys())
 
     def function(self, name: str) -> Code:
-        arguments: list[Code] = []
-        while not self.take(")"):
-            if arguments:
-                self.expect(";")
-            arguments.append(code(None) if self.peek() in (";", ")") else self.expression())
+        arguments = self.arguments(";", lambda: code(None) if self.peek() in (";", ")") else self.expression())
         return zoned(self.apply(name, arguments), self.draft)
 
     def module(self, id: str) -> Code:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from mendflow.base.values import Json
 from mendflow.importers import escaping
 from mendflow.importers.code import Code, Text, Unconvertible, code
-from mendflow.importers.draft import Draft, Reader, Step, filled, reader, seconds
+from mendflow.importers.draft import Draft, Reader, Step, filled, message, reader, seconds
 from mendflow.importers.json_text import as_json, is_json, rewritten
 from mendflow.importers.make import functions, mappings
 from mendflow.importers.source import Source, is_blank
@@ -41,6 +41,11 @@ class Module:
 
     def text(self, *keys: str) -> str | Text:
         return mappings.as_text(self.mapper.get(*keys, default=""), self.draft)
+
+    def whole(self) -> Json:
+        """All of its mapped fields."""
+        self.mapper.rest()
+        return mappings.convert(self.mapper.value, self.draft)
 
     def needed(self, *keys: str) -> Json:
         if is_blank(self.mapper.get(*keys)):
@@ -92,7 +97,7 @@ def _respond(it: Module) -> Step:
 
 def _create_json(it: Module) -> Step:
     it.settings.get("type", "space")
-    whole = it.value("object") if "Transform" in it.name else mappings.convert(it.mapper.value, it.draft)
+    whole = it.value("object") if "Transform" in it.name else it.whole()
     it.mapper.rest()
     it.bundle = lambda output: reader(output, {"json": output.pipe("tojson")})
     it.substitute = lambda bundle: code(bundle.get("json") or "null").pipe("fromjson")
@@ -156,7 +161,7 @@ def _slack(it: Module) -> Step:
         **{key: it.text(key) for key in ("thread_ts", "username", "icon_emoji", "icon_url")},
         **{key: it.value(key) for key in ("mrkdwn", "reply_broadcast", "unfurl_links", "unfurl_media")},
     }
-    return _message("slack", parameters)
+    return message("slack", parameters)
 
 
 def _telegram(it: Module) -> Step:
@@ -177,7 +182,7 @@ def _telegram(it: Module) -> Step:
         "reply_markup": markup and (as_json(markup, it.draft) or code(markup).pipe("fromjson")),
     }
     it.bundle, it.substitute = lambda output: reader(output.at("result")), lambda bundle: {"result": bundle}
-    return _message("telegram", parameters)
+    return message("telegram", parameters)
 
 
 def _email(it: Module) -> Step:
@@ -198,11 +203,7 @@ def _email(it: Module) -> Step:
         "attachments": [file_of(it, each) for each in it.mapper.children("attachments")],
     }
     it.rename({"messageId": "message_id"})
-    return _message("email", parameters)
-
-
-def _message(action: str, parameters: Mapping[str, object]) -> Step:
-    return {"action": action, "with": filled(parameters), "retry": 1}  # its handler hears of the first failure
+    return message("email", parameters)
 
 
 def _switch(it: Module) -> Step:
