@@ -71,6 +71,14 @@ def test_an_injected_error_follows_its_run_to_another_process_and_no_further(fol
     assert (folder.path / "calls").read_text() == "one alert one two two "
 
 
+def test_what_a_module_prints_while_an_injected_error_is_checked_is_masked_and_kept_out_of_the_json(folder):
+    folder.write("shop.py", "import os\nprint('key', os.environ['MENDFLOW_SECRET_KEY'])\ndef pay(): ...")
+    words, secret = ("run", "main", "--dev", "--fail", "pay", "--detach"), {"MENDFLOW_SECRET_KEY": "hunter2-hunter2"}
+    folder.workflow(["shop:pay"])
+    assert folder.command(*words, **secret).startswith("key ***\n")
+    assert folder.command(*words, "--json", **secret)["status"] == "queued"
+
+
 def test_the_fixture_runs_the_guides_example_and_shows_a_diff(folder):
     shutil.copytree(ROOT / "examples/shop/workflows", folder.path / "workflows")
     shutil.copy(ROOT / "examples/shop/mendflow.yaml", folder.path)

@@ -35,6 +35,8 @@ COMMANDS = {
     "update": "messages",
     "cancel": "stop",
     "terminate": "stop",
+    "pause": "pause",
+    "unpause": "pause",
 }
 _FILES = sorted(file.stem for file in Path(__file__).with_name("commands").glob("[!_]*.py"))
 COMMANDS |= {file.rstrip("_"): file for file in _FILES if file not in COMMANDS.values()}

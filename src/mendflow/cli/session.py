@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     import asyncio
 
     from mendflow.api.protocol import Api
+    from mendflow.cli.display.lines import Line
     from mendflow.cli.display.screen import Screen
     from mendflow.client import Client
+    from mendflow.definition.project import Checked
     from mendflow.engine import Engine
+    from mendflow.explain.loading import Loaded
     from mendflow.secrets import Vault
 
 FAILED, REFUSED = 1, 2
@@ -73,6 +76,22 @@ class Session:
             if not only_reads:
                 await engine.hosting.catalog.find_python()
             yield engine.acting_as(self.user)
+
+    def check(self) -> "Checked":
+        """Checks the project without its store. This imports the user's code."""
+        from mendflow.engine.definitions.checking import check_project
+        from mendflow.secrets import Vault
+
+        self.capture(vault := Vault(None))
+        return check_project(self.project.resolve(), vault)
+
+    def load(self, only: str | None = None) -> "Loaded":
+        """Loads the project without its store, to explain or to test it. This imports the user's code."""
+        from mendflow.explain.loading import load
+        from mendflow.secrets import Vault
+
+        self.capture(Vault(None))
+        return load(self.project, only)
 
     def _note_passed_on(self, run: str, missing: frozenset[str]) -> None:
         if run not in self.passed_on:
@@ -142,6 +161,10 @@ class Session:
             self.streams.write_json(value)
         else:
             for_people(self.screen)
+
+    def show(self, value: object, lines: "Iterable[Line]") -> None:
+        """A reply that people get as these styled lines."""
+        self.reply(value, lambda screen: screen.show(lines))
 
     def say(self, value: object, *lines: str) -> None:
         """A reply that people get as these lines."""

@@ -1,7 +1,7 @@
 import click
 
 from mendflow.cli.arguments import NAME
-from mendflow.cli.display.lines import line, table
+from mendflow.cli.display.lines import table
 from mendflow.cli.display.text import brief, local
 from mendflow.cli.session import Session, command
 
@@ -19,5 +19,4 @@ async def audit(session: Session, subject: str | None, limit: int) -> None:
     async with session.engine(only_reads=True) as engine:
         found = await engine.audit(subject=subject, limit=limit)
     rows = [[local(e.at), e.actor, e.action, e.subject, brief(e.details) if e.details else ""] for e in found]
-    shown = table(rows, heads=("when", "who", "did", "to", "details")) if rows else [line("Nothing is recorded.")]
-    session.reply(found, lambda screen: screen.show(shown))
+    session.show(found, table(rows, heads=("when", "who", "did", "to", "details"), if_none="Nothing is recorded."))

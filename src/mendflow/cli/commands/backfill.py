@@ -2,7 +2,7 @@ import click
 
 from mendflow.api.views import Run, Slot
 from mendflow.cli.arguments import LAST_MOMENT, MOMENT, NAME
-from mendflow.cli.display.lines import line, table
+from mendflow.cli.display.lines import table
 from mendflow.cli.display.text import local
 from mendflow.cli.following import exit_status
 from mendflow.cli.session import Session, command
@@ -48,7 +48,6 @@ async def backfill(
         return [local(slot.at), slot.run or "", _SKIPPED[slot.skipped] if slot.skipped else result]
 
     heads = ("slot (local time)", "run", "result")
-    shown = table([row(slot) for slot in slots], heads=heads) if slots else [line("That time has no slot.")]
-    session.reply(slots, lambda screen: screen.show(shown))
+    session.show(slots, table(map(row, slots), heads=heads, if_none="That time has no slot."))
     left_some = not dry_run and any(slot.skipped in ("incident", "open") for slot in slots)
     return exit_status(ended.values(), session.passed_on) or (3 if left_some else 0)

@@ -2,7 +2,7 @@ import click
 
 from mendflow.api.views import Breaker
 from mendflow.cli.arguments import NAME
-from mendflow.cli.display.lines import line, table
+from mendflow.cli.display.lines import table
 from mendflow.cli.display.text import local
 from mendflow.cli.session import Session, command
 
@@ -23,8 +23,7 @@ async def breakers(session: Session, probe: str | None) -> int:
             session.say(result, f"{result.answer}. {_OUTCOMES[result.outcome]}.")
             return int(result.outcome == "open")
         found = await engine.operations.breakers()
-    shown = table([_row(each) for each in found], heads=_HEADS) if found else [line("No host has a breaker.")]
-    session.reply(found, lambda screen: screen.show(shown))
+    session.show(found, table(map(_row, found), heads=_HEADS, if_none="No host has a breaker."))
     return 0
 
 

@@ -17,11 +17,7 @@ async def check(session: Session, open_work: bool) -> int:
 
     This imports the Python modules that the workflows call, and runs no step.
     """
-    from mendflow.engine.definitions.checking import check_project
-    from mendflow.secrets import Vault
-
-    session.capture(vault := Vault(None))
-    checked = check_project(session.project.resolve(), vault)
+    checked = session.check()
     if open_work and checked.project is not None:
         await _try_open_work(session, checked)
     checked.errors, checked.warnings = session.harmless(checked.errors), session.harmless(checked.warnings)

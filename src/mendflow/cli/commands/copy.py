@@ -25,9 +25,9 @@ async def copy(session: Session, to: str, source: Path | None) -> None:
     from mendflow.engine.offline import copy_store
 
     counts = await copy_store(session.project.resolve(), source, to)
-    message = (
+    session.say(
+        {"rows": counts},
         f"Copied {count(counts['runs'], 'run')} and {count(counts['incidents'], 'incident')},"
-        f" {count(sum(counts.values()), 'row')} in all.\n"
-        "From now on set MENDFLOW_STORE to that URL, and MENDFLOW_KEY to what .mendflow/key holds, if it exists.\n"
+        f" {count(sum(counts.values()), 'row')} in all.",
+        "From now on set MENDFLOW_STORE to that URL, and MENDFLOW_KEY to what .mendflow/key holds, if it exists.",
     )
-    session.reply({"rows": counts}, lambda _: session.streams.write(session.streams.out, message))

@@ -12,17 +12,14 @@ async def deploy(session: Session) -> None:
     It goes to the server at MENDFLOW_URL, or else to the store at MENDFLOW_STORE. Its Python modules are not sent:
     install them where it runs.
     """
+    from mendflow.definition.settings import SETTINGS_FILE
     from mendflow.definition.step_defaults import needs_python
     from mendflow.engine import Engine
-    from mendflow.engine.definitions.checking import check_project
     from mendflow.engine.maintenance.shared_store import required_name
-    from mendflow.secrets import Vault
 
     if not (session.url or os.environ.get("MENDFLOW_STORE")):
         raise Refused("Say where to deploy: set MENDFLOW_URL to a server, or MENDFLOW_STORE to a store that it shares")
-    folder = session.project.resolve()
-    session.capture(vault := Vault(None))
-    checked = check_project(folder, vault)
+    folder, checked = session.project.resolve(), session.check()
     if (project := checked.project) is None or checked.errors:
         raise Refused(*checked.errors, code="INVALID_DEFINITION")
     if not project.workflows:
@@ -35,7 +32,7 @@ async def deploy(session: Session) -> None:
         )
     if session.url:
         async with session.client() as client:
-            await client.deploy(project.name, _texts(folder, [*project.files.values(), "mendflow.yaml"]))
+            await client.deploy(project.name, _texts(folder, [*project.files.values(), SETTINGS_FILE]))
     else:
         async with Engine.deployed(project, home=folder, background=False, actor=session.user):
             pass

@@ -21,7 +21,7 @@ async def doctor(session: Session) -> int:
     except (Unavailable, Refused) as error:
         remedy = "Do as it says, or check what --project, MENDFLOW_STORE, MENDFLOW_TEMPORAL and MENDFLOW_URL name"
         found = [Diagnosis("settings", "error", str(error), remedy)]
-    session.reply(found, lambda screen: screen.show(_lines(found)))
+    session.show(found, _lines(found))
     return FAILED if any(each.level == "error" for each in found) else 0
 
 

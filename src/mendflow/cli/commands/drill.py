@@ -19,18 +19,13 @@ def drill(session: Session, workflow: str, test: str, from_run: str | None, inpu
     """
     from mendflow.cli.display import error_paths
     from mendflow.cli.recorded import recorded_case
-    from mendflow.explain.loading import load
-    from mendflow.secrets import Vault
     from mendflow.testing.drill import drill
 
     if sum(map(bool, (test, from_run, input))) > 1:
         raise click.UsageError("Give only one of --test, --from-run and --input.")
-    session.capture(Vault(None))
-    loaded = load(session.project, workflow)
+    loaded = session.load(workflow)
     case = recorded_case(session, loaded, from_run, workflow) if from_run else None
     with session.progress("Drilling") as tick:
         result = drill(loaded, workflow, test=test, case=case, input=given(input), on_progress=tick)
-    session.reply(
-        result, lambda screen: screen.show([*error_paths.drill_table(result), *error_paths.drill_findings(result)])
-    )
+    session.show(result, error_paths.drill_report(result))
     return FAILED if strict and not result.passed else 0

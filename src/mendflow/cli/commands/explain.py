@@ -18,17 +18,14 @@ def explain(session: Session, workflow: str, mermaid: bool, from_run: str | None
     """
     from mendflow.cli.display import error_paths
     from mendflow.cli.recorded import recorded_case
-    from mendflow.explain.loading import load
     from mendflow.explain.mermaid import diagram
-    from mendflow.secrets import Vault
     from mendflow.testing.tracing import explained
 
-    session.capture(Vault(None))
-    loaded = load(session.project, workflow)
+    loaded = session.load(workflow)
     case = recorded_case(session, loaded, from_run, workflow) if from_run else None
     explanation = explained(loaded, workflow, case)
     if mermaid:
         text = diagram(explanation)
         session.say({"mermaid": text}, *text.splitlines())
     else:
-        session.reply(explanation, lambda screen: screen.show(error_paths.explanation(explanation)))
+        session.show(explanation, error_paths.explanation(explanation))

@@ -17,7 +17,7 @@ async def notify(session: Session, test: bool, entry: int | None) -> int:
         raise click.UsageError("Give --test, which sends a test message to every channel.")
     async with session.engine() as engine:
         answers = await engine.operations.test_notifications(entry)
-    session.reply(answers, lambda screen: screen.show(map(_line, answers)))
+    session.show(answers, map(_line, answers))
     return 0 if all(each.ok for each in answers) else FAILED
 
 

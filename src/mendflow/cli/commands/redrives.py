@@ -24,12 +24,12 @@ async def redrives(session: Session, id: str | None, stop: bool) -> None:
     async with session.engine(only_reads=not stop) as engine:
         if id is None:
             found = await engine.operations.bulk_redrives(all=True)
-            session.reply(found, lambda screen: screen.show(_table(found) if found else [line("No bulk redrives.")]))
+            session.show(found, _table(found))
             return
         if stop:
             await engine.operations.stop_bulk_redrive(id)
         bulk = await engine.operations.bulk_redrive(id, results=False)
-    session.reply(bulk, lambda screen: screen.show([*_table([bulk]), *_details(bulk)]))
+    session.show(bulk, [*_table([bulk]), *_details(bulk)])
 
 
 def _table(shown: "list[BulkRedrive]") -> list[Line]:
@@ -37,7 +37,7 @@ def _table(shown: "list[BulkRedrive]") -> list[Line]:
         return ", ".join(f"{number:,} {name}" for name, number in bulk.counts.to_json().items() if number)
 
     rows = ([each.id, each.actor, local(each.started_at), each.state, counts(each)] for each in shown)
-    return table(rows, heads=["BULK REDRIVE", "BY", "STARTED", "STATE", "INCIDENTS"])
+    return table(rows, heads=["BULK REDRIVE", "BY", "STARTED", "STATE", "INCIDENTS"], if_none="No bulk redrives.")
 
 
 def _details(bulk: "BulkRedrive") -> list[Line]:

@@ -1,5 +1,3 @@
-import os
-
 import click
 
 from mendflow.base.values import Json
@@ -24,11 +22,10 @@ async def run(
     """
     error = None
     if fail is not None:
-        from mendflow.explain.loading import load
         from mendflow.testing.faults import injected
 
-        is_remote = os.environ.get("MENDFLOW_URL")  # the server then has the definition, and checks the step
-        error = injected(None if is_remote else load(session.project, workflow).workflow(workflow), fail)
+        # A server has the definition, and checks the step itself.
+        error = injected(None if session.url else session.load(workflow).workflow(workflow), fail)
     async with session.engine() as engine:
         starter = session.for_reply(engine) if detach else engine.omitting_over(0)
         started = await starter.start(workflow, given(input), key=key, dev=dev, detach=detach, fail=error)

@@ -1,5 +1,5 @@
 from mendflow.api.views import Schedule
-from mendflow.cli.display.lines import line, table
+from mendflow.cli.display.lines import table
 from mendflow.cli.display.text import local, span
 from mendflow.cli.session import Session, command
 
@@ -14,8 +14,7 @@ async def schedules(session: Session) -> None:
     """
     async with session.engine() as engine:
         found = await engine.operations.schedules()
-    shown = table([_row(each) for each in found], heads=_HEADS) if found else [line("No workflow has a schedule.")]
-    session.reply(found, lambda screen: screen.show(shown))
+    session.show(found, table(map(_row, found), heads=_HEADS, if_none="No workflow has a schedule."))
 
 
 def _row(schedule: Schedule) -> list[str]:

@@ -20,13 +20,10 @@ def test(session: Session, files: tuple[Path, ...], matching: str, junit: Path |
     """
     from mendflow.cli.display import error_paths
     from mendflow.cli.recorded import recorded
-    from mendflow.explain.loading import load
-    from mendflow.secrets import Vault
     from mendflow.testing import recording
     from mendflow.testing.running import run_tests
 
-    session.capture(Vault(None))
-    loaded = load(session.project)
+    loaded = session.load()
     chosen = [file if file.exists() else session.project / file for file in files]
     if from_run is not None:
         chosen.append(recording.save(session.project, recorded(session, loaded.project, from_run), from_run))
@@ -40,5 +37,5 @@ def test(session: Session, files: tuple[Path, ...], matching: str, junit: Path |
             junit.write_bytes(as_xml(report))
         except OSError as error:
             raise Refused(f"{junit} cannot be written: {error.strerror}") from None
-    session.reply(report, lambda screen: screen.show(error_paths.tests(report, coverage=not (chosen or matching))))
+    session.show(report, error_paths.tests(report, coverage=not (chosen or matching)))
     return FAILED if report.failed else 0

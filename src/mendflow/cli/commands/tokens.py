@@ -1,12 +1,12 @@
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from mendflow.api import requests
 from mendflow.cli.arguments import NAME
-from mendflow.cli.display.lines import line, table
+from mendflow.cli.display.lines import table
 from mendflow.cli.session import Session, command
 
 if TYPE_CHECKING:
@@ -27,14 +27,13 @@ async def tokens(session: Session, action: str, name: str | None, role: requests
         raise click.UsageError("`list` takes no NAME." if name else f"Give the NAME of the token to {action}.")
     if role and action != "create":
         raise click.UsageError("--role goes with `create`.")
-    async with _keeper(session) as (keeper, store):
+    async with _keeper(session) as keeper:
+        store = session.store
         if name is None:
             found = await keeper.tokens()
-            rows: Any = [[line(each.name), line(each.role), line(f"{each.created_at:%Y-%m-%d}")] for each in found]
-            shown = (
-                table(rows, heads=("name", "role", "created")) if rows else [line(f"There are no tokens in {store}.")]
-            )
-            session.reply(found, lambda screen: screen.show(shown))
+            rows = [[each.name, each.role, f"{each.created_at:%Y-%m-%d}"] for each in found]
+            none = f"There are no tokens in {store}."
+            session.show(found, table(rows, heads=("name", "role", "created"), if_none=none))
         elif action == "create":
             made = await keeper.create_token(name, role or "viewer")
             session.note(
@@ -47,10 +46,10 @@ async def tokens(session: Session, action: str, name: str | None, role: requests
 
 
 @contextlib.asynccontextmanager
-async def _keeper(session: Session) -> AsyncIterator[tuple["Client | Tokens", str]]:
+async def _keeper(session: Session) -> AsyncIterator["Client | Tokens"]:
     if session.url:
         async with session.client() as client:
-            yield client, session.store
+            yield client
     else:
         async with session.local_engine(only_reads=True) as engine:
-            yield engine.hosting.access().tokens(engine.actor), session.store
+            yield engine.hosting.access().tokens(engine.actor)

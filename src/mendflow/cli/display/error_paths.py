@@ -133,7 +133,12 @@ def _place(file: str, number: int | None) -> str:
     return f"{file}:{number}" if number else file
 
 
-def drill_table(drill: "Drill") -> Iterator[Line]:
+def drill_report(drill: "Drill") -> Iterator[Line]:
+    yield from _drill_table(drill)
+    yield from _drill_findings(drill)
+
+
+def _drill_table(drill: "Drill") -> Iterator[Line]:
     first, second = [row for row in drill.rows if not row.after], [row for row in drill.rows if row.after]
     basis = ", ".join(f'"{name}"' for name in drill.based_on) or (
         "made-up data" if "input" in drill.assumed else "its input"
@@ -204,7 +209,7 @@ def _few(names: list[str], style: str = "") -> Line:
     )
 
 
-def drill_findings(drill: "Drill") -> Iterator[Line]:
+def _drill_findings(drill: "Drill") -> Iterator[Line]:
     if any(row.outcome.in_doubt for row in drill.rows):
         yield line()
         yield line("? In doubt: it may have taken effect, so a person decides what happens next.", "dim")

@@ -47,8 +47,10 @@ def indented(text: str, style: str = "") -> list[Line]:
     return [line(f"  {each}", style) for each in text.rstrip().split("\n")]
 
 
-def table(rows: Rows, *, heads: Sequence[str] = ()) -> list[Line]:
+def table(rows: Rows, *, heads: Sequence[str] = (), if_none: str = "") -> list[Line]:
     cells = [[line(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    if if_none and not cells:
+        return [line(if_none)]
     if heads:
         cells.insert(0, [line(head, "dim") for head in heads])
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
