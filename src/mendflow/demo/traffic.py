@@ -31,7 +31,7 @@ class Traffic:
         async with Engine(self.folder, background=False) as engine:
             for hours in range(22, -1, -1):
                 offset = -3600.0 * hours
-                align_ids(offset)
+                align_ids(time.time() + offset)
                 engine.hosting.set_clock(lambda offset=offset: time.time() + offset)  # type: ignore[misc]
                 self._shop.carrier_is_down = hours in _OUTAGE
                 orders = [self._order() for _ in range(_OUTAGE.get(hours, 2))]
