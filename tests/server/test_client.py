@@ -141,3 +141,15 @@ async def test_a_client_that_was_never_opened_works_with_and_without_an_event_lo
     client = Client(site.url, site.token)
     assert (await client.run("echo", 1)).output == 1
     assert await asyncio.to_thread(lambda: (client.run("echo", 2).output, client.operations.schedules())) == (2, [])
+
+
+@pytest.mark.parametrize("key", ["", " a", "a\nb"])
+async def test_a_key_that_a_header_cannot_carry_is_refused_and_not_taken_for_another(site, key):
+    run = await site.client.start("echo", detach=True)
+    for send in (
+        lambda: site.client.start("echo", key=key),
+        lambda: site.client.signal(run.id, "go", key=key),
+        lambda: site.client.signal_all({"order": "A1"}, "go", key=key),
+    ):
+        with pytest.raises(Refused, match="A key must be printable text"):
+            await send()

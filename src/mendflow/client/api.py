@@ -15,8 +15,7 @@ from mendflow.api.loop_thread import LoopThread
 from mendflow.api.protocol import Api, HasId, id_of
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
-from mendflow.client.bodies import bulk_body, with_moments
-from mendflow.client.connection import PATIENCE, Connection, Request, path
+from mendflow.client.connection import PATIENCE, Connection, Request, bulk_body, path, with_moments
 from mendflow.client.operations import Operations
 from mendflow.client.unopened import usable_unopened
 
@@ -133,8 +132,6 @@ class Client(Api):
     async def _start(
         self, workflow: str, input: Json, key: str | None, fail: Failure | None, **query: bool
     ) -> views.Run:
-        if key is not None and not (key and key.isprintable() and key == key.strip()):
-            raise Refused("A key must be printable text, with no space at either end")
         request = Request(
             "POST",
             await self.at("workflows", workflow, "runs", workflow=workflow),
@@ -142,7 +139,7 @@ class Client(Api):
             | {"fail": f"{fail.step}={fail.type}" if isinstance(fail, Failure) else fail}
             | self._omitting,
             {} if input is UNSET else input,
-            key=key or str(uuid.uuid4()),
+            key=str(uuid.uuid4()) if key is None else key,
             waits=query["wait"],
         )
         return await self.connection.ask(views.Run, request)

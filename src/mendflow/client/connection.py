@@ -5,6 +5,7 @@ import contextlib
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -13,6 +14,7 @@ import msgspec
 import yarl
 from msgspec import UNSET
 
+from mendflow.api import requests
 from mendflow.api.views import Page, Problem
 from mendflow.base.errors import Exhausted, Refused
 from mendflow.base.json_forms import to_json
@@ -35,6 +37,17 @@ def path(*parts: str) -> str:
     return "/".join(["/api/v1", *(quote(part, safe="", errors="replace") for part in parts)])
 
 
+def with_moments(keywords: Mapping[str, Json]) -> dict[str, Json]:
+    """Python takes Unix times where the routes take ISO 8601."""
+    times = {name: keywords[name] for name in ("since", "until") if keywords.get(name) is not None}
+    return {**keywords, **{name: datetime.fromtimestamp(at, UTC).isoformat() for name, at in times.items()}}
+
+
+def bulk_body(kind: Callable[..., requests.Body], options: Mapping[str, Json]) -> requests.Body:
+    """The request for all the incidents that the options select."""
+    return kind(all=True, **with_moments(options))
+
+
 @dataclass
 class Request:
     """One call of a route, with what decides whether it may be sent again."""
@@ -46,6 +59,11 @@ class Request:
     key: str | None = None
     repeatable: bool = False  # carrying it out twice does no harm; so it is with every GET, and under a key
     waits: bool = False  # its answer may take any time
+
+    def __post_init__(self) -> None:
+        # It goes in a header, which would lose the spaces, so that two keys could become one.
+        if (key := self.key) is not None and not (key and key.isprintable() and key == key.strip()):
+            raise Refused("A key must be printable text, with no space at either end")
 
 
 class _Setback(Exception):

@@ -14,8 +14,7 @@ import msgspec
 from mendflow.api import requests, views
 from mendflow.api.protocol import OperationsApi
 from mendflow.base.errors import Refused
-from mendflow.client.bodies import bulk_body
-from mendflow.client.connection import Connection, Request, path
+from mendflow.client.connection import Connection, Request, bulk_body, path
 from mendflow.client.unopened import usable_unopened
 
 _DATA = b"data: "
