@@ -57,7 +57,7 @@ def workflow_source(id: str, document: Json, settings: Settings | None = None) -
     settings = settings or Settings()
     project = {"defaults": dict(settings.defaults), "vars": dict(settings.written_vars), "hosts": list(settings.hosts)}
     if used := settings.environment.used:  # a run's version then says which variables it cannot do without
-        return {"id": id, "document": document, **project, "environment": list(used)}
+        project["environment"] = list(used)
     return {"id": id, "document": document, **project}
 
 
@@ -234,7 +234,7 @@ class _Compiler:
         retry, timeout = self.policies[key]
         params = Value(written.get("with", {}), Style(style.ids, style.lenient, escape=traits.escape), (*at, "with"))
         return tree.Action(
-            id=_as_id(name.rpartition(":")[2].rpartition(".")[2]),
+            id=_as_id(short_name(name)),
             action=name,
             params=Taken(written["takes"], params) if "takes" in written else params,
             retry=retry,
@@ -292,6 +292,11 @@ _PENDING = tree.Step(id="")
 
 def is_computed(text: Json) -> bool:
     return isinstance(text, str) and ("{{" in text or "${" in text)
+
+
+def short_name(action: str) -> str:
+    """What a step with no `id` is named after: `shop.billing:Cards.charge` gives `charge`."""
+    return action.rpartition(":")[2].rpartition(".")[2]
 
 
 def _without_secrets(params: Value) -> Value | None:

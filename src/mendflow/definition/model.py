@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import get_args
 
 from mendflow.base.values import Json
 from mendflow.definition.compile import INCIDENT_KINDS, STEP_KINDS, is_computed
@@ -11,9 +12,9 @@ from mendflow.definition.origins import origin
 from mendflow.definition.settings import CHANNELS
 from mendflow.definition.shapes import INVALID, Choice, Either, Key, ListOf, MapOf, Record, Report, Scalar, Shape
 from mendflow.definition.spelling import listed, nearest, quoted, suggest
+from mendflow.definition.tree import Directive
 from mendflow.definition.units import duration, percentage, rate, size, time_zone
 
-DIRECTIVES = ("resume", "ignore", "break", "commit", "rollback", "stop")
 EVENTS = ("JOB_FAILED", "JOB_WARNING", "JOB_COMPLETED", "JOB_CANCELLED", "GROUP_OPENED", "GROUP_RESOLVED")
 UNREADABLE_STEP = {"set": None}
 
@@ -135,7 +136,7 @@ def _handler_rule(handler: Json, at: Pointer, report: Report) -> None:
 
 
 def _on_error(then_required: bool) -> Key:
-    directive = Choice(*DIRECTIVES)
+    directive = Choice(*get_args(Directive))
     directive.stand_in = "ignore"
     keys = {
         "errors": Key(ERROR_TYPES, "The error types that it takes. Default: all.", may_be_empty=False),

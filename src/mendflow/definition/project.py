@@ -13,7 +13,7 @@ from mendflow.definition.audience import Audience
 from mendflow.definition.broken import with_callers, with_settings
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
 from mendflow.definition.checks import warnings
-from mendflow.definition.checks.findings import Findings
+from mendflow.definition.checks.findings import Findings, in_order
 from mendflow.definition.checks.references import Survey, check_references
 from mendflow.definition.compile import fingerprint
 from mendflow.definition.documents import MOST_BYTES, Document, Pointer, read_document
@@ -200,13 +200,13 @@ class Loading:
         survey, unimported = self.survey, self.unimported or []
         placeholders = _inspect_actions(survey, inspect) if inspect else set()
         workflows = dict(survey.workflows)
-        for id, steps in survey.steps.items() if self.finder else ():
-            assert self.finder is not None
-            workflows[id] = with_step_defaults(workflows[id], steps, self.finder.keys_of)
-        in_files = [*unread, *self.errors, *_in_order(each.errors for each in self.read)]
+        if self.finder:
+            for id, steps in survey.steps.items():
+                workflows[id] = with_step_defaults(workflows[id], steps, self.finder.keys_of)
+        in_files = [*unread, *self.errors, *in_order(each.errors for each in self.read)]
         functions = [findings for _, findings in self.in_python]
-        errors = [*in_files, *unimported, *_in_order(each.errors for each in functions)]
-        warned = _in_order(each.warnings for each in (*self.read, *functions))
+        errors = [*in_files, *unimported, *in_order(each.errors for each in functions)]
+        warned = in_order(each.warnings for each in (*self.read, *functions))
         checked = Checked(None, errors, warned, survey.findings, survey.name, unimported=unimported)
         checked.lacks_python = self.has_python and self.finder is None
         if all(is_workflow(error.file or "") for error in in_files):
@@ -302,7 +302,6 @@ def _check_file(
     document: Document, findings: Findings, compile: Callable[[Json], Compiled], *, in_python: bool = False
 ) -> Compiled:
     from mendflow.definition import model
-    from mendflow.definition.checks.keys import check_keys
     from mendflow.definition.checks.names import check_names, check_settings_names
     from mendflow.definition.checks.rules import check_rules
 
@@ -317,7 +316,6 @@ def _check_file(
     else:
         check_names(compiled, findings)
         check_rules(compiled, findings)
-        check_keys(compiled, findings)
         for warn in warnings.OF_A_WORKFLOW:
             warn(compiled, findings)
     return compiled
@@ -337,15 +335,9 @@ def _inspect_actions(survey: Survey, inspect: InspectAction) -> set[str]:
                 survey.settings_findings.error(("notifications", index, kind), message)
     unfilled = set()
     for id, steps in survey.steps.items():
-        for step in steps:
-            for message in inspect(step) if isinstance(step, Action) else ():
+        for step in (step for step in steps if isinstance(step, Action)):
+            for message in inspect(step):
                 survey.findings[id].error(step.pointer, message)
-                if isinstance(step, Action) and is_placeholder(step.action):
+                if is_placeholder(step.action):
                     unfilled.add(str(survey.findings[id].errors[-1]))
     return unfilled
-
-
-def _in_order(lists: Iterable[list[Finding]]) -> list[Finding]:
-    """File by file and line by line, each finding once."""
-    ordered = (finding for findings in lists for finding in sorted(findings, key=lambda finding: finding.line or 0))
-    return list({str(finding): finding for finding in ordered}.values())

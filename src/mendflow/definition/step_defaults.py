@@ -7,7 +7,7 @@ from operator import getitem
 
 from mendflow.base.values import Json, encode
 from mendflow.definition import tree
-from mendflow.definition.compile import compile_workflow
+from mendflow.definition.compile import compile_workflow, short_name
 from mendflow.definition.layout import ways
 
 _MARK = "has_step_defaults"
@@ -35,7 +35,7 @@ def with_step_defaults(
 
 
 def _companion(declared: dict[str, Json], params: Json, ids: set[str]) -> Json:
-    name = declared.get("id") or declared["action"].rpartition(":")[2].rpartition(".")[2]
+    name = declared.get("id") or short_name(declared["action"])
     ids.add(id := next(each for n in range(1, len(ids) + 2) if (each := f"{name}_{n}" if n > 1 else name) not in ids))
     if isinstance(params, dict):
         secret: Json = {key: value for key, value in params.items() if b"secrets" in encode(value)}

@@ -11,6 +11,7 @@ from mendflow.definition.documents import Pointer
 
 Directive = Literal["resume", "ignore", "break", "commit", "rollback", "stop"]
 Steps = tuple["Step", ...]
+UNASSIGNED = ("inherit", "disabled")  # what `error_workflow` may say in place of an id
 
 
 class Template(Protocol):

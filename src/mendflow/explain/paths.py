@@ -13,10 +13,10 @@ from mendflow.definition.checks.retries import total_wait
 from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
 from mendflow.explain.frames import Layout, Listed, role_of
-from mendflow.explain.holds import holds_of
 from mendflow.explain.loading import Origin, load
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
 from mendflow.explain.views import ErrorPath, Explanation, StepPaths, Taker
+from mendflow.explain.wording import holds_of
 from mendflow.interpreter import ladder, retry
 from mendflow.interpreter.attempts import MOST_CRASHES
 from mendflow.interpreter.frames import Frame
@@ -37,21 +37,17 @@ def explain(project: Origin, workflow_id: str, traced: tree.Workflow | None = No
         for caller in loaded.project.workflows.values()
         if any(_child(loaded.project, step) is workflow for step in ways(caller).steps())
     ]
-    file = loaded.project.files[workflow_id]
-    told = explainer.told["failed"]
-    holds = list(holds_of(workflow))
-    labels = [name for name, _ in workflow.labels]
     return Explanation(
         workflow_id,
         workflow.name,
-        file,
+        loaded.project.files[workflow_id],
         workflow.on_failure,
         workflow.timeout,
-        told,
+        explainer.told["failed"],
         callers,
         steps,
-        holds,
-        labels=labels,
+        list(holds_of(workflow)),
+        labels=[name for name, _ in workflow.labels],
     )
 
 
@@ -72,11 +68,10 @@ class _Explainer:
         self.project = project
         self.workflow = workflow
         owing = _owing(project)
-        layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
-        self.layout = layout
+        self.layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
         # A step's errors and takers share these lists.
-        self.skipped = lru_cache(maxsize=8)(layout.after)
-        self.owed = lru_cache(maxsize=1)(layout.owed)
+        self.skipped = lru_cache(maxsize=8)(self.layout.after)
+        self.owed = lru_cache(maxsize=1)(self.layout.owed)
         self.longest_of_children: dict[str, float] = {}
         self.told = {kind: self._told(kind) for kind in ("failed", "incomplete")}
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from mendflow.api.views import View
+from mendflow.api.views import StepRole, View
 
 UNLIMITED_ATTEMPTS = 10**9  # or more
 
@@ -51,7 +51,7 @@ class StepPaths(View):
     id: str
     kind: str
     action: str | None  # or the workflow that it calls
-    role: Literal["step", "verify", "handler", "undo", "finalize", "message", "remind"]
+    role: StepRole
     parent: str | None  # the step that holds it, or that it runs for
     line: int | None
     attempts: int

@@ -12,7 +12,7 @@ from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.settings import SETTINGS_FILE
-from mendflow.definition.tree import Workflow
+from mendflow.definition.tree import UNASSIGNED, Workflow
 from mendflow.server import problems
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
@@ -22,7 +22,6 @@ from mendflow.server.served import Served
 MOST_DEPTH = 10
 MOST_TOKENS = 1000
 _MOST_ALIASES = 20
-_KEYWORDS = ("inherit", "disabled")
 
 ID = strawberry.ID
 Info = strawberry.Info[HttpCall, None]
@@ -43,7 +42,7 @@ class ProjectWorkflow:
             id=ID(workflow.id),
             project_id=ID(served.name),
             label=workflow.name,
-            error_project_workflow_id=None if handler in _KEYWORDS else ID(handler),
+            error_project_workflow_id=None if handler in UNASSIGNED else ID(handler),
             error_workflow_disabled=handler == "disabled",
         )
 
@@ -96,7 +95,7 @@ class Mutation:
 
 
 def _handler(id: str | None) -> str | None:
-    if id in _KEYWORDS:
+    if id in UNASSIGNED:
         raise Refused(f"{id!r} is not a handler's id; give null, or set errorWorkflowDisabled")
     return id
 

@@ -56,8 +56,7 @@ class Assumptions:
 
     def input(self, workflow: tree.Workflow) -> Json:
         wanted = self._of(workflow).get("input")
-        schema = workflow.input_schema
-        return _meeting(schema, wanted if isinstance(wanted, dict | list) else {}, schema, 0)
+        return meeting(workflow.input_schema, wanted if isinstance(wanted, dict | list) else {})
 
     def messages(self, workflow: tree.Workflow) -> tuple[Message, ...]:
         wanted = self._of(workflow)
@@ -195,13 +194,12 @@ def _weight(value: Json) -> int:
     return 0 if value is None else 1 if value == _TEXT else 2 if value is True else 3 if value == 1 else 4
 
 
-def meeting(schema: Json) -> Json:
-    """A value that meets the common keywords of a JSON Schema."""
-    return _meeting(schema, None, schema, 0)
+def meeting(schema: Json, wanted: Json = None) -> Json:
+    """A value that meets the common keywords of a JSON Schema, and is as like `wanted` as those allow."""
+    return _meeting(schema, wanted, schema, 0)
 
 
 def _meeting(schema: Json, wanted: Json, root: Json, level: int) -> Json:
-    """`wanted`, changed to meet the common keywords of a JSON Schema."""
     if not isinstance(schema, dict) or level > _MOST_LEVELS:
         return _TEXT if wanted is None else wanted
     if str(reference := schema.get("$ref", "")).startswith("#/"):

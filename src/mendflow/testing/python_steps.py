@@ -16,6 +16,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.code.targets import Callee, signature_of
+from mendflow.definition.compile import short_name
 from mendflow.definition.project import Project
 from mendflow.testing.assumptions import meeting
 
@@ -75,7 +76,7 @@ def perform(function: Function, params: Json, context: Context) -> object:
 
 def words_of(project: Project) -> set[str]:
     """All that might be the id of a step in Python. Only a run shows which are, but a slip is in none of these."""
-    words = {reference.rpartition(":")[2].rpartition(".")[2] for reference in named.references()}
+    words = set(map(short_name, named.references()))
     for file in {project.files[id] for id, workflow in project.workflows.items() if workflow.body}:
         with suppress(OSError):
             words.update(re.findall(r"[\w-]+", ((project.folder or Path()) / file).read_text(errors="replace")))

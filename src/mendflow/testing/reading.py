@@ -11,7 +11,7 @@ from mendflow.base.json_forms import to_json
 from mendflow.base.values import Json, decode, encode_exactly
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS
-from mendflow.definition.checks.findings import Findings
+from mendflow.definition.checks.findings import Findings, in_order
 from mendflow.definition.declared import base_of
 from mendflow.definition.documents import MOST_BYTES, Pointer, read_document
 from mendflow.definition.inputs import input_mistakes
@@ -46,7 +46,7 @@ def read_cases(project: Project, files: Iterable[Path]) -> list[Case]:
             findings.errors.append(Finding(f"it cannot be read: {error.strerror}", findings.file))
         if findings.document is not None:
             cases += _Reader(project, findings).cases(findings.document.value, path.stem.removeprefix("test_"))
-        errors += sorted({str(each): each for each in findings.errors}.values(), key=lambda each: each.line or 0)
+        errors += in_order([findings.errors])
     if errors:
         raise Refused(*errors, code="INVALID_TEST")
     return cases

@@ -83,7 +83,7 @@ def _forks(way: Way) -> Iterator[tuple[_Fork, bool]]:
             continue
         if isinstance(step, tree.If):
             yield _Fork(step, "condition", f"the condition of {step.id}"), body == 0
-        for index, route in enumerate(step.routes if isinstance(step, tree.Router) else ()):
-            assert isinstance(step, tree.Router)
-            if route.when is not None and (index == body or (step.routes[body].fallback and not route.fallback)):
+        routes = step.routes if isinstance(step, tree.Router) else ()
+        for index, route in enumerate(routes):
+            if route.when is not None and (index == body or (routes[body].fallback and not route.fallback)):
                 yield _Fork(route, "when", f"`when` of route {index + 1} of {step.id}"), index == body

@@ -1,5 +1,6 @@
 """Collects what is wrong with one file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -44,3 +45,9 @@ class Findings:
             silencer = f" (if it is meant, add the comment `# mendflow: allow {name}`)"
             can_comment = not self.file.lower().endswith(".json")
             self.warnings.append(Finding(message + silencer * can_comment, self.file, self.line(at)))
+
+
+def in_order(lists: Iterable[list[Finding]]) -> list[Finding]:
+    """File by file and line by line, each finding once."""
+    ordered = (finding for findings in lists for finding in sorted(findings, key=lambda finding: finding.line or 0))
+    return list({str(finding): finding for finding in ordered}.values())

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TypeGuard
 
 from mendflow.base.values import Json
 from mendflow.definition import tree
@@ -30,13 +29,9 @@ def never_matching(survey: Survey) -> None:
         for step in survey.steps[id]:
             if step.on_error:
                 _check_list(findings, known, step.on_error, quoted(step.id), (step,))
-            if _retry_names_types(step) and "retry" in written(workflow, step.pointer):
+            if isinstance(step, tree.Effect) and "retry" in written(workflow, step.pointer):
                 _misspelt(findings, known, step.retry.errors, (*step.pointer, "retry", "errors"))
                 _misspelt(findings, known, step.retry.excepted, (*step.pointer, "retry", "except"))
-
-
-def _retry_names_types(step: tree.Step) -> TypeGuard[tree.Effect]:
-    return isinstance(step, tree.Effect) and bool(step.retry.errors or step.retry.excepted)
 
 
 def written(workflow: tree.Workflow, at: Pointer) -> dict[str, Json]:

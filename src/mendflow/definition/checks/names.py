@@ -9,6 +9,7 @@ from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.expression import LINK, Malformed
 from mendflow.definition.expressions.template import Condition, Style, Value
+from mendflow.definition.layout import work_of
 from mendflow.definition.settings import Settings
 from mendflow.definition.spelling import quoted, suggest
 
@@ -171,8 +172,8 @@ class _Scope:
                     self.read(route.when)
                     self.steps(route.steps)
             case _:
-                for key in ("condition", "value", "seconds", "error"):
-                    self.read(getattr(step, key, None))
+                for template in work_of(step):
+                    self.read(template)
                 for body in step.bodies():
                     self.steps(body)
 

@@ -47,12 +47,12 @@ def check_references(survey: Survey) -> None:
     taken: dict[str, str] = {}
     for id, workflow in survey.workflows.items():
         findings = survey.findings[id]
-        if workflow.error_workflow == id and id not in ("inherit", "disabled"):
+        if workflow.error_workflow == id and id not in tree.UNASSIGNED:
             findings.error(
                 ("error_workflow",),
                 f"`{id}` cannot be its own `error_workflow`: a workflow never handles itself; name another",
             )
-        elif workflow.error_workflow not in ("inherit", "disabled"):
+        elif workflow.error_workflow not in tree.UNASSIGNED:
             _check_assigned(survey, workflow.error_workflow, findings)
         if workflow.error_trigger:
             _check_watch(survey, id, workflow.error_trigger)

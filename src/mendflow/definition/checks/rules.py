@@ -3,8 +3,10 @@
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS, FUNCTION
 from mendflow.definition.checks.findings import Findings
+from mendflow.definition.compile import is_computed
 from mendflow.definition.expressions.template import Value
 from mendflow.definition.inputs import schema_mistakes
+from mendflow.definition.spelling import quoted
 
 _LOOPS = (tree.ForEach, tree.Repeat)
 _ALWAYS_TRUE = ("http", "sql", "shell")
@@ -21,6 +23,25 @@ def check_rules(workflow: tree.Workflow, findings: Findings) -> None:
     if workflow.input_schema is not None and workflow.body is None:  # a body's is made from its annotation
         for at, message in schema_mistakes(workflow.input_schema):
             findings.error(("input", *at), message)
+    _check_keys(workflow, findings)
+
+
+def _check_keys(workflow: tree.Workflow, findings: Findings) -> None:
+    """The keys of `concurrency`, `sequential` and `debounce` tell runs apart, and do not contradict each other."""
+    document = workflow.source["document"]
+    if isinstance(document.get("concurrency"), dict) and document.get("sequential"):
+        findings.error(
+            ("concurrency",),
+            "`concurrency` cannot have a `key` beside `sequential`; give the key to `sequential`, and a number to this",
+        )
+    for rule in workflow.keyed_rules():
+        at, source = (rule.written_as, "key"), rule.key.source
+        for name in sorted(rule.key.names & {"now", "uuid"}):
+            findings.error(at, f"a key must be the same whenever it is computed, so it cannot call `{name}()`")
+        if "request" in rule.key.names and workflow.webhooks:
+            findings.error(at, "a key cannot read `request`, which only a webhook's starts have; read `input`")
+        if not is_computed(source) and source.startswith(("input.", "input[")):
+            findings.error(at, f'{quoted(source)} is the same text for every run; write "{{{{ {source} }}}}"')
 
 
 class _Rules:

@@ -12,6 +12,7 @@ from mendflow.api import requests
 from mendflow.base.errors import Refused
 from mendflow.base.values import Json
 from mendflow.definition.checks.names import RESERVED
+from mendflow.definition.compile import short_name
 from mendflow.definition.documents import MOST_LEVELS, Pointer, read_document
 from mendflow.server.editor.spelling import Spelling
 from mendflow.server.editor.splicing import Splicer
@@ -120,7 +121,7 @@ def new_step(change: AddStep, ids: frozenset[str]) -> Json:
     """A blank step. It gets an id of its own, so that later edits do not renumber it."""
     if change.kind == "flow" and change.name not in NEW_STEPS:
         raise Refused(f"{change.name!r} is no kind of step; the kinds are {', '.join(NEW_STEPS)}")
-    stem = change.name.replace(":", ".").rpartition(".")[2]
+    stem = short_name(change.name)
     step = {"action": change.name} if change.kind == "action" else NEW_STEPS[change.name]
     if change.kind == "action" and stem not in ids | RESERVED:
         return step

@@ -20,7 +20,7 @@ from mendflow.server.editor.values import value_at
 from mendflow.server.projects import Projects
 from mendflow.testing.reading import files_of
 
-_WORDS_IN_PLACE_OF_AN_ID = ("inherit", "disabled", "all")
+_WORDS_IN_PLACE_OF_AN_ID = (*tree.UNASSIGNED, "all")
 
 
 class Filing(views.View):

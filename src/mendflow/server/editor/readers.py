@@ -10,6 +10,7 @@ from mendflow.definition.documents import Pointer
 from mendflow.definition.expressions.expression import Expression, Malformed
 from mendflow.definition.expressions.syntax import parse, split
 from mendflow.definition.expressions.template import Condition, texts
+from mendflow.definition.layout import ways
 
 _PROBE = "_name_in_question"
 
@@ -24,7 +25,7 @@ def names_read(workflow: tree.Workflow) -> dict[Pointer, frozenset[str]]:
 
 def renamed(workflow: tree.Workflow, old: str, new: str) -> dict[Pointer, str]:
     """The texts that read `old`, as they are written to read `new`."""
-    ids, result = _ids_of(workflow), dict[Pointer, str]()
+    ids, result = {*workflow.trigger_ids, *ways(workflow)}, dict[Pointer, str]()
     for at, text, expression, start in reversed(list(_expressions(workflow))):
         if old in expression.names:
             now = result.get(at, text)
@@ -43,10 +44,6 @@ def in_braces(workflow: tree.Workflow, names: Collection[str]) -> dict[Pointer, 
             after = result.get(at, text)[start + len(expression.text) :].lstrip().removeprefix("}")
             result[at] = f"{before[:-2]}{{{{ {expression.text} }}}}{after}"
     return result
-
-
-def _ids_of(workflow: tree.Workflow) -> set[str]:
-    return {*workflow.trigger_ids, *(step.id for step in workflow.every_step())}
 
 
 def _expressions(workflow: tree.Workflow) -> Iterator[tuple[Pointer, str, Expression, int]]:

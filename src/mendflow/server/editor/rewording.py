@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from mendflow.base.values import Json
 from mendflow.definition.documents import Pointer, read_document
-from mendflow.server.editor import extents
 from mendflow.server.editor.changes import becoming, value_of
+from mendflow.server.editor.extents import Extents
 from mendflow.server.editor.spans import spans_of
 from mendflow.server.editor.spelling import Spelling
 from mendflow.server.editor.values import value_at, with_value
@@ -50,14 +50,14 @@ def with_ids(text: str, file: str, ids: Mapping[Pointer, str]) -> str:
     if not ids:
         return text
     value, spans, patches = value_of(text, file), dict(spans_of(text).walk()), list[_Patch]()
-    spelling = Spelling(file.lower().endswith(".json"), text_blocks=False)
+    spelling, extents = Spelling(file.lower().endswith(".json"), text_blocks=False), Extents(text)
     for at, id in ids.items():
         step = value_at(value, at)
         value = with_value(value, at, {"id": id} | (step if isinstance(step, dict) else {"action": step}))
         if (span := spans.get(at)) and span.parts:
             lead = span.parts[0].lead
-            below = "\n" + re.sub(r"\S", " ", text[extents.line_start(text, lead) : lead])
-            after = below if not span.flow else f",{below}" if extents.starts_line(text, lead) else ", "
+            below = "\n" + re.sub(r"\S", " ", text[extents.line_start(lead) : lead])
+            after = below if not span.flow else f",{below}" if extents.starts_line(lead) else ", "
             patches.append((lead, lead, spelling.inline({"id": id})[1:-1] + after))
     return _patched(text, file, patches, value)
 

@@ -5,8 +5,7 @@ import textwrap
 
 from mendflow.base.values import Json, encode
 from mendflow.definition.documents import Pointer
-from mendflow.server.editor import extents
-from mendflow.server.editor.extents import in_brackets
+from mendflow.server.editor.extents import Extents, in_brackets
 from mendflow.server.editor.spans import Span, spans_of
 from mendflow.server.editor.spelling import Spelling, indented
 
@@ -16,14 +15,11 @@ _RANKS = {key: rank for rank, key in enumerate(_LATE.split(), 1)}
 _COMMA = re.compile(r"(?:\s|#.*)*+,")
 
 
-class Splicer:
-    """A text that is being edited. It ends with a line break.
-
-    Each method raises `LookupError` if its place is not written out.
-    """
+class Splicer(Extents):
+    """A text that is being edited. Each method raises `LookupError` if its place is not written out."""
 
     def __init__(self, text: str, spelling: Spelling) -> None:
-        self.text = text
+        super().__init__(text)
         self._spelling = spelling
         self._spans: Span | None = None  # of the text as it is now
 
@@ -48,7 +44,7 @@ class Splicer:
 
     def insert(self, at: Pointer, index: int, value: Json, source: Pointer | None = None) -> None:
         """Inserts an item into a list. One that is moved from `source` brings its spelling and its comments."""
-        if source and extents.comments(self.text, self._find(source)):
+        if source and self.comments(self._find(source)):
             self._unfold_down_to(at)  # on one line with others, it could not keep them
         holder = self._find(at)
         if holder.parts is None:
@@ -68,20 +64,20 @@ class Splicer:
         if holder.flow:
             return self._remove_in_brackets(span, holder.parts)
         empty: Json = [] if isinstance(span.key, int) else {}
-        if self._starts_line(span.lead):
-            end = self._line_end(span.end)
+        if self.starts_line(span.lead):
+            end = self.line_end(span.end)
             beside = self.text[span.end : end].lstrip()
             if beside and isinstance(span.key, str) and "\n" not in self.text[span.lead : span.end]:
                 self._splice(span.lead, end, beside)
             else:
                 is_whole = isinstance(span.key, int) or span.parts
-                self._splice(self._top(span), (self._bottom(span) if is_whole else end) + 1, "")
+                self._splice(self.top(span), (self.bottom(span) if is_whole else end) + 1, "")
             if len(holder.parts) == 1:
                 self._splice(holder.head, holder.head, f" {empty}")
         elif len(holder.parts) == 1:
             self._replace(holder, empty)
         else:  # it shares its line with a dash, which the next one takes over
-            end, following = self._line_end(span.end), holder.parts[1].lead
+            end, following = self.line_end(span.end), holder.parts[1].lead
             self._splice(span.lead, end if self.text[end:following].strip() else following, "")
         return None
 
@@ -93,7 +89,7 @@ class Splicer:
         elif in_brackets(span):
             self._splice(span.start, span.end, f"[{self.text[span.start : span.end]}]")
         elif span.flow:
-            self._splice(span.head, span.start, f"\n{' ' * self._column(span.lead)}  - ")
+            self._splice(span.head, span.start, f"\n{' ' * self.column(span.lead)}  - ")
         else:
             first, *rest = self.text[span.parts[0].lead : span.end].split("\n")
             self._splice(span.parts[0].lead, span.end, "\n".join([f"- {first}", *indented(rest, 2)]))
@@ -106,7 +102,7 @@ class Splicer:
         if span.flow:
             self._splice(span.start, span.end, f"{{{self._spelling.inline(key)}: {self.text[span.start : span.end]}}}")
         else:
-            top, head = self._top(span.parts[0]), f"{' ' * self._column(span.lead)}{key}:"
+            top, head = self.top(span.parts[0]), f"{' ' * self.column(span.lead)}{key}:"
             self._splice(top, span.end, "\n".join(indented([head, *self.text[top : span.end].split("\n")], 2)))
 
     def _replace(self, span: Span, value: Json) -> None:
@@ -121,10 +117,10 @@ class Splicer:
 
     def _put(self, span: Span, lines: list[str]) -> None:
         """The first line goes after the colon or dash, and a comment on that line stays there."""
-        below = "".join(f"\n{line}" for line in indented(lines[1:], self._column(span.lead)))
-        end = self._line_end(span.end)
+        below = "".join(f"\n{line}" for line in indented(lines[1:], self.column(span.lead)))
+        end = self.line_end(span.end)
         if "\n" in self.text[span.head : span.start]:
-            self._splice(self._line_start(span.start) - 1, end, below)
+            self._splice(self.line_start(span.start) - 1, end, below)
             self._splice(span.head, span.head, lines[0])
         else:
             beside = self.text[span.end : end]
@@ -146,23 +142,23 @@ class Splicer:
         if not holder.parts:
             return self._put(holder, ["", *indented(lines, 2)])
         first = holder.parts[0]
-        column = self._column(first.lead)
+        column = self.column(first.lead)
         block = "\n".join(indented(lines, column)) + "\n"
-        if index == 0 and not self._starts_line(first.lead):
+        if index == 0 and not self.starts_line(first.lead):
             return self._splice(first.lead, first.lead, block[column:] + " " * column)
-        place = self._bottom(holder.parts[index - 1]) + 1 if index else self._top(first)
+        place = self.bottom(holder.parts[index - 1]) + 1 if index else self.top(first)
         return self._splice(place, place, block)
 
     def _add_in_brackets(self, holder: Span, index: int, written: str) -> None:
         if not holder.parts:
             return self._splice(holder.end - 1, holder.end - 1, written)
         beside = holder.parts[max(index - 1, 0)]
-        has_own_line = self._starts_line(beside.lead)
-        margin = re.sub(r"\S", " ", self.text[self._line_start(beside.lead) : beside.lead])
+        has_own_line = self.starts_line(beside.lead)
+        margin = re.sub(r"\S", " ", self.text[self.line_start(beside.lead) : beside.lead])
         if index == 0:
-            place = self._top(beside) if has_own_line else beside.lead
+            place = self.top(beside) if has_own_line else beside.lead
             return self._splice(place, place, f"{margin}{written},\n" if has_own_line else f"{written}, ")
-        if rest := extents.rest_of_line(self.text, beside):  # a comment there stays with its own part
+        if rest := self.rest_of_line(beside):  # a comment there stays with its own part
             self._splice(rest.end(), rest.end(), f"\n{margin}{written}{rest['comma']}")
             return self._splice(beside.end, beside.end, "" if rest["comma"] else ",")
         return self._splice(beside.end, beside.end, f", {written}")
@@ -171,13 +167,13 @@ class Splicer:
         index = next(index for index, each in enumerate(siblings) if each is span)
         if comma := _COMMA.match(self.text, span.end):
             self._splice(comma.end() - 1, comma.end() + bool(re.match(" [^ #]", self.text[comma.end() :][:2])), "")
-        rest = extents.rest_of_line(self.text, span)
+        rest = self.rest_of_line(span)
         end = rest.end() if rest and isinstance(span.key, int) else span.end
-        if self._starts_line(span.lead) and not self.text[end : self._line_end(end)].strip():
-            self._splice(self._top(span), self._line_end(end) + 1, "")
-        elif self._starts_line(span.lead):
+        if self.starts_line(span.lead) and not self.text[end : self.line_end(end)].strip():
+            self._splice(self.top(span), self.line_end(end) + 1, "")
+        elif self.starts_line(span.lead):
             self._splice(span.lead, end, "")
-            self._splice(self._top(span), self._line_start(span.lead), "")
+            self._splice(self.top(span), self.line_start(span.lead), "")
         else:
             self._splice(span.lead if comma and not rest else len(self.text[: span.lead].rstrip(" ")), end, "")
         if index and not comma and (before := _COMMA.match(self.text, siblings[index - 1].end)):
@@ -185,13 +181,13 @@ class Splicer:
 
     def _lines_of(self, item: Span, value: Json) -> list[str]:
         """An item with its comments, as it stands in a list without brackets, from the dash's column."""
-        above = extents.comments_above(self.text, item)
+        above = self.comments_above(item)
         if in_brackets(item):
-            rest = extents.rest_of_line(self.text, item)
+            rest = self.rest_of_line(item)
             return [*above, *self._out_of_brackets(item, rest["comment"] if rest else "")]
-        if not self._starts_line(item.lead):
-            return [*extents.comments(self.text, item), *self._spelling.entry(item.key, value)]
-        margin, own = re.compile(f"^ {{0,{self._column(item.lead)}}}"), self.text[item.lead : self._bottom(item)]
+        if not self.starts_line(item.lead):
+            return [*self.comments(item), *self._spelling.entry(item.key, value)]
+        margin, own = re.compile(f"^ {{0,{self.column(item.lead)}}}"), self.text[item.lead : self.bottom(item)]
         return [*above, *(margin.sub("", line) for line in own.split("\n"))]
 
     def _out_of_brackets(self, part: Span, beside: str) -> list[str]:
@@ -207,16 +203,16 @@ class Splicer:
         """Takes the outermost brackets away, and gives each part a line of its own."""
         if not self.text.startswith(("[", "{"), span.start):
             raise LookupError(span.key)
-        opened, end = min(self._line_end(span.start), parts[0].lead), self._line_end(span.end)
+        opened, end = min(self.line_end(span.start), parts[0].lead), self.line_end(span.end)
         own = re.findall("#.*", f"{self.text[span.head : opened]}\n{self.text[span.end : end]}")
         lines, done = list[str](), opened
         for part in parts:
-            rest = extents.rest_of_line(self.text, part)
+            rest = self.rest_of_line(part)
             lines += re.findall("#.*", self.text[done : part.lead])
             lines += self._out_of_brackets(part, rest["comment"] if rest else "")
             done = rest.end() if rest else part.end
         lines += re.findall("#.*", self.text[done : span.end])
-        below = f"\n{' ' * self._column(span.lead)}"
+        below = f"\n{' ' * self.column(span.lead)}"
         if span.key is None:
             self._splice(span.start, end, "\n".join([*own, *lines]))
         elif isinstance(span.key, int):
@@ -224,27 +220,9 @@ class Splicer:
         else:
             self._splice(span.head, end, below.join(["".join(f"  {each}" for each in own), *indented(lines, 2)]))
 
-    def _top(self, span: Span) -> int:
-        return extents.top(self.text, span)
-
-    def _bottom(self, span: Span) -> int:
-        return extents.bottom(self.text, span)
-
     def _find(self, at: Pointer) -> Span:
         self._spans = self._spans or spans_of(self.text)
         return self._spans.find(at)
 
     def _splice(self, start: int, end: int, new: str) -> None:
         self.text, self._spans = self.text[:start] + new + self.text[end:], None
-
-    def _line_start(self, index: int) -> int:
-        return extents.line_start(self.text, index)
-
-    def _line_end(self, index: int) -> int:
-        return extents.line_end(self.text, index)
-
-    def _column(self, index: int) -> int:
-        return extents.column(self.text, index)
-
-    def _starts_line(self, index: int) -> bool:
-        return extents.starts_line(self.text, index)
