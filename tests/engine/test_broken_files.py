@@ -173,3 +173,48 @@ async def test_a_mistake_in_what_an_error_workflow_watches_loses_no_alert(local,
     async with local.engine(background=False) as engine:
         await engine.drain()
         assert (await engine.show(handler.id)).output == "told of boom"
+
+
+WATCHER = """
+import mendflow
+
+@mendflow.workflow(triggers=[{"error": {"watch": ["main"]}}])
+async def alert(failure: dict) -> str:
+    return f"told of {failure['error_message']}"
+"""
+NEVER_LOADED = {
+    "syntax": ("alert.yaml", ALERT % "watch: [main]" + "\n  bad: ["),
+    "key": ("alert.yaml", ALERT % "wach: [main]"),
+    "name": ("alert.yaml", ALERT % "watch: [mian]"),
+    "triggers": ("alert.yaml", ALERT.replace("triggers", "on") % "watch: [main]"),
+    "python": ("alert.py", WATCHER + "def ("),
+}
+
+
+@pytest.mark.parametrize(("file", "text"), NEVER_LOADED.values(), ids=NEVER_LOADED)
+async def test_a_watcher_that_never_loaded_gets_the_failures_that_it_turns_out_to_watch(local, monkeypatch, file, text):
+    monkeypatch.setattr("mendflow.engine.runs.stuck._FIRST_PAUSE", 0)
+    local.write(main="steps: [{fail: boom}]", other="steps: [{fail: bang}]", unrelated="steps: [")
+    (path := local.folder / "workflows" / file).write_text(text)
+    async with local.engine(background=False) as engine:
+        (meant,), (stray,) = [(await engine.run(id)).handlers for id in ("main", "other")]
+        assert [(await engine.wait(run.id)).status for run in (meant, stray)] == ["waiting"] * 2
+        assert {each.workflow for each in await engine.incidents(kind="stuck")} == {"alert"}
+    path.write_text(WATCHER if file.endswith(".py") else ALERT % "watch: [main]")
+    async with local.engine(background=False) as engine:
+        await engine.drain()
+        assert (await engine.show(meant.id)).output == "told of boom"
+        assert (await engine.show(stray.id)).status == "cancelled"
+        assert await engine.incidents(kind="stuck") == []
+
+
+async def test_a_presumed_watcher_gets_a_childs_parked_work_and_no_data_that_it_declined(local):
+    alert = "{triggers: [{error: {watch: [main], kinds: all, include_data: false}}], steps: [{set: '{{ input }}'}]}"
+    local.write(main="steps: [{call: child}]", child="steps: [{fail: boom, on_error: break}]", alert=alert + "]")
+    async with local.engine(background=False) as engine:
+        await engine.run("main")
+        local.write(alert=alert)
+        await engine.drain()
+        (run,) = await engine.runs(workflow="alert")
+        told = (await engine.show(run.id)).output
+        assert (told["error_message"], "last_data" in told) == ("boom", False)

@@ -38,6 +38,12 @@ class Audience:
         """Whether `error_workflows` would give any."""
         return next(self._hearing(workflow, setting, kind), None) is not None
 
+    def watching_elsewhere(self, project: str, workflow: str, kind: str) -> list[Workflow]:
+        """The error workflows that watch a workflow of another project. `watch: all` does not reach that far."""
+        entries = (f"{project}/{workflow}", f"{project}/*", f"*/{workflow}", "*/*")
+        found = {handler for entry in entries for handler in self._watching.get((kind, entry), ())}
+        return [each for each in self._order if each in found and getattr(each.error_trigger, "watch", None) != "all"]
+
     def is_watched(self, setting: str) -> bool:
         """Whether other projects are told of the incidents of a workflow with this `error_workflow`."""
         return bool(self._settings.watchers) and setting != "disabled"

@@ -9,6 +9,7 @@ from typing import Self, TypeAlias, TypeVar
 
 from mendflow.base.errors import Finding
 from mendflow.base.values import Json, encode
+from mendflow.definition import presumed_watchers
 from mendflow.definition.audience import Audience
 from mendflow.definition.broken import with_callers, with_settings
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
@@ -82,6 +83,7 @@ class Checked:
     broken: Mapping[str, list[Finding]] = field(default_factory=dict)  # the errors, by workflow
     blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # those workflows, and the ones that call them
     unimported: list[Finding] = field(default_factory=list)  # the errors of modules, which may hold any workflow
+    watchers: Mapping[str, Json] = field(default_factory=dict)  # the presumed `error` triggers of broken workflows
     lacks_python: bool = False  # it may have workflows in Python, and they were not looked for
 
     def place(self, workflow: str, pointer: Pointer) -> tuple[str, int]:
@@ -225,10 +227,12 @@ class Loading:
             for id, findings in self.in_python:
                 if findings.errors:
                     broken.setdefault(id, []).extend(findings.errors)
+            watchers = dict(presumed_watchers.in_documents(survey, broken, folder)) if folder else {}
             if unimported:
-                lost = (self.memory.in_python.keys() | survey.presumed) - survey.findings.keys()
+                watchers |= presumed_watchers.in_modules(survey, self.modules, folder) if folder else ()
+                lost = {*self.memory.in_python, *survey.presumed, *watchers} - survey.findings.keys()
                 broken |= dict.fromkeys(sorted(lost), unimported)
-            checked.broken = broken
+            checked.broken, checked.watchers = broken, watchers
             checked.blocked = with_callers(broken, survey.workflows, checked.partial.files) if broken else {}
         return checked
 

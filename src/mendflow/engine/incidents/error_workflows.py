@@ -22,7 +22,7 @@ from mendflow.journal.fields import HALT, PARKED
 from mendflow.journal.records import Ended, Park
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.store.database import Db
-from mendflow.store.queries import journal
+from mendflow.store.queries import incidents, journal, runs
 from mendflow.store.queries.runs import RunRow
 
 log = logging.getLogger("mendflow.engine")
@@ -106,6 +106,28 @@ def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | Non
             core, payload.of_workflow(core, current, run), current, shown(core, draft), None
         )
     return draft
+
+
+async def is_meant_for(core: TxCore, row: RunRow, handler: Workflow) -> bool:
+    """Whether the handler, as it is now, hears of the incident for which this run of it was started."""
+
+    def read(db: Db) -> tuple[Json, RunRow | None]:
+        told = core.unpacker(db).unpack(row.input)
+        incident = incidents.get(db, told["incident"]["id"])
+        return told, runs.get(db, incident.top) if incident and incident.top else None
+
+    told, top = await core.store.read(read)
+    origin, failed, kind = told["workflow"]["projectId"], told["failed_workflow_id"], told["incident"]["kind"]
+    project = core.catalog.holder(handler.id)
+    assert project is not None
+    if origin != project.name:
+        hearing = project.audience.watching_elsewhere(origin, failed, kind)
+    else:
+        hearing = []
+        for id in (failed, top.workflow) if top else (failed,):
+            current = project.workflows.get(id)
+            hearing += project.audience.error_workflows(id, current.error_workflow if current else "inherit", kind)
+    return any(each.id == handler.id for each in hearing)
 
 
 async def _setting(core: TxCore, project: Project, row: RunRow) -> str:

@@ -5,6 +5,7 @@ import msgspec
 from mendflow.api.views import Resolution
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, encode, new_id
+from mendflow.definition.broken import is_presumed_watcher
 from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
 from mendflow.engine.incidents import alerts, doubt_lists, mutes
@@ -126,7 +127,7 @@ def open_one(
     if kept is None or kept.run != row.run:
         mutes.after_failure(tx, row.grp)
     if kept is None or kept.grp != row.grp:
-        events.after_joining(tx, row, error, handled=bool(draft.handlers))
+        events.after_joining(tx, row, error, handled=not all(map(is_presumed_watcher, draft.handlers)))
         if kept is not None:
             mutes.after_leaving(tx, kept)
             events.after_leaving(tx, kept)

@@ -61,12 +61,7 @@ def receive(tx: Tx, message_id: str, body: Json, known: Known) -> None:
     incident.project, incident.workflow = core.project, f"{origin}/{workflow}"
     if body["payload"] is None:
         return alerts.after_closing(tx, incident, None)
-    names = {incident.workflow, f"{origin}/*", f"*/{workflow}", "*/*"}
-    for handler in core.catalog.workflows.values():
-        trigger = handler.error_trigger
-        hears = (
-            trigger and trigger.watch != "all" and incident.kind in trigger.kinds and names & {*(trigger.watch or ())}
-        )
-        if hears and handler.enabled:
-            alerts.tell(tx, handler, incident, body["payload"], None)
+    project = core.catalog.project
+    for handler in project.audience.watching_elsewhere(origin, workflow, incident.kind) if project else ():
+        alerts.tell(tx, handler, incident, body["payload"], None)
     return None

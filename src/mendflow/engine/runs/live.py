@@ -159,7 +159,7 @@ class LiveRun:
                 confidential.withhold_logs(core.vault)
             self.workflow = await core.catalog.version(row.version)
             if is_stand_in(self.workflow) and row.asked is None:
-                self.workflow = await stuck.take_mended(core, row)
+                self.workflow = await stuck.take_mended(core, row, self.workflow)
             self.given = await self._recall()
         if self.workflow.body is not None and row.asked == "rollback":
             self.workflow = await bodies.of_run(core, row.id, self.workflow)
