@@ -116,6 +116,36 @@ def test_a_doubt_under_a_rejected_message_fails_the_run_when_it_ends(make, answe
     assert (lab.redrive(assume="applied").status, lab.calls) == ("completed", [])
 
 
+WAITING_ON = {
+    "message": "[{wait_for: go, steps: [x:pay]}]",
+    "message's child": "[{wait_for: go, steps: [{call: child}]}]",
+    "try": f"[{{try: [{RACE}]}}, {{wait_for: never}}]",
+    "finalize": "[{try: [{action: x:bad, finalize: [x:pay]}]}, {sleep: 30d}]",
+}
+ALERT = "{triggers: [{error: {watch: all}}], steps: [{action: x:alert, with: {of: '{{ input.error.type }}'}}]}"
+
+
+@pytest.mark.parametrize("main", WAITING_ON.values(), ids=WAITING_ON)
+def test_a_run_that_waits_on_tells_once_of_a_doubt_that_it_left_behind(make, main):
+    lab = make(main, {"pay": do(UNKNOWN.error, takes=2), "bad": do("Boom", takes=1)}, child="[x:pay]", alert=ALERT)
+    run = lab.start()
+    for name in ("go", "another"):
+        lab.ask("signal", run.id, name)
+        lab.drain(100)
+    (told,) = lab.incidents()
+    assert (lab.show(run).status, told.kind, told.run, told.path) == ("waiting", "stuck", run.id, "pay")
+    assert (len(lab.of("alert")), lab.args("alert")) == (1, {"of": "InDoubtError"})
+    lab.cancel(run)
+    assert [(each.kind, each.in_doubt) for each in lab.incidents()] == [("failed", ["pay"])]
+
+
+def test_a_doubt_that_a_handler_is_waiting_to_decide_opens_no_incident(make):
+    lab = make("[{action: x:pay, on_error: {steps: [{wait_for: word}], then: resume}}]", {"pay": UNKNOWN})
+    run = lab.start()
+    lab.drain(100)
+    assert (lab.show(run).status, lab.incidents()) == ("waiting", [])
+
+
 def test_a_cancelled_run_fails_if_its_finalize_leaves_a_doubt(make):
     lab = make("{steps: [{wait_for: go}], finalize: [x:bill]}", {"bill": UNKNOWN})
     run = lab.cancel(lab.start())

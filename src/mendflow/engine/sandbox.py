@@ -73,8 +73,8 @@ class Sandbox:
         project = self._core.project
 
         def read(db: Db) -> bool:
-            if incidents.oldest(db, project, kind="stuck", limit=1):  # it is tried again for ever, to no effect
-                return False
+            if any(each.step is None for each in incidents.oldest(db, project, kind="stuck", limit=None)):
+                return False  # its run is tried again for ever, to no effect
             return (
                 runs.next_due(db, project) is not None
                 or bool(runs.owners(db, project))

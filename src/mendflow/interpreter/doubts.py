@@ -59,6 +59,20 @@ async def standing(walk: Walk) -> list[Doubt]:
 
 async def unparked(walk: Walk) -> list[Doubt]:
     """The standing doubts that no parked work covers, so that no incident would list them if the run completed."""
+    return [doubt for _, doubt in await _unparked(walk)]
+
+
+async def left_behind(walk: Walk) -> list[Doubt]:
+    """Those of them whose error no handler will see: under a rejected message, or in a `try` that was abandoned."""
+    left = []
+    for address, doubt in await _unparked(walk):
+        decision = await walk.host.stored(address, DECISION)
+        if decision is not None and decision.directive in (Directive.ESCAPE, Directive.LATE):
+            left.append(doubt)
+    return left
+
+
+async def _unparked(walk: Walk) -> list[tuple[Address, Doubt]]:
     found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
     scopes: dict[str, list[Scope]] = defaultdict(list)
     for _, parked in await walk.host.find(PARKED) if found and walk.tally.parks else ():
@@ -70,7 +84,7 @@ async def unparked(walk: Walk) -> list[Doubt]:
         if not any(parked_scopes.holds(walk.workflow, scope, address) for scope in around):
             ended = await walk.host.stored(address, ENDED)
             if ended is None or ended.status != "completed":  # or it is a call whose child has parked them
-                left += [doubt for doubt in record.doubts if doubt.stands(walk.host.now())]
+                left += [(address, doubt) for doubt in record.doubts if doubt.stands(walk.host.now())]
     return left
 
 

@@ -45,6 +45,16 @@ class Interpreter:
         """The number of errors that the run has handled so far."""
         return self._walk.tally.errors
 
+    @property
+    def has_doubted(self) -> bool:
+        """Whether any action of the run has been in doubt."""
+        return self._walk.tally.doubts
+
+    async def doubts_left_behind(self) -> list[Doubt] | None:
+        """The doubts that the run will fail with at its end. None if it is stopping, or its body answers for them."""
+        is_going_on = self._root.halt is None and self._walk.workflow.body is None
+        return await doubts.left_behind(self._walk) if is_going_on else None
+
     def stop(self, request: Literal["cancel", "abandon"]) -> None:
         """Starts no further step, unless the outcome is already decided. `cancel` also leads to a rollback."""
         self._interrupt(Directive(request), _STOPS[Directive(request)])

@@ -71,7 +71,7 @@ def run_case(stage: Stage, case: Case, signatures: Signatures | None = None) -> 
     began = time.perf_counter()
     played = stage.play(case, verify=signatures.verify if signatures else None)
     problems = [f"it had not ended after {played.endless}"] if played.endless else []
-    problems += [each.error.message for each in played.incidents if each.kind == "stuck" and each.error]
+    problems += [each.error.message for each in played.incidents if each.kind == "stuck" and not each.step]
     if signatures is not None:
         problems += dict.fromkeys(signatures.mistakes)
         signatures.mistakes.clear()

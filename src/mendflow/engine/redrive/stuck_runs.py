@@ -32,7 +32,7 @@ async def find(core: TxCore, id: str) -> tuple[IncidentRow, RunRow] | None:
 
     def read(db: Db) -> tuple[IncidentRow, RunRow] | None:
         incident = lifecycle.free(core, db, id)
-        row = runs.get(db, incident.run) if incident.kind == "stuck" and incident.run else None
+        row = runs.get(db, incident.run) if incident.kind == "stuck" and incident.run and not incident.step else None
         return (incident, row) if row is not None and row.faults and row.ended_at is None else None
 
     return await core.store.read(read)

@@ -30,6 +30,7 @@ from mendflow.engine.runs import (
     ending,
     journals,
     late_results,
+    left_doubts,
     links,
     stuck,
     termination,
@@ -101,6 +102,8 @@ class LiveRun:
                     await self.commit()
                     return None
                 outcome = await termination.conclude(self.core, self.row, self.records)
+            if outcome.doubts or (self._interpreter is not None and self._interpreter.has_doubted):
+                await left_doubts.report(self.core, self.row, [])  # the outcome has them from here on
             at_hand = AtHand(self.given["input"], self.records) if self.given and self._is_at_hand() else None
             transaction = await ending.finish(self.core, self.row, self.recorder, outcome, at_hand)
             if at_hand is not None and not self.recorder.texts:
@@ -230,6 +233,8 @@ class LiveRun:
 
     async def _release(self) -> None:
         assert self._interpreter is not None
+        if self._interpreter.has_doubted and (left := await self._interpreter.doubts_left_behind()) is not None:
+            await left_doubts.report(self.core, self.row, left)
         times = (self._interpreter.tasks.wake_at, self._interpreter.deadline)
         wake_at = min((time for time in times if time is not None), default=None)
         status = "queued" if wake_at == 0 else "waiting"

@@ -98,7 +98,7 @@ async def take_mended(core: TxCore, row: RunRow, stand_in: Workflow) -> Workflow
 
 
 def resolve(tx: Tx, row: RunRow) -> None:
-    """Resolves the run's open `stuck` incidents."""
+    """Resolves the run's open `stuck` incidents, but for those about one step's doubt."""
     for incident in incident_rows.of_run(tx.db, row.id):
-        if incident.kind == "stuck" and incident.closed_at is None:
+        if incident.kind == "stuck" and incident.step is None and incident.closed_at is None:
             lifecycle.close(tx, incident, "recovered", row.root_run)
