@@ -297,3 +297,21 @@ async def test_a_restored_store_keeps_each_keys_order_and_joins_no_start_to_a_he
         await engine.redrive((await the_hold(engine)).id)
         await engine.drain(wait=1)
     assert local.calls == ["b1", "a1", "a2", "a1", "a3"]
+
+
+@pytest.mark.parametrize(
+    ("secret", "before", "after"),
+    [("late-secret-77665544", 185, "…"), ("late-secret\n77665544", 185, "…"), ("late-secret\n77665544", 5, "")],
+)
+async def test_a_secret_that_is_set_later_shows_in_no_key_and_no_label(local, monkeypatch, secret, before, after):
+    rules = f"{SEQUENTIAL}, debounce: {{{BY_WHO}, period: 1h}}, labels: {{who: '{{{{ input.who }}}}'}}"
+    local.write(main=workflow(rules, "{set: 1}"))
+    async with local.engine(background=False) as engine:
+        run = await engine.start("main", {"who": "w" * before + secret})
+        guess = await engine.start("main", {"who": "w" * 197 + "lately"})
+    monkeypatch.setenv("MENDFLOW_SECRET_LATE", secret)
+    async with local.engine(background=False) as engine:
+        shown, hidden = await engine.show(run.id), "w" * before + "***"
+        assert (shown.concurrency_key, shown.debounce_key) == (hidden + after,) * 2
+        assert (shown.labels, await engine.runs(search="late-sec")) == ({"who": hidden}, [])
+        assert (await engine.show(guess.id)).concurrency_key.endswith("wlat…")

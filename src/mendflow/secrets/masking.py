@@ -76,6 +76,16 @@ class Masker:
     def mask_text(self, text: str) -> str:
         return hide_credentials(self.hide_secrets(text))
 
+    def hide_cut_secret(self, text: str, source: bytes) -> str:
+        """Masks the start of a secret at the end of a text that was cut short. `source` is the JSON that it came from.
+
+        Only the secrets in `source` count, or anybody could guess one letter by letter from what gets masked.
+        """
+        data = text.encode(errors="surrogatepass")
+        forms = [form for secret in self.found(source) for form in self._spellings(secret)]
+        start = next((at for at in range(len(data)) if any(form.startswith(data[at:]) for form in forms)), None)
+        return text if start is None else data[:start].decode(errors="surrogatepass") + MASK
+
     def hide_secrets(self, text: str) -> str:
         """Masks the secrets alone, and nothing for its place."""
         if self._secrets is None:

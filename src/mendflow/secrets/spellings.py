@@ -19,7 +19,7 @@ _MARKUP = str.maketrans({character: f"\\u{ord(character):04x}" for character in 
 @lru_cache(maxsize=2048)  # a masker is made anew for each secret that is added
 def spellings(secret: str) -> set[bytes]:
     plain = {secret, secret.strip()} if secret.strip() else set()
-    texts = set(plain)
+    texts = plain | {printable(text.strip()) for text in plain}
     for text in plain:
         data = text.encode(errors="surrogatepass")
         encoded = set(_in_base64(data))
@@ -31,6 +31,11 @@ def spellings(secret: str) -> set[bytes]:
         texts |= {escaped for text in texts for escaped in _in_json(text)}
     texts |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in texts}  # as a record holds them
     return {text.encode(errors="surrogatepass") for text in texts}
+
+
+def printable(text: str) -> str:
+    """The text with a space for each line break and the like, as a run's key is stored."""
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def inside_base64(secret: str) -> set[bytes]:

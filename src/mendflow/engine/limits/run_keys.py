@@ -1,11 +1,14 @@
 """Computes a run's concurrency key and its debounce key from its input."""
 
+from collections.abc import Callable
+
 from mendflow.base.errors import Failed, Failure, Refused
 from mendflow.base.values import Json, encode
 from mendflow.definition.compile import fingerprint
 from mendflow.definition.tree import Debounce, KeyLimit, Workflow
 from mendflow.engine.exposure import harmless
 from mendflow.secrets import Vault
+from mendflow.secrets.spellings import printable
 from mendflow.store.packing import is_confidential
 
 _LONGEST_SHOWN = 200
@@ -54,5 +57,12 @@ def shown(vault: Vault, run: str, workflow: Workflow, rule: KeyLimit | Debounce,
     if not key or workflow.confidential or is_confidential(run):
         return None
     text = vault.mask_text(harmless(vault, rule.key, _names(workflow, input), key))
-    text = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
-    return "".join(each if each.isprintable() else " " for each in text)
+    return printable(text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…")
+
+
+def masked(vault: Vault, stored: str, source: Callable[[], Json]) -> str:
+    """A key that `shown` gave, without the secrets that were set since. `source` gives what it was computed from."""
+    masker = vault.for_showing()
+    if len(stored) <= _LONGEST_SHOWN:
+        return masker.mask_text(stored)
+    return masker.mask_text(masker.hide_cut_secret(stored[:-1], encode(source()))) + stored[-1]

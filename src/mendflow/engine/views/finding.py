@@ -14,7 +14,7 @@ from mendflow.base.values import Json, encode
 from mendflow.definition.expressions.runtime import as_text
 from mendflow.engine import labels
 from mendflow.engine.transaction import TxCore
-from mendflow.engine.views import viewer
+from mendflow.engine.views import queueing, viewer
 from mendflow.journal import codec
 from mendflow.journal.records import Decision
 from mendflow.store.database import Db
@@ -143,7 +143,7 @@ class _Text:
             return True
         parts: list[Json] = [run.input, *(f"{name}={value}" for name, value in run.labels.items())]
         if not self._core.is_confidential(run.id, run.workflow):
-            keys = _keys(db, row.id, row.starts, row.key, row.concurrency_key, row.debounce_key)
+            keys = _keys(db, row.id, row.starts, row.key, *queueing.keys(self._core, db, row))
             parts += map(self._core.vault.for_showing().mask_text, keys)
         for error in (run.error, *run.errors):
             while error is not None:

@@ -1,8 +1,10 @@
 """What a run's view says of its keys, and of what it waits for."""
 
 from mendflow.api import views
+from mendflow.base.values import Json
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Action, WaitFor
+from mendflow.engine.limits import run_keys
 from mendflow.engine.limits.claims import Claims
 from mendflow.engine.transaction import TxCore
 from mendflow.engine.views.steps import moment
@@ -17,13 +19,20 @@ def describe(core: TxCore, db: Db, row: RunRow, run: views.Run) -> None:
     """Fills in the view of a run that has a concurrency key or a debounce key."""
     run.starts = row.starts
     if not core.is_confidential(row.id, row.workflow):
-        mask = core.vault.for_showing().mask_text
-        run.concurrency_key = row.concurrency_key and mask(row.concurrency_key)
-        run.debounce_key = row.debounce_key and mask(row.debounce_key)
+        run.concurrency_key, run.debounce_key = keys(core, db, row)
     if row.turn in (turns.WAITING, turns.RETURNING) and row.asked is None:
         run.waits_for = "parked_work" if row.turn == turns.WAITING and is_behind_parked_work(db, row) else "key"
     elif row.burst is not None and row.stage >= queues.NEW and row.wake_at is not None and row.wake_at > core.now():
         run.waits_for, run.begins_at = "quiet", moment(row.wake_at)
+
+
+def keys(core: TxCore, db: Db, row: RunRow) -> list[str | None]:
+    """The run's concurrency key and its debounce key, with every secret masked."""
+
+    def source() -> Json:
+        return [core.unpacker(db).unpack(row.input), core.catalog.version_in(db, row.version).vars]
+
+    return [key and run_keys.masked(core.vault, key, source) for key in (row.concurrency_key, row.debounce_key)]
 
 
 def is_behind_parked_work(db: Db, row: RunRow) -> bool:
