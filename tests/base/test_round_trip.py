@@ -252,6 +252,9 @@ class Tidied(BaseModel):
         (Folder, Folder(inside=[Folder(icon=b"\xff", encoded="/w==")])),
         (Tidied, Tidied(DAY=date(2027, 1, 2))),
         (Dog, Dog(tricks=3)),
+        (Literal[Size.A4], Size.A4),
+        (list[Literal[Size.A4, b"\xff", 1]], [Size.A4, b"\xff", 1]),
+        (Sized := model(Literal[Size.A4], int), Sized(a=Size.A4, b=1)),
         (bytes | str, "aGk="),
         (dict | bytes, b"hi"),
         (Annotated[bytes, Field(max_length=3)], b"\xff"),
@@ -259,6 +262,21 @@ class Tidied(BaseModel):
 )
 def test_a_value_of_an_unusual_type_arrives_as_it_was(kind, value):
     assert anatomy(received(kind, stored(kind, value))) == anatomy(value)
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    email: str | None = None
+    photo: bytes | None = None
+
+
+@pytest.mark.parametrize("fields", [{}, {"name": "Ann"}, {"email": None, "photo": b"\xff"}])
+@pytest.mark.parametrize("holder", [*(record(int, list[Patch]) for record in RECORDS), model(int, list[Patch])])
+def test_the_unset_fields_of_a_partial_model_arrive_unset(holder, fields):
+    patch = Patch(**fields)
+    alone, within = received(Patch, stored(Patch, patch)), received(holder, stored(holder, holder(a=1, b=[patch])))
+    (inner,) = within["b"] if isinstance(within, dict) else within.b
+    assert [each.model_dump(exclude_unset=True) for each in (alone, inner)] == [fields, fields]
 
 
 def test_a_time_keeps_its_offset_in_the_hour_that_clocks_repeat():
@@ -269,7 +287,7 @@ def test_a_time_keeps_its_offset_in_the_hour_that_clocks_repeat():
 def test_where_no_type_is_declared_a_value_becomes_its_json_form():
     value = model(dict[str, Any], list)(a={"day": date(2027, 1, 2), "data": b"hi"}, b=[(1, 2), {3: Decimal("1.10")}])
     assert stored(dict, value) == {"a": {"day": "2027-01-02", "data": {"base64": "aGk="}}, "b": [[1, 2], {"3": "1.10"}]}
-    assert stored(list[Animal], [Dog(tricks=1)]) == [{"name": "", "tricks": 1}]
+    assert stored(list[BaseModel], [Dog(tricks=1)]) == [{"name": "", "tricks": 1}]
 
 
 def test_expressions_see_field_names_and_computed_fields():
@@ -293,6 +311,9 @@ class Cents:
         (Any, model(int, int, Field(0, exclude=True))(a=5, b=1), "a: it would arrive with another value"),
         (Any, model(int, Animal)(a=1, b=Dog()), "b: this Dog would arrive as Animal"),
         (Any, model(int, str | date)(a=1, b=date(2027, 1, 2)), "b: this date would arrive as str"),
+        (Animal, Dog(), "tricks: it would be lost, as this Dog would arrive as Animal"),
+        (dict[str, list[Animal | None]], {"pets": [None, Dog()]}, "pets.1.tricks: it would be lost"),
+        (list[date], [datetime(2027, 1, 2, 5)], "0: this datetime would arrive as date"),
         (list[Animal | Twin], [Twin()], "0: this Twin would arrive as Animal"),
         (Any, RECORDS[0](int, int)(1, "2"), "b: Data would not take it back"),
         (Any, model(float, int)(a=math.nan, b=1), "a: "),

@@ -316,3 +316,10 @@ def test_a_damaged_project_gives_findings_and_never_raises(random):
         assert Project.restore(checked.project.source).version == checked.project.version
     else:
         assert checked.errors and all(error.file and error.line for error in checked.errors)
+
+
+@pytest.mark.parametrize("id", ["none", "None", "null", "true"])
+def test_an_expression_cannot_seem_to_read_a_step_whose_id_is_a_constant(id):
+    step = {"id": id, "set": 1}
+    assert f"`{id}` is a constant" in check({"steps": [step, reads(f"[{id}]")]}).errors[0].message
+    assert check({"steps": [step, reads(f"[input.{id}, '{id}', input is not none]")]}).errors == []

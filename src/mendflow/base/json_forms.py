@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -91,6 +92,20 @@ def is_secret(kind: type) -> bool:
     return hasattr(kind, "get_secret_value")
 
 
+def left_out(value: Any) -> set[str]:
+    """The unset fields of a partial model, which its JSON form lacks so that they arrive unset."""
+    kind: type = type(value)
+    names = _partial_fields(kind)
+    return {name for name in names - value.model_fields_set if vars(value).get(name) is None} if names else set()
+
+
+@lru_cache(maxsize=1024)
+def _partial_fields(kind: Any) -> frozenset[str]:
+    """A model is partial, like the body of a PATCH, if every field defaults to None. Others have no such fields."""
+    fields = kind.model_fields if is_model(kind) and not kind.__pydantic_root_model__ else {}
+    return frozenset(fields if all(field.default is None for field in fields.values()) else ())
+
+
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The fields of a model, dataclass or struct; None for any other value."""
     kind = type(value)
@@ -113,7 +128,7 @@ def to_json(value: Any, on_model: OnModel | None = None) -> Json:
 def json_form(value: Any, on_model: OnModel | None = None) -> Json:
     """Converts a value to JSON data, or raises `Unfit`.
 
-    `on_model` is called with each outermost model, dataclass or struct and with its JSON form.
+    `on_model` is called with each outermost model, dataclass, struct or `datetime`, and with its JSON form.
     """
     if type(value) in _SCALARS:
         return value
@@ -126,7 +141,10 @@ def json_form(value: Any, on_model: OnModel | None = None) -> Json:
     if isinstance(value, BYTES):
         return to_file(value)
     if isinstance(value, _WRITTEN_AS_TEXT):
-        return _text(value)
+        text = _text(value)
+        if on_model is not None and isinstance(value, datetime):
+            on_model(value, text)
+        return text
     if isinstance(value, str):
         return str.__str__(value)  # the subclass's own `__str__` may say something else
     if isinstance(value, int | float):
@@ -188,7 +206,7 @@ def _record(value: Any) -> Json:
 
 
 def _model(model: Any) -> Json:
-    """Lets pydantic dump a model, except for the fields in which it would damage bytes, a secret or a long number."""
+    """Lets pydantic dump a model, except where it would damage bytes, a secret, a long number or a partial model."""
     kind = type(model)
     declared = kind.model_fields | kind.model_computed_fields
     parts = (fields_of(model) or {}) | {name: getattr(model, name) for name in kind.model_computed_fields}
@@ -201,8 +219,9 @@ def _model(model: Any) -> Json:
     }
     if kind.__pydantic_root_model__ and ours:
         return ours["root"]
+    excluded = left_out(model).union(ours)
     try:
-        form = model.model_dump(mode="json", fallback=json_form, **({"exclude": set(ours)} if ours else {}))
+        form = model.model_dump(mode="json", fallback=json_form, **({"exclude": excluded} if excluded else {}))
     except ValueError as error:
         for name, part in parts.items():  # to name the field
             under(name, json_form, part)
@@ -221,15 +240,15 @@ def _has_serializer(kind: Any, name: str) -> bool:
     )
 
 
-def _is_delicate(value: Any, with_bytes: bool) -> bool:
+def _is_delicate(value: Any, has_no_serializer: bool) -> bool:
     if type(value) in _SCALARS:
         return type(value) is LongNumber
     if isinstance(value, BYTES):
-        return with_bytes
-    if is_secret(type(value)):
+        return has_no_serializer
+    if is_secret(type(value)) or (has_no_serializer and left_out(value)):
         return True
     if isinstance(value, SEQUENCES):
         parts: Iterable[Any] = value
     else:
         parts = (value if isinstance(value, Mapping) else fields_of(value) or {}).values()
-    return any(_is_delicate(part, with_bytes) for part in parts)
+    return any(_is_delicate(part, has_no_serializer) for part in parts)

@@ -13,7 +13,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property
 from types import NoneType
-from typing import Annotated, Any, NotRequired, get_args, get_origin
+from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin
 from uuid import UUID
 
 import msgspec
@@ -122,6 +122,10 @@ class Converter:
             return secret
         if issubclass(cls, Enum) and (members := [each for each in cls if json_form(each) == value]):
             return members[0]
+        if get_origin(self.kind) is Literal:
+            for member in get_args(self.kind):
+                if type(form := json_form(member)) is type(value) and form == value:
+                    return member
         if self._fields is not None:
             return self._record(self._fields, value)
         if base := _base_of(cls):
@@ -276,6 +280,8 @@ def _base_of(cls: type) -> type | None:
 
 def _is_unknown_to_libraries(kind: Any) -> bool:
     cls = class_of(kind)
+    if get_origin(kind) is Literal:
+        return any(isinstance(member, Enum | bytes) for member in get_args(kind))
     if annotations.left_at_none(cls):
         return True
     if is_model(cls):

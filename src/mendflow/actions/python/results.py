@@ -11,7 +11,7 @@ from typing import Any, get_args
 from mendflow.actions.failures import failed
 from mendflow.actions.python import annotations
 from mendflow.actions.python.conversion import Converter
-from mendflow.base.json_forms import SEQUENCES, Unfit, fields_of, is_json, json_form, to_json, under
+from mendflow.base.json_forms import SEQUENCES, Unfit, fields_of, is_json, json_form, left_out, to_json, under
 from mendflow.base.values import DEEPEST, Json
 
 _ORDERED = (list, tuple, deque)
@@ -34,7 +34,7 @@ class Result:
     def stored(self, value: object) -> Json:
         """The result's JSON form. The function has run, so a failure here leaves the step's outcome unknown."""
         try:
-            form = to_json(value, _check)
+            form = to_json(value, self._check_part)
             if self.choice is not None:
                 self._check_choice(self.choice, value, form)
         except RecursionError:
@@ -47,7 +47,7 @@ class Result:
 
     def faithful(self, value: object) -> Json:
         """The JSON form of an argument with this annotation. Raises `Unfit` if it would not arrive as it is."""
-        form = to_json(value, _check)
+        form = to_json(value, self._check_part)
         is_exact = type(value) is self._annotation or fields_of(value) is None
         if (converter := self.choice if is_exact else self._converter) is not None:
             self._check_choice(converter, value, form)
@@ -60,6 +60,18 @@ class Result:
     @cached_property
     def _converter(self) -> Converter | None:
         return None if self._annotation in (Any, None, NoneType) else Converter(self._annotation)
+
+    @cached_property
+    def _declared(self) -> frozenset[type]:
+        """The classes that the annotation names. None count if a part of it may hold anything."""
+        parts = () if _is_open(self._annotation) else annotations.within(self._annotation, fields=False)
+        return frozenset(map(annotations.class_of, parts))
+
+    def _check_part(self, part: Any, form: Json) -> None:
+        kind = type(part)
+        if kind not in self._declared and (base := next(filter(self._declared.__contains__, kind.__mro__), None)):
+            _check_as(base, part)
+        _check(part, form)
 
     def _check_choice(self, converter: Converter, value: object, form: Json) -> None:
         try:
@@ -87,6 +99,19 @@ def _check(record: Any, form: Json) -> None:
     _compare(record, arrived, False)
 
 
+def _check_as(base: type, value: Any) -> None:
+    """Refuses a value of a subclass that has more than the declared class can hold."""
+    reason = f"this {type(value).__name__} would arrive as {base.__name__}"
+    if base is date:
+        raise Unfit(reason)
+    kept = annotations.field_types(base)
+    is_library = base.__module__.partition(".")[0] in ("pydantic", "msgspec")  # it stands for any model or struct
+    if kept is not None and not is_library and getattr(base, "model_config", {}).get("extra") != "allow":
+        for name in fields_of(value) or ():
+            if name not in kept:
+                raise Unfit(f"it would be lost, as {reason}", name)
+
+
 def _is_open(kind: Any) -> bool:
     """Whether a part of the type says nothing of what it holds, as `Any` or a bare `list` does."""
     for part in annotations.within(kind, fields=False):
@@ -111,6 +136,8 @@ def _compare(sent: Any, arrived: Any, untyped: bool) -> None:
             if name not in found:
                 raise Unfit("it would be lost", name)
             under(name, _compare, part, found[name], open_fields.get(name, True))
+        if (unset := left_out(sent)) and (gained := unset - left_out(arrived)):
+            raise Unfit("it is unset, and would arrive as set", min(gained))
     elif isinstance(sent, Mapping) and isinstance(arrived, Mapping):
         for key, part in sent.items():
             name = key if key in arrived or not untyped else str(json_form(key))

@@ -1,5 +1,6 @@
 """Ids are unique, and every name that an expression reads can be in scope where it stands."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.checks.findings import Findings
 from mendflow.definition.documents import Pointer
-from mendflow.definition.expressions.expression import LINK, Malformed
+from mendflow.definition.expressions.expression import LINK, LITERALS, STRING, Malformed
 from mendflow.definition.expressions.template import Condition, Style, Value
 from mendflow.definition.layout import work_of
 from mendflow.definition.settings import Settings
@@ -24,6 +25,7 @@ _ONLY = {
     "secrets": "in an action's `with`, and in `notifications`",
 }
 RESERVED = frozenset((*_EVERYWHERE, *_ONLY))
+_WORD = re.compile(rf"{STRING}|(?:\.|\bis\s+(?:not\s+)?)\w+|([\w-]+)")  # the group is no text, field or test
 _MOST_SUGGESTIONS = 50  # each is a search through all the names in scope
 
 
@@ -206,6 +208,10 @@ class _Scope:
             if isinstance(expression, Malformed):
                 self.findings.error(at, str(expression))
                 continue
+            if hidden := LITERALS.keys() & self.visible.keys():
+                for name in sorted(hidden.intersection(_WORD.findall(expression.text))):
+                    why = f"`{name}` is a constant, so it does not read what has that name here; rename that"
+                    self.findings.error(at, f"in {quoted(expression.text)}, {why}")
             for name in sorted(expression.names):
                 if name == without or (name not in self.visible and name != also):
                     self.findings.error(at, f"{quoted(expression.text)} reads {quoted(name)}, {self.why_not(name)}")
