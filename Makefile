@@ -35,7 +35,7 @@ temporal: $(INSTALLED)
 # `make bench PEERS=DIR` also measures DBOS and Restate; benchmarks/compare.py says what DIR holds.
 bench: $(INSTALLED) console
 	$(BIN)/python benchmarks/compare.py $(if $(PEERS),--peers $(PEERS))
-	for name in features stalls authoring testing lists console cluster soak; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in features wakings stalls authoring testing lists console cluster soak; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # The manual as a site with search. It fails on a broken link.
 docs: $(DOCS_VENV)/.installed

@@ -1,6 +1,5 @@
 """What is stored, sent and asked grows no faster than the work."""
 
-import gc
 import json
 
 import pytest
@@ -8,13 +7,11 @@ from support.lab import Lab
 
 from mendflow.base.values import encode
 from mendflow.engine.views import viewer
-from mendflow.store import packing, pieces, shared_values
+from mendflow.store import packing
 from mendflow.store.queries import outbox, queues
 
 ROWS = [{"id": number, "text": f"row {number} " * 30} for number in range(30)]
 EACH_PARKS = "[{for_each: '{{ input.rows }}', steps: [{action: x:send, with: {id: '{{ item.id }}'}, on_error: break}]}]"
-LONG = [{"id": number, "text": "x" * 50} for number in range(500)]
-EACH_WAITS = "{confidential: %s, steps: [{for_each: '{{ input.rows }}', steps: [{wait_for: go}]}]}"
 HANDLER = "{triggers: [{error: {watch: %s, kinds: [incomplete]}}], steps: [{set: 1}]}"
 
 
@@ -71,30 +68,3 @@ def test_a_look_for_due_runs_is_one_query(tmp_path, workflows):
     found = lab.within(look)
     assert sorted(queue.workflow for queue in found) == sorted(["w0", *(f"w{number}" for number in range(workflows))])
     assert Counting.queries == 1
-
-
-@pytest.mark.parametrize("confidential", ["false", "true"])
-async def test_a_run_that_wakes_for_each_item_decodes_a_list_in_the_clear_once(tmp_path, monkeypatch, confidential):
-    monkeypatch.setattr(shared_values, "_SMALLEST", 1)
-    joined, join = [], pieces.join
-    monkeypatch.setattr(pieces, "join", lambda *given: (joined.append(1), join(*given))[1])
-    async with Lab(tmp_path, EACH_WAITS % confidential).engine() as engine:
-        run = await engine.omitting_over(0).start("main", {"rows": LONG})
-        for _ in range(5):
-            await engine.idle()
-            gc.collect()
-            await engine.omitting_over(0).signal(run.id, "go")
-        await engine.idle()
-        assert len(joined) >= 5 if confidential == "true" else len(joined) == 1
-
-
-async def test_only_the_latest_few_waiting_runs_keep_their_lists_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(shared_values, "_SMALLEST", 1)
-    async with Lab(tmp_path, EACH_WAITS % "false").engine() as engine:
-        for number in range(6):
-            run = await engine.start("main", {"rows": [number, *LONG]})
-            await engine.idle()
-            await engine.omitting_over(0).signal(run.id, "go")
-            await engine.idle()
-        gc.collect()
-        assert len(engine.core.large) == 4

@@ -99,6 +99,11 @@ class Replay:
         """Has the body cancelled, after the outcomes that came before this place."""
         heapq.heappush(self._outcomes, (place, 0, None))
 
+    def start_again(self, suspended: list[Recorded]) -> None:
+        """These calls were waiting when the run left memory. They go on as they would after a replay."""
+        in_order = sorted(suspended, key=lambda each: each.records.need(STARTED).seq)
+        self._unfinished[:0] = [self._awaiting[each] for each in in_order]
+
     def unwind(self) -> None:
         """Ends the body's tasks. No call that they make meanwhile starts."""
         self.is_unwinding = True

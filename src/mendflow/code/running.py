@@ -16,6 +16,7 @@ from mendflow.code.divergence import Diverged
 from mendflow.code.history import History, Recorded
 from mendflow.code.inputs import input_parameter
 from mendflow.code.loop import NotDurable, line_awaiting
+from mendflow.code.paused import FEWEST_CALLS, PausedBody
 from mendflow.code.replay import Replay
 from mendflow.code.targets import callee_of
 from mendflow.definition import declared, tree
@@ -36,12 +37,15 @@ from mendflow.journal.scopes import ScopeRecords
 
 async def run_body(walk: Walk, find: Callable[[], Function]) -> Result:
     """Gives the body's output, or the halt that ends the run. `find` gives its function, or raises `Unavailable`."""
-    root = walk.root
-    history = History([root.records, *(await _inner_scopes(walk) if any(root.records) else ())])
+    root, paused = walk.root, walk.host.take_kept(WORKFLOW)
+    if isinstance(paused, PausedBody):
+        history = paused.replay.history
+    else:
+        paused, history = None, History([root.records, *(await _inner_scopes(walk) if any(root.records) else ())])
     result: Result = None
     if not root.has(OUTCOME) and not root.has(ESCAPED) and (root.halt is None or history.calls):
         try:
-            result = await _Runner(walk, history, find()).run()
+            result = await _Runner(walk, history, find, paused).run()
         except Unavailable:
             if root.halt is None or root.halt.directive not in (Directive.CANCEL, Directive.ABANDON):
                 raise
@@ -79,22 +83,33 @@ def _with_calls(walk: Walk, history: History) -> tree.Workflow:
 
 
 class _Runner:
-    def __init__(self, walk: Walk, history: History, function: Function) -> None:
-        self.walk, self.history, self.function = walk, history, function
-        self.replay = Replay(walk.workflow, history, walk.tally, walk.host.now, walk.run_id)
+    def __init__(self, walk: Walk, history: History, find: Callable[[], Function], paused: PausedBody | None) -> None:
+        self.walk, self.history, self.find, self._is_new = walk, history, find, paused is None
+        if paused is None:
+            self.function = find()
+            self.replay = Replay(walk.workflow, history, walk.tally, walk.host.now, walk.run_id)
+        else:
+            self.function, self.replay = paused.function, paused.resume(walk)
         self.replay.host = walk.host
         self.group = Group(walk.tasks)
         self.running: dict[Recorded, Frame] = {}
         self.left_behind: list[Recorded] = []  # still running when the body ended
-        self._abandoned = 0  # how many of the replay's have been told
-        self._is_told = walk.root.halt is not None  # of the halt
+        self._suspended: list[Recorded] = []  # that had to leave memory
+        self._abandoned = len(self.replay.abandoned)  # how many of the replay's have been told
+        self._is_told = self._is_new and walk.root.halt is not None  # of the halt
 
     async def run(self) -> Result:
         replay = self.replay
         given_secrets.of_body.set(replay.secrets)
-        begin(replay, self.function, self.walk.root.names["input"])
+        if self._is_new:
+            begin(replay, self.function, self.walk.root.names["input"])
+        is_kept = False
         try:
-            stalled = await self._until_over()
+            try:
+                stalled = await self._until_over()
+            except Suspend:
+                is_kept = self._keep()
+                raise
             if (unfinished := replay.take_unfinished()) or self.running:
                 await self._await_the_rest(unfinished)
             return self._end(stalled)
@@ -104,7 +119,18 @@ class _Runner:
             raise
         finally:
             self.walk.race = None
-            replay.unwind()
+            if not is_kept:
+                replay.unwind()
+
+    def _keep(self) -> bool:
+        """Offers the body to the host if it only waits, and has already had a long replay."""
+        walk, history = self.walk, self.history
+        only_waits = walk.tasks.wake_at != 0 and walk.root.halt is None and not self.running
+        if not only_waits or history.was_empty or len(history.calls) < FEWEST_CALLS:
+            return False
+        self.replay.start_again(self._suspended)
+        walk.host.keep(WORKFLOW, PausedBody(self.replay, self.function, self.find))
+        return True
 
     async def _until_over(self) -> Exception | None:
         """Gives the error of a body that lacks an `await`, or waits for what nothing durable can end."""
@@ -176,6 +202,9 @@ class _Runner:
         walk, frame = self.walk, self.running[call.recorded]
         try:
             await _perform(walk, frame)
+        except Suspend:
+            self._suspended.append(call.recorded)
+            raise
         finally:
             del self.running[call.recorded]
             if walk.race is not None:

@@ -162,6 +162,7 @@ async def dismantle(core: Core, grace: float) -> None:
         await core.dispatcher.close(await late_results.wait_out(core, grace))
         for waiting in list(core.late_results):
             waiting.cancel()
+        core.cache.clear()
         core.waiters.close()
         await core.actions.close()
     finally:

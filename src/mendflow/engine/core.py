@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mendflow.definition.project import Checked, Project
 from mendflow.definition.tree import Action
+from mendflow.engine.runs.cache import RunCache
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.host import Executor
 from mendflow.store.queries.runs import RunRow
@@ -22,6 +23,7 @@ class Core(TxCore):
     actions: "Actions" = field(init=False)
     executor: Callable[[Action], Executor] = field(init=False)
     quarantine: asyncio.Lock = field(default_factory=asyncio.Lock)
+    cache: RunCache = field(default_factory=RunCache)
     # Called for each run that ends in this process.
     on_end: list[Callable[[RunRow], None]] = field(default_factory=list)
     server_url: str | None = None  # where this process serves the project, if it does

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -24,11 +25,10 @@ from mendflow.secrets import Vault
 from mendflow.store import Store, locking
 from mendflow.store.database import Db
 from mendflow.store.locking import Blind
-from mendflow.store.packing import Known, Packer, is_confidential, lies_apart, seal, unseal
+from mendflow.store.packing import Known, Large, Packer, is_confidential, lies_apart, seal, unseal
 from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, queues, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
-from mendflow.store.shared_values import SharedValues
 from mendflow.store.unpacking import Unpacker
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class TxCore:
     flags: tuple[int, frozenset[str]] = (-1, frozenset())
     addressed: set[str] = field(default_factory=set)  # the workflow versions whose addresses are known to be stored
     time_marked_at: float = 0  # when this process last told the store what time it is
-    large: SharedValues = field(default_factory=SharedValues)
+    large: WeakValueDictionary[str, Large] = field(default_factory=WeakValueDictionary)  # those decoded, by hash
 
     def transact(
         self, work: Callable[["Tx"], T], *, sharing: tuple[str, ...] | None = None, patient: bool = True

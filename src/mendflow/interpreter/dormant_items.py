@@ -4,8 +4,8 @@ An item that leaves memory in a `sleep` or a `wait_for` gets a note of what it w
 item is replayed, so it is never older than the item's other records.
 """
 
-from collections import defaultdict, deque
 from collections.abc import Callable
+from heapq import heappop, heappush
 
 from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import MESSAGES
@@ -13,58 +13,119 @@ from mendflow.interpreter.tasks import Waiting
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import OUTPUT
 from mendflow.journal.records import Cursor, Item
+from mendflow.journal.scopes import ScopeRecords
 
 WIDE = 16  # the `concurrency` from which the notes are worth their writes
+
+_FEWEST_KEPT = 100  # fewer notes are read in less time than a run takes to wake
+_BYTES_A_NOTE = 200
+
+
+class _Notes:
+    """What the items wait for, by index, by name and by time. The heaps may hold waits that are over."""
+
+    def __init__(self, records: ScopeRecords) -> None:
+        self.records = records
+        self.waits: dict[int, Waiting] = {}
+        self._lines: dict[str, list[int]] = {}
+        self._times: list[tuple[float, int]] = []
+
+    def add(self, index: int, wait: Waiting) -> None:
+        self.waits[index] = wait
+        if wait.message is not None:
+            heappush(self._lines.setdefault(wait.message, []), index)
+        if wait.until is not None:
+            heappush(self._times, (wait.until, index))
+
+    def first_for(self, name: str) -> int | None:
+        """The first item that waits for a message of that name."""
+        line = self._lines.get(name, [])
+        while line and not ((wait := self.waits.get(line[0])) and wait.message == name):
+            heappop(line)
+        return line[0] if line else None
+
+    def first_due(self) -> tuple[float, int] | None:
+        """The earliest time that an item waits for, and that item."""
+        times = self._times
+        while times and not ((wait := self.waits.get(times[0][1])) and wait.until == times[0][0]):
+            heappop(times)
+        return times[0] if times else None
+
+    @property
+    def size(self) -> int:
+        return _BYTES_A_NOTE * max(len(self.waits), len(self._times), len(self._lines))
+
+    def is_current(self) -> bool:
+        return True
+
+    def discard(self) -> None:
+        pass
 
 
 class DormantItems:
     """The open items of one loop that have not been replayed yet. `items` is the frame of all its items."""
 
     def __init__(self, walk: Walk, items: Frame) -> None:
-        self.waits: dict[int, Waiting] = {}  # by index
         self._walk, self._items = walk, items
         self._owner = items.address.part("waits")
-        self._notes = items.records.beside(self._owner.outputs_scope)
+        self._notes = _Notes(items.records.beside(self._owner.outputs_scope))
+        self._leaving: dict[int, Waiting] = {}
         self._assigned: set[str] = set()  # the messages that an item was woken for
 
+    @property
+    def waits(self) -> dict[int, Waiting]:
+        """What each waits for, by index."""
+        return self._notes.waits
+
     async def recall(self, cursor: Cursor) -> None:
-        """Reads the notes."""
-        self._notes = await self._walk.records_of(self._notes.scope)
+        """Reads the notes, unless they are still in memory."""
+        if isinstance(kept := self._walk.host.take_kept(self._owner), _Notes):
+            kept.records.unwritten, self._notes = self._notes.records.unwritten, kept
+            return
+        self._notes = notes = _Notes(await self._walk.records_of(self._owner.outputs_scope))
         for index in cursor.open:
-            if note := self._notes.of(self._owner.output_of(index)).get(OUTPUT):
+            if note := notes.records.of(self._owner.output_of(index)).get(OUTPUT):
                 assert isinstance(note.value, list)
-                self.waits[index] = Waiting(*note.value)
+                notes.add(index, Waiting(*note.value))
 
     def note(self, index: int, wait: Waiting) -> None:
         """Notes what an item waits for as it leaves memory."""
-        self._notes.of(self._owner.output_of(index)).put(OUTPUT, Item(value=list(wait)))
+        self._notes.records.of(self._owner.output_of(index)).put(OUTPUT, Item(value=list(wait)))
+        self._leaving[index] = wait
+
+    def leave(self) -> None:
+        """Offers the notes to the host, once all items have left memory."""
+        for index, wait in self._leaving.items():
+            self._notes.add(index, wait)
+        if len(self.waits) >= _FEWEST_KEPT:
+            self._walk.host.keep(self._owner, self._notes)
 
     async def watch(self, replay: Callable[[int], object]) -> None:
         """Waits in the place of all these items, and calls `replay` for each once it is due or has a message."""
         while self.waits:
-            until = min((wait.until for wait in self.waits.values() if wait.until is not None), default=None)
-            found = await self._walk.tasks.wait(self._items, until, MESSAGES, self._with_messages)
-            now = self._walk.host.now()
-            due = (index for index, wait in self.waits.items() if wait.until is not None and wait.until <= now)
-            for index in sorted(self.waits if isinstance(found, Unwind) else {*(found or ()), *due}):
-                self._wake(index)
+            first = self._notes.first_due()
+            found = await self._walk.tasks.wait(self._items, first[0] if first else None, MESSAGES, self._with_messages)
+            woken = [*map(self._wake, list(self.waits))] if isinstance(found, Unwind) else found or self._due()
+            for index in sorted(woken):
                 replay(index)
 
     async def _with_messages(self) -> list[int] | None:
-        """For each new message, the first item that waits for its name. One that is due may have missed it."""
-        unread, now = await self._walk.host.unread_messages(), self._walk.host.now()
-        names = {name for id, name in unread if id not in self._assigned}
-        lines: dict[str, deque[int]] = defaultdict(deque)
-        for index, (until, name) in self.waits.items() if names else ():
-            if name is not None and name in names and (until is None or until > now):
-                lines[name].append(index)
-        found = []
+        """Wakes the items that are due, and for each new message the first other item that waits for its name."""
+        unread = await self._walk.host.unread_messages()
+        woken = self._due()  # they may have missed the message
         for id, name in unread:
-            if id not in self._assigned and lines[name]:
+            if id not in self._assigned and (index := self._notes.first_for(name)) is not None:
                 self._assigned.add(id)
-                found.append(lines[name].popleft())
-        return found or None
+                woken.append(self._wake(index))
+        return woken or None
 
-    def _wake(self, index: int) -> None:
+    def _due(self) -> list[int]:
+        now, woken = self._walk.host.now(), []
+        while (first := self._notes.first_due()) and first[0] <= now:
+            woken.append(self._wake(first[1]))
+        return woken
+
+    def _wake(self, index: int) -> int:
         del self.waits[index]
-        self._notes.of(self._owner.output_of(index)).drop(OUTPUT)
+        self._notes.records.of(self._owner.output_of(index)).drop(OUTPUT)
+        return index

@@ -60,6 +60,20 @@ class PendingWork(Protocol):
         """Asks it to stop. Gives the error that says so."""
 
 
+class Kept(Protocol):
+    """What a step has built from its records and would be slow to build again."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of JSON it stands for."""
+
+    def is_current(self) -> bool:
+        """Whether the same records would still give the same."""
+
+    def discard(self) -> None:
+        """Is called instead of handing it back."""
+
+
 class Host(Protocol):
     """The interpreter's effects, clock and storage. What a method starts or sends is stored by the next `commit`."""
 
@@ -105,6 +119,12 @@ class Host(Protocol):
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         """Whether a run that only waits, for these times and topics, should leave memory."""
+
+    def keep(self, owner: Address, kept: Kept) -> None:
+        """Offers something to hold while the run is out of memory. It must match all that is recorded by then."""
+
+    def take_kept(self, owner: Address) -> Kept | None:
+        """What was offered when the run last left memory, if that is still held and nobody has advanced it since."""
 
     def executor(self, step: Action) -> Executor:
         """The function that performs the step's action. Raises `Unavailable` if there is none here."""

@@ -84,7 +84,7 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     if dormant is not None and cursor.open:
         await dormant.recall(cursor)
     asleep = dormant.waits if dormant else {}
-    reopened = [index for index in reversed(cursor.open) if index not in asleep]
+    reopened = [] if len(asleep) == len(cursor.open) else [each for each in cursor.open[::-1] if each not in asleep]
 
     async def work(reopened: list[int]) -> None:
         while reopened or (cursor.next < len(items) and loop.may_start()):
@@ -115,14 +115,19 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
                     )
 
     tasks = min(step.concurrency - len(asleep), len(reopened) + len(items) - cursor.next)
-    if dormant is None or not asleep:
-        await walk.tasks.together([work(reopened) for _ in range(tasks)])
-    else:
-        group = Group(walk.tasks)
-        group.start(dormant.watch(lambda index: group.start(work([index]))))
-        for _ in range(tasks):
-            group.start(work(reopened))
-        await group.wait(for_all=True)
+    try:
+        if dormant is None or not asleep:
+            await walk.tasks.together([work(reopened) for _ in range(tasks)])
+        else:
+            group = Group(walk.tasks)
+            group.start(dormant.watch(lambda index: group.start(work([index]))))
+            for _ in range(tasks):
+                group.start(work(reopened))
+            await group.wait(for_all=True)
+    except Suspend:
+        if dormant is not None:
+            dormant.leave()
+        raise
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 

@@ -4,7 +4,7 @@
 shape says so for mypy alone, because the store puts a reference there in place of a large value.
 """
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import msgspec
 
@@ -86,6 +86,8 @@ class Edits(msgspec.Struct, omit_defaults=True):
 class Record(msgspec.Struct, tag_field="is", omit_defaults=True, kw_only=True, gc=False):
     """The base of every journal record."""
 
+    STAYS_IN_ROW: ClassVar[bool] = False  # however large it is
+
     seq: int = 0  # the order of writing
     value: Data = None  # the user's data, which the store keeps apart when it is large
 
@@ -155,6 +157,8 @@ class Drawn(Record, tag="drawn", kw_only=True):
 
 class Cursor(Record, tag="cursor", kw_only=True):
     """How far a loop has come, so that waking reads only the items that are still open."""
+
+    STAYS_IN_ROW: ClassVar[bool] = True  # it changes with each item, and a blob would be kept of every version
 
     next: int = 0
     open: list[int] = msgspec.field(default_factory=list)

@@ -179,7 +179,7 @@ class Packer:
         return list(map(self._record, records, encoded))
 
     def _record(self, record: Any, data: bytes | None) -> bytes:
-        if data is not None and len(data) <= _LARGE:
+        if data is not None and (len(data) <= _LARGE or record.STAYS_IN_ROW):
             return self._seal(data)
         rest, hashes = self._split(record.value, in_record=True)
         return b"+" + self._whole(encode([msgspec.structs.replace(record, value=rest), hashes]))

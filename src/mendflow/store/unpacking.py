@@ -57,6 +57,8 @@ class Unpacker:
                 leave_event_loop()
             value = self._whole(hash, decode(self._unseal(blob)), blob[:1], set())
             large = self._shared[hash] = Large(value, hash, blob[:1])
+        elif not is_in_clear(large.mark) and pieces.indexed_size(hash):
+            self._unseal(read_blob(self._db, hash))  # the index lists its secrets, which may since have been forgotten
         self.known[id(large.value)] = large
         return large.value
 

@@ -25,6 +25,7 @@ from mendflow.engine.limits import run_keys
 from mendflow.engine.limits.hosts import AttemptGate
 from mendflow.engine.runs import (
     bodies,
+    cache,
     children,
     control,
     ending,
@@ -43,7 +44,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
 from mendflow.interpreter.frames import Result
-from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Message, PendingWork
+from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Kept, Message, PendingWork
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
@@ -52,7 +53,7 @@ from mendflow.journal.fields import ANSWER, FOCUS, REOPENED, STARTED, Field
 from mendflow.journal.records import Outcome, Reopened, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db, StoreError
-from mendflow.store.packing import Known, is_confidential, lies_apart
+from mendflow.store.packing import Known, Large, is_confidential, lies_apart
 from mendflow.store.queries import journal, messages, runs
 from mendflow.store.queries.runs import LostFence, RunRow, Wake
 
@@ -60,10 +61,16 @@ log = logging.getLogger("mendflow.engine")
 
 _LINGER = 1  # a shorter wait is spent in memory
 _CHILD_START = 0.25  # how long a parent gives this process to take its new child
+_MOST_INSIDE = 8  # large values that were read inside loops, and are held for the next waking
 
 
 class LiveRun:
     """A claimed run. It is a `HeldRun` to the dispatcher and a `Host` to the interpreter."""
+
+    _cached: cache.CachedRun | None = None  # what the claim before has left
+    _kept: dict[Address, Kept] | None = None  # what this one may leave
+    _large: tuple[Large, ...] = ()  # the values that it has read at the top level
+    _large_inside: tuple[Large, ...] = ()
 
     def __init__(self, core: Core, row: RunRow) -> None:
         self.core = core
@@ -118,6 +125,10 @@ class LiveRun:
             if self._second_look is not None:
                 self._second_look.cancel()
             self._interpreter = None
+            if self._cached is not None:
+                cache.discard(self._cached.kept)
+            if self._kept:
+                cache.discard(self._kept)
             if self.left is not None and not self.left.done():
                 self.left.set_result(None)
 
@@ -163,7 +174,7 @@ class LiveRun:
             self.workflow = await core.catalog.version(row.version)
             if is_stand_in(self.workflow) and row.asked is None:
                 self.workflow = await stuck.take_mended(core, row, self.workflow)
-            self.given = await self._recall()
+            self.given = self._from_cache() or await self._recall()
         if self.workflow.body is not None and row.asked == "rollback":
             self.workflow = await bodies.of_run(core, row.id, self.workflow)
         if self.workflow.key_limit is not None and row.asked is None and not any(self.records):
@@ -186,7 +197,7 @@ class LiveRun:
             return None
         from mendflow.code.running import run_body
 
-        self.recorder.texts = {}
+        self.recorder.texts = self.recorder.texts or {}
         return partial(run_body, find=partial(self.core.actions.body, reference))
 
     async def _reopen(self, interpreter: Interpreter) -> Outcome:
@@ -200,6 +211,20 @@ class LiveRun:
             given = {place: answer for place, answer in found.items() if answer and answer.state == "given"}
             self.stage(lambda tx: lifecycle.enter_answers(tx, self.row.id, given))
         return outcome
+
+    def _from_cache(self) -> dict[str, Json] | None:
+        """Takes what the claim before has left. Gives the input if the journal need not be read at all."""
+        self._cached = cached = self.core.cache.take(self.row.id)
+        if cached is None:
+            return None
+        if not cached.is_current(self.row, self.core.vault.values()):
+            cache.discard(cached.kept)
+            cached.journal = None
+        if cached.journal is None:
+            return None
+        self.recorder.take_over(cached.journal)
+        self.records = cached.journal.records
+        return cached.journal.given
 
     async def _recall(self) -> dict[str, Json]:
         core, row = self.core, self.row
@@ -222,6 +247,7 @@ class LiveRun:
         if stored is not None:
             self.records.fill(stored)
         self.recorder.packer.known.update(known)
+        self._large = tuple(known.values())
         return given
 
     def _obey(self, interpreter: Interpreter) -> None:
@@ -251,9 +277,22 @@ class LiveRun:
                 stuck.resolve(tx, self.row)
 
         self.stage(release)
-        if known := self.recorder.packer.known:
-            self.core.large.linger(self.row.id, list(known.values()))
         await self.commit()
+        if self._kept or self._large or self._large_inside:
+            self._to_cache()
+
+    def _to_cache(self) -> None:
+        recorder, kept, journal = self.recorder, self._kept or {}, None
+        values = cache.worth_holding((*self._large, *self._large_inside))
+        if WORKFLOW in kept:
+            assert self.given is not None
+            journal = cache.Journal(self.given, self.records, recorder.packer, recorder.texts)
+            values |= cache.worth_holding(list(recorder.packer.known.values()))
+            recorder.hand_over()
+        if kept or values:
+            self._kept = None
+            run = cache.CachedRun(self.row.fence, self.core.vault.values(), values, kept, journal)
+            self.core.cache.put(self.row.id, run)
 
     async def _after_fault(self, fault: Exception) -> None:
         if self.recorder.refusal is not None:
@@ -285,11 +324,16 @@ class LiveRun:
 
     async def load(self, scope: str) -> ScopeRecords:
         """Reads the stored records of one scope. A loop's outputs may be very many."""
-        core = self.core
-        return await core.store.read(
-            lambda db: journals.of_scope(core.sharing_unpacker(db), db, self.row.id, scope),
-            heavy=Address(scope, "").is_output,
-        )
+
+        def read(db: Db) -> tuple[ScopeRecords, Known]:
+            unpacker = self.core.sharing_unpacker(db)
+            return journals.of_scope(unpacker, db, self.row.id, scope), unpacker.known
+
+        records, known = await self.core.store.read(read, heavy=(is_output := Address(scope, "").is_output))
+        if known and not is_output:
+            held = cache.worth_holding((*known.values(), *self._large_inside))
+            self._large_inside = tuple(held.values())[:_MOST_INSIDE]
+        return records
 
     async def load_all(self) -> list[ScopeRecords]:
         """Reads the stored records of every scope but the top-level one."""
@@ -327,6 +371,15 @@ class LiveRun:
         self._second_look = None
         if self._interpreter is not None:
             self._interpreter.tasks.suspend_if_idle()
+
+    def keep(self, owner: Address, kept: Kept) -> None:
+        """Has this put into the cache once the run is released, and discarded otherwise."""
+        self._kept = self._kept or {}
+        self._kept[owner] = kept
+
+    def take_kept(self, owner: Address) -> Kept | None:
+        """What the claim just before this one has kept for that step."""
+        return None if self._cached is None else self._cached.kept.pop(owner, None)
 
     def executor(self, step: Action) -> Executor:
         """The function that performs the step's action, or one that raises the failure injected for that step."""

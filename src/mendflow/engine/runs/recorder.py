@@ -9,6 +9,7 @@ from typing import Any
 from mendflow.base import bulky
 from mendflow.base.values import Json
 from mendflow.engine.runs import journals
+from mendflow.engine.runs.cache import Journal
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal.records import Ended, Started
 from mendflow.journal.scopes import Unwritten
@@ -47,6 +48,15 @@ class Recorder:
         self.stage(lambda tx: tx.insert(self._row))
         self._accepting = self._next = self._core.store.writer.submit_late(self._prepare, persistent=False)
         return self._accepting
+
+    def hand_over(self) -> None:
+        """Leaves the records to a later claim. A late commit here must not take that claim's changes."""
+        self.unwritten = Unwritten()
+
+    def take_over(self, journal: Journal) -> None:
+        """Goes on with the records of the claim before."""
+        journal.records.unwritten.seq = self.unwritten.seq
+        self.unwritten, self.packer, self.texts = journal.records.unwritten, journal.packer, journal.texts
 
     def stage(self, work: Callable[[Tx], object]) -> None:
         """Adds work to the transaction of the next commit."""
