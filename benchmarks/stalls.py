@@ -2,7 +2,7 @@
 
 While the work goes on, one process asks for `/healthz` and another starts runs of five steps, every 20 ms. A row gives
 the slowest answer to each. Its second figure is the processor time that the server used meanwhile, which holds on a
-busy machine too. It fails if a request is held up for longer than the limit.
+busy machine too. It fails if either is held up for longer than the limit.
 """
 
 import argparse
@@ -203,8 +203,8 @@ def main():
             Bench(folder).write(small=[{"id": f"s{i}", **STEP} for i in range(5)])
             *times, peak = asyncio.run(measure(prepare, folder))
         print("|", " | ".join([title, *(f"{wall:,} ({cpu:,})" for wall, cpu in times), f"{peak:,}"]), "|", flush=True)
-        longest = max(longest, times[0][0])
-    sys.exit(f"A request was held up for {longest:,} ms, and the limit is {LIMIT_MS}" if longest > LIMIT_MS else 0)
+        longest = max(longest, times[0][0], times[1][0])
+    sys.exit(f"A caller was held up for {longest:,} ms, and the limit is {LIMIT_MS}" if longest > LIMIT_MS else 0)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import msgspec
 
 from mendflow.base import bulky
 
-WINDOW = 1 << 16  # bytes for one call
+WINDOW = 1 << 13  # bytes for one call. Another thread may wait for one each time that it has called the store
 
 _DEEPEST = 250
 _MOST_SEARCHED = 10_000  # entries; those of a longer list or map are taken to be of about one size

@@ -10,7 +10,7 @@ from mendflow.base import json_parts
 from mendflow.base.values import DEEPEST, decode, encode
 from mendflow.definition.tree import Workflow
 
-_WINDOW = 1 << 18
+_WINDOW = json_parts.WINDOW
 _UP_OR_DOWN = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _TO_SPACES = bytes.maketrans(b"[{]}:,", b"      ")
