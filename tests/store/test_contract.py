@@ -4,8 +4,10 @@ import asyncio
 import random
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from mendflow.base.errors import Refused
 from mendflow.store import Store
@@ -73,6 +75,29 @@ async def test_a_failing_job_undoes_only_itself(store, mistake):
     results = await asyncio.gather(*map(store.write, jobs), return_exceptions=True)
     assert [isinstance(each, Exception) for each in results] == [False, True, False]
     assert (list(await records(store)), store.writer.outage) == (["after", "before"], None)
+
+
+@pytest.mark.parametrize("count", [7, 8, 45, 130])
+@pytest.mark.parametrize("has_duplicate", [False, True])
+async def test_runs_that_begin_and_end_in_one_batch_are_stored_as_if_one_by_one(store, count, has_duplicate):
+    chance = random.Random(count)
+    await store.write(lambda db: runs.insert(db, run_row("old")))
+    rows = [run_row("old"), *(run_row(f"r{n}", parent=chance.choice([None, "old"])) for n in range(count))]
+    ending = {row.id for row in rows if chance.random() < 0.5} | {"old"}
+
+    def work(db, row):
+        if row.id != "old":
+            runs.insert(db, row)
+        if row.id in ending:
+            runs.end(db, replace(row, status="completed", output=row.id.encode(), ended_at=2.0))
+
+    jobs = [partial(work, row=row) for row in rows]
+    if has_duplicate:
+        jobs.insert(3, lambda db: (runs.insert(db, run_row("undone")), runs.insert(db, run_row("old"))))
+    results = await asyncio.gather(*map(store.write, jobs), return_exceptions=True)
+    assert [at for at, each in enumerate(results) if each is not None] == [3] * has_duplicate
+    stored = await store.read(lambda db: db.rows("SELECT id, parent, output FROM runs"))
+    assert set(stored) == {(row.id, row.parent, row.id.encode() if row.id in ending else None) for row in rows}
 
 
 async def test_a_key_is_taken_once_across_processes(location, open_store):

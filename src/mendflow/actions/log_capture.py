@@ -83,10 +83,12 @@ def _ask_for_info() -> None:
     root, least = logging.root, logging.root.level
 
     def is_wanted(record: logging.LogRecord) -> bool:
+        if record.levelno >= least:
+            return True
         logger = logging.getLogger(record.name)
         while not logger.level and logger.parent is not None:
             logger = logger.parent
-        return record.levelno >= least or logger is not root
+        return logger is not root
 
     if not root.handlers:
         root.addHandler(shown := logging.StreamHandler())

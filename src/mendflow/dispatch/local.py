@@ -262,7 +262,7 @@ class LocalDispatcher:
         held_before = set(self._held)
         mine = await self._store.glance(lambda db: runs.held(db, self.owner))
         for news in mine:
-            if run := self._held.get(news.run):
+            if news.wakes and (run := self._held.get(news.run)):
                 run.wake(news)
         # Runs that are owned in the store but not held here, as after a commit whose outcome was unknown.
         if strays := {news.run for news in mine} - held_before - self._held.keys():

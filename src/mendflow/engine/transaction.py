@@ -105,7 +105,8 @@ class TxCore:
 
     def publish(self, tx: "Tx") -> None:
         """Tells the dispatcher, the waiting callers, the meter and the outbox relay of a committed transaction."""
-        self.catalog.stored.update(tx.versions)
+        if tx.versions:
+            self.catalog.stored.update(tx.versions)
         if self.must_mark_time(tx.now):
             self.time_marked_at = tx.now
             if locking.lacks_project(tx.db):  # all processes write this row, so no run waits for it

@@ -1,6 +1,9 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
 from asyncio import to_thread
+from contextvars import copy_context
+
+import msgspec
 
 from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, uuid_of
@@ -16,7 +19,7 @@ from mendflow.interpreter.step_context import StepContext
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.fields import ANSWER, CARRY, ENDED, STARTED, attempt
-from mendflow.journal.records import Answer, Carry, Doubt, Ended, Started
+from mendflow.journal.records import Answer, Doubt, Ended, Started
 
 MOST_CRASHES = 3
 
@@ -36,8 +39,11 @@ async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
         data = await bulky.aside(walk.encoded, params, "input") if bulky.held else walk.encoded(params, "input")
     except Failed as failed:
         raise Failed(_without_parameters(walk, frame, failed.failure)) from None
-    attempts = _Attempts(walk, frame, executor, params, data, carry)
-    started = attempts.started
+    is_new = (started := frame.get(STARTED)) is None
+    if started is None or started.reopened:
+        shown = params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
+        started = effects.begin(walk, frame, shown, carry) if started is None else _reopen(walk, frame, started, shown)
+    attempts = _Attempts(walk, frame, step, executor, params, data, started, is_new)
     while True:
         if started.verifying is None:
             try:
@@ -69,51 +75,42 @@ def _without_parameters(walk: Walk, frame: Frame[Action], error: Failure) -> Fai
     return error
 
 
-class _Attempts:
+def _reopen(walk: Walk, frame: Frame[Action], started: Started, shown: Json) -> Started:
+    if shown != started.value and started.unknown_since is None:
+        started.salt = new_id()  # a person has mended this undo step's parameters
+    started.value, started.reopened, started.vars = shown, False, walk.changed_vars()
+    return frame.put(STARTED, started)
+
+
+class _Attempts(msgspec.Struct, eq=False):
     """One entry into an action. All that must outlive a crash is in its `Started` record."""
 
-    __slots__ = (
-        "data",
-        "executor",
-        "expendable",
-        "frame",
-        "idempotent",
-        "logs",
-        "params",
-        "reverted",
-        "started",
-        "step",
-        "walk",
-    )
-
-    def __init__(
-        self, walk: Walk, frame: Frame[Action], executor: Executor, params: Json, data: bytes, carry: Carry | None
-    ) -> None:
-        self.walk, self.frame, self.step = walk, frame, (step := frame.step)
-        self.executor, self.params, self.data = executor, params, data
-        self.logs: list[Json] | None = None
-        self.started: Started = self._begin(carry)
-        self.idempotent = step.idempotent(self.params)
-        self.reverted = not walk.workflow.auto_commit and cleanup.is_reverted(frame, self.params)
-        self.expendable = self.idempotent and not step.undo and not self.reverted  # a halt need not await it
+    walk: Walk
+    frame: Frame[Action]
+    step: Action
+    executor: Executor
+    params: Json
+    data: bytes  # the parameters as JSON, from which each attempt gets its own copy
+    started: Started
+    is_new: bool  # this entry made that record
+    logs: list[Json] | None = None
 
     @property
     def key(self) -> str:
         """The idempotency key of all its attempts."""
         return uuid_of(keys.seed(self.walk.run_id, self.frame.address, self.started.salt))
 
-    def _begin(self, carry: Carry | None) -> Started:
-        walk, frame, step = self.walk, self.frame, self.step
-        started = frame.get(STARTED)
-        if started is not None and not started.reopened:
-            return started
-        shown = self.params if step.shown_params is None else effects.parameters(walk, frame, step, carry, shown=True)
-        if started is None:
-            return effects.begin(walk, frame, shown, carry)
-        if shown != started.value and started.unknown_since is None:
-            started.salt = new_id()  # a person has mended this undo step's parameters
-        started.value, started.reopened, started.vars = shown, False, walk.changed_vars()
-        return frame.put(STARTED, started)
+    @property
+    def idempotent(self) -> bool:
+        return self.step.idempotent(self.params)
+
+    @property
+    def expendable(self) -> bool:
+        """Whether a halt need not await it."""
+        return self.idempotent and not self.step.undo and not self._is_reverted()
+
+    def _is_reverted(self) -> bool:
+        return not self.walk.workflow.auto_commit and cleanup.is_reverted(self.frame, self.params)
 
     # Attempts
 
@@ -126,11 +123,10 @@ class _Attempts:
         while True:
             context = StepContext(walk, frame, started)
             if started.pending is None:
-                if (started.failures or gate is not None) and (
-                    halt := await admission.wait_until_ready(walk, frame, started, gate, self.expendable)
-                ):
+                may_wait = started.failures or gate is not None
+                if may_wait and (halt := await admission.wait_until_ready(walk, frame, started, gate, self.expendable)):
                     return halt
-                outcome = await self._attempt(context)
+                outcome = await self._attempt(context, self.is_new and not may_wait)
                 if gate is not None and type(outcome) is not Unwind:
                     gate.report(outcome if type(outcome) is Failure else None)
                 if type(outcome) is Pending:
@@ -138,12 +134,13 @@ class _Attempts:
                     frame.put(STARTED, started)
             if started.pending is not None:
                 outcome = await pending.see_through(walk, frame, started, self.params, context, self.expendable)
-            self.logs = context.logs
+            if context.logs:
+                self.logs = context.logs
             if type(outcome) is not Failure:
                 return outcome
             self._after_failure(outcome)
 
-    async def _attempt(self, context: Context) -> Result | Failure | Pending:
+    async def _attempt(self, context: Context, just_entered: bool) -> Result | Failure | Pending:
         """Marks one attempt as started, and makes it once that is on disk."""
         walk, frame, started, host = self.walk, self.frame, self.started, self.walk.host
         if started.unknown_since is not None:
@@ -155,11 +152,11 @@ class _Attempts:
         turn = queue and queue.acquire(walk.run_id)
         if queue and turn and (halt := await admission.wait_for_connection(walk, frame, started, queue, turn)):
             return halt
-        release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context)
+        release, runner = None, AttemptRunner(walk, frame, started, self.executor, params, context, copy_context())
         del params  # the runner lets go of bulky ones early
         try:
             release = await host.quarantine() if started.crashes == MOST_CRASHES - 1 else None
-            started.since = host.now()
+            started.since = started.at if just_entered and not turn else host.now()
             frame.put(STARTED, started)
             await host.commit_then(runner.launch)  # its task goes first, so a quick attempt is over by now
             task = runner.task
@@ -180,7 +177,8 @@ class _Attempts:
                 started.since = None
             raise
         finally:
-            runner.close(self.expendable)
+            if runner.close():
+                runner.give_up(self.expendable)
             if queue is not None:
                 admission.release_connection(walk, queue)
             if release is not None:
@@ -213,12 +211,12 @@ class _Attempts:
     def finish(self, output: Json) -> Json:
         """Records that the action has happened, and what a rollback then owes."""
         walk, frame = self.walk, self.frame
-        ended = frame.put(ENDED, Ended(at=walk.host.now(), value=output, logs=self.logs or None))
+        ended = frame.put(ENDED, Ended(at=walk.host.now(), value=output, logs=self.logs))
         if walk.tally.doubts:
             doubts.settle(walk, frame)
         if self.step.undo:
             cleanup.owe_undo(walk, frame, self.step, ended)
-        elif self.reverted:
+        elif self._is_reverted():
             cleanup.owe(walk, frame, receipt=self.key)
         return output
 

@@ -74,6 +74,9 @@ class Masker:
         return self.mask(value) if self._secrets and any(self._matches(encode(value))) else value
 
     def mask_text(self, text: str) -> str:
+        data = text.encode(errors="surrogatepass")
+        if _AT not in data and len(data) < _WINDOW and not self._suspects.find_matches_as_indexes(data.lower()):
+            return text
         return hide_credentials(self.hide_secrets(text))
 
     def hide_cut_secret(self, text: str, source: bytes) -> str:

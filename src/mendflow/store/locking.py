@@ -53,6 +53,12 @@ class Independent(str):
     __slots__ = ()
 
 
+class Deferrable(Independent):
+    """A plain INSERT or UPDATE of one row. Its order among others does not matter, if the INSERTs come first."""
+
+    __slots__ = ()
+
+
 class NeedsLocks(BaseException):
     """The work must begin again with these locks. No `except Exception` in the work can swallow it."""
 
@@ -76,7 +82,7 @@ class Blind:
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> None:
         """Collects an `Independent` statement. Any other raises `NeedsLocks`."""
-        if type(sql) is not Independent:
+        if not isinstance(sql, Independent):
             raise NeedsLocks(PROJECT)
         self.statements.append((sql, params))
 
@@ -109,7 +115,7 @@ class Locked:
         self._db = db
 
     def _checked(self, sql: str) -> str:
-        if not (self.covers_all or type(sql) is Independent):
+        if not (self.covers_all or isinstance(sql, Independent)):
             raise NeedsLocks(PROJECT)
         return sql
 

@@ -363,8 +363,7 @@ class Writer:
     def _finish(self, jobs: list[_Job], results: list[Any]) -> None:
         self.commits += 1
         self.outage, self._pause = None, _FIRST_PAUSE
-        for number, job in enumerate(jobs):
-            result = results[number]
+        for job, result in zip(jobs, results, strict=True):
             if type(result) is Failed:
                 if type(result.error) is NewerStore:
                     self.note_newer(result.error)

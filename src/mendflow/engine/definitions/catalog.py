@@ -304,7 +304,7 @@ class Catalog:
     def current(self, id: str) -> Workflow | None:
         """The workflow's current version, which is a stand-in if it has errors, or None if there is no such
         workflow."""
-        return self.in_releases(id) or self.given(id)
+        return self.in_releases(id) or self._given.get(id)
 
     def in_releases(self, id: str) -> Workflow | None:
         """Like `current`, but None for a workflow that only an application has."""

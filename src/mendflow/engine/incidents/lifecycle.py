@@ -117,7 +117,7 @@ def open_one(
         row.state = "retrying"
         row.retry_at = tx.now + max(retry.delay(policy, row.redrives + 1), draft.error.retry_after or 0)
         tx.set_timer(REDRIVE_TIMER, row.id, row.retry_at)
-    save(tx, row)
+    save(tx, row, is_new=kept is None)
     if kept is not None:
         _review_lines(tx, kept)
     if keyed(tx.core.catalog, row.workflow):
@@ -160,9 +160,9 @@ def shown(core: TxCore, draft: IncidentDraft) -> Failure:
     return draft.shown
 
 
-def save(tx: Tx, row: IncidentRow) -> None:
+def save(tx: Tx, row: IncidentRow, *, is_new: bool = False) -> None:
     """Stores an incident, and announces the change to waiting callers and the live feed."""
-    incidents.save(tx.db, row)
+    (incidents.add if is_new else incidents.save)(tx.db, row)
     tx.incidents.append(row)
     tx.changed.append(row.id)
     tx.announce("incident", row.id, row.workflow, row.state)

@@ -24,7 +24,7 @@ _ROLES: dict[Aside | None, views.StepRole] = {
     Aside.REMIND: "remind",
 }
 _FIRST, _SECOND = itemgetter(0), itemgetter(1)
-_from_timestamp = datetime.fromtimestamp  # each step has three times, so `moment` is spared there
+_from_timestamp = datetime.fromtimestamp  # each step has two times, so `moment` is spared there
 _AS_A_STEP: dict[str, Any] = {"completed": "completed", "warning": "completed", "failed": "failed"}
 
 
@@ -78,7 +78,8 @@ def _step(run: views.Run, step: Course) -> views.Step:
             shown.attempts = _failed_attempts(step, started.failures)
         if started.since is not None:
             logs = _logs(ended.logs) if ended and ended.logs else []
-            shown.attempts.append(views.Attempt(_from_timestamp(started.since, UTC), at, None, logs))
+            since = began if started.since == started.at else moment(started.since)
+            shown.attempts.append(views.Attempt(since, at, None, logs))
         if shown.attempts or started.child or started.digest:
             shown.input, shown.child = started.value, started.child
         if status == "waiting" and started.until:

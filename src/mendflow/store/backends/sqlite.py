@@ -5,19 +5,17 @@ import contextlib
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from itertools import compress, repeat
-from operator import is_not
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock
 from mendflow.store import heavy_reads
 from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
+from mendflow.store.backends.sqlite_connection import BUSY_SECONDS, FAULTS, Connection
 from mendflow.store.database import Db, Locks, ReadOnly, StoreError
 from mendflow.store.queries import restores
 
@@ -29,76 +27,19 @@ _LONG_WORK = 0.015  # seconds; a transaction that took as long has much to sync
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "cache_size=-16000", "wal_autocheckpoint=2000")
 # Small commits are checkpointed early so that the log file is reused: a sync is slower while a file grows.
 _COMMITS_TO_A_CHECKPOINT = 200
-_OLDEST = (3, 36)  # 3.35 brought RETURNING, and 3.36 the copies in memory that tests start from
-_BUSY_SECONDS = 30
 _LOCK_SECONDS = 2.5  # so that a caller is refused within 3 seconds
 _LOOK_AGAIN = 0.02
-_FEW_PARAMETERS = 12
 _LOCKED = "another process holds its write lock"
-_FAULTS = (sqlite3.OperationalError, OSError)
-
-
-@lru_cache(maxsize=256)
-def _with_nulls(sql: str, given: bytes) -> str:
-    """Writes NULL for each parameter that is not given. `sqlite3` looks for an adapter each time that it binds None."""
-    first, *rest = sql.split("?")
-    return first + "".join(("?" if is_given else "NULL") + text for is_given, text in zip(given, rest, strict=True))
-
-
-class _Connection:
-    def __init__(self, path: Path | None) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST:
-            raise StoreError(
-                f"Mendflow needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or newer, and this Python has SQLite"
-                f" {sqlite3.sqlite_version}: use a Python with a newer one, such as uv's or conda-forge's"
-            )
-        self.raw = sqlite3.connect(
-            path or ":memory:",
-            timeout=_BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-            cached_statements=512,
-        )
-        self.path = path and path.resolve()
-        # `raw.execute` makes a cursor each time. Only for statements that run to their end: a cursor that holds one,
-        # as it does after `executemany`, keeps the files open when the connection is closed.
-        self.run = self.raw.cursor().execute
-        sqlite_forks.connections.add(self)
-
-    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
-        if len(params) > _FEW_PARAMETERS:
-            given = bytes(map(is_not, params, repeat(None)))
-            sql, params = _with_nulls(sql, given), tuple(compress(params, given))
-        self.raw.execute(sql, params)
-
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.raw.executemany(sql, rows)
-
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        return self.run(sql, params).fetchall()
-
-    def stream(self, sql: str, params: Sequence[Any] = ()) -> Iterable[Any]:
-        return self.raw.execute(sql, params)
-
-    def row(self, sql: str, params: Sequence[Any] = ()) -> Any:
-        rows = self.run(sql, params).fetchall()
-        return rows[0] if rows else None
-
-    def flush(self) -> None:
-        pass
-
-    def is_outage(self, error: Exception) -> bool:
-        return isinstance(error, _FAULTS) and getattr(error, "sqlite_errorname", None) != "SQLITE_ERROR"
 
 
 def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}-{suffix}")
 
 
-async def _connect_for_writing(path: Path) -> _Connection:
+async def _connect_for_writing(path: Path) -> Connection:
     if not path.exists():  # closing a file that is open elsewhere in this process would free SQLite's locks
         path.touch(0o600)
-    deadline = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
             return _configured(path)
@@ -108,11 +49,11 @@ async def _connect_for_writing(path: Path) -> _Connection:
         await asyncio.sleep(_LOOK_AGAIN)
 
 
-def _configured(path: Path) -> _Connection:
+def _configured(path: Path) -> Connection:
     with contextlib.ExitStack() as leaving, contextlib.ExitStack() as unless_configured:
         sqlite_forks.enter(user := object())
         leaving.callback(sqlite_forks.leave, user)
-        unless_configured.callback((connection := _Connection(path)).raw.close)
+        unless_configured.callback((connection := Connection(path)).raw.close)
         for pragma in ("busy_timeout=0", *_PRAGMAS):  # SQLite's own wait for a lock would stop the event loop
             connection.rows(f"PRAGMA {pragma}")
         unless_configured.pop_all()
@@ -137,7 +78,7 @@ class Sqlite:
     reprieve = 0.0
     blind_writers = 0
 
-    def __init__(self, path: Path | None, writing: _Connection, write_lock: FileLock | None) -> None:
+    def __init__(self, path: Path | None, writing: Connection, write_lock: FileLock | None) -> None:
         self.path = path
         self.name = str(path.absolute()) if path else "memory"
         self.shared = path is not None
@@ -149,14 +90,14 @@ class Sqlite:
         self.clock = SteadyClock()
         self._locked_out_at = -math.inf
         self._owners: dict[str, FileLock] = {}
-        self._readers: list[_Connection] = []
+        self._readers: list[Connection] = []
         if path is not None:
             self._owners_folder = _beside(path, "owners")
 
     @classmethod
     def in_memory(cls, image: bytes | None) -> Self:
         """A private store, which begins as a copy of `image`."""
-        connection = _Connection(None)
+        connection = Connection(None)
         if image is not None:
             connection.raw.deserialize(image)
         return cls(None, connection, None)
@@ -172,7 +113,7 @@ class Sqlite:
                 unless_opened.callback((lock := FileLock(_beside(path, "lock"))).close)
                 is_new = not path.exists() or not path.stat().st_size
                 is_backup = not is_new and backup_files.is_unopened(path)
-                if (is_new or is_backup) and not await lock.acquire(_BUSY_SECONDS):
+                if (is_new or is_backup) and not await lock.acquire(BUSY_SECONDS):
                     raise TimeoutError(_LOCKED)
                 if is_backup:
                     backup_files.adopt(path)
@@ -207,8 +148,7 @@ class Sqlite:
         """
         if self.read_only_because is not None:
             raise ReadOnly(self.read_only_because)
-        lock, raw = self._write_lock, self._writing.raw
-        asked_at = time.monotonic()
+        lock, asked_at = self._write_lock, time.monotonic()
         if lock is not None and not lock.acquire_if_free() and not await lock.acquire(self._patience(asked_at)):
             raise self._locked_out()
         committing = False
@@ -219,20 +159,20 @@ class Sqlite:
                 await asyncio.sleep(_LOOK_AGAIN)
             self._locked_out_at = -math.inf
             result = work(self._writing)
+            self._writing.flush()
             committing = True
             is_quick = self._slow_in_a_row < 2 and time.monotonic() - asked_at < _LONG_WORK
             if is_quick or lock is None:  # a single slow commit is taken for a checkpoint
                 self._commit()
             else:
                 await asyncio.wrap_future(self._thread.submit(self._commit_in_thread))
-        except _FAULTS as error:
+        except FAULTS as error:
             if not self._writing.is_outage(error):
                 raise
             full = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
             raise StoreError(f"The store cannot be written: {error}", fate_unknown=committing and not full) from error
         finally:
-            if raw.in_transaction:
-                raw.rollback()
+            self._writing.roll_back()
             sqlite_forks.leave(self)
             if lock is not None:
                 lock.release()
@@ -295,14 +235,14 @@ class Sqlite:
             try:
                 connection = self._readers.pop()
             except IndexError:
-                connection = _Connection(self.path)
+                connection = Connection(self.path)
             try:
                 connection.raw.execute("BEGIN")
                 return query(connection)
             finally:
                 connection.raw.rollback()
                 self._readers.append(connection)
-        except _FAULTS as error:
+        except FAULTS as error:
             raise StoreError(f"The store cannot be read: {error}") from error
         finally:
             sqlite_forks.leave(user)
@@ -311,8 +251,8 @@ class Sqlite:
         """Writes a consistent copy to a new file, marked so that opening it counts as a restore."""
 
         def copy(db: Db) -> None:
-            assert isinstance(db, _Connection)
-            with contextlib.closing((into := _Connection(unfinished)).raw):
+            assert isinstance(db, Connection)
+            with contextlib.closing((into := Connection(unfinished)).raw):
                 db.raw.backup(into.raw)
                 into.execute("BEGIN")
                 restores.mark(into)  # in the file itself, so that it does not matter how it is put back

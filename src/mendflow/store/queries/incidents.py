@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from mendflow.store.database import NO_LIMIT, Db, marks
-from mendflow.store.locking import Blind, Independent
+from mendflow.store.locking import Deferrable
 from mendflow.store.queries import paging
 
 KINDS = ("failed", "incomplete", "missed", "overdue", "stuck")
@@ -41,13 +41,18 @@ class IncidentRow(msgspec.Struct):
 
 _FIELDS = IncidentRow.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM incidents"
-_ADD = Independent(f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({marks(_FIELDS)})")
+_ADD = Deferrable(f"INSERT INTO incidents ({', '.join(_FIELDS)}) VALUES ({marks(_FIELDS)})")
 _SAVE = f"{_ADD} ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS[2:])}"
 
 
+def add(db: Db, incident: IncidentRow) -> None:
+    """Stores a new incident."""
+    db.execute(_ADD, msgspec.structs.astuple(incident))
+
+
 def save(db: Db, incident: IncidentRow) -> None:
-    """Inserts or updates an incident. In blind work an update fails, and is repeated with locks."""
-    db.execute(_ADD if type(db) is Blind else _SAVE, msgspec.structs.astuple(incident))
+    """Inserts or updates an incident."""
+    db.execute(_SAVE, msgspec.structs.astuple(incident))
 
 
 def _select(db: Db, condition: str, *params: object) -> list[IncidentRow]:

@@ -1,12 +1,12 @@
 """Queries on runs. A run with an `owner` is being advanced, and one with a `wake_at` is due at that time."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, starmap
 
 import msgspec
 
 from mendflow.store.database import Db, marks, where
-from mendflow.store.locking import Blind, Independent, row_lock, sharing
+from mendflow.store.locking import Blind, Deferrable, Independent, row_lock, sharing
 from mendflow.store.queries import labels, paging, queues
 
 ENDINGS = ("completed", "warning", "failed", "cancelled", "terminated")
@@ -83,9 +83,9 @@ class LostFence(Exception):
 
 _COLUMNS = ", ".join("slot" if name == "permit" else name for name in RunRow.__struct_fields__)
 _SELECT = f"SELECT {_COLUMNS} FROM runs"
-_INSERT = Independent(f"INSERT INTO runs ({_COLUMNS}) VALUES ({marks(RunRow.__struct_fields__)})")
+_INSERT = Deferrable(f"INSERT INTO runs ({_COLUMNS}) VALUES ({marks(RunRow.__struct_fields__)})")
 _INSERT_UNLESS_TAKEN = Independent(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1")
-_END = Independent(
+_END = Deferrable(
     "UPDATE runs SET status = ?, output = ?, error = ?, errors = ?, ended_at = ?,"
     " owner = NULL, asked = NULL, faults = 0 WHERE id = ?"
 )
@@ -285,7 +285,7 @@ def hand_over(db: Db, child: str, parent: RunRow) -> None:
 
 def held(db: Db, owner: str) -> list[Wake]:
     """The wake counter and pending request of each run that this owner has claimed."""
-    return [Wake(*row) for row in db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))]
+    return list(starmap(Wake, db.rows("SELECT id, wakes, asked FROM runs WHERE owner = ?", (owner,))))
 
 
 def owners(db: Db, project: str) -> list[str]:
