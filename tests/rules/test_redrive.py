@@ -281,7 +281,7 @@ def test_the_redrive_action_gives_the_new_run_and_cannot_loop(make):
     assert (handler.output["error_handler_for"], lab.args("bad")) == (run.id, {"v": 1})
 
 
-def test_a_preview_says_that_the_first_effect_of_a_repeated_step_stays(make):
+def test_a_preview_says_that_the_first_effect_of_a_repeated_step_is_not_undone_first(make):
     lab = make("[{action: x:reserve, undo: [x:release]}, x:bad]", {"bad": "Boom"})
     lab.run()
     assert lab.preview().notes == []

@@ -50,7 +50,7 @@ async def run_body(walk: Walk, find: Callable[[], Function]) -> Result:
             if root.halt is None or root.halt.directive not in (Directive.CANCEL, Directive.ABANDON):
                 raise
             await _stop_without_body(walk, history)
-    if walk.tally.owes:
+    if walk.tally.owes or (history.focus is not None and root.halt):  # its rollback may find that a child owes
         walk.workflow = _with_calls(walk, history)
     return root.halt or result
 

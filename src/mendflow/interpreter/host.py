@@ -9,7 +9,7 @@ from mendflow.base.context import Context, Secrets
 from mendflow.base.errors import Failure
 from mendflow.base.semaphore import Semaphore
 from mendflow.base.values import Json
-from mendflow.definition.tree import Action
+from mendflow.definition.tree import Action, Workflow
 from mendflow.journal.address import Address
 from mendflow.journal.fields import Field
 from mendflow.journal.records import Edits, Outcome, Taken
@@ -116,6 +116,12 @@ class Host(Protocol):
 
     async def find(self, field: Field[R]) -> list[tuple[Address, R]]:
         """Commits, then gives each step of the run that has this field, with its record, oldest first."""
+
+    async def recall(self, run: str) -> tuple[Workflow, dict[str, ScopeRecords]]:
+        """The definition of another run, and its records by scope."""
+
+    async def gather_undos(self) -> bool:
+        """Takes over the pending undos of the finished parked work inside this run's. False while some is running."""
 
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         """Whether a run that only waits, for these times and topics, should leave memory."""

@@ -21,13 +21,18 @@ Scopes = Sequence[ScopeRecords]  # from the workflow's inward
 async def frame_at(walk: Walk, address: Address, step: T, definition: Workflow) -> Frame[T]:
     """A frame for the step at this address, with the names that it saw. The step may be of a later `definition`."""
     scopes = [walk.root.records, *[await walk.records_of(scope) for scope in scopes_to(address.scope)[1:]]]
+    return frame_in(walk, walk.workflow, scopes, address, step, definition)
+
+
+def frame_in(walk: Walk, own: Workflow, scopes: Scopes, address: Address, step: T, definition: Workflow) -> Frame[T]:
+    """Like `frame_at`, from the definition and the records of any run."""
     if definition.body is not None:
         return lone_frame(address, step, scopes[-1], Names(walk.root.names, of_call(scopes[-1].of(address))))
-    names = names_at(walk.workflow, walk.root.names, address, scopes)
+    names = names_at(own, walk.root.names, address, scopes)
     names["vars"] = definition.vars
     frame = lone_frame(address, step, scopes[-1], names)
     for added in takewhile(lambda earlier: earlier.id != step.id, ways(definition).steps()):
-        if isinstance(added, Set) and added.id not in ways(walk.workflow):
+        if isinstance(added, Set) and added.id not in ways(own):
             with contextlib.suppress(Failed):  # it may lie on another route
                 names[added.id] = walk.render(frame, added.value, added.id)
     return frame

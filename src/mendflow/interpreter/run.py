@@ -150,11 +150,12 @@ class Interpreter:
         unsure = await doubts.standing(walk)
         if result.directive == Directive.CANCEL and unsure:
             return self._failed_with(unsure[0])
+        may_owe = walk.tally.owes or self._root.has(FOCUS)  # parked work may lie around other parked work
         return Outcome(
             status="cancelled" if result.directive in _STOPS else "failed",
             error=result.error,
             origin=result.origin,
-            undo=result.directive in (Directive.ROLLBACK, Directive.CANCEL) and walk.tally.owes and not unsure,
+            undo=result.directive in (Directive.ROLLBACK, Directive.CANCEL) and may_owe and not unsure,
         )
 
     async def _unless_in_doubt(self, outcome: Outcome) -> Outcome:

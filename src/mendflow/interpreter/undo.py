@@ -1,5 +1,10 @@
 """A rollback: running the pending `undo` of each finished step, latest first."""
 
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from heapq import merge
+from math import inf
+
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition.layout import data_read, same_effect, ways
@@ -7,11 +12,15 @@ from mendflow.definition.tree import Effect, Workflow
 from mendflow.interpreter import cleanup, doubts, keys, recollection
 from mendflow.interpreter.frames import Frame, Names, lone_frame
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.address import Address, Aside
-from mendflow.journal.fields import STARTED, UNDO
+from mendflow.journal.address import Address, Aside, scopes_to
+from mendflow.journal.fields import ENDED, FOCUS, STARTED, UNDO
 from mendflow.journal.records import PendingUndo
+from mendflow.journal.scopes import ScopeRecords, Unwritten
+
+Recall = Callable[[str], Awaitable[tuple[Workflow, dict[str, ScopeRecords]]]]  # as `Host.recall`
 
 _MOST_LISTED = 20
+_SECONDS_BETWEEN_LOOKS = 2  # long enough for the run to leave memory, and to give up its permit
 
 
 def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workflow]:
@@ -22,14 +31,36 @@ def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workfl
     return (mended, current) if mended is not None and mended.undo else (step, own)
 
 
+async def definition_of(own: Workflow, address: Address, owed: PendingUndo, recall: Recall) -> Workflow:
+    """The definition that this undo is owed under. That is the run's own, unless it was taken over from another."""
+    if (home := address.origin()[0]) is not None:
+        own, _ = await recall(home)
+    if owed.source is not None and not (isinstance(step := ways(own).find(address.step), Effect) and step.undo):
+        own, _ = await recall(owed.source)
+    return own
+
+
+def remembering(recall: Recall) -> Recall:
+    """Makes `recall` read a run once for all of its steps."""
+    known: dict[str, tuple[Workflow, dict[str, ScopeRecords]]] = {}
+
+    async def remembered(run: str) -> tuple[Workflow, dict[str, ScopeRecords]]:
+        if run not in known:
+            known[run] = await recall(run)
+        return known[run]
+
+    return remembered
+
+
 async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: Failure | None) -> Failure | None:
     """Runs the undo steps that are due for that request, or else all pending ones. One failure stops no other."""
+    while request is None and walk.root.has(FOCUS) and not await walk.host.gather_undos():
+        await walk.tasks.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
     failures: list[tuple[Address, Failure]] = []
-    for address, owed in reversed(await walk.host.find(UNDO)):
-        if request is not None and owed.request != request:
-            continue
+    recall = remembering(walk.host.recall)
+    for address, owed in await _latest_first(walk, request):
         if owed.state in ("due" if request else "owed", "asked"):
-            frame = await _frame(walk, current, address, owed)
+            frame = await _frame(walk, current, address, owed, recall)
             owed.error = await _undo(walk, frame, owed, reason)
             owed.state = "failed" if owed.error else "undone"
             frame.put(UNDO, owed)
@@ -38,16 +69,34 @@ async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: 
     return _inconsistent(failures, reason) if failures else None
 
 
-async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingUndo) -> Frame[Effect]:
-    """The step's frame, with the names that it saw. Those that it did not store come from the journal."""
-    step, definition = source_of(walk.workflow, current, address.step)
-    saved = owed.value or {}
-    if data_read(step.undo) <= saved.keys():
-        records = await walk.records_of(address.scope) if address.scope else walk.root.records
-        frame = lone_frame(address, step, records, walk.root.names)
+async def _latest_first(walk: Walk, request: str | None) -> list[tuple[Address, PendingUndo]]:
+    """The steps of one run go by the order of their records, and those of different runs by the clock."""
+    found = [pair for pair in reversed(await walk.host.find(UNDO)) if request in (None, pair[1].request)]
+    if all(owed.at is None for _, owed in found):
+        return found
+    ends = {address: ended.at for address, ended in await walk.host.find(ENDED)}
+    by_run: dict[str | None, list[tuple[Address, PendingUndo]]] = defaultdict(list)
+    for address, owed in found:
+        by_run[address.origin()[0]].append((address, owed))
+    return list(
+        merge(*by_run.values(), key=lambda pair: (pair[1].at or ends.get(pair[0], inf), pair[1].seq), reverse=True)
+    )
+
+
+async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingUndo, recall: Recall) -> Frame[Effect]:
+    """The step's frame, with the names that it saw. Those that it did not store come from its run's journal."""
+    step, definition = source_of(await definition_of(walk.workflow, address, owed, recall), current, address.step)
+    saved, (home, there) = owed.value or {}, address.origin()
+    if home is None and not data_read(step.undo) <= saved.keys():
+        seen = frame = await recollection.frame_at(walk, address, step, definition)
     else:
-        frame = await recollection.frame_at(walk, address, step, definition)
-    frame.names = Names(frame.names, saved | recollection.of_call(frame) | {"vars": definition.vars})
+        records = await walk.records_of(address.scope) if address.scope else walk.root.records
+        seen = frame = lone_frame(address, step, records, walk.root.names)
+    if home is not None:
+        own, scopes = await recall(home)
+        around = [scopes.get(scope) or ScopeRecords(scope, Unwritten()) for scope in scopes_to(there.scope)]
+        seen = recollection.frame_in(walk, own, around, there, step, definition)
+    frame.names = Names(seen.names, saved | recollection.of_call(seen) | {"vars": definition.vars})
     return frame
 
 

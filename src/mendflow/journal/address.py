@@ -15,6 +15,7 @@ _INDEX = re.compile(r"\d+")
 _INDEXES = re.compile(r"(?:\[\d+\])+(?=/|$)")
 _LABEL = re.compile(r"!\w+")
 _ID = re.compile(r"(?:^|(?<=/))[^!:/]+")
+_EARLIER = re.compile(r"[^!]*!earlier(\w+)/")
 _OUTPUTS = "[]"
 _AT_DEPTH = "#in"
 
@@ -28,6 +29,7 @@ class Aside(StrEnum):
     MESSAGE = "message"
     VERIFY = "verify"
     REMIND = "remind"
+    EARLIER = "earlier"  # holds the pending undos of steps whose records lie in another run; the label is that run
 
 
 class Address(NamedTuple):
@@ -71,7 +73,16 @@ class Address(NamedTuple):
         """Where the output of this loop's item lies."""
         return Address(self.outputs_scope, str(index))
 
+    def earlier(self, run: str, step: "Address") -> "Address":
+        """Where the pending undo of another run's step lies, under this step or the workflow."""
+        return self.aside(Aside.EARLIER, run).inner(step.key, step.scope)
+
     # Going outward
+
+    def origin(self) -> tuple[str | None, "Address"]:
+        """The run and the address that `earlier` was given; or else None and this address."""
+        found = _EARLIER.match(self.key)
+        return (found[1], Address(self.scope, self.key[found.end() :])) if found else (None, self)
 
     @property
     def step(self) -> str:
@@ -181,6 +192,11 @@ def scope_of(numbers: Iterable[int | str]) -> str:
 def scopes_to(scope: str) -> list[str]:
     """`[3][0]` gives the workflow's scope, `[3]` and `[3][0]`."""
     return ["", *(scope[: end.end()] for end in re.finditer("]", scope))]
+
+
+def sequels_scope(scope: str) -> str:
+    """The scope that says what became of the work that was parked in this one. A redrive does not copy it."""
+    return f"{scope} parked{_OUTPUTS}"
 
 
 def outer_scope(scope: str) -> str:

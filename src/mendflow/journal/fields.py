@@ -39,6 +39,10 @@ REMINDERS = Field(":reminders", records.Item)  # their `count`, and when the nex
 REJECTED = Field(":rejected", records.Taken)  # of a message's aside
 ESCAPED = Field(":escaped", records.Escaped)  # of the workflow, or of an `each` in its item's scope
 
+# At `Park.sequel`, each with the id of a run.
+REDRIVEN = Field(":redriven", records.Item)  # the redrive of that parked work
+SUPERSEDED = Field(":superseded", records.Item)  # a redrive of the work around it, which runs it anew
+
 # Only the workflow has these.
 TALLY = Field(":tally", records.Tally)
 DECLARED = Field(":declared", records.Declared)

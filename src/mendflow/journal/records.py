@@ -11,7 +11,7 @@ import msgspec
 from mendflow.base.errors import Failure
 from mendflow.base.values import Data
 from mendflow.definition.tree import Backoff
-from mendflow.journal.address import Address
+from mendflow.journal.address import Address, sequels_scope
 from mendflow.journal.directives import Directive
 
 _STORED_NAMES = {"address": "spot"}
@@ -66,6 +66,11 @@ class Park(msgspec.Struct, rename=_STORED_NAMES):
     error: Failure
     doubts: list[Doubt]
     redrive: Backoff | None
+
+    @property
+    def sequel(self) -> Address:
+        """Where its run notes what became of it."""
+        return Address(sequels_scope(self.scope.indexes), self.address.as_seed(""))
 
 
 class Edits(msgspec.Struct, omit_defaults=True):
@@ -240,6 +245,8 @@ class PendingUndo(Record, tag="owed", kw_only=True):
     receipt: str | None = None  # the receipt of a datastore write to revert
     request: str | None = None  # the rollback that it was last due in; none for the run's own
     error: Failure | None = None
+    source: str | None = None  # an earlier run whose definition has the `undo`, in case this one's has lost it
+    at: float | None = None  # when the step ended, if that was in another run
 
     if TYPE_CHECKING:
         value: dict[str, Data] | None = None

@@ -23,6 +23,7 @@ async def prune(core: TxCore) -> views.Pruned:
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
+    origins: dict[str, bool] = {}
     await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project), sharing=_LOCKS)
     await _until_none_left(core, lambda db: bulk_redrives.remove_oldest(db, project, cutoff))
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
@@ -32,7 +33,7 @@ async def prune(core: TxCore) -> views.Pruned:
         while found := await core.store.read(partial(older, past=past, before=cutoff, limit=_AT_ONCE)):
             past = found[-1]
             removed += await core.store.write(
-                partial(_remove_unneeded, [id for _, id in found], cutoff), sharing=_LOCKS
+                partial(_remove_unneeded, [id for _, id in found], cutoff, origins), sharing=_LOCKS
             )
             await asyncio.sleep(_BREATHER)
     closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
@@ -52,8 +53,8 @@ async def _until_none_left(core: TxCore, remove: Callable[[Db], int]) -> int:
     return total
 
 
-def _remove_unneeded(ids: list[str], cutoff: float, db: Db) -> int:
-    unneeded = [id for id in ids if not _is_needed(db, id, cutoff)]
+def _remove_unneeded(ids: list[str], cutoff: float, origins: dict[str, bool], db: Db) -> int:
+    unneeded = [id for id in ids if not (_is_needed(db, id, cutoff) or _may_be_undone(db, id, cutoff, origins))]
     for id in unneeded:
         retention.remove_run(db, id)
     return len(unneeded)
@@ -70,6 +71,22 @@ def _is_needed(db: Db, id: str, cutoff: float) -> bool:
         # Further up, only parents that waited count. Otherwise a workflow that restarts itself would keep all its runs.
         above = [row.parent] if row.parent and (row.awaited or each == id) else []
         linked += [other for other in (*above, *runs.redrives_of(db, each)) if other not in linked]
+    return False
+
+
+def _may_be_undone(db: Db, id: str, cutoff: float, origins: dict[str, bool]) -> bool:
+    """A redrive of parked work and its children stay with the run that parked it, whose rollback may undo them.
+
+    `origins` remembers which of those runs are needed, as one may have very many redrives.
+    """
+    row = runs.get(db, id)
+    while row is not None:
+        if row.redrive_of is not None:
+            if (origin := runs.lineage(db, row)[-1]) not in origins:
+                origins[origin] = _is_needed(db, origin, cutoff)
+            if origins[origin]:
+                return True
+        row = runs.get(db, row.parent) if row.awaited and row.parent else None
     return False
 
 

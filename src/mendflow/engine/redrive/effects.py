@@ -52,13 +52,27 @@ def carry_over(planning: Planning, address: Address, fields: Fields, step: Effec
             f"{address.path} may have taken effect. With other parameters it gets a new idempotency key, "
             "so the service cannot tell that it is a repeat"
         )
-    if finished and carry.child is None and (owed := fields.at(UNDO)) and owed.state == "owed":
-        note = f"{address.step} runs again and has not been undone; a later rollback undoes only its new effect"
-        planning.result.notes += [note] * (note not in planning.result.notes)
     if carry.child is None:
         ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
         (planning.result.repeated if ran else planning.result.run).append(address.path)
     journal.keep(address, {CARRY: carry})
+
+
+def carry_undos(planning: Planning) -> None:
+    """No pending undo is dropped: neither with its step's records, nor because the definition has lost it."""
+    past, entries = planning.past, planning.journal.entries
+    for address, owed in past.entries.each(UNDO):
+        is_owed = owed.state == "owed" and past.answers_for(address)
+        if kept := entries.at(planning.journal.renamed(address), UNDO):
+            was, now = planning.old.find(address.step), planning.new.get(address.step)
+            may_be_lost = planning.workflow.body is not None or (isinstance(now, Effect) and not now.undo)
+            if is_owed and may_be_lost and owed.child is None and isinstance(was, Effect) and was.undo:
+                kept.source = past.row.id
+        elif is_owed or (owed.state == "undone" and owed.at is not None):  # or a rollback would take that over again
+            entries.update([past.owed_earlier(address, owed)])
+            if is_owed and owed.at is None:
+                note = f"{address.step} runs again and has not been undone; a later rollback undoes both effects"
+                planning.result.notes += [note] * (address.step in planning.new and note not in planning.result.notes)
 
 
 def _keep_key(planning: Planning, address: Address, fields: Fields, step: Effect, carry: Carry) -> None:

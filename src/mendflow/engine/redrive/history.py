@@ -4,22 +4,25 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
 from mendflow.definition.declared import EACH, base_of
-from mendflow.definition.layout import ways
-from mendflow.definition.tree import Action, Workflow
+from mendflow.definition.layout import is_main_step, ways
+from mendflow.definition.tree import Action, Step, Workflow
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter import parked_scopes
-from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
     CARRY,
     CURSOR,
     DOUBTED,
+    ENDED,
     FOCUS,
     OUTCOME,
     REJECTED,
@@ -29,8 +32,8 @@ from mendflow.journal.fields import (
     Field,
     attempt,
 )
-from mendflow.journal.records import Answer, Doubt, Doubted, Outcome, Park, Parked, Scope
-from mendflow.journal.scopes import R
+from mendflow.journal.records import Answer, Doubt, Doubted, Outcome, Park, Parked, PendingUndo, Scope
+from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import journal, runs
@@ -133,8 +136,28 @@ class Past:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
         if self.park is None:
             return True
+        if address.origin()[0] is not None and (owner := address.asides[0].step):
+            # The rollback of this parked work has taken it over from parked work inside.
+            return owner == self.park.address.step and is_within(address.scope, self.park.scope.indexes)
         others = (other for scope in scopes_to(address.scope) for other in self._inner_parks.get(scope, ()))
         return self.holds(self.park.scope, address) and not any(self.holds(other, address) for other in others)
+
+    def undoable(self, address: Address) -> Step | None:
+        """The step at this address, if it is the incident's own and lies where a rollback reaches."""
+        way = ways(self.workflow).get(address.step)
+        if not way or not is_main_step(self.workflow, way):
+            return None
+        inside = self.answers_for(address) and (self.scope is None or self.holds(self.scope, address))
+        return way[-1][0] if inside else None
+
+    def owed_earlier(
+        self, address: Address, owed: PendingUndo, owner: Address = WORKFLOW
+    ) -> tuple[Address, PendingUndo]:
+        """One of its pending undos as the record of another run, which does not have the step's own records."""
+        home, step = address.origin()
+        last = self.at(step, ENDED) or self.at(step, STARTED)
+        at = owed.at or (last.at if last else self.row.started_at)
+        return owner.earlier(home or self.row.id, step).at(UNDO), replace(owed, at=at)
 
     @cached_property
     def _inner_parks(self) -> dict[str, list[Scope]]:
@@ -178,6 +201,12 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
     return await with_answers(
         core, Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known)
     )
+
+
+async def by_scope(core: TxCore, run: str) -> tuple[Workflow, dict[str, ScopeRecords]]:
+    """A run's definition and records, for the undo of one of its steps by another run."""
+    past = await recall(core, run)
+    return past.workflow, past.entries.by_scope()
 
 
 async def with_answers(core: TxCore, past: Past) -> Past:

@@ -40,6 +40,7 @@ class Plan:
     kept: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
+    anew: set[Address] = field(default_factory=set)  # the steps on record that `--from` runs again
     # The child runs to continue: each with its call and its edits.
     children: list[tuple[Address, str, Edits]] = field(default_factory=list)
     # The children of unfinished calls that the definition has lost or moved, each after its call.

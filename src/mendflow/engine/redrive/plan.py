@@ -46,9 +46,11 @@ class Planner(Planning):
         if self.workflow.body is None and self.workflow.version != self.past.workflow.version:
             self._mind_edits()
         self._carry_settled_finalize()
+        effects.carry_undos(self)
         self.journal.keep(WORKFLOW, self.own.of_kind(Drawn))
         if self.edits.start_from is not None:
             anew = {at: fields for at, fields in self.sorted.steps.items() if self.is_inside(at) and self.is_anew(at)}
+            self.result.anew = set(anew)
             old_links.renew(self.result, self.past.workflow, anew)
         self._mark_parked_work()
         if self.halt_stands(WORKFLOW):

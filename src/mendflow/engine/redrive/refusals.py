@@ -43,8 +43,8 @@ def refuse_if_unsafe(
 
     `is_anew` says which steps `--from` asks to run again.
     """
-    for address, fields in steps.items():
-        if (owed := fields.at(UNDO)) and owed.state == "failed" and past.answers_for(address):
+    for address, owed in past.entries.each(UNDO):
+        if owed.state == "failed" and past.answers_for(address):
             raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
     for id in dict.fromkeys(
         address.step for address, fields in steps.items() if is_finished(fields) and not was_undone(fields)

@@ -31,6 +31,7 @@ from mendflow.engine.redrive import (
     rehearsing,
     settling,
     stuck_runs,
+    takeover,
     undone_steps,
     verifying,
 )
@@ -46,8 +47,8 @@ from mendflow.engine.runs.rows import new_run, read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
-from mendflow.journal.fields import EDITED, FOCUS, STARTED
-from mendflow.journal.records import Doubt, Edited, Edits
+from mendflow.journal.fields import EDITED, FOCUS, REDRIVEN, STARTED
+from mendflow.journal.records import Doubt, Edited, Edits, Item, Park
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import journal, messages, runs, timers
@@ -70,6 +71,8 @@ class Ready:
     known: Known
     doubts: list[Doubt]
     given: Given
+    park: Park | None
+    taken: list[takeover.Taken]
 
 
 async def prepare(
@@ -101,7 +104,7 @@ async def prepare(
         )
     lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
-    await undone_steps.refuse(core, past)
+    await core.store.read(lambda db: undone_steps.refuse(core, db, past))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input
@@ -125,13 +128,16 @@ async def prepare(
     row = _new_run(core, past, workflow, id)
     labels.attach(core.vault, row, workflow, input, past.request, kept=past.row.labels)
     edits = await _edits(core, past, options, given)
-    made = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview)
+    taken: list[takeover.Taken] = []
+    made = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview, taken)
     if not dry_run:
         rehearsing.refuse_to_pass_over(preview, options)
     written.pop("preview", None)
     written.pop("revision", None)
     made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
-    return Ready(incident, row, input, past.request, made, written, preview, past.known, doubts, given)
+    return Ready(
+        incident, row, input, past.request, made, written, preview, past.known, doubts, given, past.park, taken
+    )
 
 
 def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRow:
@@ -185,14 +191,15 @@ class _Planning(NamedTuple):
     output_is_read: bool = False
 
 
-async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview) -> Plan:
+async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview, taken: list[takeover.Taken]) -> Plan:
     """Plans a run and the children that it continues, so that the preview and any refusal cover them too."""
-    past, workflow = each.past, each.workflow
+    past, workflow = await takeover.put_back(core, each.past), each.workflow
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
     made = await asyncio.to_thread(planning) if len(past.entries) > journal.LONG else planning()  # so that runs go on
     if is_python := workflow.body is not None:
         rehearsing.try_plan(core, workflow, each.input, made)
     await left_children.refuse(core, made, workflow)
+    taken += await takeover.find(core, past, made, given)
     scope = None if is_python else past.scope and moved_scope(past.workflow, workflow, past.scope)
     for id, address in {address.step: address for address in made.blank if not is_python}.items():
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
@@ -207,7 +214,7 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
             earlier.answers and (is_python or reader_of_output(workflow, call.step, scope, each.output_is_read))
         )
         below = _Planning(earlier, current, new_id(), edits, earlier.input, f"{each.under}{call.path}/", is_read)
-        await _plan(core, below, given, preview)
+        await _plan(core, below, given, preview, taken)
     return made
 
 
@@ -257,6 +264,9 @@ async def submit(
             journals.write(tx, row.id, entries)
         else:
             drafts.adopt(tx, draft)
+        if ready.park is not None:
+            journals.write(tx, ready.park.run, {ready.park.sequel.at(REDRIVEN): Item(value=row.id)})
+        takeover.write(tx, ready.taken, row)
         links.retire(tx, row, ready.plan.old_links, ready.plan.old_waits)
         if WORKFLOW.at(FOCUS) not in entries:  # parked work takes only those that it waits for
             messages.hand_on(tx.db, str(row.redrive_of), row.id)
@@ -264,7 +274,9 @@ async def submit(
             tx.audit(actor, "redrive", incident.id, {"run": row.id, "options": ready.edits})
 
     try:
-        await core.transact(start, sharing=(f"incident {ready.incident.id}",), patient=timer is None)
+        await core.transact(
+            start, sharing=None if ready.taken else (f"incident {ready.incident.id}",), patient=timer is None
+        )
     except Refused:
         if draft is not None:
             await drafts.remove(core, draft)

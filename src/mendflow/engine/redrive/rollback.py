@@ -1,7 +1,7 @@
 """`rollback`: reopens a run that has ended, to run its pending undo steps."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 from msgspec import UNSET
@@ -11,15 +11,15 @@ from mendflow.api.requests import Rollback
 from mendflow.base.errors import Refused, Unavailable
 from mendflow.base.values import new_id
 from mendflow.definition.declared import takes_result
-from mendflow.definition.layout import data_read, is_main_step, loops_on, ways
+from mendflow.definition.layout import data_read, loops_on, ways
 from mendflow.definition.tree import Action, Effect, ForEach, Set, Step, Workflow, descend
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import lifecycle
-from mendflow.engine.redrive import answers, history, reopening, settling, verifying
+from mendflow.engine.redrive import answers, history, nested, reopening, settling, verifying
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import needs_output, refusal, refuse_if_unsettled
 from mendflow.engine.redrive.settling import Given
-from mendflow.engine.runs import journals, variables
+from mendflow.engine.runs import variables
 from mendflow.engine.runs.rows import read_request, stored_form
 from mendflow.engine.transaction import Tx
 from mendflow.interpreter import undo
@@ -29,6 +29,7 @@ from mendflow.journal.entries import Changes
 from mendflow.journal.fields import ANSWER, DECISION, ENDED, HALT, OUTCOME, STARTED, TALLY, UNDO
 from mendflow.journal.records import PendingUndo, Reopened, Started, Tally
 from mendflow.store.queries import runs
+from mendflow.store.queries.runs import RunRow
 
 
 async def request(core: Core, id: str, options: Rollback, actor: str, *, verified: bool = False) -> None:
@@ -84,6 +85,8 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
     request = new_id()
     current = await reopening.definition(core, past, asked.original)
     changes, _ = answers.apply(settling.give(past, given))
+    changes |= (inside := await nested.pending_undos(core, past))
+    past.entries.update(inside)
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
         past.entries.change(changes)
@@ -92,6 +95,7 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
         for step, record in past.doubted()
         if step.lies_in_aside(Aside.UNDO) and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
     ]
+    recall = undo.remembering(partial(history.by_scope, core))
     for step, owed in past.entries.each(UNDO):
         if owed.state in ("owed", "failed") and past.answers_for(step):
             aside = step.aside(Aside.UNDO)
@@ -102,20 +106,12 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
             if owed.state == "failed":
                 changes |= _reopened(past, aside)
             if asked.by_person and owed.child is None and owed.receipt is None:
-                _refuse_if_impossible(core, past, current, step, began=owed.state == "failed")
+                own = await undo.definition_of(past.workflow, step, owed, recall)
+                _refuse_if_impossible(core, past, own, current, step, began=owed.state == "failed")
     changes[WORKFLOW.at(TALLY)] = replace(past.at(WORKFLOW, TALLY) or Tally(), owes=True)
     if outcome := past.at(WORKFLOW, OUTCOME):
         changes[WORKFLOW.at(OUTCOME)] = replace(outcome, doubts=past.doubts)
     return changes | reopening.request(request, replace(asked, seq=0, version=current.version))
-
-
-def _can_be_owed(past: Past, address: Address) -> Step | None:
-    """The step at this address, if it is the incident's own and lies where a rollback reaches."""
-    way = ways(past.workflow).get(address.step)
-    if not way or not is_main_step(past.workflow, way):
-        return None
-    inside = past.answers_for(address) and (past.scope is None or past.holds(past.scope, address))
-    return way[-1][0] if inside else None
 
 
 def _added_undos(past: Past, current: Workflow) -> Changes:
@@ -125,7 +121,7 @@ def _added_undos(past: Past, current: Workflow) -> Changes:
         if ended.status == "completed":
             owed = past.at(step, UNDO)
             is_open = owed is None or (owed.child is not None and owed.state == "owed")
-            if is_open and isinstance(_can_be_owed(past, step), Effect):
+            if is_open and isinstance(past.undoable(step), Effect):
                 source, _ = undo.source_of(past.workflow, current, step.step)
                 changes |= {step.at(UNDO): PendingUndo(seq=ended.seq)} if source.undo else {}
     return changes
@@ -135,11 +131,11 @@ async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Re
     """Pending undos for the calls that have no `undo` of their own and whose child has some. May refuse."""
     changes: Changes = {}
     for address, started in past.entries.each(STARTED):
-        if started.child is None or _can_be_owed(past, address) is None:
+        if started.child is None or past.undoable(address) is None:
             continue
         ended, owed = past.at(address, ENDED), past.at(address, UNDO)
         has_own = ended and ended.status == "completed" and undo.source_of(past.workflow, current, address.step)[0].undo
-        if has_own or (owed and owed.state == "elsewhere"):
+        if has_own or (owed and (owed.source or owed.state == "elsewhere")):
             continue
         child = await history.of_ended_child(core, started.child)
         due = (await make_due(core, child, asked, given)).values() if child else ()
@@ -154,20 +150,22 @@ def undo_reads_output(step: Effect) -> bool:
     return step.id in data_read(step.undo) or takes_result(step.undo)
 
 
-def _refuse_if_impossible(core: Core, past: Past, current: Workflow, address: Address, *, began: bool) -> None:
-    step, definition = undo.source_of(past.workflow, current, address.step)
+def _refuse_if_impossible(
+    core: Core, past: Past, own: Workflow, current: Workflow, address: Address, *, began: bool
+) -> None:
+    step, definition = undo.source_of(own, current, address.step)
     answer = past.at(address, ANSWER)
     if answer and answer.applied and answer.blank and undo_reads_output(step):
         raise needs_output(address.path, "its undo")
     steps = {inner.id: inner for inner in descend(step.undo, asides=True)}
-    if unknown := (data_read(step.undo) & _new_names(past.workflow, definition)) - _names_in(steps.values()):
+    if unknown := (data_read(step.undo) & _new_names(own, definition)) - _names_in(steps.values()):
         raise refusal(f"The undo of {address.path} now reads `{min(unknown)}`, which the run lacks. Use --original")
     finished = _finished_inside(past, address.aside(Aside.UNDO)) if began else []
     for done in finished:
         answer = past.at(done, ANSWER)
         if answer and answer.blank and done.step in data_read(step.undo):
             raise needs_output(done.path, "the rest of that undo")
-        if done.step not in steps or _loop_ids(definition, done) != _loop_ids(past.workflow, done, definition):
+        if done.step not in steps or _loop_ids(definition, done) != _loop_ids(own, done, definition):
             raise refusal(
                 f"{done.path} is a finished step of the undo of {address.path}, but the current undo has no such step "
                 "there, so it might run twice. Give the step its id back, or use --original"
@@ -234,24 +232,7 @@ def _afresh(past: Past, step: Address, started: Started) -> Started:
     return replace(started, used=0, crashes=0, until=None, since=None, verifying=None, salt=salt, reopened=True)
 
 
-def ask_child(tx: Tx, child: str, changes: Changes) -> None:
-    """Starts a child's rollback. If one is under way, its parent waits for that."""
+def ask_child(tx: Tx, parent: RunRow, child: str, changes: Changes) -> None:
+    """Starts a child's rollback, or waits for one that is under way. The run that asks may not be its first parent."""
     if reopening.reopen(tx, child, None, changes):
-        _adopt(tx, child)
-
-
-def _adopt(tx: Tx, child: str) -> None:
-    """Makes the run that waits for the child's rollback its parent. That may be a redrive of the first parent."""
-    lineage = [str(tx.core.run(tx.db, child).parent)]
-    for id in lineage:
-        lineage += runs.redrives_of(tx.db, id)
-    asking = [row for id in lineage if (row := tx.core.run(tx.db, id)).is_open]
-    if len(asking) > 1:  # redrives of different parked work
-        asking = [row for row in asking if _waits_for_undo(tx, row.id, child)]
-    for row in asking:
-        runs.hand_over(tx.db, child, row)
-
-
-def _waits_for_undo(tx: Tx, run: str, child: str) -> bool:
-    found = journals.of_kinds(tx.core.unpacker(tx.db), tx.db, run, PendingUndo).each(UNDO)
-    return any((owed.child, owed.state) == (child, "asked") for _, owed in found)
+        runs.hand_over(tx.db, child, parent)

@@ -1,60 +1,89 @@
 """Refuses to go on with parked work that builds on a step which the parked work around it has since undone.
 
-That undo may be recorded in the same run, in a run that called it, or in a redrive of either.
+That undo may be recorded in the same run, in a run that called it, or in a redrive of either. Only the scopes on the
+way to the work are read, so the check costs the same however much other work those runs have parked.
 """
 
-from functools import partial
+from collections.abc import Iterator
 
-from mendflow.engine.redrive import history
+from mendflow.engine.redrive import nested
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.engine.runs import journals
+from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
-from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, scopes_to, sequels_scope
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import ENDED, OUTCOME, PARKED, STARTED, UNDO
-from mendflow.journal.records import Ended, Scope
+from mendflow.journal.fields import CHILD_PARKS, ENDED, OUTCOME, PARKED, REDRIVEN, REOPENED, STARTED, UNDO
+from mendflow.journal.records import Declared, Ended, Started
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
+from mendflow.store.unpacking import WaryUnpacker
+
+_CALLERS_REMEMBERED = 32  # as deep as calls nest
+_calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
 
 
-async def refuse(core: TxCore, past: Past) -> None:
+def refuse(core: TxCore, db: Db, past: Past) -> None:
     """Does nothing for a run that is neither parked work nor a redrive of some."""
     if (own := past.scope) is None or (failed := past.park.address if past.park else failed_step(past)) is None:
         return
-    undoers, callers = await core.store.read(
-        lambda db: (_own_undoers(core, db, past, own, failed), _callers(core, db, past.row))
-    )
-    if undoers:
+    if undone := _undone(core, db, past.row, failed):
         steps = {step: ended for step, ended in _built_on(past, failed).items() if not past.holds(own, step)}
-        await core.store.read(partial(_refuse_if_undone, core, steps, failed, undoers))
-    for caller, child, undoers in callers:
-        above = await history.recall(core, caller)
-        for call in (address for address, _ in above.entries.each(STARTED) if above.child_of(address) == child):
-            await core.store.read(partial(_refuse_if_undone, core, _built_on(above, call), call, undoers))
+        _refuse_if_among(steps, undone)
+    for caller, call in _callers(core, db, past.row):
+        if undone := _undone(core, db, caller, call):
+            entries = _on_the_way(core, db, caller.id, call)
+            workflow = bodies.with_calls(core.catalog.version_in(db, caller.version), entries)
+            _refuse_if_among(_built_on(Past(caller, workflow, None, None, entries), call), undone)
 
 
-def _own_undoers(core: TxCore, db: Db, past: Past, own: Scope, failed: Address) -> list[str]:
-    """The runs that may have undone a step of this one. Most parked work has none around it, and needs no search."""
-    lineage = runs.lineage(db, past.row)
-    recorded = [past.entries, *(_on_the_way(core, db, run, failed) for run in lineage[1:])]
-    parks = (park for entries in recorded for _, record in entries.each(PARKED) for park in record.parks)
-    is_nested = any(park.scope != own and past.holds(park.scope, failed) for park in parks)
-    return runs.rolled_back(db, lineage[-1]) if is_nested else []
-
-
-def _callers(core: TxCore, db: Db, row: RunRow) -> list[tuple[str, str, list[str]]]:
-    """The runs above this one in which something may have been undone, each with its child and the runs that did it."""
-    found = []
-    while child := next((each for id in runs.lineage(db, row) if (each := core.run(db, id)).awaited), None):
-        caller = runs.get(db, str(child.parent))
-        if caller is None or caller.status != "warning":  # a failed caller's redrive checks what its calls were given
-            break
-        if undoers := runs.rolled_back(db, runs.lineage(db, caller)[-1]):
-            found.append((caller.id, child.id, undoers))
+def _callers(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[RunRow, Address]]:
+    """The runs above this one, each with the call that leads here."""
+    while child := next((each for each in _lineage(core, db, row) if each.awaited), None):
+        # A rollback hands a child over to a redrive. A failed caller's own redrive checks what its calls were given.
+        above = _lineage(core, db, parent) if (parent := runs.get(db, str(child.parent))) else []
+        if (caller := next((each for each in above if each.status == "warning"), None)) is None:
+            return
+        if (call := _calls_of(core, db, caller.id).get(child.id)) is not None:
+            yield caller, call
         row = caller
+
+
+def _lineage(core: TxCore, db: Db, row: RunRow) -> list[RunRow]:
+    return [row, *(core.run(db, id) for id in runs.lineage(db, row)[1:])]
+
+
+def _calls_of(core: TxCore, db: Db, run: str) -> dict[str, Address]:
+    """A child does not know its call. The search for it is remembered, as each of its siblings will ask too."""
+    if (found := _calls.get(run)) is None:
+        starts = journals.of_kinds(_sparing(core, db), db, run, Started).each(STARTED)
+        if len(_calls) >= _CALLERS_REMEMBERED:
+            _calls.clear()
+        found = _calls[run] = {started.child: call for call, started in starts if started.child}
+    return found
+
+
+def _undone(core: TxCore, db: Db, row: RunRow, last: Address) -> set[tuple[Address, float]]:
+    """The steps on the way to this one that a rollback has undone or is undoing, each with the time of its end."""
+    lineage, found = _lineage(core, db, row), set()
+    related = {each.id: each for each in lineage}
+    for run in (queue := list(lineage)):
+        for scope in scopes_to(last.scope) if run.status == "warning" else ():
+            sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run.id, sequels_scope(scope)))
+            for later in (each for _, first in sequels.each(REDRIVEN) for each in nested.tries(db, str(first.value))):
+                queue += [later] * (related.setdefault(later.id, later) is later)
+        if run.status in ("completed", "warning"):
+            may_have_undone = journals.record(core, db, run.id, WORKFLOW, REOPENED) is not None
+        else:
+            may_have_undone = run not in lineage  # what a failed run had undone, its own redrive has done again
+        entries = _on_the_way(core, db, run.id, last) if may_have_undone else Entries()
+        for step, owed in entries.each(UNDO):
+            at = owed.at or (ended.at if (ended := entries.at(step, ENDED)) else None)
+            # A child's own steps are checked in the child.
+            if at and owed.state in ("due", "asked", "undone") and not (step.origin()[1] == last and owed.child):
+                found.add((step.origin()[1], at))
     return found
 
 
@@ -71,21 +100,21 @@ def _built_on(past: Past, address: Address) -> dict[Address, Ended]:
     }
 
 
-def _refuse_if_undone(core: TxCore, steps: dict[Address, Ended], last: Address, undoers: list[str], db: Db) -> None:
-    for run in undoers if steps else ():
-        entries = _on_the_way(core, db, run, last)
-        for step, owed in entries.each(UNDO):
-            ended = entries.at(step, ENDED)
-            # A step that was done anew after its undo has another time. A child's own steps are checked in the child.
-            is_same = ended is not None and step in steps and ended.at == steps[step].at
-            if is_same and owed.state == "undone" and not (step == last and owed.child):
-                raise refusal(
-                    f"{step.path} was undone by the rollback of the parked work around this, which builds on it. "
-                    "Roll this back too, or dismiss it"
-                )
+def _refuse_if_among(steps: dict[Address, Ended], undone: set[tuple[Address, float]]) -> None:
+    for step, ended in steps.items():
+        if (step, ended.at) in undone:  # a step that was done anew after its undo has another time
+            raise refusal(
+                f"{step.path} was undone by the rollback of the parked work around this, which builds on it. "
+                "Roll this back too, or dismiss it"
+            )
 
 
 def _on_the_way(core: TxCore, db: Db, run: str, address: Address) -> Entries:
-    """The records of the step's scope and of those around it, without the outcome, which lists every park."""
+    """The records of the step's scope and of those around it, without those that list every park."""
     rows = (row for scope in scopes_to(address.scope) for row in journal.of_scope(db, run, scope))
-    return journals.entries(core.unpacker(db), (row for row in rows if (row[0], row[1]) != WORKFLOW.at(OUTCOME)))
+    return journals.entries(_sparing(core, db), (row for row in rows if not row[1].endswith((OUTCOME, CHILD_PARKS))))
+
+
+def _sparing(core: TxCore, db: Db) -> WaryUnpacker:
+    """Leaves large values unread, such as a loop's list."""
+    return WaryUnpacker(core.vault, db, lambda _: False, largest=0, spared=Declared)

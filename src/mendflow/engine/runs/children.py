@@ -13,7 +13,7 @@ from mendflow.engine import labels
 from mendflow.engine.core import Core
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.limits import run_keys
-from mendflow.engine.redrive import history, left_children, rollback, settling
+from mendflow.engine.redrive import history, left_children, rollback, settling, takeover
 from mendflow.engine.redrive.body_plan import plan
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.new_journal import Plan
@@ -86,7 +86,7 @@ async def _planned(core: Core, parent: RunRow, request: ChildRequest) -> tuple[R
     """The child's row, and the earlier child that it goes on from, with the journal that it then begins with."""
     if parent.depth >= DEEPEST:
         raise Failed(Failure("LimitExceededError", f"Calls nest at most {DEEPEST} deep", details={"max": DEEPEST}))
-    past = await history.recall(core, request.continues) if request.continues else None
+    past = await takeover.put_back(core, await history.recall(core, request.continues)) if request.continues else None
     if past is not None and past.row.workflow != request.workflow:
         if path := await left_children.at_risk(core, past.row.id, core.catalog.current(str(request.workflow))):
             message = (
@@ -162,7 +162,9 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
     return plan(past, workflow, run, edits, input)
 
 
-async def asking(core: Core, child: str, request: str, reopened: Reopened | None) -> Callable[[Tx], object]:
+async def asking(
+    core: Core, parent: RunRow, child: str, request: str, reopened: Reopened | None
+) -> Callable[[Tx], object]:
     """Returns the work that asks a child to stop or roll back. `reopened` is the parent's rollback, if any."""
     if request != "rollback":
         return lambda tx: tx.wake(child, ask=request)
@@ -170,7 +172,7 @@ async def asking(core: Core, child: str, request: str, reopened: Reopened | None
         changes = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {})
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
-    return lambda tx: rollback.ask_child(tx, child, changes)
+    return lambda tx: rollback.ask_child(tx, parent, child, changes)
 
 
 def outcome(core: Core, db: Db, child: str) -> Outcome | None:

@@ -23,6 +23,7 @@ from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits import run_keys
 from mendflow.engine.limits.hosts import AttemptGate
+from mendflow.engine.redrive import history, nested
 from mendflow.engine.runs import (
     bodies,
     cache,
@@ -355,6 +356,20 @@ class LiveRun:
         found = await core.store.read(lambda db: journals.of_kinds(core.unpacker(db), db, self.row.id, field.kind))
         return sorted(found.each(field), key=lambda pair: pair[1].seq)
 
+    async def recall(self, run: str) -> tuple[Workflow, dict[str, ScopeRecords]]:
+        """The definition of another run, and its records by scope."""
+        return await history.by_scope(self.core, run)
+
+    async def gather_undos(self) -> bool:
+        """Takes over the pending undos of the finished parked work inside this run's. False while some is running."""
+        await self.commit()
+        try:
+            found = await nested.pending_undos(self.core, await history.recall(self.core, self.row.id))
+        except nested.StillRunning:
+            return False
+        self.records.put_all(found)
+        return True
+
     def may_suspend(self, waits: Iterable[tuple[float | None, str | None]]) -> bool:
         """Whether the run may leave memory. It stays if a wait ends soon or is for a child in this process."""
         loop, soon = asyncio.get_running_loop(), self.now() + _LINGER
@@ -448,7 +463,7 @@ class LiveRun:
     async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
         """Stages a request to a child run for the next commit."""
         self._child_started_at = asyncio.get_running_loop().time()
-        self.stage(await children.asking(self.core, child, request, self.records.of(WORKFLOW).get(REOPENED)))
+        self.stage(await children.asking(self.core, self.row, child, request, self.records.of(WORKFLOW).get(REOPENED)))
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""

@@ -46,9 +46,10 @@ def under(db: Db, run: str, scope: str) -> Iterable[Any]:
     return db.stream(f"{_SELECT} AND scope >= ? AND scope < ?", (run, scope, scope + "\x7f"))
 
 
-def of_kinds(db: Db, run: str, kinds: Sequence[str]) -> Iterable[Any]:
-    """The run's records of those kinds, ordered by scope."""
-    return db.stream(f"{_SELECT} AND kind IN ({marks(kinds)}) ORDER BY scope", (run, *kinds))
+def of_kinds(db: Db, run: str, kinds: Sequence[str], under: str = "") -> Iterable[Any]:
+    """The records of those kinds in a scope and in all scopes nested in it, ordered by scope."""
+    query = f"{_SELECT} AND scope >= ? AND scope < ? AND kind IN ({marks(kinds)}) ORDER BY scope"
+    return db.stream(query, (run, under, under + "\x7f", *kinds))
 
 
 def outline(db: Db, run: str, *, without: str, with_data: Sequence[str]) -> Iterable[Any]:

@@ -152,17 +152,6 @@ def unmended_redrives(db: Db, id: str) -> list[str]:
     return [found for (found,) in db.rows(query, (id,))]
 
 
-def rolled_back(db: Db, id: str) -> list[str]:
-    """The ids of those among this run and its redrives, at any depth, that may have undone something."""
-    query = (
-        "WITH RECURSIVE redrives (id, status) AS (SELECT id, status FROM runs WHERE id = ?"
-        " UNION ALL SELECT runs.id, runs.status FROM redrives JOIN runs ON runs.redrive_of = redrives.id)"
-        " SELECT id FROM redrives WHERE status NOT IN ('completed', 'warning')"
-        " OR EXISTS (SELECT 1 FROM incidents WHERE run = redrives.id AND resolution = 'rolled_back')"
-    )
-    return [found for (found,) in db.rows(query, (id,))]
-
-
 def newest(
     db: Db,
     project: str,

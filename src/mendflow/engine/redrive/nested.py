@@ -1,0 +1,205 @@
+"""Parked work that lies inside other parked work, or in a child run, and has an incident of its own.
+
+While that incident is open, it answers for the work. Once a redrive has finished the work or runs it anew, a rollback
+of what lies around it takes its pending undos over. Only that one rollback reaches them, so each is carried out once.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mendflow.base.errors import Refused
+from mendflow.definition.layout import ways
+from mendflow.definition.tree import Effect, ForEach, Workflow
+from mendflow.engine.redrive import answers, history
+from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.reach import moved_scope
+from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
+from mendflow.interpreter.parked_scopes import lies_in
+from mendflow.journal import codec
+from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
+from mendflow.journal.entries import Entries
+from mendflow.journal.fields import ENDED, PARKED, REDRIVEN, STARTED, SUPERSEDED, UNDO, Field
+from mendflow.journal.records import Park, Parked, PendingUndo, Scope
+from mendflow.journal.scopes import R
+from mendflow.store.database import Db
+from mendflow.store.queries import journal, runs
+from mendflow.store.queries.runs import RunRow
+
+
+class StillRunning(Refused):
+    """Parked work inside is being redriven, so nobody knows yet what it will have done."""
+
+
+class Piece(NamedTuple):
+    """One piece of parked work, and what has become of it."""
+
+    park: Park
+    scope: Scope  # in the definition of the work around it
+    parked_in: RunRow
+    latest: RunRow  # that run, or the last one that has gone on with the work
+    is_superseded: bool
+
+    @property
+    def is_redriven(self) -> bool:
+        """Whether another run has gone on with it."""
+        return self.latest.id != self.park.run
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether a redrive has come to its end. That may have parked some of it again."""
+        return self.is_redriven and self.latest.status in ("completed", "warning")
+
+    async def recall(self, core: TxCore) -> Past:
+        """Reads the work as it stands."""
+        return await history.recall(core, self.latest.id, None if self.is_redriven else self.park)
+
+    def refuse_if_running(self) -> None:
+        """Raises `StillRunning` while its redrive has not ended."""
+        if self.is_redriven and self.latest.ended_at is None:
+            raise StillRunning(
+                f"The parked work at {self.park.address.path} lies inside this, and is being redriven by run "
+                f"{self.latest.id}; try again when that has ended",
+                code="FAILED_PRECONDITION",
+            )
+
+
+async def pieces(core: TxCore, past: Past) -> list[Piece]:
+    """The parked work directly inside the past, also that of the runs which it redrives."""
+    return _outermost(past, await _at_any_depth(core, past))
+
+
+async def _at_any_depth(core: TxCore, past: Past) -> list[Piece]:
+    outer, found = past.scope or Scope(), []
+    for piece in await core.store.read(lambda db: list(_beside_lineage(core, db, past, outer.indexes))):
+        if past.workflow.body is None and piece.parked_in.version != past.row.version:
+            with contextlib.suppress(Refused):  # its step is gone
+                earlier = await core.catalog.version(piece.parked_in.version)
+                piece = piece._replace(scope=moved_scope(earlier, past.workflow, piece.scope))
+        if _encloses(past.workflow, outer, piece.scope):
+            found.append(piece)
+    return found
+
+
+def _outermost(past: Past, found: list[Piece]) -> list[Piece]:
+    """A piece answers for those inside it that were parked no later, which the runs' fences tell.
+
+    The parked work of a run that failed has no incident, and answers for none.
+    """
+    own = _by_indexes(piece for piece in found if piece.parked_in.status == "warning")
+    return [
+        piece
+        for piece in found
+        if not any(
+            _encloses(past.workflow, other.scope, piece.scope)
+            and other.parked_in.fence >= piece.parked_in.fence + (other.scope == piece.scope)
+            for indexes in scopes_to(piece.scope.indexes)
+            for other in own[indexes]
+        )
+    ]
+
+
+def _beside_lineage(core: TxCore, db: Db, past: Past, indexes: str) -> Iterator[Piece]:
+    """The work that the run and those before it parked under these indexes, but for the work that the past is."""
+    lineage = runs.lineage(db, past.row)
+    for row in (core.run(db, id) for id in lineage):
+        rows = (
+            each for each in journal.of_kinds(db, row.id, codec.tags_of(Parked), indexes) if each[1].endswith(PARKED)
+        )
+        for _, record in journals.entries(core.unpacker(db), rows).each(PARKED):
+            for park in record.parks:
+                redrive = journals.record(core, db, row.id, park.sequel, REDRIVEN)
+                is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
+                if park.run == row.id and not is_own and not (redrive and redrive.value in lineage):
+                    latest = [row, *(tries(db, str(redrive.value)) if redrive else ())][-1]
+                    is_superseded = journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None
+                    yield Piece(park, park.scope, row, latest, is_superseded)
+
+
+def tries(db: Db, run: str) -> list[RunRow]:
+    """The run and the redrives that went on after it had failed, oldest first."""
+    found = [row] if (row := runs.get(db, run)) else []
+    for each in found:
+        later = runs.redrives_of(db, each.id) if each.status in ("failed", "terminated") else []
+        found += filter(None, (runs.get(db, id) for id in later))
+    return found
+
+
+def _encloses(workflow: Workflow, outer: Scope, inner: Scope) -> bool:
+    """Whether the inner scope is the outer one, or lies in it."""
+    if outer.step is None or inner.step is None:
+        return outer.step is None
+    if (way := ways(workflow).get(inner.step)) is None:
+        return inner.indexes != outer.indexes and is_within(inner.indexes, outer.indexes)
+    step = way[-1][0]
+    body = 0 if isinstance(step, ForEach) and inner.part is not None else inner.part
+    return lies_in(outer, (*way[:-1], (step, body)), inner.indexes)
+
+
+def _by_indexes(some: Iterable[Piece]) -> dict[str, list[Piece]]:
+    found = defaultdict(list)
+    for piece in some:
+        found[piece.scope.indexes].append(piece)
+    return found
+
+
+def held_by(some: list[Piece], past: Past, field: Field[R]) -> Iterator[tuple[Piece, Address, R]]:
+    """The past's steps that lie in these pieces and have that field, each with its record."""
+    by_indexes = _by_indexes(some)
+    for step, record in past.entries.each(field) if some else ():
+        for piece in (piece for indexes in scopes_to(step.scope) for piece in by_indexes.get(indexes, ())):
+            if past.holds(piece.scope, step):
+                yield piece, step, record
+
+
+async def children_with_parks(core: TxCore, past: Past) -> list[tuple[Address, str]]:
+    """The past's own calls whose child may have parked work, each with that child."""
+    calls = [(call, each.child) for call, each in past.entries.each(STARTED) if each.child and past.undoable(call)]
+    rows = await core.store.read(lambda db: [runs.get(db, child) for _, child in calls]) if calls else []
+    return [
+        (call, row.id)
+        for (call, _), row in zip(calls, rows, strict=True)
+        if row is not None and row.awaited and row.ended_at is not None and row.status != "completed"
+        if not ((owed := past.at(call, UNDO)) and owed.state == "elsewhere")
+    ]
+
+
+async def pending_undos(core: TxCore, past: Past, *, in_place: bool = True) -> Entries:
+    """The records that give a rollback of the past exactly the undos that it answers for. Raises `StillRunning`.
+
+    A run that is rolled back whole and `in_place` also undoes its own parked work that no redrive has gone on with.
+    """
+    if past.scope is None and (not past.row.awaited or past.row.status == "completed"):
+        return Entries()  # no parked work inside it can have had an incident
+    found, inside = Entries(), await _at_any_depth(core, past)
+    own = [piece for piece in inside if past.park is None and piece.park.run == past.row.id]
+    all_left = not in_place and past.row.status == "warning"
+    left = [piece for piece in own if all_left or piece.is_redriven or piece.is_superseded]
+    for _, step, _ in held_by(left, past, ENDED):
+        owed = past.at(step, UNDO) or PendingUndo(seq=1)  # a later definition may give it an undo
+        if owed.state == "owed" and isinstance(ways(past.workflow).find(step.step), Effect):
+            found[step.at(UNDO)] = replace(owed, state="elsewhere")
+    owner = WORKFLOW.inner(past.park.address.step, "") if past.park else WORKFLOW
+    known = {step.origin() for step, _ in past.entries.each(UNDO)}
+    for piece in _outermost(past, inside):
+        piece.refuse_if_running()
+        if piece.is_finished or piece.is_superseded:
+            work = await piece.recall(core)
+            answers.apply(work)
+            work.entries |= await pending_undos(core, work, in_place=False)
+            for step, owed in work.entries.each(UNDO):
+                address, record = work.owed_earlier(step, owed, owner)
+                if owed.state == "owed" and work.answers_for(step) and address.split()[0].origin() not in known:
+                    found[address] = record
+    for call, child in await children_with_parks(core, past):
+        its = past.at(call, UNDO)
+        if call.at(UNDO) not in found and (its is None or its.child is not None):
+            below = await pending_undos(core, await history.recall(core, child))
+            if its is None and any(each.state == "owed" for _, each in below.each(UNDO)):
+                last = past.at(call, ENDED) or past.at(call, STARTED)
+                found[call.at(UNDO)] = PendingUndo(seq=last.seq if last else 0, child=child)
+    return found
