@@ -91,13 +91,16 @@ class Game(OnCall):
         assert not self.service.wrongs
         runs, incidents = self.within(everything)
         assert all(run.ended_at for run in runs), "every run ends"
-        assert not [each for each in incidents if each.kind == "stuck" or each.busy_with]
+        assert not [each for each in incidents if each.busy_with]
+        stuck = [each for each in incidents if each.kind == "stuck"]
+        assert all(each.error.type == "InDoubtError" and each.closed_at for each in stuck), "only while its run waits"
         redriven = {run.redrive_of for run in runs}
         for run in runs:
             told = run.status == "failed" and run.parent is None
-            assert [handler.workflow for handler in run.handlers] == ["one", "two"] * told
+            handlers = [each.workflow for each in run.handlers if each.input["incident"]["kind"] != "stuck"]
+            assert handlers == ["one", "two"] * told
             if run.id not in redriven and run.parent is None:
-                kinds = [each.kind for each in run.incidents]
+                kinds = [each.kind for each in run.incidents if each.kind != "stuck"]
                 assert kinds == ["failed"] if told or run.status == "terminated" else set(kinds) <= {"incomplete"}
                 assert run.status != "warning" or kinds or redriven != {None}, "parked work has an incident"
         for doubt in (doubt for each in incidents if not each.closed_at for doubt in each.doubts if doubt.answer):
@@ -146,6 +149,6 @@ def test_random_workflows_keep_the_promises(tmp_path, caplog, first):
         assert seen["crashes"] and seen["settled"] and seen["all there"] + seen["all undone"]
 
 
-@pytest.mark.parametrize("seed", [2377, 4850, 6670, 6720])
+@pytest.mark.parametrize("seed", [141, 2377, 4850, 6670, 6720])
 def test_a_program_that_once_broke_a_promise(tmp_path, seed):
     Game(tmp_path, seed).play()
