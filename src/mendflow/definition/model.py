@@ -63,7 +63,7 @@ ERROR_TYPES = Either(ListOf(ERROR_TYPE, "a list of error types", filled=True), E
 ACTION = _matching("a built-in action's name or `module:function`", r"[^\s:{}/]+(:[^\s:{}/]+)?")
 
 _BACKOFF = {
-    "attempts": Key(COUNT, "How many times in all. Default: 3."),
+    "attempts": Key(COUNT, "How many times in all. Default: 3, if the step has `retry` at all."),
     "delay": Key(DURATION, "The first wait. Default: 1s."),
     "backoff": Key(_at_least(1, whole=False), "Each wait is this many times the one before. Default: 2."),
     "max_delay": Key(DURATION, "The longest wait. Default: 100 times `delay`."),

@@ -37,7 +37,7 @@ async def see_through(
     (outcome,) = found
     if isinstance(outcome, Failure):
         was_cancelled = any(link.kind == "cancelled" for link in outcome.chain())
-        return (was_cancelled and frame.halted()) or outcome
+        return (was_cancelled and not outcome.outcome_unknown and frame.halted()) or outcome
     try:
         walk.encoded(outcome, "output")
     except Failed as failed:

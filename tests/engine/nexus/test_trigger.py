@@ -197,3 +197,61 @@ async def test_mendflow_calls_itself_and_redrives_on_both_sides_repeat_nothing(s
     await engine.signal(callee.id, "finish", "paid")
     assert (await engine.wait(caller.id)).output == "paid"
     assert len(await engine.runs(workflow="slow")) == 2
+
+
+ACTIONS = """
+import mendflow
+
+def charge():
+    return "charged"
+
+def lose_reply():
+    raise mendflow.StepError("No reply came", outcome_unknown=True)
+"""
+CHARGE, GO = {"action": "depot_actions:charge"}, {"wait_for": "go"}
+REFUND = [{"action": "log", "with": {"message": "refunded"}}]
+
+
+async def calling(site, steps, **children):
+    """A caller whose step has an `undo`, and the handler's run, once both are waiting."""
+    (site.folder / "depot_actions.py").write_text(ACTIONS)
+    given = {"endpoint": f"{site.url}/nexus", "service": "shop", "operation": "slow"}
+    main = {"on_failure": "rollback", "steps": [{"action": "nexus", "with": given, "undo": REFUND}]}
+    engine = await site.serve(slow=offer("slow", steps), main=main, **children)
+    caller = await site.waiting(await engine.start("main"))
+    return engine, caller, *await engine.runs(workflow="slow")
+
+
+@pytest.mark.parametrize(
+    ("first", "is_left"),
+    [
+        (CHARGE, True),
+        ({"call": "child"}, True),
+        (CHARGE | {"undo": REFUND}, False),
+        ({"call": "child", "undo": REFUND}, False),
+        (CHARGE | {"idempotent": True}, False),
+    ],
+)
+async def test_a_cancel_that_leaves_the_handlers_work_standing_is_a_doubt_of_the_caller(site, first, is_left):
+    engine, caller, _ = await calling(site, [first, GO], child=[CHARGE])
+    await engine.cancel(caller.id)
+    caller = await engine.wait(caller.id)
+    assert caller.status == ("failed" if is_left else "cancelled")
+    assert [each.in_doubt for each in caller.incidents] == [["nexus"]] * is_left
+
+
+async def test_a_redrive_does_not_start_anew_a_cancelled_operation_whose_work_stands(site):
+    engine, caller, callee = await calling(site, [CHARGE, GO])
+    await engine.cancel(callee.id)
+    again = await engine.redrive((await engine.wait(caller.id)).incidents[0].id)
+    assert again.error.outcome_unknown and "was not undone" in again.error.message
+    assert len(await engine.runs(workflow="slow")) == 1
+
+
+async def test_a_doubt_of_the_handler_keeps_the_caller_from_rolling_back(site):
+    engine, caller, callee = await calling(site, [GO, "depot_actions:lose_reply"])
+    await engine.signal(callee.id, "go")
+    (incident,) = (await engine.wait(caller.id)).incidents
+    assert incident.in_doubt == ["nexus"]
+    await engine.rollback(incident.id, assume="applied")
+    assert (await engine.show(caller.id)).steps[0].status == "undone"

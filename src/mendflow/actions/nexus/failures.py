@@ -30,6 +30,7 @@ CODES = {status: code for code, status in STATUSES.items()}
 
 _HANDLER_ERROR = "nexus.HandlerError"
 _OPERATION_ERROR = "nexus.OperationError"
+_UNKNOWN = "mendflow-outcome-unknown"  # in a failure's metadata: the operation may have left work behind
 _TEMPORALS = "temporal.api.failure.v1.Failure"
 _TEMPORAL_TYPES = {
     "canceledFailureInfo": "CancelledError",
@@ -48,6 +49,7 @@ def ending_of(state: str | None, reply: Reply) -> Ending | None:
     if state == "succeeded":
         return Ending("succeeded", reply.body)
     body = reply.body
+    is_unknown = _at(body, "metadata", _UNKNOWN) == "true"
     if _at(body, "metadata", "type") == _OPERATION_ERROR:
         state = _at(body, "details", "state") or state
         if isinstance(body.get("cause"), dict):  # the outer failure only says that it failed
@@ -58,6 +60,9 @@ def ending_of(state: str | None, reply: Reply) -> Ending | None:
     error = error.but(message=error.message or f"It {'failed' if state == 'failed' else 'was canceled'}")
     if state == "canceled":
         error = error.but(type="CancelledError", kind="cancelled")
+    if is_unknown:  # it counts as failed, since a canceled operation would be started anew
+        message = f"{error.message.rstrip('.')}. Some of its work may have been done, and was not undone"
+        return Ending("failed", error=error.but(message=message, outcome_unknown=True))
     return Ending(cast(State, state), error=error)
 
 
@@ -123,7 +128,7 @@ def body_of(ending: Ending) -> Json:
     """The result, or the failure: each error's type and message, and no details or stacks, which are internals."""
     if ending.error is None:
         return ending.result
-    metadata = {"type": _OPERATION_ERROR}
+    metadata = {"type": _OPERATION_ERROR} | ({_UNKNOWN: "true"} if ending.error.outcome_unknown else {})
     cause = _causes(ending.error.chain()) if ending.state == "failed" else {}
     if cause:
         metadata["unwrap-error"] = "true"  # Temporal then puts the cause in this failure's place

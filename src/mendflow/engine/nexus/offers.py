@@ -13,7 +13,7 @@ from mendflow.base.context import Context
 from mendflow.base.errors import Failed, Refused, Unavailable
 from mendflow.base.values import Json, encode, iso
 from mendflow.engine.core import Core
-from mendflow.engine.nexus import outgoing, signing
+from mendflow.engine.nexus import left_work, outgoing, signing
 from mendflow.engine.runs import caller_answers, control
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.engine.views import viewer
@@ -122,4 +122,5 @@ def _ending(core: TxCore, db: Db, row: RunRow) -> Ending:
     if row.status in ("completed", "warning"):
         return Ending("succeeded", caller_answers.masked(core, db, row, *caller_answers.unpack(core, db, row.output)))
     error = viewer.failure(core, db, row.error, row.id, row.workflow)
+    error = error and error.but(outcome_unknown=left_work.is_left(core, db, row))
     return Ending("canceled" if row.status == "cancelled" else "failed", error=error)
