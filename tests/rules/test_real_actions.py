@@ -157,3 +157,24 @@ async def test_an_isolated_actions_exception_is_matched_by_its_causes_base_class
     run = await run_of(isolated(make, "stumble", on_error={"errors": "LookupError", "then": "resume"}))
     assert (handled(run), chain(run.errors[0])) == ([("stumble", "resume")], ["ValueError", "KeyError"])
     assert "risky.py" in run.errors[0].stack
+
+
+PAGES = """
+import mendflow
+
+async def export():
+    context = mendflow.context()
+    progress = context.last_heartbeat or {"pages": []}
+    while len(progress["pages"]) < 2:
+        progress["pages"].append(context.attempt)
+        if len(progress["pages"]) == 2 and context.attempt < 3:
+            raise ValueError("The second page failed")
+        context.heartbeat(progress)
+    return progress["pages"]
+"""
+
+
+async def test_changing_the_last_heartbeat_reports_no_progress(make):
+    lab = make([{"action": "pages:export", "retry": {"attempts": 3, "delay": 0}}])
+    (lab.folder / "pages.py").write_text(PAGES)
+    assert (await run_of(lab)).output == [1, 3]

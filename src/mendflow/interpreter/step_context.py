@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from mendflow.base.context import Context
-from mendflow.base.values import Json
+from mendflow.base.values import Json, decode, encode
 from mendflow.definition.tree import Action
 from mendflow.interpreter import keys
 from mendflow.interpreter.frames import Frame
@@ -16,7 +16,8 @@ class StepContext(Context):
     """Works out its path, key and `vars` only when asked. It may outlive the run, so it holds no frame."""
 
     def __init__(self, walk: Walk, frame: Frame[Action], started: Started) -> None:
-        self.run_id, self.attempt, self.last_heartbeat = walk.run_id, started.used + 1, started.heartbeat
+        self.run_id, self.attempt = walk.run_id, started.used + 1
+        self.last_heartbeat = None if started.heartbeat is None else decode(encode(started.heartbeat))  # its own copy
         self.logs, self._vault, self._workflow = [], walk.host.secrets, walk.workflow
         self._step, self._address = frame.step, frame.address
         self._salt, self._changed_vars = started.salt, started.vars
