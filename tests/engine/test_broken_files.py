@@ -6,7 +6,10 @@ import pytest
 from engine.support import statuses, until
 
 from mendflow import Refused
+from mendflow.engine.definitions.checking import check_project
 from mendflow.explain import explain
+from mendflow.secrets import Vault
+from mendflow.server.served import Served
 
 ALERT = "{triggers: [{error: {%s}}], steps: [{set: 'told of {{ input.error_message }}'}]}"
 MISTAKES = [
@@ -182,12 +185,14 @@ import mendflow
 async def alert(failure: dict) -> str:
     return f"told of {failure['error_message']}"
 """
+TRIGGERS = '[{"error": {"watch": ["main"]}}]'
 NEVER_LOADED = {
     "syntax": ("alert.yaml", ALERT % "watch: [main]" + "\n  bad: ["),
     "key": ("alert.yaml", ALERT % "wach: [main]"),
     "name": ("alert.yaml", ALERT % "watch: [mian]"),
     "triggers": ("alert.yaml", ALERT.replace("triggers", "on") % "watch: [main]"),
     "python": ("alert.py", WATCHER + "def ("),
+    "constant": ("alert.py", WATCHER.replace(TRIGGERS, "TRIGGERS") + f"TRIGGERS = {TRIGGERS}"),
 }
 
 
@@ -218,3 +223,84 @@ async def test_a_presumed_watcher_gets_a_childs_parked_work_and_no_data_that_it_
         (run,) = await engine.runs(workflow="alert")
         told = (await engine.show(run.id)).output
         assert (told["error_message"], "last_data" in told) == ("boom", False)
+
+
+def put(folder, files):
+    for file, text in files.items():
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_text(text)
+
+
+def flow(name, keys=""):
+    return f"import mendflow\n@mendflow.workflow({keys})\nasync def {name}():\n    return 1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "watchers"),
+    [
+        (f"ON = {TRIGGERS}[0]\n" + flow("alert", "triggers=[ON]"), ["alert"]),
+        (f"KEYS = dict(triggers={TRIGGERS})\n" + flow("alert", "**KEYS"), ["alert"]),
+        (f"def on(): return {TRIGGERS}\n" + flow("alert", "triggers=on()"), ["alert"]),
+        ("from shared import ON\n" + flow("alert", "triggers=ON"), ["alert"]),
+        ("from . import (\n  near,\n)\n" + flow("alert", "triggers=near.ON"), ["alert"]),
+        ("ID: str = 'pager'\n" + flow("alert", f"id=ID, triggers={TRIGGERS}"), ["pager"]),
+        (f"from mendflow import workflow as wf\n@wf(triggers={TRIGGERS})\nasync def alert(): ...\n", ["alert"]),
+        ("from shared import far\n", ["far"]),
+        ("ON = [{'schedule': {'every': '1h'}}]\n" + flow("hourly", "triggers=ON"), []),
+        ("import shared\n" + flow("hourly", "triggers=[{'schedule': {'every': '1h'}}], enabled=True"), []),
+    ],
+)
+def test_a_watcher_is_presumed_wherever_its_keys_are_written(local, text, watchers):
+    local.write(main="steps: [{set: 1}]")
+    shared = f"ON = {TRIGGERS}\n" + flow("far", "triggers=ON")
+    put(local.folder, {"shared.py": shared, "workflows/near.py": "from shared import ON"})
+    put(local.folder, {"workflows/alert.py": text + "def ("})
+    assert list(check_project(local.folder, Vault(None, environ={})).watchers) == watchers
+
+
+@pytest.mark.parametrize(
+    ("files", "told"),
+    [
+        ({"workflows/a.py": flow("a") + "def (", "workflows/b.py": "import nowhere"}, ["a.py", "b.py"]),
+        ({"workflows/a.py": "import till", "workflows/b.py": "import till", "till.py": "1 / 0"}, ["till.py"]),
+        ({"workflows/a.py": WATCHER + "def (", "workflows/b.py": "def ("}, ["alert", "b.py"]),
+        ({"mendflow.yaml": "modules: [nowhere]"}, ["mendflow.yaml"]),
+    ],
+)
+async def test_each_file_that_never_imported_is_told_once_until_it_is_mended(local, files, told):
+    local.write(main="steps: [{set: 1}]", hears=ALERT % "watch: all, kinds: [stuck]")
+    put(local.folder, files)
+
+    async def broken(engine):
+        return sorted(each.workflow for each in await engine.incidents() if each.error.type == "DefinitionError")
+
+    async with serving(local) as engine:
+        assert await broken(engine) == told
+    async with serving(local) as engine:
+        assert await broken(engine) == told
+        assert len(await engine.runs(workflow="hears")) >= len(told)
+        put(local.folder, {file: "vars: {}" if file.endswith(".yaml") else "" for file in files})
+        await engine.reload()
+        assert await broken(engine) == []
+
+
+async def test_a_module_with_a_known_workflow_is_told_only_under_that_workflow(local):
+    local.write(main="steps: [{set: 1}]")
+    put(local.folder, {"workflows/a.py": flow("a")})
+    async with serving(local) as engine:
+        put(local.folder, {"workflows/a.py": "import till", "till.py": "1 / 0", "workflows/b.py": "def ("})
+        await engine.reload()
+        assert sorted(each.workflow for each in await engine.incidents()) == ["a", "b.py"]
+
+
+async def test_a_server_notices_that_a_module_is_mended_in_a_folder_that_no_step_names(local):
+    local.write(main="steps: [{set: 1}]")
+    put(local.folder, {"workflows/a.py": "import tills.front", "tills/front.py": "1 / 0"})
+    async with serving(local) as engine:
+        served = Served(engine, local.folder)
+        await served.reload()
+        await served.catch_up()
+        assert [each.workflow for each in await engine.incidents()] == ["front.py"]
+        put(local.folder, {"tills/front.py": ""})
+        await served.catch_up()
+        assert await engine.incidents() == []

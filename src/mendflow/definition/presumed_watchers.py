@@ -5,19 +5,15 @@ Each is presumed to watch everything until it is mended. Then the runs that it w
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from mendflow.base.values import Json
 from mendflow.definition.checks.references import Survey
 from mendflow.definition.compile import INCIDENT_KINDS
-from mendflow.definition.found import Module
+from mendflow.definition.unimported import Unimported, text_of
 
 _WORDS = (re.compile(r"\berror\b"), re.compile(r"\bwatch\b"))
 _WITHOUT_DATA = re.compile(r"include_data\W*false", re.IGNORECASE)
-_DECORATOR = re.compile(r"^@[\w.]*workflow\b", re.MULTILINE)
-_FUNCTION = re.compile(r"\bdef +(\w+)")
-_ID = re.compile(r"""\bid *= *["']([^"'/\n]+)""")
 
 
 def in_documents(survey: Survey, ids: Iterable[str], folder: Path) -> Iterator[tuple[str, Json]]:
@@ -28,27 +24,17 @@ def in_documents(survey: Survey, ids: Iterable[str], folder: Path) -> Iterator[t
         is_spoilt = findings is not None and "triggers" in findings.wrong_keys
         if findings is None or (trigger and trigger.watch and not is_spoilt):
             continue
-        text = "" if workflow and workflow.body else _text(folder / findings.file)
+        text = "" if workflow and workflow.body else text_of(folder / findings.file)
         if (trigger and is_spoilt) or _speaks_of_watching(text):
             yield id, _trigger(text, include_data=trigger is None or trigger.include_data)
 
 
-def in_modules(survey: Survey, modules: Iterable[Module], folder: Path) -> Iterator[tuple[str, Json]]:
+def in_modules(survey: Survey, modules: Iterable[Unimported]) -> Iterator[tuple[str, Json]]:
     """The same for the functions of modules that could not be imported."""
     for module in modules:
-        path = folder / module.name.replace(".", "/")
-        text = _text(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
-        for decorated in _DECORATOR.split(text)[1:]:
-            if (function := _FUNCTION.search(decorated)) and _speaks_of_watching(keys := decorated[: function.start()]):
-                id = (_ID.search(keys) or function)[1]
-                if id not in survey.findings:
-                    yield id, _trigger(keys, include_data=True)
-
-
-def _text(file: Path) -> str:
-    with suppress(OSError):
-        return file.read_bytes().replace(b"\0", b"").decode(errors="replace")  # it may be UTF-16
-    return ""
+        for each in module.workflows:
+            if each.id not in survey.findings and _speaks_of_watching(each.triggers):
+                yield each.id, _trigger(each.triggers, include_data=True)
 
 
 def _speaks_of_watching(text: str) -> bool:

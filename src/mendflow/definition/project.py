@@ -24,6 +24,7 @@ from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
 from mendflow.definition.step_defaults import with_step_defaults
 from mendflow.definition.tree import Action, Workflow
+from mendflow.definition.unimported import Unimported, read_modules
 
 InspectAction: TypeAlias = Callable[[Action | Channel | Hook], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)
@@ -83,6 +84,7 @@ class Checked:
     broken: Mapping[str, list[Finding]] = field(default_factory=dict)  # the errors, by workflow
     blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # those workflows, and the ones that call them
     unimported: list[Finding] = field(default_factory=list)  # the errors of modules, which may hold any workflow
+    broken_modules: Mapping[str, list[Finding]] = field(default_factory=dict)  # by file, if no workflow has them
     watchers: Mapping[str, Json] = field(default_factory=dict)  # the presumed `error` triggers of broken workflows
     lacks_python: bool = False  # it may have workflows in Python, and they were not looked for
 
@@ -229,12 +231,24 @@ class Loading:
                     broken.setdefault(id, []).extend(findings.errors)
             watchers = dict(presumed_watchers.in_documents(survey, broken, folder)) if folder else {}
             if unimported:
-                watchers |= presumed_watchers.in_modules(survey, self.modules, folder) if folder else ()
+                modules = list(read_modules(self.modules, unimported, folder)) if folder else []
+                watchers |= presumed_watchers.in_modules(survey, modules)
                 lost = {*self.memory.in_python, *survey.presumed, *watchers} - survey.findings.keys()
                 broken |= dict.fromkeys(sorted(lost), unimported)
+                checked.broken_modules = self.broken_modules(modules, lost)
             checked.broken, checked.watchers = broken, watchers
             checked.blocked = with_callers(broken, survey.workflows, checked.partial.files) if broken else {}
         return checked
+
+    def broken_modules(self, modules: list[Unimported], lost: set[str]) -> dict[str, list[Finding]]:
+        """The errors of the modules that hold none of the `lost` workflows, by the file that each error is in."""
+        declared = ((each.id, each.file) for module in modules for each in module.workflows)
+        known = {file for id, file in (*self.memory.in_python.items(), *declared) if id in lost}
+        errors: dict[str, list[Finding]] = {}
+        for module in modules:
+            if module.file not in known:
+                errors.setdefault(str(module.error.file), []).append(module.error)
+        return errors
 
     def add_python(self) -> list[Finding]:
         """Adds the workflows that the finder finds. Gives the errors of the modules that it could not import."""

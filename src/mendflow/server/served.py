@@ -136,6 +136,7 @@ class Served:
     def look(self) -> file_changes.Fingerprint:
         """The state of its files."""
         packages = {module.partition(".")[0] for module in self.modules}
+        packages |= {str(error.file).partition("/")[0] for error in self.checked.unimported}  # to see them mended
         return file_changes.fingerprint(self.folder, packages) if self.folder else frozenset()
 
     def _index(self) -> None:

@@ -1,8 +1,9 @@
 """The incidents about definitions that block work: a broken file, a deleted workflow, a schedule that nobody fires."""
 
+from pathlib import PurePath
 from typing import NamedTuple
 
-from mendflow.base.errors import Failure
+from mendflow.base.errors import Failure, Finding
 from mendflow.definition.settings import SETTINGS_FILE
 from mendflow.engine.core import Core
 from mendflow.engine.incidents import conditions, error_workflows
@@ -76,14 +77,21 @@ def given_up(core: TxCore, db: Db) -> set[str]:
 
 
 def _broken(core: Core) -> dict[str, _Stuck]:
-    """An incident for each broken workflow. An error that blocks the whole project is filed under the settings file."""
+    """An incident for each broken workflow or module. An error that blocks the project is filed under its settings."""
     catalog, checked, found = core.catalog, core.catalog.checked, {}
     for id, errors in (checked.broken if checked.partial else {SETTINGS_FILE: checked.errors}).items():
         what, has_good = (id, catalog.keeps(id)) if checked.partial else ("The project", catalog.project is not None)
         effect = "its last good version stays in use" if has_good else "it cannot start until that is mended"
-        shown = "; ".join(map(str, errors[:_MOST_ERRORS_SHOWN]))
-        found[_BROKEN + id] = _Stuck(id, "DefinitionError", f"{what} has errors, so {effect}: {shown}")
+        found[_BROKEN + id] = _has_errors(id, what, effect, errors)
+    for file, errors in checked.broken_modules.items():
+        effect = "a workflow that needs it cannot start, unless it has a last good version"
+        found[_BROKEN + file] = _has_errors(PurePath(file).name, file, effect, errors)  # an id has no `/`
     return found
+
+
+def _has_errors(id: str, what: str, effect: str, errors: list[Finding]) -> _Stuck:
+    shown = "; ".join(map(str, errors[:_MOST_ERRORS_SHOWN]))
+    return _Stuck(id, "DefinitionError", f"{what} has errors, so {effect}: {shown}")
 
 
 def _held_by_a_pause(core: Core, db: Db) -> set[str]:
