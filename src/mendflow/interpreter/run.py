@@ -38,7 +38,7 @@ class Interpreter:
         self._walk = Walk(host, workflow, run_id, given, records, sequence)
         self._root = self._walk.root
         self.tasks = self._walk.tasks
-        self.deadline: float | None = None
+        self.deadline: float | None = None  # when the run must be woken for its timeout
 
     @property
     def errors(self) -> int:
@@ -126,13 +126,17 @@ class Interpreter:
         if seconds is None or not self._root.has(STARTED):
             return None
         self.deadline = self._root.need(STARTED).at + seconds
+        if (left := self.deadline - self._walk.host.now()) > 0:
+            return asyncio.get_running_loop().call_later(left, self._time_out, seconds)
+        self._time_out(seconds)
+        return None
+
+    def _time_out(self, seconds: float) -> None:
+        if not self.tasks.suspending:  # waits that have already left memory see the halt only at the next waking
+            self.deadline = None
         details = {"timeout_type": "run", "last_heartbeat": None}
         error = Failure("TimeoutError", f"The run took longer than {seconds:g}s", "timeout", details=details)
-        directive = Directive(self._walk.workflow.on_failure)
-        if (left := self.deadline - self._walk.host.now()) > 0:
-            return asyncio.get_running_loop().call_later(left, self._interrupt, directive, error)
-        self._interrupt(directive, error)
-        return None
+        self._interrupt(Directive(self._walk.workflow.on_failure), error)
 
     async def _decide(self, result: Json | Unwind, whole: bool) -> Outcome:
         walk = self._walk
