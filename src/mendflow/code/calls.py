@@ -156,8 +156,7 @@ def changed(name: str) -> bool:
     replay, field = current(), fields.changed(name)
     root = replay.history.root
     if (choice := root.get(field)) is None:
-        replay.match()
-        choice = Choice(value=not replay.history.unmet)
+        choice = Choice(value=replay.has_caught_up())
         if not replay.is_unwinding:
             root.put(field, choice)
     return bool(choice.value)

@@ -1,6 +1,6 @@
 """The calls that a run has on record, and the ids that new ones get."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -44,6 +44,11 @@ class Recorded(msgspec.Struct, eq=False):
         """Where its outcome comes among the others. A call that a redrive runs again has its place before it ends."""
         ended = self.ended
         return (self.carry and self.carry.place) or (ended.seq if ended else None)
+
+
+def has_begun(started: Started) -> bool:
+    """Whether the call has made an attempt or started a child."""
+    return bool(started.since or started.failures or started.child or started.unknown_since)
 
 
 class History:
@@ -136,6 +141,22 @@ class History:
     def take_alike(self, item: Item, base: str) -> Recorded | None:
         """The first call of that step whose arguments a redrive may have changed."""
         return self._take(self._alike.get((item, base)))
+
+    def would_be_met(self, made: list[tuple[Item, str, str | None]]) -> bool:
+        """Whether calls with these items, ids and digests are all that is still required."""
+        if not 0 < self.unmet <= len(made):
+            return not self.unmet
+        required = Counter((call.item, base_of(call.id), call.digest) for call in self.calls if call.is_required)
+        return required <= Counter(made)
+
+    def excuse(self, item: Item, base: str, digest: str | None) -> None:
+        """The body gave up such a call at once. A record which says no more than that need not be met."""
+        for call in self._equal.get((item, base, digest), ()):
+            started, ended = call.records.get(STARTED), call.ended
+            if call.is_required:
+                if started and ended and ended.status == "cancelled" and not has_begun(started):
+                    self._release(call)
+                return
 
     def _take(self, calls: deque[Recorded] | None) -> Recorded | None:
         while calls:

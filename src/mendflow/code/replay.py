@@ -61,8 +61,8 @@ class Replay:
         self.problem: Diverged | None = None  # that a loop has found
         self.is_stopped = False  # by a cancel or the run's timeout
         self.finished: tuple[object] | None = None  # the output of the parked item that this run finishes
-        first = history.calls[0].records.get(STARTED) if history.calls else None
-        self._time = now() if first is None else first.at
+        self.first_start: float | None = None  # a time that the body has read, and that its first call must record
+        self._time = 0.0  # until the body reads it or gets an outcome
         self._fresh: list[BodyCall] = []  # not matched yet
         self._held: list[BodyCall] = []  # with no record
         self._unfinished: list[BodyCall] = []  # with a record and no outcome, and not started by this pass
@@ -122,7 +122,19 @@ class Replay:
             given_secrets.guard(self.secrets, self.host.secrets, value)
 
     def clock(self) -> float:
+        """The time of the latest outcome. Before the first, the time at which the first call started."""
+        if not self._time:
+            starts = (started for call in self.history.calls if (started := call.records.get(STARTED)))
+            if first := min(starts, key=lambda started: started.seq, default=None):
+                self._time = first.at
+            else:
+                self._time = self.first_start = self.now()
         return self._time
+
+    def has_caught_up(self) -> bool:
+        """Whether the body has made every call on record. It matches none, since it may yet give them up at once."""
+        made = [(call.item, call.target.id, call.digest) for call in self._fresh if not call.future.cancelled()]
+        return self.history.would_be_met(made)
 
     def start_timer(self, seconds: float) -> asyncio.Future[Any]:
         self.make(call := BodyCall(self, SLEEP, None, None, seconds))
@@ -152,6 +164,7 @@ class Replay:
         may_be_known = not self.history.was_empty or self._orphans or self._doubts or self.history.closed
         for call in fresh:
             if call.future.cancelled():
+                self.history.excuse(call.item, call.target.id, call.digest)
                 continue
             if not may_be_known:
                 self._held.append(call)

@@ -13,7 +13,7 @@ from mendflow.base.values import Json, decode, encode, merge_patch
 from mendflow.code import escapes
 from mendflow.code.awaitable import FOR_EVER, UNTIL_REMINDER, BodyCall
 from mendflow.code.divergence import Diverged
-from mendflow.code.history import History, Recorded
+from mendflow.code.history import History, Recorded, has_begun
 from mendflow.code.inputs import input_parameter
 from mendflow.code.loop import NotDurable, line_awaiting
 from mendflow.code.paused import FEWEST_CALLS, PausedBody
@@ -31,7 +31,7 @@ from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CHILD_PARKS, DECISION, DOUBTED, ENDED, ESCAPED, HALT, OUTCOME, PARKED, STARTED
-from mendflow.journal.records import Decision, Ended, Escaped, Started
+from mendflow.journal.records import Decision, Ended, Escaped
 from mendflow.journal.scopes import ScopeRecords
 
 
@@ -185,6 +185,8 @@ class _Runner:
         if not frame.has(STARTED):
             started = effects.begin(walk, frame, arguments, recorded.carry)
             started.digest = call.digest
+            if self.replay.first_start is not None:
+                started.at, self.replay.first_start = self.replay.first_start, None
             if call.seconds is not None and call.seconds != FOR_EVER:
                 started.until = started.at + call.seconds
         if call.target.id == EACH:
@@ -329,7 +331,7 @@ async def _perform(walk: Walk, frame: Frame) -> None:
     try:
         if walk.tasks.suspending:
             raise Suspend
-        result: Result = frame.halted() if walk.halts and not _has_begun(frame.need(STARTED)) else None
+        result: Result = frame.halted() if walk.halts and not has_begun(frame.need(STARTED)) else None
         result = result or await KINDS[step.kind](walk, frame, step)
     except Failed as failed:
         in_doubt = any(doubt.stands(walk.host.now()) for doubt in doubts.of(walk, frame))
@@ -342,10 +344,6 @@ async def _perform(walk: Walk, frame: Frame) -> None:
         frame.put(ENDED, Ended(at=walk.host.now(), value=result))
 
 
-def _has_begun(started: Started) -> bool:
-    return bool(started.since or started.failures or started.child or started.unknown_since)
-
-
 async def _unavailable(**_: object) -> None:
     raise RuntimeError("The run was cancelled while it was stuck")
 
@@ -355,7 +353,7 @@ async def _stop_without_body(walk: Walk, history: History) -> None:
     steps = ways(_with_calls(walk, history))
     for recorded in history.calls:
         started, step = recorded.records.get(STARTED), steps.step(recorded.id)
-        if started is not None and recorded.ended is None and _has_begun(started):
+        if started is not None and recorded.ended is None and has_begun(started):
             if isinstance(step, tree.Action):
                 step = dataclasses.replace(step, function=callee_of(_unavailable), verify=None)
             await _perform(walk, _frame(walk, recorded, step, started.value))
