@@ -167,6 +167,15 @@ def test_parked_work_is_refused_if_the_work_around_it_was_parked_in_a_round(make
         lab.redrive(inner)
 
 
+def test_from_in_a_child_repeats_its_finished_inner_work_openly_and_under_a_new_key(make):
+    kid = "[x:open, {group: [x:charge], on_error: break}, {action: x:ship, on_error: break}]"
+    lab = make("[{call: kid}]", {"charge": ONCE, "ship": ONCE}, kid=kid)
+    inner, _ = lab.run().incidents
+    lab.redrive(inner)
+    assert lab.preview(start_from="open").repeated == ["open", "charge"]
+    assert (lab.redrive(start_from="open").status, lab.keys("charge")) == ("completed", 2)
+
+
 def test_a_child_that_is_done_again_takes_over_its_open_parked_work(make):
     lab, _, outer = order(make, "child", "rollback", last=ONCE)
     [failed] = lab.redrive(outer).incidents

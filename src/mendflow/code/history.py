@@ -13,7 +13,7 @@ from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, decl
 from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
-from mendflow.journal.records import Carry, Declared, Ended, Started
+from mendflow.journal.records import Carry, Declared, Ended, Focus, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
 
 
@@ -64,7 +64,7 @@ class History:
         self.inherited: set[Item] = set()  # those of them that were so before this redrive
         self.unmet = 0  # required calls
         self._unmet_in: dict[str, int] = defaultdict(int)  # by each scope around them
-        self._rerun: set[str] = set()  # scopes in which a redrive runs a call again
+        self._rerun: set[str] = set()  # scopes in which a redrive runs a call again, or goes on with an item
         self._added: set[Item] = set()  # items that a redrive's new outcomes have added to a loop
         self._equal: dict[tuple[Item, str, str | None], deque[Recorded]] = defaultdict(deque)
         self._alike: dict[tuple[Item, str], deque[Recorded]] = defaultdict(deque)
@@ -82,6 +82,8 @@ class History:
             if decision.directive in (Directive.IGNORE, Directive.BREAK):
                 self.closed.add(Item(records.scope, decision.owner))
                 self.inherited.update([Item(records.scope, decision.owner)] * decision.inherited)
+        if records.scope and any(type(record) is Focus for record in records):  # an item that a redrive takes up
+            self._rerun.update(scopes_to(records.scope)[1:])
         firsts: dict[Address, Started | Carry] = {**dict(records.each(STARTED)), **dict(records.each(CARRY))}
         for address, first in sorted(firsts.items(), key=lambda pair: pair[1].seq):
             if address == WORKFLOW or address.asides:
@@ -180,6 +182,13 @@ class History:
         """After a call that a redrive ran again has failed again: the body will not get as far as it did."""
         for call in self.calls:
             self._release(call)
+
+    def release_before(self, stop: int) -> None:
+        """After a redrive was stopped at this place: likewise, but what the body has called since is still required."""
+        if self._rerun or any(call.carry for call in self.calls):
+            for call in self.calls:
+                if (started := call.records.get(STARTED)) is None or started.seq < stop:
+                    self._release(call)
 
     def may_start(self, item: Item) -> bool:
         """Only once every call on record is met; in an item that a redrive takes up or adds, those of that item."""

@@ -67,6 +67,7 @@ class Replay:
         self._held: list[BodyCall] = []  # with no record
         self._unfinished: list[BodyCall] = []  # with a record and no outcome, and not started by this pass
         self._outcomes: list[tuple[int, int, BodyCall | None]] = []  # a heap by place; None is the stop
+        self._stop_at = 0  # its place, if there is one
         # By step and digest: the calls that the body gave up, and those in doubt.
         self._orphans: dict[tuple[str, str | None], list[BodyCall]] = defaultdict(list)
         self._equal_doubts: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
@@ -97,6 +98,7 @@ class Replay:
 
     def stop(self, place: int) -> None:
         """Has the body cancelled, after the outcomes that came before this place."""
+        self._stop_at = place
         heapq.heappush(self._outcomes, (place, 0, None))
 
     def start_again(self, suspended: list[Recorded]) -> None:
@@ -298,12 +300,17 @@ class Replay:
         call = self._outcomes[0][2]
         if call is None or (recorded := call.recorded) is None:
             self.is_stopped, self._latest = True, None
+            self.history.release_before(self._stop_at)
             self.main.cancel()
         elif call.target.id == EACH:
             if not call.future.done():
                 call.future.set_result(recorded)
         elif (ended := recorded.records.get(ENDED)) is None:
             return False
+        elif self._stop_at and ended.status == "cancelled" and self._outcomes[0][0] < self._stop_at < ended.seq:
+            # A redrive ran it again in its old place, but the stop cut it short, so the body must learn of that first.
+            heapq.heapreplace(self._outcomes, (ended.seq, hash(call), call))
+            return True
         elif self._awaiting.get(recorded) is call:
             self._latest = recorded
             if ended.at > self._time:

@@ -7,7 +7,7 @@ from math import inf
 
 from mendflow.base.context import uuid_of
 from mendflow.base.errors import Failed, Failure
-from mendflow.definition.layout import data_read, same_effect, ways
+from mendflow.definition.layout import RESULT, data_read, same_effect, ways
 from mendflow.definition.tree import Effect, Workflow
 from mendflow.interpreter import cleanup, doubts, keys, recollection
 from mendflow.interpreter.frames import Frame, Names, lone_frame
@@ -97,6 +97,8 @@ async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingU
         around = [scopes.get(scope) or ScopeRecords(scope, Unwritten()) for scope in scopes_to(there.scope)]
         seen = recollection.frame_in(walk, own, around, there, step, definition)
     frame.names = Names(seen.names, saved | recollection.of_call(seen) | {"vars": definition.vars})
+    if home is not None and address.step in saved:  # an answer gave this output, and that run's records predate it
+        frame.names[RESULT] = saved[address.step]
     return frame
 
 

@@ -16,11 +16,11 @@ from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import is_finished, was_undone
 from mendflow.engine.redrive.plan import Planner
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.journal.address import WORKFLOW, Address, from_path, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import CARRY, DECISION, ENDED, ESCAPED, PARKED, STARTED
-from mendflow.journal.records import Carry, Choice, Declared, Edits
+from mendflow.journal.fields import CARRY, DECISION, ENDED, ESCAPED, PARKED, STARTED, retried
+from mendflow.journal.records import Carry, Choice, Declared, Edits, Focus, Scope
 
 
 def plan(past: Past, workflow: Workflow, run_id: str, edits: Edits, input: Json) -> Plan:
@@ -181,4 +181,9 @@ class _BodyPlanner(Planner):
         return False
 
     def _mark_parked_work(self) -> None:
-        """The body walks through every item again, so it needs no marks."""
+        """Marks each item that was ignored or parked and now goes on, though it may run no recorded call again."""
+        for address, decision in self.past.entries.each(DECISION):
+            is_closing = decision.directive in (Directive.IGNORE, Directive.BREAK) and not address.asides
+            if is_closing and self.is_inside(address) and self.result.entries.at(address, DECISION) is None:
+                item = Scope(decision.owner, indexes(address.scope)[-1], address.scope)
+                self.journal.put(item.address.at(retried(item.part)), Focus(seq=decision.seq, scope=item))

@@ -1,7 +1,7 @@
 """A redrive that runs inner parked work again: it closes that work's incident, so that nothing runs twice."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,12 +10,12 @@ from mendflow.definition.declared import declaration_of
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Effect
 from mendflow.engine.incidents import lifecycle
-from mendflow.engine.redrive import answers, history, nested, settling
+from mendflow.engine.redrive import answers, history, nested, rollback, settling
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.nested import Piece
 from mendflow.engine.redrive.new_journal import Plan
-from mendflow.engine.redrive.refusals import has_moved, refusal
+from mendflow.engine.redrive.refusals import has_moved, needs_output, refusal
 from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import Tx, TxCore
@@ -23,6 +23,7 @@ from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
+    ANSWER,
     CARRY,
     CHILD_PARKS,
     DECISION,
@@ -38,6 +39,14 @@ from mendflow.journal.records import Declared, Item, PendingUndo, Scope, Tally
 from mendflow.store.database import Db
 from mendflow.store.queries import incidents
 from mendflow.store.queries.runs import RunRow
+
+
+class _Inner(NamedTuple):
+    """Parked work that runs anew."""
+
+    piece: Piece
+    work: Past  # as it stands
+    is_in_child: bool  # so its addresses are not those of the plan
 
 
 class Taken(NamedTuple):
@@ -130,6 +139,7 @@ async def _still_parked(core: TxCore, past: Past) -> list[Piece]:
 
 async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken]:
     """The parked work that this plan runs again. Refuses if it would repeat some by half, or lose some."""
+    _refuse_if_blank(past, made.anew)
     undone = {home for home, _ in _undone(past)}
     if not (made.anew or undone or _is_continued(past)) or (past.scope is None and not past.row.awaited):
         return []
@@ -162,17 +172,19 @@ async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken
             anew += [each async for each in _with_inner(core, piece)]
     for call, child in await nested.children_with_parks(core, past) if made.anew else ():
         if call in made.anew:
-            anew += (below := [each async for each in _all_inside(core, await history.recall(core, child))])
+            anew += (below := [each async for each in _all_inside(core, await history.recall(core, child), True)])
             if below and past.at(call, UNDO) is None:  # the child owed nothing, but a redrive of its parked work may
                 made.entries.update([past.owed_earlier(call, PendingUndo(child=child, seq=1))])
                 made.entries[WORKFLOW.at(TALLY)] = replace(made.entries.at(WORKFLOW, TALLY) or Tally(), owes=True)
-    open = await core.store.read(lambda db: _incidents(core, db, [*retried, *(piece for piece, _ in anew)]))
+    open = await core.store.read(lambda db: _incidents(core, db, [*retried, *(each.piece for each in anew)]))
     found = [Taken(piece, incident, False) for piece in retried if (incident := open.get(_place(piece)))]
     finished: list[str] = []
-    for piece, work in anew:
+    for piece, work, is_in_child in anew:
         if (incident := open.get(_place(piece))) or piece.is_finished:
             _refuse_if_unclear(core, settling.give(work, given), incident)
-            finished += _bring_up_to_date(made, work) if work.row.depth == past.row.depth else ()
+            answers.apply(work)
+            _refuse_if_blank(work, [step for step, _ in work.entries.each(ANSWER)])
+            finished += () if is_in_child else _bring_up_to_date(made, work)
             found.append(Taken(piece, incident, True))
     repeated = dict.fromkeys([*made.repeated, *finished])
     made.repeated, made.run = list(repeated), [path for path in made.run if path not in repeated]
@@ -192,24 +204,24 @@ def _first(past: Past, steps: list[Address]) -> str | None:
     return min(acted)[1] if acted else None
 
 
-async def _with_inner(core: TxCore, piece: Piece) -> AsyncIterator[tuple[Piece, Past]]:
+async def _with_inner(core: TxCore, piece: Piece, is_in_child: bool = False) -> AsyncIterator[_Inner]:
     piece.refuse_if_running()
-    yield piece, (work := await piece.recall(core))
-    async for each in _all_inside(core, work):
+    yield _Inner(piece, work := await piece.recall(core), is_in_child)
+    async for each in _all_inside(core, work, is_in_child):
         yield each
 
 
-async def _all_inside(core: TxCore, past: Past) -> AsyncIterator[tuple[Piece, Past]]:
+async def _all_inside(core: TxCore, past: Past, is_in_child: bool) -> AsyncIterator[_Inner]:
     for piece in await nested.pieces(core, past):
-        async for each in _with_inner(core, piece):
+        async for each in _with_inner(core, piece, is_in_child):
             yield each
     for _, child in await nested.children_with_parks(core, past):
-        async for each in _all_inside(core, await history.recall(core, child)):
+        async for each in _all_inside(core, await history.recall(core, child), True):
             yield each
 
 
 async def _runs_of(core: TxCore, piece: Piece) -> set[str]:
-    return {each.latest.id async for each, _ in _with_inner(core, piece)}
+    return {each.piece.latest.id async for each in _with_inner(core, piece)}
 
 
 _Place = tuple[str, Address | None]  # a run, and a piece of its parked work or all of it
@@ -241,9 +253,17 @@ def _refuse_if_unclear(core: TxCore, work: Past, incident: str | None) -> None:
             raise refusal(f"The undo of {step.path} failed and is still owed; roll incident {incident} back first")
 
 
+def _refuse_if_blank(past: Past, anew: Iterable[Address]) -> None:
+    """Once a step has run anew, nobody can give the output that the undo of its first effect needs."""
+    for address in anew:
+        if (answer := past.at(address, ANSWER)) and answer.applied and answer.blank:
+            owed, step = past.at(address, UNDO), past.undoable(address)
+            if owed and owed.state == "owed" and isinstance(step, Effect) and rollback.undo_reads_output(step):
+                raise needs_output(address.path, "its undo")
+
+
 def _bring_up_to_date(made: Plan, work: Past) -> Iterator[str]:
     """The plan knows the steps as they were parked. Gives the paths of those that have finished by now."""
-    answers.apply(work)
     for step, ended in work.entries.each(ENDED):
         if not isinstance(work.undoable(step), Effect):
             continue
