@@ -8,7 +8,7 @@ from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive.history import Past
 from mendflow.journal.address import Address
 from mendflow.journal.entries import Changes
-from mendflow.journal.fields import ANSWER, CARRY, DOUBTED, ENDED, STARTED, UNDO
+from mendflow.journal.fields import ANSWER, CARRY, DECISION, DOUBTED, ENDED, STARTED, UNDO
 from mendflow.journal.records import Answer, Ended, PendingUndo
 
 
@@ -30,6 +30,19 @@ def apply(past: Past) -> tuple[Changes, set[Address]]:
             changes |= _as_answered(past, step, answer, answer.seq, None)
     past.entries.change(changes)
     return changes, settled
+
+
+def leave_others_parked(past: Past) -> None:
+    """Takes back from `past` the answers that the rollbacks of other parked work have applied to its failed actions.
+
+    Such an action counts as finished only so that it is undone. Its work must not go on from there.
+    """
+    for step, answer in [*past.entries.each(ANSWER)]:
+        ended = past.at(step, ENDED)
+        if ended and ended.status == "completed" and past.at(step, DECISION) and not past.answers_for(step):
+            failed = Ended(seq=ended.seq, at=ended.at, status="failed", error=answer.doubt.error)
+            failed.in_doubt = past.workflow.body is not None
+            past.entries.change({step.at(ENDED): failed, step.at(ANSWER): None})
 
 
 def _as_answered(past: Past, step: Address, answer: Answer, seq: int, seen: dict[str, object] | None) -> Changes:

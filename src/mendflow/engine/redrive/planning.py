@@ -34,6 +34,7 @@ class Planning:
         self.edits, self.for_child = divided(edits, past.at(self.failed, ENDED) if self.failed else None)
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
         _, self.settled = answers.apply(past)
+        answers.leave_others_parked(past)
         is_relisted = edits.edited_input and input != past.input and workflow.body is None
         self.relisted = lists.relist(past, input, self.is_anew) if is_relisted else set()
         self.sorted = Occurrences(past)

@@ -5,17 +5,19 @@ way to the work are read, so the check costs the same however much other work th
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 from mendflow.engine.redrive import nested
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
+from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, scopes_to, sequels_scope
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import CHILD_PARKS, ENDED, OUTCOME, PARKED, REDRIVEN, REOPENED, STARTED, UNDO
-from mendflow.journal.records import Declared, Ended, Started
+from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REDRIVEN, REOPENED, STARTED, UNDO
+from mendflow.journal.records import Declared, Parked, Scope, Started
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
@@ -23,20 +25,39 @@ from mendflow.store.unpacking import WaryUnpacker
 
 _CALLERS_REMEMBERED = 32  # as deep as calls nest
 _calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
+_Done = tuple[Address, float]  # a step and the time of its end, which differs if it was done anew after its undo
+
+
+class _Point(NamedTuple):
+    """Where the work branches off from a run: a step that parked it, or a call that leads to it."""
+
+    run: RunRow
+    step: Address
+    scope: Scope | None = None  # what was parked there
 
 
 def refuse(core: TxCore, db: Db, past: Past) -> None:
     """Does nothing for a run that is neither parked work nor a redrive of some."""
-    if (own := past.scope) is None or (failed := past.park.address if past.park else failed_step(past)) is None:
+    if (own := past.scope) is None:
         return
-    if undone := _undone(core, db, past.row, failed):
-        steps = {step: ended for step, ended in _built_on(past, failed).items() if not past.holds(own, step)}
-        _refuse_if_among(steps, undone)
+    parked = [_Point(past.row, past.park.address, own)] if past.park else []
+    if undone := _undone(core, db, past.row, own.indexes):
+        _refuse_if_among(_built_on(core, db, [*parked, *_earlier_parks(core, db, past.row)]), undone)
     for caller, call in _callers(core, db, past.row):
-        if undone := _undone(core, db, caller, call):
-            entries = _on_the_way(core, db, caller.id, call)
-            workflow = bodies.with_calls(core.catalog.version_in(db, caller.version), entries)
-            _refuse_if_among(_built_on(Past(caller, workflow, None, None, entries), call), undone)
+        if undone := _undone(core, db, caller, call.scope, call):
+            _refuse_if_among(_built_on(core, db, [_Point(caller, call), *_earlier_parks(core, db, caller)]), undone)
+
+
+def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
+    """Where the work that this run redrives was parked, each time. How its redrives ended makes no difference."""
+    for redrive, run in pairwise(_lineage(core, db, row)):
+        if run.status == "warning" and (focus := journals.record(core, db, redrive.id, WORKFLOW, FOCUS)):
+            rows = journal.of_kinds(db, run.id, codec.tags_of(Parked), focus.scope.indexes)
+            records = journals.entries(core.unpacker(db), (each for each in rows if each[1].endswith(PARKED)))
+            for park in (park for _, record in records.each(PARKED) for park in record.parks if park.run == run.id):
+                note = journals.record(core, db, run.id, park.sequel, REDRIVEN)
+                if note.value == redrive.id if note else park.scope == focus.scope:
+                    yield _Point(run, park.address, park.scope)
 
 
 def _callers(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[RunRow, Address]]:
@@ -65,12 +86,12 @@ def _calls_of(core: TxCore, db: Db, run: str) -> dict[str, Address]:
     return found
 
 
-def _undone(core: TxCore, db: Db, row: RunRow, last: Address) -> set[tuple[Address, float]]:
-    """The steps on the way to this one that a rollback has undone or is undoing, each with the time of its end."""
+def _undone(core: TxCore, db: Db, row: RunRow, indexes: str, call: Address | None = None) -> set[_Done]:
+    """The steps on the way to this scope that a rollback has undone or is undoing."""
     lineage, found = _lineage(core, db, row), set()
     related = {each.id: each for each in lineage}
     for run in (queue := list(lineage)):
-        for scope in scopes_to(last.scope) if run.status == "warning" else ():
+        for scope in scopes_to(indexes) if run.status == "warning" else ():
             sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run.id, sequels_scope(scope)))
             for later in (each for _, first in sequels.each(REDRIVEN) for each in nested.tries(db, str(first.value))):
                 queue += [later] * (related.setdefault(later.id, later) is later)
@@ -78,40 +99,49 @@ def _undone(core: TxCore, db: Db, row: RunRow, last: Address) -> set[tuple[Addre
             may_have_undone = journals.record(core, db, run.id, WORKFLOW, REOPENED) is not None
         else:
             may_have_undone = run not in lineage  # what a failed run had undone, its own redrive has done again
-        entries = _on_the_way(core, db, run.id, last) if may_have_undone else Entries()
+        entries = _on_the_way(core, db, run.id, indexes) if may_have_undone else Entries()
         for step, owed in entries.each(UNDO):
             at = owed.at or (ended.at if (ended := entries.at(step, ENDED)) else None)
             # A child's own steps are checked in the child.
-            if at and owed.state in ("due", "asked", "undone") and not (step.origin()[1] == last and owed.child):
+            if at and owed.state in ("due", "asked", "undone") and not (step.origin()[1] == call and owed.child):
                 found.add((step.origin()[1], at))
     return found
 
 
-def _built_on(past: Past, address: Address) -> dict[Address, Ended]:
-    """The finished steps up to this one that belong to no parked work beside it."""
-    last, scopes = past.at(address, ENDED), scopes_to(address.scope)
-    parks = (park for _, record in past.entries.each(PARKED) for park in record.parks)
-    beside = [park.scope for park in parks if park.scope.indexes in scopes and not past.holds(park.scope, address)]
-    return {
-        step: ended
-        for step, ended in past.entries.each(ENDED)
-        if last and ended.status == "completed" and ended.seq <= last.seq and step.scope in scopes
-        if not any(past.holds(scope, step) for scope in beside)
-    }
+def _built_on(core: TxCore, db: Db, points: list[_Point]) -> list[_Done]:
+    """The steps that had finished at these points, but for the work itself and the parked work beside it.
+
+    Each run is asked only about its own scope: a redrive also holds later steps, and not what was parked beside it.
+    """
+    found: list[_Done] = []
+    apart: set[_Done] = set()
+    for run, address, own in reversed(points):
+        entries = _on_the_way(core, db, run.id, address.scope)
+        past = Past(run, bodies.with_calls(core.catalog.version_in(db, run.version), entries), None, None, entries)
+        last = past.at(address, ENDED)
+        parks = (park for _, record in entries.each(PARKED) for park in record.parks if park.run == run.id)
+        beside = [park.scope for park in parks if not past.holds(park.scope, address)]
+        for step, ended in entries.each(ENDED):
+            if any(past.holds(scope, step) for scope in beside):
+                apart.add((step, ended.at))
+            elif last and ended.status == "completed" and ended.seq <= last.seq and (step, ended.at) not in apart:
+                is_around = past.holds(past.scope or Scope(), step) and not (own and past.holds(own, step))
+                found += [(step, ended.at)] * is_around
+    return found
 
 
-def _refuse_if_among(steps: dict[Address, Ended], undone: set[tuple[Address, float]]) -> None:
-    for step, ended in steps.items():
-        if (step, ended.at) in undone:  # a step that was done anew after its undo has another time
+def _refuse_if_among(steps: list[_Done], undone: set[_Done]) -> None:
+    for step, at in steps:
+        if (step, at) in undone:
             raise refusal(
                 f"{step.path} was undone by the rollback of the parked work around this, which builds on it. "
                 "Roll this back too, or dismiss it"
             )
 
 
-def _on_the_way(core: TxCore, db: Db, run: str, address: Address) -> Entries:
-    """The records of the step's scope and of those around it, without those that list every park."""
-    rows = (row for scope in scopes_to(address.scope) for row in journal.of_scope(db, run, scope))
+def _on_the_way(core: TxCore, db: Db, run: str, indexes: str) -> Entries:
+    """The records of this scope and of those around it, without those that list every park."""
+    rows = (row for scope in scopes_to(indexes) for row in journal.of_scope(db, run, scope))
     return journals.entries(_sparing(core, db), (row for row in rows if not row[1].endswith((OUTCOME, CHILD_PARKS))))
 
 
