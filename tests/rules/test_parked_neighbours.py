@@ -47,11 +47,12 @@ def test_an_item_that_was_settled_and_rolled_back_does_not_go_on_with_the_work_a
     assert [call.label[:4] for call in lab.log[before:]] == ["ship", "last", "last"]
 
 
-@pytest.mark.parametrize("order", ["rollback", "rollback, redrive", "redrive, rollback"])
+@pytest.mark.parametrize("order", ["rollback", "rollback, redrive", "redrive, rollback", "redrive, dismiss"])
 def test_from_runs_such_an_item_under_a_new_key(make, order):
     lab, inner, outer = order_in_doubt(make, "action", ship=TWICE)
+    lab.ask("settle", inner.id, "reserve[0]", assume="applied")
     for verb in order.split(", "):
-        lab.rollback(inner, assume="applied") if verb == "rollback" else lab.redrive(outer)
+        lab.ask(verb, (outer if verb == "redrive" else inner).id)
     lab.redrive(outer, start_from="reserve[0]")
     assert (lab.calls[:3], lab.keys("reserve[0]")) == (["reserve[0]", "charge[0]", "ship"], 2)
 

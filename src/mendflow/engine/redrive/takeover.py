@@ -186,7 +186,8 @@ async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken
             _refuse_if_blank(work, [step for step, _ in work.entries.each(ANSWER)])
             finished += () if is_in_child else _bring_up_to_date(made, work)
             found.append(Taken(piece, incident, True))
-        elif piece.parked_in.status == "warning" and not piece.is_superseded and work.row.depth == past.row.depth:
+        elif piece.parked_in.status == "warning" and not piece.is_superseded and not is_in_child:
+            answers.apply(work)
             finished += _bring_up_to_date(made, work)  # it was rolled back or dismissed, and may have used its keys
     repeated = dict.fromkeys([*made.repeated, *finished])
     made.repeated, made.run = list(repeated), [path for path in made.run if path not in repeated]
