@@ -6,11 +6,14 @@ from mendflow.definition.layout import data_read
 from mendflow.definition.tree import Action, Effect, Steps
 from mendflow.interpreter import ladder
 from mendflow.interpreter.frames import Frame, Names
+from mendflow.interpreter.host import Turn
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import Aside
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import DECISION, UNDO
 from mendflow.journal.records import Decision, Ended, Outcome, PendingUndo
+
+SECONDS_BETWEEN_LOOKS = 2  # long enough for the run to leave memory, and to give up its permit
 
 
 def is_aside(frame: Frame) -> bool:
@@ -65,3 +68,17 @@ async def child_ending(walk: Walk, child: str) -> Outcome:
     outcome = await walk.tasks.wait(None, None, child, lambda: walk.host.child_outcome(child))
     assert isinstance(outcome, Outcome)
     return outcome
+
+
+async def child_rollback(walk: Walk, child: str, request: str) -> Outcome:
+    """Has a child roll back, after any other rollback of it, and waits for the outcome of this request."""
+
+    async def look() -> Outcome | Turn | None:
+        found = await walk.host.roll_back_child(child, request)
+        return None if found == "ours" else found
+
+    while not isinstance(found := await walk.tasks.wait(None, None, child, look), Outcome):
+        # The end of another's rollback may wake another run than this one.
+        until = walk.host.now() + SECONDS_BETWEEN_LOOKS
+        await walk.tasks.wait(None, until, child, lambda: walk.host.child_outcome(child))
+    return found

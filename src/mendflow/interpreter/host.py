@@ -16,6 +16,7 @@ from mendflow.journal.records import Edits, Outcome, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 
 Executor = Callable[[Json, Context], Awaitable[object]]
+Turn = Literal["ours", "another's"]  # whose rollback a child is open for
 
 MESSAGES = "messages"  # the topic of waits for a message; a wait for a child has the child's id
 
@@ -159,8 +160,11 @@ class Host(Protocol):
     async def start_child(self, request: ChildRequest) -> str:
         """Starts a child run and returns its id. Raises `Failed` if it cannot be started."""
 
-    async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
-        """Asks a child run to stop or to roll back."""
+    async def ask_child(self, child: str, request: Literal["cancel", "abandon"]) -> None:
+        """Asks a child run to stop."""
+
+    async def roll_back_child(self, child: str, request: str) -> Outcome | Turn:
+        """Has a child roll back for that request. Gives the outcome of that rollback, or says whose is under way."""
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""

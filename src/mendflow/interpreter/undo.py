@@ -20,7 +20,6 @@ from mendflow.journal.scopes import ScopeRecords, Unwritten
 Recall = Callable[[str], Awaitable[tuple[Workflow, dict[str, ScopeRecords]]]]  # as `Host.recall`
 
 _MOST_LISTED = 20
-_SECONDS_BETWEEN_LOOKS = 2  # long enough for the run to leave memory, and to give up its permit
 
 
 def source_of(own: Workflow, current: Workflow, id: str) -> tuple[Effect, Workflow]:
@@ -55,7 +54,7 @@ def remembering(recall: Recall) -> Recall:
 async def roll_back(walk: Walk, current: Workflow, request: str | None, reason: Failure | None) -> Failure | None:
     """Runs the undo steps that are due for that request, or else all pending ones. One failure stops no other."""
     while request is None and walk.root.has(FOCUS) and not await walk.host.gather_undos():
-        await walk.tasks.wait(None, walk.host.now() + _SECONDS_BETWEEN_LOOKS)
+        await walk.tasks.wait(None, walk.host.now() + cleanup.SECONDS_BETWEEN_LOOKS)
     failures: list[tuple[Address, Failure]] = []
     recall = remembering(walk.host.recall)
     for address, owed in await _latest_first(walk, request):
@@ -121,10 +120,9 @@ async def _undo(walk: Walk, frame: Frame[Effect], owed: PendingUndo, reason: Fai
 
 async def _undo_child(walk: Walk, frame: Frame[Effect], owed: PendingUndo, child: str) -> Failure | None:
     if owed.state != "asked":
-        await walk.host.ask_child(child, "rollback")
         owed.state = "asked"
         frame.put(UNDO, owed)
-    outcome = await cleanup.child_ending(walk, child)
+    outcome = await cleanup.child_rollback(walk, child, owed.request or walk.run_id)
     if unsure := [doubt for doubt in outcome.doubts if doubt.address.lies_in_aside(Aside.UNDO)]:
         doubts.inherit(walk, frame, unsure)
     return outcome.undo_error

@@ -101,7 +101,7 @@ async def roll_back(
     async def one(incident: IncidentRow) -> views.Incident:
         try:
             async with by_run[incident.run]:
-                await rollback.request(core, incident.id, options, actor, verified=ahead)
+                await rollback.request(core, incident.id, options, actor, verified=ahead, patient=True)
         finally:
             working.release()
         return await _shown(core, incident.id)

@@ -17,6 +17,7 @@ from mendflow.definition.tree import Effect, ForEach, Workflow
 from mendflow.engine.redrive import answers, history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.reach import moved_scope
+from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.parked_scopes import lies_in
@@ -24,7 +25,7 @@ from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import ENDED, PARKED, REDRIVEN, STARTED, SUPERSEDED, UNDO, Field
-from mendflow.journal.records import Park, Parked, PendingUndo, Scope
+from mendflow.journal.records import Item, Park, Parked, PendingUndo, Scope
 from mendflow.journal.scopes import R
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
@@ -115,9 +116,37 @@ def _beside_lineage(core: TxCore, db: Db, past: Past, indexes: str) -> Iterator[
                 redrive = journals.record(core, db, row.id, park.sequel, REDRIVEN)
                 is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
                 if park.run == row.id and not is_own and not (redrive and redrive.value in lineage):
-                    latest = [row, *(tries(db, str(redrive.value)) if redrive else ())][-1]
-                    is_superseded = journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None
-                    yield Piece(park, park.scope, row, latest, is_superseded)
+                    yield _piece(core, db, park, row, redrive)
+
+
+def _piece(core: TxCore, db: Db, park: Park, row: RunRow, redrive: Item | None) -> Piece:
+    latest = [row, *(tries(db, str(redrive.value)) if redrive else ())][-1]
+    return Piece(park, park.scope, row, latest, journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None)
+
+
+def has_moved_on(core: TxCore, db: Db, piece: Piece) -> bool:
+    """Whether a redrive has taken the work up since it was read."""
+    redrive = journals.record(core, db, piece.park.run, piece.park.sequel, REDRIVEN)
+    now = _piece(core, db, piece.park, piece.parked_in, redrive)
+    return (now.latest.id, now.is_superseded) != (piece.latest.id, piece.is_superseded)
+
+
+def is_untouched(db: Db, seen: RunRow) -> bool:
+    """Whether the run was closed when it was read, and has not been reopened since."""
+    row = runs.get(db, seen.id)
+    return row is not None and not seen.is_open and not row.is_open and row.fence == seen.fence
+
+
+def refuse_if_overtaken(core: TxCore, db: Db, past: Past) -> None:
+    """Refuses to go on with a child's parked work that a caller is undoing, or has undone since it was read."""
+    if past.park is None or not past.row.awaited or is_untouched(db, past.row):
+        return
+    rows = journal.of_kinds(db, past.row.id, codec.tags_of(PendingUndo), past.park.scope.indexes)
+    for step, owed in journals.entries(core.unpacker(db), rows).each(UNDO):
+        seen = past.at(step, UNDO)
+        is_news = owed.request is not None and (seen is None or seen.state != owed.state)
+        if (is_news or owed.state in ("due", "asked")) and past.answers_for(step):
+            raise refusal(f"The rollback of a caller has reached {step.path}; look again when it has ended")
 
 
 def tries(db: Db, run: str) -> list[RunRow]:
@@ -168,14 +197,16 @@ async def children_with_parks(core: TxCore, past: Past) -> list[tuple[Address, s
     ]
 
 
-async def pending_undos(core: TxCore, past: Past, *, in_place: bool = True) -> Entries:
+async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place: bool = True) -> Entries:
     """The records that give a rollback of the past exactly the undos that it answers for. Raises `StillRunning`.
 
     A run that is rolled back whole and `in_place` also undoes its own parked work that no redrive has gone on with.
+    The pieces that the answer rests on are added to `seen`.
     """
     if past.scope is None and (not past.row.awaited or past.row.status == "completed"):
         return Entries()  # no parked work inside it can have had an incident
     found, inside = Entries(), await _at_any_depth(core, past)
+    seen += inside
     own = [piece for piece in inside if past.park is None and piece.park.run == past.row.id]
     all_left = not in_place and past.row.status == "warning"
     left = [piece for piece in own if all_left or piece.is_redriven or piece.is_superseded]
@@ -190,7 +221,7 @@ async def pending_undos(core: TxCore, past: Past, *, in_place: bool = True) -> E
         if piece.is_finished or piece.is_superseded:
             work = await piece.recall(core)
             answers.apply(work)
-            work.entries |= await pending_undos(core, work, in_place=False)
+            work.entries |= await pending_undos(core, work, seen, in_place=False)
             for step, owed in work.entries.each(UNDO):
                 address, record = work.owed_earlier(step, owed, owner)
                 if owed.state == "owed" and work.answers_for(step) and address.split()[0].origin() not in known:
@@ -198,7 +229,7 @@ async def pending_undos(core: TxCore, past: Past, *, in_place: bool = True) -> E
     for call, child in await children_with_parks(core, past):
         its = past.at(call, UNDO)
         if call.at(UNDO) not in found and (its is None or its.child is not None):
-            below = await pending_undos(core, await history.recall(core, child))
+            below = await pending_undos(core, await history.recall(core, child), seen)
             if its is None and any(each.state == "owed" for _, each in below.each(UNDO)):
                 last = past.at(call, ENDED) or past.at(call, STARTED)
                 found[call.at(UNDO)] = PendingUndo(seq=last.seq if last else 0, child=child)

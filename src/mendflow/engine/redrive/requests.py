@@ -27,6 +27,7 @@ from mendflow.engine.redrive import (
     drafts,
     history,
     left_children,
+    nested,
     previews,
     rehearsing,
     settling,
@@ -48,7 +49,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.engine.views import viewer
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.fields import EDITED, FOCUS, REDRIVEN, STARTED
-from mendflow.journal.records import Doubt, Edited, Edits, Item, Park
+from mendflow.journal.records import Doubt, Edited, Edits, Item
 from mendflow.store.database import Db
 from mendflow.store.packing import Known
 from mendflow.store.queries import journal, messages, runs, timers
@@ -71,7 +72,7 @@ class Ready:
     known: Known
     doubts: list[Doubt]
     given: Given
-    park: Park | None
+    past: Past
     taken: list[takeover.Taken]
 
 
@@ -104,7 +105,7 @@ async def prepare(
         )
     lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
-    await core.store.read(lambda db: undone_steps.refuse(core, db, past))
+    await core.store.read(lambda db: _refuse_if_undone(core, db, past))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input
@@ -135,9 +136,12 @@ async def prepare(
     written.pop("preview", None)
     written.pop("revision", None)
     made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
-    return Ready(
-        incident, row, input, past.request, made, written, preview, past.known, doubts, given, past.park, taken
-    )
+    return Ready(incident, row, input, past.request, made, written, preview, past.known, doubts, given, past, taken)
+
+
+def _refuse_if_undone(core: Core, db: Db, past: Past) -> None:
+    undone_steps.refuse(core, db, past)
+    nested.refuse_if_overtaken(core, db, past)
 
 
 def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRow:
@@ -249,6 +253,7 @@ async def submit(
         incident = lifecycle.free(core, tx.db, ready.incident.id)
         if incident != ready.incident:
             raise lifecycle.changed(incident.id)
+        _refuse_if_undone(core, tx.db, ready.past)  # a rollback may have begun since the planning
         if also is not None:
             also(tx)
         settling.write(tx, incident, ready.doubts, ready.given)
@@ -264,8 +269,8 @@ async def submit(
             journals.write(tx, row.id, entries)
         else:
             drafts.adopt(tx, draft)
-        if ready.park is not None:
-            journals.write(tx, ready.park.run, {ready.park.sequel.at(REDRIVEN): Item(value=row.id)})
+        if (park := ready.past.park) is not None:
+            journals.write(tx, park.run, {park.sequel.at(REDRIVEN): Item(value=row.id)})
         takeover.write(tx, ready.taken, row)
         links.retire(tx, row, ready.plan.old_links, ready.plan.old_waits)
         if WORKFLOW.at(FOCUS) not in entries:  # parked work takes only those that it waits for

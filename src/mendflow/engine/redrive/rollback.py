@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET
@@ -29,11 +30,30 @@ from mendflow.journal.entries import Changes
 from mendflow.journal.fields import ANSWER, DECISION, ENDED, HALT, OUTCOME, STARTED, TALLY, UNDO
 from mendflow.journal.records import PendingUndo, Reopened, Started, Tally
 from mendflow.store.queries import runs
+from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 
 
-async def request(core: Core, id: str, options: Rollback, actor: str, *, verified: bool = False) -> None:
-    """Settles the doubts, then runs the pending undo steps and waits for them. `verified` skips any `verify`."""
+class Due(NamedTuple):
+    """The journal changes that begin a rollback, and what they were worked out from."""
+
+    changes: Changes
+    row: RunRow
+    pieces: list[nested.Piece]
+
+    def holds(self, tx: Tx) -> bool:
+        """False if another rollback, a verification or a redrive has come between."""
+        moved = (nested.has_moved_on(tx.core, tx.db, piece) for piece in self.pieces)
+        return nested.is_untouched(tx.db, self.row) and not any(moved)
+
+
+async def request(
+    core: Core, id: str, options: Rollback, actor: str, *, verified: bool = False, patient: bool = False
+) -> None:
+    """Settles the doubts, then runs the pending undo steps and waits for them. `verified` skips any `verify`.
+
+    While the run is open for something else, it refuses, or waits its turn if it is `patient`.
+    """
     settling.refuse_unless_fitting(options.assume, options.output, options.step)
     options = read_request(stored_form(core, options, "output"), Rollback)
     incident, past = await history.of_incident(core, id, "roll back")
@@ -41,26 +61,39 @@ async def request(core: Core, id: str, options: Rollback, actor: str, *, verifie
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     if not verified:
         incident, past = await verifying.verify_first(core, incident, past, options)
-    given = await _answers(core, past, options)
+    while past.row.is_open or not await _begin(core, incident, past, options, actor):
+        if past.row.is_open and not patient:
+            raise refusal(f"Run {past.row.id} is being verified or rolled back; try again when that is done")
+        if past.row.is_open:
+            core.dispatcher.follow(past.row.root_run)  # the process that opened it may have died
+            await verifying.until_closed(core, past.row.id)
+        past = await history.recall(core, past.row.id, past.park)
+    core.dispatcher.follow(past.row.root_run)
+    await verifying.until_closed(core, past.row.id)
+
+
+async def _begin(core: Core, incident: IncidentRow, past: Past, options: Rollback, actor: str) -> bool:
+    """Stores the request. False if the past must be read again first."""
+    id, given = incident.id, await _answers(core, past, options)
     refuse_if_unsettled(past, past.unsettled(core.now()))
     doubts = past.doubts
-    changes = await make_due(core, past, Reopened(by_person=True, original=options.original), given)
+    due = await make_due(core, past, Reopened(by_person=True, original=options.original), given, new_id())
 
-    def begin(tx: Tx) -> None:
+    def begin(tx: Tx) -> bool:
         current = lifecycle.free(core, tx.db, id)
         if current != incident:
             raise lifecycle.changed(id)
+        if not due.holds(tx):
+            return False
         settling.write(tx, current, doubts, given)
         current.busy = past.row.id
         lifecycle.stop_retrying(tx, current)
         lifecycle.save(tx, current)
-        if not reopening.reopen(tx, past.row.id, id, changes):
-            raise refusal(f"Run {past.row.id} is being verified or rolled back; try again when that is done")
+        reopening.reopen(tx, past.row.id, id, due.changes)
         tx.audit(actor, "rollback", id, {"assume": None, "output": None} | msgspec.to_builtins(options))
+        return True
 
-    await core.transact(begin)
-    core.dispatcher.follow(past.row.root_run)
-    await verifying.until_closed(core, past.row.id)
+    return await core.transact(begin)
 
 
 async def _answers(core: Core, past: Past, options: Rollback) -> Given:
@@ -76,16 +109,16 @@ async def _answers(core: Core, past: Past, options: Rollback) -> Given:
     return given
 
 
-async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Changes:
+async def make_due(core: Core, past: Past, asked: Reopened, given: Given, request: str) -> Due:
     """The journal changes that make each pending undo due. One that failed resumes at the step that it failed at.
 
     An undo that is itself in doubt stays failed, unless it is safe to repeat. A rollback that a person asked for is
     refused if it could not be carried out.
     """
-    request = new_id()
+    pieces: list[nested.Piece] = []
     current = await reopening.definition(core, past, asked.original)
     changes, _ = answers.apply(settling.give(past, given))
-    changes |= (inside := await nested.pending_undos(core, past))
+    changes |= (inside := await nested.pending_undos(core, past, pieces))
     past.entries.update(inside)
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)
@@ -111,7 +144,8 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given) -> Cha
     changes[WORKFLOW.at(TALLY)] = replace(past.at(WORKFLOW, TALLY) or Tally(), owes=True)
     if outcome := past.at(WORKFLOW, OUTCOME):
         changes[WORKFLOW.at(OUTCOME)] = replace(outcome, doubts=past.doubts)
-    return changes | reopening.request(request, replace(asked, seq=0, version=current.version))
+    changes |= reopening.request(request, replace(asked, seq=0, version=current.version))
+    return Due(changes, past.row, pieces)
 
 
 def _added_undos(past: Past, current: Workflow) -> Changes:
@@ -138,7 +172,7 @@ async def _owed_by_children(core: Core, past: Past, current: Workflow, asked: Re
         if has_own or (owed and (owed.source or owed.state == "elsewhere")):
             continue
         child = await history.of_ended_child(core, started.child)
-        due = (await make_due(core, child, asked, given)).values() if child else ()
+        due = (await make_due(core, child, asked, given, new_id())).changes.values() if child else ()
         if any(isinstance(each, PendingUndo) for each in due) and (owed is None or owed.state == "undone"):
             seq = (owed or ended or started).seq
             changes[address.at(UNDO)] = PendingUndo(seq=seq, child=started.child)
@@ -232,7 +266,8 @@ def _afresh(past: Past, step: Address, started: Started) -> Started:
     return replace(started, used=0, crashes=0, until=None, since=None, verifying=None, salt=salt, reopened=True)
 
 
-def ask_child(tx: Tx, parent: RunRow, child: str, changes: Changes) -> None:
-    """Starts a child's rollback, or waits for one that is under way. The run that asks may not be its first parent."""
-    if reopening.reopen(tx, child, None, changes):
-        runs.hand_over(tx.db, child, parent)
+def ask_child(tx: Tx, parent: RunRow, due: Due) -> None:
+    """Starts a child's rollback, unless something has come between. The run that asks may not be its first parent."""
+    if due.holds(tx):
+        reopening.reopen(tx, due.row.id, None, due.changes)
+        runs.hand_over(tx.db, due.row.id, parent)

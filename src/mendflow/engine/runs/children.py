@@ -1,6 +1,7 @@
 """Starting child runs, sending them requests, and reading their outcomes."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -19,11 +20,14 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.refusals import refuse_if_unsettled
 from mendflow.engine.runs import debouncing, inputs, journals
+from mendflow.engine.runs.recorder import Recorder
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
-from mendflow.interpreter.host import ChildRequest
+from mendflow.interpreter.host import ChildRequest, Turn
+from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Entries
+from mendflow.journal.fields import REQUEST
 from mendflow.journal.records import Edits, Outcome, Reopened
 from mendflow.store.database import Db
 from mendflow.store.locking import gate
@@ -162,17 +166,28 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
     return plan(past, workflow, run, edits, input)
 
 
-async def asking(
-    core: Core, parent: RunRow, child: str, request: str, reopened: Reopened | None
-) -> Callable[[Tx], object]:
-    """Returns the work that asks a child to stop or roll back. `reopened` is the parent's rollback, if any."""
-    if request != "rollback":
-        return lambda tx: tx.wake(child, ask=request)
+async def roll_back(
+    core: Core, parent: RunRow, recorder: Recorder, child: str, request: str, reopened: Reopened | None
+) -> Outcome | Turn:
+    """Asks a child to roll back, unless it is open or was last asked by this request. `reopened` is the parent's."""
+
+    def read(db: Db) -> tuple[RunRow, bool, Outcome | None]:
+        latest = journals.record(core, db, child, WORKFLOW, REQUEST)
+        return core.run(db, child), latest is not None and latest.value == request, outcome(core, db, child)
+
     try:
-        changes = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {})
+        while True:
+            row, is_ours, ended = await core.store.read(read)
+            if is_ours:
+                return ended or "ours"
+            if ended is None:
+                core.dispatcher.follow(row.root_run)  # the process that opened it may have died
+                return "another's"
+            due = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {}, request)
+            recorder.stage(partial(rollback.ask_child, parent=parent, due=due))
+            await recorder.commit()
     except Refused as refusal:
         raise Failed(Failure("DataError", str(refusal))) from None
-    return lambda tx: rollback.ask_child(tx, parent, child, changes)
 
 
 def outcome(core: Core, db: Db, child: str) -> Outcome | None:

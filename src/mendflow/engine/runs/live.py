@@ -45,7 +45,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.engine.views import confidential
 from mendflow.engine.views.viewer import JustEnded, run_url
 from mendflow.interpreter.frames import Result
-from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Kept, Message, PendingWork
+from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Kept, Message, PendingWork, Turn
 from mendflow.interpreter.run import Interpreter
 from mendflow.interpreter.tasks import Suspend
 from mendflow.interpreter.walk import Walk
@@ -364,7 +364,7 @@ class LiveRun:
         """Takes over the pending undos of the finished parked work inside this run's. False while some is running."""
         await self.commit()
         try:
-            found = await nested.pending_undos(self.core, await history.recall(self.core, self.row.id))
+            found = await nested.pending_undos(self.core, await history.recall(self.core, self.row.id), [])
         except nested.StillRunning:
             return False
         self.records.put_all(found)
@@ -460,10 +460,16 @@ class LiveRun:
         self.stage(insert)
         return id
 
-    async def ask_child(self, child: str, request: Literal["cancel", "abandon", "rollback"]) -> None:
+    async def ask_child(self, child: str, request: Literal["cancel", "abandon"]) -> None:
         """Stages a request to a child run for the next commit."""
         self._child_started_at = asyncio.get_running_loop().time()
-        self.stage(await children.asking(self.core, self.row, child, request, self.records.of(WORKFLOW).get(REOPENED)))
+        self.stage(lambda tx: tx.wake(child, ask=request))
+
+    async def roll_back_child(self, child: str, request: str) -> Outcome | Turn:
+        """Has the child roll back for that request, and gives the outcome once it has."""
+        self._child_started_at = asyncio.get_running_loop().time()
+        reopened = self.records.of(WORKFLOW).get(REOPENED)
+        return await children.roll_back(self.core, self.row, self.recorder, child, request, reopened)
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""
