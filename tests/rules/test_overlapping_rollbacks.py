@@ -131,6 +131,25 @@ def test_a_redrive_is_refused_if_a_rollback_has_just_undone_what_it_keeps(make, 
     assert len(lab.of("charge[0]")) == 1
 
 
+@pytest.mark.parametrize("inside", ["{call: kid}", KID[1:-1]], ids=["child", "loop"])
+def test_no_redrive_begins_inside_a_redrive_that_is_rolling_itself_back(make, inside):
+    main = f"{{on_failure: rollback, steps: [{OPEN}{inside}, {{action: x:ship, on_error: break}}, x:last]}}"
+    script = {"charge[0]": ["Boom", "ok"], "ship": ["Boom", "ok"], "last": "Boom", "close": do(takes=3)}
+    lab = make(main, script, kid=KID)
+    lab.run()
+    inner, outer = lab.incidents()
+
+    async def both(engine):
+        await engine.redrive(outer.id, wait=False)
+        await asyncio.sleep(1)
+        with pytest.raises(Refused, match="open was undone"):
+            await engine.redrive(inner.id)
+        await engine.idle()
+
+    lab.within(both)
+    assert (len(lab.of("charge[0]")), lab.calls[-1]) == (1, "close")
+
+
 def test_overlapping_rollbacks_survive_a_crash_after_any_write(make, tmp_path):
     for write in count(1):
         lab, _, _ = order(partial(Lab, tmp_path / str(write)), redriven=True)

@@ -100,10 +100,12 @@ def _undone(core: TxCore, db: Db, row: RunRow, indexes: str, call: Address | Non
         else:
             may_have_undone = run not in lineage  # what a failed run had undone, its own redrive has done again
         entries = _on_the_way(core, db, run.id, indexes) if may_have_undone else Entries()
+        decided = journals.record(core, db, run.id, WORKFLOW, OUTCOME) if run.ended_at is None else None
+        undoing = ("due", "asked", "undone", *["owed"] * bool(decided and decided.undo))  # its own rollback marks none
         for step, owed in entries.each(UNDO):
             at = owed.at or (ended.at if (ended := entries.at(step, ENDED)) else None)
             # A child's own steps are checked in the child.
-            if at and owed.state in ("due", "asked", "undone") and not (step.origin()[1] == call and owed.child):
+            if at and owed.state in undoing and not (step.origin()[1] == call and owed.child):
                 found.add((step.origin()[1], at))
     return found
 

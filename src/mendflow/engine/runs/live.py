@@ -53,6 +53,7 @@ from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.fields import ANSWER, FOCUS, REOPENED, STARTED, Field
 from mendflow.journal.records import Outcome, Reopened, Taken
 from mendflow.journal.scopes import R, ScopeRecords
+from mendflow.store import locking
 from mendflow.store.database import Db, StoreError
 from mendflow.store.packing import Known, Large, is_confidential, lies_apart
 from mendflow.store.queries import journal, messages, runs
@@ -362,6 +363,8 @@ class LiveRun:
 
     async def gather_undos(self) -> bool:
         """Takes over the pending undos of the finished parked work inside this run's. False while some is running."""
+        # After this lock, each redrive inside has been stored, or will see that the rollback is decided.
+        self.stage(lambda tx: locking.need(tx.db, locking.PROJECT))
         await self.commit()
         try:
             found = await nested.pending_undos(self.core, await history.recall(self.core, self.row.id), [])
