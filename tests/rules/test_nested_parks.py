@@ -127,7 +127,7 @@ def test_inner_work_that_has_failed_again_is_left_to_its_own_incident(make, shap
 
 
 @pytest.mark.parametrize(
-    ("shape", "inner_redrives"), [("loop", 0), ("loop", 2), ("child", 1), ("Python", 1), ("Python caller", 2)]
+    ("shape", "inner_redrives"), [("loop", 0), ("loop", 2), ("child", 2), ("Python", 1), ("Python caller", 2)]
 )
 def test_from_takes_the_inner_work_over_with_what_it_owes(make, shape, inner_redrives):
     charge = ["Boom"] * (1 + bool(inner_redrives)) + ["ok"]
@@ -141,6 +141,18 @@ def test_from_takes_the_inner_work_over_with_what_it_owes(make, shape, inner_red
     with pytest.raises(Refused, match="already resolved"):
         lab.redrive(inner)
     assert (lab.rollback(outer).resolution, names(lab.calls)[:5], standing(lab)) == ("rolled_back", ALL_UNDONE, [])
+
+
+@pytest.mark.parametrize(("shape", "inner_redrives"), [("child", 0), ("grandchild", 1), ("Python caller", 0)])
+def test_from_waits_for_the_rollback_of_what_a_childs_parked_work_owes(make, shape, inner_redrives):
+    lab, inner, outer = order(make, shape, **{"charge[1]": "Boom", "charge[0][1]": "Boom"})
+    for _ in range(inner_redrives):
+        lab.redrive(inner)
+    with pytest.raises(Refused, match=f"Roll incident {inner.id} back first"):
+        lab.redrive(outer, start_from="open")
+    lab.rollback(inner)
+    [again] = lab.redrive(outer, start_from="open").incidents
+    assert (lab.rollback(again).resolution, "reserve1" in standing(lab), lab.incidents()) == ("rolled_back", False, [])
 
 
 @pytest.mark.parametrize("shape", ["Python", "Python caller"])
