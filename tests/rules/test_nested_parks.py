@@ -179,11 +179,15 @@ def test_parked_work_is_refused_if_the_work_around_it_was_parked_in_a_round(make
         lab.redrive(inner)
 
 
-def test_from_in_a_child_repeats_its_finished_inner_work_openly_and_under_a_new_key(make):
+@pytest.mark.parametrize("second", ["ok", UNKNOWN])
+def test_from_in_a_child_repeats_its_finished_inner_work_openly_and_under_a_new_key(make, second):
     kid = "[x:open, {group: [x:charge], on_error: break}, {action: x:ship, on_error: break}]"
-    lab = make("[{call: kid}]", {"charge": ONCE, "ship": ONCE}, kid=kid)
+    lab = make("[{call: kid}]", {"charge": ["Boom", second, "ok"], "ship": ONCE}, kid=kid)
     inner, _ = lab.run().incidents
     lab.redrive(inner)
+    if second is UNKNOWN:
+        lab.ask("settle", inner.id, "charge", assume="applied")
+        lab.ask("dismiss", inner.id)
     assert lab.preview(start_from="open").repeated == ["open", "charge"]
     assert (lab.redrive(start_from="open").status, lab.keys("charge")) == ("completed", 2)
 
