@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 import pytest
-from support.lab import Crashed, Lab, do
+from support.lab import UNKNOWN, Crashed, Lab, do
 
 from mendflow import Refused
 from mendflow.api.requests import Redrive
@@ -89,6 +89,14 @@ def test_a_caller_carries_on_the_rollback_that_a_dead_process_left(make):
     lab, inner, outer = order(make, redriven=True, **{"release[0]": ["crash", "ok"]})
     lab.crash(lambda: lab.ask("rollback", inner))
     assert lab.ask("rollback", outer).resolution == "rolled_back"
+    assert (undone(lab), lab.incidents()) == (ALL_UNDONE, [])
+
+
+def test_one_bulk_rollback_settles_a_doubt_that_two_incidents_list(make):
+    lab, _, outer = order(make, **{"release[0]": [UNKNOWN, "ok"]})
+    lab.put(kid=KID.replace(", idempotent: true", ""))
+    assert lab.ask("rollback", outer).in_doubt
+    lab.ask("rollback_all", assume="not-applied")
     assert (undone(lab), lab.incidents()) == (ALL_UNDONE, [])
 
 

@@ -28,7 +28,8 @@ from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.directives import Directive
 from mendflow.journal.entries import Changes
 from mendflow.journal.fields import ANSWER, DECISION, ENDED, HALT, OUTCOME, STARTED, TALLY, UNDO
-from mendflow.journal.records import PendingUndo, Reopened, Started, Tally
+from mendflow.journal.records import Doubt, PendingUndo, Reopened, Started, Tally
+from mendflow.store.database import Db
 from mendflow.store.queries import runs
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -61,19 +62,31 @@ async def request(
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
     if not verified:
         incident, past = await verifying.verify_first(core, incident, past, options)
-    while past.row.is_open or not await _begin(core, incident, past, options, actor):
-        if past.row.is_open and not patient:
-            raise refusal(f"Run {past.row.id} is being verified or rolled back; try again when that is done")
-        if past.row.is_open:
-            core.dispatcher.follow(past.row.root_run)  # the process that opened it may have died
-            await verifying.until_closed(core, past.row.id)
-        past = await history.recall(core, past.row.id, past.park)
+    while True:
+        open_now = await core.store.read(partial(_open_runs, core, past.row.id, past.doubts))
+        if not (open_now or past.row.is_open) and await _begin(core, incident, past, options, actor):
+            break
+        for row in open_now:
+            if not patient:
+                raise refusal(f"Run {row.id} is being verified or rolled back; try again when that is done")
+            core.dispatcher.follow(row.root_run)  # the process that opened it may have died
+            await verifying.until_closed(core, row.id)
+        latest, past = await history.of_incident(core, id, "roll back")
+        if latest.run != incident.run or (latest != incident and not patient):  # another may have settled its doubt
+            raise lifecycle.changed(id)
+        incident = latest
     core.dispatcher.follow(past.row.root_run)
     await verifying.until_closed(core, past.row.id)
 
 
+def _open_runs(core: Core, run: str, doubts: list[Doubt], db: Db) -> list[RunRow]:
+    """Those that are open among the run and the runs whose doubts it lists."""
+    rows = (core.run(db, id) for id in {run, *(doubt.run for doubt in doubts)})
+    return [row for row in rows if row.is_open]
+
+
 async def _begin(core: Core, incident: IncidentRow, past: Past, options: Rollback, actor: str) -> bool:
-    """Stores the request. False if the past must be read again first."""
+    """Stores the request. False if the incident and its run must be read again first."""
     id, given = incident.id, await _answers(core, past, options)
     refuse_if_unsettled(past, past.unsettled(core.now()))
     doubts = past.doubts
@@ -81,9 +94,7 @@ async def _begin(core: Core, incident: IncidentRow, past: Past, options: Rollbac
 
     def begin(tx: Tx) -> bool:
         current = lifecycle.free(core, tx.db, id)
-        if current != incident:
-            raise lifecycle.changed(id)
-        if not due.holds(tx):
+        if current != incident or not due.holds(tx) or _open_runs(core, past.row.id, doubts, tx.db):
             return False
         settling.write(tx, current, doubts, given)
         current.busy = past.row.id
