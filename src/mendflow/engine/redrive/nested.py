@@ -214,8 +214,13 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
         owed = past.at(step, UNDO) or PendingUndo(seq=1)  # a later definition may give it an undo
         if owed.state == "owed" and isinstance(ways(past.workflow).find(step.step), Effect):
             found[step.at(UNDO)] = replace(owed, state="elsewhere")
+    for _, step, owed in held_by(left, past, UNDO):  # also those of the first effects of steps that ran anew
+        if owed.state == "owed" and owed.at is not None:
+            found[step.at(UNDO)] = replace(owed, state="elsewhere")
     owner = WORKFLOW.inner(past.park.address.step, "") if past.park else WORKFLOW
-    known = {step.origin() for step, _ in past.entries.each(UNDO)}
+    known = {
+        step.origin() for step, owed in past.entries.each(UNDO) if (found.at(step, UNDO) or owed).state != "elsewhere"
+    }
     for piece in _outermost(past, inside):
         piece.refuse_if_running()
         if piece.is_finished or piece.is_superseded:
