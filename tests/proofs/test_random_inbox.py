@@ -134,6 +134,6 @@ def test_an_order_comes_out_whole_or_undone(tmp_path, caplog, first):
         play(tmp_path / str(seed), caplog, seed)
 
 
-@pytest.mark.parametrize("seed", [37, 76, 189, 199])
+@pytest.mark.parametrize("seed", [37, 76, 189, 199, 1035, 1229])
 def test_a_shift_that_once_broke_a_promise(tmp_path, caplog, seed):
     play(tmp_path / "project", caplog, seed)

@@ -23,6 +23,7 @@ from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.unpacking import WaryUnpacker
 
+_UNDOING = frozenset({"due", "asked", "undone", "failed"})  # an undo that failed may have landed, and is still owed
 _CALLERS_REMEMBERED = 32  # as deep as calls nest
 _calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
 _Done = tuple[Address, float]  # a step and the time of its end, which differs if it was done anew after its undo
@@ -101,7 +102,7 @@ def _undone(core: TxCore, db: Db, row: RunRow, indexes: str, call: Address | Non
             may_have_undone = run not in lineage  # what a failed run had undone, its own redrive has done again
         entries = _on_the_way(core, db, run.id, indexes) if may_have_undone else Entries()
         decided = journals.record(core, db, run.id, WORKFLOW, OUTCOME) if run.ended_at is None else None
-        undoing = ("due", "asked", "undone", *["owed"] * bool(decided and decided.undo))  # its own rollback marks none
+        undoing = _UNDOING | {"owed"} if decided and decided.undo else _UNDOING  # its own rollback marks none
         for step, owed in entries.each(UNDO):
             at = owed.at or (ended.at if (ended := entries.at(step, ENDED)) else None)
             # A child's own steps are checked in the child.
