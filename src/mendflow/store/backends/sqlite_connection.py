@@ -71,19 +71,22 @@ class Connection:
         return rows[0] if rows else None
 
     def flush(self) -> None:
+        if not self._queued:
+            return
         queued, self._queued = self._queued, {}
         for (sql, given), rows in sorted(queued.items()):  # so each INSERT comes before any UPDATE
             for count in _ROWS_AT_ONCE if sql.startswith("INSERT") else ():
                 while len(rows) >= count:
                     self.run(_spelled(sql, given, count), [*chain.from_iterable(rows[:count])])
                     del rows[:count]
-            if rows:
-                self.raw.executemany(_spelled(sql, given, 1), rows)
+            for row in rows:
+                self.run(_spelled(sql, given, 1), row)
 
     def roll_back(self) -> None:
         """Ends the transaction without its changes, those that are still queued too."""
         self._queued.clear()
-        self.raw.rollback()
+        if self.raw.in_transaction:
+            self.raw.rollback()
 
     def is_outage(self, error: Exception) -> bool:
         return isinstance(error, FAULTS) and getattr(error, "sqlite_errorname", None) != "SQLITE_ERROR"
