@@ -10,6 +10,8 @@ from pathlib import Path
 
 import uvicorn
 
+# Not left for its first use: an import beside a thread that works on a bulky value holds up the event loop for long.
+import mendflow.engine.redrive.kinds  # noqa: F401
 from mendflow.base.errors import Refused
 from mendflow.base.forking import keep_from_children
 from mendflow.server.app import App, description
