@@ -5,6 +5,7 @@ NPM_INSTALLED := console/node_modules/.package-lock.json
 DOCS_VENV := build/docs-venv
 # Many tests wait for a server or a browser, so it takes more processes than cores to keep two cores busy.
 WORKERS ?= 4
+PROOFS := tests/dispatch/test_storm.py tests/proofs
 # The tests start the command hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -17,11 +18,11 @@ demo: $(INSTALLED)
 # go last, and those are the longest.
 test:
 	$(MAKE) --no-print-directory --jobs 3 lint temporal $(if $(shell command -v npm),console-check)
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/proofs
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,$(PROOFS))
 
 # The quick size. docs/explanation/guarantees.md says how to run the full one.
 proofs: $(INSTALLED)
-	$(BIN)/pytest -n $(WORKERS) tests/proofs
+	$(BIN)/pytest -n $(WORKERS) $(PROOFS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
