@@ -149,6 +149,6 @@ def test_random_workflows_keep_the_promises(tmp_path, caplog, first):
         assert seen["crashes"] and seen["settled"] and seen["all there"] + seen["all undone"]
 
 
-@pytest.mark.parametrize("seed", [141, 2377, 4850, 6670, 6720])
+@pytest.mark.parametrize("seed", [141, 2377, 3757, 4850, 6670, 6720])
 def test_a_program_that_once_broke_a_promise(tmp_path, seed):
     Game(tmp_path, seed).play()

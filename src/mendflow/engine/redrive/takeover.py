@@ -139,7 +139,9 @@ async def _still_parked(core: TxCore, past: Past) -> list[Piece]:
 
 async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken]:
     """The parked work that this plan runs again. Refuses if it would repeat some by half, or lose some."""
-    _refuse_if_blank(past, made.anew)
+    answered = (step for step, _ in past.entries.each(ANSWER))
+    dropped = [step for step in answered if made.entries.at(WORKFLOW.earlier(past.row.id, step), UNDO)]
+    _refuse_if_blank(past, [*made.anew, *dropped])
     undone = {home for home, _ in _undone(past)}
     if not (made.anew or undone or _is_continued(past)) or (past.scope is None and not past.row.awaited):
         return []
@@ -268,9 +270,9 @@ def _refuse_if_owing(work: Past, incident: str) -> None:
             )
 
 
-def _refuse_if_blank(past: Past, anew: Iterable[Address]) -> None:
-    """Once a step has run anew, nobody can give the output that the undo of its first effect needs."""
-    for address in anew:
+def _refuse_if_blank(past: Past, steps: Iterable[Address]) -> None:
+    """Once a step has run anew or lost its records, nobody can give the output that the undo of its effect needs."""
+    for address in steps:
         if (answer := past.at(address, ANSWER)) and answer.applied and answer.blank:
             owed, step = past.at(address, UNDO), past.undoable(address)
             if owed and owed.state == "owed" and isinstance(step, Effect) and rollback.undo_reads_output(step):
