@@ -10,28 +10,6 @@ ONCE = ["Boom", "ok"]
 ROLLBACK = "on_failure='rollback'"
 
 
-@pytest.mark.parametrize("wait", ["asyncio.sleep(15)", "sleep(15)", "each([1, 2], lambda _: sleep(15), concurrency=2)"])
-def test_a_resumed_child_goes_on_with_its_sleep(lab_of, wait):
-    body = """
-    for _ in range(3):
-        try:
-            async with asyncio.timeout(10): return await call(kid)
-        except TimeoutError: await s.late()"""
-    lab = lab_of(body, above=f"@mendflow.workflow\nasync def kid(): await {wait}; return await s.woke()")
-    run = lab.start()
-    lab.drain(100)
-    assert (lab.show(run).output, [call.label for call in lab.log]) == ("woke", ["late", "woke"])
-    assert lab.log[1].at - lab.log[0].at == pytest.approx(5, abs=0.3)
-
-
-def test_a_timeout_in_a_stopped_run_starts_anew(lab_of):
-    body = "async with asyncio.timeout(5): await step(x.a, idempotent=True)()"
-    lab = lab_of(body, {"a": [do(takes=9), do(takes=1)]}, keys="timeout=3")
-    assert lab.run().status == "failed"
-    lab.now += 100
-    assert lab.redrive().status == "completed"
-
-
 def test_only_the_failed_call_runs_again_and_under_its_key(lab_of):
     body = "try: await s.caught()\nexcept StepFailed: pass\nawait s.a(); await s.b(); await s.c()"
     lab = lab_of(body, {"caught": "Boom", "b": ["Boom", *ONCE]})

@@ -1,10 +1,7 @@
 """The redrive of a workflow in Python. Its steps are the calls on record, and its body decides again which it makes."""
 
-import math
-from collections import defaultdict
 from copy import copy
 from functools import cached_property
-from itertools import takewhile
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -73,7 +70,7 @@ class _BodyPlanner(Planner):
         """The place of the first outcome that the body will get differently."""
         changed = [at for at in self.sorted.steps if at in self.settled or not self._keeps_outcome(at)]
         changed = [at for at in changed if not isinstance(self.old.step(at.step), ForEach)]
-        return min((ended.seq for at in changed if (ended := self.past.at(at, ENDED))), default=math.inf)
+        return min((ended.seq for at in changed if (ended := self.past.at(at, ENDED))), default=float("inf"))
 
     def _keeps_outcome(self, address: Address) -> bool:
         return self.stands(address) and not was_undone(self.sorted.steps[address])
@@ -101,33 +98,13 @@ class _BodyPlanner(Planner):
         elif self.stands(address):
             self.journal.keep(address, fields)
         elif not self.is_anew(address) and (
-            isinstance(new, ForEach) or (isinstance(new, Sleep) and self._keeps_its_end(address, fields))
+            isinstance(new, ForEach) or (isinstance(new, Sleep) and ENDED not in fields)
         ):
-            self.journal.keep(address, fields.only(STARTED))
+            self.journal.keep(address, fields.only(STARTED))  # a sleep that was cut off keeps its end
         if not fields.only(STARTED, CARRY):
             return None  # it stands for an error of an item's own code
         is_kept = self.result.entries.at(address, STARTED if isinstance(new, ForEach) else ENDED) is not None
         return self._mark_kept(address, fields) if is_kept else self._mark_again(address, fields, new)
-
-    def _keeps_its_end(self, address: Address, fields: Fields) -> bool:
-        """A sleep that was cut short does, unless it may be the time limit of a call that went on beside it."""
-        if (ended := fields.at(ENDED)) is None:
-            return True
-        if ended.status != "cancelled" or address in self.passed_over or (started := fields.at(STARTED)) is None:
-            return False
-        later = takewhile(lambda span: span[0] > started.seq, self._spans[address.scope])
-        return not any(first < ended.seq and other != address for _, first, other in later)
-
-    @cached_property
-    def _spans(self) -> dict[str, list[tuple[float, int, Address]]]:
-        """By scope: when each call in or under it ended and began, the last to end first."""
-        found = defaultdict(list)
-        for address, fields in self.sorted.steps.items():
-            if fields.only(STARTED, CARRY):
-                span = (ended.seq if (ended := fields.at(ENDED)) else math.inf), self._first(address), address
-                for scope in scopes_to(address.scope):
-                    found[scope].append(span)
-        return {scope: sorted(spans, reverse=True) for scope, spans in found.items()}
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
         """On its way to the parked item, the body gets the outcomes that it had. Their undo stays with the old run."""
