@@ -3,12 +3,11 @@
 import contextlib
 
 import pytest
-from engine.support import statuses, until
+from engine.support import Shop, statuses, step, until
 
 from mendflow import Refused
-from mendflow.engine.definitions.checking import check_project
+from mendflow.definition.broken import with_settings
 from mendflow.explain import explain
-from mendflow.secrets import Vault
 from mendflow.server.served import Served
 
 ALERT = "{triggers: [{error: {%s}}], steps: [{set: 'told of {{ input.error_message }}'}]}"
@@ -27,6 +26,10 @@ async def serving(shop):
         await engine.reload()
         await engine.operations.keep_time()
         yield engine
+
+
+async def outputs(engine, workflow="alert"):
+    return [(await engine.wait(run.id)).output for run in reversed(await engine.runs(workflow=workflow))]
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
@@ -171,11 +174,11 @@ async def test_a_mistake_in_what_an_error_workflow_watches_loses_no_alert(local,
         await engine.run("fine")
     local.write(alert=ALERT % f"watch: {watch}")
     async with local.engine(background=False) as engine:
-        (handler,) = (await engine.run("main")).handlers
+        await engine.run("main")
     local.write(alert=ALERT % "watch: [main]")
     async with local.engine(background=False) as engine:
         await engine.drain()
-        assert (await engine.show(handler.id)).output == "told of boom"
+        assert await outputs(engine) == ["told of boom"]
 
 
 WATCHER = """
@@ -185,43 +188,122 @@ import mendflow
 async def alert(failure: dict) -> str:
     return f"told of {failure['error_message']}"
 """
-TRIGGERS = '[{"error": {"watch": ["main"]}}]'
+FACTORY = """
+import json, pathlib
+import mendflow
+
+async def tell(failure: dict) -> str:
+    return f"told of {failure['error_message']}"
+
+keys = json.loads(pathlib.Path(__file__).with_name("keys.txt").read_text())
+tell = mendflow.workflow(id="ALERT".lower(), **keys)(tell)
+"""
+YAML = ALERT % "watch: [main]"
 NEVER_LOADED = {
-    "syntax": ("alert.yaml", ALERT % "watch: [main]" + "\n  bad: ["),
-    "key": ("alert.yaml", ALERT % "wach: [main]"),
-    "name": ("alert.yaml", ALERT % "watch: [mian]"),
-    "triggers": ("alert.yaml", ALERT.replace("triggers", "on") % "watch: [main]"),
-    "python": ("alert.py", WATCHER + "def ("),
-    "constant": ("alert.py", WATCHER.replace(TRIGGERS, "TRIGGERS") + f"TRIGGERS = {TRIGGERS}"),
+    "syntax": ("alert.yaml", YAML + "\n  bad: [", YAML),
+    "key": ("alert.yaml", ALERT % "wach: [main]", YAML),
+    "steps": ("alert.yaml", YAML.replace("set", "sett"), YAML),
+    "python": ("alert.py", WATCHER + "def (", WATCHER),
+    "factory": ("paging.py", FACTORY + "import nowhere", FACTORY),
 }
 
 
-@pytest.mark.parametrize(("file", "text"), NEVER_LOADED.values(), ids=NEVER_LOADED)
-async def test_a_watcher_that_never_loaded_gets_the_failures_that_it_turns_out_to_watch(local, monkeypatch, file, text):
+@pytest.mark.parametrize(("file", "broken", "mended"), NEVER_LOADED.values(), ids=NEVER_LOADED)
+async def test_a_watcher_that_never_loaded_gets_its_failures_once(local, monkeypatch, file, broken, mended):
     monkeypatch.setattr("mendflow.engine.runs.stuck._FIRST_PAUSE", 0)
     local.write(main="steps: [{fail: boom}]", other="steps: [{fail: bang}]", unrelated="steps: [")
-    (path := local.folder / "workflows" / file).write_text(text)
-    async with local.engine(background=False) as engine:
-        (meant,), (stray,) = [(await engine.run(id)).handlers for id in ("main", "other")]
-        assert [(await engine.wait(run.id)).status for run in (meant, stray)] == ["waiting"] * 2
-        assert {each.workflow for each in await engine.incidents(kind="stuck")} == {"alert"}
-    path.write_text(WATCHER if file.endswith(".py") else ALERT % "watch: [main]")
-    async with local.engine(background=False) as engine:
+    put(local.folder, {"workflows/keys.txt": '{"triggers": [{"error": {"watch": ["main"]}}]}'})
+    for text in (broken, f"\n{broken}"):
+        put(local.folder, {f"workflows/{file}": text})
+        async with local.engine(background=False) as engine:
+            for id in ("main", "other"):
+                await engine.run(id)
+            await engine.drain()
+    put(local.folder, {f"workflows/{file}": mended})
+    for unrelated in ("steps: [", "steps: [{set: 1}]"):
+        local.write(unrelated=unrelated)
+        async with local.engine(background=False) as engine:
+            await engine.drain()
+            assert await outputs(engine) == ["told of boom"] * 2
+
+
+async def test_a_server_tells_only_the_watchers_that_turn_up_with_a_mend_and_keeps_nothing(shop):
+    every = ALERT % "watch: all, kinds: [failed, stuck]"
+    shop.write(main="steps: [{fail: boom}]", off="{error_workflow: disabled, steps: [{fail: hush}]}", whole=every)
+    shop.write(alert="steps: [")
+    async with serving(shop) as engine:
+        failed = await engine.run("main", {"long": "x" * 50_000})
+        await engine.run("off")
+        shop.write(added=every)
+        await engine.reload()
+        assert any("has not been told" in each.message for each in await engine.operations.doctor())
+        shop.write(alert=every, whole=every.replace("told", "heard"))
+        await engine.reload()
+        assert (await outputs(engine), await outputs(engine, "added")) == (["told of boom"], [])
+        assert len(await outputs(engine, "whole")) == 2  # the broken file, and the run
+        told = await engine.show((await engine.runs(workflow="alert"))[0].id)
+        assert (told.error_handler_for, told.input["input"]) == (failed.id, failed.input)
+        query = "SELECT 1 FROM alerts WHERE handler LIKE ? UNION SELECT 1 FROM blob_uses WHERE length(run) > 20"
+        assert await engine.core.store.read(lambda db: db.rows(query, ("/%",))) == []
+
+
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+async def test_a_late_watcher_hears_that_an_incident_has_closed_meanwhile(local, tmp_path, is_elsewhere):
+    local.write("watchers: [ops]" * is_elsewhere or "{}", main=f"steps: [{step('a')}]")
+    local.broken = {"a"}
+    ops = Shop(tmp_path / "ops", None) if is_elsewhere else local
+    ops.write(alert="steps: [")
+    async with local.engine() as engine, ops.engine() if is_elsewhere else contextlib.nullcontext(engine) as watching:
+        await engine.operations.link([engine, watching])
+        (incident,) = (await engine.run("main")).incidents
+        local.broken = set()
+        await engine.redrive(incident.id)
+        await engine.idle()
+        ops.write(
+            alert="{triggers: [{error: {watch: ['*/main'], kinds: all}}], steps: [{set: '{{ input.incident.phase }}'}]}"
+        )
+        await watching.reload()
+        assert await outputs(watching) == ["opened", "recovered"]
+
+
+async def test_an_alert_is_kept_for_as_long_as_its_incident(shop):
+    shop.write("limits: {retention: 1h}", main="steps: [{fail: '{{ input }}'}]", alert="steps: [")
+    async with shop.engine(background=False) as engine:
+        await engine.run("main", "open")
+        await engine.dismiss((await engine.run("main", "closed")).incidents[0].id)
+        now, engine.core.now = engine.core.now, lambda: now() + 7200
+        await engine.operations.prune()
+        engine.core.now = now
+        shop.write("{}", alert=YAML)
         await engine.drain()
-        assert (await engine.show(meant.id)).output == "told of boom"
-        assert (await engine.show(stray.id)).status == "cancelled"
-        assert await engine.incidents(kind="stuck") == []
+        assert await outputs(engine) == ["told of open"]
 
 
-async def test_a_presumed_watcher_gets_a_childs_parked_work_and_no_data_that_it_declined(local):
+async def test_a_stored_run_of_a_presumed_watcher_goes_on_only_if_it_was_meant(local, monkeypatch):
+    def presumed(id, versions, settings, is_assigned):
+        document = {"triggers": [{"error": {"watch": ["*/*"]}}], "steps": [], "stand_in": "presumed watcher"}
+        return with_settings(id, document, settings)
+
+    monkeypatch.setattr("mendflow.engine.runs.stuck._FIRST_PAUSE", 0)
+    monkeypatch.setattr("mendflow.definition.broken.stand_in", presumed)
+    local.write(main="steps: [{fail: boom}]", other="steps: [{fail: bang}]", alert="steps: [")
+    async with local.engine(background=False) as engine:
+        for id in ("main", "other"):
+            await engine.wait((await engine.run(id)).handlers[0].id)
+        local.write(alert=YAML)
+        await engine.drain()
+        assert await outputs(engine) == ["told of boom", None]
+        assert sorted(await statuses(engine, "alert")) == ["cancelled", "completed"]
+
+
+async def test_a_late_watcher_gets_a_childs_parked_work_and_no_data_that_it_declined(local):
     alert = "{triggers: [{error: {watch: [main], kinds: all, include_data: false}}], steps: [{set: '{{ input }}'}]}"
     local.write(main="steps: [{call: child}]", child="steps: [{fail: boom, on_error: break}]", alert=alert + "]")
     async with local.engine(background=False) as engine:
         await engine.run("main")
         local.write(alert=alert)
         await engine.drain()
-        (run,) = await engine.runs(workflow="alert")
-        told = (await engine.show(run.id)).output
+        (told,) = await outputs(engine)
         assert (told["error_message"], "last_data" in told) == ("boom", False)
 
 
@@ -236,34 +318,12 @@ def flow(name, keys=""):
 
 
 @pytest.mark.parametrize(
-    ("text", "watchers"),
-    [
-        (f"ON = {TRIGGERS}[0]\n" + flow("alert", "triggers=[ON]"), ["alert"]),
-        (f"KEYS = dict(triggers={TRIGGERS})\n" + flow("alert", "**KEYS"), ["alert"]),
-        (f"def on(): return {TRIGGERS}\n" + flow("alert", "triggers=on()"), ["alert"]),
-        ("from shared import ON\n" + flow("alert", "triggers=ON"), ["alert"]),
-        ("from . import (\n  near,\n)\n" + flow("alert", "triggers=near.ON"), ["alert"]),
-        ("ID: str = 'pager'\n" + flow("alert", f"id=ID, triggers={TRIGGERS}"), ["pager"]),
-        (f"from mendflow import workflow as wf\n@wf(triggers={TRIGGERS})\nasync def alert(): ...\n", ["alert"]),
-        ("from shared import far\n", ["far"]),
-        ("ON = [{'schedule': {'every': '1h'}}]\n" + flow("hourly", "triggers=ON"), []),
-        ("import shared\n" + flow("hourly", "triggers=[{'schedule': {'every': '1h'}}], enabled=True"), []),
-    ],
-)
-def test_a_watcher_is_presumed_wherever_its_keys_are_written(local, text, watchers):
-    local.write(main="steps: [{set: 1}]")
-    shared = f"ON = {TRIGGERS}\n" + flow("far", "triggers=ON")
-    put(local.folder, {"shared.py": shared, "workflows/near.py": "from shared import ON"})
-    put(local.folder, {"workflows/alert.py": text + "def ("})
-    assert list(check_project(local.folder, Vault(None, environ={})).watchers) == watchers
-
-
-@pytest.mark.parametrize(
     ("files", "told"),
     [
         ({"workflows/a.py": flow("a") + "def (", "workflows/b.py": "import nowhere"}, ["a.py", "b.py"]),
         ({"workflows/a.py": "import till", "workflows/b.py": "import till", "till.py": "1 / 0"}, ["till.py"]),
-        ({"workflows/a.py": WATCHER + "def (", "workflows/b.py": "def ("}, ["alert", "b.py"]),
+        ({"workflows/a.py": WATCHER + "def (", "workflows/b.py": "def ("}, ["a.py", "b.py"]),
+        ({"workflows/alert.py": "def (", "mendflow.yaml": "error_workflow: alert"}, ["alert"]),
         ({"mendflow.yaml": "modules: [nowhere]"}, ["mendflow.yaml"]),
     ],
 )

@@ -28,7 +28,7 @@ def discover(actions: Actions, folder: Path | None, modules: Sequence[Module], g
         try:
             candidates += vars(actions.module(module.name)).values()
         except (Exception, SystemExit) as error:
-            found.unimported.append(_import_error(actions, folder, module, error))
+            found.unimported[module.name] = _import_error(actions, folder, module, error)
     # `isinstance` would wake a lazy object, such as Django's settings.
     flows: list[Flow] = [each for each in candidates if type(each) is WorkflowFunction]
     for flow in {(each.id, each.reference): each for each in flows}.values():

@@ -10,7 +10,6 @@ from mendflow.definition.compile import compile_workflow, is_computed, workflow_
 from mendflow.definition.settings import Settings
 
 _STAND_IN = "stand_in"
-_PRESUMED = "presumed watcher"
 _KEPT_IN_A_STAND_IN = (
     "name",
     "triggers",
@@ -48,29 +47,22 @@ def is_stand_in(workflow: tree.Workflow) -> bool:
 
 
 def is_presumed_watcher(workflow: tree.Workflow) -> bool:
-    """Whether it is a stand-in that hears of every incident, as nobody knows yet which are meant for it."""
-    return bool(workflow.source["document"].get(_STAND_IN) == _PRESUMED)
+    """Whether it is a stand-in that got a run for every incident. None is made any more, but stored runs have one."""
+    return bool(workflow.source["document"].get(_STAND_IN) == "presumed watcher")
 
 
-def stand_in(
-    id: str, versions: list[tree.Workflow], settings: Settings, *, is_assigned: bool, presumed: Json = None
-) -> tree.Workflow:
-    """A workflow with no steps, and with the triggers and limits that the given versions of a broken one show.
-
-    `presumed` is an `error` trigger to take the place of theirs.
-    """
+def stand_in(id: str, versions: list[tree.Workflow], settings: Settings, *, is_assigned: bool) -> tree.Workflow:
+    """A workflow with no steps, and with the triggers and limits that the given versions of a broken one show."""
     known = next((each for each in versions if each.error_trigger), versions[0] if versions else None)
     written = known.source["document"] if known else {}
     document = {key: written[key] for key in _KEPT_IN_A_STAND_IN if key in written}
     triggers = document["triggers"] = [dict(each) for each in document.get("triggers", ())]
-    if presumed:
-        document["triggers"] = [*(each for each in triggers if "error" not in each), {"error": presumed}]
-    elif known and known.error_trigger:
+    if known and known.error_trigger:
         for each in (each for each in triggers if "error" in each):  # the default kinds depend on the steps
             each["error"] = (each["error"] or {}) | {"kinds": sorted(known.error_trigger.kinds)} | _watch(versions)
     elif is_assigned:
         triggers.append({"error": {}})
-    return with_settings(id, document | {"steps": [], _STAND_IN: _PRESUMED if presumed else True}, settings)
+    return with_settings(id, document | {"steps": [], _STAND_IN: True}, settings)
 
 
 def _watch(versions: list[tree.Workflow]) -> dict[str, Json]:

@@ -22,7 +22,7 @@ class Found:
     """Each workflow by its id, with its document and what is wrong with its code; and why modules did not import."""
 
     workflows: list[tuple[str, Findings]] = field(default_factory=list)
-    unimported: list[Finding] = field(default_factory=list)
+    unimported: dict[str, Finding] = field(default_factory=dict)  # by the module's name
 
 
 class Finder(Protocol):

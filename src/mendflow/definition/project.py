@@ -9,7 +9,6 @@ from typing import Self, TypeAlias, TypeVar
 
 from mendflow.base.errors import Finding
 from mendflow.base.values import Json, encode
-from mendflow.definition import presumed_watchers
 from mendflow.definition.audience import Audience
 from mendflow.definition.broken import with_callers, with_settings
 from mendflow.definition.cache import Cache, Entry, Memory, Passed
@@ -24,7 +23,6 @@ from mendflow.definition.placeholders import is_placeholder
 from mendflow.definition.settings import SETTINGS_FILE, Channel, Hook, Settings, compile_settings
 from mendflow.definition.step_defaults import with_step_defaults
 from mendflow.definition.tree import Action, Workflow
-from mendflow.definition.unimported import Unimported, read_modules
 
 InspectAction: TypeAlias = Callable[[Action | Channel | Hook], Iterable[str]]
 Compiled = TypeVar("Compiled", Settings, Workflow)
@@ -85,7 +83,6 @@ class Checked:
     blocked: Mapping[str, list[Finding]] = field(default_factory=dict)  # those workflows, and the ones that call them
     unimported: list[Finding] = field(default_factory=list)  # the errors of modules, which may hold any workflow
     broken_modules: Mapping[str, list[Finding]] = field(default_factory=dict)  # by file, if no workflow has them
-    watchers: Mapping[str, Json] = field(default_factory=dict)  # the presumed `error` triggers of broken workflows
     lacks_python: bool = False  # it may have workflows in Python, and they were not looked for
 
     def place(self, workflow: str, pointer: Pointer) -> tuple[str, int]:
@@ -183,7 +180,7 @@ class Loading:
         for index, name in enumerate(settings.modules):
             self.modules.append(Module(name, SETTINGS_FILE, settings_findings.line(("modules", index))))
         self.has_python = bool(self.modules or (finder and finder.given))
-        self.unimported: list[Finding] | None = None  # None until the modules have been looked at
+        self.unimported: dict[str, Finding] | None = None  # None until the modules have been looked at
         self.in_python: list[tuple[str, Findings]] = []
         if not self.has_python:
             self.relate()
@@ -201,7 +198,7 @@ class Loading:
             _inspect_hooks(self.survey, inspect)  # first, as the lifespan's module may prepare for the others
         if self.has_python and self.unimported is None:
             self.unimported = self.add_python()
-        survey, unimported = self.survey, self.unimported or []
+        survey, unimported = self.survey, list((self.unimported or {}).values())
         placeholders = _inspect_actions(survey, inspect) if inspect else set()
         workflows = dict(survey.workflows)
         if self.finder:
@@ -229,28 +226,24 @@ class Loading:
             for id, findings in self.in_python:
                 if findings.errors:
                     broken.setdefault(id, []).extend(findings.errors)
-            watchers = dict(presumed_watchers.in_documents(survey, broken, folder)) if folder else {}
             if unimported:
-                modules = list(read_modules(self.modules, unimported, folder)) if folder else []
-                watchers |= presumed_watchers.in_modules(survey, modules)
-                lost = {*self.memory.in_python, *survey.presumed, *watchers} - survey.findings.keys()
+                lost = {*self.memory.in_python, *survey.presumed} - survey.findings.keys()
                 broken |= dict.fromkeys(sorted(lost), unimported)
-                checked.broken_modules = self.broken_modules(modules, lost)
-            checked.broken, checked.watchers = broken, watchers
+                checked.broken_modules = self.broken_modules(lost)
+            checked.broken = broken
             checked.blocked = with_callers(broken, survey.workflows, checked.partial.files) if broken else {}
         return checked
 
-    def broken_modules(self, modules: list[Unimported], lost: set[str]) -> dict[str, list[Finding]]:
+    def broken_modules(self, lost: set[str]) -> dict[str, list[Finding]]:
         """The errors of the modules that hold none of the `lost` workflows, by the file that each error is in."""
-        declared = ((each.id, each.file) for module in modules for each in module.workflows)
-        known = {file for id, file in (*self.memory.in_python.items(), *declared) if id in lost}
+        known = {module_of(self.memory.in_python.get(id, f"workflows/{id}.py")).name for id in lost}
         errors: dict[str, list[Finding]] = {}
-        for module in modules:
-            if module.file not in known:
-                errors.setdefault(str(module.error.file), []).append(module.error)
+        for module, error in (self.unimported or {}).items():
+            if module not in known:
+                errors.setdefault(str(error.file), []).append(error)
         return errors
 
-    def add_python(self) -> list[Finding]:
+    def add_python(self) -> dict[str, Finding]:
         """Adds the workflows that the finder finds. Gives the errors of the modules that it could not import."""
         survey, found = self.survey, self.finder.find(self.modules) if self.finder else None
         findings, workflows, steps = dict(survey.findings), dict(survey.workflows), dict(survey.steps)
@@ -269,7 +262,7 @@ class Loading:
         self.relate()
         files = {id: own.file for id, own in self.in_python}
         self.memory.in_python = files if is_whole else self.memory.in_python | files
-        return found.unimported if found else []
+        return found.unimported if found else {}
 
     def workflows(
         self, files: Mapping[str, str | bytes], settings: Settings

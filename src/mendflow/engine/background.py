@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from mendflow.engine.core import Core
+from mendflow.engine.incidents import late_alerts
 from mendflow.engine.notifications.relay import OutboxRelay
 from mendflow.engine.observability.feed import Feed
 from mendflow.engine.observability.health import Pulse
@@ -141,6 +142,7 @@ class BackgroundServices:
     async def _catch_up(self) -> float:
         await self.core.catalog.catch_up()
         await self.core.exchange_functions(offer=True)
+        await late_alerts.tell(self.core, just_checked=False)
         self.relay.wake()
         if self.core.intake.is_worker:  # another process may lack the Python that a redrive is planned with
             for id in await self.core.store.read(lambda db: bulk_redrives.starting(db, self.core.project)):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.definitions import blocked_work
+from mendflow.engine.incidents import late_alerts
 from mendflow.engine.limits import claims, line_repair
 from mendflow.engine.runs import stuck
 from mendflow.engine.scheduling import correction
@@ -28,6 +29,7 @@ async def drain(services: BackgroundServices, wait: float, on_end: Callable[[str
     core.on_end.append(note)
     try:
         await blocked_work.report(core)
+        await late_alerts.check_and_tell(core)
         await correction.correct(core)
         await line_repair.update(core)
         await core.transact(lambda tx: runs.hasten_faulty(tx.db, core.project, tx.now))

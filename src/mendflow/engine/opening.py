@@ -13,6 +13,7 @@ from mendflow.engine import assembly
 from mendflow.engine.background import BackgroundServices
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import applications
+from mendflow.engine.incidents import late_alerts
 from mendflow.engine.maintenance import garbage_collector, open_files
 
 _inherited: list[object] = []  # never freed, as finalizers would act on what is the parent's
@@ -65,6 +66,8 @@ class Opening:
             await applications.announce(core)
             if self.background:
                 await core.exchange_functions(offer=True)
+                await late_alerts.check_and_tell(core)
+                core.catalog.on_check.append(lambda: late_alerts.tell(core, just_checked=True))
             if self.background and self.worker and (entering := core.actions.enter_lifespan()) is not None:
                 await entering
             if self.background and self.schedules:

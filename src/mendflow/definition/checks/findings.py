@@ -31,14 +31,12 @@ class Findings:
     document: Document | None = None
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
-    wrong_keys: set[str | int] = field(default_factory=set)  # the document's own keys under which an error lies
 
     def line(self, at: Pointer) -> int:
         return self.document.line(at) if self.document else 1
 
     def error(self, at: Pointer, message: str) -> None:
         self.errors.append(Finding(message, self.file, self.line(at)))
-        self.wrong_keys.update(at[:1])
 
     def warn(self, name: WarningName, at: Pointer, message: str) -> None:
         """Says nothing if a comment allows it there, or on anything around it."""

@@ -52,7 +52,7 @@ async def report(core: Core, *, serving: bool = False) -> None:
         await core.transact(apply)
 
 
-def broken_files(core: Core) -> set[str]:
+def broken_files(core: TxCore) -> set[str]:
     """The conditions of the files that have errors now."""
     return set(_broken(core))
 
@@ -62,6 +62,12 @@ def clear_mended(tx: Tx, broken: set[str], before: set[str]) -> None:
     for name in incidents.conditions(tx.db, tx.core.project, _BROKEN) - broken:
         if name in before or tx.core.catalog.is_newest(tx.db):
             conditions.clear(tx, name)
+
+
+def mended(tx: Tx) -> set[str]:
+    """The incidents of the files that have no errors any more."""
+    over = incidents.conditions(tx.db, tx.core.project, _BROKEN) - broken_files(tx.core)
+    return {each.id for name in over if (each := incidents.of_condition(tx.db, tx.core.project, name))}
 
 
 def is_rolled_back(core: Core, db: Db) -> bool:
@@ -76,7 +82,7 @@ def given_up(core: TxCore, db: Db) -> set[str]:
     return {why.workflow for name, why in _unkept(core, db).items() if _is_dismissed(core, db, name)}
 
 
-def _broken(core: Core) -> dict[str, _Stuck]:
+def _broken(core: TxCore) -> dict[str, _Stuck]:
     """An incident for each broken workflow or module. An error that blocks the project is filed under its settings."""
     catalog, checked, found = core.catalog, core.catalog.checked, {}
     for id, errors in (checked.broken if checked.partial else {SETTINGS_FILE: checked.errors}).items():

@@ -226,9 +226,7 @@ class Catalog:
         assigned = {project.settings.error_workflow, *(each.error_workflow for each in project.workflows.values())}
         for id in sorted(checked.broken.keys() - self._kept):
             versions = [each for each in (project.workflows.get(id), good.get(id)) if each is not None]
-            has_watched = id in good and (trigger := good[id].error_trigger) is not None and trigger.watch
-            presumed = None if has_watched else checked.watchers.get(id)
-            changed[id] = broken.stand_in(id, versions, project.settings, is_assigned=id in assigned, presumed=presumed)
+            changed[id] = broken.stand_in(id, versions, project.settings, is_assigned=id in assigned)
         return project.replacing(changed, self.memory.in_python)
 
     def deploy(self, project: Project) -> None:

@@ -12,7 +12,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.values import Json
 from mendflow.definition.project import Project
 from mendflow.definition.tree import Workflow
-from mendflow.engine.incidents import payload
+from mendflow.engine.incidents import backlogs, payload
 from mendflow.engine.incidents.lifecycle import IncidentDraft, shown
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
@@ -55,20 +55,11 @@ async def prepare(
         _say_gone(core.catalog.name)
     if core.catalog.project and core.catalog.project.error_workflows:
         await core.catalog.inspect()  # a handler with a mistake in its Python must wait for the mended version
-    if (project := core.catalog.holder(row.workflow)) is None:
-        return
+    project = core.catalog.holder(row.workflow)
     setting = await _setting(core, project, row)
     for draft in drafts:
-        handlers = project.audience.error_workflows(row.workflow, setting, draft.kind)
-        if (
-            draft.workflow != row.workflow
-            and setting != "disabled"
-            and (child := project.workflows.get(draft.workflow))
-        ):
-            handlers += project.audience.error_workflows(child.id, child.error_workflow, draft.kind)
-        draft.handlers = list(dict.fromkeys(handlers))
-        draft.watched = project.audience.is_watched(setting)
-    if told := [draft for draft in drafts if draft.handlers or draft.watched]:
+        _address(core, project, draft, row.workflow, setting)
+    if told := [draft for draft in drafts if draft.handlers or draft.watched or draft.backlog]:
         if commit is not None and at_hand is None:
             await commit()
         by_run: dict[str, list[IncidentDraft]] = defaultdict(list)
@@ -76,6 +67,22 @@ async def prepare(
             by_run[str(draft.run)].append(draft)
         for run, its_drafts in by_run.items():
             await _describe(core, row, run, its_drafts, at_hand if run == row.id else None)
+
+
+def _address(core: TxCore, project: Project | None, draft: IncidentDraft, top: str, setting: str) -> None:
+    """Fills in who hears of an incident under the top-level workflow `top`, whose `error_workflow` is `setting`."""
+    if project is not None:
+        draft.handlers = _own_handlers(project, draft.workflow, draft.kind, top, setting)
+        draft.watched = project.audience.is_watched(setting)
+    if setting != "disabled":
+        draft.backlog = backlogs.if_broken(core.catalog)
+
+
+def _own_handlers(project: Project, workflow: str, kind: str, top: str, setting: str) -> list[Workflow]:
+    handlers = project.audience.error_workflows(top, setting, kind)
+    if workflow != top and setting != "disabled" and (child := project.workflows.get(workflow)):
+        handlers += project.audience.error_workflows(child.id, child.error_workflow, kind)
+    return list(dict.fromkeys(handlers))
 
 
 @cache
@@ -95,48 +102,48 @@ def why_none(core: TxCore, row: RunRow) -> str:
 def about(core: TxCore, kind: str, workflow: str, error: Failure, run: str | None = None) -> IncidentDraft:
     """Drafts an incident that no step caused, with its error workflows and their input. It reads no journal."""
     draft = IncidentDraft(kind, workflow, run, error)
-    if (project := core.catalog.holder(workflow)) is not None:
-        # The project's error workflow also hears of a workflow that is gone.
-        current = project.workflows.get(workflow) or Workflow(
-            id=workflow, version="", source={}, name=workflow, steps=()
-        )
-        draft.handlers = project.audience.error_workflows(workflow, current.error_workflow, kind)
-        draft.watched = project.audience.is_watched(current.error_workflow)
-        draft.payload = payload.of_error(
-            core, payload.of_workflow(core, current, run), current, shown(core, draft), None
-        )
+    project = core.catalog.holder(workflow)
+    current = project.workflows.get(workflow) if project else None
+    # The project's error workflow also hears of a workflow that is gone.
+    current = current or Workflow(id=workflow, version="", source={}, name=workflow, steps=())
+    _address(core, project, draft, workflow, current.error_workflow)
+    draft.payload = payload.of_error(core, payload.of_workflow(core, current, run), current, shown(core, draft), None)
     return draft
+
+
+def hearing(core: TxCore, db: Db, failed: str, kind: str, top: str | None, origin: str | None) -> list[Workflow]:
+    """The error workflows that would hear now of an earlier incident of the workflow `failed`.
+
+    `top` is the incident's top-level run, and `origin` its project, if those are others.
+    """
+    if (project := core.catalog.holder(failed)) is None:
+        return []
+    if origin is not None:
+        return project.audience.watching_elsewhere(origin, failed, kind)
+    above = run.workflow if top and (run := runs.get(db, top)) else failed
+    current = project.workflows.get(above)
+    return _own_handlers(project, failed, kind, above, current.error_workflow if current else "inherit")
 
 
 async def is_meant_for(core: TxCore, row: RunRow, handler: Workflow) -> bool:
     """Whether the handler, as it is now, hears of the incident for which this run of it was started."""
 
-    def read(db: Db) -> tuple[Json, RunRow | None]:
+    def read(db: Db) -> list[Workflow]:
         told = core.unpacker(db).unpack(row.input)
-        incident = incidents.get(db, told["incident"]["id"])
-        return told, runs.get(db, incident.top) if incident and incident.top else None
+        origin, incident = told["workflow"]["projectId"], incidents.get(db, told["incident"]["id"])
+        top, origin = incident.top if incident else None, None if origin == core.catalog.name else origin
+        return hearing(core, db, told["failed_workflow_id"], told["incident"]["kind"], top, origin)
 
-    told, top = await core.store.read(read)
-    origin, failed, kind = told["workflow"]["projectId"], told["failed_workflow_id"], told["incident"]["kind"]
-    project = core.catalog.holder(handler.id)
-    assert project is not None
-    if origin != project.name:
-        hearing = project.audience.watching_elsewhere(origin, failed, kind)
-    else:
-        hearing = []
-        for id in (failed, top.workflow) if top else (failed,):
-            current = project.workflows.get(id)
-            hearing += project.audience.error_workflows(id, current.error_workflow if current else "inherit", kind)
-    return any(each.id == handler.id for each in hearing)
+    return any(each.id == handler.id for each in await core.store.read(read))
 
 
-async def _setting(core: TxCore, project: Project, row: RunRow) -> str:
+async def _setting(core: TxCore, project: Project | None, row: RunRow) -> str:
     """The workflow's `error_workflow` setting. The current one is preferred, as it names a handler that exists."""
-    current = project.workflows.get(row.workflow)
-    if current is not None:
+    workflows = project.workflows if project else {}
+    if (current := workflows.get(row.workflow)) is not None:
         return current.error_workflow
     setting = (await core.catalog.version(row.version)).error_workflow
-    return setting if setting == "disabled" or setting in project.workflows else "inherit"
+    return setting if setting == "disabled" or setting in workflows else "inherit"
 
 
 async def _describe(

@@ -5,10 +5,9 @@ import msgspec
 from mendflow.api.views import Resolution
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json, encode, new_id
-from mendflow.definition.broken import is_presumed_watcher
 from mendflow.definition.tree import Workflow
 from mendflow.engine import labels
-from mendflow.engine.incidents import alerts, doubt_lists, mutes
+from mendflow.engine.incidents import alerts, backlogs, doubt_lists, mutes
 from mendflow.engine.incidents.grouping import group_of
 from mendflow.engine.limits.lines import keyed
 from mendflow.engine.notifications import events, other_projects
@@ -38,6 +37,7 @@ class IncidentDraft(msgspec.Struct):
     shown: Failure | None = None
     handlers: list[Workflow] = []
     watched: bool = False  # whether other projects watch it
+    backlog: backlogs.Backlog | None = None  # where its alert waits, if a broken file may hold a watcher
     payload: dict[str, Json] = {}
     is_dev: bool = False
     labels: dict[str, str] | None = None  # None until they have been looked up
@@ -127,7 +127,7 @@ def open_one(
     if kept is None or kept.run != row.run:
         mutes.after_failure(tx, row.grp)
     if kept is None or kept.grp != row.grp:
-        events.after_joining(tx, row, error, handled=not all(map(is_presumed_watcher, draft.handlers)))
+        events.after_joining(tx, row, error, handled=bool(draft.handlers))
         if kept is not None:
             mutes.after_leaving(tx, kept)
             events.after_leaving(tx, kept)
@@ -137,6 +137,8 @@ def open_one(
             alerts.tell(tx, handler, row, payload, root_run)
         if draft.watched:
             other_projects.post(tx, row, payload)
+        if draft.backlog:
+            backlogs.keep(tx, draft.backlog.store(tx, draft.handlers), row, payload)
     return row
 
 

@@ -10,7 +10,7 @@ from mendflow.engine.notifications import other_projects
 from mendflow.engine.transaction import TxCore
 from mendflow.store.database import Db
 from mendflow.store.locking import across_projects
-from mendflow.store.queries import bulk_redrives, changes, outbox, paging, retention, runs, usage
+from mendflow.store.queries import bulk_redrives, changes, late_alerts, outbox, paging, retention, runs, usage
 
 _AT_ONCE = 50
 _LOCKS = (across_projects("retention"),)  # or two projects could each leave a blob for the other to remove
@@ -37,6 +37,7 @@ async def prune(core: TxCore) -> views.Pruned:
             )
             await asyncio.sleep(_BREATHER)
     closed = await _until_none_left(core, lambda db: retention.remove_incidents(db, project, cutoff, _AT_ONCE))
+    await _until_none_left(core, lambda db: late_alerts.remove_expired(db, project, cutoff, _AT_ONCE))
     for message in await core.store.read(lambda db: outbox.heads(db, project)):
         if message.channel.startswith(other_projects.CHANNEL):  # to a project that was never served with this one
             stale = partial(retention.remove_outbox_messages, project=project, channel=message.channel, before=cutoff)

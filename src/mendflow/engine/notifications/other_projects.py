@@ -3,7 +3,7 @@
 import msgspec
 
 from mendflow.base.values import Json
-from mendflow.engine.incidents import alerts
+from mendflow.engine.incidents import alerts, backlogs
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.store.database import Db
 from mendflow.store.packing import Known, lies_apart
@@ -60,8 +60,12 @@ def receive(tx: Tx, message_id: str, body: Json, known: Known) -> None:
     origin, workflow = body["from"], incident.workflow
     incident.project, incident.workflow = core.project, f"{origin}/{workflow}"
     if body["payload"] is None:
+        outbox.add_receipt(tx.db, core.project, incident.id, tx.now)  # for an alert that is told late
         return alerts.after_closing(tx, incident, None)
     project = core.catalog.project
-    for handler in project.audience.watching_elsewhere(origin, workflow, incident.kind) if project else ():
+    handlers = project.audience.watching_elsewhere(origin, workflow, incident.kind) if project else []
+    for handler in handlers:
         alerts.tell(tx, handler, incident, body["payload"], None)
+    if backlog := backlogs.if_broken(core.catalog):
+        backlogs.keep(tx, backlog.store(tx, handlers), incident, body["payload"], origin)
     return None

@@ -21,7 +21,7 @@ from mendflow.engine.notifications import channels, other_projects
 from mendflow.engine.scheduling import presence
 from mendflow.engine.scheduling.schedules import late as late_schedules
 from mendflow.store.database import Db, StoreError
-from mendflow.store.queries import clocks, incidents, keys, outbox, queues
+from mendflow.store.queries import clocks, incidents, keys, late_alerts, outbox, queues
 
 _LEAST_FREE = 1_000_000_000
 _LATE = 60
@@ -146,6 +146,9 @@ def _mistake(core: Core, kind: str, params: Json) -> str | None:
 
 
 def _outbox(core: Core, db: Db) -> Iterator[Diagnosis]:
+    if late_alerts.backlogs(db, core.project):
+        message = "Incidents opened while a file was broken, and a watcher in it has not been told of them"
+        yield Diagnosis("notifications", "warning", message, "Once it is mended, start a server or `mendflow drain`")
     for outbox_message in outbox.heads(db, core.project):
         if (age := core.now() - outbox_message.created_at) > _LATE:
             to_project = outbox_message.channel.startswith(other_projects.CHANNEL)

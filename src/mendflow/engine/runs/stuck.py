@@ -42,7 +42,7 @@ async def try_later(core: TxCore, row: RunRow, fault: Exception) -> None:
         try:
             await error_workflows.prepare(core, row, drafts, None)
         except Exception:  # what stops the run may stop this too; the incident must open all the same
-            drafts[0].handlers, drafts[0].watched = [], False
+            drafts[0].handlers, drafts[0].watched, drafts[0].backlog = [], False, None
 
     def release(tx: Tx) -> None:
         if not runs.release(tx.db, row, "waiting", tx.now + (0 if row.faults < TRIES else _LATER_PAUSE), tx.now):

@@ -81,6 +81,11 @@ def add_receipt(db: Db, project: str, id: str, now: float) -> bool:
     return db.row(query, (project, id, now)) is not None
 
 
+def has_receipt(db: Db, project: str, id: str) -> bool:
+    """Whether `add_receipt` has recorded that id."""
+    return db.row("SELECT 1 FROM outbox_receipts WHERE project = ? AND id = ?", (project, id)) is not None
+
+
 def drop_receipts_before(db: Db, project: str, before: float) -> None:
     """Removes the receipts of messages that are too old to come again."""
     db.execute("DELETE FROM outbox_receipts WHERE project = ? AND received_at < ?", (project, before))

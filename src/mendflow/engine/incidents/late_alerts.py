@@ -1,0 +1,88 @@
+"""Tells the error workflows that turn up when a file is mended of the incidents that opened while it was broken."""
+
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from mendflow.base.values import decode
+from mendflow.engine.core import Core
+from mendflow.engine.definitions import blocked_work
+from mendflow.engine.incidents import alerts, error_workflows
+from mendflow.engine.incidents.backlogs import Backlog
+from mendflow.engine.maintenance.restoring.refusals import CONDITION as RESTORED
+from mendflow.engine.transaction import Tx
+from mendflow.store.database import StoreError
+from mendflow.store.queries import incidents, late_alerts, outbox
+from mendflow.store.queries.incidents import IncidentRow
+
+_AT_ONCE = 50
+
+
+async def check_and_tell(core: Core) -> None:
+    """Checks the files again and tells, if any alert waits."""
+    if await _backlogs(core):
+        await core.catalog.reload()
+        await tell(core, just_checked=True)
+
+
+async def tell(core: Core, *, just_checked: bool) -> None:
+    """Brings each backlog up to date with the project, and drops it once no file is broken.
+
+    Only a process that has `just_checked` the files may drop one, as another may have seen them later.
+    """
+    catalog = core.catalog
+    for backlog in await _backlogs(core):
+        if not just_checked:
+            await catalog.inspect()
+        now = Backlog.now(catalog)
+        errors = now.errors if just_checked and not catalog.is_behind else backlog.errors
+        after = Backlog(errors, backlog.known | now.known, backlog.told)
+        # One that was added while every error stayed as it was cannot have been in a broken file.
+        newcomers = now.known - backlog.known if backlog.errors - now.errors else frozenset()
+        with suppress(StoreError):  # the writer reports those, and the backlog stays
+            while after != backlog and await core.transact(partial(_advance, backlog, after, newcomers)):
+                pass
+
+
+async def _backlogs(core: Core) -> list[Backlog]:
+    bodies = await core.store.read(lambda db: late_alerts.backlogs(db, core.project))
+    return [Backlog(*map(frozenset, decode(body))) for body in bodies]
+
+
+def _advance(backlog: Backlog, after: Backlog, newcomers: frozenset[str], tx: Tx) -> bool:
+    """Tells the newcomers of a backlog's first alerts, and moves those on. Gives whether there may be more."""
+    core, db, project, source = tx.core, tx.db, tx.core.project, backlog.id
+    if (restored := incidents.of_condition(db, project, RESTORED)) and restored.closed_at is None:
+        return False  # they may have been told since the backup
+    unpacker, closed = core.unpacker(db), []
+    mended = blocked_work.mended(tx)  # these are about to be closed
+    kept = late_alerts.oldest(db, project, source, _AT_ONCE)
+    for id, body in kept.items():
+        told = []
+        if newcomers:
+            payload = dict(unpacker.unpack(body))
+            origin, incident = payload.pop("origin"), msgspec.convert(payload.pop("incident"), IncidentRow)
+            is_open = incident.id not in mended and _is_open(tx, incident.id, origin)
+            if incident.kind != "stuck" or is_open:  # work that moves again is no news
+                failed = payload["failed_workflow_id"]
+                hearing = error_workflows.hearing(core, db, failed, incident.kind, incident.top, origin)
+                told = [each for each in hearing if each.version in newcomers and each.id not in backlog.told]
+            for handler in told:
+                alerts.tell(tx, handler, incident, payload, None)
+            closed += [] if is_open else [incident]
+        if after.errors:
+            late_alerts.move(db, project, source, id, after.store(tx, told))
+        else:
+            late_alerts.remove(db, project, source, id)
+    for incident in closed:
+        alerts.after_closing(tx, incident, None)
+    if not kept:
+        late_alerts.remove_backlog(db, project, source)
+    return bool(kept)
+
+
+def _is_open(tx: Tx, id: str, origin: str | None) -> bool:
+    if origin is not None:
+        return not outbox.has_receipt(tx.db, tx.core.project, id)
+    return (row := incidents.get(tx.db, id)) is not None and row.closed_at is None
