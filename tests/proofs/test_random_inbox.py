@@ -114,8 +114,8 @@ class Shift(Orders):
         names = set(self.names())
         assert not names or {"open", "ship", "mail"} <= names, "the order is whole, or all undone"
         assert self.gave_up or names == set(EFFECTS), "nothing is lost"
-        # A nested charge can be rolled back alone. So can a line of a child that was called anew, without its first go.
-        if self.shape[0] != "nested" and not (self.repeats_asked and self.has_child):
+        # A nested charge can be rolled back alone.
+        if self.shape[0] != "nested":
             assert all((f"reserve{line}" in names) == (f"charge{line}" in names) for line in "AB"), "lines are whole"
 
 
@@ -134,6 +134,6 @@ def test_an_order_comes_out_whole_or_undone(tmp_path, caplog, first):
         play(tmp_path / str(seed), caplog, seed)
 
 
-@pytest.mark.parametrize("seed", [37, 76, 189, 199, 1035, 1229])
+@pytest.mark.parametrize("seed", [37, 76, 189, 199, 753, 1035, 1229])
 def test_a_shift_that_once_broke_a_promise(tmp_path, caplog, seed):
     play(tmp_path / "project", caplog, seed)

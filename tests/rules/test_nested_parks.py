@@ -143,16 +143,61 @@ def test_from_takes_the_inner_work_over_with_what_it_owes(make, shape, inner_red
     assert (lab.rollback(outer).resolution, names(lab.calls)[:5], standing(lab)) == ("rolled_back", ALL_UNDONE, [])
 
 
-@pytest.mark.parametrize(("shape", "inner_redrives"), [("child", 0), ("grandchild", 1), ("Python caller", 0)])
-def test_from_waits_for_the_rollback_of_what_a_childs_parked_work_owes(make, shape, inner_redrives):
-    lab, inner, outer = order(make, shape, **{"charge[1]": "Boom", "charge[0][1]": "Boom"})
+@pytest.mark.parametrize(
+    ("shape", "inner_redrives", "last"),
+    [
+        ("child", 0, "Boom"),
+        ("child", 1, "ok"),
+        ("grandchild", 1, "Boom"),
+        ("Python child", 1, "ok"),
+        ("Python caller", 0, "Boom"),
+    ],
+)
+def test_parked_work_of_a_child_that_was_called_anew_is_undone_in_both_children(make, shape, inner_redrives, last):
+    charge = ["Boom", last, "Boom"]
+    lab, inner, outer = order(make, shape, ship="Boom", **{"charge[1]": charge, "charge[0][1]": charge})
     for _ in range(inner_redrives):
         lab.redrive(inner)
-    with pytest.raises(Refused, match=f"Roll incident {inner.id} back first"):
-        lab.redrive(outer, start_from="open")
-    lab.rollback(inner)
-    [again] = lab.redrive(outer, start_from="open").incidents
-    assert (lab.rollback(again).resolution, "reserve1" in standing(lab), lab.incidents()) == ("rolled_back", False, [])
+    lab.redrive(outer, start_from="open")
+    [again] = [each for each in lab.incidents() if each.id != outer.id]
+    assert lab.rollback(again).resolution == "rolled_back"
+    assert standing(lab) == ["open", "reserve0", "charge0"] * 2
+    assert (lab.rollback(outer).resolution, standing(lab)) == ("rolled_back", [])
+
+
+def called_anew(make, call="{call: kid}", **script):
+    """The first child has finished both items, and the second has parked one."""
+    main = f"{{on_failure: stop, steps: [{call}, x:ship]}}"
+    lab = make(main, {"charge[1]": ["ok", "Boom"], "ship": ONCE} | script, kid=f"[{ITEMS}]", middle="[{call: kid}]")
+    lab.run()
+    lab.redrive(start_from="middle" if "middle" in call else "kid")
+    return lab
+
+
+@pytest.mark.parametrize("call", ["{call: middle}", "{call: kid, undo: [x:uncall]}"])
+def test_the_first_child_outlives_retention_while_parked_work_of_the_second_is_open(make, call):
+    lab = called_anew(make, call)
+    lab.redrive()
+    lab.now += 400 * 86_400
+    lab.within(lambda engine: retention.prune(engine.core))
+    assert (lab.rollback().resolution, names(lab.calls)) == ("rolled_back", ["release1", "refund1", "release1"])
+    lab.now += 400 * 86_400
+    lab.within(lambda engine: retention.prune(engine.core))
+    assert lab.ask("runs") == []
+
+
+def test_an_undo_in_the_first_child_that_fails_keeps_the_incident_open(make):
+    lab = called_anew(make, **{"refund[1]": [UNKNOWN, "ok"]})
+    assert (lab.rollback().undo_failed, lab.incidents()[0].in_doubt) == (True, ["refund[1]"])
+    assert (lab.rollback(assume="not-applied").resolution, lab.calls) == ("rolled_back", ["refund[1]"])
+
+
+def test_a_child_that_the_calls_own_undo_took_back_is_not_undone_again(make):
+    main = "{on_failure: rollback, steps: [{call: kid, undo: [x:uncall]}, x:ship]}"
+    lab = make(main, {"charge[1]": ["ok", "Boom"], "ship": ONCE}, kid=f"[{ITEMS}]")
+    lab.run()
+    lab.redrive()
+    assert (lab.rollback().resolution, lab.calls) == ("rolled_back", ["release[1]"])
 
 
 @pytest.mark.parametrize("shape", ["Python", "Python caller"])

@@ -79,7 +79,6 @@ class Orders(Lab):
         self.standing = []  # such as `chargeA 3`
         self.repeats_asked = 0
         self.wrongs = []
-        self.has_child = lines != "each" if lines in LINES_IN_PYTHON else bool(LINES[lines][1]) or "called" in around
         on_failure = "rollback" if around == "rollback" else "stop"
         if lines in LINES_IN_PYTHON:
             body = "await order()" if around in ("stop", "rollback") else "await each([1], order, on_error='break')"

@@ -70,11 +70,11 @@ async def child_ending(walk: Walk, child: str) -> Outcome:
     return outcome
 
 
-async def child_rollback(walk: Walk, child: str, request: str) -> Outcome:
+async def child_rollback(walk: Walk, child: str, owed: PendingUndo) -> Outcome:
     """Has a child roll back, after any other rollback of it, and waits for the outcome of this request."""
 
     async def look() -> Outcome | Turn | None:
-        found = await walk.host.roll_back_child(child, request)
+        found = await walk.host.roll_back_child(owed)
         return None if found == "ours" else found
 
     while not isinstance(found := await walk.tasks.wait(None, None, child, look), Outcome):

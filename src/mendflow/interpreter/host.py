@@ -12,7 +12,7 @@ from mendflow.base.values import Json
 from mendflow.definition.tree import Action, Workflow
 from mendflow.journal.address import Address
 from mendflow.journal.fields import Field
-from mendflow.journal.records import Edits, Outcome, Taken
+from mendflow.journal.records import Edits, Outcome, PendingUndo, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 
 Executor = Callable[[Json, Context], Awaitable[object]]
@@ -163,8 +163,8 @@ class Host(Protocol):
     async def ask_child(self, child: str, request: Literal["cancel", "abandon"]) -> None:
         """Asks a child run to stop."""
 
-    async def roll_back_child(self, child: str, request: str) -> Outcome | Turn:
-        """Has a child roll back for that request. Gives the outcome of that rollback, or says whose is under way."""
+    async def roll_back_child(self, owed: PendingUndo) -> Outcome | Turn:
+        """Has that undo's child roll back. Gives the outcome of that rollback, or says whose is under way."""
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""

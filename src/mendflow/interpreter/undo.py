@@ -91,7 +91,7 @@ async def _frame(walk: Walk, current: Workflow, address: Address, owed: PendingU
     else:
         records = await walk.records_of(address.scope) if address.scope else walk.root.records
         seen = frame = lone_frame(address, step, records, walk.root.names)
-    if home is not None:
+    if home is not None and owed.child is None:
         own, scopes = await recall(home)
         around = [scopes.get(scope) or ScopeRecords(scope, Unwritten()) for scope in scopes_to(there.scope)]
         seen = recollection.frame_in(walk, own, around, there, step, definition)
@@ -122,8 +122,9 @@ async def _undo_child(walk: Walk, frame: Frame[Effect], owed: PendingUndo, child
     if owed.state != "asked":
         owed.state = "asked"
         frame.put(UNDO, owed)
-    outcome = await cleanup.child_rollback(walk, child, owed.request or walk.run_id)
-    if unsure := [doubt for doubt in outcome.doubts if doubt.address.lies_in_aside(Aside.UNDO)]:
+    outcome = await cleanup.child_rollback(walk, child, owed)
+    unsure = [doubt for doubt in outcome.doubts if doubt.address.lies_in_aside(Aside.UNDO)]
+    if unsure and (owed.within is None or outcome.undo_error):  # or they are of the child's other scopes
         doubts.inherit(walk, frame, unsure)
     return outcome.undo_error
 

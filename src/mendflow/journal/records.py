@@ -242,6 +242,7 @@ class PendingUndo(Record, tag="owed", kw_only=True):
     # due: a person or a parent asked for it; elsewhere: another incident answers for it
     state: Literal["owed", "due", "asked", "undone", "failed", "elsewhere"] = "owed"
     child: str | None = None
+    within: Scope | None = None  # only this scope of that child is undone
     receipt: str | None = None  # the receipt of a datastore write to revert
     request: str | None = None  # the rollback that it was last due in; none for the run's own
     error: Failure | None = None

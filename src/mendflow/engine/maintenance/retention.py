@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from mendflow.api import views
@@ -23,7 +23,7 @@ async def prune(core: TxCore) -> views.Pruned:
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
-    origins: dict[str, bool] = {}
+    origins = dict.fromkeys(await core.store.read(lambda db: _callers_of_parked_work(db, project)), True)
     await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project), sharing=_LOCKS)
     await _until_none_left(core, lambda db: bulk_redrives.remove_oldest(db, project, cutoff))
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))
@@ -82,13 +82,24 @@ def _may_be_undone(db: Db, id: str, cutoff: float, origins: dict[str, bool]) -> 
     """
     row = runs.get(db, id)
     while row is not None:
-        if row.redrive_of is not None:
-            if (origin := runs.lineage(db, row)[-1]) not in origins:
-                origins[origin] = _is_needed(db, origin, cutoff)
-            if origins[origin]:
-                return True
+        if (origin := runs.lineage(db, row)[-1]) not in origins and row.redrive_of is not None:
+            origins[origin] = _is_needed(db, origin, cutoff)
+        if origins.get(origin):
+            return True
         row = runs.get(db, row.parent) if row.awaited and row.parent else None
     return False
+
+
+def _callers_of_parked_work(db: Db, project: str) -> Iterator[str]:
+    """The origins of the runs above a child whose parked work is open in a redrive, which has no parent itself.
+
+    The rollback of that work may undo the children that those runs had called before.
+    """
+    for id in retention.open_redrives(db, project):
+        row = runs.get(db, id)
+        while row is not None and (origin := runs.get(db, runs.lineage(db, row)[-1])) is not None:
+            yield from [origin.id] * (row.id != id)
+            row = runs.get(db, origin.parent) if origin.awaited and origin.parent else None
 
 
 def _remove_leftovers(project: str, now: float, db: Db) -> None:

@@ -53,6 +53,7 @@ class Past:
     request: Json
     entries: Entries  # with `park`, only the scopes on the way to its scope and inside it
     park: Park | None = None
+    within: Scope | None = None  # of a whole run: the only scope that a rollback asks for
     known: Known = field(default_factory=dict)  # the large values in the input and the entries
     answers: dict[Place, Answer] = field(default_factory=dict)  # the answers to its doubts and its children's
     # For a preview: by the scope of an item, those of the items that it stands for, which `entries` leaves out.
@@ -134,6 +135,10 @@ class Past:
 
     def answers_for(self, address: Address) -> bool:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
+        if self.within is not None:
+            if address.origin()[0] is not None and address.step not in ways(self.workflow) and self.within.indexes:
+                return is_within(address.scope, self.within.indexes)  # only a redrive of that item had the step
+            return self.holds(self.within, address)
         if self.park is None:
             return True
         if address.origin()[0] is not None and (owner := address.asides[0].step):
@@ -199,7 +204,7 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
         )
         entries = Entries(whole | entries)
     return await with_answers(
-        core, Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known)
+        core, Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known=known)
     )
 
 

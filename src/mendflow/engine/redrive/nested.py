@@ -6,7 +6,7 @@ of what lies around it takes its pending undos over. Only that one rollback reac
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from mendflow.base.errors import Refused
 from mendflow.definition.layout import ways
 from mendflow.definition.tree import Effect, ForEach, Workflow
-from mendflow.engine.redrive import answers, history
+from mendflow.engine.redrive import answers, history, relatives
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.reach import moved_scope
 from mendflow.engine.redrive.refusals import refusal
@@ -77,10 +77,9 @@ async def pieces(core: TxCore, past: Past) -> list[Piece]:
 async def _at_any_depth(core: TxCore, past: Past) -> list[Piece]:
     outer, found = past.scope or Scope(), []
     for piece in await core.store.read(lambda db: list(_beside_lineage(core, db, past, outer.indexes))):
-        if past.workflow.body is None and piece.parked_in.version != past.row.version:
+        if piece.parked_in.version != past.row.version:
             with contextlib.suppress(Refused):  # its step is gone
-                earlier = await core.catalog.version(piece.parked_in.version)
-                piece = piece._replace(scope=moved_scope(earlier, past.workflow, piece.scope))
+                piece = piece._replace(scope=await _moved(core, piece.scope, piece.parked_in, past.row))
         if _encloses(past.workflow, outer, piece.scope):
             found.append(piece)
     return found
@@ -120,7 +119,7 @@ def _beside_lineage(core: TxCore, db: Db, past: Past, indexes: str) -> Iterator[
 
 
 def _piece(core: TxCore, db: Db, park: Park, row: RunRow, redrive: Item | None) -> Piece:
-    latest = [row, *(tries(db, str(redrive.value)) if redrive else ())][-1]
+    latest = [row, *(relatives.tries(db, str(redrive.value)) if redrive else ())][-1]
     return Piece(park, park.scope, row, latest, journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None)
 
 
@@ -147,15 +146,6 @@ def refuse_if_overtaken(core: TxCore, db: Db, past: Past) -> None:
         is_news = owed.request is not None and (seen is None or seen.state != owed.state)
         if (is_news or owed.state in ("due", "asked")) and past.answers_for(step):
             raise refusal(f"The rollback of a caller has reached {step.path}; look again when it has ended")
-
-
-def tries(db: Db, run: str) -> list[RunRow]:
-    """The run and the redrives that went on after it had failed, oldest first."""
-    found = [row] if (row := runs.get(db, run)) else []
-    for each in found:
-        later = runs.redrives_of(db, each.id) if each.status in ("failed", "terminated") else []
-        found += filter(None, (runs.get(db, id) for id in later))
-    return found
 
 
 def _encloses(workflow: Workflow, outer: Scope, inner: Scope) -> bool:
@@ -238,4 +228,27 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
             if its is None and any(each.state == "owed" for _, each in below.each(UNDO)):
                 last = past.at(call, ENDED) or past.at(call, STARTED)
                 found[call.at(UNDO)] = PendingUndo(seq=last.seq if last else 0, child=child)
+    if in_place and past.scope is not None:
+        found.update([each async for each in _in_replaced_children(core, past, past.scope, owner)])
     return found
+
+
+async def _in_replaced_children(
+    core: TxCore, past: Past, scope: Scope, owner: Address
+) -> AsyncIterator[tuple[Address, PendingUndo]]:
+    """A child's parked work is undone together with what that scope did in the children before `--from`.
+
+    Each of those undoes it in its own journal, as it would for its caller, so whoever asks first has it done.
+    """
+    for caller, call, child in await core.store.read(lambda db: [*relatives.replaced_children(core, db, past.row)]):
+        address = owner.earlier(caller, call.in_scope(scope.indexes)).at(UNDO)
+        with contextlib.suppress(Refused):  # that child had no such scope
+            within = await _moved(core, scope, past.row, child)
+            if address not in past.entries:
+                yield address, PendingUndo(seq=1, child=child.id, within=within, at=child.started_at)
+
+
+async def _moved(core: TxCore, scope: Scope, source: RunRow, target: RunRow) -> Scope:
+    """Where a scope of one run lies in the definition of another."""
+    old, new = await core.catalog.version(source.version), await core.catalog.version(target.version)
+    return moved_scope(old, new, scope) if old.body is None and new.body is None else scope

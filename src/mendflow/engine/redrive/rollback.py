@@ -26,7 +26,7 @@ from mendflow.engine.transaction import Tx
 from mendflow.interpreter import undo
 from mendflow.journal.address import WORKFLOW, Address, Aside
 from mendflow.journal.directives import Directive
-from mendflow.journal.entries import Changes
+from mendflow.journal.entries import Changes, Entries
 from mendflow.journal.fields import ANSWER, DECISION, ENDED, HALT, OUTCOME, STARTED, TALLY, UNDO
 from mendflow.journal.records import Doubt, PendingUndo, Reopened, Started, Tally
 from mendflow.store.database import Db
@@ -129,7 +129,10 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given, reques
     pieces: list[nested.Piece] = []
     current = await reopening.definition(core, past, asked.original)
     changes, _ = answers.apply(settling.give(past, given))
-    changes |= (inside := await nested.pending_undos(core, past, pieces))
+    inside = await nested.pending_undos(core, past, pieces)
+    if past.within is not None:
+        inside = Entries(pair for pair in inside.items() if past.answers_for(pair[0]))
+    changes |= inside
     past.entries.update(inside)
     if asked.by_person:
         changes |= _added_undos(past, current) | await _owed_by_children(core, past, current, asked, given)

@@ -185,8 +185,6 @@ async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken
         if (incident := open.get(_place(piece))) or piece.is_finished:
             _refuse_if_unclear(core, settling.give(work, given), incident)
             answers.apply(work)
-            if incident and is_in_child:
-                _refuse_if_owing(work, incident)
             _refuse_if_blank(work, [step for step, _ in work.entries.each(ANSWER)])
             finished += () if is_in_child else _bring_up_to_date(made, work)
             found.append(Taken(piece, incident, True))
@@ -258,16 +256,6 @@ def _refuse_if_unclear(core: TxCore, work: Past, incident: str | None) -> None:
     for step, owed in work.entries.each(UNDO):
         if owed.state == "failed" and work.answers_for(step):
             raise refusal(f"The undo of {step.path} failed and is still owed; roll incident {incident} back first")
-
-
-def _refuse_if_owing(work: Past, incident: str) -> None:
-    """The call starts a new child. If that parks the work again, its rollback cannot reach this child's steps."""
-    for step, owed in work.entries.each(UNDO):
-        if owed.state == "owed" and work.answers_for(step):
-            raise refusal(
-                f"That would call {work.row.workflow} anew and leave {step.path} of its parked work standing, with no "
-                f"incident to undo it. Roll incident {incident} back first, or dismiss it"
-            )
 
 
 def _refuse_if_blank(past: Past, steps: Iterable[Address]) -> None:

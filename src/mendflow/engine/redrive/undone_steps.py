@@ -8,24 +8,21 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from mendflow.engine.redrive import nested
+from mendflow.engine.redrive import relatives
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal import codec
-from mendflow.journal.address import WORKFLOW, Address, scopes_to, sequels_scope
+from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REDRIVEN, REOPENED, STARTED, UNDO
-from mendflow.journal.records import Declared, Parked, Scope, Started
+from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REDRIVEN, REOPENED, UNDO
+from mendflow.journal.records import Parked, Scope
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
-from mendflow.store.unpacking import WaryUnpacker
 
 _UNDOING = frozenset({"due", "asked", "undone", "failed"})  # an undo that failed may have landed, and is still owed
-_CALLERS_REMEMBERED = 32  # as deep as calls nest
-_calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
 _Done = tuple[Address, float]  # a step and the time of its end, which differs if it was done anew after its undo
 
 
@@ -51,7 +48,7 @@ def refuse(core: TxCore, db: Db, past: Past) -> None:
 
 def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
     """Where the work that this run redrives was parked, each time. How its redrives ended makes no difference."""
-    for redrive, run in pairwise(_lineage(core, db, row)):
+    for redrive, run in pairwise(relatives.lineage(core, db, row)):
         if run.status == "warning" and (focus := journals.record(core, db, redrive.id, WORKFLOW, FOCUS)):
             rows = journal.of_kinds(db, run.id, codec.tags_of(Parked), focus.scope.indexes)
             records = journals.entries(core.unpacker(db), (each for each in rows if each[1].endswith(PARKED)))
@@ -63,43 +60,25 @@ def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
 
 def _callers(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[RunRow, Address]]:
     """The runs above this one, each with the call that leads here."""
-    while child := next((each for each in _lineage(core, db, row) if each.awaited), None):
+    while pair := relatives.as_child(core, db, row):
+        child, parent = pair
         # A rollback hands a child over to a redrive. A failed caller's own redrive checks what its calls were given.
-        above = _lineage(core, db, parent) if (parent := runs.get(db, str(child.parent))) else []
+        above = relatives.lineage(core, db, parent)
         if (caller := next((each for each in above if each.status == "warning"), None)) is None:
             return
-        if (call := _calls_of(core, db, caller.id).get(child.id)) is not None:
+        if (call := relatives.call_of(core, db, child, caller)) is not None:
             yield caller, call
         row = caller
 
 
-def _lineage(core: TxCore, db: Db, row: RunRow) -> list[RunRow]:
-    return [row, *(core.run(db, id) for id in runs.lineage(db, row)[1:])]
-
-
-def _calls_of(core: TxCore, db: Db, run: str) -> dict[str, Address]:
-    """A child does not know its call. The search for it is remembered, as each of its siblings will ask too."""
-    if (found := _calls.get(run)) is None:
-        starts = journals.of_kinds(_sparing(core, db), db, run, Started).each(STARTED)
-        if len(_calls) >= _CALLERS_REMEMBERED:
-            _calls.clear()
-        found = _calls[run] = {started.child: call for call, started in starts if started.child}
-    return found
-
-
 def _undone(core: TxCore, db: Db, row: RunRow, indexes: str, call: Address | None = None) -> set[_Done]:
     """The steps on the way to this scope that a rollback has undone or is undoing."""
-    lineage, found = _lineage(core, db, row), set()
-    related = {each.id: each for each in lineage}
-    for run in (queue := list(lineage)):
-        for scope in scopes_to(indexes) if run.status == "warning" else ():
-            sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run.id, sequels_scope(scope)))
-            for later in (each for _, first in sequels.each(REDRIVEN) for each in nested.tries(db, str(first.value))):
-                queue += [later] * (related.setdefault(later.id, later) is later)
+    lineage, found = runs.lineage(db, row), set()
+    for run in relatives.around(core, db, row, indexes):
         if run.status in ("completed", "warning"):
             may_have_undone = journals.record(core, db, run.id, WORKFLOW, REOPENED) is not None
         else:
-            may_have_undone = run not in lineage  # what a failed run had undone, its own redrive has done again
+            may_have_undone = run.id not in lineage  # what a failed run had undone, its own redrive has done again
         entries = _on_the_way(core, db, run.id, indexes) if may_have_undone else Entries()
         decided = journals.record(core, db, run.id, WORKFLOW, OUTCOME) if run.ended_at is None else None
         undoing = _UNDOING | {"owed"} if decided and decided.undo else _UNDOING  # its own rollback marks none
@@ -145,9 +124,5 @@ def _refuse_if_among(steps: list[_Done], undone: set[_Done]) -> None:
 def _on_the_way(core: TxCore, db: Db, run: str, indexes: str) -> Entries:
     """The records of this scope and of those around it, without those that list every park."""
     rows = (row for scope in scopes_to(indexes) for row in journal.of_scope(db, run, scope))
-    return journals.entries(_sparing(core, db), (row for row in rows if not row[1].endswith((OUTCOME, CHILD_PARKS))))
-
-
-def _sparing(core: TxCore, db: Db) -> WaryUnpacker:
-    """Leaves large values unread, such as a loop's list."""
-    return WaryUnpacker(core.vault, db, lambda _: False, largest=0, spared=Declared)
+    kept = (row for row in rows if not row[1].endswith((OUTCOME, CHILD_PARKS)))
+    return journals.entries(relatives.sparing(core, db), kept)

@@ -28,7 +28,7 @@ from mendflow.interpreter.host import ChildRequest, Turn
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import REQUEST
-from mendflow.journal.records import Edits, Outcome, Reopened
+from mendflow.journal.records import Edits, Outcome, PendingUndo, Reopened
 from mendflow.store.database import Db
 from mendflow.store.locking import gate
 from mendflow.store.packing import is_confidential
@@ -167,9 +167,10 @@ def _continued(core: Core, past: Past, workflow: Workflow, run: str, edits: Edit
 
 
 async def roll_back(
-    core: Core, parent: RunRow, recorder: Recorder, child: str, request: str, reopened: Reopened | None
+    core: Core, parent: RunRow, recorder: Recorder, owed: PendingUndo, reopened: Reopened | None
 ) -> Outcome | Turn:
     """Asks a child to roll back, unless it is open or was last asked by this request. `reopened` is the parent's."""
+    child, request = str(owed.child), owed.request or parent.id
 
     def read(db: Db) -> tuple[RunRow, bool, Outcome | None]:
         latest = journals.record(core, db, child, WORKFLOW, REQUEST)
@@ -183,7 +184,9 @@ async def roll_back(
             if ended is None:
                 core.dispatcher.follow(row.root_run)  # the process that opened it may have died
                 return "another's"
-            due = await rollback.make_due(core, await history.recall(core, child), reopened or Reopened(), {}, request)
+            past = await history.recall(core, child)
+            past.within = owed.within
+            due = await rollback.make_due(core, past, reopened or Reopened(), {}, request)
             recorder.stage(partial(rollback.ask_child, parent=parent, due=due))
             await recorder.commit()
     except Refused as refusal:

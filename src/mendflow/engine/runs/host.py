@@ -33,7 +33,7 @@ from mendflow.interpreter.host import MESSAGES, ChildRequest, Executor, Gate, Ke
 from mendflow.interpreter.run import Interpreter
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.fields import FOCUS, REOPENED, Field
-from mendflow.journal.records import Outcome, Taken
+from mendflow.journal.records import Outcome, PendingUndo, Taken
 from mendflow.journal.scopes import R, ScopeRecords
 from mendflow.store import locking
 from mendflow.store.database import Db, StoreError
@@ -223,11 +223,11 @@ class RunHost:
         self._child_started_at = asyncio.get_running_loop().time()
         self.stage(lambda tx: tx.wake(child, ask=request))
 
-    async def roll_back_child(self, child: str, request: str) -> Outcome | Turn:
-        """Has the child roll back for that request, and gives the outcome once it has."""
+    async def roll_back_child(self, owed: PendingUndo) -> Outcome | Turn:
+        """Has the child roll back for the undo's request, and gives the outcome once it has."""
         self._child_started_at = asyncio.get_running_loop().time()
         reopened = self.records.of(WORKFLOW).get(REOPENED)
-        return await children.roll_back(self.core, self.row, self.recorder, child, request, reopened)
+        return await children.roll_back(self.core, self.row, self.recorder, owed, reopened)
 
     def child_outcome(self, child: str) -> Awaitable[Outcome | None]:
         """The child's outcome, or None while it is open."""

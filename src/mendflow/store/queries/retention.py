@@ -28,6 +28,15 @@ def has_incident_since(db: Db, run: str, since: float) -> bool:
     return any(db.row(query.format(column), (run, since, since)) for column in ("run", "top"))
 
 
+def open_redrives(db: Db, project: str) -> list[str]:
+    """The ids of the redrives that are under way for an incident, or whose own incident is open."""
+    query = (
+        "SELECT DISTINCT runs.id FROM incidents JOIN runs ON runs.id = coalesce(busy, run)"
+        " WHERE incidents.project = ? AND state IN ('open', 'retrying') AND redrive_of IS NOT NULL"
+    )
+    return [id for (id,) in db.rows(query, (project,))]
+
+
 def remove_run(db: Db, run: str) -> None:
     """Deletes a run with its journal, messages, receipts, links and labels, and the blobs that no other run uses."""
     db.execute(

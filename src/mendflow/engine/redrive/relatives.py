@@ -1,0 +1,94 @@
+"""The runs that have had a hand in one piece of work: its redrives, its callers, and the children that it replaces."""
+
+from collections.abc import Iterator
+
+from mendflow.engine.runs import journals
+from mendflow.engine.transaction import TxCore
+from mendflow.journal.address import Address, Aside, scopes_to, sequels_scope
+from mendflow.journal.fields import REDRIVEN, STARTED, UNDO
+from mendflow.journal.records import Declared, Started
+from mendflow.store.database import Db
+from mendflow.store.queries import journal, runs
+from mendflow.store.queries.runs import RunRow
+from mendflow.store.unpacking import WaryUnpacker
+
+_CALLERS_REMEMBERED = 32  # as deep as calls nest
+_calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
+
+
+def lineage(core: TxCore, db: Db, row: RunRow) -> list[RunRow]:
+    """The run and those that it redrives, newest first."""
+    return [row, *(core.run(db, id) for id in runs.lineage(db, row)[1:])]
+
+
+def tries(db: Db, run: str) -> list[RunRow]:
+    """The run and the redrives that went on after it had failed, oldest first."""
+    found = [row] if (row := runs.get(db, run)) else []
+    for each in found:
+        later = runs.redrives_of(db, each.id) if each.status in ("failed", "terminated") else []
+        found += filter(None, (runs.get(db, id) for id in later))
+    return found
+
+
+def around(core: TxCore, db: Db, row: RunRow, indexes: str) -> list[RunRow]:
+    """Its lineage, and the redrives of the work that any of these parked on the way to this scope."""
+    found = lineage(core, db, row)
+    known = {each.id for each in found}
+    for run in found:
+        for scope in scopes_to(indexes) if run.status == "warning" else ():
+            sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run.id, sequels_scope(scope)))
+            for later in (each for _, first in sequels.each(REDRIVEN) for each in tries(db, str(first.value))):
+                found += [later] * (later.id not in known)
+                known.add(later.id)
+    return found
+
+
+def as_child(core: TxCore, db: Db, row: RunRow) -> tuple[RunRow, RunRow] | None:
+    """The awaited child that the run is or redrives, and its parent."""
+    child = next((each for each in lineage(core, db, row) if each.awaited), None)
+    parent = child and runs.get(db, str(child.parent))
+    return (child, parent) if child and parent else None
+
+
+def call_of(core: TxCore, db: Db, child: RunRow, caller: RunRow) -> Address | None:
+    """A child does not know its call. The search for it is remembered, as each of its siblings will ask too."""
+    if (found := _calls.get(caller.id)) is None:
+        starts = journals.of_kinds(sparing(core, db), db, caller.id, Started).each(STARTED)
+        found = {started.child: call for call, started in starts if started.child}
+        if len(_calls) >= _CALLERS_REMEMBERED:
+            _calls.clear()
+        if caller.ended_at is not None:
+            _calls[caller.id] = found
+    return found.get(child.id)
+
+
+def replaced_children(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[str, Address, RunRow]]:
+    """The children that this one's call had before `--from` repeated it, each after its caller and that call."""
+    if (pair := as_child(core, db, row)) is None:
+        return
+    child, parent = pair
+    callers = [parent, *(each for _, _, each in replaced_children(core, db, parent))]
+    if parent.redrive_of is None and len(callers) == 1:
+        return
+    call = call_of(core, db, child, parent)
+    if call is None or any(aside.kind != Aside.MESSAGE for aside in call.asides):
+        return  # a handler or a `finalize` is not undone
+    related = sorted({run.id for caller in callers for run in around(core, db, caller, call.scope)})
+    called, undone = {}, set()
+    for run in related:
+        entries = journals.entries(sparing(core, db), journal.of_scope(db, run, call.scope))
+        called[run] = started.child if (started := entries.at(call, STARTED)) else None
+        for step, owed in entries.each(UNDO):
+            home, at = step.origin()
+            if at == call and owed.child is None and owed.state not in ("owed", "elsewhere"):
+                undone.add(home or run)  # the call's own `undo` takes back all of that child
+    for id, run in {id: run for run, id in called.items() if id and id < child.id}.items():
+        earlier = runs.get(db, id)
+        if earlier and earlier.awaited and earlier.workflow == child.workflow and id not in map(called.get, undone):
+            is_continued = any(core.run(db, each).awaited for each in runs.redrives_of(db, id))
+            yield from [] if is_continued else [(run, call, earlier)]
+
+
+def sparing(core: TxCore, db: Db) -> WaryUnpacker:
+    """Leaves large values unread, such as a loop's list."""
+    return WaryUnpacker(core.vault, db, lambda _: False, largest=0, spared=Declared)
