@@ -105,15 +105,45 @@ def test_a_run_that_would_end_with_a_doubt_that_nobody_handled_fails_with_it(mak
     assert (len(lab.of("pay")), lab.incidents()) == (1, [])
 
 
-@pytest.mark.parametrize("answered", [True, False])
-def test_a_doubt_under_a_rejected_message_fails_the_run_when_it_ends(make, answered):
-    lab = make("[{wait_for: go, timeout: 1m, steps: [x:pay], continue_on_error: true}]", {"pay": [UNKNOWN, "ok"]})
+def test_a_doubt_under_a_rejected_message_fails_the_run_when_it_ends(make):
+    lab = make("[{wait_for: go, timeout: 1m, steps: [x:pay], continue_on_error: true}]", {"pay": UNKNOWN})
     run = lab.start()
-    for _ in range(1 + answered):
-        lab.ask("signal", run.id, "go")
+    lab.ask("signal", run.id, "go")
     lab.drain(100)
     assert (lab.show(run).status, lab.incidents()[0].in_doubt) == ("failed", ["pay"])
     assert (lab.redrive(assume="applied").status, lab.calls) == ("completed", [])
+
+
+WAIT = "{wait_for: go, steps: [%s, {action: x:mail, with: {of: '{{ message }}'}}], continue_on_error: true}"
+SENT_AGAIN = {
+    "action": f"[{WAIT % 'x:pay'}]",
+    "child": f"[{WAIT % '{call: child}'}]",
+    "loop": f"[{WAIT % '{for_each: [1], steps: [x:pay]}'}]",
+    "in a child": "[{call: waiter}]",
+    "in a finalize": f"{{steps: [{{set: 1}}], finalize: [{WAIT % 'x:pay'}]}}",
+}
+
+
+@pytest.mark.parametrize("main", SENT_AGAIN.values(), ids=SENT_AGAIN)
+@pytest.mark.parametrize(("assume", "pays", "goes_on_with"), [("applied", 1, "first"), ("not-applied", 2, "second")])
+def test_a_message_that_is_sent_again_repeats_no_action_in_doubt(make, main, assume, pays, goes_on_with):
+    lab = make(main, {"pay": [UNKNOWN, "ok"]}, child="[x:pay]", waiter=SENT_AGAIN["action"])
+    lab.start()
+    waiter = max(run.id for run in lab.ask("runs"))
+    for body in ("first", "second"):
+        lab.ask("signal", waiter, "go", body)
+        lab.drain(100)
+    [incident] = lab.incidents()
+    assert (incident.kind, len(incident.in_doubt), len(lab.log)) == ("failed", 1, 1)
+    assert lab.redrive(assume=assume).status == "completed"
+    assert (len(lab.log), lab.args("mail")) == (pays + 1, {"of": goes_on_with})
+
+
+def test_an_idempotent_action_in_doubt_under_a_rejected_message_goes_on_under_its_key(make):
+    lab = make(f"[{WAIT % '{action: x:pay, idempotent: true, undo: [x:refund]}'}]", {"pay": [UNKNOWN, "ok"]})
+    run = lab.start()
+    assert [lab.ask("update", run.id, "go", body).error.cause.type for body in (1, 2)] == ["Lost", "WorkflowError"]
+    assert (lab.redrive().status, lab.calls, lab.keys("pay")) == ("completed", ["pay", "mail"], 1)
 
 
 WAITING_ON = {

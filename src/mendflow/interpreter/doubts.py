@@ -57,6 +57,18 @@ async def standing(walk: Walk) -> list[Doubt]:
     return [doubt for doubt in await every(walk) if doubt.stands(walk.host.now())]
 
 
+async def under_messages(walk: Walk, wait: Frame) -> list[tuple[Address, Doubt]]:
+    """The standing doubts of the steps that this `wait_for` has run for its messages, each after its step."""
+    found = await walk.host.find(DOUBTED) if walk.tally.doubts else []
+    return [
+        (address, doubt)
+        for address, record in found
+        if address.lies_in(wait.address) and address.lies_in_aside(Aside.MESSAGE, wait.address)
+        for doubt in record.doubts
+        if doubt.stands(walk.host.now())
+    ]
+
+
 async def unparked(walk: Walk) -> list[Doubt]:
     """The standing doubts that no parked work covers, so that no incident would list them if the run completed."""
     return [doubt for _, doubt in await _unparked(walk)]

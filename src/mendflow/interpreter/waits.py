@@ -2,13 +2,14 @@
 
 from mendflow.base.errors import Failed, Failure
 from mendflow.definition.tree import Sleep, Template, WaitFor
-from mendflow.interpreter import reminders
+from mendflow.interpreter import doubts, reminders
 from mendflow.interpreter.flow import enter, visibly
 from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.host import MESSAGES
 from mendflow.interpreter.tasks import Waiting
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import Aside
+from mendflow.journal.directives import Directive
 from mendflow.journal.fields import ENDED, REJECTED, STARTED, TAKEN
 from mendflow.journal.records import Started, Taken
 
@@ -35,6 +36,14 @@ def message_frame(frame: Frame, message: Taken) -> Frame:
     return frame.aside(Aside.MESSAGE, Names(frame.names, {"message": message.value}), message.id)
 
 
+async def _stop_if_in_doubt(walk: Walk, frame: Frame) -> Unwind | None:
+    """The steps for one more message would repeat an action that a rejected one has left in doubt. So the run stops."""
+    for address, doubt in await doubts.under_messages(walk, frame):
+        target = next(outer for outer in frame.outward() if outer.role == "cleanup" or outer.parent is None)
+        return walk.halt(Unwind(target, Directive.STOP, doubt.error, address), frame.last_data())
+    return None
+
+
 async def _next_message(
     walk: Walk, frame: Frame, step: WaitFor, name: str, until: float | None
 ) -> Taken | Unwind | None:
@@ -42,9 +51,9 @@ async def _next_message(
     if walk.race is not None:  # a body reminds by itself
         return await walk.race.wait(frame, until, name)
 
-    async def take() -> Taken | None:
+    async def take() -> Taken | Unwind | None:
         message = await walk.host.next_message(name, until)
-        return message and walk.host.take_message(message)
+        return message and (await _stop_if_in_doubt(walk, frame) or walk.host.take_message(message))
 
     while True:
         due = await reminders.next_due(walk, frame, step.remind) if step.remind else None

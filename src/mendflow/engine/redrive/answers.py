@@ -7,8 +7,9 @@ from mendflow.definition.tree import Effect
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive.history import Past
 from mendflow.journal.address import Address
+from mendflow.journal.directives import GOING_ON
 from mendflow.journal.entries import Changes
-from mendflow.journal.fields import ANSWER, CARRY, DECISION, DOUBTED, ENDED, STARTED, UNDO
+from mendflow.journal.fields import ANSWER, CARRY, DECISION, DOUBTED, ENDED, REJECTED, STARTED, TAKEN, UNDO
 from mendflow.journal.records import Answer, Ended, PendingUndo
 
 
@@ -30,6 +31,22 @@ def apply(past: Past) -> tuple[Changes, set[Address]]:
             changes |= _as_answered(past, step, answer, answer.seq, None)
     past.entries.change(changes)
     return changes, settled
+
+
+def take_up_rejected(past: Past) -> None:
+    """Gives a wait that goes on the message that it rejected, if an action in doubt for it may have happened.
+
+    Its steps then go on from that action, which those for the next message would repeat.
+    """
+    unrefuted = [
+        step
+        for step, record in past.doubted()
+        if any((answer := past.answers.get(place_of(doubt))) is None or answer.applied for doubt in record.doubts)
+    ]
+    for aside, message in [*past.entries.each(REJECTED)] if unrefuted else ():
+        decision = past.at(aside.owner, DECISION)
+        if any(step.lies_in(aside) for step in unrefuted) and not (decision and decision.directive in GOING_ON):
+            past.entries.setdefault(aside.owner.at(TAKEN), message)
 
 
 def leave_others_parked(past: Past) -> None:

@@ -33,6 +33,7 @@ class Planning:
         self.scope = past.scope
         self.edits, self.for_child = divided(edits, past.at(self.failed, ENDED) if self.failed else None)
         self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
+        answers.take_up_rejected(past)
         _, self.settled = answers.apply(past)
         answers.leave_others_parked(past)
         is_relisted = edits.edited_input and input != past.input and workflow.body is None

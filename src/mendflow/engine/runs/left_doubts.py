@@ -33,8 +33,7 @@ def _draft(row: RunRow, doubt: Doubt) -> IncidentDraft:
     step, path = doubt.address.step, doubt.address.path
     message = (
         f"{doubt.via}{path} may have taken effect ({doubt.error.type}), and its run has gone on without it. Find out"
-        " before you repeat what led to it, such as a message. The doubt can be settled once the run has ended or"
-        " is cancelled"
+        " whether it did. The doubt can be settled once the run has ended or is cancelled"
     )
     error = Failure("InDoubtError", message, "server").but(step=step, path=path)
     return IncidentDraft("stuck", row.workflow, row.id, error)
