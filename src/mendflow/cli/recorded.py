@@ -12,12 +12,12 @@ from mendflow.testing.reading import case_of
 from mendflow.testing.recording import recorded_test
 
 
-def recorded(session: Session, project: Project, run: str) -> dict[str, Json]:
+def recorded(session: Session, project: Project, run: str, *, timed: bool = False) -> dict[str, Json]:
     """The test as a file would have it."""
 
     async def read() -> dict[str, Json]:
         async with session.engine(only_reads=True) as engine:
-            return await recorded_test(engine, project, run)
+            return await recorded_test(engine, project, run, timed=timed)
 
     return asyncio.run(read())
 

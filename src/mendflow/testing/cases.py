@@ -15,6 +15,7 @@ class Reply:
     output: Json = None
     error: Failure | None = None
     takes: float = 0  # seconds; for ever, to run into the step's timeout
+    beats: float = 0  # for how long a call that takes for ever keeps up its heartbeat
     as_usual: bool = False  # after that time, it does what it would with no mock
 
 

@@ -113,6 +113,7 @@ class Mocks:
             self._verify(step, params)
         reply = self._reply(call)
         call.faulty = reply.error is not None or reply.takes == math.inf
+        await _take(reply.beats, step, context)
         await _take(reply.takes, step, context)
         if reply.error is not None:
             if step.action == "http":

@@ -192,7 +192,7 @@ def _reply(written: Json) -> Reply:
     if error in (None, "ok"):
         return Reply(written.get("output"), takes=takes, as_usual="output" not in written)
     if error == "timeout":
-        return Reply(takes=math.inf)
+        return Reply(takes=math.inf, beats=takes)
     fields = {"type": error} if isinstance(error, str) else dict(error)
     failure = sample(fields.pop("type"))
     if "retry_after" in fields:

@@ -1,6 +1,9 @@
 """Turns a stored run into a test. It reads the run as the engine shows it, so secrets are already masked."""
 
 import io
+import math
+from bisect import bisect_right
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from mendflow.api import views
@@ -14,9 +17,12 @@ from mendflow.definition.project import Project
 from mendflow.explain.samples import sample
 from mendflow.testing.reading import FOLDER
 
+_SLOW = timedelta(seconds=1)
+_BETWEEN_STEPS = timedelta(seconds=0.25)  # a longer pause is a wait, and not the engine's own work
 
-async def recorded_test(engine: Api, project: Project, id: str) -> dict[str, Json]:
-    """The keys of a test that replays the run, and expects what came of it."""
+
+async def recorded_test(engine: Api, project: Project, id: str, *, timed: bool = False) -> dict[str, Json]:
+    """The keys of a test that replays the run, and expects what came of it. If `timed`, calls take their time too."""
     run = await engine.show(id)
     if run.ended_at is None:
         raise Refused(f"Run {id} is still {run.status}; a test is made from one that has ended")
@@ -28,14 +34,17 @@ async def recorded_test(engine: Api, project: Project, id: str) -> dict[str, Jso
         raise Refused(f"`{run.workflow}` is confidential, so the data of its runs cannot go into a test")
     related, mocks, messages = [run, *(run.handlers or ())], dict[str, list[Json]](), []
     for member in related:
-        workflow = project.workflows.get(member.workflow)
+        related += [await engine.show(step.child) for step in member.steps or () if step.child is not None]
+    slow = timedelta.max if not timed else timedelta() if any(map(_was_a_race, related)) else _SLOW
+    for member in related:
+        workflow, pace = project.workflows.get(member.workflow), _Pace(member, slow)
+        verified = {step.because_of for step in member.steps or () if step.role == "verify"}
         in_python = workflow is not None and workflow.body is not None
         for step in member.steps or ():
             written = None if workflow is None else ways(workflow).find(step.id)
             waits = isinstance(written, tree.WaitFor) or (in_python and base_of(step.id) == "wait_for")
-            if step.child is not None:
-                related.append(await engine.show(step.child))
-            elif (in_python or isinstance(written, tree.Action)) and (replies := _replies(step)):
+            is_action = step.child is None and (in_python or isinstance(written, tree.Action))
+            if is_action and (replies := _replies(step, pace, step.id in verified)):
                 name = step.path if member.workflow == run.workflow else f"{member.workflow}.{step.path}"
                 mocks.setdefault(name, []).extend(replies)
             elif waits and member is run and step.status == "completed":
@@ -56,14 +65,53 @@ async def recorded_test(engine: Api, project: Project, id: str) -> dict[str, Jso
     return test | ({"messages": messages} if messages else {}) | {"expect": expect}
 
 
-def _replies(step: views.Step) -> list[Json]:
-    ended = (attempt for attempt in step.attempts if attempt.ended_at is not None)
-    return [{"error": _error(attempt.error)} if attempt.error else {"output": step.output} for attempt in ended]
+def _was_a_race(run: views.Run) -> bool:
+    """Whether milliseconds may have decided the run. A body's `asyncio.timeout` is recorded as a `sleep`."""
+    steps = run.steps or []
+    errors = [run.error, *run.errors, *(step.error for step in steps)]
+    errors += (attempt.error for step in steps for attempt in step.attempts)
+    return any(error and error.type == "TimeoutError" for error in errors) or any(
+        step.status == "cancelled" or step.id.partition("#")[0] == "sleep" for step in steps
+    )
+
+
+class _Pace:
+    """How long a run's calls took. The engine's own time before a call counts too, as it takes none in a test."""
+
+    def __init__(self, run: views.Run, slow: timedelta) -> None:
+        self._slow = slow
+        ends = (each.ended_at for each in run.steps or () if each.ended_at and each.ended_at > each.started_at)
+        self._ends = sorted([run.started_at, *ends])
+
+    def of(self, start: datetime, end: datetime | None, *, is_first: bool) -> dict[str, Json]:
+        """The `takes` of a reply, if the call was slow."""
+        before = self._ends[max(bisect_right(self._ends, start) - 1, 0)]
+        took = (end or start) - (before if is_first and start - before < _BETWEEN_STEPS else start)
+        return {"takes": math.ceil(took.total_seconds() * 1000) / 1000} if took > self._slow else {}
+
+
+def _replies(step: views.Step, pace: _Pace, was_verified: bool) -> list[Json]:
+    replies: list[Json] = []
+    for attempt in step.attempts:
+        takes, error = pace.of(attempt.started_at, attempt.ended_at, is_first=not replies), attempt.error
+        if error is None:  # one that was cut off has no output, and would have gone on
+            replies.append(({"error": "timeout"} if step.status == "cancelled" else {"output": step.output}) | takes)
+        elif error.kind == "timeout":
+            replies.append({"error": "timeout"} | ({} if _timeout_type(error) == "heartbeat" else takes))
+        else:
+            replies.append({"error": "crash"} if error.kind == "server" else {"error": _error(error)} | takes)
+    if step.error and _timeout_type(step.error) == "schedule_to_start":  # a test has no queue to wait in
+        replies.append({"error": _error(step.error)})
+    elif replies and "error" in replies[-1] and step.status in ("completed", "undone") and not was_verified:
+        replies[-1] = {"output": step.output}  # its thread outlived the timeout, which no mock can
+    return replies
+
+
+def _timeout_type(error: views.Error) -> Json:
+    return error.details.get("timeout_type") if error.kind == "timeout" and isinstance(error.details, dict) else None
 
 
 def _error(error: views.Error) -> Json:
-    if error.kind in ("timeout", "server"):
-        return "timeout" if error.kind == "timeout" else "crash"
     usual = sample(error.type)
     fields = {
         key: error[key] for key in ("retryable", "details", "outcome_unknown") if error[key] != getattr(usual, key)

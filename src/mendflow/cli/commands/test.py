@@ -26,7 +26,8 @@ def test(session: Session, files: tuple[Path, ...], matching: str, junit: Path |
     loaded = session.load()
     chosen = [file if file.exists() else session.project / file for file in files]
     if from_run is not None:
-        chosen.append(recording.save(session.project, recorded(session, loaded.project, from_run), from_run))
+        keys = recorded(session, loaded.project, from_run, timed=True)
+        chosen.append(recording.save(session.project, keys, from_run))
         session.note(f"Wrote {os.path.normpath(chosen[-1])}")
     report = run_tests(loaded, chosen, matching=matching)
     if junit is not None:
