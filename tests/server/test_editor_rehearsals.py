@@ -73,6 +73,36 @@ async def test_the_projects_own_error_types_are_offered_and_match_their_bases(se
     assert [(each["type"], each["directive"]) for each in run["errors"]] == [("CardDeclined", "commit")]
 
 
+FINAL = """
+    from mendflow import StepError
+
+    class Refusal(StepError):
+        def __init__(self):
+            super().__init__("no", retryable=False)
+    class Blocked(Refusal): ...
+    class Expired(StepError): ...
+
+    def pay(card=None):
+        raise StepError("no", type="Declined", retryable=False)
+        raise Expired("no", retryable=False)
+        raise Blocked()
+        raise StepError("no", type="Busy", retryable=False)
+        raise StepError("no", type="Busy")
+"""
+
+
+async def test_an_error_that_the_python_says_is_not_retryable_is_tried_once(serve):
+    handler = "{errors: [Declined, Expired, Blocked, Busy], then: stop}"
+    text = f"steps: [{{action: 'bank:pay', retry: {{attempts: 3, delay: 1ms}}, on_error: {handler}}}]"
+    site = await serve({"bank.py": FINAL, "workflows/pay.yaml": text})
+    for type, attempts in {"Declined": 1, "Expired": 1, "Blocked": 1, "Busy": 3}.items():
+        assert (await ask(site, "trial", text=text, fail=f"pay={type}"))["error"]["attempts"] == attempts
+    real = await site.post(f"{PAY}/runs?wait=true&dev=true&fail=pay%3DDeclined", json={})
+    assert real.json["error"]["attempts"] == 1
+    fates = (await site.post(f"{PAY}/draft", json={"text": text})).json["fates"]["pay"]
+    assert {"Declined", "Busy\xa0(3\xa0tries)"} <= {error for fate in fates for error in fate["errors"]}
+
+
 @pytest.mark.parametrize("on_failure", ["rollback", "stop"])
 async def test_a_drill_starts_from_real_runs_and_finds_an_undo_that_reads_a_wrong_field(site, on_failure):
     right = f"on_failure: {on_failure}\n{UNDONE}"

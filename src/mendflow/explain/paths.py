@@ -14,6 +14,7 @@ from mendflow.definition.layout import ways, work_of
 from mendflow.definition.project import Project
 from mendflow.explain.frames import Layout, Listed, role_of
 from mendflow.explain.loading import Origin, load
+from mendflow.explain.own_errors import OwnErrors
 from mendflow.explain.samples import KINDS, SERVER_ERROR, as_raised_by, sample, sample_for
 from mendflow.explain.views import ErrorPath, Explanation, StepPaths, Taker
 from mendflow.explain.wording import holds_of
@@ -67,6 +68,7 @@ class _Explainer:
     def __init__(self, project: Project, workflow: tree.Workflow) -> None:
         self.project = project
         self.workflow = workflow
+        self.own = OwnErrors(project)
         owing = _owing(project)
         self.layout = Layout(workflow, lambda step: _owes_itself(workflow, step) or _child(project, step) in owing)
         # A step's errors and takers share these lists.
@@ -125,10 +127,10 @@ class _Explainer:
                 kinds = [kind for kind in KINDS if kind != "timeout" or can_time_out(step)]
                 kinds += [SERVER_ERROR] * doubts_server_error(step)
                 for name in (*kinds, *named_types(self.workflow, frame)):
-                    yield name, as_raised_by(step, sample_for(step, name))
+                    yield name, as_raised_by(step, sample_for(step, name, self.own))
             case tree.Call() if step.wait:
                 for name in ("transient", "permanent", *named_types(self.workflow, frame)):
-                    cause = sample(name)
+                    cause = sample(name, own=self.own)
                     yield name, Failure("ChildWorkflowError", "", retryable=cause.retryable, cause=cause)
                 if can_time_out(step):
                     yield "timeout", sample("timeout").but(outcome_unknown=False, retryable=bool(step.timeout.attempt))

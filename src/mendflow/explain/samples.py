@@ -4,6 +4,7 @@ from mendflow.base.errors import Failure
 from mendflow.base.outcomes import status_leaves_unknown, type_leaves_unknown
 from mendflow.definition import tree
 from mendflow.definition.checks import error_types
+from mendflow.explain.own_errors import OwnErrors
 
 KINDS = {"transient": "ConnectionError", "permanent": "DataError", "timeout": "TimeoutError", "crash": "CrashError"}
 SERVER_ERROR = "5xx"  # a kind of fault that only `http` has
@@ -17,8 +18,8 @@ _STATUSES = {
 }
 
 
-def sample(name: str, message: str | None = None) -> Failure:
-    """As it comes out of an attempt. A type that the engine does not know is a Python function's, and retryable."""
+def sample(name: str, message: str | None = None, own: OwnErrors | None = None) -> Failure:
+    """As it comes out of an attempt. A type that neither the engine nor `own` knows is retryable."""
     type = KINDS.get(name, name)
     message = message or f"Simulated {type}"
     if type == "TimeoutError":
@@ -29,12 +30,14 @@ def sample(name: str, message: str | None = None) -> Failure:
     is_own = type in error_types.OWN - {"StepError"}
     retryable = type in error_types.RETRYABLE or not is_own
     error = Failure(type, message, retryable=retryable, bases=error_types.ancestors(type), from_code=not is_own)
+    if own and not is_own and (known := own.by_type.get(type)):
+        error = error.but(retryable=known.retryable, bases=(*known.bases, *error.bases))
     return error.but(outcome_unknown=type_leaves_unknown(type))
 
 
-def sample_for(step: tree.Action, name: str) -> Failure:
+def sample_for(step: tree.Action, name: str, own: OwnErrors | None = None) -> Failure:
     """An `http` step's error has the reply in it, which handlers read, and whose status may leave a doubt."""
-    error = sample("ServiceError" if name == SERVER_ERROR else name)
+    error = sample("ServiceError" if name == SERVER_ERROR else name, own=own)
     if step.action != "http" or (status := _STATUSES.get(error.type)) is None:
         return error
     reply = {"status": status, "headers": {}, "body": None}

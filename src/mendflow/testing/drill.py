@@ -16,6 +16,7 @@ from mendflow.definition.compile import compile_step
 from mendflow.definition.declared import base_of
 from mendflow.definition.inputs import input_mistakes
 from mendflow.explain.loading import Origin, load
+from mendflow.explain.own_errors import OwnErrors
 from mendflow.explain.paths import can_time_out, doubts_server_error, is_idempotent, named_types
 from mendflow.explain.samples import KINDS, SERVER_ERROR, sample_for
 from mendflow.journal.address import without_indexes
@@ -102,6 +103,7 @@ class _Ground:
 class _Driller:
     def __init__(self, stage: Stage, workflow: str, on_progress: Callable[[int, int | None], None]) -> None:
         self.stage = stage
+        self.own = OwnErrors(stage.loaded.project)
         self.workflow = stage.project.workflows[workflow]
         self.on_progress = on_progress
         self.assumptions = Assumptions(stage.loaded.project)
@@ -224,7 +226,7 @@ class _Driller:
             yield from tried(kind, _failing(kind, call), 1)
         layout = self.stage.layout(call.workflow)
         for type in (*named_types(layout.workflow, layout.frames[call.step.id]), *self.caught(call.workflow)):
-            yield from tried(type, _failing(type, call), _MOST_FAILURES)
+            yield from tried(type, Reply(error=sample_for(call.step, type, self.own)), _MOST_FAILURES)
 
     def caught(self, workflow: str) -> list[str]:
         """The types that the `except` clauses of a workflow in Python name."""

@@ -3,11 +3,13 @@
 from mendflow.base.errors import Failure, Refused
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
+from mendflow.definition.project import Project
 from mendflow.definition.spelling import quoted, suggest
+from mendflow.explain.own_errors import OwnErrors
 from mendflow.explain.samples import sample
 
 
-def injected(workflow: tree.Workflow | None, written: str) -> Failure:
+def injected(project: Project | None, workflow: tree.Workflow | None, written: str) -> Failure:
     """The error, with its `step`. TYPE is an error type or a kind of fault. With no workflow, any step will do."""
     id, _, type = (part.strip() for part in written.partition("="))
     if workflow is not None and workflow.body is None:  # only a run shows the steps of a body
@@ -16,4 +18,5 @@ def injected(workflow: tree.Workflow | None, written: str) -> Failure:
             raise Refused(f"{quoted(id)} is no action of `{workflow.id}`, so it cannot fail{suggest(id, actions)}")
     if len(type.split()) > 1:
         raise Refused(f"{quoted(type)} is not an error type; write one such as `{id}=ConnectionError`")
-    return sample(type or "permanent", "This error was injected on purpose; the action was not called").but(step=id)
+    message = "This error was injected on purpose; the action was not called"
+    return sample(type or "permanent", message, OwnErrors(project)).but(step=id)

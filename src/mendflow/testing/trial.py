@@ -1,7 +1,5 @@
 """One test run of a workflow, with nothing expected of it."""
 
-from collections.abc import Mapping
-
 from msgspec import UNSET, field
 from msgspec.structs import asdict
 
@@ -24,17 +22,10 @@ class Trial(views.Run):
     not_reached: str | None = None  # the step that was to fail, if the run did not come to it
 
 
-def try_out(
-    project: Origin,
-    workflow_id: str,
-    input: Json = UNSET,
-    *,
-    fail: str | None = None,
-    bases: Mapping[str, tuple[str, ...]] | None = None,
-) -> Trial:
+def try_out(project: Origin, workflow_id: str, input: Json = UNSET, *, fail: str | None = None) -> Trial:
     """Runs a workflow once with made-up outputs. `fail` is `STEP` or `STEP=TYPE`.
 
-    A run that passes that step by is steered to it. `bases` has the base classes of the project's own types.
+    A run that passes that step by is steered to it.
     """
     loaded = load(project, workflow_id)
     workflow = loaded.workflow(workflow_id)
@@ -45,8 +36,7 @@ def try_out(
     stage = Stage(loaded)
     if not fail:
         return Trial(**asdict(stage.play(case, assumed=assumptions.outputs).run))
-    error = injected(workflow, fail)
-    error = error.but(bases=(*(bases or {}).get(error.type, ()), *error.bases))
+    error = injected(loaded.project, workflow, fail)
     fault = Fault(f"{workflow_id}.{error.step}", Reply(error=error))
 
     def play() -> tuple[views.Run, bool]:

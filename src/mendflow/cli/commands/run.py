@@ -25,7 +25,8 @@ async def run(
         from mendflow.testing.faults import injected
 
         # A server has the definition, and checks the step itself.
-        error = injected(None if session.url else session.load(workflow).workflow(workflow), fail)
+        loaded = None if session.url else session.load(workflow)
+        error = injected(loaded.project, loaded.workflow(workflow), fail) if loaded else injected(None, None, fail)
     async with session.engine() as engine:
         starter = session.for_reply(engine) if detach else engine.omitting_over(0)
         started = await starter.start(workflow, given(input), key=key, dev=dev, detach=detach, fail=error)

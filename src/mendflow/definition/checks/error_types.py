@@ -1,6 +1,7 @@
 """The types of error that the engine knows, and which of them a step can raise."""
 
 import builtins
+from collections.abc import Iterable
 
 from mendflow.definition import tree
 from mendflow.definition.builtins import BUILTINS
@@ -44,6 +45,19 @@ def failed_with(step: tree.Fail) -> str | None:
     written = step.error.source
     type = (written.get("type") if isinstance(written, dict) else None) or "WorkflowError"
     return None if is_computed(type) else str(type)
+
+
+def named_in(workflows: Iterable[tree.Workflow]) -> set[str]:
+    """The types that these workflows handle, retry or fail with."""
+    found: set[str] = set()
+    for workflow in workflows:
+        found.update(*(handler.errors or () for handler in workflow.every_handler()))
+        for step in workflow.every_step():
+            if isinstance(step, tree.Effect):
+                found.update(step.retry.errors or (), step.retry.excepted)
+            elif isinstance(step, tree.Fail) and (type := failed_with(step)):
+                found.add(type)
+    return found
 
 
 def raised_by(step: tree.Step) -> frozenset[str] | None:

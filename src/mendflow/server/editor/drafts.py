@@ -13,6 +13,7 @@ from mendflow.api import views
 from mendflow.base.errors import Finding, Refused
 from mendflow.base.values import Json
 from mendflow.definition import model, tree
+from mendflow.definition.checks.error_types import named_in
 from mendflow.definition.compile import STEP_KINDS, compile_workflow, workflow_source
 from mendflow.definition.documents import Pointer, read_document
 from mendflow.definition.layout import ways
@@ -23,7 +24,6 @@ from mendflow.explain.views import UNLIMITED_ATTEMPTS, ErrorPath, Explanation, T
 from mendflow.secrets import Vault
 from mendflow.server.diagram import Diagram, DiagramStep, Lane, diagram
 from mendflow.server.editing import Definitions, refuse_if_python
-from mendflow.server.editor.error_types import named_in
 from mendflow.server.editor.spans import spans_of
 from mendflow.server.editor.values import spelt_out, value_at
 

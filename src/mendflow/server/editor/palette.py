@@ -9,7 +9,6 @@ from mendflow.api import views
 from mendflow.definition import model, tree
 from mendflow.definition.checks import error_types
 from mendflow.server.editor.changes import NEW_STEPS
-from mendflow.server.editor.error_types import named_in
 from mendflow.server.served import Served
 
 
@@ -39,7 +38,7 @@ def palette(served: Served, raised: Iterable[str]) -> Palette:
         [Offer(*each) for each in sorted(functions.items())],
         [Offer(kind, model.STEPS[kind].keys[kind].description) for kind in NEW_STEPS],
         sorted(each.id for each in served.workflows),
-        [*sorted({*named_in(served.workflows), *raised} - error_types.OWN), *sorted(error_types.OWN)],
+        [*sorted({*error_types.named_in(served.workflows), *raised} - error_types.OWN), *sorted(error_types.OWN)],
     )
 
 

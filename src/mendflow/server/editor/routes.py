@@ -10,12 +10,12 @@ from mendflow.base.errors import Finding, Refused, Unavailable
 from mendflow.base.values import Json
 from mendflow.definition import tree
 from mendflow.definition.layout import ways
+from mendflow.explain.own_errors import OwnErrors
 from mendflow.server.call import HttpCall
 from mendflow.server.editing import Definitions
 from mendflow.server.editor import merging, python_view, step_ids
 from mendflow.server.editor.changes import Change, Place
 from mendflow.server.editor.drafts import Draft, Sketch
-from mendflow.server.editor.error_types import in_python
 from mendflow.server.editor.palette import Palette, palette
 from mendflow.server.editor.pills import Pills, pills
 from mendflow.server.editor.real_runs import recent_cases
@@ -114,9 +114,7 @@ async def list_pills(call: HttpCall, project: str, workflow: str, body: DraftPla
 async def try_draft(call: HttpCall, project: str, workflow: str, body: DraftTrial) -> Trial:
     """Run a text on a virtual clock, with no action called. `fail` is STEP or STEP=TYPE, and is steered to."""
     draft = await _draft(call, project, workflow, body.text)
-    return await asyncio.to_thread(
-        lambda: try_out(draft.project(), workflow, body.input, fail=body.fail, bases=in_python(draft.served))
-    )
+    return await asyncio.to_thread(lambda: try_out(draft.project(), workflow, body.input, fail=body.fail))
 
 
 @router.post(f"{_DRAFT}/drill", role="editor")
@@ -150,7 +148,7 @@ async def list_webhooks(call: HttpCall, project: str, workflow: str, origin: Ori
 async def get_palette(call: HttpCall, project: str) -> Palette:
     """List the actions, functions and kinds of step that a workflow can have."""
     served = call.server.projects.named(project)
-    return palette(served, await asyncio.to_thread(in_python, served))
+    return palette(served, await asyncio.to_thread(lambda: OwnErrors(served.catalog.project).by_type))
 
 
 @router.get(f"{PROJECT}/actions/{{action}}/schema", role="viewer")

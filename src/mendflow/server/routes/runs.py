@@ -59,7 +59,7 @@ async def start_run(
     """
     served, key = call.server.projects.named(project), call.header("idempotency-key")
     engine = call.acting(served.engine if largest is None else served.engine.omitting_over(largest))
-    fault = injected(served.catalog.known(workflow), fail) if fail else None
+    fault = injected(served.catalog.project, served.catalog.known(workflow), fail) if fail else None
     if wait:
         return await call.while_connected(engine.run(workflow, body, key=key, dev=dev, fail=fault))
     call.status = 202
