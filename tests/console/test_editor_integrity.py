@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from console.editing import button, card, field, insert_data, save, text
+from console.editing import add_step, button, card, field, insert_data, save, text
 from console.support import PHONE, is_fit, violations
 from playwright.sync_api import expect
 
@@ -135,6 +135,21 @@ def test_forms_write_numbers_and_lose_nothing_that_was_typed(page, file):
     expect(text(page)).to_contain_text("typed in the dark")
     save(page)
     assert "typed in the dark" in file.read_text()
+
+
+def test_a_new_step_opens_on_its_settings_and_outlasts_the_deletion_of_its_file(page, file):
+    card(page, "charge").click()
+    page.get_by_role("tab", name="On failure").click()
+    add_step(page, "steps/0", "log")
+    field(page, "message").fill("kept")
+    file.unlink()
+    button(page, "Save").click()
+    button(page.get_by_role("dialog", name="The file is gone"), "Create it again").click()
+    expect_state(page, "Saved")
+    assert "kept" in file.read_text()
+    file.unlink()
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect_state(page, "Unsaved changes")
 
 
 def test_readers_keep_their_step_when_another_goes_or_its_id_changes(page, file):

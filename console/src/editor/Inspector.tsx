@@ -1,7 +1,7 @@
 // The form of whatever is selected.
 
 import { Ellipsis, Plus, ShieldPlus, X } from "lucide-react";
-import { type ReactNode, use, useState } from "react";
+import { type ReactNode, use } from "react";
 import { isMap } from "../api/json";
 import { type Lane, type Pointer, samePointer, type Step, type Target } from "../graph";
 import { Button, Loaded, Loading, MenuButton, Notice, Radios, Sentence, Tabs } from "../ui";
@@ -44,6 +44,7 @@ const ELSEWHERE = [
   "$schema",
 ];
 const TABS = { settings: "Settings", failure: "On failure" };
+export type FormTab = keyof typeof TABS;
 
 const Section = ({ title, children }: { title: string; children: ReactNode }) => (
   <section className="stack">
@@ -262,11 +263,10 @@ function LaneSettings({ lane, owner, root }: { lane: Lane; owner?: Step; root: S
   );
 }
 
-export function Inspector({ target }: { target: Target }) {
+export function Inspector({ target, tab, onTab }: { target: Target; tab: FormTab; onTab: (tab: FormTab) => void }) {
   const { draft, sketch, diagram } = useDraft();
   const begin = use(BeginContext);
   const schema = useWorkflowSchema();
-  const [tab, setTab] = useState<keyof typeof TABS>("settings");
   const editable = draft.editable && Boolean(sketch.diagram);
   const findings = sketch.findings.filter(({ pointer }) => samePointer(pointer, target.pointer));
 
@@ -300,7 +300,7 @@ export function Inspector({ target }: { target: Target }) {
           <MenuButton icon={Ellipsis} label={`Change ${nameOf(target)}`} items={commandsFor(draft, target, begin)} />
         )}
       </div>
-      {target.type !== "lane" && <Tabs label="Form" tabs={TABS} value={tab} onChange={setTab} />}
+      {target.type !== "lane" && <Tabs label="Form" tabs={TABS} value={tab} onChange={onTab} />}
       <div
         key={`${target.pointer} ${target.type === "step" && target.step.kind} ${tab}`}
         className="pane-body stack"

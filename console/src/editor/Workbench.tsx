@@ -10,13 +10,14 @@ import { AddHandler } from "./dialogs/AddHandler";
 import { AddStep } from "./dialogs/AddStep";
 import { Drill } from "./dialogs/Drill";
 import { FilingMenu } from "./dialogs/Filing";
+import { Gone } from "./dialogs/Gone";
 import { Leaving } from "./dialogs/Leaving";
 import { Stale } from "./dialogs/Stale";
 import { type Setup, TestRun } from "./dialogs/TestRun";
 import { useDraft } from "./draft";
 import { Fates } from "./Fates";
 import { Findings } from "./Findings";
-import { Inspector } from "./Inspector";
+import { type FormTab, Inspector } from "./Inspector";
 import { Notices } from "./Notices";
 import { BeginContext, targetAt, type Task } from "./targets";
 import { Trial } from "./Trial";
@@ -47,6 +48,7 @@ export function Workbench() {
   const { draft, text, sketch, diagram, selected, canUndo, canRedo, typed } = useDraft();
   const [task, setTask] = useState<Task>();
   const [panes, setPanes] = useState<keyof typeof PANES>("both");
+  const [tab, setTab] = useState<FormTab>("settings");
   const [wanted, setWanted] = useState<Report>(sketch.fates ? "fates" : "findings");
   const [setup, setSetup] = useState<Setup>({ input: "", step: "", type: "permanent" });
   const [tried, setTried] = useState<{ run: Schemas["Trial"]; text: string }>();
@@ -70,6 +72,7 @@ export function Workbench() {
       return true;
     } catch (error) {
       if (isRefusal(error, "STALE_EDIT")) setTask({ type: "stale" });
+      else if (isRefusal(error, "NOT_FOUND")) setTask({ type: "gone" });
       else if (isUnanswered(error))
         toast(withSentence(error as Error, "It may not be saved; save again.").message, "bad");
       else if (!isRefusal(error, "INVALID_DEFINITION")) toast(`Not saved. ${(error as Error).message}`, "bad");
@@ -172,7 +175,7 @@ export function Workbench() {
             </section>
           </div>
           <div className="side">
-            <Inspector target={target} />
+            <Inspector {...{ target, tab }} onTab={setTab} />
             <section className="source" aria-label="Text">
               <div className="pane-head row">
                 <code className="grow clip muted">{draft.file}</code>
@@ -188,10 +191,13 @@ export function Workbench() {
           </div>
         </div>
       </Page>
-      {task?.type === "add step" && <AddStep into={task.into} index={task.index} onClose={onClose} />}
+      {task?.type === "add step" && (
+        <AddStep into={task.into} index={task.index} onAdded={() => setTab("settings")} onClose={onClose} />
+      )}
       {task?.type === "add handler" && <AddHandler target={task.target} onClose={onClose} />}
       {task?.type === "drill" && <Drill onClose={onClose} />}
       {task?.type === "stale" && <Stale onClose={onClose} />}
+      {task?.type === "gone" && <Gone onClose={onClose} />}
       {task?.type === "test" && (
         <TestRun
           {...{ setup, onClose }}

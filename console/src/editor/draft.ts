@@ -4,7 +4,7 @@ import { invertedEffects, isolateHistory, redo, redoDepth, undo, undoDepth } fro
 import { StateEffect } from "@codemirror/state";
 import type { EditorView, ViewUpdate } from "@codemirror/view";
 import { createContext, use, useSyncExternalStore } from "react";
-import { ApiError, data, http, isUnanswered, type Schemas } from "../api/client";
+import { ApiError, data, http, isRefusal, isUnanswered, type Schemas } from "../api/client";
 import { type Diagram, type Pointer, samePointer } from "../graph";
 import { toast } from "../ui";
 import { changeBetween, createView, forgetHistory, markFindings, markLines } from "./code";
@@ -56,7 +56,7 @@ export const isOutage = (error: unknown) =>
 
 export class Draft {
   readonly view: EditorView;
-  readonly file: string;
+  file: string;
   state: State;
   private listeners = new Set<() => void>();
   private queue: Promise<unknown> = Promise.resolve();
@@ -190,6 +190,14 @@ export class Draft {
     this.write(text, "rebase", saved);
   }
 
+  /** Goes on from the file that was made of the text, after the first one had gone. */
+  created({ file, text, version, held_up: heldUp }: Schemas["Saved"]) {
+    this.file = file;
+    this.version = version;
+    this.unanswered = undefined;
+    this.update({ saved: { text, version }, heldUp });
+  }
+
   discard() {
     this.isDiscarded = true;
     unsaved.delete(this.key);
@@ -201,10 +209,14 @@ export class Draft {
 
   /** This also finds out what became of a save that got no answer. */
   private async readFile() {
-    const file = await data(http.GET(DRAFT, { params: { path: this.path } }));
+    const file = await data(http.GET(DRAFT, { params: { path: this.path } })).catch((error: unknown) => {
+      if (isRefusal(error, "NOT_FOUND")) this.version = null; // the page has the only copy, so it is unsaved
+      this.update({});
+      throw error;
+    });
     const isMine = file.sketch.text === this.unanswered;
     this.unanswered = undefined;
-    if (isMine) this.version = file.version;
+    if (isMine || this.version === null) this.version = file.version;
     this.update({ heldUp: file.held_up, ...(isMine && { saved: { text: file.sketch.text, version: file.version } }) });
     return file;
   }

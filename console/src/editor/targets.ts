@@ -22,7 +22,7 @@ export type Task =
   | { type: "add step"; into: Pointer; index?: number }
   | { type: "add handler" | "move"; target: Target }
   | { type: "test"; step?: string }
-  | { type: "drill" | "stale" };
+  | { type: "drill" | "stale" | "gone" };
 
 export const BeginContext = createContext<(task?: Task) => void>(() => undefined);
 

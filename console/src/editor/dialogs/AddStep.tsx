@@ -16,7 +16,14 @@ export function shelvesOf(palette?: Schemas["Palette"]): { title: string; kind: 
   ];
 }
 
-export function AddStep({ into, index, onClose }: { into: Pointer; index?: number; onClose: () => void }) {
+interface Props {
+  into: Pointer;
+  index?: number;
+  onAdded: () => void;
+  onClose: () => void;
+}
+
+export function AddStep({ into, index, onAdded, onClose }: Props) {
   const { draft } = useDraft();
   const palette = usePalette();
   const [search, setSearch] = useState("");
@@ -37,7 +44,7 @@ export function AddStep({ into, index, onClose }: { into: Pointer; index?: numbe
   }
   function add(kind: Kind, name: string) {
     onClose();
-    void draft.change({ op: "add_step", into, index, kind, name }, (at) => at);
+    void draft.change({ op: "add_step", into, index, kind, name }, (at) => (onAdded(), at));
   }
   function addBest() {
     const all = shelves.flatMap(({ kind, offers }) => offers.map(({ name }) => ({ kind, name })));
