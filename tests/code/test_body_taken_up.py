@@ -6,6 +6,7 @@ import pytest
 from support.lab import UNKNOWN, do
 
 from mendflow import Refused
+from mendflow.code import each
 
 ONCE = ["Boom", "ok"]
 ABOVE = """
@@ -71,3 +72,19 @@ def test_a_redrive_of_undone_calls_ends_when_it_is_cancelled_or_times_out(lab_of
 
     assert lab.within(stop).status == status
     assert [label.removesuffix("[0]") for label in lab.calls] == ["reserve", "unlock", *["release"] * (not in_flight)]
+
+
+def test_the_redrive_of_a_parked_item_looks_at_no_other_item(lab_of, monkeypatch):
+    lab = lab_of("await each(range(30), item, 4, 'break', max_errors='10%')", {"charge[7]": ONCE}, ABOVE)
+    lab.run()
+    seen, digest_of = set(), each.digest_of
+    monkeypatch.setattr(each, "digest_of", lambda item: (seen.add(item), digest_of(item))[1])
+    assert (lab.redrive().status, lab.calls, seen) == ("completed", ["charge[7]"], {7})
+
+
+def test_a_parked_item_is_found_in_a_list_that_has_another_order(lab_of):
+    above = "async def item(n): await s.send(n=n)"
+    lab = lab_of("await each(input['items'], item, 1, 'break')", {"send[0]": ONCE}, above)
+    lab.run(input={"items": ["a", "b", "c"]})
+    assert lab.redrive(input={"items": ["c", "b", "a"]}).status == "completed"
+    assert (lab.calls, lab.args("send[0]")) == (["send[0]"], {"n": "a"})

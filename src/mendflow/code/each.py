@@ -1,7 +1,7 @@
 """`each`: a loop whose items have paths of their own, and can be ignored or parked one by one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from types import FunctionType
 from typing import Generic, Literal, TypeVar
 
@@ -12,14 +12,13 @@ from mendflow.base.values import Json
 from mendflow.code import escapes, exceptions
 from mendflow.code.awaitable import ITEM, BodyCall
 from mendflow.code.divergence import Diverged
-from mendflow.code.history import Item, Recorded
+from mendflow.code.history import History, Item, Recorded
 from mendflow.code.items import digest_of, place
 from mendflow.code.replay import ItemClosed, Replay, current
 from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.loops import too_many
-from mendflow.journal.address import indexes
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, PARKED, STARTED, TALLY
 from mendflow.journal.records import Ended, Park, Parked, Scope
@@ -58,8 +57,18 @@ def each(
     if on_error is not None:
         keys["on_error"] = {"then": on_error} | ({} if redrive is None else {"redrive": redrive})
     replay, target = current(), Target(EACH, {"for_each": [], "steps": [], **keys})
-    listed = list(items)
-    return _go_through(BodyCall(replay, target, list(map(digest_of, listed)), _name_of(f)), listed, f, concurrency)
+    listed, name = list(items), _name_of(f)
+    digests = _digests_on_record(replay.history, name, listed) or list(map(digest_of, listed))
+    return _go_through(BodyCall(replay, target, digests, name), listed, f, concurrency)
+
+
+def _digests_on_record(history: History, name: str, items: Sequence[object]) -> list[object] | None:
+    """The redrive of a parked item that is still in its place has no need to look at the other items."""
+    loop = history.focus and history.only_equal(ITEM.get(), EACH, name)
+    if not loop or (index := history.index_in_focus(loop)) is None or (started := loop.records.get(STARTED)) is None:
+        return None
+    is_in_place = len(items) == len(started.items) and started.items[index] == (digest_of(items[index]) or None)
+    return started.items if is_in_place else None
 
 
 async def _go_through(call: BodyCall, items: list[T], f: Callable[[T], Awaitable[R]], concurrency: int) -> list[R]:
@@ -67,31 +76,37 @@ async def _go_through(call: BodyCall, items: list[T], f: Callable[[T], Awaitable
     recorded: Recorded = await call
     step = call.target.step(replay.workflow, recorded.id)
     assert isinstance(step, tree.ForEach)
+    focus = replay.history.index_in_focus(recorded)
+    if focus is not None and call.arguments is recorded.records.need(STARTED).items:
+        by_index = {focus: items[focus]}
+    else:
+        by_index = dict(zip(await _indexes(replay, recorded, call.arguments), items, strict=True))
+        by_index = {index: item for index, item in by_index.items() if focus in (None, index)}
+    return await _Loop(replay, recorded, step, by_index, len(items), f).run(concurrency)
+
+
+async def _indexes(replay: Replay, recorded: Recorded, digests: list[str]) -> list[int]:
+    """The index that each item has on record. New items are added to that."""
     started = recorded.records.need(STARTED)
-    placed = place(started.items, call.arguments)
-    by_index = dict(zip(placed.indexes, items, strict=True))
-    if added := [
-        each for index, each in zip(placed.indexes, call.arguments, strict=True) if index >= len(started.items)
-    ]:
+    placed, count = place(started.items, digests), len(started.items)
+    if added := [each for index, each in zip(placed.indexes, digests, strict=True) if index >= count]:
         recorded.records.put(STARTED, replace(started, value=[*started.items, *added]))
-    replay.edited.update(recorded.records.address.in_item(index).scope for index in placed.edited)
+    replay.edited.update(_item(recorded, index).scope for index in placed.edited)
     # An item that is new, while no earlier one is gone or edited, cannot be old work in another form.
-    if (
-        recorded.carry
-        and recorded.carry.recheck
-        and not placed.edited
-        and by_index.keys() >= set(range(len(started.items)))
-    ):
-        replay.history.admit(Item(recorded.records.address.in_item(index).scope, step.id) for index in by_index)
-    focus = replay.history.focus
-    if focus is not None and step.id in replay.history.loops_around(focus.step):
+    if recorded.carry and recorded.carry.recheck and not placed.edited and len(digests) == count + len(added):
+        replay.history.admit(_item(recorded, index) for index in placed.indexes)
+    if replay.history.index_in_focus(recorded) is not None:
         if not placed.is_same_list:
             replay.problem = Diverged(
-                f"items were added to the list of {step.id} or taken out; a parked one needs the rest as it was"
+                f"items were added to the list of {recorded.id} or taken out; a parked one needs the rest as it was"
             )
             await replay.loop.create_future()
         replay.is_strict = len(placed.edited) > 1  # the parked item may now have another's position
-    return await _Loop(replay, recorded, step, by_index, f).run(concurrency)
+    return placed.indexes
+
+
+def _item(loop: Recorded, index: int) -> Item:
+    return Item(loop.records.address.in_item(index).scope, loop.id)
 
 
 def _name_of(f: object) -> str:
@@ -111,22 +126,15 @@ class _Loop(Generic[T, R]):
         recorded: Recorded,
         step: tree.ForEach,
         items: dict[int, T],
+        count: int,
         f: Callable[[T], Awaitable[R]],
     ) -> None:
         self.replay, self.recorded, self.step, self.items, self.f = replay, recorded, step, items, f
+        self.count = count  # of all its items, though a redrive may go to only one
         self.results: dict[int, R] = {}
         self.dropped = 0
         self.last_error: Failure | None = None
-        self.left = iter(self._indexes())
-
-    def _indexes(self) -> Iterable[int]:
-        """The redrive of a parked item goes only to that one."""
-        history, scope = self.replay.history, self.recorded.item.scope
-        focus = history.focus
-        if focus is None or self.step.id not in history.loops_around(focus.step):
-            return sorted(self.items)
-        index = indexes(focus.indexes)[len(indexes(scope))]
-        return [index] if index in self.items else []
+        self.left = iter(sorted(items))
 
     async def run(self, concurrency: int) -> list[R]:
         try:
@@ -155,7 +163,7 @@ class _Loop(Generic[T, R]):
 
     async def _work(self) -> None:
         for index in self.left:
-            item = Item(self.recorded.records.address.in_item(index).scope, self.step.id)
+            item = _item(self.recorded, index)
             outer = ITEM.set(item)
             try:
                 self.results[index] = await self.f(self.items[index])
@@ -174,8 +182,8 @@ class _Loop(Generic[T, R]):
             self._check_limit()
 
     def _check_limit(self) -> None:
-        if self.last_error and self.step.max_errors and self.dropped > self.step.max_errors(len(self.items)):
-            raise exceptions.rebuilt(too_many(self.dropped, len(self.items), self.last_error))
+        if self.last_error and self.step.max_errors and self.dropped > self.step.max_errors(self.count):
+            raise exceptions.rebuilt(too_many(self.dropped, self.count, self.last_error))
 
     def _drop(self, item: Item, index: int, raised: BaseException) -> None:
         """Records that the item was ignored or parked, at the call that its error came from."""

@@ -10,7 +10,7 @@ import msgspec
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, numbered
-from mendflow.journal.address import WORKFLOW, Address, at_depth, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, at_depth, indexes, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
 from mendflow.journal.records import Carry, Declared, Ended, Focus, Started
@@ -116,6 +116,12 @@ class History:
         focus = self.focus
         return focus is None or (focus.indexes in scopes_to(item.scope) and focus.step in self.loops_around(item.loop))
 
+    def index_in_focus(self, loop: Recorded) -> int | None:
+        """The one item that the redrive of a parked item goes to in this loop, if the loop is on its way."""
+        if self.focus is None or loop.id not in self.loops_around(self.focus.step):
+            return None
+        return indexes(self.focus.indexes)[len(indexes(loop.item.scope))]
+
     def loops_around(self, loop: str | None) -> list[str]:
         """This loop and those that it lies in."""
         return [] if loop is None else [loop, *self.loops_around(declaration_of(self.declared, loop).get("loop"))]
@@ -126,6 +132,11 @@ class History:
         """The first such call that has not been met."""
         found = self._take(self._equal.get((item, base, digest)))
         return found or (None if item.loop is None else self._take(self._equal.get((Item(item.scope), base, digest))))
+
+    def only_equal(self, item: Item, base: str, digest: str | None) -> Recorded | None:
+        """The call that `take_equal` will give, if there is no other such call."""
+        calls = self._equal.get((item, base, digest))
+        return calls[0] if calls and len(calls) == 1 and not calls[0].is_met else None
 
     def take_same(self, item: Item, base: str, values: Json) -> Recorded | None:
         """The first call with these very arguments. Its digest is another if a default has changed since."""

@@ -16,7 +16,7 @@ from mendflow.actions import given_secrets
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
 from mendflow.base.long_text import LongText
-from mendflow.base.values import Json, decode, encode
+from mendflow.base.values import Json, to_builtins
 from mendflow.code import exceptions
 from mendflow.code.awaitable import SLEEP, BodyCall, Made
 from mendflow.code.divergence import Diverged, divergence
@@ -356,7 +356,7 @@ class Replay:
 
     def _result(self, call: BodyCall, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
-        value = decode(encode(value)) if isinstance(value, (dict, list, LongText)) else value
+        value = to_builtins(value) if isinstance(value, (dict, list, LongText)) else value
         try:
             return value if call.target.convert is None else call.target.convert(value)
         except Unfit as error:
