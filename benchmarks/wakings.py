@@ -43,7 +43,7 @@ def rows(count):
 
 
 ROWS = {
-    "wide": ("a loop in which so many items wait at once", 1000, lambda count: {"rows": list(range(count))}),
+    "wide": ("a loop in which so many items wait at once", 10_000, lambda count: {"rows": list(range(count))}),
     "narrow": ("a loop that waits in each of so many rows of 100 bytes", 10_000, rows),
     "confidential": ("the same, encrypted", 10_000, rows),
     "inner": ("the same, inside another loop", 10_000, rows),

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from support import bodies
@@ -15,7 +16,7 @@ from mendflow.engine.runs import cache, journals
 from mendflow.engine.runs.live import LiveRun
 from mendflow.interpreter import dormant_items
 from mendflow.journal.address import WORKFLOW
-from mendflow.journal.fields import changed
+from mendflow.journal.fields import CURSOR, changed
 from mendflow.journal.records import Choice
 from mendflow.store import pieces
 
@@ -108,7 +109,9 @@ WIDE = """[{for_each: '{{ input.items }}', concurrency: %d, steps: [
     {id: second, wait_for: 'more {{ item }}'}, {action: x:done, with: {got: '{{ [first, second] }}'}}]}]"""
 
 
-def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch):
+@pytest.mark.parametrize("most_listed", [0, 1000])
+def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch, most_listed):
+    monkeypatch.setattr(dormant_items, "_MOST_LISTED", most_listed)
     read, load = [], LiveRun.load
     monkeypatch.setattr(LiveRun, "load", lambda self, scope: (read.append(scope), load(self, scope))[1])
     lab = make(WIDE % 20)
@@ -129,7 +132,61 @@ def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch):
     assert [call.args["got"] for call in lab.log] == [["b", "d"], ["e", "f"], ["c", "g"]]
 
 
-def test_a_long_cursor_leaves_no_blobs_behind(make):
+FOUR_WAIT = "{id: all, for_each: [0, 1, 2, 3], concurrency: 16, steps: [{wait_for: 'go {{ item }}'}, {action: x:done}]}"
+
+
+def answer(lab, run, *items):
+    for item in items:
+        lab.ask("signal", run.id, f"go {item}", None)
+        lab.drain()
+    return lab.show(run)
+
+
+def test_a_cursor_that_lists_very_many_waiting_items_comes_to_leave_them_out(make, monkeypatch):
+    def listed():
+        def read(core, db):
+            return journals.record(core, db, run.id, WORKFLOW.inner("all", ""), CURSOR).open
+
+        return lab.within(lambda engine: engine.core.store.read(partial(read, engine.core)))
+
+    run = (lab := make(f"[{FOUR_WAIT}]")).start()
+    assert listed() == [0, 1, 2, 3]
+    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 2)
+    for item in (2, 0, 3):
+        assert (answer(lab, run, item).status, listed()) == ("waiting", [])
+    assert answer(lab, run, 1).output == ["done[0]", "done[1]", "done[2]", "done[3]"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        f"[{FOUR_WAIT}]",
+        f"[{{action: x:a, finalize: [{FOUR_WAIT}]}}]",
+        f"[{{fail: 'no', on_error: {{steps: [{FOUR_WAIT}], then: ignore}}}}]",
+    ],
+    ids=["main", "finalize", "handler"],
+)
+def test_a_loop_whose_cursor_leaves_items_out_is_stopped_and_redriven_like_any(make, monkeypatch, steps):
+    def history(most_listed):
+        monkeypatch.setattr(dormant_items, "_MOST_LISTED", most_listed)
+        lab = make(f"{{timeout: 1h, steps: {steps}}}")
+        run = answer(lab, lab.start(), 2)
+        lab.now += 3700
+        lab.drain()
+        seen = [statuses(run := lab.show(run))]
+        if run.status == "failed":
+            run = lab.redrive(wait=False)
+        for item in (3, 0, 1, 2):
+            run = answer(lab, run, item) if run.status == "waiting" else run
+        assert statuses(run)["all"] == "completed"
+        return [*seen, statuses(run)], run.output, [call.label for call in lab.log]
+
+    assert history(0) == history(1000)
+
+
+def test_a_long_cursor_leaves_no_blobs_behind(make, monkeypatch):
+    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 2000)
+
     async def blobs(engine):
         run = await engine.start("main", {"items": [0] * 1100})
         await send(engine, run, 1, 2, 3)

@@ -9,7 +9,7 @@ from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.tasks import Group, Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import CURSOR, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
+from mendflow.journal.fields import CURSOR, DORMANT, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
 from mendflow.journal.records import Cursor, Item
 from mendflow.journal.scopes import ScopeRecords
 
@@ -80,11 +80,11 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     enter(walk, frame, items)
     loop = _Loop(walk, frame)
     cursor = loop.cursor
-    dormant = DormantItems(walk, loop.items) if step.concurrency >= WIDE else None
-    if dormant is not None and cursor.open:
-        await dormant.recall(cursor)
+    dormant = DormantItems(walk, frame, loop.items, cursor) if step.concurrency >= WIDE else None
+    if dormant is not None:
+        await dormant.recall()
     asleep = dormant.waits if dormant else {}
-    reopened = [] if len(asleep) == len(cursor.open) else [each for each in cursor.open[::-1] if each not in asleep]
+    reopened = sorted((index for index in cursor.open if index not in asleep), reverse=True)
 
     async def work(reopened: list[int]) -> None:
         while reopened or (cursor.next < len(items) and loop.may_start()):
@@ -128,6 +128,7 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
         if dormant is not None:
             dormant.leave()
         raise
+    frame.drop(DORMANT)
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 

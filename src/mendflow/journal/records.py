@@ -171,6 +171,13 @@ class Cursor(Record, tag="cursor", kw_only=True):
     reach: int = 0  # items below this one have records from the run that this one redrives
 
 
+class Dormant(Record, tag="dormant", kw_only=True):
+    """The loop's cursor leaves out the open items that have a note.
+
+    A process that does not know this cannot read the record. It would ignore a new field, and skip those items.
+    """
+
+
 class Item(Record, tag="item", kw_only=True):
     """A single value: an item's output, a round's `previous`, or the id of the request that reopened the run."""
 
@@ -327,6 +334,7 @@ AnyRecord = (
     | Choice
     | Drawn
     | Cursor
+    | Dormant
     | Item
     | Taken
     | Decision
