@@ -2,6 +2,8 @@
 
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -132,11 +134,21 @@ def test_a_bulky_part_is_taken_apart_too_unless_it_is_in_use():
     unused = [[{"used": used, "inner": {"rows": [Row() for _ in range(20)]}}]]
     sys.setprofile(lambda frame, event, _: frame.f_code.co_name == "_take_apart" and calls.append(event))
     try:
-        bulky._take_apart(unused)
+        list(bulky._take_apart(unused))
     finally:
         sys.setprofile(None)
     assert len(freed_after) > 15  # and not all in one call
     assert used == [1, 2, 3, 4, 5]
+
+
+def test_freeing_rests_between_its_turns(monkeypatch):
+    rows, left = [[] for _ in range(1100)], []
+    monkeypatch.setattr(bulky, "_TURN", -1)
+    monkeypatch.setattr(
+        bulky, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: left.append(len(rows)))
+    )
+    bulky._in_turns(bulky._take_apart([rows]))
+    assert {1036, 972, 0} <= set(left)
 
 
 def test_a_value_that_was_given_away_has_one_taker():

@@ -5,11 +5,12 @@ import sys
 import threading
 
 import pytest
-from support.lab import do
+from support.lab import Crashed, do
 
 from mendflow.base import bulky, values
+from mendflow.engine import transaction
 from mendflow.engine.maintenance import garbage_collector
-from mendflow.store import pieces
+from mendflow.store import packing, pieces
 
 ROWS = [{"id": number, "text": "x" * 20} for number in range(40_000)]
 ECHO = "{id: echo, action: x:echo, with: {rows: '{{ input.rows }}'}}"
@@ -55,6 +56,58 @@ def test_a_queued_run_and_a_message(make, on_the_loop):
     assert lab.ask("update", run.id, "go", ROWS[1:]).output == ROWS[1:]
     assert lab.show(run).output == ROWS[1:]
     assert on_the_loop == []
+
+
+def test_its_pieces_are_decoded_in_short_calls(make, monkeypatch):
+    lab = make("[{set: 1}]")
+    run = lab.run(input={"rows": (rows := [{"a": 1}] * 140_000)})
+    sizes, decode = [], values._decode_bytes
+    monkeypatch.setattr(values, "_decode_bytes", lambda data: (sizes.append(len(data)), decode(data))[1])
+    assert lab.show(run).input == {"rows": rows}
+    assert 0 < max(sizes) <= 2 * values.json_parts.WINDOW
+
+
+@pytest.fixture
+def in_lots(make, monkeypatch):
+    monkeypatch.setattr(packing, "_LOT", 20_000)
+    lab = make("[{action: x:reverse}, {sleep: 1m}]", {"reverse": do(returns=ROWS[::-1])})
+    if lab.store is not None:
+        pytest.skip("Only SQLite runs one transaction at a time")
+    return lab
+
+
+def left_over(lab):
+    """How many blobs no run uses, how many uses have no run, and how many timers there are."""
+    tables = (
+        "blobs WHERE hash NOT IN (SELECT hash FROM blob_uses JOIN runs ON id = run)",
+        "blob_uses WHERE run NOT IN (SELECT id FROM runs)",
+        "timers",
+    )
+    return lab.within(
+        lambda engine: engine.core.store.read(lambda db: [db.row(f"SELECT count(*) FROM {each}")[0] for each in tables])
+    )
+
+
+@pytest.mark.parametrize("is_lost", [False, True], ids=["whole", "lost"])
+def test_its_blobs_are_stored_ahead_in_a_draft_that_nothing_relies_on(in_lots, monkeypatch, is_lost):
+    lots, add = [], (lambda *_: None) if is_lost else transaction.add_blobs
+    monkeypatch.setattr(transaction, "add_blobs", lambda *given: (lots.append(given[1]), add(*given)))
+    run = in_lots.start(input={"rows": ROWS})
+    assert len(lots) >= 6 and len(set(lots)) == 2
+    assert (run.input, run.steps[0].output) == ({"rows": ROWS}, ROWS[::-1])
+    assert left_over(in_lots) == [0, 0, 0]
+
+
+def test_what_a_crash_leaves_of_a_draft_is_removed(in_lots):
+    in_lots.drain()
+    in_lots.opened = lambda _: in_lots.faults.update({("after", in_lots.writes + 2): "crash"})
+    with pytest.raises(Crashed):
+        in_lots.start(input={"rows": ROWS})
+    del in_lots.opened
+    assert all(left_over(in_lots))
+    in_lots.now += 3700
+    in_lots.drain()
+    assert left_over(in_lots) == [0, 0, 0]
 
 
 def test_a_full_collection_is_put_off_for_a_while_when_the_heap_is_large(monkeypatch):

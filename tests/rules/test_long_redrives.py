@@ -7,6 +7,7 @@ from support.lab import Crashed
 
 from mendflow import Refused
 from mendflow.engine.redrive import drafts, plan
+from mendflow.engine.transaction import DRAFT_TIMER
 from mendflow.store.queries import journal
 
 ITEMS = {"items": list(range(30)), "inner": [1, 2, 3]}
@@ -77,7 +78,7 @@ def left_over(lab):
     """Records that belong to no run, and the timers that would remove them."""
     queries = (
         ("SELECT count(*) FROM journal WHERE run NOT IN (SELECT id FROM runs)", ()),
-        ("SELECT count(*) FROM timers WHERE kind = ?", (drafts.TIMER,)),
+        ("SELECT count(*) FROM timers WHERE kind = ?", (DRAFT_TIMER,)),
     )
     return lab.within(lambda engine: engine.core.store.read(lambda db: [db.row(*each)[0] for each in queries]))
 

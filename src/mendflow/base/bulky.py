@@ -8,7 +8,7 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +23,7 @@ _ATOMS = frozenset({int, float, bool, type(None)})
 _FREED_AT_ONCE = 64
 _FREED_SINGLY = 1000  # entries; those of a longer list or map are taken to be small
 _SECONDS_BETWEEN_LOOKS = 0.02
+_TURN = 0.002  # seconds of freeing, and of the rest that follows
 _LONGEST_HELD = 3600  # seconds; a value that holds itself would never be left to this module alone
 
 # The bulky values in memory, by identity, each with the time when it was noted. While there is none, as is usual, code
@@ -94,7 +95,7 @@ def _free_unused() -> None:
         for key in list(held):
             if _references(held[key]) == _UNUSED:
                 _given_away.discard(key)
-                _take_apart([held.pop(key)[0]])
+                _in_turns(_take_apart([held.pop(key)[0]]))
             elif time.monotonic() - held[key][1] > _LONGEST_HELD:
                 _given_away.discard(key)
                 del held[key]
@@ -111,15 +112,28 @@ def _references(entry: tuple[Any, float]) -> int:
 _UNUSED = _references(([], 0))
 
 
-def _take_apart(unused: list[Any]) -> None:
-    """Empties these values, and likewise each bulky part that nothing else refers to."""
+def _in_turns(work: Iterator[None]) -> None:
+    """Two threads that never rest pass the interpreter lock to each other, and the event loop hardly ever gets it."""
+    until = time.monotonic() + _TURN
+    for _ in work:
+        if time.monotonic() > until:
+            time.sleep(_TURN)
+            until = time.monotonic() + _TURN
+
+
+def _take_apart(unused: list[Any]) -> Iterator[None]:
+    """Empties these values a bit at a time, and likewise each bulky part that nothing else refers to."""
     while unused:
         whole = unused.pop()
         while type(whole) is list and len(whole) > _FREED_SINGLY:
             del whole[-_FREED_AT_ONCE:]
+            yield
         while type(whole) is dict and len(whole) > _FREED_SINGLY:
-            whole.popitem()
+            for _ in range(_FREED_AT_ONCE):
+                whole.popitem()
+            yield
         while type(whole) in (list, dict) and whole:
             entry = whole.pop() if type(whole) is list else whole.popitem()[1], 0.0
             if _references(entry) == _UNUSED and is_bulky(entry[0]):
                 unused.append(entry[0])
+            yield

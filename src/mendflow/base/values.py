@@ -89,6 +89,11 @@ def decode(data: bytes | str | msgspec.Raw) -> Json:
     return _decode_bytes(data) if len(data) <= bulky.BYTES else json_parts.decoded(data, _decode_bytes)
 
 
+def decode_in_parts(data: bytes) -> Json:
+    """Like `decode`, for a thread that has a piece of a bulky value."""
+    return decode(data) if len(data) <= 2 * json_parts.WINDOW else json_parts.decoded(data, _decode_bytes)
+
+
 def _decode_bytes(data: bytes) -> Json:
     if len(data) < _WINDOW and data.count(b".") * _BYTES_PER_FLOAT < len(data):
         return _decode_exactly(data)
@@ -111,7 +116,7 @@ def _decode_long_rows(data: bytes) -> Json:
 
 
 def to_builtins(value: object) -> Json:
-    """A struct as maps and lists."""
+    """A struct as maps and lists. Of JSON data it gives a copy, which shares only texts and numbers with it."""
     return msgspec.to_builtins(value, builtin_types=(LongNumber,), enc_hook=_plain)
 
 

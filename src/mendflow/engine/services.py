@@ -8,6 +8,7 @@ from mendflow.api.views import Response
 from mendflow.base.context import Context
 from mendflow.base.values import Json, decode, encode
 from mendflow.dispatch.contract import Survey
+from mendflow.engine import transaction
 from mendflow.engine.core import Core
 from mendflow.engine.datastore import tables
 from mendflow.engine.incidents import alerts, lifecycle, mutes
@@ -126,7 +127,7 @@ class Worker:
                 await self._core.transact(lambda tx: mutes.expire(tx, timer), patient=False)
             case lifecycle.REDRIVE_TIMER:
                 await automatic.start(self._core, timer)
-            case drafts.TIMER:
+            case transaction.DRAFT_TIMER:
                 await drafts.remove(self._core, timer)
             case hosts.BREAKER_TIMER:
                 await self._core.transact(lambda tx: hosts.still_open(tx, timer), sharing=(), patient=False)

@@ -1,10 +1,13 @@
 """A transaction on one project's store, and the parts of the engine that it may use."""
 
 import asyncio
+import contextlib
 import logging
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -23,10 +26,22 @@ from mendflow.engine.observability.meter import Meter
 from mendflow.engine.waiters import Waiters
 from mendflow.secrets import Vault
 from mendflow.store import Store, locking
-from mendflow.store.database import Db
+from mendflow.store.database import Db, StoreError
 from mendflow.store.locking import Blind
-from mendflow.store.packing import Known, Large, Packer, is_confidential, lies_apart, seal, unseal
-from mendflow.store.queries import alerts, audit, changes, clocks, flags, incidents, outbox, queues, runs, timers
+from mendflow.store.packing import Known, Large, Packer, add_blobs, is_confidential, lies_apart, seal, unseal
+from mendflow.store.queries import (
+    alerts,
+    audit,
+    changes,
+    clocks,
+    flags,
+    incidents,
+    outbox,
+    queues,
+    retention,
+    runs,
+    timers,
+)
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
 from mendflow.store.unpacking import Unpacker
@@ -34,6 +49,9 @@ from mendflow.store.unpacking import Unpacker
 T = TypeVar("T")
 
 incident_log = logging.getLogger("mendflow.incidents")
+
+DRAFT_TIMER = "draft"  # removes what was stored ahead of a transaction that never came
+DRAFT_LIFE = 3600  # seconds
 
 _MARK_TIME_EVERY = 10
 _INCIDENT = "Incident %s in %s: %s: %s"
@@ -159,7 +177,37 @@ class TxCore:
         """Packs a value in a thread if it is bulky. With the result in `Tx.known`, `Tx.pack` has little left to do."""
         if not bulky.is_bulky(value) or type(value) is msgspec.Raw:
             return {}
-        return await asyncio.to_thread(Packer(self.vault, run, known or {}).ahead, [value])
+        return await self.pack_ahead(Packer(self.vault, run, known or {}), [value])
+
+    async def pack_ahead(self, packer: Packer, values: list[Json]) -> Known:
+        """Does the slow part of storing bulky values, and gives what `packer` must learn."""
+        packed = await asyncio.to_thread(packer.ahead, values)
+        for large in packed.values() if self.store.database.shared and not self.store.database.blind_writers else ():
+            if len(lots := packer.lots(large)) > 2:
+                with contextlib.suppress(StoreError):  # the value's own transaction meets it too, and reports it
+                    await self._draft(large, lots)
+        return packed
+
+    async def _draft(self, large: Large, lots: list[dict[str, bytes]]) -> None:
+        """Stores blobs a lot at a time, since all runs wait for each of SQLite's transactions.
+
+        Nothing relies on the draft: the value's own transaction writes whichever blobs are not there.
+        """
+        draft = new_id()
+
+        def add(lot: dict[str, bytes], tx: Tx) -> None:
+            tx.set_timer(DRAFT_TIMER, draft, tx.now + DRAFT_LIFE)
+            add_blobs(tx.db, draft, lot)
+
+        def drop(db: Db) -> None:
+            retention.remove_run(db, draft)
+            timers.cancel(db, self.project, DRAFT_TIMER, draft)
+
+        large.drop_draft = drop
+        for lot in lots:
+            began = time.perf_counter()
+            await self.transact(partial(add, lot))
+            await asyncio.sleep(time.perf_counter() - began)  # or each commit of a small run would wait for a lot
 
     def run(self, db: Db, id: str) -> RunRow:
         """The project's run with that id. Raises `Refused` if there is none."""

@@ -24,6 +24,7 @@ from mendflow.store.locking import Blind, Independent
 _LARGE = 4096
 _WIDEST_SPLIT = 32
 _REMEMBERED = 8
+_LOT = 2_000_000  # bytes of blobs, which SQLite writes in about 20 ms
 _LIST = b"\0"  # begins the line of secrets, as no JSON can
 _ADD_BLOB = Independent("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING")
 _ADD_USE = Independent("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING")
@@ -123,6 +124,12 @@ def read_blob(db: Db, hash: str) -> bytes:
     return blob
 
 
+def add_blobs(db: Db, run: str, blobs: dict[str, bytes]) -> None:
+    """Stores these blobs, by hash, for as long as that run or draft lasts."""
+    db.many(_ADD_BLOB, blobs.items())
+    db.many(_ADD_USE, [(run, hash) for hash in blobs])
+
+
 def _splits(value: object) -> bool:
     return type(value) is dict and len(value) <= _WIDEST_SPLIT
 
@@ -136,6 +143,7 @@ class Large:
     mark: bytes  # the first byte of its blob
     searched_for: frozenset[str] | None = None  # the secrets that the value has already been searched for
     unwritten: dict[str, bytes] | None = None  # all of its blobs, if it was packed ahead and no packer has them yet
+    drop_draft: Callable[[Db], None] | None = None  # for when it is stored, if a draft holds those blobs until then
 
 
 Known = dict[int, Large]  # by the identity of the value, least recently used first
@@ -144,7 +152,18 @@ Known = dict[int, Large]  # by the identity of the value, least recently used fi
 class Packer:
     """Packs the values of one run. What it packed is readable once `take_blobs` has been written."""
 
-    __slots__ = ("_blobs", "_cipher", "_confidential", "_encode", "_recent", "_run", "_used", "all_clear", "known")
+    __slots__ = (
+        "_blobs",
+        "_cipher",
+        "_confidential",
+        "_drafts",
+        "_encode",
+        "_recent",
+        "_run",
+        "_used",
+        "all_clear",
+        "known",
+    )
 
     def __init__(self, cipher: Cipher, run: str, known: Known) -> None:
         self.known = known
@@ -155,6 +174,7 @@ class Packer:
         self._confidential = is_confidential(run)
         self._blobs: dict[str, bytes | Large] = {}
         self._used: set[str] = set()
+        self._drafts: tuple[Callable[[Db], None], ...] = ()  # each drops a draft that holds some of the blobs
         self._recent: tuple[dict[str, Json], ...] = ()  # the pieces of the latest long values in records
 
     @property
@@ -200,6 +220,15 @@ class Packer:
                     self._recent = packer._recent
         return found
 
+    def lots(self, large: Large) -> list[dict[str, bytes]]:
+        """The new blobs of a value that was packed ahead, in lots that are each quick to write."""
+        found: dict[int, dict[str, bytes]] = {}
+        size = 0
+        for hash, blob in (large.unwritten or {}).items():
+            if hash not in self._used:
+                found.setdefault((size := size + len(blob)) // _LOT, {})[hash] = blob
+        return list(found.values())
+
     def learn(self, packed: Known) -> None:
         """Takes values that were packed ahead, in the place of those that it used least recently."""
         for key in [key for key in list(self.known) if key not in packed][: -max(_REMEMBERED - len(packed), 1)]:
@@ -210,7 +239,7 @@ class Packer:
         """Returns a function that writes the blobs packed since the last call, or None if there are none."""
         if not self._blobs:
             return None
-        blobs, self._blobs = self._blobs, {}
+        blobs, drafts, self._blobs, self._drafts = self._blobs, self._drafts, {}, ()
 
         def write(db: Db) -> None:
             used = list(blobs)
@@ -224,6 +253,8 @@ class Packer:
                     value = pieces.uncut(blob.value) if pieces.indexed_size(hash) else blob.value
                     db.execute(_ADD_BLOB, (hash, self._seal(encode(value))))
             db.many(_ADD_USE, [(self._run, hash) for hash in used])
+            for drop in drafts:
+                drop(db)
 
         return write
 
@@ -313,7 +344,8 @@ class Packer:
             self._blobs |= {hash: blob for hash, blob in large.unwritten.items() if hash not in self._used}
             self._used.update(large.unwritten)
             self.all_clear &= is_in_clear(large.mark)
-            large = replace(large, unwritten=None)
+            self._drafts += (large.drop_draft,) if large.drop_draft else ()
+            large = replace(large, unwritten=None, drop_draft=None)
         elif large.hash not in self._used:
             self._used.add(large.hash)
             self._blobs[large.hash] = large

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from mendflow.base import bulky
-from mendflow.base.values import Json, decode, encode, encode_in_parts
+from mendflow.base.values import Json, decode, decode_in_parts, encode, encode_in_parts
 from mendflow.store import pieces
 from mendflow.store.database import Db, marks
 from mendflow.store.heavy_reads import leave_event_loop
@@ -66,19 +66,22 @@ class Unpacker:
         """The value of a blob with this content, which may be an index."""
         if not (size := pieces.indexed_size(hash)):
             return content
-        value = self._join(content, mark, taken)
+        value = self._join(content, mark, taken, size)
         if size > bulky.BYTES:
             bulky.hold(value)
         return value
 
-    def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
+    def _join(self, index: Json, mark: bytes, taken: set[str], size: int) -> Json:
         """Puts a long value together. Its versions share their entries, but no two places in one value do."""
+        # A piece of many small values takes 10 ms in one call, and the event loop would wait for one at each turn.
+        in_parts = size > bulky.BYTES and index[0] != ""
+        read, write = (decode_in_parts, encode_in_parts) if in_parts else (decode, encode)
         if unread := list({hash for hash in pieces.hashes_in(index) if hash not in self._pieces}):
             query = f"SELECT hash, data FROM blobs WHERE hash IN ({marks(unread)})"
-            self._pieces |= {hash: decode(self._unseal(blob)) for hash, blob in self._db.rows(query, unread)}
+            self._pieces |= {hash: read(self._unseal(blob)) for hash, blob in self._db.rows(query, unread)}
 
         def piece(hash: str) -> Json:
-            value = decode(encode(self._pieces[hash])) if hash in taken else self._pieces[hash]
+            value = read(write(self._pieces[hash])) if hash in taken else self._pieces[hash]
             taken.add(hash)
             return self._whole(hash, value, mark, taken)
 
@@ -139,9 +142,9 @@ class WaryUnpacker(Unpacker):
             return {"$omitted": size}
         return super()._part(hash)
 
-    def _join(self, index: Json, mark: bytes, taken: set[str]) -> Json:
+    def _join(self, index: Json, mark: bytes, taken: set[str], size: int) -> Json:
         """No piece by itself shows a credential that was parted from its key, or a secret that was cut in two."""
-        value = super()._join(index, mark, taken)
+        value = super()._join(index, mark, taken, size)
         if self.all_clear and (not is_in_clear(mark) or (type(value) is str and self._sensitive(encode(value)))):
             self.all_clear = False
         return value

@@ -10,20 +10,16 @@ from itertools import islice
 from mendflow.base import bulky
 from mendflow.base.errors import Refused
 from mendflow.engine.runs import journals
-from mendflow.engine.transaction import Tx, TxCore
+from mendflow.engine.transaction import DRAFT_LIFE, DRAFT_TIMER, Tx, TxCore
 from mendflow.journal.entries import Entries
 from mendflow.store.packing import Known, Packer
 from mendflow.store.queries import journal, retention, runs, timers
 from mendflow.store.queries.timers import Timer
 
-TIMER = "draft"
-
-_LIFE = 3600  # seconds
-
 
 async def write(core: TxCore, run: str, entries: Entries, known: Known) -> Timer:
     """Stores the journal. The transaction that stores the run must then call `adopt` with the result."""
-    timer = Timer(core.project, TIMER, run, core.now() + _LIFE)
+    timer = Timer(core.project, DRAFT_TIMER, run, core.now() + DRAFT_LIFE)
     packer, left = Packer(core.vault, run, known.copy()), iter(entries.items())
 
     def pack() -> journal.Changes:

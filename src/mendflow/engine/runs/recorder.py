@@ -90,7 +90,7 @@ class Recorder:
         """Packs those of the values that are bulky in a thread, so that they cost little when they are stored."""
         if heavy := list(filter(bulky.is_bulky, values)):
             with contextlib.suppress(Exception):  # the commit meets the same error, and reports it
-                self.packer.learn(await asyncio.to_thread(self.packer.ahead, heavy))
+                self.packer.learn(await self._core.pack_ahead(self.packer, heavy))
 
     def _packing_ahead(self) -> asyncio.Future[None] | None:
         values = [record.value for record in self.unwritten.changes.values() if record and bulky.is_bulky(record.value)]
