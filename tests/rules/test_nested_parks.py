@@ -79,6 +79,15 @@ def test_a_rollback_undoes_the_inner_work_that_a_redrive_has_finished(make, shap
     assert lab.log[-5].args == {"of": next(call.label for call in lab.log[::-1] if call.label.startswith("charge"))}
 
 
+@pytest.mark.parametrize("shape", ["loop", "child"])
+def test_also_if_that_redrive_is_of_format_3_and_has_left_no_note(make, shape):
+    lab, inner, outer = order(make, shape)
+    lab.redrive(inner)
+    forget = "DELETE FROM journal WHERE run = ? AND key LIKE ?"
+    lab.within(lambda engine: engine.core.store.write(lambda db: db.execute(forget, (inner.run, "%:redriven"))))
+    assert (lab.rollback(outer).resolution, names(lab.calls)) == ("rolled_back", ALL_UNDONE)
+
+
 @pytest.mark.parametrize(
     ("shape", "on_failure", "inner_first"), [("loop", "stop", False), ("grandchild", "rollback", True)]
 )

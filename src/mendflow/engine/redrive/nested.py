@@ -4,9 +4,8 @@ While that incident is open, it answers for the work. Once a redrive has finishe
 of what lies around it takes its pending undos over. Only that one rollback reaches them, so each is carried out once.
 """
 
-import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +15,6 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Effect, ForEach, Workflow
 from mendflow.engine.redrive import answers, history, relatives
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.reach import moved_scope
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
@@ -24,8 +22,8 @@ from mendflow.interpreter.parked_scopes import lies_in
 from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import ENDED, PARKED, REDRIVEN, STARTED, SUPERSEDED, UNDO, Field
-from mendflow.journal.records import Item, Park, Parked, PendingUndo, Scope
+from mendflow.journal.fields import ENDED, STARTED, SUPERSEDED, UNDO, Field
+from mendflow.journal.records import Park, PendingUndo, Scope
 from mendflow.journal.scopes import R
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
@@ -75,14 +73,19 @@ async def pieces(core: TxCore, past: Past) -> list[Piece]:
 
 
 async def _at_any_depth(core: TxCore, past: Past) -> list[Piece]:
-    outer, found = past.scope or Scope(), []
-    for piece in await core.store.read(lambda db: list(_beside_lineage(core, db, past, outer.indexes))):
-        if piece.parked_in.version != past.row.version:
-            with contextlib.suppress(Refused):  # its step is gone
-                piece = piece._replace(scope=await _moved(core, piece.scope, piece.parked_in, past.row))
-        if _encloses(past.workflow, outer, piece.scope):
-            found.append(piece)
-    return found
+    """The work inside it that the run and those before it parked, but for the work that the past is."""
+    outer = past.scope or Scope()
+
+    def read(db: Db) -> Iterator[Piece]:
+        lineage = {row.id: row for row in relatives.lineage(core, db, past.row)}
+        for row in lineage.values():
+            for park, redrive in relatives.parks_of(core, db, row, outer.indexes):
+                is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
+                scope = relatives.moved(core, db, park.scope, row, past.row) or park.scope
+                if not is_own and redrive not in lineage and _encloses(past.workflow, outer, scope):
+                    yield _piece(core, db, park, scope, row, redrive)
+
+    return await core.store.read(lambda db: [*read(db)])
 
 
 def _outermost(past: Past, found: list[Piece]) -> list[Piece]:
@@ -103,30 +106,15 @@ def _outermost(past: Past, found: list[Piece]) -> list[Piece]:
     ]
 
 
-def _beside_lineage(core: TxCore, db: Db, past: Past, indexes: str) -> Iterator[Piece]:
-    """The work that the run and those before it parked under these indexes, but for the work that the past is."""
-    lineage = runs.lineage(db, past.row)
-    for row in (core.run(db, id) for id in lineage):
-        rows = (
-            each for each in journal.of_kinds(db, row.id, codec.tags_of(Parked), indexes) if each[1].endswith(PARKED)
-        )
-        for _, record in journals.entries(core.unpacker(db), rows).each(PARKED):
-            for park in record.parks:
-                redrive = journals.record(core, db, row.id, park.sequel, REDRIVEN)
-                is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
-                if park.run == row.id and not is_own and not (redrive and redrive.value in lineage):
-                    yield _piece(core, db, park, row, redrive)
-
-
-def _piece(core: TxCore, db: Db, park: Park, row: RunRow, redrive: Item | None) -> Piece:
-    latest = [row, *(relatives.tries(db, str(redrive.value)) if redrive else ())][-1]
-    return Piece(park, park.scope, row, latest, journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None)
+def _piece(core: TxCore, db: Db, park: Park, scope: Scope, row: RunRow, redrive: str | None) -> Piece:
+    latest = [row, *(relatives.tries(db, redrive) if redrive else ())][-1]
+    return Piece(park, scope, row, latest, journals.record(core, db, row.id, park.sequel, SUPERSEDED) is not None)
 
 
 def has_moved_on(core: TxCore, db: Db, piece: Piece) -> bool:
     """Whether a redrive has taken the work up since it was read."""
-    redrive = journals.record(core, db, piece.park.run, piece.park.sequel, REDRIVEN)
-    now = _piece(core, db, piece.park, piece.parked_in, redrive)
+    redrive = piece.latest.id if piece.is_redriven else relatives.noted_redrive(core, db, piece.park)
+    now = _piece(core, db, piece.park, piece.scope, piece.parked_in, redrive)
     return (now.latest.id, now.is_superseded) != (piece.latest.id, piece.is_superseded)
 
 
@@ -229,26 +217,17 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
                 last = past.at(call, ENDED) or past.at(call, STARTED)
                 found[call.at(UNDO)] = PendingUndo(seq=last.seq if last else 0, child=child)
     if in_place and past.scope is not None:
-        found.update([each async for each in _in_replaced_children(core, past, past.scope, owner)])
+        found |= await core.store.read(lambda db: dict(_in_replaced_children(core, db, past, owner)))
     return found
 
 
-async def _in_replaced_children(
-    core: TxCore, past: Past, scope: Scope, owner: Address
-) -> AsyncIterator[tuple[Address, PendingUndo]]:
+def _in_replaced_children(core: TxCore, db: Db, past: Past, owner: Address) -> Iterator[tuple[Address, PendingUndo]]:
     """A child's parked work is undone together with what that scope did in the children before `--from`.
 
     Each of those undoes it in its own journal, as it would for its caller, so whoever asks first has it done.
     """
-    for caller, call, child in await core.store.read(lambda db: [*relatives.replaced_children(core, db, past.row)]):
+    scope = past.scope or Scope()
+    for caller, call, child in relatives.replaced_children(core, db, past.row):
         address = owner.earlier(caller, call.in_scope(scope.indexes)).at(UNDO)
-        with contextlib.suppress(Refused):  # that child had no such scope
-            within = await _moved(core, scope, past.row, child)
-            if address not in past.entries:
-                yield address, PendingUndo(seq=1, child=child.id, within=within, at=child.started_at)
-
-
-async def _moved(core: TxCore, scope: Scope, source: RunRow, target: RunRow) -> Scope:
-    """Where a scope of one run lies in the definition of another."""
-    old, new = await core.catalog.version(source.version), await core.catalog.version(target.version)
-    return moved_scope(old, new, scope) if old.body is None and new.body is None else scope
+        if address not in past.entries and (within := relatives.moved(core, db, scope, past.row, child)):
+            yield address, PendingUndo(seq=1, child=child.id, within=within, at=child.started_at)

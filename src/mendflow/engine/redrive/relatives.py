@@ -1,12 +1,17 @@
 """The runs that have had a hand in one piece of work: its redrives, its callers, and the children that it replaces."""
 
+import contextlib
 from collections.abc import Iterator
+from functools import cache
 
+from mendflow.base.errors import Refused
+from mendflow.engine.redrive.reach import moved_scope
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
-from mendflow.journal.address import Address, Aside, scopes_to, sequels_scope
-from mendflow.journal.fields import REDRIVEN, STARTED, UNDO
-from mendflow.journal.records import Declared, Started
+from mendflow.journal import codec
+from mendflow.journal.address import WORKFLOW, Address, Aside, scopes_to, sequels_scope
+from mendflow.journal.fields import FOCUS, PARKED, REDRIVEN, STARTED, UNDO
+from mendflow.journal.records import Declared, Park, Parked, Scope, Started
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
@@ -36,11 +41,46 @@ def around(core: TxCore, db: Db, row: RunRow, indexes: str) -> list[RunRow]:
     known = {each.id for each in found}
     for run in found:
         for scope in scopes_to(indexes) if run.status == "warning" else ():
-            sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run.id, sequels_scope(scope)))
-            for later in (each for _, first in sequels.each(REDRIVEN) for each in tries(db, str(first.value))):
+            for later in (each for first in _noted(core, db, run.id, scope) for each in tries(db, first)):
                 found += [later] * (later.id not in known)
                 known.add(later.id)
     return found
+
+
+def parks_of(core: TxCore, db: Db, row: RunRow, indexes: str) -> Iterator[tuple[Park, str | None]]:
+    """The work that the run itself parked under these indexes, each with the first redrive that went on with it."""
+    rows = (each for each in journal.of_kinds(db, row.id, codec.tags_of(Parked), indexes) if each[1].endswith(PARKED))
+    unnoted = cache(lambda: dict(_unnoted(core, db, row)))
+    for _, record in journals.entries(core.unpacker(db), rows).each(PARKED):
+        for park in (park for park in record.parks if park.run == row.id):
+            yield park, noted_redrive(core, db, park) or unnoted().get(park.scope)
+
+
+def noted_redrive(core: TxCore, db: Db, park: Park) -> str | None:
+    """The redrive that has left its note on this parked work."""
+    return str(note.value) if (note := journals.record(core, db, park.run, park.sequel, REDRIVEN)) else None
+
+
+def _noted(core: TxCore, db: Db, run: str, indexes: str) -> list[str]:
+    sequels = journals.entries(core.unpacker(db), journal.of_scope(db, run, sequels_scope(indexes)))
+    return [str(note.value) for _, note in sequels.each(REDRIVEN)]
+
+
+def _unnoted(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[Scope, str]]:
+    """The run's oldest redrives may be of format 3, which left no note. Each is given after the scope that it ran."""
+    for id in runs.redrives_of(db, row.id):
+        if focus := journals.record(core, db, id, WORKFLOW, FOCUS):
+            if id in _noted(core, db, row.id, focus.scope.indexes):
+                return
+            yield moved(core, db, focus.scope, core.run(db, id), row) or focus.scope, id
+
+
+def moved(core: TxCore, db: Db, scope: Scope, source: RunRow, target: RunRow) -> Scope | None:
+    """Where a scope of one run lies in the definition of another, if that has it."""
+    old, new = (core.catalog.version_in(db, each.version) for each in (source, target))
+    with contextlib.suppress(Refused):
+        return moved_scope(old, new, scope) if old.body is None and new.body is None else scope
+    return None
 
 
 def as_child(core: TxCore, db: Db, row: RunRow) -> tuple[RunRow, RunRow] | None:

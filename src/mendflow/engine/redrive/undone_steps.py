@@ -13,11 +13,10 @@ from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
-from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REDRIVEN, REOPENED, UNDO
-from mendflow.journal.records import Parked, Scope
+from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REOPENED, UNDO
+from mendflow.journal.records import Scope
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
@@ -50,11 +49,8 @@ def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
     """Where the work that this run redrives was parked, each time. How its redrives ended makes no difference."""
     for redrive, run in pairwise(relatives.lineage(core, db, row)):
         if run.status == "warning" and (focus := journals.record(core, db, redrive.id, WORKFLOW, FOCUS)):
-            rows = journal.of_kinds(db, run.id, codec.tags_of(Parked), focus.scope.indexes)
-            records = journals.entries(core.unpacker(db), (each for each in rows if each[1].endswith(PARKED)))
-            for park in (park for _, record in records.each(PARKED) for park in record.parks if park.run == run.id):
-                note = journals.record(core, db, run.id, park.sequel, REDRIVEN)
-                if note.value == redrive.id if note else park.scope == focus.scope:
+            for park, first in relatives.parks_of(core, db, run, focus.scope.indexes):
+                if first == redrive.id:
                     yield _Point(run, park.address, park.scope)
 
 
