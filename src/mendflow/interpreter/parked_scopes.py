@@ -14,6 +14,8 @@ def holds(workflow: Workflow, scope: Scope, address: Address) -> bool:
 
 def lies_in(scope: Scope, way: Way, at: str) -> bool:
     """Whether the step that `way` leads to, at the loop indexes `at`, lies inside the parked scope."""
+    if scope.step is None:
+        return True
     return is_within(at, scope.indexes) and any(
         step.id == scope.step and (scope.part is None or body == (0 if isinstance(step, ForEach) else scope.part))
         for step, body in way

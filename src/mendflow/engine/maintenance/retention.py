@@ -97,7 +97,8 @@ def _callers_of_parked_work(db: Db, project: str) -> Iterator[str]:
     """
     for id in retention.open_redrives(db, project):
         row = runs.get(db, id)
-        while row is not None and (origin := runs.get(db, runs.lineage(db, row)[-1])) is not None:
+        while row is not None:
+            origin = runs.lineage_rows(db, row)[-1]
             yield from [origin.id] * (row.id != id)
             row = runs.get(db, origin.parent) if origin.awaited and origin.parent else None
 

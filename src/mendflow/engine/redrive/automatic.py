@@ -15,9 +15,7 @@ async def start(core: Core, timer: Timer) -> None:
     """Starts the automatic redrive that a timer is due for. If that is refused, the incident is left to a person."""
     try:
         ready = await prepare(core, timer.subject, Redrive(original=True), verify=False)
-        ready.row.error_handler_for = (
-            await core.store.read(lambda db: core.run(db, str(ready.row.redrive_of)))
-        ).error_handler_for
+        ready.row.error_handler_for = ready.past.row.error_handler_for
         await submit(core, ready, None, timer)
     except Refused:
         await _give_up(core, timer)

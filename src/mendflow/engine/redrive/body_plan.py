@@ -16,7 +16,7 @@ from mendflow.engine.redrive.refusals import refusal
 from mendflow.journal.address import WORKFLOW, Address, from_path, indexes, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import CARRY, DECISION, ENDED, ESCAPED, PARKED, STARTED, retried
+from mendflow.journal.fields import CARRY, DECISION, ENDED, ESCAPED, STARTED, retried
 from mendflow.journal.records import Carry, Choice, Declared, Edits, Focus, Scope
 
 
@@ -84,9 +84,8 @@ class _BodyPlanner(Planner):
             return False  # another sleep, of any length, would take it for its own
         if ended.status == "completed":
             return address not in self.again or isinstance(self.old.step(address.step), Effect)
-        is_parked = address == self.past.park.address if self.past.park else PARKED in fields
         is_unhandled = ended.error is not None and decision is None  # as a doubt is, until the body accepts it
-        return not (address in self.again or is_parked or is_unhandled)
+        return not (address in self.again or self.past.has_parked(address) or is_unhandled)
 
     def _carry_over(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
         if not fields.only(STARTED, CARRY, ENDED):
@@ -108,7 +107,7 @@ class _BodyPlanner(Planner):
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
         """On its way to the parked item, the body gets the outcomes that it had. Their undo stays with the old run."""
-        assert self.scope is not None and self.scope.step is not None
+        assert self.scope.step is not None
         around = {step for step, _ in self.old[self.scope.step]}
         loops = [step for step, _ in self.old[address.step][:-1]]
         depth = sum(loop in around for loop in loops)

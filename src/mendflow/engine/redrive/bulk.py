@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, TypeVar, Unpack
 
 from msgspec import UNSET
@@ -23,6 +24,7 @@ from mendflow.store.packing import Known
 from mendflow.store.queries import incidents as incident_rows
 from mendflow.store.queries.incidents import IncidentRow
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _AT_ONCE = 100
@@ -47,37 +49,35 @@ async def redrive(
     largest: int | None,
 ) -> list[views.Run | views.Preview | views.Skipped]:
     """Redrives each selected incident, at most `rate` a second, and waits for the runs. `dry_run` previews them."""
-    refuse_preview(options)
+    if options.preview is not None:
+        raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
     await refresh(core, options.original)
-    root_run, planning = new_id(), asyncio.Semaphore(_AT_ONCE)
+    root_run = new_id()
     # The parked items of one run all have its input and its list, which may be large.
     held: Known = {}  # keeps them in `core.large` from one redrive to the next
     inputs = viewer.Inputs()
     ahead = not dry_run and verifies_ahead(options)
 
-    async def start(id: str) -> str | views.Preview:
+    async def start(incident: IncidentRow) -> str | views.Preview:
         nonlocal held
-        try:
-            ready = await requests.prepare(core, id, options, dry_run=dry_run, verify=not ahead)
-            held = ready.known
-            if dry_run and ready.preview.in_doubt:
-                raise _unknown(ready.preview.in_doubt)
-            if dry_run:
-                return ready.preview
-            ready.row.root_run = root_run
-            await requests.submit(core, ready, actor)
-            return ready.row.id
-        finally:
-            planning.release()
+        ready = await requests.prepare(core, incident.id, options, dry_run=dry_run, verify=not ahead)
+        held = ready.past.known
+        if dry_run and ready.preview.in_doubt:
+            raise _unknown(ready.preview.in_doubt)
+        if dry_run:
+            return ready.preview
+        ready.row.root_run = root_run
+        await requests.submit(core, ready, actor)
+        return ready.row.id
 
-    async def one(incident: IncidentRow) -> views.Run | views.Preview:
-        if not isinstance(started := await start(incident.id), str):
+    async def finish(started: str | views.Preview) -> views.Run | views.Preview:
+        if not isinstance(started, str):
             return started
         ended = await awaiting.ending_of(core, started, or_stuck=True)
         return await core.store.read(lambda db: viewer.Viewer(core, db, largest, inputs).listed(ended))
 
-    pace = _Pace(None if dry_run else rate, planning, options if ahead else None)
-    return await _for_each(core, selection, one, pace, on_progress)
+    rate, verifies_for = None if dry_run else rate, options if ahead else None
+    return await _for_each(core, selection, start, finish, on_progress, rate=rate, verifies_for=verifies_for)
 
 
 async def roll_back(
@@ -95,19 +95,16 @@ async def roll_back(
     """Rolls back the open incidents that match."""
     selection, options = Selection(group, workflow, since), Rollback(**keywords)
     await refresh(core, options.original)
-    working, ahead = asyncio.Semaphore(_AT_ONCE), verifies_ahead(options)
+    ahead = verifies_ahead(options)
     by_run: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # a run's parked items are undone in that run
 
-    async def one(incident: IncidentRow) -> views.Incident:
-        try:
-            async with by_run[incident.run]:
-                await rollback.request(core, incident.id, options, actor, verified=ahead, patient=True)
-        finally:
-            working.release()
-        return await _shown(core, incident.id)
+    async def one(incident: IncidentRow) -> str:
+        async with by_run[incident.run]:
+            await rollback.request(core, incident.id, options, actor, verified=ahead, patient=True)
+        return incident.id
 
-    pace = _Pace(rate, working, options if ahead else None)
-    return await _for_each(core, selection, one, pace, on_progress, up_to=up_to)
+    shown = partial(_shown, core)
+    return await _for_each(core, selection, one, shown, on_progress, rate=rate, verifies_for=options, up_to=up_to)
 
 
 async def dismiss(
@@ -122,37 +119,31 @@ async def dismiss(
     on_progress: Progress | None = None,
 ) -> list[views.Incident | views.Skipped]:
     """Gives up the open incidents that match."""
-    selection, working = Selection(group, workflow, since), asyncio.Semaphore(_AT_ONCE)
 
-    async def one(incident: IncidentRow) -> views.Incident:
-        try:
-            seen = viewer.incident(core, incident) if spare_doubts else None
-            if seen and seen.in_doubt:
-                raise _unknown(seen.in_doubt)
-            await dismissing.dismiss(core, incident.id, actor, seen.revision if seen else None)
-        finally:
-            working.release()
-        return await _shown(core, incident.id)
+    async def one(incident: IncidentRow) -> str:
+        seen = viewer.incident(core, incident) if spare_doubts else None
+        if seen and seen.in_doubt:
+            raise _unknown(seen.in_doubt)
+        await dismissing.dismiss(core, incident.id, actor, seen.revision if seen else None)
+        return incident.id
 
-    return await _for_each(core, selection, one, _Pace(None, working, None), on_progress, up_to=up_to, runs_steps=False)
-
-
-class _Pace(NamedTuple):
-    rate: float | None  # starts a second
-    room: asyncio.Semaphore  # taken for each incident, whose work gives it back
-    verifies_for: Redrive | Rollback | None  # None skips verifying
+    selection = Selection(group, workflow, since)
+    return await _for_each(core, selection, one, partial(_shown, core), on_progress, up_to=up_to, runs_steps=False)
 
 
 async def _for_each(
     core: Core,
     selection: Selection,
-    act: Callable[[IncidentRow], Awaitable[T]],
-    pace: _Pace,
+    act: Callable[[IncidentRow], Awaitable[S]],
+    finish: Callable[[S], Awaitable[T]],
     on_progress: Progress | None,
     *,
+    rate: float | None = None,
+    verifies_for: Redrive | Rollback | None = None,
     up_to: str | None = None,
     runs_steps: bool = True,
 ) -> list[T | views.Skipped]:
+    """Only so many incidents are in `act` at once, and any number in `finish`, which gives their results."""
     group, workflow, since = selection
     found = await core.store.read(
         lambda db: incident_rows.oldest(db, core.project, since=since, grp=group, workflow=workflow), heavy=True
@@ -161,12 +152,16 @@ async def _for_each(
     held = await core.store.read(lambda db: restored.reasons(db, core.project), heavy=True) if runs_steps else {}
     skipped = [views.Skipped(each.id, held[each.id]) for each in found if each.id in held]
     found = [each for each in found if each.id not in held]
-    done = 0
+    done, room = 0, asyncio.Semaphore(_AT_ONCE)
 
     async def one(incident: IncidentRow) -> T | views.Skipped:
         nonlocal done
         try:
-            return await act(incident)
+            try:
+                acted = await act(incident)
+            finally:
+                room.release()
+            return await finish(acted)
         except Refused as refusal:
             return views.Skipped(incident.id, str(refusal))
         finally:
@@ -174,17 +169,17 @@ async def _for_each(
             if on_progress is not None:
                 on_progress(done, len(found))
 
-    loop, batch = asyncio.get_running_loop(), max(1, int(min(pace.rate or _AT_ONCE, _AT_ONCE)))
+    loop, batch = asyncio.get_running_loop(), batch_size(rate)
     tasks: list[asyncio.Task[T | views.Skipped]] = []
     next_at = loop.time()
     try:
         for at, incident in enumerate(found):
-            if at % batch == 0 and pace.verifies_for is not None:
-                await verify(core, found[at : at + batch], pace.verifies_for, pace.room)
-            await pace.room.acquire()
-            if pace.rate:
+            if at % batch == 0 and verifies_for is not None:
+                await verify(core, found[at : at + batch], verifies_for, room)
+            await room.acquire()
+            if rate:
                 await asyncio.sleep(max(0, next_at - loop.time()))
-                next_at = max(next_at, loop.time() - 1 / pace.rate) + 1 / pace.rate
+                next_at = max(next_at, loop.time() - 1 / rate) + 1 / rate
             tasks.append(asyncio.create_task(one(incident)))
         return [*await asyncio.gather(*tasks), *skipped]
     finally:
@@ -192,10 +187,9 @@ async def _for_each(
             task.cancel()
 
 
-def refuse_preview(options: Redrive) -> None:
-    """Refuses options that name a preview."""
-    if options.preview is not None:
-        raise Refused("A preview is of one incident, so a bulk redrive cannot name one")
+def batch_size(rate: float | None) -> int:
+    """How many incidents are taken up together: a second's worth, within bounds."""
+    return max(1, int(min(rate or _AT_ONCE, _AT_ONCE)))
 
 
 def verifies_ahead(options: Redrive | Rollback) -> bool:

@@ -12,10 +12,7 @@ from mendflow.engine.redrive.matching import counterparts, reads_the_same, same
 from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.reach import readers_of
 from mendflow.journal.address import Address
-from mendflow.journal.records import (
-    Edits,
-    Ended,
-)
+from mendflow.journal.records import Edits, Ended
 
 
 class Edited:

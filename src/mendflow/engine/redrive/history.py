@@ -25,6 +25,7 @@ from mendflow.journal.fields import (
     ENDED,
     FOCUS,
     OUTCOME,
+    PARKED,
     REJECTED,
     STARTED,
     TAKEN,
@@ -125,6 +126,19 @@ class Past:
         focus = self.at(WORKFLOW, FOCUS)
         return self.park.scope if self.park else focus.scope if focus else None
 
+    @property
+    def extent(self) -> Scope:
+        """That scope, or else the whole workflow."""
+        return self.scope or Scope()
+
+    def has_parked(self, step: Address) -> bool:
+        """Whether the step has parked work that is this incident's own."""
+        return step == self.park.address if self.park else self.at(step, PARKED) is not None
+
+    def undos(self, *states: str) -> list[tuple[Address, PendingUndo]]:
+        """Those of the incident's own pending undos that are in one of these states."""
+        return [(at, owed) for at, owed in self.entries.each(UNDO) if owed.state in states and self.answers_for(at)]
+
     def at(self, step: Address, field: Field[R]) -> R | None:
         """That field of the step."""
         return self.entries.at(step, field)
@@ -152,8 +166,7 @@ class Past:
         way = ways(self.workflow).get(address.step)
         if not way or not is_main_step(self.workflow, way):
             return None
-        inside = self.answers_for(address) and (self.scope is None or self.holds(self.scope, address))
-        return way[-1][0] if inside else None
+        return way[-1][0] if self.answers_for(address) and self.holds(self.extent, address) else None
 
     def owed_earlier(
         self, address: Address, owed: PendingUndo, owner: Address = WORKFLOW

@@ -2,37 +2,43 @@
 
 import re
 
-from mendflow.base.values import Json, encode, merge_patch
+from msgspec import UNSET
+
+from mendflow.base.values import encode, merge_patch
 from mendflow.definition.layout import expressions_of, is_main_step, loops_on, ways
 from mendflow.definition.tree import Effect, Set, Step, Template, Workflow
-from mendflow.engine.redrive.new_journal import Plan
+from mendflow.engine.redrive.planning import Planning
 from mendflow.engine.redrive.reach import readers_of
-from mendflow.journal.address import WORKFLOW, Address, from_path
+from mendflow.journal.address import WORKFLOW, from_path
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import STARTED
-from mendflow.journal.records import Carry, Edits
+from mendflow.journal.fields import CARRY, STARTED
 
 
-def of_input(workflow: Workflow, plan: Plan, relisted: set[str], old: Json, new: Json) -> list[str]:
-    """A note for each change to the input that has no effect. `relisted` has the ids of the loops with new lists."""
+def add_notes(planning: Planning) -> None:
+    """Adds a note to the plan for each such edit."""
+    result, edits, failed = planning.result, planning.edits, planning.failed
+    if edits.edited_input:
+        result.notes += _of_input(planning)
+    if edits.patch is not UNSET and failed is not None:
+        carry = result.entries.at(planning.journal.renamed(failed), CARRY)
+        if carry is None or carry.recheck:
+            result.notes.append(f"--with changes nothing: {failed.path} is not run again")
+        elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
+            result.notes.append(f"--with changes nothing: {failed.path} had these parameters already")
+
+
+def _of_input(planning: Planning) -> list[str]:
+    workflow, plan, old, new = planning.workflow, planning.result, planning.past.input, planning.input
     if old == new:
         return ["--input changes nothing: the input has these values already"]
     if workflow.body is not None or not isinstance(old, dict) or not isinstance(new, dict):
         return []
     running = {from_path(path).step for path in (*plan.run, *plan.repeated)}
-    running |= relisted | {address.step for address, *_ in plan.children}
+    running |= {planning.new[id].id for id in planning.relisted if id in planning.new}
+    running |= {address.step for address, *_ in plan.children}
     changed = [key for key in old | new if key not in old or key not in new or old[key] != new[key]]
     unread = [key for key in changed if not _is_read(workflow, plan.entries, running, key)]
     return [f"--input changes `{key}`, which nothing that will run reads" for key in unread]
-
-
-def of_patch(edits: Edits, failed: Address, carry: Carry | None) -> list[str]:
-    """A note if `--with` has no effect on the failed action, which the new run begins with `carry`."""
-    if carry is None or carry.recheck:
-        return [f"--with changes nothing: {failed.path} is not run again"]
-    if not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
-        return [f"--with changes nothing: {failed.path} had these parameters already"]
-    return []
 
 
 def _is_read(workflow: Workflow, entries: Entries, running: set[str], key: str) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator
 
 from mendflow.definition.layout import is_main_step, ways
-from mendflow.definition.tree import Action, Call, Effect, Step, Workflow
+from mendflow.definition.tree import Call, Effect, Workflow
 from mendflow.engine.redrive import history
+from mendflow.engine.redrive.matching import callee
 from mendflow.engine.redrive.new_journal import Plan
-from mendflow.engine.redrive.occurrences import Occurrences, is_finished, was_undone
+from mendflow.engine.redrive.occurrences import Occurrences, is_finished, is_in_effect
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.transaction import TxCore
 
@@ -28,14 +29,10 @@ async def at_risk(core: TxCore, child: str, other: Workflow | None) -> str | Non
     """The path of a finished step of the child that may be done again when `other`, or anything, takes its place."""
     reached = [] if other is None else core.catalog.with_callees(other)
     is_known = reached and all(each.body is None for each in reached)
-    work = {_name(step) for each in reached for step in ways(each).steps()}
+    work = {callee(step) for each in reached for step in ways(each).steps()}
     return await anext(
-        (path async for path, step in _finished(core, child) if not is_known or _name(step) in work), None
+        (path async for path, step in _finished(core, child) if not is_known or callee(step) in work), None
     )
-
-
-def _name(step: Step) -> str | None:
-    return step.action if isinstance(step, Action) else str(step.workflow.source) if isinstance(step, Call) else None
 
 
 async def _finished(core: TxCore, run: str) -> AsyncIterator[tuple[str, Effect]]:
@@ -46,7 +43,7 @@ async def _finished(core: TxCore, run: str) -> AsyncIterator[tuple[str, Effect]]
         way = ways(past.workflow).get(address.step)
         if not way or not isinstance(step := way[-1][0], Effect) or not is_main_step(past.workflow, way):
             continue
-        if is_finished(fields) and not was_undone(fields):
+        if is_in_effect(fields):
             yield address.path, step
         elif not is_finished(fields) and (child := past.child_of(address)):
             async for path, inner in _finished(core, child):

@@ -27,6 +27,11 @@ def same(old: Template | None, new: Template | None) -> bool:
     return (old and old.source) == (new and new.source)
 
 
+def callee(step: Step) -> str | None:
+    """The action or the workflow that the step calls, as it is written."""
+    return step.action if isinstance(step, Action) else str(step.workflow.source) if isinstance(step, Call) else None
+
+
 def _does_the_same(old: Step, new: Step) -> bool:
     """Whether a record of one can stand for the other at all. Parameters, values and lists may differ."""
     if isinstance(old, Action) and isinstance(new, Action):

@@ -2,19 +2,19 @@
 
 from mendflow.definition.layout import is_main_step, ways
 from mendflow.definition.tree import Effect, ForEach
-from mendflow.engine.redrive.occurrences import is_finished, was_undone
+from mendflow.engine.redrive.occurrences import is_finished, is_in_effect
 from mendflow.engine.redrive.planning import Planning
 from mendflow.engine.redrive.reach import moved_scope
 from mendflow.engine.redrive.refusals import has_moved, refusal
 from mendflow.interpreter.parked_scopes import lies_in
 from mendflow.journal.address import Address, Aside
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import DECISION, ENDED, PARKED
+from mendflow.journal.fields import DECISION, ENDED
 
 
 def refuse_if_out_of_scope(planning: Planning) -> None:
     """The redrive of parked work runs only its scope, so a step that has left that would never run."""
-    if (scope := planning.scope) is None or scope.step is None:
+    if (scope := planning.scope).step is None:
         return
     own, now = planning.past.workflow, ways(planning.workflow)
     moved = moved_scope(own, planning.workflow, scope)
@@ -31,9 +31,7 @@ def refuse_if_out_of_scope(planning: Planning) -> None:
 def refuse_if_role_changed(planning: Planning) -> None:
     """A step's records are found by its place, which differs between the main steps and a handler or a `finalize`."""
     own, now = planning.past.workflow, ways(planning.workflow)
-    done = [
-        address for address, fields in planning.sorted.steps.items() if is_finished(fields) and not was_undone(fields)
-    ]
+    done = [address for address, fields in planning.sorted.steps.items() if is_in_effect(fields)]
     for owner, records in planning.sorted.asides.items():
         done += [
             address
@@ -56,12 +54,11 @@ def refuse_if_role_changed(planning: Planning) -> None:
 
 def loops_to_leave_closed(planning: Planning) -> set[Address]:
     """Other parked work is skipped by its failed step's record. If an edit has lost that, its loop is kept whole."""
-    park, closed = planning.past.park, set()
-    for address, fields in planning.sorted.steps.items() if planning.scope is not None else ():
+    closed = set()
+    for address, fields in planning.sorted.steps.items() if planning.past.scope is not None else ():
         decision = fields.at(DECISION)
-        is_parked = decision is not None and decision.directive == Directive.BREAK
-        is_another = address != park.address if park else planning.past.at(address, PARKED) is None
-        if not (is_parked and is_another and planning.is_inside(address)) or _keeps_place(planning, address):
+        is_anothers = decision and decision.directive == Directive.BREAK and not planning.past.has_parked(address)
+        if not (is_anothers and planning.is_inside(address)) or _keeps_place(planning, address):
             continue
         around = [each for each in planning.sorted.around(address) if isinstance(planning.old.step(each.step), ForEach)]
         loops = [each for each in around if _keeps_place(planning, each) and is_finished(planning.sorted.steps[each])]

@@ -15,18 +15,16 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Effect, ForEach, Workflow
 from mendflow.engine.redrive import answers, history, relatives
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.parked_scopes import lies_in
-from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import ENDED, STARTED, SUPERSEDED, UNDO, Field
 from mendflow.journal.records import Park, PendingUndo, Scope
 from mendflow.journal.scopes import R
 from mendflow.store.database import Db
-from mendflow.store.queries import journal, runs
+from mendflow.store.queries import runs
 from mendflow.store.queries.runs import RunRow
 
 
@@ -74,10 +72,10 @@ async def pieces(core: TxCore, past: Past) -> list[Piece]:
 
 async def _at_any_depth(core: TxCore, past: Past) -> list[Piece]:
     """The work inside it that the run and those before it parked, but for the work that the past is."""
-    outer = past.scope or Scope()
+    outer = past.extent
 
     def read(db: Db) -> Iterator[Piece]:
-        lineage = {row.id: row for row in relatives.lineage(core, db, past.row)}
+        lineage = {row.id: row for row in runs.lineage_rows(db, past.row)}
         for row in lineage.values():
             for park, redrive in relatives.parks_of(core, db, row, outer.indexes):
                 is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
@@ -122,18 +120,6 @@ def is_untouched(db: Db, seen: RunRow) -> bool:
     """Whether the run was closed when it was read, and has not been reopened since."""
     row = runs.get(db, seen.id)
     return row is not None and not seen.is_open and not row.is_open and row.fence == seen.fence
-
-
-def refuse_if_overtaken(core: TxCore, db: Db, past: Past) -> None:
-    """Refuses to go on with a child's parked work that a caller is undoing, or has undone since it was read."""
-    if past.park is None or not past.row.awaited or is_untouched(db, past.row):
-        return
-    rows = journal.of_kinds(db, past.row.id, codec.tags_of(PendingUndo), past.park.scope.indexes)
-    for step, owed in journals.entries(core.unpacker(db), rows).each(UNDO):
-        seen = past.at(step, UNDO)
-        is_news = owed.request is not None and (seen is None or seen.state != owed.state)
-        if (is_news or owed.state in ("due", "asked")) and past.answers_for(step):
-            raise refusal(f"The rollback of a caller has reached {step.path}; look again when it has ended")
 
 
 def _encloses(workflow: Workflow, outer: Scope, inner: Scope) -> bool:
@@ -205,9 +191,8 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
             work = await piece.recall(core)
             answers.apply(work)
             work.entries |= await pending_undos(core, work, seen, in_place=False)
-            for step, owed in work.entries.each(UNDO):
-                address, record = work.owed_earlier(step, owed, owner)
-                if owed.state == "owed" and work.answers_for(step) and address.split()[0].origin() not in known:
+            for address, record in (work.owed_earlier(step, owed, owner) for step, owed in work.undos("owed")):
+                if address.split()[0].origin() not in known:
                     found[address] = record
     for call, child in await children_with_parks(core, past):
         its = past.at(call, UNDO)
@@ -226,7 +211,7 @@ def _in_replaced_children(core: TxCore, db: Db, past: Past, owner: Address) -> I
 
     Each of those undoes it in its own journal, as it would for its caller, so whoever asks first has it done.
     """
-    scope = past.scope or Scope()
+    scope = past.extent
     for caller, call, child in relatives.replaced_children(core, db, past.row):
         address = owner.earlier(caller, call.in_scope(scope.indexes)).at(UNDO)
         if address not in past.entries and (within := relatives.moved(core, db, scope, past.row, child)):

@@ -1,6 +1,6 @@
 """What planning a redrive gives: the journal that the new run begins with, and what its preview lists."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -13,10 +13,7 @@ from mendflow.engine.redrive.reach import moved_scope
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries
-from mendflow.journal.fields import (
-    FOCUS,
-    TALLY,
-)
+from mendflow.journal.fields import FOCUS, TALLY
 from mendflow.journal.records import (
     Decision,
     Doubt,
@@ -51,6 +48,11 @@ class Plan:
     # The links that `--from` ends for good: by their addresses, and by the waits that ended them.
     old_links: list[str] = field(default_factory=list)
     old_waits: list[Address] = field(default_factory=list)
+
+    def add_ahead(self, paths: Iterable[str]) -> None:
+        """Lists these steps as running for the first time, unless they are known to run already."""
+        listed = {*self.run, *self.repeated, *(address.path for address, *_ in self.children)}
+        self.run += [path for path in paths if path not in listed]
 
 
 class NewJournal:

@@ -8,7 +8,7 @@ from mendflow.engine.redrive.history import Past
 from mendflow.journal.address import WORKFLOW, Address, Aside, indexes, scope_of
 from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries, Fields
-from mendflow.journal.fields import DECISION, ENDED, HALT, PARKED, TAKEN, UNDO
+from mendflow.journal.fields import DECISION, ENDED, HALT, TAKEN, UNDO
 
 
 def failures(past: Past) -> list[Address]:
@@ -34,6 +34,11 @@ def was_undone(fields: Fields) -> bool:
     return (owed := fields.at(UNDO)) is not None and owed.state == "undone" and is_finished(fields)
 
 
+def is_in_effect(fields: Fields) -> bool:
+    """Whether the step completed and was not undone."""
+    return is_finished(fields) and not was_undone(fields)
+
+
 def _broken_off_handlers(past: Past) -> set[Address]:
     """The handlers that were cut short by a failed action or by termination, and that the redrive continues."""
     found = set()
@@ -42,8 +47,7 @@ def _broken_off_handlers(past: Past) -> set[Address]:
         if past.at(failed, ENDED) is None:
             continue  # the record lies in a loop of the route
         halt, decision = past.at(route, HALT), past.at(failed, DECISION)
-        is_parked = past.park.address == failed if past.park else past.at(failed, PARKED) is not None
-        if decision is not None and decision.directive in HANDLED and not is_parked:
+        if decision is not None and decision.directive in HANDLED and not past.has_parked(failed):
             continue
         origin = ways(past.workflow).find(halt.origin.step) if halt and halt.error and halt.origin else None
         if decision is None or isinstance(origin, Effect):

@@ -9,15 +9,8 @@ from mendflow.engine.redrive.new_journal import Plan
 from mendflow.interpreter.links import is_link, token_of
 from mendflow.journal.address import Address
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import (
-    CARRY,
-    STARTED,
-)
-from mendflow.journal.records import (
-    Carry,
-    Drawn,
-    Started,
-)
+from mendflow.journal.fields import CARRY, STARTED
+from mendflow.journal.records import Carry, Drawn, Started
 
 
 def renew(plan: Plan, workflow: Workflow, anew: Mapping[Address, Fields]) -> None:

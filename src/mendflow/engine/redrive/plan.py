@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mendflow.definition.layout import loops_on
 from mendflow.definition.tree import Effect, Set, Step, WaitFor
-from mendflow.engine.redrive import effects, listing, moved_work, old_links
+from mendflow.engine.redrive import effects, idle_edits, listing, moved_work, old_links
 from mendflow.engine.redrive.matching import same, same_choices
 from mendflow.engine.redrive.new_journal import Plan
 from mendflow.engine.redrive.occurrences import is_finished
@@ -59,7 +59,7 @@ class Planner(Planning):
         if self.workflow.body is None:  # only a rehearsal can tell what a body calls next
             listing.add_steps_ahead(self)
         listing.add_asides_called_anew(self)
-        listing.add_idle_edits(self)
+        idle_edits.add_notes(self)
         return self.result
 
     def _refuse_idle_edits(self) -> None:
@@ -133,7 +133,7 @@ class Planner(Planning):
 
     def _carry_outside(self, address: Address, fields: Fields, old: Step) -> None:
         """For a step outside the parked scope, keeps only the records that the scope's steps can read."""
-        assert self.scope is not None and self.scope.step is not None
+        assert self.scope.step is not None
         around = {step for step, _ in self.old[self.scope.step]}
         if around.issuperset(loops_on(self.old[address.step])):
             kept = fields.only(*(field for field in _VISIBLE if not (field == ENDED and old in around)))

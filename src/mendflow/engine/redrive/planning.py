@@ -15,7 +15,7 @@ from mendflow.engine.redrive.reach import readers_of, starting_at
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT, PARKED
+from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT
 from mendflow.journal.records import Edits, Ended
 
 # A halt for one of these reasons stays in a redrive, as long as its cause does.
@@ -30,9 +30,9 @@ class Planning:
         self.old = ways(past.workflow)
         self.new = counterparts(past.workflow, workflow)
         self.failed = failed_step(past)
-        self.scope = past.scope
+        self.scope = past.extent
         self.edits, self.for_child = divided(edits, past.at(self.failed, ENDED) if self.failed else None)
-        self.is_anew = starting_at(past, self.edits.start_from, self.failed, self.scope)
+        self.is_anew = starting_at(past, self.edits.start_from, self.failed)
         answers.take_up_rejected(past)
         _, self.settled = answers.apply(past)
         answers.leave_others_parked(past)
@@ -53,7 +53,7 @@ class Planning:
 
     def is_inside(self, address: Address) -> bool:
         """Whether it lies in the parked work that is redriven. Without any, every address does."""
-        return self.scope is None or self.past.holds(self.scope, address)
+        return self.past.holds(self.scope, address)
 
     def _stands(self, address: Address) -> bool:
         """Whether the way that this step ended stays as it is."""
@@ -68,7 +68,7 @@ class Planning:
         if decision.directive == Directive.LATE and (DOUBTED in fields or address in self.settled):
             return False
         if decision.directive == Directive.BREAK:
-            return address != self.past.park.address if self.past.park else PARKED not in fields
+            return not self.past.has_parked(address)
         return decision.by is None or self.halt_stands(decision.by)
 
     def _was_cut(self, ended: Ended) -> bool:

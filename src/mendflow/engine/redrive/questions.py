@@ -86,10 +86,10 @@ def _scope(core: Core, db: Db, incident: IncidentRow) -> str | None:
 
 async def _facts(core: Core, past: Past, *, output_is_read: bool, original: bool) -> dict[Place, _Facts]:
     own = current = past.workflow
-    scope = past.scope
+    scope = past.extent
     with suppress(Refused):  # the redrive or the rollback says why
         current = await reopening.definition(core, past, original)
-        scope = scope and moved_scope(own, current, scope)
+        scope = moved_scope(own, current, scope)
     readers: dict[str, str | None] = {}
     found: dict[Place, _Facts] = {}
     for address, record in past.doubted():
@@ -105,7 +105,7 @@ async def _facts(core: Core, past: Past, *, output_is_read: bool, original: bool
     return found
 
 
-def _reader(workflow: Workflow, id: str, scope: Scope | None, output_is_read: bool) -> str | None:
+def _reader(workflow: Workflow, id: str, scope: Scope, output_is_read: bool) -> str | None:
     if workflow.body is not None:
         return "the workflow's code"
     return reader_of_output(workflow, id, scope, output_is_read) if id in ways(workflow) else None

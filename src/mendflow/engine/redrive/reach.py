@@ -15,7 +15,7 @@ from mendflow.journal.fields import BRANCH, CURSOR, ENDED, STARTED, TRY_HALT, ro
 from mendflow.journal.records import Scope
 
 
-def starting_at(past: Past, path: str | None, failed: Address | None, scope: Scope | None) -> Callable[[Address], bool]:
+def starting_at(past: Past, path: str | None, failed: Address | None) -> Callable[[Address], bool]:
     """For `--from`: a function that says whether an address is the step at `path`, or comes after it."""
     if path is None:
         return lambda _: False
@@ -32,7 +32,7 @@ def starting_at(past: Past, path: str | None, failed: Address | None, scope: Sco
         or not any(address.step == id and is_within(address.scope, start) for address in past.entries)
     ):
         raise refusal(f"--from needs a step that the run had reached, and {path} is none")
-    if scope is not None and scope.step is not None and not lies_in(scope, way, start):
+    if not lies_in(past.extent, way, start):
         raise refusal(f"{path} lies outside the parked work that this redrive finishes")
     order = {id: number for number, id in enumerate(found)}
 
@@ -82,19 +82,19 @@ def readers_of(workflow: Workflow, names: set[str]) -> frozenset[str]:
     return frozenset(found)
 
 
-def reader_of_output(workflow: Workflow, id: str, scope: Scope | None, output_is_read: bool) -> str | None:
+def reader_of_output(workflow: Workflow, id: str, scope: Scope, output_is_read: bool) -> str | None:
     """Names a reader of this step's output, direct or through an enclosing step, or returns None.
 
-    `output_is_read` says that something reads the run's own output. With `scope`, only that parked scope runs.
+    `output_is_read` says that something reads the run's own output. Only `scope` runs.
     """
     way, names = ways(workflow)[id], {id}
     for (outer, body), (inner, _) in reversed(list(pairwise(way))):
         if inner.id not in names or body is None or body == ASIDE or outer.bodies()[body][-1] is not inner:
             break
         names |= {outer.id, "previous"} if isinstance(outer, Repeat) else {outer.id}
-    is_whole = scope is None or scope.step is None
+    is_whole = scope.step is None
     for step in descend(workflow.steps, workflow.finalize):
-        inside = scope is None or is_whole or lies_in(scope, ways(workflow)[step.id], scope.indexes)
+        inside = lies_in(scope, ways(workflow)[step.id], scope.indexes)
         read = {name for template in expressions_of(step) if template for name in template.names}
         if inside and not names.isdisjoint(read | data_read(step.finalize)):
             return step.id
@@ -131,7 +131,7 @@ def moved_scope(old: Workflow, new: Workflow, scope: Scope) -> Scope:
     )
 
 
-def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, failed: Address | None) -> Iterator[str]:
+def still_to_run(workflow: Workflow, entries: Entries, scope: Scope, failed: Address | None) -> Iterator[str]:
     """The actions and calls that have no record yet, and are not behind a branch that was decided against."""
     around = loops_on(ways(workflow).get(failed.step, ())) if failed else []
     at = indexes(failed.scope) if failed else []
@@ -140,9 +140,7 @@ def still_to_run(workflow: Workflow, entries: Entries, scope: Scope | None, fail
             continue
         loops = loops_on(way)
         known = [index for loop, outer, index in zip(loops, around, at, strict=False) if loop is outer]
-        if scope is not None and scope.step is not None and not lies_in(scope, way, scope_of(known)):
-            continue
-        if not _is_settled(way, entries, known):
+        if lies_in(scope, way, scope_of(known)) and not _is_settled(way, entries, known):
             yield path_of(id, scope_of([*known, *"*" * (len(loops) - len(known))]))
 
 

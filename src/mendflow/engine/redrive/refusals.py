@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from mendflow.base.errors import Refused
 from mendflow.definition.layout import Way, ways
-from mendflow.definition.tree import Action, Call, Effect, ForEach, Repeat, Step, WaitFor, Workflow
+from mendflow.definition.tree import Effect, ForEach, Repeat, Step, WaitFor, Workflow
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.matching import counterparts, same
-from mendflow.engine.redrive.occurrences import is_finished, was_undone
+from mendflow.engine.redrive.matching import callee, counterparts, same
+from mendflow.engine.redrive.occurrences import is_in_effect
 from mendflow.journal.address import Address
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import DOUBTED, UNDO
+from mendflow.journal.fields import DOUBTED
 from mendflow.journal.records import Doubt
 
 
@@ -43,20 +43,13 @@ def refuse_if_unsafe(
 
     `is_anew` says which steps `--from` asks to run again.
     """
-    for address, owed in past.entries.each(UNDO):
-        if owed.state == "failed" and past.answers_for(address):
-            raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
-    for id in dict.fromkeys(
-        address.step for address, fields in steps.items() if is_finished(fields) and not was_undone(fields)
-    ):
+    for address, _ in past.undos("failed"):
+        raise refusal(f"The undo of {address.path} failed and is still owed; `mendflow rollback` tries it again")
+    done = [address for address, fields in steps.items() if is_in_effect(fields)]
+    for id in dict.fromkeys(address.step for address in done):
         _refuse_if_lost(id, past.workflow, workflow)
-    for address, fields in steps.items():
-        if (
-            is_finished(fields)
-            and not was_undone(fields)
-            and _is_renamed(address, past, workflow)
-            and not is_anew(address)
-        ):
+    for address in done:
+        if _is_renamed(address, past, workflow) and not is_anew(address):
             raise refusal(
                 f"{address.path} is finished, but now calls something else, so its work might be done twice. "
                 f"Change it back or use --original to keep it, or run it anew with --from {address.step}"
@@ -82,15 +75,8 @@ def _is_renamed(address: Address, past: Past, workflow: Workflow) -> bool:
     old, new = (ways(each).find(address.step) for each in (past.workflow, workflow))
     if not (is_replaced(address, past, workflow) and isinstance(old, Effect) and isinstance(new, Effect)):
         return False
-    shorter, longer = sorted(map(_callee, (old, new)), key=len)
+    shorter, longer = sorted((str(callee(each)).rpartition(":")[2] for each in (old, new)), key=len)  # less a module
     return shorter in longer or bool(old.undo and new.undo) or bool(old.params.source and same(old.params, new.params))
-
-
-def _callee(step: Effect) -> str:
-    """The name of the function or workflow, without its module."""
-    if isinstance(step, Call):
-        return str(step.workflow.source)
-    return step.action.rpartition(":")[2] if isinstance(step, Action) else ""
 
 
 def _refuse_if_lost(id: str, old: Workflow, new: Workflow) -> None:

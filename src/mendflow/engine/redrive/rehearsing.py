@@ -40,8 +40,7 @@ def try_plan(core: Core, workflow: Workflow, input: Json, made: Plan) -> None:
         return
     if rehearsal.problem is not None:
         raise refusal(f"The redrive would be stuck: {rehearsal.problem}")
-    listed = {*made.run, *made.repeated, *(address.path for address, *_ in made.children)}
-    made.run += [path for path in rehearsal.first_calls if path not in listed]
+    made.add_ahead(rehearsal.first_calls)
     made.notes += [f"{path} is kept, though its arguments are now different" for path in rehearsal.differing]
 
 

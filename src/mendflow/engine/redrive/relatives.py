@@ -21,11 +21,6 @@ _CALLERS_REMEMBERED = 32  # as deep as calls nest
 _calls: dict[str, dict[str, Address]] = {}  # by ended run, the call that started each child
 
 
-def lineage(core: TxCore, db: Db, row: RunRow) -> list[RunRow]:
-    """The run and those that it redrives, newest first."""
-    return [row, *(core.run(db, id) for id in runs.lineage(db, row)[1:])]
-
-
 def tries(db: Db, run: str) -> list[RunRow]:
     """The run and the redrives that went on after it had failed, oldest first."""
     found = [row] if (row := runs.get(db, run)) else []
@@ -37,7 +32,7 @@ def tries(db: Db, run: str) -> list[RunRow]:
 
 def around(core: TxCore, db: Db, row: RunRow, indexes: str) -> list[RunRow]:
     """Its lineage, and the redrives of the work that any of these parked on the way to this scope."""
-    found = lineage(core, db, row)
+    found = runs.lineage_rows(db, row)
     known = {each.id for each in found}
     for run in found:
         for scope in scopes_to(indexes) if run.status == "warning" else ():
@@ -83,9 +78,9 @@ def moved(core: TxCore, db: Db, scope: Scope, source: RunRow, target: RunRow) ->
     return None
 
 
-def as_child(core: TxCore, db: Db, row: RunRow) -> tuple[RunRow, RunRow] | None:
+def as_child(db: Db, row: RunRow) -> tuple[RunRow, RunRow] | None:
     """The awaited child that the run is or redrives, and its parent."""
-    child = next((each for each in lineage(core, db, row) if each.awaited), None)
+    child = next((each for each in runs.lineage_rows(db, row) if each.awaited), None)
     parent = child and runs.get(db, str(child.parent))
     return (child, parent) if child and parent else None
 
@@ -104,7 +99,7 @@ def call_of(core: TxCore, db: Db, child: RunRow, caller: RunRow) -> Address | No
 
 def replaced_children(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[str, Address, RunRow]]:
     """The children that this one's call had before `--from` repeated it, each after its caller and that call."""
-    if (pair := as_child(core, db, row)) is None:
+    if (pair := as_child(db, row)) is None:
         return
     child, parent = pair
     callers = [parent, *(each for _, _, each in replaced_children(core, db, parent))]

@@ -27,7 +27,6 @@ from mendflow.engine.redrive import (
     drafts,
     history,
     left_children,
-    nested,
     previews,
     rehearsing,
     settling,
@@ -51,7 +50,6 @@ from mendflow.journal.address import WORKFLOW
 from mendflow.journal.fields import EDITED, FOCUS, REDRIVEN, STARTED
 from mendflow.journal.records import Doubt, Edited, Edits, Item
 from mendflow.store.database import Db
-from mendflow.store.packing import Known
 from mendflow.store.queries import journal, messages, runs, timers
 from mendflow.store.queries.incidents import IncidentRow
 from mendflow.store.queries.runs import RunRow
@@ -65,15 +63,13 @@ class Ready:
     incident: IncidentRow
     row: RunRow
     input: Json
-    request: Json
     plan: Plan
     edits: Json
     preview: views.Preview
-    known: Known
     doubts: list[Doubt]
     given: Given
     past: Past
-    taken: list[takeover.Taken]
+    taken: list[takeover.TakenOver]
 
 
 async def prepare(
@@ -105,7 +101,7 @@ async def prepare(
         )
     lifecycle.refuse_if_changed(incident, options.revision)
     await core.store.read(lambda db: variables.refuse_if_lacking(core, db, past.row))
-    await core.store.read(lambda db: _refuse_if_undone(core, db, past))
+    await core.store.read(lambda db: undone_steps.refuse(core, db, past))
     workflow = await _definition(core, past, options.original)
     preview = previews.begin(core, incident, workflow, options.preview)
     input = past.input
@@ -117,7 +113,7 @@ async def prepare(
 
     if verify and not dry_run:
         incident, past = await verifying.verify_first(core, incident, past, options)
-    doubts, given = past.doubts, await verifying.from_request(core, past, options, options.step)
+    doubts, given = past.doubts, await settling.from_request(core, past, options, options.step)
     risky = past.risky(core.now())
     if dry_run:
         await previews.add_doubts(core, preview, past, risky, original=options.original)
@@ -129,19 +125,14 @@ async def prepare(
     row = _new_run(core, past, workflow, id)
     labels.attach(core.vault, row, workflow, input, past.request, kept=past.row.labels)
     edits = await _edits(core, past, options, given)
-    taken: list[takeover.Taken] = []
+    taken: list[takeover.TakenOver] = []
     made = await _plan(core, _Planning(past, workflow, row.id, edits, input), given, preview, taken)
     if not dry_run:
         rehearsing.refuse_to_pass_over(preview, options)
     written.pop("preview", None)
     written.pop("revision", None)
     made.entries[WORKFLOW.at(EDITED)] = Edited(seq=1, value=written)
-    return Ready(incident, row, input, past.request, made, written, preview, past.known, doubts, given, past, taken)
-
-
-def _refuse_if_undone(core: Core, db: Db, past: Past) -> None:
-    undone_steps.refuse(core, db, past)
-    nested.refuse_if_overtaken(core, db, past)
+    return Ready(incident, row, input, made, written, preview, doubts, given, past, taken)
 
 
 def _new_run(core: Core, past: Past, workflow: Workflow, incident: str) -> RunRow:
@@ -195,7 +186,9 @@ class _Planning(NamedTuple):
     output_is_read: bool = False
 
 
-async def _plan(core: Core, each: _Planning, given: Given, preview: views.Preview, taken: list[takeover.Taken]) -> Plan:
+async def _plan(
+    core: Core, each: _Planning, given: Given, preview: views.Preview, taken: list[takeover.TakenOver]
+) -> Plan:
     """Plans a run and the children that it continues, so that the preview and any refusal cover them too."""
     past, workflow = await takeover.put_back(core, each.past), each.workflow
     planning = partial(plan, past, workflow, each.run, each.edits, each.input)
@@ -204,7 +197,7 @@ async def _plan(core: Core, each: _Planning, given: Given, preview: views.Previe
         rehearsing.try_plan(core, workflow, each.input, made)
     await left_children.refuse(core, made, workflow)
     taken += await takeover.find(core, past, made, given)
-    scope = None if is_python else past.scope and moved_scope(past.workflow, workflow, past.scope)
+    scope = past.extent if is_python else moved_scope(past.workflow, workflow, past.extent)
     for id, address in {address.step: address for address in made.blank if not is_python}.items():
         if reader := reader_of_output(workflow, id, scope, each.output_is_read):
             raise needs_output(each.under + address.path, reader)
@@ -242,7 +235,7 @@ async def submit(
     transaction, and may refuse it.
     """
     row, entries = ready.row, ready.plan.entries
-    known, is_long = ready.known.copy(), len(entries) > journal.LONG
+    known, is_long = ready.past.known.copy(), len(entries) > journal.LONG
     for value in [ready.input, *(() if is_long else (each.value for each in entries.values()))] if bulky.held else ():
         known |= await core.packed_ahead(row.id, value, known)
     draft = await drafts.write(core, row.id, entries, known) if is_long else None
@@ -253,7 +246,7 @@ async def submit(
         incident = lifecycle.free(core, tx.db, ready.incident.id)
         if incident != ready.incident:
             raise lifecycle.changed(incident.id)
-        _refuse_if_undone(core, tx.db, ready.past)  # a rollback may have begun since the planning
+        undone_steps.refuse(core, tx.db, ready.past)  # a rollback may have begun since the planning
         if also is not None:
             also(tx)
         settling.write(tx, incident, ready.doubts, ready.given)
@@ -263,7 +256,7 @@ async def submit(
         lifecycle.save(tx, incident)
         tx.known.update(known)
         row.input = tx.pack(row.id, ready.input)
-        row.request = None if ready.request is None else tx.pack(row.id, ready.request)
+        row.request = None if ready.past.request is None else tx.pack(row.id, ready.past.request)
         tx.insert(row)
         if draft is None:
             journals.write(tx, row.id, entries)

@@ -114,7 +114,7 @@ async def _answers(core: Core, past: Past, options: Rollback) -> Given:
         if len(earlier) != 1:
             raise Refused("No action is left in doubt, so --step must say which one's output this replaces")
         step = earlier[0].address.path
-    given = await verifying.from_request(core, past, options, step)
+    given = await settling.from_request(core, past, options, step)
     if step is not None and all(answer.blank for answer in given.values()):
         raise settling.not_in_doubt(core, past, step)
     return given
@@ -143,18 +143,17 @@ async def make_due(core: Core, past: Past, asked: Reopened, given: Given, reques
         if step.lies_in_aside(Aside.UNDO) and not all(doubt.is_repeatable(core.now()) for doubt in record.doubts)
     ]
     recall = undo.remembering(partial(history.by_scope, core))
-    for step, owed in past.entries.each(UNDO):
-        if owed.state in ("owed", "failed") and past.answers_for(step):
-            aside = step.aside(Aside.UNDO)
-            if any(doubt.lies_in(aside) for doubt in unsure):
-                changes[step.at(UNDO)] = replace(owed, request=request)
-                continue
-            changes[step.at(UNDO)] = replace(owed, state="due", error=None, request=request)
-            if owed.state == "failed":
-                changes |= _reopened(past, aside)
-            if asked.by_person and owed.child is None and owed.receipt is None:
-                own = await undo.definition_of(past.workflow, step, owed, recall)
-                _refuse_if_impossible(core, past, own, current, step, began=owed.state == "failed")
+    for step, owed in past.undos("owed", "failed"):
+        aside = step.aside(Aside.UNDO)
+        if any(doubt.lies_in(aside) for doubt in unsure):
+            changes[step.at(UNDO)] = replace(owed, request=request)
+            continue
+        changes[step.at(UNDO)] = replace(owed, state="due", error=None, request=request)
+        if owed.state == "failed":
+            changes |= _reopened(past, aside)
+        if asked.by_person and owed.child is None and owed.receipt is None:
+            own = await undo.definition_of(past.workflow, step, owed, recall)
+            _refuse_if_impossible(core, past, own, current, step, began=owed.state == "failed")
     changes[WORKFLOW.at(TALLY)] = replace(past.at(WORKFLOW, TALLY) or Tally(), owes=True)
     if outcome := past.at(WORKFLOW, OUTCOME):
         changes[WORKFLOW.at(OUTCOME)] = replace(outcome, doubts=past.doubts)

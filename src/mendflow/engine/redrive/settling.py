@@ -13,6 +13,7 @@ from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
 from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import journals, late_results
 from mendflow.engine.runs.rows import stored_form
@@ -47,6 +48,30 @@ async def settle(
         tx.audit(actor, "settle", id, {"path": path, "assume": assume, "output": answer.value})
 
     await core.transact(store)
+
+
+async def from_request(core: Core, past: Past, options: Redrive | Rollback, step: str | None) -> Given:
+    """Turns the options into answers, and adds them to `past`. `output` is ignored if it fits no doubt."""
+    assume, output, given = options.assume, options.output, await each_answer(core, past, options)
+    left = past.unsettled(core.now())
+    if output is not UNSET:
+        if step is None and len(left) > 1:
+            raise Refused(f"Several actions are in doubt ({past.names_of(left)}); say which with --step")
+        if step is None and left:
+            given[place_of(left[0])] = answer(left[0], True, output)
+        elif (path := step or _answered_failure(past)) and (made := await answer_for(core, past, path, True, output)):
+            given[place_of(made.doubt)] = made
+    for doubt in left if assume is not None else ():
+        given.setdefault(place_of(doubt), answer(doubt, assume == "applied"))
+    await refuse_while_running(core, given)
+    give(past, given)
+    return given
+
+
+def _answered_failure(past: Past) -> str | None:
+    """The path of the failed step, if it has an answer that a new output would replace."""
+    failed = failed_step(past)
+    return failed.path if failed and past.at(failed, ANSWER) else None
 
 
 async def each_answer(core: Core, past: Past, options: Redrive | Rollback) -> Given:

@@ -49,7 +49,7 @@ class _Inner(NamedTuple):
     is_in_child: bool  # so its addresses are not those of the plan
 
 
-class Taken(NamedTuple):
+class TakenOver(NamedTuple):
     """Parked work that a redrive takes over."""
 
     piece: Piece
@@ -83,7 +83,7 @@ async def put_back(core: TxCore, past: Past) -> Past:
 
 def _if_fitting(work: Past, past: Past, undone: set[tuple[str | None, Address]]) -> Entries | None:
     """The records of the work, unless it has parked some again or has steps that the past's definition lacks."""
-    scope = work.scope or Scope()
+    scope = work.extent
     records = Entries(
         (address, record)
         for address, record in work.entries.items()
@@ -137,7 +137,7 @@ async def _still_parked(core: TxCore, past: Past) -> list[Piece]:
     return list({id(piece): piece for piece in parked if not piece.is_superseded}.values())
 
 
-async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken]:
+async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[TakenOver]:
     """The parked work that this plan runs again. Refuses if it would repeat some by half, or lose some."""
     answered = (step for step, _ in past.entries.each(ANSWER))
     dropped = [step for step in answered if made.entries.at(WORKFLOW.earlier(past.row.id, step), UNDO)]
@@ -145,6 +145,29 @@ async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken
     undone = {home for home, _ in _undone(past)}
     if not (made.anew or undone or _is_continued(past)) or (past.scope is None and not past.row.awaited):
         return []
+    retried, anew = await _reached(core, past, made, undone)
+    open = await core.store.read(lambda db: _incidents(core, db, [*retried, *(each.piece for each in anew)]))
+    found = [TakenOver(piece, incident, False) for piece in retried if (incident := open.get(_place(piece)))]
+    finished: list[str] = []
+    for piece, work, is_in_child in anew:
+        if (incident := open.get(_place(piece))) or piece.is_finished:
+            _refuse_if_unclear(core, settling.give(work, given), incident)
+            answers.apply(work)
+            _refuse_if_blank(work, [step for step, _ in work.entries.each(ANSWER)])
+            finished += () if is_in_child else _bring_up_to_date(made, work)
+            found.append(TakenOver(piece, incident, True))
+        elif piece.parked_in.status == "warning" and not piece.is_superseded and not is_in_child:
+            answers.apply(work)
+            finished += _bring_up_to_date(made, work)  # it was rolled back or dismissed, and may have used its keys
+    repeated = dict.fromkeys([*made.repeated, *finished])
+    made.repeated, made.run = list(repeated), [path for path in made.run if path not in repeated]
+    if closing := sum(each.incident is not None for each in found):
+        made.notes.append(f"It takes over the parked work of {closing:,} other open incident{'s' * (closing > 1)}")
+    return found
+
+
+async def _reached(core: TxCore, past: Past, made: Plan, undone: set[str | None]) -> tuple[list[Piece], list[_Inner]]:
+    """The parked work that the plan tries again, and that which it runs anew. `undone` has the runs of undone steps."""
     inside = await _still_parked(core, past)
     steps: dict[int, list[Address]] = defaultdict(list)
     for piece, step, _ in nested.held_by(inside, past, ENDED):
@@ -178,24 +201,7 @@ async def find(core: TxCore, past: Past, made: Plan, given: Given) -> list[Taken
             if below and past.at(call, UNDO) is None:  # the child owed nothing, but a redrive of its parked work may
                 made.entries.update([past.owed_earlier(call, PendingUndo(child=child, seq=1))])
                 made.entries[WORKFLOW.at(TALLY)] = replace(made.entries.at(WORKFLOW, TALLY) or Tally(), owes=True)
-    open = await core.store.read(lambda db: _incidents(core, db, [*retried, *(each.piece for each in anew)]))
-    found = [Taken(piece, incident, False) for piece in retried if (incident := open.get(_place(piece)))]
-    finished: list[str] = []
-    for piece, work, is_in_child in anew:
-        if (incident := open.get(_place(piece))) or piece.is_finished:
-            _refuse_if_unclear(core, settling.give(work, given), incident)
-            answers.apply(work)
-            _refuse_if_blank(work, [step for step, _ in work.entries.each(ANSWER)])
-            finished += () if is_in_child else _bring_up_to_date(made, work)
-            found.append(Taken(piece, incident, True))
-        elif piece.parked_in.status == "warning" and not piece.is_superseded and not is_in_child:
-            answers.apply(work)
-            finished += _bring_up_to_date(made, work)  # it was rolled back or dismissed, and may have used its keys
-    repeated = dict.fromkeys([*made.repeated, *finished])
-    made.repeated, made.run = list(repeated), [path for path in made.run if path not in repeated]
-    if closing := sum(each.incident is not None for each in found):
-        made.notes.append(f"It takes over the parked work of {closing:,} other open incident{'s' * (closing > 1)}")
-    return found
+    return retried, anew
 
 
 def _first(past: Past, steps: list[Address]) -> str | None:
@@ -253,9 +259,8 @@ def _refuse_if_unclear(core: TxCore, work: Past, incident: str | None) -> None:
             f"That would run {work.names_of(doubts)} again, and nobody knows whether it took effect. "
             f"Settle it under incident {incident} first"
         )
-    for step, owed in work.entries.each(UNDO):
-        if owed.state == "failed" and work.answers_for(step):
-            raise refusal(f"The undo of {step.path} failed and is still owed; roll incident {incident} back first")
+    for step, _ in work.undos("failed"):
+        raise refusal(f"The undo of {step.path} failed and is still owed; roll incident {incident} back first")
 
 
 def _refuse_if_blank(past: Past, steps: Iterable[Address]) -> None:
@@ -283,7 +288,7 @@ def _bring_up_to_date(made: Plan, work: Past) -> Iterator[str]:
             yield step.path
 
 
-def write(tx: Tx, taken: list[Taken], by: RunRow) -> None:
+def write(tx: Tx, taken: list[TakenOver], by: RunRow) -> None:
     """Closes their incidents. Refuses if one of them has been acted on since the planning."""
     for piece, incident, is_anew in taken:
         if incident is not None:

@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from mendflow.engine.redrive import relatives
+from mendflow.engine.redrive import nested, relatives
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
+from mendflow.journal import codec
 from mendflow.journal.address import WORKFLOW, Address, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import CHILD_PARKS, ENDED, FOCUS, OUTCOME, PARKED, REOPENED, UNDO
-from mendflow.journal.records import Scope
+from mendflow.journal.records import PendingUndo, Scope
 from mendflow.store.database import Db
 from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
@@ -43,11 +44,24 @@ def refuse(core: TxCore, db: Db, past: Past) -> None:
     for caller, call in _callers(core, db, past.row):
         if undone := _undone(core, db, caller, call.scope, call):
             _refuse_if_among(_built_on(core, db, [_Point(caller, call), *_earlier_parks(core, db, caller)]), undone)
+    _refuse_if_overtaken(core, db, past)
+
+
+def _refuse_if_overtaken(core: TxCore, db: Db, past: Past) -> None:
+    """Refuses to go on with a child's parked work that a caller is undoing, or has undone since it was read."""
+    if past.park is None or not past.row.awaited or nested.is_untouched(db, past.row):
+        return
+    rows = journal.of_kinds(db, past.row.id, codec.tags_of(PendingUndo), past.park.scope.indexes)
+    for step, owed in journals.entries(core.unpacker(db), rows).each(UNDO):
+        seen = past.at(step, UNDO)
+        is_news = owed.request is not None and (seen is None or seen.state != owed.state)
+        if (is_news or owed.state in ("due", "asked")) and past.answers_for(step):
+            raise refusal(f"The rollback of a caller has reached {step.path}; look again when it has ended")
 
 
 def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
     """Where the work that this run redrives was parked, each time. How its redrives ended makes no difference."""
-    for redrive, run in pairwise(relatives.lineage(core, db, row)):
+    for redrive, run in pairwise(runs.lineage_rows(db, row)):
         if run.status == "warning" and (focus := journals.record(core, db, redrive.id, WORKFLOW, FOCUS)):
             for park, first in relatives.parks_of(core, db, run, focus.scope.indexes):
                 if first == redrive.id:
@@ -56,10 +70,10 @@ def _earlier_parks(core: TxCore, db: Db, row: RunRow) -> Iterator[_Point]:
 
 def _callers(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[RunRow, Address]]:
     """The runs above this one, each with the call that leads here."""
-    while pair := relatives.as_child(core, db, row):
+    while pair := relatives.as_child(db, row):
         child, parent = pair
         # A rollback hands a child over to a redrive. A failed caller's own redrive checks what its calls were given.
-        above = relatives.lineage(core, db, parent)
+        above = runs.lineage_rows(db, parent)
         if (caller := next((each for each in above if each.status == "warning"), None)) is None:
             return
         if (call := relatives.call_of(core, db, child, caller)) is not None:
@@ -103,7 +117,7 @@ def _built_on(core: TxCore, db: Db, points: list[_Point]) -> list[_Done]:
             if any(past.holds(scope, step) for scope in beside):
                 apart.add((step, ended.at))
             elif last and ended.status == "completed" and ended.seq <= last.seq and (step, ended.at) not in apart:
-                is_around = past.holds(past.scope or Scope(), step) and not (own and past.holds(own, step))
+                is_around = past.holds(past.extent, step) and not (own and past.holds(own, step))
                 found += [(step, ended.at)] * is_around
     return found
 

@@ -1,4 +1,4 @@
-"""Settles the doubts before a redrive or a rollback: by `verify`, and then by the request's options."""
+"""Runs the `verify` of the actions in doubt, before a redrive or a rollback."""
 
 import asyncio
 from collections import defaultdict
@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from msgspec import UNSET
 
 from mendflow.api.requests import Redrive, Rollback
-from mendflow.base.errors import Refused
 from mendflow.base.values import new_id
 from mendflow.definition.layout import same_effect
 from mendflow.definition.tree import Action
@@ -16,12 +15,9 @@ from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.doubt_lists import place_of
 from mendflow.engine.redrive import history, reopening, settling
 from mendflow.engine.redrive.history import Past
-from mendflow.engine.redrive.occurrences import failed_step
 from mendflow.engine.redrive.refusals import refusal
-from mendflow.engine.redrive.settling import Given
 from mendflow.engine.runs import stuck
 from mendflow.journal.address import Address
-from mendflow.journal.fields import ANSWER
 from mendflow.journal.records import Doubt, Reopened
 from mendflow.store.database import Db
 from mendflow.store.queries.incidents import IncidentRow
@@ -43,32 +39,6 @@ async def verify_first(
     if after.run != incident.run:
         raise lifecycle.changed(incident.id)
     return after, past
-
-
-async def from_request(core: Core, past: Past, options: Redrive | Rollback, step: str | None) -> Given:
-    """Turns the options into answers, and adds them to `past`. `output` is ignored if it fits no doubt."""
-    assume, output, given = options.assume, options.output, await settling.each_answer(core, past, options)
-    left = past.unsettled(core.now())
-    if output is not UNSET:
-        if step is None and len(left) > 1:
-            raise Refused(f"Several actions are in doubt ({past.names_of(left)}); say which with --step")
-        if step is None and left:
-            given[place_of(left[0])] = settling.answer(left[0], True, output)
-        elif (path := step or _answered_failure(past)) and (
-            answer := await settling.answer_for(core, past, path, True, output)
-        ):
-            given[place_of(answer.doubt)] = answer
-    for doubt in left if assume is not None else ():
-        given.setdefault(place_of(doubt), settling.answer(doubt, assume == "applied"))
-    await settling.refuse_while_running(core, given)
-    settling.give(past, given)
-    return given
-
-
-def _answered_failure(past: Past) -> str | None:
-    """The path of the failed step, if it has an answer that a new output would replace."""
-    failed = failed_step(past)
-    return failed.path if failed and past.at(failed, ANSWER) else None
 
 
 async def verifiable(core: Core, doubts: Iterable[Doubt], *, original: bool) -> list[tuple[RunRow, Reopened]]:

@@ -138,12 +138,17 @@ def redrives_of(db: Db, id: str) -> list[str]:
     return sorted(found for (found,) in db.rows("SELECT id FROM runs WHERE redrive_of = ?", (id,)))
 
 
-def lineage(db: Db, run: RunRow) -> list[str]:
-    """The ids of the run and of those that it redrives, newest first."""
+def lineage_rows(db: Db, run: RunRow) -> list[RunRow]:
+    """The run and those that it redrives, newest first."""
     found = [run]
     while (id := found[-1].redrive_of) is not None and (earlier := get(db, id)) is not None:
         found.append(earlier)
-    return [each.id for each in found]
+    return found
+
+
+def lineage(db: Db, run: RunRow) -> list[str]:
+    """The ids of those runs."""
+    return [each.id for each in lineage_rows(db, run)]
 
 
 def unmended_redrives(db: Db, id: str) -> list[str]:

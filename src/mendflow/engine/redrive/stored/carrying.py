@@ -33,7 +33,6 @@ log = logging.getLogger("mendflow.engine")
 
 TRIAL = 10  # if that many runs fail again before one is mended, the cause is still there
 _TRIED = ("running", "completed", *progress.FAILED, *progress.WAITING)  # a cancelled run shows nothing
-_AT_ONCE = 100
 _FIRST_LOOK = 0.02
 _LONGEST_LOOK = 1
 _LATEST_STEPS = 100
@@ -73,7 +72,7 @@ class _Carrier:
         except (Refused, Unavailable) as error:
             await self._halt(f"It could not go on. {error}")
             return
-        loop, batch = asyncio.get_running_loop(), max(1, int(min(rate or _AT_ONCE, _AT_ONCE)))
+        loop, batch = asyncio.get_running_loop(), bulk.batch_size(rate)
         next_at = loop.time()
         while some := await self._next(batch):
             await self._pause(next_at - loop.time())
@@ -179,7 +178,7 @@ class _Carrier:
         ready = await requests.prepare(core, id, self._options, verify=not bulk.verifies_ahead(self._options))
         if incident.kind != "stuck":  # whose run has just been terminated, in the name of any earlier incident
             _unless_redriven(ready.incident, incident.run)
-        self._held, ready.row.root_run = ready.known, row.id
+        self._held, ready.row.root_run = ready.past.known, row.id
 
         def tick_off(tx: Tx) -> None:
             if self._is_stopped(tx.db) or not bulk_redrives.take(tx.db, row.id, id, run=ready.row.id):
