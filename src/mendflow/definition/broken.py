@@ -59,17 +59,10 @@ def stand_in(id: str, versions: list[tree.Workflow], settings: Settings, *, is_a
     triggers = document["triggers"] = [dict(each) for each in document.get("triggers", ())]
     if known and known.error_trigger:
         for each in (each for each in triggers if "error" in each):  # the default kinds depend on the steps
-            each["error"] = (each["error"] or {}) | {"kinds": sorted(known.error_trigger.kinds)} | _watch(versions)
+            each["error"] = (each["error"] or {}) | {"kinds": sorted(known.error_trigger.kinds)}
     elif is_assigned:
         triggers.append({"error": {}})
     return with_settings(id, document | {"steps": [], _STAND_IN: True}, settings)
-
-
-def _watch(versions: list[tree.Workflow]) -> dict[str, Json]:
-    """All that any of them watches, as the mistake may be in the list itself."""
-    lists = [each.error_trigger.watch for each in versions if each.error_trigger and each.error_trigger.watch]
-    ids = sorted({id for each in lists for id in ([each] if each == "all" else each)})
-    return {"watch": "all" if "all" in ids else ids} if ids else {}
 
 
 def last_good_versions(
