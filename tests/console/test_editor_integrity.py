@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from console.editing import add_step, button, card, field, insert_data, save, text
+from console.editing import add_step, button, card, field, gap, insert_data, save, text
 from console.support import PHONE, is_fit, violations
 from playwright.sync_api import expect
 
@@ -138,7 +138,10 @@ def test_forms_write_numbers_and_lose_nothing_that_was_typed(page, file):
 
 
 def test_a_new_step_opens_on_its_settings_and_outlasts_the_deletion_of_its_file(page, file):
-    card(page, "charge").click()
+    card(page, "charge").click(button="right")
+    page.get_by_role("menuitem", name="Move to").click()
+    gap(page, "steps/0").press("Enter")
+    expect(card(page, "charge")).to_be_focused()
     page.get_by_role("tab", name="On failure").click()
     add_step(page, "steps/0", "log")
     field(page, "message").fill("kept")

@@ -35,6 +35,9 @@ def test_the_editor_shows_its_source_and_steps_and_offers_no_change(browser, sit
     expect(page.get_by_role("tabpanel", name="If ship fails")).to_contain_text("undoes reserve")
     expect(page.get_by_text("Read only")).to_be_visible()
     expect(page.get_by_role("button", name="Save", exact=True)).to_have_count(0)
+    page.get_by_role("button", name="Settings").click()
+    page.get_by_role("button", name="Error Handling").click()
+    expect(page.get_by_role("radio", name="Disabled")).to_be_disabled()
 
 
 def test_a_runs_graph_grows_as_its_body_goes_on(browser, site):

@@ -35,7 +35,7 @@ export function Canvas({ moving, trial }: { moving?: Target; trial?: Run }) {
       : isDelete && target.type !== "workflow" && (() => remove(draft, target));
     if (!work) return;
     event.preventDefault();
-    void work().then(() => requestAnimationFrame(focusSelected));
+    void work().then(refocus);
   }
 
   function decorate(target: Target): Decoration {
@@ -76,7 +76,7 @@ export function Canvas({ moving, trial }: { moving?: Target; trial?: Run }) {
     }
     if (isWithin(list, carried.pointer)) return null;
     const drop = () => {
-      void draft.change({ op: "move", at: carried.pointer, into: list, index }, (at) => at);
+      void draft.change({ op: "move", at: carried.pointer, into: list, index }, (at) => at).then(refocus);
       setDragged(undefined);
       begin();
     };
@@ -132,5 +132,8 @@ export function Canvas({ moving, trial }: { moving?: Target; trial?: Run }) {
   );
 }
 
-const focusSelected = () =>
-  document.querySelector<HTMLElement>(".graph-part[aria-pressed=true]")?.focus({ preventScroll: true });
+/** The part that had the focus is gone after a change, so the selected one takes it. */
+const refocus = () =>
+  requestAnimationFrame(() =>
+    document.querySelector<HTMLElement>(".graph-part[aria-pressed=true]")?.focus({ preventScroll: true }),
+  );

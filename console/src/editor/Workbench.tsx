@@ -136,6 +136,7 @@ export function Workbench() {
       </Link>
       <SettingsMenu
         {...draft.path}
+        file={draft.file}
         saveFirst={draft.dirty ? () => draft.save() : undefined}
         onChanged={() => draft.reload()}
       />

@@ -6,6 +6,7 @@ import { assignToProject, assignToWorkflow, type Handler, useSettings } from "./
 export interface SettingsProps {
   project: string;
   workflow: string;
+  file: string;
   /** Given while the workflow has unsaved changes: its setting is written into the same file. */
   saveFirst?: () => Promise<unknown>;
   onChanged: () => Promise<unknown>;
@@ -62,9 +63,10 @@ export function ErrorWorkflowDialog({ project, onChanged, onClose }: Props) {
   );
 }
 
-export function ErrorHandlingDialog({ project, workflow, saveFirst, onChanged, onClose }: Props) {
+export function ErrorHandlingDialog({ project, workflow, file, saveFirst, onChanged, onClose }: Props) {
   const query = useSettings(project);
-  const editable = useCan("editor");
+  const inPython = file.endsWith(".py");
+  const editable = useCan("editor") && !inPython;
   const [chosenMode, setMode] = useState<Mode>();
   const [chosen, setChosen] = useState<string>();
   const now = query.data?.project.workflows.find(({ id }) => id === workflow);
@@ -126,7 +128,7 @@ export function ErrorHandlingDialog({ project, workflow, saveFirst, onChanged, o
         )}
       </Loaded>
       {saveFirst && <Notice>Your unsaved changes to the workflow are saved with this.</Notice>}
-      {!editable && <ReadOnly />}
+      {inPython ? <p className="hint">This workflow is in Python. Change it in {file}.</p> : !editable && <ReadOnly />}
     </Confirm>
   );
 }
