@@ -6,7 +6,6 @@ import pytest
 from engine.support import Shop, statuses, step, until
 
 from mendflow import Refused
-from mendflow.definition.broken import with_settings
 from mendflow.explain import explain
 from mendflow.server.served import Served
 
@@ -243,8 +242,8 @@ async def test_a_server_tells_only_the_watchers_that_turn_up_with_a_mend_and_kee
         assert len(await outputs(engine, "whole")) == 2  # the broken file, and the run
         told = await engine.show((await engine.runs(workflow="alert"))[0].id)
         assert (told.error_handler_for, told.input["input"]) == (failed.id, failed.input)
-        query = "SELECT 1 FROM alerts WHERE handler LIKE ? UNION SELECT 1 FROM blob_uses WHERE length(run) > 20"
-        assert await engine.core.store.read(lambda db: db.rows(query, ("/%",))) == []
+        left = "SELECT id FROM late_alerts UNION SELECT id FROM backlogs UNION SELECT run FROM blob_uses"
+        assert await engine.core.store.read(lambda db: db.rows(f"{left} EXCEPT SELECT id FROM runs")) == []
 
 
 @pytest.mark.parametrize("is_elsewhere", [False, True])
@@ -277,23 +276,6 @@ async def test_an_alert_is_kept_for_as_long_as_its_incident(shop):
         shop.write("{}", alert=YAML)
         await engine.drain()
         assert await outputs(engine) == ["told of open"]
-
-
-async def test_a_stored_run_of_a_presumed_watcher_goes_on_only_if_it_was_meant(local, monkeypatch):
-    def presumed(id, versions, settings, is_assigned):
-        document = {"triggers": [{"error": {"watch": ["*/*"]}}], "steps": [], "stand_in": "presumed watcher"}
-        return with_settings(id, document, settings)
-
-    monkeypatch.setattr("mendflow.engine.runs.stuck._FIRST_PAUSE", 0)
-    monkeypatch.setattr("mendflow.definition.broken.stand_in", presumed)
-    local.write(main="steps: [{fail: boom}]", other="steps: [{fail: bang}]", alert="steps: [")
-    async with local.engine(background=False) as engine:
-        for id in ("main", "other"):
-            await engine.wait((await engine.run(id)).handlers[0].id)
-        local.write(alert=YAML)
-        await engine.drain()
-        assert await outputs(engine) == ["told of boom", None]
-        assert sorted(await statuses(engine, "alert")) == ["cancelled", "completed"]
 
 
 async def test_a_late_watcher_gets_a_childs_parked_work_and_no_data_that_it_declined(local):

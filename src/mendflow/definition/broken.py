@@ -46,11 +46,6 @@ def is_stand_in(workflow: tree.Workflow) -> bool:
     return _STAND_IN in workflow.source["document"]
 
 
-def is_presumed_watcher(workflow: tree.Workflow) -> bool:
-    """Whether it is a stand-in that got a run for every incident. None is made any more, but stored runs have one."""
-    return bool(workflow.source["document"].get(_STAND_IN) == "presumed watcher")
-
-
 def stand_in(id: str, versions: list[tree.Workflow], settings: Settings, *, is_assigned: bool) -> tree.Workflow:
     """A workflow with no steps, and with the triggers and limits that the given versions of a broken one show."""
     known = next((each for each in versions if each.error_trigger), versions[0] if versions else None)

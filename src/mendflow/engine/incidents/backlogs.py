@@ -53,7 +53,7 @@ def if_broken(catalog: Catalog) -> Backlog | None:
 
 def keep(tx: Tx, backlog: str, incident: IncidentRow, payload: dict[str, Json], origin: str | None = None) -> None:
     """Adds an incident's alert to a backlog. `origin` is the incident's project, if that is another."""
-    id = incident.id + new_id()  # an incident has one more alert for each redrive that fails
+    id = new_id()  # an incident has one more alert for each redrive that fails
     bare = msgspec.to_builtins(msgspec.structs.replace(incident, error=b"", in_doubt="", detail=None))
-    body = tx.pack(id, payload | {"incident": bare, "origin": origin})
-    late_alerts.add(tx.db, tx.core.project, backlog, id, body, tx.now)
+    packed = tx.pack(id, payload | {"incident": bare, "origin": origin})
+    late_alerts.add(tx.db, id, tx.core.project, backlog, incident.id, tx.now, packed)

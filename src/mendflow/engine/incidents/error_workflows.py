@@ -22,7 +22,7 @@ from mendflow.journal.fields import HALT, PARKED
 from mendflow.journal.records import Ended, Park
 from mendflow.journal.scopes import ScopeRecords
 from mendflow.store.database import Db
-from mendflow.store.queries import incidents, journal, runs
+from mendflow.store.queries import journal, runs
 from mendflow.store.queries.runs import RunRow
 
 log = logging.getLogger("mendflow.engine")
@@ -123,18 +123,6 @@ def hearing(core: TxCore, db: Db, failed: str, kind: str, top: str | None, origi
     above = run.workflow if top and (run := runs.get(db, top)) else failed
     current = project.workflows.get(above)
     return _own_handlers(project, failed, kind, above, current.error_workflow if current else "inherit")
-
-
-async def is_meant_for(core: TxCore, row: RunRow, handler: Workflow) -> bool:
-    """Whether the handler, as it is now, hears of the incident for which this run of it was started."""
-
-    def read(db: Db) -> list[Workflow]:
-        told = core.unpacker(db).unpack(row.input)
-        origin, incident = told["workflow"]["projectId"], incidents.get(db, told["incident"]["id"])
-        top, origin = incident.top if incident else None, None if origin == core.catalog.name else origin
-        return hearing(core, db, told["failed_workflow_id"], told["incident"]["kind"], top, origin)
-
-    return any(each.id == handler.id for each in await core.store.read(read))
 
 
 async def _setting(core: TxCore, project: Project | None, row: RunRow) -> str:

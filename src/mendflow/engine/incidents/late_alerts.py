@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 
+from mendflow.base.errors import Unavailable
 from mendflow.base.values import decode
 from mendflow.engine.core import Core
 from mendflow.engine.definitions import blocked_work
@@ -40,7 +41,7 @@ async def tell(core: Core, *, just_checked: bool) -> None:
         after = Backlog(errors, backlog.known | now.known, backlog.told)
         # One that was added while every error stayed as it was cannot have been in a broken file.
         newcomers = now.known - backlog.known if backlog.errors - now.errors else frozenset()
-        with suppress(StoreError):  # the writer reports those, and the backlog stays
+        with suppress(StoreError, Unavailable):  # the store is out or its key is missing, so the backlog stays
             while after != backlog and await core.transact(partial(_advance, backlog, after, newcomers)):
                 pass
 
@@ -72,9 +73,9 @@ def _advance(backlog: Backlog, after: Backlog, newcomers: frozenset[str], tx: Tx
                 alerts.tell(tx, handler, incident, payload, None)
             closed += [] if is_open else [incident]
         if after.errors:
-            late_alerts.move(db, project, source, id, after.store(tx, told))
+            late_alerts.move(db, id, after.store(tx, told))
         else:
-            late_alerts.remove(db, project, source, id)
+            late_alerts.remove(db, id)
     for incident in closed:
         alerts.after_closing(tx, incident, None)
     if not kept:

@@ -136,7 +136,7 @@ class LiveRun(RunHost):
                 confidential.withhold_logs(core.vault)
             self.workflow = await core.catalog.version(row.version)
             if is_stand_in(self.workflow) and row.asked is None:
-                self.workflow = await stuck.take_mended(core, row, self.workflow)
+                self.workflow = await stuck.take_mended(core, row)
             self.given = self._from_cache() or await self._recall()
         if self.workflow.body is not None and row.asked == "rollback":
             self.workflow = await bodies.of_run(core, row.id, self.workflow)

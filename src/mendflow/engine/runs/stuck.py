@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 
 from mendflow.base.errors import Failure, Unavailable
-from mendflow.definition.broken import is_presumed_watcher
 from mendflow.definition.tree import Workflow
 from mendflow.engine.incidents import error_workflows, lifecycle
 from mendflow.engine.incidents.lifecycle import IncidentDraft
@@ -74,19 +73,12 @@ async def try_again(core: TxCore, row: RunRow) -> None:
             await core.waiters.until((row.id,), is_over)
 
 
-async def take_mended(core: TxCore, row: RunRow, stand_in: Workflow) -> Workflow:
-    """Moves a run that has a stand-in to the mended workflow. Raises `Unavailable` until there is one.
-
-    A run that was started on a wrong presumption keeps its stand-in, and is cancelled.
-    """
+async def take_mended(core: TxCore, row: RunRow) -> Workflow:
+    """Moves a run that has a stand-in to the mended workflow. Raises `Unavailable` until there is one."""
     if core.catalog.current(row.workflow) is None:
         raise Unavailable(f"the workflow {row.workflow} is gone; put its file back, or cancel the run")
     await core.catalog.inspect()
     workflow = await core.catalog.mended(row.workflow)
-    is_presumed = is_presumed_watcher(stand_in) and row.parent is None and row.error_handler_for is not None
-    if is_presumed and not await error_workflows.is_meant_for(core, row, workflow):
-        row.asked = row.asked or "cancel"
-        return stand_in
 
     def change(tx: Tx) -> None:
         tx.store_version(workflow.version)
