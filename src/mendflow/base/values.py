@@ -26,7 +26,8 @@ else:
     Data = Any  # msgspec would take `object` for a class of ours, and check each value
 
 DEEPEST = 200
-_BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
+_SCALARS = {str, int, float, bool, type(None)}
+_BUILT_IN = {dict, list, tuple, *_SCALARS}
 
 _SURE_DIGITS = 15  # a float holds any number of this many digits
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -116,8 +117,15 @@ def _decode_long_rows(data: bytes) -> Json:
 
 
 def to_builtins(value: object) -> Json:
-    """A struct as maps and lists. Of JSON data it gives a copy, which shares only texts and numbers with it."""
+    """A struct as maps and lists."""
     return msgspec.to_builtins(value, builtin_types=(LongNumber,), enc_hook=_plain)
+
+
+def copy_of(data: Json) -> Json:
+    """A copy of JSON data that may be changed. It shares its texts and numbers with the original."""
+    if type(data) is dict and _SCALARS.issuperset(map(type, data.values())):
+        return data.copy()
+    return data if type(data) in _SCALARS else to_builtins(data)
 
 
 def _plain(value: object) -> Json:

@@ -1,10 +1,10 @@
 """A call's arguments: copied through JSON, and summed up in a digest by which a replay knows the call."""
 
 import dataclasses
-import hashlib
 import inspect
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from mendflow.base.values import Json, decode, encode, encode_exactly, encode_so
 _SCALARS = frozenset({str, int, bool, type(None)})
 _ANY = Result(Any)
 _MISSING = object()
-_hash = partial(hashlib.blake2b, digest_size=12)
+_DIGEST_BYTES = 12
 
 
 class Parameters:
@@ -51,7 +51,7 @@ def copied(value: object, step: str, form: Callable[[Any], Json] = _ANY.faithful
 def digest(value: object, defaults: Mapping[str, object] | None = None) -> str:
     """The same for values that differ only in the order of maps and sets, or in values that are at their default."""
     form = _canonical(value) if not defaults or not isinstance(value, dict) else _fields(value, defaults)
-    return _hash(encode(form)).hexdigest()
+    return blake2b(encode(form), digest_size=_DIGEST_BYTES).hexdigest()
 
 
 def digest_of_scalars(arguments: dict[str, object]) -> str | None:
@@ -60,7 +60,7 @@ def digest_of_scalars(arguments: dict[str, object]) -> str | None:
         if type(value) not in _SCALARS:
             return None
     try:
-        return _hash(encode_sorted(arguments)).hexdigest()
+        return blake2b(encode_sorted(arguments), digest_size=_DIGEST_BYTES).hexdigest()
     except ValueError:  # `copied` says which one is at fault
         return None
 

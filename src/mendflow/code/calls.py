@@ -81,12 +81,11 @@ async def _reminding(wait: BodyCall, left: float, every: float, steps: Callable[
 
 
 async def _until_reminder(waiting: asyncio.Future[Json], seconds: float) -> None:
-    replay = current()
-    replay.make(timer := BodyCall(replay, UNTIL_REMINDER, None, None, seconds))
+    timer = current().start_timer(seconds, UNTIL_REMINDER)
     try:
-        await asyncio.wait([waiting, timer.future], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([waiting, timer], return_when=asyncio.FIRST_COMPLETED)
     finally:
-        timer.future.cancel()
+        timer.cancel()
 
 
 @overload

@@ -20,7 +20,7 @@ from mendflow.code import arguments
 from mendflow.code.awaitable import BodyCall
 from mendflow.code.inputs import close_records, takes_foreign_input
 from mendflow.code.loop import BodyLoop
-from mendflow.code.replay import current
+from mendflow.code.replay import Replay, current
 from mendflow.code.targets import Callee, Target, callee_of, in_seconds, signature_of
 from mendflow.definition.declared import EACH
 
@@ -128,20 +128,19 @@ class StepFunction(Decorated, Generic[P, R]):
 
     def __call__(self, *args: P.args, **named: P.kwargs) -> Coroutine[object, None, R]:
         loop = asyncio._get_running_loop()
-        if not isinstance(loop, BodyLoop):
+        if type(loop) is not BodyLoop:
             return self._call_plainly(loop is not None, args, named)
+        replay: Replay = loop.owner  # type: ignore[assignment]
         if self._callee is None:
             if args:
                 raise TypeError(f"The action {self.action} takes its parameters by name")
-            return BodyCall(
-                current(loop), self.target, arguments.copied(named, self.target.id), arguments.digest(named)
-            )
+            return BodyCall(replay, self.target, arguments.copied(named, self.target.id), arguments.digest(named))
         parameters = self._callee.parameters
         bound = parameters.bind(args, named)
         if not parameters.defaults and (digest := arguments.digest_of_scalars(bound)):
-            return BodyCall(current(loop), self.target, bound, digest)
+            return BodyCall(replay, self.target, bound, digest)
         copied = arguments.copied(self._passed_on | bound, self.target.id, self._callee.signature.stored)
-        return BodyCall(current(loop), self.target, copied, arguments.digest(bound, parameters.defaults))
+        return BodyCall(replay, self.target, copied, arguments.digest(bound, parameters.defaults))
 
     def _call_plainly(
         self, is_awaited: bool, args: tuple[object, ...], named: dict[str, object]

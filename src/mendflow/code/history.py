@@ -10,7 +10,7 @@ import msgspec
 from mendflow.base.values import Json
 from mendflow.code import arguments
 from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, numbered
-from mendflow.journal.address import WORKFLOW, Address, at_depth, indexes, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, address_of, at_depth, indexes, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
 from mendflow.journal.records import Carry, Declared, Ended, Focus, Started
@@ -247,7 +247,7 @@ class History:
             id = numbered(base, number)
             if id in ids and self._depth(declaration_of(self.declared, id)) != (depth := self._depth(declaration)):
                 id = at_depth(id, depth)
-            step = StepRecords(WORKFLOW.inner(id, scope), self.records_of(scope) if scope else self.root.records)
+            step = StepRecords(address_of((scope, id)), self.records_of(scope) if scope else self.root.records)
             is_free = self.was_empty or not (step.has(STARTED) or step.has(CARRY) or step.has(ENDED))
             if is_free and (id not in ids or declaration_of(self.declared, id) == declaration):
                 break

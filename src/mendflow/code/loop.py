@@ -19,6 +19,7 @@ log = logging.getLogger("mendflow.engine")
 
 _NOT_THE_BODY = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _ROUNDS_TO_UNWIND = 20
+_ONE_TASK_A_THREAD = sys.version_info >= (3, 13)  # in earlier versions, each loop has a current task of its own
 _set_aside: list[object] = []  # bodies that would not end; the garbage collector must never run their `finally`
 
 
@@ -78,8 +79,8 @@ class BodyLoop(asyncio.AbstractEventLoop):
     def run_ready(self) -> None:
         """Runs callbacks until there are none. The caller's own loop and task step aside meanwhile."""
         ready, outer = self.ready, asyncio._get_running_loop()
-        task = outer and asyncio.current_task(outer)
-        if outer and task:
+        task = asyncio.current_task(outer) if _ONE_TASK_A_THREAD and outer else None
+        if task and outer:
             asyncio._leave_task(outer, task)
         asyncio._set_running_loop(self)
         try:
@@ -95,7 +96,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
                         self.call_exception_handler({"message": "a callback failed", "exception": error})
         finally:
             asyncio._set_running_loop(outer)
-            if outer and task:
+            if task and outer:
                 asyncio._enter_task(outer, task)
 
     def unwind(self, name: str) -> None:
@@ -195,7 +196,7 @@ def _take_cancellations(tasks: list[BodyTask]) -> None:
 
 def handled_in(task: asyncio.Task[Any] | None) -> BaseException | None:
     """The exception whose `except` or `finally` the running task is in, or was started from."""
-    return sys.exception() or (task.handling if isinstance(task, BodyTask) else None)
+    return sys.exception() or (task.handling if type(task) is BodyTask else None)
 
 
 def line_of_body(frame: FrameType | None) -> str:

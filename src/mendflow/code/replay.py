@@ -15,8 +15,7 @@ from msgspec.structs import replace
 from mendflow.actions import given_secrets
 from mendflow.base.errors import Failure
 from mendflow.base.json_forms import Unfit
-from mendflow.base.long_text import LongText
-from mendflow.base.values import Json, to_builtins
+from mendflow.base.values import Json, copy_of
 from mendflow.code import exceptions
 from mendflow.code.awaitable import SLEEP, BodyCall, Made
 from mendflow.code.divergence import Diverged, divergence
@@ -83,8 +82,8 @@ class Replay:
 
     def advance(self) -> bool:
         """Hands over outcomes until the body is over, which gives True, or waits for something that has none yet."""
-        loop, has_alike = self.loop, self.history.has_alike
-        while True:
+        loop = self.loop
+        while loop.ready or (self._outcomes and self._hand_over()) or (self.history.has_alike and self._match_alike()):
             if loop.ready:
                 loop.run_ready()
             if self.problem is not None:
@@ -92,9 +91,8 @@ class Replay:
             if self.main.done() or self.finished or self.outdated or self.forgotten:
                 return True
             if self._fresh:
-                self.match()
-            if not (loop.ready or (self._outcomes and self._hand_over()) or (has_alike and self._match_alike())):
-                return False
+                self._match()
+        return False
 
     def stop(self, place: int) -> None:
         """Has the body cancelled, after the outcomes that came before this place."""
@@ -138,8 +136,8 @@ class Replay:
         made = [(call.item, call.target.id, call.digest) for call in self._fresh if not call.future.cancelled()]
         return self.history.would_be_met(made)
 
-    def start_timer(self, seconds: float) -> asyncio.Future[Any]:
-        self.make(call := BodyCall(self, SLEEP, None, None, seconds))
+    def start_timer(self, seconds: float, target: Target = SLEEP) -> asyncio.Future[Any]:
+        self.make(call := BodyCall(self, target, None, None, seconds))
         return call.future
 
     def make(self, call: BodyCall) -> None:
@@ -160,22 +158,16 @@ class Replay:
 
     # Matching calls with records
 
-    def match(self) -> None:
+    def _match(self) -> None:
         """Finds the records of the calls that have just been made."""
         fresh, self._fresh = self._fresh, []
         may_be_known = not self.history.was_empty or self._orphans or self._doubts or self.history.closed
         for call in fresh:
             if call.future.cancelled():
                 self.history.excuse(call.item, call.target.id, call.digest)
-                continue
-            if not may_be_known:
+            elif not may_be_known:
                 self._held.append(call)
-                continue
-            key = call.item, call.target.id, call.digest
-            recorded = self._take_orphan(call) or self.history.take_equal(*key)
-            if recorded is None and self.history.unmet:
-                recorded = self.history.take_same(call.item, call.target.id, call.arguments)
-            if recorded is not None:
+            elif recorded := self._take_record(call):
                 self._meet(call, recorded)
             elif call.item in self.history.closed:
                 call.future.set_exception(ItemClosed())
@@ -183,6 +175,11 @@ class Replay:
                 call.future.set_exception(doubt)
             else:
                 self._held.append(call)
+
+    def _take_record(self, call: BodyCall) -> Recorded | None:
+        history, item, id = self.history, call.item, call.target.id
+        found = (self._orphans and self._take_orphan(call)) or history.take_equal(item, id, call.digest)
+        return found or (history.take_same(item, id, call.arguments) if history.unmet else None)
 
     def _take_orphan(self, call: BodyCall) -> Recorded | None:
         """An equal call that the body gave up: in this item, or else in or outside another loop."""
@@ -220,10 +217,10 @@ class Replay:
         call.recorded, self._awaiting[recorded] = recorded, call
         self._to_declare.append((recorded.id, call.target, call.item if given_up is None else given_up.item))
         if call.target.id == EACH and (started := recorded.records.get(STARTED)):
-            heapq.heappush(self._outcomes, (started.seq, hash(call), call))
+            heapq.heappush(self._outcomes, (started.seq, call.number, call))
             return
         if (place := recorded.place) is not None:
-            heapq.heappush(self._outcomes, (place, hash(call), call))
+            heapq.heappush(self._outcomes, (place, call.number, call))
         if recorded.ended is None and given_up is None:
             self._unfinished.append(call)
         elif given_up is not None and given_up in self._unfinished:  # or it would be stopped as soon as it is started
@@ -309,7 +306,7 @@ class Replay:
             return False
         elif self._stop_at and ended.status == "cancelled" and self._outcomes[0][0] < self._stop_at < ended.seq:
             # A redrive ran it again in its old place, but the stop cut it short, so the body must learn of that first.
-            heapq.heapreplace(self._outcomes, (ended.seq, hash(call), call))
+            heapq.heapreplace(self._outcomes, (ended.seq, call.number, call))
             return True
         elif self._awaiting.get(recorded) is call:
             self._latest = recorded
@@ -350,13 +347,13 @@ class Replay:
         records.drop(ENDED)
         records.put(STARTED, replace(records.need(STARTED), since=None))
         if recorded.carry is not None and recorded.carry.place:
-            heapq.heappush(self._outcomes, (recorded.carry.place, hash(call), call))
+            heapq.heappush(self._outcomes, (recorded.carry.place, call.number, call))
         self._awaiting[recorded] = call
         self._unfinished.append(call)
 
     def _result(self, call: BodyCall, recorded: Recorded, value: Json) -> object:
         """A copy, since the body may change it."""
-        value = to_builtins(value) if isinstance(value, (dict, list, LongText)) else value
+        value = copy_of(value)
         try:
             return value if call.target.convert is None else call.target.convert(value)
         except Unfit as error:
@@ -417,9 +414,9 @@ def _has_returned(task: BodyTask) -> bool:
     return not task.cancelled() and task.exception() is None
 
 
-def current(loop: asyncio.AbstractEventLoop | None = None) -> Replay:
+def current() -> Replay:
     """The replay of the body that is running. Raises `RuntimeError` anywhere else."""
-    loop = loop or asyncio._get_running_loop()
+    loop = asyncio._get_running_loop()
     if type(loop) is not BodyLoop or type(loop.owner) is not Replay:
         raise RuntimeError("This works only in the body of a workflow, while Mendflow runs it")
     return loop.owner

@@ -9,7 +9,7 @@ from mendflow.actions import given_secrets
 from mendflow.actions.python import Function
 from mendflow.base.errors import Failed, Unavailable
 from mendflow.base.json_forms import Unfit, to_json
-from mendflow.base.values import Json, merge_patch, to_builtins
+from mendflow.base.values import Json, copy_of, merge_patch
 from mendflow.code import escapes
 from mendflow.code.awaitable import FOR_EVER, UNTIL_REMINDER, BodyCall
 from mendflow.code.divergence import Diverged
@@ -59,7 +59,7 @@ def begin(replay: Replay, function: Function, input: Json) -> None:
     """Starts the body with its input. One that no longer fits its annotation keeps the run from going on."""
     parameter = input_parameter(function)
     try:
-        arguments = function.signature.bind({} if parameter is None else {parameter.name: to_builtins(input)})
+        arguments = function.signature.bind({} if parameter is None else {parameter.name: copy_of(input)})
     except Failed as failed:
         raise Diverged(f"the run's input no longer fits: {failed}") from None
     replay.start(function.function(**arguments))
@@ -301,7 +301,7 @@ class _Runner:
         given_up = (each for each in self.history.calls if each.records.address.path == escape.error.path)
         at = origin or next(given_up, None)
         unwind = Unwind(walk.root, directive, escape.error, at.records.address if at else None)
-        return walk.halt(unwind, to_builtins(self.replay.last_output) or walk.root.names["input"])
+        return walk.halt(unwind, copy_of(self.replay.last_output) or walk.root.names["input"])
 
 
 def _status(call: Recorded) -> str | None:
