@@ -333,3 +333,22 @@ def test_a_finished_item_outlives_retention_while_the_work_around_it_is_open(mak
     lab.now += 400 * 86_400
     lab.within(lambda engine: retention.prune(engine.core))
     assert lab.ask("runs") == []
+
+
+def test_a_cancelled_redrive_of_an_item_undoes_it_in_each_earlier_child(make):
+    lab = called_anew(make, ship=["Boom", *ONCE], **{"charge[1]": ["ok", "ok", *ONCE]})
+    lab.redrive(start_from="kid")
+    lab.put(kid=f"[{{set: 1}}, {ITEMS[:-2]}, {{sleep: 1d}}]}}]")
+    assert lab.cancel(lab.ask("redrive", lab.incidents()[0].id, wait=False)).status == "cancelled"
+    assert (names(lab.calls), standing(lab)) == (["refund1", "release1"] * 3, ["reserve0", "charge0"] * 3)
+
+
+def test_a_step_that_only_a_redrive_of_the_first_childs_item_had_reached_is_undone_too(make):
+    script = {"reserve[0]": ["Boom", "ok", "Boom"], "reserve[1]": "Boom", "ship": "Boom"}
+    lab = make("[{call: pykid}, {action: x:ship, on_error: break}]", script)
+    (lab.folder / "workflows" / "kids.py").write_text(bodies.source("pass", ABOVE, "id='unused'"))
+    first, _, outer = lab.run().incidents
+    lab.redrive(first)
+    lab.redrive(outer, start_from="pykid")
+    [again] = [each for each in lab.incidents() if each.path == "reserve[0]"]
+    assert (lab.rollback(again).resolution, lab.calls) == ("rolled_back", ["refund[0]", "release[0]"])
