@@ -28,6 +28,7 @@ def work(word):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("MENDFLOW_SECRET_A", SECRET)
+    monkeypatch.setattr("mendflow.actions.log_capture._vaults", set())  # other tests leave engines that have crashed
     (tmp_path / "workflows").mkdir()
     (tmp_path / "mendflow.yaml").write_text("name: guest")
     (tmp_path / "steps.py").write_text(STEPS)

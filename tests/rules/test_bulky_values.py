@@ -110,6 +110,7 @@ def test_what_a_crash_leaves_of_a_draft_is_removed(in_lots):
     assert left_over(in_lots) == [0, 0, 0]
 
 
+@pytest.mark.skipif(not gc.get_threshold()[2], reason="An incremental collector makes no full collections")
 def test_a_full_collection_is_put_off_for_a_while_when_the_heap_is_large(monkeypatch):
     def full_threshold_with(blocks):
         monkeypatch.setattr(sys, "getallocatedblocks", lambda: blocks)

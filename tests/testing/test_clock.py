@@ -1,5 +1,6 @@
 import asyncio
 import time
+import warnings
 
 import pytest
 
@@ -50,3 +51,8 @@ def test_a_timer_for_the_present_instant_fires_even_after_years():
         return await rung.wait()
 
     assert clock.run(work())
+
+
+def test_it_ends_without_a_warning_after_work_in_a_thread():
+    with warnings.catch_warnings(action="error"):
+        assert clock.run(asyncio.to_thread(sum, [1, 2])) == 3

@@ -44,6 +44,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         work.add_done_callback(self._thread_ended)
         return work
 
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """Waits for the threads without a limit, as a timer would be due at once."""
+        await super().shutdown_default_executor()
+
     def _thread_ended(self, _: object) -> None:
         self._in_threads -= 1
 
