@@ -29,7 +29,7 @@ class Taker(Protocol):
     forgotten: TypeError | None
     is_unwinding: bool
 
-    def make(self, call: "BodyCall") -> None: ...
+    def make(self, call: "BodyCall") -> bool: ...
 
     def abandon(self, call: "BodyCall") -> None: ...
 
@@ -100,14 +100,17 @@ class BodyCall(Coroutine[Any, Any, Any]):
         return self.future.__await__()
 
     def _wait(self) -> Generator[Any, None, Any]:
-        self._replay.make(self)
+        is_taken = self._replay.make(self)
         try:
             return (yield from self.future.__await__())
         except asyncio.CancelledError as cancelled:
             self._replay.raised[id(cancelled)] = cancelled, self
+            if is_taken:
+                self.note_end(self.future)
             raise
 
-    def _when_done(self, future: asyncio.Future[Any]) -> None:
+    def note_end(self, future: asyncio.Future[Any]) -> None:
+        """Tells the replay if the body has given the call up."""
         if future.cancelled():
             self._replay.abandon(self)
 

@@ -172,8 +172,7 @@ class BodyLoop(asyncio.AbstractEventLoop):
         if "never retrieved" not in context["message"]:  # a call's error is on the run's record
             log.error("In a workflow's body: %s", context["message"], exc_info=context.get("exception"))
 
-    def get_debug(self) -> bool:
-        return False
+    get_debug = staticmethod(bool)  # False, without a call into Python for each future
 
     def get_task_factory(self) -> None:
         return None

@@ -137,24 +137,25 @@ class Replay:
         return self.history.would_be_met(made)
 
     def start_timer(self, seconds: float, target: Target = SLEEP) -> asyncio.Future[Any]:
-        self.make(call := BodyCall(self, target, None, None, seconds))
+        if self.make(call := BodyCall(self, target, None, None, seconds)):
+            call.future.add_done_callback(call.note_end)
         return call.future
 
-    def make(self, call: BodyCall) -> None:
-        """Takes a call that the body has begun to await."""
+    def make(self, call: BodyCall) -> bool:
+        """Takes a call that the body has begun to await. False if it is too late for that call to start."""
         call.is_made = True
         if self.is_unwinding:
-            return
+            return False
         call.is_cleanup, call.awaiter = self.is_stopped, asyncio.current_task(self.loop)
         if call.awaiter is not self.main and call.seconds is None and self.main.done() and _has_returned(self.main):
             self.forgotten = TypeError(f"The body returned before its task could call {call.name}; await that task")
         if self.is_stopped and call.seconds is not None:
             call.future.cancel()
-            return
-        call.future.add_done_callback(call._when_done)
+            return False
         self._fresh.append(call)
         if call.handling is not None or call.is_cleanup or self.raised or self.loop.taken:
             self.made[call.number] = call
+        return True
 
     # Matching calls with records
 
@@ -294,7 +295,7 @@ class Replay:
 
     def _hand_over(self) -> bool:
         """Gives the body the next outcome in order. False if its call is still running."""
-        call = self._outcomes[0][2]
+        place, _, call = self._outcomes[0]
         if call is None or (recorded := call.recorded) is None:
             self.is_stopped, self._latest = True, None
             self.history.release_before(self._stop_at)
@@ -304,7 +305,7 @@ class Replay:
                 call.future.set_result(recorded)
         elif (ended := recorded.records.get(ENDED)) is None:
             return False
-        elif self._stop_at and ended.status == "cancelled" and self._outcomes[0][0] < self._stop_at < ended.seq:
+        elif place < self._stop_at < ended.seq and ended.status == "cancelled":
             # A redrive ran it again in its old place, but the stop cut it short, so the body must learn of that first.
             heapq.heapreplace(self._outcomes, (ended.seq, call.number, call))
             return True
@@ -327,9 +328,7 @@ class Replay:
             call.future.set_exception(self._exception(call, recorded, ended))
         elif ended.status == "completed":
             self.last_output = self.last_output if ended.value is None else ended.value
-            result = self._result(call, recorded, ended.value)
-            call.future.remove_done_callback(call._when_done)
-            call.future.set_result(result)
+            call.future.set_result(self._result(call, recorded, ended.value))
             call.awaiter = None  # a task whose coroutine it is would be a circle of references
             if call.number in self.made:
                 self.made[call.number] = Made(recorded, call.is_cleanup, call.handling, call.maker, call.number)
