@@ -3,12 +3,14 @@
 `chain`, `plain_chain`, `latency` and `long` are those of engine.py. `replay` times a new engine's waking of a run
 that has -n finished steps. `waiting` gives how much the process grows while -n runs begin to wait, at its peak and
 once it has settled. `transcript` gives that for one run whose -n steps each add 4 KB to a text, through a replay.
+`parked` gives the processor time of a redrive of each of 100 parked items, in a list of -n numbers and one of -n rows.
 """
 
 import argparse
 import asyncio
 import gc
 import json
+import logging
 import resource
 import sys
 import tempfile
@@ -70,12 +72,26 @@ async def agent(turns: int) -> int:
     return len(text)
 
 
+PARKED = 100
+broken = set()
+
+
+@mendflow.step
+async def unless_broken(i: int) -> None:
+    expect("broken", i in broken, False)
+
+
+@mendflow.workflow
+async def batch(items: list) -> None:
+    await mendflow.each(items, lambda item: unless_broken(item["id"] if type(item) is dict else item), 100, "break")
+
+
 def open_engine(folder, options):
     @mendflow.workflow
     async def long() -> dict:
         return await in_a_row(step, 0, options.n)
 
-    return mendflow.Engine(folder, workflows=[chain, plain_chain, long, waits, agent])
+    return mendflow.Engine(folder, workflows=[chain, plain_chain, long, waits, agent, batch])
 
 
 async def replay(engine, steps):
@@ -111,6 +127,19 @@ async def transcript(engine, options):
     return memory_since(before), {("agent", "completed"): 1}
 
 
+async def parked(engine, options):
+    logging.getLogger("mendflow.incidents").disabled = True
+    engine, figures, rows = engine.omitting_over(0), {}, [{"id": i, "text": f"{i:078}"} for i in range(options.n)]
+    for name, items in {"numbers_ms": list(range(options.n)), "rows_ms": rows}.items():
+        broken.update(range(PARKED))
+        await engine.run(batch, items)
+        broken.clear()
+        began = time.process_time()
+        await engine.redrive_all(workflow="batch")
+        figures[name] = round(1000 * (time.process_time() - began) / PARKED, 1)
+    return figures, {("batch", "warning"): 2, ("batch", "completed"): 2 * PARKED}
+
+
 async def waiting(engine, options):
     async def resident_after(count):
         await many(count, options.in_flight, lambda: engine.start(waits, 1))
@@ -137,9 +166,8 @@ async def main(options, folder):
         if options.workload == "replay":
             figures, wanted = await replay(engine, options.n)
         else:
-            figures, wanted = await {"waiting": waiting, "transcript": transcript}.get(options.workload, measure)(
-                engine, options
-            )
+            own = {"waiting": waiting, "transcript": transcript, "parked": parked}
+            figures, wanted = await own.get(options.workload, measure)(engine, options)
     async with open_engine(folder, options) as reopened:
         stored = Counter((run.workflow, run.status) for run in await reopened.runs())
     expect("stored runs", stored, Counter(wanted) + Counter({("chain", "completed"): WARM_UP}))
@@ -149,9 +177,11 @@ async def main(options, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "workload", choices=["chain", "plain_chain", "latency", "long", "replay", "waiting", "transcript"]
+        "workload", choices=["chain", "plain_chain", "latency", "long", "replay", "waiting", "transcript", "parked"]
     )
-    parser.add_argument("-n", type=int, default=1000, help="runs; for long, replay and transcript, steps")
+    parser.add_argument(
+        "-n", type=int, default=1000, help="runs; for long, replay and transcript, steps; for parked, items"
+    )
     parser.add_argument("--in-flight", type=int, default=100)
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(main(parser.parse_args(), scratch))

@@ -184,6 +184,20 @@ def test_a_loop_whose_cursor_leaves_items_out_is_stopped_and_redriven_like_any(m
     assert history(0) == history(1000)
 
 
+@pytest.mark.parametrize("write", range(1, 9))
+def test_a_crash_loses_no_item_that_the_cursor_leaves_out(make, monkeypatch, write):
+    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 0)
+    lab = make(
+        "[{for_each: '{{ input.items }}', concurrency: 16, steps: [{sleep: '{{ item }}'}, {wait_for: go, timeout: 5,"
+        " on_error: {then: resume}}, {action: x:done, idempotent: true}]}]"
+    )
+    run = lab.start(input={"items": [10, *[30] * 15, 10, 50]})
+    lab.faults["after", lab.writes + 2 * write] = "crash"
+    lab.crash(lambda: lab.drain(100))
+    lab.drain(100)
+    assert lab.show(run).output == [f"done[{index}]" for index in range(18)]
+
+
 def test_a_long_cursor_leaves_no_blobs_behind(make, monkeypatch):
     monkeypatch.setattr(dormant_items, "_MOST_LISTED", 2000)
 
