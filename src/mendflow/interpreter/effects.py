@@ -44,7 +44,7 @@ def outdated(walk: Walk, frame: Frame) -> Unwind:
     """Fails the run at a finished step whose parameters a redrive has made untrue."""
     step = frame.step
     message = (
-        f"{frame.path} is finished, but steps that were undone have run again and its parameters are now different. "
+        f"{frame.path} is finished, but steps before it have run again and its parameters are now different. "
         f"Repeat it with --from {step.id}, or keep it with --output"
     )
     error = Failure("InconsistencyError", message, details={"outdated": frame.path}, step=step.id, path=frame.path)

@@ -261,6 +261,16 @@ async def test_without_an_address_an_asynchronous_operation_is_canceled_and_the_
     assert (await peer.next("charge")).headers["Nexus-Request-Id"] != first.headers["Nexus-Request-Id"]
 
 
+async def test_a_process_without_an_address_also_starts_a_canceled_operation_anew(site, peer):
+    peer.replies["charge"] = [STARTED, STARTED, (200, "at once")]
+    site.write(main=[step(peer)])
+    async with Engine(site.folder) as engine:
+        (incident,) = (await engine.run("main")).incidents
+        assert (await engine.redrive(incident.id)).error.message.endswith("a redrive then starts it anew")
+        assert (await engine.redrive(incident.id)).output == "at once"
+    assert len({each.headers["Nexus-Request-Id"] for each in peer.seen if each.path.endswith("charge")}) == 3
+
+
 async def test_each_endpoint_has_a_breaker(site, peer):
     peer.replies["charge"] = [(503, None)]
     retry = {"attempts": 99, "delay": "1ms"}

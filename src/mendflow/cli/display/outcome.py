@@ -129,7 +129,7 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
             choices.append((f"redrive {id}", "go on, once each is settled"))
             choices += [(f"rollback {id}", "or undo what has happened")] if owes_undo else []
     elif incident.undo_failed:
-        choices = [(f"rollback {id}", "try the failed undo again")]
+        choices = [(f"rollback {id}", "finish the rollback" if incident.doubts else "try the failed undo again")]
         if incident.in_doubt:
             choices = [
                 (f"rollback {id} --assume not-applied", "it did not happen: try the failed undo again"),

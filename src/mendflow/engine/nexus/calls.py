@@ -38,6 +38,7 @@ class _State(msgspec.Struct, omit_defaults=True):
     ending: Ending | None = None
     token: str | None = None  # the token of the operation that `ending` is about
     is_old: bool = False  # the ending came before that start, which may have begun another operation
+    is_unheard: bool = False  # no start under this request id has given a callback URL
 
 
 def _get(core: Core, db: Db, key: str) -> _State | None:
@@ -53,23 +54,24 @@ async def expect(core: Core, context: Context, endpoint: str) -> tuple[str, str 
     """Prepares a start. Returns its request id, and a callback URL if the endpoint can reach this server."""
     key, run = context.idempotency_key, context.run_id
     base = core.catalog.settings.public_url or (core.server_url if _is_on_this_machine(endpoint) else None)
-    if base is None:
+    if base is None and await core.store.read(lambda db: _get(core, db, key)) is None:
         return key, None
 
     def note(tx: Tx) -> str:
         call = _get(core, tx.db, key)
-        if call is not None and call.run == run:
-            return call.request
         if call is None:
-            call = _State(run, key)
-        elif call.ending is not None and call.ending.state == "canceled":  # like a step that was undone
-            call = _State(run, f"{key}.{run}")
-        else:
+            call = _State(run, key, is_unheard=True)
+        elif call.run != run and call.ending is not None and call.ending.state == "canceled":
+            call = _State(run, f"{key}.{run}", is_unheard=True)  # it starts anew, like a step that was undone
+        elif call.run != run:
             call.run, call.is_old = run, True
+        call.is_unheard &= base is None
         _keep(tx, key, call)
         return call.request
 
     request = await core.transact(note)
+    if base is None:
+        return request, None
     signature = await signing.signature(core, "callback", request)
     return request, f"{base}/nexus/{quote(core.catalog.name, safe='')}/callbacks/{request}?signature={signature}"
 
@@ -122,7 +124,7 @@ class Operation:
         """The operation's output or failure in a 1-tuple, or None while it has not ended."""
         core, key, token = self._core, self._context.idempotency_key, self._token
         call = await core.store.read(lambda db: _get(core, db, key))
-        if call is None:
+        if call is None or call.is_unheard:
             self.call_off()
             ending = Ending("canceled", error=failed("DataError", _UNHEARD, outcome_unknown=True).failure)
         elif call.ending is None or (call.is_old and call.token != token):
@@ -134,7 +136,7 @@ class Operation:
             remembered = _State(self._row.id, call.request if call else key, ending, token, is_old=True)
             self._stage(lambda tx: _keep(tx, key, remembered))
         outcome = outcome_of(self._params, self._context, ending, token)
-        if isinstance(outcome, Failure) and call is not None and call.is_old:
+        if isinstance(outcome, Failure) and call is not None and call.is_old and not call.is_unheard:
             outcome = outcome.but(message=f"{outcome.message.rstrip('.')}. {_ENDED_BEFORE}")
         return (outcome,)
 
