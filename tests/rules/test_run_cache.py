@@ -109,9 +109,7 @@ WIDE = """[{for_each: '{{ input.items }}', concurrency: %d, steps: [
     {id: second, wait_for: 'more {{ item }}'}, {action: x:done, with: {got: '{{ [first, second] }}'}}]}]"""
 
 
-@pytest.mark.parametrize("most_listed", [0, 1000])
-def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch, most_listed):
-    monkeypatch.setattr(dormant_items, "_MOST_LISTED", most_listed)
+def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch):
     read, load = [], LiveRun.load
     monkeypatch.setattr(LiveRun, "load", lambda self, scope: (read.append(scope), load(self, scope))[1])
     lab = make(WIDE % 20)
@@ -133,6 +131,7 @@ def test_a_wide_loop_reads_no_notes_while_they_are_in_memory(make, monkeypatch, 
 
 
 FOUR_WAIT = "{id: all, for_each: [0, 1, 2, 3], concurrency: 16, steps: [{wait_for: 'go {{ item }}'}, {action: x:done}]}"
+ALL_DONE = ["done[0]", "done[1]", "done[2]", "done[3]"]
 
 
 def answer(lab, run, *items):
@@ -142,51 +141,44 @@ def answer(lab, run, *items):
     return lab.show(run)
 
 
-def test_a_cursor_that_lists_very_many_waiting_items_comes_to_leave_them_out(make, monkeypatch):
+def test_a_cursor_leaves_out_the_waiting_items_even_if_format_5_listed_them(make, monkeypatch):
     def listed():
         def read(core, db):
             return journals.record(core, db, run.id, WORKFLOW.inner("all", ""), CURSOR).open
 
         return lab.within(lambda engine: engine.core.store.read(partial(read, engine.core)))
 
-    run = (lab := make(f"[{FOUR_WAIT}]")).start()
+    with monkeypatch.context() as format_5:
+        format_5.setattr(dormant_items.DormantItems, "_unlist", lambda _: None)
+        run = (lab := make(f"[{FOUR_WAIT}]")).start()
     assert listed() == [0, 1, 2, 3]
-    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 2)
     for item in (2, 0, 3):
         assert (answer(lab, run, item).status, listed()) == ("waiting", [])
-    assert answer(lab, run, 1).output == ["done[0]", "done[1]", "done[2]", "done[3]"]
+    assert answer(lab, run, 1).output == ALL_DONE
 
 
 @pytest.mark.parametrize(
     "steps",
     [
         f"[{FOUR_WAIT}]",
-        f"[{{action: x:a, finalize: [{FOUR_WAIT}]}}]",
         f"[{{fail: 'no', on_error: {{steps: [{FOUR_WAIT}], then: ignore}}}}]",
+        f"[{{action: x:a, finalize: [{FOUR_WAIT}]}}]",
     ],
-    ids=["main", "finalize", "handler"],
+    ids=["main", "handler", "finalize"],
 )
-def test_a_loop_whose_cursor_leaves_items_out_is_stopped_and_redriven_like_any(make, monkeypatch, steps):
-    def history(most_listed):
-        monkeypatch.setattr(dormant_items, "_MOST_LISTED", most_listed)
-        lab = make(f"{{timeout: 1h, steps: {steps}}}")
-        run = answer(lab, lab.start(), 2)
-        lab.now += 3700
-        lab.drain()
-        seen = [statuses(run := lab.show(run))]
-        if run.status == "failed":
-            run = lab.redrive(wait=False)
-        for item in (3, 0, 1, 2):
-            run = answer(lab, run, item) if run.status == "waiting" else run
-        assert statuses(run)["all"] == "completed"
-        return [*seen, statuses(run)], run.output, [call.label for call in lab.log]
-
-    assert history(0) == history(1000)
+def test_a_redrive_goes_on_with_a_wide_loop_that_was_terminated(make, steps):
+    lab = make("[{call: child}]", child=steps)
+    lab.start()
+    lab.terminate(answer(lab, lab.ask("runs", workflow="child")[0], 2))
+    lab.drain()
+    lab.redrive(wait=False)
+    run = answer(lab, lab.ask("runs", workflow="child")[0], 3, 0, 1)
+    assert [step.output for step in run.steps if step.id == "all"] == [ALL_DONE]
+    assert len(lab.of("done[2]")) == 1
 
 
 @pytest.mark.parametrize("write", range(1, 9))
-def test_a_crash_loses_no_item_that_the_cursor_leaves_out(make, monkeypatch, write):
-    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 0)
+def test_a_crash_loses_no_item_that_the_cursor_leaves_out(make, write):
     lab = make(
         "[{for_each: '{{ input.items }}', concurrency: 16, steps: [{sleep: '{{ item }}'}, {wait_for: go, timeout: 5,"
         " on_error: {then: resume}}, {action: x:done, idempotent: true}]}]"
@@ -198,9 +190,7 @@ def test_a_crash_loses_no_item_that_the_cursor_leaves_out(make, monkeypatch, wri
     assert lab.show(run).output == [f"done[{index}]" for index in range(18)]
 
 
-def test_a_long_cursor_leaves_no_blobs_behind(make, monkeypatch):
-    monkeypatch.setattr(dormant_items, "_MOST_LISTED", 2000)
-
+def test_a_long_cursor_leaves_no_blobs_behind(make):
     async def blobs(engine):
         run = await engine.start("main", {"items": [0] * 1100})
         await send(engine, run, 1, 2, 3)

@@ -1,8 +1,8 @@
 """Items of a wide loop that only wait. When their run wakes, each is replayed only once its own wait may be over.
 
 An item that leaves memory in a `sleep` or a `wait_for` gets a note of what it waits for. The note is dropped before the
-item is replayed, so it is never older than the item's other records. Where very many items wait, the note also takes
-the place of the item's entry in the cursor, which is written again for every message.
+item is replayed, so it is never older than the item's other records. Meanwhile it takes the place of the item's
+entry in the cursor, which is written again for every message.
 """
 
 from collections.abc import Callable
@@ -12,14 +12,13 @@ from mendflow.interpreter.frames import Frame, Unwind
 from mendflow.interpreter.host import MESSAGES
 from mendflow.interpreter.tasks import Waiting
 from mendflow.interpreter.walk import Walk
-from mendflow.journal.fields import CURSOR, DORMANT, OUTPUT
-from mendflow.journal.records import Cursor, Dormant, Item
+from mendflow.journal.fields import CURSOR, OUTPUT
+from mendflow.journal.records import Cursor, Item
 from mendflow.journal.scopes import ScopeRecords
 
 WIDE = 16  # the `concurrency` from which the notes are worth their writes
 
 _FEWEST_KEPT = 100  # fewer notes are read in less time than a run takes to wake
-_MOST_LISTED = 1000  # waiting items in a cursor
 _BYTES_A_NOTE = 200
 
 
@@ -81,17 +80,14 @@ class DormantItems:
 
     async def recall(self) -> None:
         """Reads the notes, unless they are still in memory."""
-        if not (is_unlisted := self._loop.has(DORMANT)) and not self._cursor.open:
-            return
         if isinstance(kept := self._walk.host.take_kept(self._owner), _Notes):
             kept.records.unwritten, self._notes = self._notes.records.unwritten, kept
             return
         self._notes = notes = _Notes(await self._walk.records_of(self._owner.outputs_scope))
-        listed = set(self._cursor.open)
         for address, note in notes.records.each(OUTPUT):
-            if (index := int(address.key)) in listed or is_unlisted:
-                assert isinstance(note.value, list)
-                notes.add(index, Waiting(*note.value))
+            assert isinstance(note.value, list)
+            notes.add(int(address.key), Waiting(*note.value))
+        self._unlist()  # up to format 5, the cursor has them too
 
     def note(self, index: int, wait: Waiting) -> None:
         """Notes what an item waits for as it leaves memory."""
@@ -102,13 +98,14 @@ class DormantItems:
         """Offers the notes to the host, once all items have left memory."""
         for index, wait in self._leaving.items():
             self._notes.add(index, wait)
-        if len(self.waits) > _MOST_LISTED and not self._loop.has(DORMANT):
-            self._loop.put(DORMANT, Dormant())
-        if self._loop.has(DORMANT):
-            self._cursor.open = [index for index in self._cursor.open if index not in self.waits]
-            self._loop.put(CURSOR, self._cursor)
+        self._unlist()
         if len(self.waits) >= _FEWEST_KEPT:
             self._walk.host.keep(self._owner, self._notes)
+
+    def _unlist(self) -> None:
+        if len(awake := [index for index in self._cursor.open if index not in self.waits]) < len(self._cursor.open):
+            self._cursor.open = awake
+            self._loop.put(CURSOR, self._cursor)
 
     async def watch(self, replay: Callable[[int], object]) -> None:
         """Waits in the place of all these items, and calls `replay` for each once it is due or has a message."""
@@ -138,7 +135,6 @@ class DormantItems:
     def _wake(self, index: int) -> int:
         del self.waits[index]
         self._notes.records.of(self._owner.output_of(index)).drop(OUTPUT)
-        if self._loop.has(DORMANT):
-            self._cursor.open.append(index)
-            self._loop.put(CURSOR, self._cursor)
+        self._cursor.open.append(index)
+        self._loop.put(CURSOR, self._cursor)
         return index

@@ -9,7 +9,7 @@ from mendflow.interpreter.frames import Frame, Names, Result, Unwind
 from mendflow.interpreter.tasks import Group, Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import CURSOR, DORMANT, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
+from mendflow.journal.fields import CURSOR, ITEMS_HALT, OUTPUT, PREVIOUS, STARTED, UNTIL
 from mendflow.journal.records import Cursor, Item
 from mendflow.journal.scopes import ScopeRecords
 
@@ -81,10 +81,10 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
     loop = _Loop(walk, frame)
     cursor = loop.cursor
     dormant = DormantItems(walk, frame, loop.items, cursor) if step.concurrency >= WIDE else None
-    if dormant is not None:
+    if dormant is not None and cursor.next:
         await dormant.recall()
     asleep = dormant.waits if dormant else {}
-    reopened = sorted((index for index in cursor.open if index not in asleep), reverse=True)
+    reopened = sorted(cursor.open, reverse=True)
 
     async def work(reopened: list[int]) -> None:
         while reopened or (cursor.next < len(items) and loop.may_start()):
@@ -128,7 +128,6 @@ async def for_each(walk: Walk, frame: Frame, step: ForEach) -> Result:
         if dormant is not None:
             dormant.leave()
         raise
-    frame.drop(DORMANT)
     return await loop.result(cut_short=bool(cursor.open) or cursor.next < len(items))
 
 

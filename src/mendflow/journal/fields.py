@@ -32,7 +32,6 @@ UNDO = Field(":owed", records.PendingUndo)
 PARKED = Field(":parked", records.Parked)
 CHILD_PARKS = Field(":children", records.Parked)  # what a call's child has parked
 CURSOR = Field(":cursor", records.Cursor)
-DORMANT = Field(":dormant", records.Dormant)
 PREVIOUS = Field(":previous", records.Item)  # in a round's scope: the output of the round before
 OUTPUT = Field("", records.Item)  # at `Address.output_of`
 TAKEN = Field(":taken", records.Taken)

@@ -166,16 +166,9 @@ class Cursor(Record, tag="cursor", kw_only=True):
     STAYS_IN_ROW: ClassVar[bool] = True  # it changes with each item, and a blob would be kept of every version
 
     next: int = 0
-    open: list[int] = msgspec.field(default_factory=list)
+    open: list[int] = msgspec.field(default_factory=list)  # since format 6, without those that have a note
     dropped: int = 0  # items ignored or parked
     reach: int = 0  # items below this one have records from the run that this one redrives
-
-
-class Dormant(Record, tag="dormant", kw_only=True):
-    """The loop's cursor leaves out the open items that have a note.
-
-    A process that does not know this cannot read the record. It would ignore a new field, and skip those items.
-    """
 
 
 class Item(Record, tag="item", kw_only=True):
@@ -334,7 +327,6 @@ AnyRecord = (
     | Choice
     | Drawn
     | Cursor
-    | Dormant
     | Item
     | Taken
     | Decision

@@ -15,6 +15,7 @@ from mendflow.journal.directives import HANDLED
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import FOCUS, TALLY
 from mendflow.journal.records import (
+    Cursor,
     Decision,
     Doubt,
     Doubted,
@@ -78,6 +79,8 @@ class NewJournal:
             record.owner = record.owner and self.new_ids.get(record.owner, record.owner)
         if isinstance(record, Decision | Ended):
             record.by = record.by and self.renamed(record.by)
+        elif isinstance(record, Cursor):  # the items' outputs and notes are not copied, so the loop walks them again
+            record = Cursor(seq=record.seq, reach=max(record.next, record.reach))
         elif isinstance(record, Doubted):
             record.doubts = [self._taken_over(doubt) for doubt in record.doubts]
         elif isinstance(record, Halt):

@@ -29,7 +29,7 @@ from mendflow.journal.fields import (
     TRY_HALT,
     retried,
 )
-from mendflow.journal.records import Attempt, Cursor, Drawn, Ended, Focus, PendingUndo, Scope, Started
+from mendflow.journal.records import Attempt, Drawn, Ended, Focus, PendingUndo, Scope, Started
 
 _VISIBLE = (STARTED, ENDED, TAKEN, PREVIOUS, TRY_HALT)  # the records that give later steps their names
 
@@ -146,13 +146,11 @@ class Planner(Planning):
     def _carry_container(self, address: Address, fields: Fields, old: Step, new: Step) -> None:
         ended = fields.at(ENDED)
         handled = ended is not None and ended.error is not None and self.stands(address)
-        kept = fields.only(STARTED, TAKEN, PREVIOUS, *((ENDED, DECISION) if handled else ()))
+        kept = fields.only(STARTED, TAKEN, PREVIOUS, CURSOR, *((ENDED, DECISION) if handled else ()))
         kept |= same_choices(fields, old, new, with_errors=handled)
         for name, halted, halt in fields.each(HALT, address):
             if self.halt_stands(halted):
                 kept[name] = halt
-        if cursor := fields.at(CURSOR):
-            kept[CURSOR] = Cursor(seq=cursor.seq, reach=max(cursor.next, cursor.reach))
         if (STARTED in fields or ended is not None) and not self.stands(address):
             self.redo(address)
             if isinstance(new, WaitFor) and TAKEN not in fields:
