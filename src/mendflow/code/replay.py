@@ -82,8 +82,8 @@ class Replay:
 
     def advance(self) -> bool:
         """Hands over outcomes until the body is over, which gives True, or waits for something that has none yet."""
-        loop = self.loop
-        while loop.ready or (self._outcomes and self._hand_over()) or (self.history.has_alike and self._match_alike()):
+        loop, alike = self.loop, self.history.has_alike
+        while loop.ready or self._fresh or (self._outcomes and self._hand_over()) or (alike and self._match_alike()):
             if loop.ready:
                 loop.run_ready()
             if self.problem is not None:
@@ -276,10 +276,12 @@ class Replay:
             self.history.declare(id, target.declaration_in(item.loop))
         self._to_declare.clear()
 
-    def has_ended(self, recorded: Recorded) -> None:
-        """Puts the outcome of a call that was started in its place."""
+    def has_ended(self, recorded: Recorded, is_alone: bool = False) -> None:
+        """Puts the outcome of a call that was started in its place. `is_alone`: nothing else can come before it."""
         call = self._awaiting[recorded]
-        if not (recorded.carry and recorded.carry.place):
+        if is_alone and not self._outcomes and recorded.carry is None:
+            self._give(call, recorded, recorded.records.need(ENDED))
+        elif not (recorded.carry and recorded.carry.place):
             first: Record = recorded.records.need(STARTED if call.target.id == EACH else ENDED)
             heapq.heappush(self._outcomes, (first.seq, call.number, call))
 
@@ -310,14 +312,14 @@ class Replay:
             heapq.heapreplace(self._outcomes, (ended.seq, call.number, call))
             return True
         elif self._awaiting.get(recorded) is call:
-            self._latest = recorded
-            if ended.at > self._time:
-                self._time = ended.at
             self._give(call, recorded, ended)
         heapq.heappop(self._outcomes)
         return True
 
     def _give(self, call: BodyCall, recorded: Recorded, ended: Ended) -> None:
+        self._latest = recorded
+        if ended.at > self._time:
+            self._time = ended.at
         if call.future.done():
             self.note_late(recorded)
             return

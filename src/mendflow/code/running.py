@@ -179,7 +179,7 @@ class _Runner:
         if call.is_cleanup and isinstance(step, tree.Effect) and step.undo:
             step = dataclasses.replace(step, undo=())
         arguments = reduce(merge_patch, recorded.carry.patches, call.arguments) if recorded.carry else call.arguments
-        frame = _frame(walk, recorded, step, arguments, is_cleanup=call.is_cleanup)
+        frame = _frame(walk, recorded, step, arguments, call.is_cleanup)
         if self.replay.secrets:
             self.replay.guard(arguments)
         if not frame.has(STARTED):
@@ -200,18 +200,19 @@ class _Runner:
                 self._halt(frame)
 
     async def _perform(self, call: BodyCall) -> None:
-        assert call.recorded is not None
-        walk, frame = self.walk, self.running[call.recorded]
+        walk, recorded = self.walk, call.recorded
+        assert recorded is not None
+        frame = self.running[recorded]
         try:
             await _perform(walk, frame)
         except Suspend:
-            self._suspended.append(call.recorded)
+            self._suspended.append(recorded)
             raise
         finally:
-            del self.running[call.recorded]
+            del self.running[recorded]
             if walk.race is not None:
                 walk.race.pause(frame)
-        self.replay.has_ended(call.recorded)
+        self.replay.has_ended(recorded, walk.root.halt is None and not self.group.running)
 
     def _halt_abandoned(self) -> None:
         """As when a run stops: waits are cut short, and an attempt in flight is awaited unless it is expendable."""
@@ -318,11 +319,11 @@ def _exception_of(replay: Replay) -> BaseException | None:
     return next((each for each in untaken if isinstance(each, Exception) and id(each) not in replay.raised), None)
 
 
-def _frame(walk: Walk, recorded: Recorded, step: tree.Step, arguments: Json, *, is_cleanup: bool = False) -> Frame:
+def _frame(walk: Walk, recorded: Recorded, step: tree.Step, arguments: Json, is_cleanup: bool = False) -> Frame:
     """No halt of the run reaches a call that the body makes after it."""
-    parent = walk.root.part("cleanup") if is_cleanup else walk.root
-    names = Names(walk.root.names, {ARGUMENTS: arguments})
-    return Frame(recorded.records.address, recorded.records.records, "step", parent, step, WORKFLOW, names)
+    root, records = walk.root, recorded.records
+    parent, names = root.part("cleanup") if is_cleanup else root, Names(root.names, {ARGUMENTS: arguments})
+    return Frame(records.address, records.records, "step", parent, step, WORKFLOW, names)
 
 
 async def _perform(walk: Walk, frame: Frame) -> None:

@@ -64,7 +64,7 @@ class _Steps(msgspec.Struct):
 class Target:
     """One kind of call. `convert` rebuilds its result from JSON, and raises `Unfit`."""
 
-    __slots__ = ("_encoded", "_latest", "callee", "convert", "id", "stored")
+    __slots__ = ("_encoded", "_latest", "_outside_loops", "callee", "convert", "id", "stored")
 
     def __init__(
         self,
@@ -79,6 +79,7 @@ class Target:
         self.stored: Declaration = {
             key: value for key, value in decode(self._encoded).items() if key not in _NOT_STORED
         }
+        self._outside_loops = PLAIN if callee is not None and len(self.stored) == 1 else self.stored
         self._latest: _Steps | None = None
 
     def has_captured_the_same_as(self, other: "Target") -> bool:
@@ -89,9 +90,7 @@ class Target:
 
     def declaration_in(self, loop: str | None) -> Declaration:
         """What a run stores of it."""
-        if loop is not None:
-            return self.stored | {"loop": loop}
-        return PLAIN if self.callee is not None and len(self.stored) == 1 else self.stored
+        return self._outside_loops if loop is None else self.stored | {"loop": loop}
 
     def step(self, workflow: tree.Workflow, id: str) -> tree.Step:
         """The step for one call, with the workflow's defaults."""
