@@ -15,13 +15,12 @@ from uuid import UUID
 import msgspec
 
 from mendflow.base.files import to_file
-from mendflow.base.values import Json, LongNumber
+from mendflow.base.values import SCALARS, Json, LongNumber
 
 SECRET = "$secret"
 BYTES = (bytes, bytearray, memoryview)
 SEQUENCES = (list, tuple, set, frozenset, deque)
 
-_SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
 _MOST_AT_ONCE = 10_000  # values for one call into C, during which no other thread runs
 _SMALL = 1000  # values, or as many times 32 characters
 _TEXT = frozenset({str})
@@ -57,7 +56,7 @@ def is_small_json(value: object) -> bool:
     for part in found:
         if (kind := type(part)) is str:
             room -= len(part) >> 5
-        elif kind in _SCALARS:
+        elif kind in SCALARS:
             continue
         elif kind is dict and (room := room - len(part)) >= 0 and _TEXT.issuperset(map(type, part)):
             found += part.values()
@@ -71,7 +70,7 @@ def is_small_json(value: object) -> bool:
 def is_json(value: Any) -> bool:
     """Whether the value is its own JSON form."""
     if (kind := type(value)) is not dict and kind is not list:
-        return kind in _SCALARS
+        return kind in SCALARS
     if len(value) > _MOST_AT_ONCE:
         parts = iter(value.items() if kind is dict else value)
         return all(is_json(kind(islice(parts, _MOST_AT_ONCE))) for _ in range(0, len(value), _MOST_AT_ONCE))
@@ -79,7 +78,7 @@ def is_json(value: Any) -> bool:
         if not _TEXT.issuperset(map(type, value)):
             return False
         value = value.values()
-    return _SCALARS.issuperset(map(type, value)) or all(map(is_json, value))
+    return SCALARS.issuperset(map(type, value)) or all(map(is_json, value))
 
 
 def is_model(kind: type) -> bool:
@@ -130,7 +129,7 @@ def json_form(value: Any, on_model: OnModel | None = None) -> Json:
 
     `on_model` is called with each outermost model, dataclass, struct or `datetime`, and with its JSON form.
     """
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, Enum):
         return json_form(value.value)
@@ -241,7 +240,7 @@ def _has_serializer(kind: Any, name: str) -> bool:
 
 
 def _is_delicate(value: Any, has_no_serializer: bool) -> bool:
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return type(value) is LongNumber
     if isinstance(value, BYTES):
         return has_no_serializer

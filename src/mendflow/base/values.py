@@ -26,8 +26,7 @@ else:
     Data = Any  # msgspec would take `object` for a class of ours, and check each value
 
 DEEPEST = 200
-_SCALARS = {str, int, float, bool, type(None)}
-_BUILT_IN = {dict, list, tuple, *_SCALARS}
+_BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
 
 _SURE_DIGITS = 15  # a float holds any number of this many digits
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -57,6 +56,8 @@ class LongNumber(float):
         """Whether the exact number, not its nearest float, is whole."""
         return Decimal(self.text) == int(self)
 
+
+SCALARS = frozenset({str, int, float, bool, type(None), LongNumber})
 
 _encode_plain = msgspec.json.Encoder().encode
 
@@ -123,9 +124,9 @@ def to_builtins(value: object) -> Json:
 
 def copy_of(data: Json) -> Json:
     """A copy of JSON data that may be changed. It shares its texts and numbers with the original."""
-    if type(data) is dict and _SCALARS.issuperset(map(type, data.values())):
+    if type(data) is dict and SCALARS.issuperset(map(type, data.values())):
         return data.copy()
-    return data if type(data) in _SCALARS else to_builtins(data)
+    return data if type(data) in SCALARS else to_builtins(data)
 
 
 def _plain(value: object) -> Json:
