@@ -262,7 +262,41 @@ async def test_a_late_watcher_hears_that_an_incident_has_closed_meanwhile(local,
             alert="{triggers: [{error: {watch: ['*/main'], kinds: all}}], steps: [{set: '{{ input.incident.phase }}'}]}"
         )
         await watching.reload()
-        assert await outputs(watching) == ["opened", "recovered"]
+        assert await outputs(watching) == ["recovered"]
+
+
+async def test_a_closed_incident_takes_no_throttles_window_from_an_open_one(local):
+    local.write(main="steps: [{fail: 'boom {{ input }}'}]", alert="steps: [")
+    async with local.engine(background=False) as engine:
+        await engine.dismiss((await engine.run("main", 1)).incidents[0].id)
+        await engine.run("main", 2)
+        local.write(alert=ALERT % "watch: [main], throttle: 1h, kinds: [failed, recovered]")
+        await engine.drain()
+        assert await outputs(engine) == ["told of boom 2"]
+
+
+async def test_a_watcher_that_is_mended_in_stages_is_told_and_a_renamed_one_is_not_told_again(shop):
+    whole = YAML.replace("told", "heard")
+    shop.write(main="steps: [{fail: boom}]", other="steps: [{set: 1}]", whole=whole, alert="steps: [", bad="steps: [")
+    async with serving(shop) as engine:
+        await engine.run("main")
+        for watched in ("other", "other, main"):
+            shop.write(alert=ALERT % f"watch: [{watched}]")
+            await engine.reload()
+        assert await outputs(engine) == ["told of boom"]
+        (shop.folder / "workflows/whole.yaml").rename(shop.folder / "workflows/renamed.yaml")
+        shop.write(bad="steps: [{set: 2}]")
+        await engine.reload()
+        assert (await outputs(engine, "whole"), await outputs(engine, "renamed")) == (["heard of boom"], [])
+
+
+async def test_doctor_masks_a_secret_in_the_error_of_a_module(local, monkeypatch):
+    monkeypatch.setenv("MENDFLOW_SECRET_PAGER", "canary-value")
+    local.write(main="steps: [{set: 1}]")
+    put(local.folder, {"workflows/paging.py": "import os\nint(os.environ['MENDFLOW_SECRET_PAGER'])"})
+    async with local.engine(background=False) as engine:
+        (found,) = [each for each in await engine.operations.doctor() if each.level == "error"]
+    assert found.message.endswith("'***'")
 
 
 async def test_an_alert_is_kept_for_as_long_as_its_incident(shop):

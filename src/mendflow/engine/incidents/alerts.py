@@ -17,14 +17,24 @@ SUMMARY_TIMER = "summary"
 _STUCK = "stuck "  # the prefix of a bucket that only records that a group of stuck runs was reported
 
 
-def tell(tx: Tx, handler: Workflow, incident: IncidentRow, about: dict[str, Json], root_run: str | None) -> None:
-    """Starts an error workflow for an incident, or counts the incident for a summary if the trigger is throttled."""
+def tell(
+    tx: Tx,
+    handler: Workflow,
+    incident: IncidentRow,
+    about: dict[str, Json],
+    root_run: str | None,
+    is_closed: bool = False,
+) -> None:
+    """Starts an error workflow for an incident, or counts the incident for a summary if the trigger is throttled.
+
+    One that `is_closed` counts only towards the recovery, if there is one, as that run could overtake its own.
+    """
     trigger = handler.error_trigger
     assert trigger is not None
     payload = about if trigger.include_data else payloads.without_data(about)
     payload = payload | {"incident": {"id": incident.id, "kind": incident.kind, "group": incident.grp}}
     throttle, recovers = trigger.throttle, "recovered" in trigger.kinds
-    is_news = incident.kind != "stuck" or _is_first_of_group(tx, handler, incident)
+    is_news = not (is_closed and recovers) and (incident.kind != "stuck" or _is_first_of_group(tx, handler, incident))
     if not recovers and (throttle is None or not is_news):
         return _start(tx, handler, payload, "opened", 1, root_run) if is_news else None
 

@@ -21,6 +21,7 @@ class Backlog(msgspec.Struct, frozen=True):
     errors: frozenset[str]  # fingerprints of the project's errors
     known: frozenset[str]  # the versions of the error workflows that had none, and so have missed nothing
     told: frozenset[str] = frozenset()  # the ids of the error workflows that have had these alerts
+    late: frozenset[str] = frozenset()  # the ids of those that turned up with a mend, and may need another
 
     @classmethod
     def now(cls, catalog: Catalog) -> Self:

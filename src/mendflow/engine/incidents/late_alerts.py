@@ -8,13 +8,13 @@ import msgspec
 from mendflow.base.errors import Unavailable
 from mendflow.base.values import decode
 from mendflow.engine.core import Core
-from mendflow.engine.definitions import blocked_work
+from mendflow.engine.definitions import blocked_work, renames
 from mendflow.engine.incidents import alerts, error_workflows
 from mendflow.engine.incidents.backlogs import Backlog
 from mendflow.engine.maintenance.restoring.refusals import CONDITION as RESTORED
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import StoreError
-from mendflow.store.queries import incidents, late_alerts, outbox
+from mendflow.store.queries import incidents, late_alerts, outbox, predecessors
 from mendflow.store.queries.incidents import IncidentRow
 
 _AT_ONCE = 50
@@ -36,12 +36,15 @@ async def tell(core: Core, *, just_checked: bool) -> None:
     for backlog in await _backlogs(core):
         if not just_checked:
             await catalog.inspect()
-        now = Backlog.now(catalog)
-        errors = now.errors if just_checked and not catalog.is_behind else backlog.errors
-        after = Backlog(errors, backlog.known | now.known, backlog.told)
+        now, project = Backlog.now(catalog), catalog.holder("")
+        handlers, unknown = project.error_workflows if project else (), now.known - backlog.known
+        changed = frozenset(each.id for each in handlers if each.version in unknown)
         # One that was added while every error stayed as it was cannot have been in a broken file.
-        newcomers = now.known - backlog.known if backlog.errors - now.errors else frozenset()
+        newcomers = changed if backlog.errors - now.errors else changed & backlog.late
+        errors = now.errors if just_checked and not catalog.is_behind else backlog.errors
+        after = Backlog(errors, backlog.known | now.known, backlog.told, backlog.late | newcomers)
         with suppress(StoreError, Unavailable):  # the store is out or its key is missing, so the backlog stays
+            await renames.notice(core)
             while after != backlog and await core.transact(partial(_advance, backlog, after, newcomers)):
                 pass
 
@@ -57,20 +60,22 @@ def _advance(backlog: Backlog, after: Backlog, newcomers: frozenset[str], tx: Tx
     if (restored := incidents.of_condition(db, project, RESTORED)) and restored.closed_at is None:
         return False  # they may have been told since the backup
     unpacker, closed = core.unpacker(db), []
+    names = {id: {id, *(each.former for each in predecessors.renames(db, project, id))} for id in newcomers}
+    untold = {id for id in newcomers if backlog.told.isdisjoint(names[id])}
     mended = blocked_work.mended(tx)  # these are about to be closed
     kept = late_alerts.oldest(db, project, source, _AT_ONCE)
     for id, body in kept.items():
         told = []
-        if newcomers:
+        if untold:
             payload = dict(unpacker.unpack(body))
             origin, incident = payload.pop("origin"), msgspec.convert(payload.pop("incident"), IncidentRow)
             is_open = incident.id not in mended and _is_open(tx, incident.id, origin)
             if incident.kind != "stuck" or is_open:  # work that moves again is no news
                 failed = payload["failed_workflow_id"]
                 hearing = error_workflows.hearing(core, db, failed, incident.kind, incident.top, origin)
-                told = [each for each in hearing if each.version in newcomers and each.id not in backlog.told]
+                told = [each for each in hearing if each.id in untold]
             for handler in told:
-                alerts.tell(tx, handler, incident, payload, None)
+                alerts.tell(tx, handler, incident, payload, None, is_closed=not is_open)
             closed += [] if is_open else [incident]
         if after.errors:
             late_alerts.move(db, id, after.store(tx, told))

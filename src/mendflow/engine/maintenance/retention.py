@@ -23,7 +23,7 @@ async def prune(core: TxCore) -> views.Pruned:
         return views.Pruned(0, 0)
     project, cutoff = core.project, core.now() - max(each.settings.limits.retention for each in core.catalog.releases)
     removed = 0
-    origins = dict.fromkeys(await core.store.read(lambda db: _callers_of_parked_work(db, project)), True)
+    origins = await core.store.read(lambda db: dict.fromkeys(_callers_of_parked_work(db, project), True), heavy=True)
     await core.store.write(lambda db: bulk_redrives.keep_outcomes(db, project), sharing=_LOCKS)
     await _until_none_left(core, lambda db: bulk_redrives.remove_oldest(db, project, cutoff))
     workflows = await core.store.read(lambda db: paging.workflows(db, "runs", project))

@@ -32,9 +32,10 @@ _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 async def examine(core: Core, health: Health) -> list[Diagnosis]:
     """Runs every check. Each gives its findings, or else one line that says it passed."""
     try:
-        return await _every_check(core, health)
+        found = await _every_check(core, health)
     except StoreError as error:  # the other checks need the store, and this is when a person most needs an answer
-        return _store(core, health.reasons or [str(error)])
+        found = _store(core, health.reasons or [str(error)])
+    return [msgspec.structs.replace(each, message=core.vault.mask_text(each.message)) for each in found]
 
 
 async def _every_check(core: Core, health: Health) -> list[Diagnosis]:
@@ -127,7 +128,7 @@ def _notifications(core: Core) -> Iterator[Diagnosis]:
             try:
                 mistake = _mistake(core, kind, template.render({"vars": settings.vars, "secrets": core.vault}))
             except (Failed, msgspec.ValidationError) as error:
-                mistake = core.vault.mask_text(str(error))
+                mistake = str(error)
             if mistake:
                 message = f"Notification {number} cannot be sent by {kind}: {mistake}"
                 yield Diagnosis("notifications", "error", message, "Set what it lacks, or mend it in mendflow.yaml")
