@@ -5,7 +5,7 @@ NPM_INSTALLED := console/node_modules/.package-lock.json
 DOCS_VENV := build/docs-venv
 # Many tests wait for a server or a browser, so it takes more processes than cores to keep two cores busy.
 WORKERS ?= 4
-PROOFS := tests/dispatch/test_storm.py tests/server/test_fuzzing.py tests/proofs
+PROOFS := tests/dispatch tests/server/test_fuzzing.py tests/proofs
 # The tests start the command hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 

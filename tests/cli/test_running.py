@@ -6,7 +6,8 @@ import sys
 import pytest
 
 ECHO = "{steps: [{set: '{{ input }}'}]}"
-HELD = "steps: ['steps:held', {action: 'steps:note', with: {name: after}}]"
+# The pause lets the command learn the run's id before the step says that it holds.
+HELD = "steps: [{sleep: 20ms}, 'steps:held', {action: 'steps:note', with: {name: after}}]"
 
 
 def test_init_gives_a_working_project_and_overwrites_nothing(cli):
