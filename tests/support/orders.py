@@ -3,10 +3,12 @@
 import itertools
 
 from support import bodies
-from support.lab import UNKNOWN, Lab, do
+from support.lab import Lab, do
+
+from mendflow import StepError
 
 EFFECTS = ("open", "reserveA", "chargeA", "reserveB", "chargeB", "ship", "mail")
-_RESTS_ON = {"reserveA": "open", "reserveB": "open", "chargeA": "reserveA", "chargeB": "reserveB", "mail": "ship"}
+_RESTS_ON = {"mail": "ship"} | {f"charge{line}": f"reserve{line}" for line in "ABC"}
 _BREAK = {"on_error": "break"}
 
 
@@ -54,13 +56,14 @@ async def revert(of): await x.revert(of=of)
 opening, reserve, charge, ship, mail = (
     step(x.act, undo=revert, id=id) for id in ("open", "reserve", "charge", "ship", "mail")
 )
+fetch = step(x.fetch, id="fetch")
 async def line(name):
     await reserve(what="reserve" + name)
     await charge(what="charge" + name)
 @mendflow.workflow
 async def one_line(name: str): await line(name)
 @mendflow.workflow
-async def all_lines(): await each(["A", "B"], line, on_error="break")
+async def all_lines(): await each(['A', 'B'], line, on_error="break")
 async def order(_=None):
     await opening(what="open")
     %s
@@ -69,11 +72,25 @@ async def order(_=None):
 """
 
 
-class Orders(Lab):
-    """`mood` says what becomes of the next call: "ok", "refused", or "lost" for one that lands but gives no reply."""
+def _fetching(steps):
+    """The steps, with the list of lines read by an action just before its loop."""
+    fetched = [{"id": "fetch", "action": "x:fetch"}]
+    return [
+        each
+        for step in steps
+        for each in ([*fetched, step | {"for_each": "{{ fetch }}"}] if "for_each" in step else [step])
+    ]
 
-    def __init__(self, folder, lines, around, mood):
+
+class Orders(Lab):
+    """`mood` says what becomes of the next call: "ok", "refused", or "lost" for one that lands but gives no reply.
+
+    With `fetch`, the lines are what that gives each time, and not always A and B.
+    """
+
+    def __init__(self, folder, lines, around, mood, fetch=None):
         super().__init__(folder)
+        self.fetch = fetch
         self.mood, self._numbers = mood, itertools.count()
         self.landed = {}  # what each call gave, by its idempotency key
         self.standing = []  # such as `chargeA 3`
@@ -82,11 +99,14 @@ class Orders(Lab):
         on_failure = "rollback" if around == "rollback" else "stop"
         if lines in LINES_IN_PYTHON:
             body = "await order()" if around in ("stop", "rollback") else "await each([1], order, on_error='break')"
-            bodies.write(self, body, _PYTHON % LINES_IN_PYTHON[lines], f"on_failure={on_failure!r}")
+            source = (_PYTHON % LINES_IN_PYTHON[lines]).replace("['A', 'B']", "await fetch()" if fetch else "'AB'")
+            bodies.write(self, body, source, f"on_failure={on_failure!r}")
             return
         step, child = LINES[lines]
         keys = _BREAK if around in ("break", "called and parks") else {}
         steps = [_act("open"), step, _act("ship", **keys), _act("mail", **keys)]
+        if fetch:
+            steps, child = _fetching(steps), child and _fetching(child)
         if around == "group":
             steps = [{"id": "all", "group": steps, **_BREAK}]
         if around.startswith("called"):
@@ -98,12 +118,16 @@ class Orders(Lab):
         return [each.split()[0] for each in self.standing]
 
     def behaviour(self, name, call):
+        if name == "fetch":
+            return do(returns=self.fetch())
+        what = call.args.get("what", name)
         if (mood := self.mood(name, call.args)) == "refused":
-            return do("Refused", takes=0.1)
+            return do(StepError(f"{what} was refused", type="Refused"), takes=0.1)
         if call.key in self.landed:
             self.wrongs.append(f"{call.label} has the key of an earlier effect")
         result = self.landed[call.key] = self._act(**call.args) if name == "act" else self._revert(**call.args)
-        return do(UNKNOWN.error if mood == "lost" else None, result, takes=0.1)
+        lost = StepError(f"{what} got no reply", type="Lost", outcome_unknown=True)
+        return do(lost if mood == "lost" else None, result, takes=0.1)
 
     def _act(self, what):
         if self.names().count(what) > self.repeats_asked:

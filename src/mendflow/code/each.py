@@ -19,8 +19,9 @@ from mendflow.code.targets import Target
 from mendflow.definition import tree
 from mendflow.definition.declared import EACH
 from mendflow.interpreter.loops import too_many
+from mendflow.journal import records
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, PARKED, STARTED, TALLY
+from mendflow.journal.fields import DOUBTED, ENDED, ESCAPED, MENDED, PARKED, STARTED, TALLY
 from mendflow.journal.records import Ended, Park, Parked, Scope
 
 T = TypeVar("T")
@@ -91,6 +92,10 @@ async def _indexes(replay: Replay, recorded: Recorded, digests: list[str]) -> li
     placed, count = place(started.items, digests), len(started.items)
     if added := [each for index, each in zip(placed.indexes, digests, strict=True) if index >= count]:
         recorded.records.put(STARTED, replace(started, value=[*started.items, *added]))
+    if (mended := recorded.records.get(MENDED)) or placed.edited:
+        now = dict(enumerate(started.items)) | dict(zip(placed.indexes, digests, strict=True))
+        if mended is None or mended.value != [*now.values()]:
+            recorded.records.put(MENDED, records.Item(value=[*now.values()]))
     replay.edited.update(_item(recorded, index).scope for index in placed.edited)
     # An item that is new, while no earlier one is gone or edited, cannot be old work in another form.
     if recorded.carry and recorded.carry.recheck and not placed.edited and len(digests) == count + len(added):

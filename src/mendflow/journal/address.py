@@ -177,6 +177,7 @@ class Address(NamedTuple):
 address_of: Callable[[tuple[str, str]], Address] = partial(tuple.__new__, Address)
 
 WORKFLOW = Address("", "")
+NO_ITEM = "[?]"  # in a scope, stands for an item of another run that this one does not have; it is never stored
 
 
 def indexes(scope: str) -> list[int]:

@@ -33,6 +33,7 @@ PARKED = Field(":parked", records.Parked)
 CHILD_PARKS = Field(":children", records.Parked)  # what a call's child has parked
 CURSOR = Field(":cursor", records.Cursor)
 PREVIOUS = Field(":previous", records.Item)  # in a round's scope: the output of the round before
+MENDED = Field(":mended", records.Item)  # of a body's loop: its list, if an item differs from that in `STARTED`
 OUTPUT = Field("", records.Item)  # at `Address.output_of`
 TAKEN = Field(":taken", records.Taken)
 REMINDERS = Field(":reminders", records.Item)  # their `count`, and when the next is `due`: null while one runs

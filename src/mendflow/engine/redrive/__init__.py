@@ -6,5 +6,5 @@
   copy them, and `refusals` and `moved_work` guard against edits.
 - `verifying` and `settling` get the answers about actions in doubt, and `answers` applies them.
 - Parked work inside other work is found by `relatives` and `nested`, redriven by `takeover`, and guarded by
-  `undone_steps`.
+  `undone_steps`. `same_items` says which item of a loop in one run is which in another.
 """

@@ -13,10 +13,11 @@ from mendflow.definition.layout import is_main_step, ways
 from mendflow.definition.tree import Action, Step, Workflow
 from mendflow.engine.incidents import doubt_lists, lifecycle
 from mendflow.engine.incidents.doubt_lists import Place, place_of
+from mendflow.engine.redrive.same_items import SameItems
 from mendflow.engine.runs import bodies, journals
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter import parked_scopes
-from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
+from mendflow.journal.address import NO_ITEM, WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
     CARRY,
@@ -59,6 +60,8 @@ class Past:
     answers: dict[Place, Answer] = field(default_factory=dict)  # the answers to its doubts and its children's
     # For a preview: by the scope of an item, those of the items that it stands for, which `entries` leaves out.
     alike: dict[str, list[str]] = field(default_factory=dict)
+    # For the steps of other runs, which lie at the indexes that they had there: the scopes of their items in this one.
+    places: dict[Address, str] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
@@ -145,20 +148,27 @@ class Past:
 
     def holds(self, scope: Scope, address: Address) -> bool:
         """Whether the address lies in that parked scope."""
-        return parked_scopes.holds(self.workflow, scope, address)
+        return parked_scopes.holds(self.workflow, scope, address.in_scope(self.scope_of(address)))
+
+    def scope_of(self, address: Address) -> str:
+        """The scope of the item that the address belongs to. For a step of another run, `locate` has found it."""
+        is_foreign = address.scope and address.origin()[0] is not None
+        return self.places.get(address.split()[0], NO_ITEM) if is_foreign else address.scope
 
     def answers_for(self, address: Address) -> bool:
         """Whether the step is this incident's own, and not part of other parked work that has an incident too."""
         if self.within is not None:
             if address.origin()[0] is not None and address.step not in ways(self.workflow) and self.within.indexes:
-                return is_within(address.scope, self.within.indexes)  # only a redrive of that item had the step
+                return is_within(
+                    self.scope_of(address), self.within.indexes
+                )  # only a redrive of that item had the step
             return self.holds(self.within, address)
         if self.park is None:
             return True
         if address.origin()[0] is not None and (owner := address.asides[0].step):
             # The rollback of this parked work has taken it over from parked work inside.
-            return owner == self.park.address.step and is_within(address.scope, self.park.scope.indexes)
-        others = (other for scope in scopes_to(address.scope) for other in self._inner_parks.get(scope, ()))
+            return owner == self.park.address.step and is_within(self.scope_of(address), self.park.scope.indexes)
+        others = (other for scope in scopes_to(self.scope_of(address)) for other in self._inner_parks.get(scope, ()))
         return self.holds(self.park.scope, address) and not any(self.holds(other, address) for other in others)
 
     def undoable(self, address: Address) -> Step | None:
@@ -204,6 +214,9 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
             # The outcome lists every park of the run, and one parked item must not cost as much as all of them.
             rows = (row for row in journal.of_scope(db, run, scope) if (row[0], row[1]) != WORKFLOW.at(OUTCOME))
             entries |= journals.entries(unpacker, rows)
+        for scope in _earlier_scopes(core, db, row, park) if park else ():
+            rows = (row for row in journal.under(db, run, scope) if Address(row[0], row[1]).origin()[0] is not None)
+            entries |= journals.entries(unpacker, rows)
         return row, plain.unpack(row.input), plain.unpack(row.request), entries, unpacker.known | plain.known
 
     short = await core.store.read(lambda db: None if park is None and journal.is_long(db, run) else read(db))
@@ -216,9 +229,32 @@ async def recall(core: TxCore, run: str, park: Park | None = None) -> Past:
             lambda db: journals.entries(core.unpacker(db), journal.under(db, run, "")), heavy=True
         )
         entries = Entries(whole | entries)
-    return await with_answers(
-        core, Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known=known)
-    )
+    past = Past(row, bodies.with_calls(workflow, entries), input, request, entries, park, known=known)
+    if park is not None:
+        await locate(core, past, entries)
+    return await with_answers(core, past)
+
+
+def _earlier_scopes(core: TxCore, db: Db, row: RunRow, park: Park) -> set[str]:
+    """The other indexes that the parked item had before `--from`, where the pending undos from then still lie."""
+    items, before = SameItems(core, db), runs.lineage(db, row) if park.scope.indexes else ()
+    scopes = (items.earlier(park.scope.address, row.id, run) for run in before)
+    return {scope for scope in scopes if scope and scope != park.scope.indexes}
+
+
+async def locate(core: TxCore, past: Past, entries: Entries) -> None:
+    """Finds the past's items for those of these records that are about another run's steps."""
+    steps = {at.split()[0] for at in entries if at.scope and at.origin()[0] is not None} - past.places.keys()
+
+    def read(db: Db) -> dict[Address, str]:
+        items, found = SameItems(core, db), {}
+        for step in steps:
+            (home, there), owed = step.origin(), entries.at(step, UNDO)
+            is_placed = owed is not None and owed.within is not None  # it names the other run's item itself
+            found[step] = step.scope if is_placed else items.later(there, str(home), past.row.id)
+        return found
+
+    past.places |= await core.store.read(read) if steps else {}
 
 
 async def by_scope(core: TxCore, run: str) -> tuple[Workflow, dict[str, ScopeRecords]]:

@@ -6,16 +6,17 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Failed
 from mendflow.base.values import Json
-from mendflow.definition.layout import ways
+from mendflow.definition.layout import loops_on, ways
 from mendflow.definition.tree import ForEach, Group, If, Set, Steps, Template, Try
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.reach import readers_of
 from mendflow.engine.redrive.refusals import refusal
+from mendflow.engine.redrive.same_items import reordered
 from mendflow.interpreter import recollection
 from mendflow.interpreter.frames import Names
 from mendflow.interpreter.walk import functions_of
 from mendflow.journal.address import WORKFLOW, Address, scopes_to
-from mendflow.journal.fields import ENDED, STARTED, Field, drawn
+from mendflow.journal.fields import ENDED, STARTED, UNDO, Field, drawn
 from mendflow.journal.records import Drawn, PendingUndo, Started
 from mendflow.journal.scopes import R, ScopeRecords
 
@@ -102,3 +103,20 @@ def _refuse_unless_unfinished(
     for index, (was, now) in enumerate(zip(old, new, strict=True)):
         if was != now and loop.output_of(index) in past.entries and loop.in_item(index).scope not in again:
             raise refusal(f"This input changes item {index} of {loop.path}, which is finished. Keep it, {remedy}")
+    owed = (at for at, each in past.entries.each(UNDO) if each.state in ("owed", "elsewhere") and each.at is None)
+    begun = {
+        scope
+        for at in owed
+        if loop.step in _loops_around(past, at) and not is_anew(at)
+        for scope in scopes_to(at.scope)
+    }
+    for index in sorted(reordered(old, new)):
+        if loop.in_item(index).scope in begun:  # its steps would count as another item's, and be undone with that
+            raise refusal(
+                f"This input gives the place of item {index} of {loop.path}, which is half done, to another. "
+                f"Keep the order, {remedy}"
+            )
+
+
+def _loops_around(past: Past, step: Address) -> list[str]:
+    return [loop.id for loop in loops_on(ways(past.workflow).get(step.step, ()))]

@@ -15,6 +15,7 @@ from mendflow.definition.layout import ways
 from mendflow.definition.tree import Effect, ForEach, Workflow
 from mendflow.engine.redrive import answers, history, relatives
 from mendflow.engine.redrive.history import Past
+from mendflow.engine.redrive.same_items import SameItems
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.interpreter.parked_scopes import lies_in
@@ -36,7 +37,7 @@ class Piece(NamedTuple):
     """One piece of parked work, and what has become of it."""
 
     park: Park
-    scope: Scope  # in the definition of the work around it
+    scope: Scope  # in the definition of the work around it, and at the indexes that its items have there
     parked_in: RunRow
     latest: RunRow  # that run, or the last one that has gone on with the work
     is_superseded: bool
@@ -67,41 +68,57 @@ class Piece(NamedTuple):
 
 async def pieces(core: TxCore, past: Past) -> list[Piece]:
     """The parked work directly inside the past, also that of the runs which it redrives."""
-    return _outermost(past, await _at_any_depth(core, past))
+    return (await _at_any_depth(core, past))[1]
 
 
-async def _at_any_depth(core: TxCore, past: Past) -> list[Piece]:
-    """The work inside it that the run and those before it parked, but for the work that the past is."""
+async def _at_any_depth(core: TxCore, past: Past) -> tuple[list[Piece], list[Piece]]:
+    """The work inside it that the run and those before it parked, but for the past itself; and the outermost of it."""
     outer = past.extent
 
-    def read(db: Db) -> Iterator[Piece]:
+    def inside(db: Db, items: SameItems) -> Iterator[Piece]:
         lineage = {row.id: row for row in runs.lineage_rows(db, past.row)}
         for row in lineage.values():
-            for park, redrive in relatives.parks_of(core, db, row, outer.indexes):
+            indexes = items.earlier(outer.address, past.row.id, row.id)
+            for park, redrive in () if indexes is None else relatives.parks_of(core, db, row, indexes):
                 is_own = past.park is not None and (past.park.run, past.park.sequel) == (row.id, park.sequel)
                 scope = relatives.moved(core, db, park.scope, row, past.row) or park.scope
+                scope = replace(scope, indexes=items.later(park.scope.address, row.id, past.row.id))
                 if not is_own and redrive not in lineage and _encloses(past.workflow, outer, scope):
                     yield _piece(core, db, park, scope, row, redrive)
 
-    return await core.store.read(lambda db: [*read(db)])
+    def read(db: Db) -> tuple[list[Piece], list[Piece]]:
+        found = [*inside(db, items := SameItems(core, db))]
+        return found, _outermost(past, found, items)
+
+    return await core.store.read(read)
 
 
-def _outermost(past: Past, found: list[Piece]) -> list[Piece]:
+def _outermost(past: Past, found: list[Piece], items: SameItems) -> list[Piece]:
     """A piece answers for those inside it that were parked no later, which the runs' fences tell.
 
     The parked work of a run that failed has no incident, and answers for none.
     """
-    own = _by_indexes(piece for piece in found if piece.parked_in.status == "warning")
-    return [
-        piece
-        for piece in found
-        if not any(
-            _encloses(past.workflow, other.scope, piece.scope)
-            and other.parked_in.fence >= piece.parked_in.fence + (other.scope == piece.scope)
-            for indexes in scopes_to(piece.scope.indexes)
-            for other in own[indexes]
+    own: dict[str, dict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+    for piece in (piece for piece in found if piece.parked_in.status == "warning"):
+        own[piece.park.run][piece.park.scope.indexes].append(piece)
+
+    def is_inside(piece: Piece, run: str) -> bool:
+        """It goes by that run's items, as the rollback of the other piece does. The past may no longer have them."""
+        inner = _at(past.workflow, piece.scope, items.later(piece.park.scope.address, piece.park.run, run))
+        return any(
+            _encloses(past.workflow, outer := _at(past.workflow, other.scope, indexes), inner)
+            and other.parked_in.fence >= piece.parked_in.fence + (outer == inner)
+            for indexes in scopes_to(inner.indexes)
+            for other in own[run].get(indexes, ())
         )
-    ]
+
+    return [piece for piece in found if not any(is_inside(piece, run) for run in own)]
+
+
+def _at(workflow: Workflow, scope: Scope, indexes: str) -> Scope:
+    """The scope at other indexes. They alone tell the items of a loop apart."""
+    is_item = scope.part is not None and isinstance(ways(workflow).find(str(scope.step)), ForEach)
+    return Scope(scope.step, 0 if is_item else scope.part, indexes)
 
 
 def _piece(core: TxCore, db: Db, park: Park, scope: Scope, row: RunRow, redrive: str | None) -> Piece:
@@ -144,7 +161,7 @@ def held_by(some: list[Piece], past: Past, field: Field[R]) -> Iterator[tuple[Pi
     """The past's steps that lie in these pieces and have that field, each with its record."""
     by_indexes = _by_indexes(some)
     for step, record in past.entries.each(field) if some else ():
-        for piece in (piece for indexes in scopes_to(step.scope) for piece in by_indexes.get(indexes, ())):
+        for piece in (piece for indexes in scopes_to(past.scope_of(step)) for piece in by_indexes.get(indexes, ())):
             if past.holds(piece.scope, step):
                 yield piece, step, record
 
@@ -169,11 +186,13 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
     """
     if past.scope is None and (not past.row.awaited or past.row.status == "completed"):
         return Entries()  # no parked work inside it can have had an incident
-    found, inside = Entries(), await _at_any_depth(core, past)
+    found, (inside, outermost) = Entries(), await _at_any_depth(core, past)
     seen += inside
     own = [piece for piece in inside if past.park is None and piece.park.run == past.row.id]
     all_left = not in_place and past.row.status == "warning"
     left = [piece for piece in own if all_left or piece.is_redriven or piece.is_superseded]
+    if left:
+        await history.locate(core, past, past.entries)
     for _, step, _ in held_by(left, past, ENDED):
         owed = past.at(step, UNDO) or PendingUndo(seq=1)  # a later definition may give it an undo
         if owed.state == "owed" and isinstance(ways(past.workflow).find(step.step), Effect):
@@ -185,7 +204,7 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
     known = {
         step.origin() for step, owed in past.entries.each(UNDO) if (found.at(step, UNDO) or owed).state != "elsewhere"
     }
-    for piece in _outermost(past, inside):
+    for piece in outermost:
         piece.refuse_if_running()
         if piece.is_finished or piece.is_superseded:
             work = await piece.recall(core)
@@ -203,6 +222,7 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
                 found[call.at(UNDO)] = PendingUndo(seq=last.seq if last else 0, child=child)
     if in_place and past.scope is not None:
         found |= await core.store.read(lambda db: dict(_in_replaced_children(core, db, past, owner)))
+    await history.locate(core, past, found)
     return found
 
 
@@ -211,8 +231,15 @@ def _in_replaced_children(core: TxCore, db: Db, past: Past, owner: Address) -> I
 
     Each of those undoes it in its own journal, as it would for its caller, so whoever asks first has it done.
     """
-    scope = past.extent
+    scope, items = past.extent, SameItems(core, db)
     for caller, call, child in relatives.replaced_children(core, db, past.row):
         address = owner.earlier(caller, call.in_scope(scope.indexes)).at(UNDO)
-        if address not in past.entries and (within := relatives.moved(core, db, scope, past.row, child)):
-            yield address, PendingUndo(seq=1, child=child.id, within=within, at=child.started_at)
+        within, indexes = (
+            relatives.moved(core, db, scope, past.row, child),
+            items.earlier(scope.address, past.row.id, child.id),
+        )
+        if address not in past.entries and within and indexes is not None:
+            yield (
+                address,
+                PendingUndo(seq=1, child=child.id, within=replace(within, indexes=indexes), at=child.started_at),
+            )

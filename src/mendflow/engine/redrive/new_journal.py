@@ -45,6 +45,8 @@ class Plan:
     left_children: list[tuple[Address, str]] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # calls that a body made after its error had reached it
     blank: list[Address] = field(default_factory=list)  # actions that happened, as a person says, with no output given
+    # The steps that run anew and whose first effects lie in a loop, or in a child that may have one.
+    by_item: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on edits that change nothing
     # The links that `--from` ends for good: by their addresses, and by the waits that ended them.
     old_links: list[str] = field(default_factory=list)

@@ -27,6 +27,7 @@ from mendflow.journal.fields import (
     STARTED,
     TAKEN,
     TRY_HALT,
+    UNDO,
     retried,
 )
 from mendflow.journal.records import Attempt, Drawn, Ended, Focus, PendingUndo, Scope, Started
@@ -51,6 +52,8 @@ class Planner(Planning):
         if self.edits.start_from is not None:
             anew = {at: fields for at, fields in self.sorted.steps.items() if self.is_inside(at) and self.is_anew(at)}
             self.result.anew = set(anew)
+            owed = ((at, each) for at, fields in anew.items() if (each := fields.at(UNDO)) and each.state != "undone")
+            self.result.by_item = [*dict.fromkeys(at.step for at, each in owed if at.scope or each.child)]
             old_links.renew(self.result, self.past.workflow, anew)
         self._mark_parked_work()
         if self.halt_stands(WORKFLOW):

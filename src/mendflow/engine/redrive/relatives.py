@@ -6,6 +6,7 @@ from functools import cache
 
 from mendflow.base.errors import Refused
 from mendflow.engine.redrive.reach import moved_scope
+from mendflow.engine.redrive.same_items import SameItems
 from mendflow.engine.runs import journals
 from mendflow.engine.transaction import TxCore
 from mendflow.journal import codec
@@ -108,14 +109,21 @@ def replaced_children(core: TxCore, db: Db, row: RunRow) -> Iterator[tuple[str, 
     call = call_of(core, db, child, parent)
     if call is None or any(aside.kind != Aside.MESSAGE for aside in call.asides):
         return  # a handler or a `finalize` is not undone
-    related = sorted({run.id for caller in callers for run in around(core, db, caller, call.scope)})
+    items = SameItems(core, db)
+
+    @cache
+    def call_in(run: str) -> Address | None:
+        return None if (scope := items.earlier(call, parent.id, run)) is None else call.in_scope(scope)
+
+    scopes = {at.scope for caller in callers for run in runs.lineage(db, caller) if (at := call_in(run))}
+    related = sorted({run.id for caller in callers for scope in scopes for run in around(core, db, caller, scope)})
     called, undone = {}, set()
     for run in related:
-        entries = journals.entries(sparing(core, db), journal.of_scope(db, run, call.scope))
-        called[run] = started.child if (started := entries.at(call, STARTED)) else None
+        entries = journals.entries(sparing(core, db), (row for at in scopes for row in journal.of_scope(db, run, at)))
+        called[run] = started.child if (own := call_in(run)) and (started := entries.at(own, STARTED)) else None
         for step, owed in entries.each(UNDO):
             home, at = step.origin()
-            if at == call and owed.child is None and owed.state not in ("owed", "elsewhere"):
+            if at == call_in(home or run) and owed.child is None and owed.state not in ("owed", "elsewhere"):
                 undone.add(home or run)  # the call's own `undo` takes back all of that child
     for id, run in {id: run for run, id in called.items() if id and id < child.id}.items():
         earlier = runs.get(db, id)

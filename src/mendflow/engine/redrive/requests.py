@@ -204,6 +204,11 @@ async def _plan(
     for name in ("kept", "run", "repeated", "passed_over"):
         preview[name].extend(each.under + path for path in alike_items.listed(past, getattr(made, name)))
     preview.notes += [] if each.under else made.notes
+    if steps := ", ".join(each.under + id for id in made.by_item):
+        preview.notes.append(
+            f"If an item is parked and rolled back, what {steps} did before is undone only for that very item. "
+            "It stays in effect for an item that has changed or left its list, and for a round that began anew"
+        )
     for call, child, edits in made.children:
         earlier = settling.give(await alike_items.recall(core, child, None, edits.start_from), given)
         current = await _definition(core, earlier, edits.original)

@@ -186,6 +186,8 @@ async def roll_back(
                 return "another's"
             past = await history.recall(core, child)
             past.within = owed.within
+            if past.within is not None:
+                await history.locate(core, past, past.entries)
             due = await rollback.make_due(core, past, reopened or Reopened(), {}, request)
             recorder.stage(partial(rollback.ask_child, parent=parent, due=due))
             await recorder.commit()
