@@ -159,3 +159,12 @@ def test_work_that_is_not_an_item_s_is_undone_with_the_work_around_it(make):
     lab.redrive(at(lab, "post"), start_from="fetch")
     assert released(lab, at(lab, "post")) == ["y 1"]
     assert released(lab) == ["x 3", "x 2"]
+
+
+def test_earlier_work_is_undone_with_the_work_around_an_item_that_a_redrive_has_finished(make):
+    lab = shop(make, FILES["parked around"], ["y", "z"], ["z"])
+    lab.script |= {"post": ["Boom"], "charge[0]": ["ok", "Boom", "ok"]}
+    lab.run()
+    lab.redrive(start_from="fetch")
+    lab.redrive(at(lab, "charge[0]"))
+    assert released(lab) == ["z 3", "z 2", "y 1"]

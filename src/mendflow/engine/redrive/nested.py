@@ -202,7 +202,10 @@ async def pending_undos(core: TxCore, past: Past, seen: list[Piece], *, in_place
             found[step.at(UNDO)] = replace(owed, state="elsewhere")
     owner = WORKFLOW.inner(past.park.address.step, "") if past.park else WORKFLOW
     known = {
-        step.origin() for step, owed in past.entries.each(UNDO) if (found.at(step, UNDO) or owed).state != "elsewhere"
+        step.origin()
+        for step, owed in past.entries.each(UNDO)
+        if (state := (found.at(step, UNDO) or owed).state) != "elsewhere"
+        if state != "owed" or past.answers_for(step)  # or else it went with the parked work inside
     }
     for piece in outermost:
         piece.refuse_if_running()
@@ -234,12 +237,8 @@ def _in_replaced_children(core: TxCore, db: Db, past: Past, owner: Address) -> I
     scope, items = past.extent, SameItems(core, db)
     for caller, call, child in relatives.replaced_children(core, db, past.row):
         address = owner.earlier(caller, call.in_scope(scope.indexes)).at(UNDO)
-        within, indexes = (
-            relatives.moved(core, db, scope, past.row, child),
-            items.earlier(scope.address, past.row.id, child.id),
-        )
+        within = relatives.moved(core, db, scope, past.row, child)
+        indexes = items.earlier(scope.address, past.row.id, child.id)
         if address not in past.entries and within and indexes is not None:
-            yield (
-                address,
-                PendingUndo(seq=1, child=child.id, within=replace(within, indexes=indexes), at=child.started_at),
-            )
+            within = replace(within, indexes=indexes)
+            yield address, PendingUndo(seq=1, child=child.id, within=within, at=child.started_at)
