@@ -2,7 +2,7 @@
 
 import pytest
 from support import bodies
-from support.lab import do
+from support.lab import UNKNOWN, do
 
 from mendflow import Refused
 
@@ -168,3 +168,43 @@ def test_earlier_work_is_undone_with_the_work_around_an_item_that_a_redrive_has_
     lab.redrive(start_from="fetch")
     lab.redrive(at(lab, "charge[0]"))
     assert released(lab) == ["z 3", "z 2", "y 1"]
+
+
+@pytest.mark.parametrize("shape", ["YAML", "Python"])
+@pytest.mark.parametrize(("second", "is_same"), [(["a", "b"], True), (["b", "c"], False)])
+def test_an_item_takes_neither_the_key_nor_the_patch_of_the_one_that_had_its_index(make, shape, second, is_same):
+    send = "{id: send, action: x:send, with: {of: '{{ item }}', try: '{{ reserve }}'}}"
+    main = f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{RESERVE}, {send}]}}]"
+    lab = shop(make, main if shape == "YAML" else None, ["a", "b"], second)
+    if shape == "Python":
+        line = "async def line(item): await s.send(of=item, **{'try': await s.reserve(of=item)})"
+        bodies.write(lab, "await each(await s.fetch(), line)", line)
+    outcomes = iter(["ok", "Boom", "Boom"])
+    lab.script["send"] = [lambda _: next(outcomes, "ok")]
+    lab.run()
+    lab.redrive(patch={"zip": 1})
+    assert lab.redrive(start_from="fetch").status == "completed"
+    *_, failed, _, last = [call for call in lab.log if call.label.startswith("send")]
+    assert (failed.args["of"], failed.args["zip"], last.args["of"]) == ("b", 1, second[1])
+    assert (last.key == failed.key, "zip" in last.args) == (is_same and shape == "YAML",) * 2
+
+
+def test_a_doubt_with_an_undo_is_settled_before_its_list_is_read_anew(make):
+    send = "{id: send, action: x:send, idempotent: true, undo: [x:unsend]}"
+    lab = shop(make, f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{send}]}}]", ["a"], ["b"])
+    lab.script["send"] = [UNKNOWN, "ok"]
+    lab.run()
+    with pytest.raises(Refused, match=r"send\[0\] took effect, and the new list"):
+        lab.redrive(start_from="fetch")
+    assert (lab.redrive(start_from="fetch", assume="applied").status, lab.keys("send[0]")) == ("completed", 2)
+
+
+def test_an_item_takes_neither_the_uuid_nor_the_output_of_the_one_that_had_its_index(make):
+    steps = "{sleep: 0.5}, {id: send, action: x:send, with: {of: '{{ uuid() }}'}}"
+    lab = shop(make, f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{steps}]}}]", ["a", "b"], ["c", "d"])
+    outcomes = iter(["ok", "Boom"])
+    lab.script["send"] = [lambda _: next(outcomes, "ok")]
+    lab.run()
+    with pytest.raises(Refused, match="the list is read anew"):
+        lab.redrive(start_from="fetch", output=1)
+    assert (lab.redrive(start_from="fetch").status, len(set(calls(lab, "send")))) == ("completed", 4)

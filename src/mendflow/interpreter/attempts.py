@@ -33,7 +33,7 @@ _KEY_EXPIRED = ": after 24 hours a service may have forgotten its key, so `idemp
 
 async def action(walk: Walk, frame: Frame[Action], step: Action) -> Result:
     """Tries the action until it has happened or fails for good. `verify` settles an outcome that stays unknown."""
-    executor, carry = walk.host.executor(step), frame.get(CARRY)
+    executor, carry = walk.host.executor(step), effects.carried(frame)
     try:
         params = effects.parameters(walk, frame, step, carry)
         data = await bulky.aside(walk.encoded, params, "input") if bulky.held else walk.encoded(params, "input")

@@ -8,13 +8,13 @@ from mendflow.interpreter.frames import Frame, Result, Unwind
 from mendflow.interpreter.host import ChildRequest
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import CARRY, CHILD_PARKS, DOUBTED, ENDED, STARTED, UNDO
+from mendflow.journal.fields import CHILD_PARKS, DOUBTED, ENDED, STARTED, UNDO
 from mendflow.journal.records import Ended, Outcome, Parked, Started
 
 
 async def call(walk: Walk, frame: Frame[Call], step: Call) -> Result:
     """Starts the child run and waits for its output, retrying as the step's policy allows."""
-    carry = frame.get(CARRY)
+    carry = effects.carried(frame)
     workflow = walk.render(frame, step.workflow, "workflow")
     started = frame.get(STARTED)
     if started is None:

@@ -1,5 +1,7 @@
 """What actions and calls share: their parameters, and what a redrive hands down to them."""
 
+from msgspec.structs import replace
+
 from mendflow.base.errors import Failure
 from mendflow.base.values import Json, merge_patch
 from mendflow.definition.tree import Action, Effect
@@ -9,6 +11,16 @@ from mendflow.interpreter.walk import Walk
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, STARTED
 from mendflow.journal.records import Carry, Ended, Started
+
+
+def carried(frame: Frame) -> Carry | None:
+    """What a redrive hands down. Another item at that index takes no patch, and the key only for the same request."""
+    if (carry := frame.get(CARRY)) is None or not carry.items:
+        return carry
+    now = {outer.records.scope: outer.names["item"] for outer in frame.outward() if outer.role == "item"}
+    if all(scope in now and keys.item_digest(now[scope]) == digest for scope, digest in carry.items.items()):
+        return carry
+    return frame.put(CARRY, replace(carry, items={}, patches=[], edited=True))
 
 
 def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, shown: bool = False) -> Json:

@@ -1,6 +1,7 @@
 """An action's idempotency key, which outlives attempts, crashes and redrives."""
 
-from mendflow.base.values import Json, decode, encode
+from mendflow.base.values import Json, decode, encode, encode_sorted
+from mendflow.definition.compile import fingerprint
 from mendflow.journal.address import Address
 from mendflow.journal.records import Carry
 
@@ -18,6 +19,11 @@ def inherited_salt(run_id: str, carry: Carry, shown: Json) -> str | None:
 def are_unchanged(run_id: str, carry: Carry, shown: Json) -> bool:
     """Whether the parameters are those that the step had. A redrive has another `run.id`, and that is no change."""
     return bool(shown == carry.value or with_run_id(shown, carry.runs, run_id) == carry.value)
+
+
+def item_digest(item: Json) -> str:
+    """Tells whether a loop's item is still the one for which a step got its key."""
+    return fingerprint(encode_sorted(item))
 
 
 def with_run_id(params: Json, earlier: list[str], run_id: str) -> Json:

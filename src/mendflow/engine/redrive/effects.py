@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from mendflow.definition.tree import Call, Effect
 from mendflow.engine.redrive.occurrences import is_finished, was_undone
 from mendflow.engine.redrive.planning import Planning
-from mendflow.interpreter.keys import with_run_id
+from mendflow.engine.redrive.refusals import refusal
+from mendflow.interpreter.keys import item_digest, with_run_id
 from mendflow.journal.address import Address
 from mendflow.journal.entries import Fields
 from mendflow.journal.fields import ANSWER, CARRY, CHILD_PARKS, DECISION, DOUBTED, ENDED, PARKED, STARTED, UNDO
@@ -33,9 +34,17 @@ def carry_over(planning: Planning, address: Address, fields: Fields, step: Effec
     planning.redo(address)
     carry = Carry(seq=min(record.seq for record in fields.values()), patches=[*earlier.patches], runs=runs)
     carry.value = with_run_id(params, runs, planning.run_id)
+    carry.items = {scope: item_digest(item) for scope, item in planning.items_read_anew(address).items()}
+    carry.items |= earlier.items if started is None else {}
     if not finished and not past.was_refused(address):
         _keep_key(planning, address, fields, step, carry)
-    if DOUBTED in fields:
+    if doubted := fields.at(DOUBTED):
+        # Another item's attempt would end the doubt. One that is not idempotent needs an answer in any case.
+        if carry.items and any(doubt.undoable and doubt.idempotent for doubt in doubted.doubts):
+            raise refusal(
+                f"Nobody knows whether {address.path} took effect, and the new list may have another item in its "
+                "place. Look it up, then say so with --assume applied or --assume not-applied"
+            )
         journal.keep(address, fields.only(DOUBTED))
     if isinstance(step, Call):
         _continue_child(planning, address, fields, step, carry)

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from mendflow.definition.layout import loops_on
-from mendflow.definition.tree import Effect, Set, Step, WaitFor
+from mendflow.definition.tree import Effect, ForEach, Set, Step, WaitFor
 from mendflow.engine.redrive import effects, idle_edits, listing, moved_work, old_links
 from mendflow.engine.redrive.matching import same, same_choices
 from mendflow.engine.redrive.new_journal import Plan
@@ -55,6 +55,7 @@ class Planner(Planning):
             owed = ((at, each) for at, fields in anew.items() if (each := fields.at(UNDO)) and each.state != "undone")
             self.result.by_item = [*dict.fromkeys(at.step for at, each in owed if at.scope or each.child)]
             old_links.renew(self.result, self.past.workflow, anew)
+            self._draw_anew(anew)
         self._mark_parked_work()
         if self.halt_stands(WORKFLOW):
             self.journal.keep(WORKFLOW, self.own.only(HALT))
@@ -65,12 +66,21 @@ class Planner(Planning):
         idle_edits.add_notes(self)
         return self.result
 
+    def _draw_anew(self, anew: dict[Address, Fields]) -> None:
+        """Another item may come to an index, and must not get the `uuid()` of the one before."""
+        for address, fields in anew.items():
+            if (drawn := fields.of_kind(Drawn)) and self.items_read_anew(address):
+                for field in drawn:
+                    self.journal.entries.pop(self.journal.renamed(address).at(field), None)
+
     def _refuse_idle_edits(self) -> None:
         step = self.new.get(self.failed.step) if self.failed else None
         if self.edits.patch is not UNSET and not isinstance(step, Effect):
             raise refusal("--with changes the failed action's parameters, and the run did not fail in one; try --input")
         if self.edits.output is not UNSET and step is None:
             raise refusal("--output stands in for the failed step, and the definition has no such step")
+        if self.edits.output is not UNSET and self.failed and self.items_read_anew(self.failed):
+            raise refusal("--output stands for one item, but the list is read anew and may have another in its place")
 
     def _carry_steps(self) -> None:
         for address, fields in self.sorted.steps.items():
@@ -121,6 +131,8 @@ class Planner(Planning):
             effects.carry_over(self, address, fields, new)
         elif self.is_anew(address):
             self.redo(address)
+            if isinstance(new, ForEach):  # so that it reads what its items inherit
+                self.journal.keep(address, fields.only(CURSOR))
         elif new.bodies():
             self._carry_container(address, fields, old, new)
         elif isinstance(new, Set) and (

@@ -4,7 +4,7 @@ from functools import cache
 
 from mendflow.base.values import Json
 from mendflow.definition.layout import ARGUMENTS, ways
-from mendflow.definition.tree import Workflow
+from mendflow.definition.tree import ForEach, Workflow
 from mendflow.engine.redrive import answers, lists
 from mendflow.engine.redrive.edited import Edited, EditedBody, divided
 from mendflow.engine.redrive.history import Past
@@ -12,10 +12,10 @@ from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.new_journal import NewJournal, Plan
 from mendflow.engine.redrive.occurrences import Occurrences, failed_step, was_undone
 from mendflow.engine.redrive.reach import readers_of, starting_at
-from mendflow.journal.address import WORKFLOW, Address
+from mendflow.journal.address import WORKFLOW, Address, indexes
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT
+from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT, STARTED
 from mendflow.journal.records import Edits, Ended
 
 # A halt for one of these reasons stays in a redrive, as long as its cause does.
@@ -54,6 +54,20 @@ class Planning:
     def is_inside(self, address: Address) -> bool:
         """Whether it lies in the parked work that is redriven. Without any, every address does."""
         return self.past.holds(self.scope, address)
+
+    def items_read_anew(self, address: Address) -> dict[str, Json]:
+        """The step's items, by their scopes, in the loops whose lists `--from` reads anew. A body matches its own."""
+        found, numbers = {}, indexes(address.scope)
+        for loop in self.sorted.around(address) if self.edits.start_from and self.workflow.body is None else ():
+            started, depth = self.past.at(loop, STARTED), len(indexes(loop.scope))
+            if (
+                started
+                and depth < len(numbers)
+                and isinstance(self.old.find(loop.step), ForEach)
+                and self.is_anew(loop)
+            ):
+                found[loop.in_item(numbers[depth]).scope] = started.items[numbers[depth]]
+        return found
 
     def _stands(self, address: Address) -> bool:
         """Whether the way that this step ended stays as it is."""
