@@ -10,6 +10,7 @@ import pytest
 from console.support import CHROMIUM_FLAGS, SOURCE, Browser, Site
 from playwright.sync_api import expect, sync_playwright
 from support import postgres
+from support.ports import own_port
 
 from mendflow.server.console import BUNDLE
 
@@ -67,7 +68,7 @@ def serve(tmp_path_factory):
     sites = []
 
     def serve(files, **environment):
-        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files, store() | environment))
+        sites.append(Site(Path(tmp_path_factory.mktemp("project")), files, store() | environment, own_port()))
         return sites[-1]
 
     yield serve

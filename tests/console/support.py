@@ -20,13 +20,13 @@ class Site:
 
     token = "the-admins-token"
 
-    def __init__(self, folder, files, environment=None):
+    def __init__(self, folder, files, environment=None, port=0):
         self.folder = folder
         for name, text in ({"mendflow.yaml": "name: shop\n"} | files).items():
             self.write(name, text)
         env = {name: value for name, value in os.environ.items() if not name.startswith("MENDFLOW_")}
         self._environment = env | {"MENDFLOW_TOKEN": self.token} | (environment or {})
-        self._start(port="0")
+        self._start(str(port))
 
     def _start(self, port):
         self.process = subprocess.Popen(

@@ -4,12 +4,12 @@ import email
 import email.policy
 import queue
 import re
-import socket
 from pathlib import Path
 
 import pytest
 from aiosmtpd.controller import Controller
 from playwright.sync_api import expect
+from support.ports import own_port
 
 EXAMPLE = Path(__file__).parents[2] / "examples/expenses"
 
@@ -22,8 +22,7 @@ class Inbox(queue.Queue):
 
 @pytest.fixture
 def mail():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = own_port()
     server = Controller(Inbox(), hostname="127.0.0.1", port=port)
     server.start()
     yield server

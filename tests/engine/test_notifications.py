@@ -2,13 +2,13 @@ import asyncio
 import base64
 import hmac
 import json
-import socket
 import sys
 from email import message_from_bytes, policy
 
 import pytest
 from aiosmtpd.controller import Controller
 from engine.support import Shop, metric, statuses, step, until, virtual
+from support.ports import own_port
 
 from mendflow import StepError
 from mendflow.store.queries import outbox
@@ -66,8 +66,7 @@ async def test_an_email_has_a_subject_and_goes_out_before_the_engine_closes(loca
             mails.append(message_from_bytes(envelope.content, policy=policy.default))
             return "250 OK"
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = own_port()
     server = Controller(Mailbox(), hostname="127.0.0.1", port=port)
     server.start()
     try:

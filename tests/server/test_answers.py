@@ -4,6 +4,7 @@ import json
 
 import pytest
 from aiohttp import web
+from support.ports import own_port
 
 ORDER = {"order": 154321, "port": 5432, "cookie": "chocolate", "auth": {"token": "t"}, "url": "ftp://a:b@c"}
 COOKIE = "session=canary-cookie; Path=/"
@@ -16,7 +17,7 @@ def echo(value, **keys):
 
 
 @pytest.fixture
-async def api(unused_tcp_port):
+async def api():
     async def reply(request):
         headers = {"Set-Cookie": COOKIE, "X-Csrf-Token": "1", "X-Padding": "x" * int(request.query.get("padding", 0))}
         return web.json_response({"cookie": "oat", "n": "1"}, status=int(request.match_info["status"]), headers=headers)
@@ -24,8 +25,8 @@ async def api(unused_tcp_port):
     app = web.Application()
     app.router.add_get("/{status}", reply)
     await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", unused_tcp_port).start()
-    yield f"http://127.0.0.1:{unused_tcp_port}"
+    await web.TCPSite(runner, "127.0.0.1", port := own_port()).start()
+    yield f"http://127.0.0.1:{port}"
     await runner.cleanup()
 
 

@@ -1,8 +1,8 @@
 import asyncio
-import socket
 
 import pytest
 from aiohttp import web
+from support.ports import own_port
 
 from mendflow import Client, Refused
 
@@ -111,12 +111,10 @@ async def test_a_signal_update_or_redrive_that_may_have_arrived_is_not_repeated(
 
 
 async def test_it_waits_for_a_server_to_come_back_but_not_for_ever(serve):
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
-        async with Client(f"http://127.0.0.1:{port}", "t", "shop", patience=0.2) as client:
-            with pytest.raises(Refused, match="cannot be reached"):
-                await client.signal("a", "b")
+    port = own_port()
+    async with Client(f"http://127.0.0.1:{port}", "t", "shop", patience=0.2) as client:
+        with pytest.raises(Refused, match="cannot be reached"):
+            await client.signal("a", "b")
     site = await serve(port=port)
     run = await site.client.start("approve")
     retrying = asyncio.Event()

@@ -8,7 +8,6 @@ import functools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,6 +16,7 @@ from atexit import register
 from pathlib import Path
 
 import pytest
+from support.ports import own_port
 
 KEY = "the key of every test's shared store"
 
@@ -31,8 +31,7 @@ class Server:
             self._as_owner |= {"user": "postgres", "group": "postgres", "extra_groups": []}
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         subprocess.run([programs / "initdb", "data", *options], check=True, stdout=subprocess.PIPE, **self._as_owner)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = own_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self.start()
 
@@ -61,8 +60,7 @@ class Server:
         program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
         if program is None:
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PgBouncer is not installed")
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = own_port()
         lines = ["[databases]", f"* = host=127.0.0.1 port={self.port} user=postgres", "[pgbouncer]", "auth_type = any"]
         lines += ["listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir =", *settings]
         (file := self._folder / f"{port}.ini").write_text("\n".join([*lines, ""]))

@@ -6,7 +6,6 @@ Import the fixture in a conftest.py: `from support.temporal import temporal_serv
 import functools
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from atexit import register
 from pathlib import Path
 
 import pytest
+from support.ports import own_port
 
 # The default of 20 polls a second makes a lone task wait 50 ms.
 SETTINGS = ("frontend.enableServerVersionCheck=false", "history.transferProcessorMaxPollRPS=1000")
@@ -26,8 +26,7 @@ class Server:
         self._settings = (*SETTINGS, *settings)
         self._folder = Path(tempfile.mkdtemp(prefix="mendflow-temporal-"))
         self._environment = {"HOME": str(self._folder), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = own_port()
         self.address = f"127.0.0.1:{self.port}"
         self.start()
 

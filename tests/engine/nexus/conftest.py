@@ -2,12 +2,12 @@ import asyncio
 import contextlib
 import json
 import os
-import socket
 from dataclasses import dataclass
 
 import aiohttp
 import pytest
 from aiohttp import web
+from support.ports import own_port
 from support.postgres import postgres_server, postgres_url  # noqa: F401
 
 from mendflow.server.process import serving
@@ -72,8 +72,7 @@ class Site:
 
     def __init__(self, folder):
         self.folder, self._stack = folder, contextlib.AsyncExitStack()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = own_port()
         self.url = f"http://127.0.0.1:{self.port}"
         (folder / "workflows").mkdir()
 

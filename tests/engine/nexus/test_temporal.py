@@ -1,7 +1,6 @@
 """Both directions, against a real Temporal server and its Python SDK."""
 
 import asyncio
-import socket
 import uuid
 from datetime import timedelta
 
@@ -9,6 +8,7 @@ import nexusrpc
 import pytest
 from nexusrpc.handler import service_handler, sync_operation
 from support import temporal
+from support.ports import own_port
 from temporalio import nexus, workflow
 from temporalio.api.nexus.v1 import EndpointSpec, EndpointTarget
 from temporalio.api.operatorservice.v1 import CreateNexusEndpointRequest
@@ -54,8 +54,7 @@ class Depot:
 
 @pytest.fixture(scope="module")
 def server():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = own_port()
     template = f"http://127.0.0.1:{port}/namespaces/{{{{.NamespaceName}}}}/nexus/callback"
     server = temporal.Server(
         temporal.needed_program(),
