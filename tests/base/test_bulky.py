@@ -147,7 +147,7 @@ def test_freeing_rests_between_its_turns(monkeypatch):
     monkeypatch.setattr(
         bulky, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: left.append(len(rows)))
     )
-    bulky._in_turns(bulky._take_apart([rows]))
+    bulky._with_rests(bulky._take_apart([rows]))
     assert {1036, 972, 0} <= set(left)
 
 

@@ -4,7 +4,6 @@ Work on one moves to a thread. That alone frees nothing, since one call into C h
 returns, so `json_parts` splits the calls. Freeing a value is such a call too, so this module does that a bit at a time.
 """
 
-import asyncio
 import sys
 import threading
 import time
@@ -12,6 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
+
+from mendflow.base.thread_turns import in_turn
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ async def aside(work: Callable[..., T], value: Any, *more: Any) -> T:
     if not is_bulky(value):
         return work(value, *more)
     hold(meanwhile := [value])  # the value itself may be the caller's to keep
-    return await asyncio.to_thread(work, *meanwhile, *more)
+    return await in_turn(work, *meanwhile, *more)
 
 
 def hold(*values: object) -> None:
@@ -95,7 +96,7 @@ def _free_unused() -> None:
         for key in list(held):
             if _references(held[key]) == _UNUSED:
                 _given_away.discard(key)
-                _in_turns(_take_apart([held.pop(key)[0]]))
+                _with_rests(_take_apart([held.pop(key)[0]]))
             elif time.monotonic() - held[key][1] > _LONGEST_HELD:
                 _given_away.discard(key)
                 del held[key]
@@ -112,8 +113,8 @@ def _references(entry: tuple[Any, float]) -> int:
 _UNUSED = _references(([], 0))
 
 
-def _in_turns(work: Iterator[None]) -> None:
-    """Two threads that never rest pass the interpreter lock to each other, and the event loop hardly ever gets it."""
+def _with_rests(work: Iterator[None]) -> None:
+    """Freeing is never urgent, so it leaves the interpreter lock to other threads for half of the time."""
     until = time.monotonic() + _TURN
     for _ in work:
         if time.monotonic() > until:

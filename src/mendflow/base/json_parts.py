@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from mendflow.base import bulky
+from mendflow.base.thread_turns import give_way
 
 WINDOW = 1 << 13  # bytes for one call. Another thread may wait for one each time that it has called the store
 
@@ -57,6 +58,7 @@ class _Windows:
         """Each window, between what opens and what closes it. Nothing closes the last."""
         start = 0
         while True:
+            give_way()
             end, plain = _window(data, start)
             opening, self.brackets = self._opening(), _left_open(self.brackets, plain)
             yield opening, data[start:end], b"" if end == len(data) else self._closing()
@@ -150,6 +152,7 @@ def encoded(value: Any, encode: Encode) -> bytes:
 
 
 def _parts(value: Any, encode: Encode, depth: int) -> Iterator[bytes]:
+    give_way()
     if depth > _DEEPEST or not bulky.is_bulky(value):
         yield encode(value, depth)
     elif type(value) is list or type(value) is dict:
@@ -185,6 +188,7 @@ def _entries(whole: Any, encode: Encode, depth: int) -> Iterator[bytes]:
     kind, count = type(whole), 1
     entries = iter(whole.items() if kind is dict else whole)
     while batch := kind(islice(entries, count)):
+        give_way()
         if (count > 1 and len(whole) > _MOST_SEARCHED) or not bulky.is_bulky(batch):
             yield b","
             yield (data := encode(batch, depth)[1:-1])

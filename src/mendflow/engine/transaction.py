@@ -15,6 +15,7 @@ import msgspec
 
 from mendflow.base import bulky
 from mendflow.base.errors import Failure, Refused
+from mendflow.base.thread_turns import in_turn
 from mendflow.base.values import Json, decode, encode, new_id
 from mendflow.dispatch.contract import Dispatcher, News
 from mendflow.engine import labels
@@ -181,7 +182,7 @@ class TxCore:
 
     async def pack_ahead(self, packer: Packer, values: list[Json]) -> Known:
         """Does the slow part of storing bulky values, and gives what `packer` must learn."""
-        packed = await asyncio.to_thread(packer.ahead, values)
+        packed = await in_turn(packer.ahead, values)
         for large in packed.values() if self.store.database.shared and not self.store.database.blind_writers else ():
             if len(lots := packer.lots(large)) > 2:
                 with contextlib.suppress(StoreError):  # the value's own transaction meets it too, and reports it

@@ -1,6 +1,5 @@
 """An action's attempts, and the rule that one with an unknown outcome is repeated only if it is idempotent."""
 
-from asyncio import to_thread
 from contextvars import copy_context
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, uuid_of
 from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.thread_turns import in_turn
 from mendflow.base.values import Json, decode, new_id
 from mendflow.definition.builtins import sends_key
 from mendflow.definition.tree import Action
@@ -147,7 +147,7 @@ class _Attempts(msgspec.Struct, eq=False):
             if not self._is_repeatable():
                 raise Failed(self.last_error())
             context.outcome_unknown, context.is_last = True, started.used + 1 >= self.step.retry.attempts
-        params = decode(self.data) if len(self.data) <= bulky.BYTES else await to_thread(decode, self.data)
+        params = decode(self.data) if len(self.data) <= bulky.BYTES else await in_turn(decode, self.data)
         queue = host.connections(self.step, self.params)
         turn = queue and queue.acquire(walk.run_id)
         if queue and turn and (halt := await admission.wait_for_connection(walk, frame, started, queue, turn)):

@@ -9,6 +9,7 @@ import msgspec
 from mendflow.base import bulky
 from mendflow.base.context import Context, Pending, current
 from mendflow.base.errors import Failed, Failure, Unavailable
+from mendflow.base.thread_turns import in_turn
 from mendflow.base.values import Json, decode
 from mendflow.definition.tree import Action
 from mendflow.interpreter import retry, stray_threads
@@ -67,7 +68,7 @@ class AttemptRunner(msgspec.Struct, eq=False):
             if not self.context.gave_little and bulky.is_bulky(output):
                 data = await bulky.aside(self.walk.encoded, output, "output")
                 output = self.params = None  # they are freed while the copy is made
-                return await asyncio.to_thread(decode, data)
+                return await in_turn(decode, data)
             return decode(self.walk.encoded(output, "output"))
         except Failed as failed:
             return failed.failure.but(outcome_unknown=True)

@@ -1,7 +1,7 @@
 """The ASGI application: every request passes the guard, then one route. To add routes, add a router to `ROUTERS`."""
 
 import logging
-from asyncio import CancelledError, to_thread
+from asyncio import CancelledError
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from mendflow.base import bulky
 from mendflow.base.errors import Refused
+from mendflow.base.thread_turns import in_turn
 from mendflow.base.values import Json, encode, encode_in_parts
 from mendflow.server import console, guard, problems
 from mendflow.server.call import WHOLE_REPLY, Gone, HttpCall
@@ -83,7 +84,7 @@ class App:
             reply = await self._answer(call)
             if not isinstance(reply, Response):
                 is_bulky = bulky.held and bulky.is_bulky(reply)
-                body = await to_thread(encode_in_parts, reply) if is_bulky else b"" if reply is None else encode(reply)
+                body = await in_turn(encode_in_parts, reply) if is_bulky else b"" if reply is None else encode(reply)
         except Gone:
             return
         except CancelledError:

@@ -8,7 +8,6 @@ view, None for 204, or any Starlette response.
 """
 
 import inspect
-from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -20,6 +19,7 @@ from starlette.routing import compile_path
 from mendflow.api import requests
 from mendflow.base import bulky
 from mendflow.base.errors import Refused
+from mendflow.base.thread_turns import in_turn
 from mendflow.base.values import decoder
 from mendflow.server.call import HttpCall, parse_json
 
@@ -70,7 +70,7 @@ class Route:
             data = await call.read(call.limit(in_path.get("project")))
             is_bulky = len(data) > bulky.BYTES
             arguments["body"] = (
-                await to_thread(self._parse_bulky, data) if is_bulky else parse_json(data or b"{}", self._decode)
+                await in_turn(self._parse_bulky, data) if is_bulky else parse_json(data or b"{}", self._decode)
             )
         return arguments
 

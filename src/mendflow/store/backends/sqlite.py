@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 
 from mendflow.base.errors import Refused
 from mendflow.base.steady_clock import SteadyClock
+from mendflow.base.thread_turns import in_turn
 from mendflow.store import heavy_reads
 from mendflow.store.backends import backup_files, sqlite_forks
 from mendflow.store.backends.locks import FileLock
@@ -216,12 +217,11 @@ class Sqlite:
         """Runs `query` on one snapshot: in a thread if it is heavy and the store is a file, else on the event loop."""
         if not self.shared:
             return self._read(query)
-        if not heavy:
-            try:
-                return heavy_reads.on_event_loop(self._read, query)
-            except heavy_reads.TooHeavy:
-                pass
-        return await asyncio.to_thread(self._read, query)
+        if heavy:
+            return await asyncio.to_thread(self._read, query)
+        with contextlib.suppress(heavy_reads.TooHeavy):
+            return heavy_reads.on_event_loop(self._read, query)
+        return await in_turn(self._read, query)
 
     async def glance(self, query: Callable[[Db], T]) -> T:
         """The same as a light `read`, as a snapshot costs nothing here."""
