@@ -95,6 +95,11 @@ def payload(shape):
 ROWS |= {shape: (f"30 MB of {shape} through a step, and back", payload(shape)) for shape in SHAPES}
 
 
+async def several(bench):
+    work = await payload("rows")(bench)
+    return lambda http: asyncio.gather(*(work(http) for _ in range(4)))
+
+
 async def failing(bench):
     """The run is stored whole, and read back for its redrive."""
     bench.write(main=[ECHO, {"fail": "The end"}])
@@ -152,6 +157,7 @@ async def redrive(bench):
     return work
 
 
+ROWS["several"] = "four times 30 MB of rows at once", several
 ROWS["webhook"] = "30 MB of maps from a webhook", webhook
 ROWS["failing"] = "30 MB of maps in a run that fails, and its redrive", failing
 ROWS["preview"] = "the preview of a redrive of 100,000 items", preview

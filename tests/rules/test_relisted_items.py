@@ -186,22 +186,99 @@ def test_an_item_takes_neither_the_key_nor_the_patch_of_the_one_that_had_its_ind
     assert lab.redrive(start_from="fetch").status == "completed"
     *_, failed, _, last = [call for call in lab.log if call.label.startswith("send")]
     assert (failed.args["of"], failed.args["zip"], last.args["of"]) == ("b", 1, second[1])
-    assert (last.key == failed.key, "zip" in last.args) == (is_same and shape == "YAML",) * 2
+    assert ("zip" in last.args, last.key == failed.key) == (is_same, is_same and shape == "YAML")  # `try` has changed
 
 
-def test_a_doubt_with_an_undo_is_settled_before_its_list_is_read_anew(make):
-    send = "{id: send, action: x:send, idempotent: true, undo: [x:unsend]}"
-    lab = shop(make, f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{send}]}}]", ["a"], ["b"])
-    lab.script["send"] = [UNKNOWN, "ok"]
+SEND = "{id: send, action: x:send, with: {of: '{{ item }}'}, idempotent: true, undo: [x:unsend]}"
+SENDING = """
+async def unsend(_): await x.unsend()
+async def line(item): await step(x.send, idempotent=True, undo=unsend)(of=item)
+"""
+both = pytest.mark.parametrize("shape", ["YAML", "Python"])
+
+
+def sending(make, shape, lists, outcomes):
+    """Sends each item with these outcomes in turn, and then fails once."""
+    main = f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{SEND}]}}, x:post]"
+    lab, outcomes = shop(make, main if shape == "YAML" else None, *lists), iter(outcomes)
+    if shape == "Python":
+        bodies.write(lab, "await each(await s.fetch(), line)\nawait s.post()", SENDING)
+    lab.script["send"] = [lambda _: next(outcomes, "ok")]
     lab.run()
+    return lab
+
+
+@both
+def test_a_doubt_with_an_undo_is_settled_before_its_list_is_read_anew(make, shape):
+    lab = sending(make, shape, [["a"], ["b"]], [UNKNOWN])
     with pytest.raises(Refused, match=r"send\[0\] took effect, and the new list"):
         lab.redrive(start_from="fetch")
-    assert (lab.redrive(start_from="fetch", assume="applied").status, lab.keys("send[0]")) == ("completed", 2)
+    assert (lab.redrive(start_from="fetch", output=1).error.step, lab.keys("send[0]")) == ("post", 2)
 
 
-def test_an_item_takes_neither_the_uuid_nor_the_output_of_the_one_that_had_its_index(make):
+@both
+def test_an_unfinished_step_keeps_its_key_if_its_item_is_the_same(make, shape):
+    lab = sending(make, shape, [["a", "b"], ["c", "b"]], ["ok", "Boom"])
+    lab.redrive(start_from="fetch")
+    assert (calls(lab, "send"), lab.keys("send[0]"), lab.keys("send[1]")) == (["a", "b", "c", "b"], 2, 1)
+
+
+@both
+@pytest.mark.parametrize(("second", "patched"), [(["a"], ["a"]), (["b", "a"], [])])
+def test_a_patch_with_from_is_for_its_item_alone_and_the_preview_says_so(make, shape, second, patched):
+    lab = sending(make, shape, [["a"], second], ["Boom"])
+    notes = lab.preview(start_from="fetch", patch={"zip": 1}).notes
+    assert "--with changes nothing if the new list has another item at send[0]" in notes
+    lab.redrive(start_from="fetch", patch={"zip": 1})
+    assert [call.args["of"] for call in lab.log if "zip" in call.args] == patched
+
+
+@both
+def test_the_preview_still_lists_the_repeats_of_a_from_that_failed_on_its_way(make, shape):
+    lab = sending(make, shape, [["a", "b", "c"], ["a", "b"]], ["ok", "ok", "ok", "Boom"])
+    lab.redrive(start_from="fetch")
+    preview = lab.preview()
+    assert (preview.repeated, preview.run) == (["send[0]", "send[1]"], ["post"])
+    assert "An earlier --from read a list anew. An item that has moved in it repeats send" in preview.notes
+
+
+def test_the_preview_says_that_a_child_which_was_called_anew_repeats_its_rest(make):
+    lab = make("[{call: kid}, x:post]", {"post": "Boom", "first": ["ok", "Boom"]}, kid="[x:first, x:second]")
+    lab.run()
+    lab.redrive(start_from="kid")
+    assert "An earlier --from called kid anew, so what is left of it is a repeat" in lab.preview().notes
+
+
+@both
+def test_a_list_that_has_become_shorter_is_read_anew_again(make, shape):
+    lab = sending(make, shape, [["a", "b"], ["a"], ["a", "c"]], ["ok", "ok", "Boom"])
+    lab.redrive(start_from="fetch")
+    assert (lab.redrive(start_from="fetch").status, calls(lab, "send")) == ("completed", ["a", "b", "a", "a", "c"])
+
+
+@pytest.mark.parametrize("start", [None, "send"])
+def test_a_new_order_gives_no_doubt_to_another_item(make, start):
+    lab = make(f"[{{for_each: '{{{{ input.lines }}}}', steps: [{SEND}]}}]", {"send": [UNKNOWN, "ok"]})
+    lab.run(input={"lines": ["a", "b"]})
+    with pytest.raises(Refused, match=r"send\[0\] took effect, and the new list"):
+        lab.redrive(start_from=start, input={"lines": ["b", "a"]})
+
+
+@pytest.mark.parametrize("start", [None, "look"])
+def test_a_new_order_gives_a_parked_item_s_place_to_no_other(make, start):
+    lab = make(f"[{LOOP % 'input.lines'}]".replace(RESERVE + ", ", ""), {"charge": "Boom"})
+    lab.run(input={"lines": ["a", "b"]})
+    with pytest.raises(Refused, match="the place of the parked item 0 of lines"):
+        lab.redrive(start_from=start, input={"lines": ["b", "a"]})
+
+
+@both
+def test_an_item_takes_neither_the_uuid_nor_the_output_of_the_one_that_had_its_index(make, shape):
     steps = "{sleep: 0.5}, {id: send, action: x:send, with: {of: '{{ uuid() }}'}}"
-    lab = shop(make, f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{steps}]}}]", ["a", "b"], ["c", "d"])
+    main = f"[{FETCH}, {{for_each: '{{{{ fetch }}}}', steps: [{steps}]}}]"
+    lab = shop(make, main if shape == "YAML" else None, ["a", "b"], ["c", "d"])
+    if shape == "Python":
+        bodies.write(lab, "await each(await s.fetch(), lambda _: s.send(of=str(uuid())))")
     outcomes = iter(["ok", "Boom"])
     lab.script["send"] = [lambda _: next(outcomes, "ok")]
     lab.run()

@@ -12,7 +12,7 @@ from mendflow.code import arguments
 from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, numbered
 from mendflow.journal.address import WORKFLOW, Address, address_of, at_depth, indexes, scopes_to
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, STARTED
+from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, MENDED, STARTED
 from mendflow.journal.records import Carry, Declared, Ended, Focus, Started
 from mendflow.journal.scopes import ScopeRecords, StepRecords
 
@@ -220,6 +220,16 @@ class History:
     def _around(self, item: Item) -> Iterable[Item]:
         """This item and those that it lies in."""
         return map(Item, reversed(scopes_to(item.scope)), self.loops_around(item.loop))
+
+    def digests_around(self, item: Item) -> dict[str, Json]:
+        """The digests of this item and of those that it lies in, by their scopes. One with no JSON form is left out."""
+        found = {}
+        for (scope, id), outer in zip(self._around(item), scopes_to(item.scope)[-2::-1], strict=False):
+            loop = self.records_of(outer).of(WORKFLOW.inner(str(id), outer))
+            listed: Json = (loop.get(MENDED) or loop.need(STARTED)).value
+            if digest := listed[indexes(scope)[-1]]:
+                found[scope] = digest
+        return found
 
     def is_rerun(self, item: Item) -> bool:
         """Whether a redrive runs a call of this item again."""

@@ -30,7 +30,18 @@ from mendflow.interpreter.tasks import Group, Suspend
 from mendflow.interpreter.walk import Walk
 from mendflow.journal.address import WORKFLOW, Address
 from mendflow.journal.directives import Directive
-from mendflow.journal.fields import CHILD_PARKS, DECISION, DOUBTED, ENDED, ESCAPED, HALT, OUTCOME, PARKED, STARTED
+from mendflow.journal.fields import (
+    CARRY,
+    CHILD_PARKS,
+    DECISION,
+    DOUBTED,
+    ENDED,
+    ESCAPED,
+    HALT,
+    OUTCOME,
+    PARKED,
+    STARTED,
+)
 from mendflow.journal.records import Decision, Ended, Escaped
 from mendflow.journal.scopes import ScopeRecords
 
@@ -69,7 +80,8 @@ def begin(replay: Replay, function: Function, input: Json) -> None:
 
 
 async def _inner_scopes(walk: Walk) -> list[ScopeRecords]:
-    if not any(step.step.startswith(EACH) for step, _ in walk.root.records.each(STARTED)):
+    records = walk.root.records  # a loop that `--from` runs anew has not started, but its items inherit keys and doubts
+    if not any(step.step.startswith(EACH) for step, _ in (*records.each(STARTED), *records.each(CARRY))):
         return []
     scopes = []
     for stored in await walk.host.load_all():
@@ -178,6 +190,9 @@ class _Runner:
         step = call.target.step(walk.workflow, recorded.id)
         if call.is_cleanup and isinstance(step, tree.Effect) and step.undo:
             step = dataclasses.replace(step, undo=())
+        if recorded.carry and recorded.carry.items:
+            carry = effects.for_items(recorded.carry, self.history.digests_around(call.item))
+            recorded.carry = recorded.records.put(CARRY, carry)
         arguments = reduce(merge_patch, recorded.carry.patches, call.arguments) if recorded.carry else call.arguments
         frame = _frame(walk, recorded, step, arguments, call.is_cleanup)
         if self.replay.secrets:

@@ -14,13 +14,18 @@ from mendflow.journal.records import Carry, Ended, Started
 
 
 def carried(frame: Frame) -> Carry | None:
-    """What a redrive hands down. Another item at that index takes no patch, and the key only for the same request."""
+    """What a redrive hands down to the step, for the items that it has now."""
     if (carry := frame.get(CARRY)) is None or not carry.items:
         return carry
     now = {outer.records.scope: outer.names["item"] for outer in frame.outward() if outer.role == "item"}
+    return frame.put(CARRY, for_items(carry, now))
+
+
+def for_items(carry: Carry, now: dict[str, Json]) -> Carry:
+    """Another item at that index takes no patch, and the key only for the same request. `now` has them by scope."""
     if all(scope in now and keys.item_digest(now[scope]) == digest for scope, digest in carry.items.items()):
-        return carry
-    return frame.put(CARRY, replace(carry, items={}, patches=[], edited=True))
+        return replace(carry, items={})
+    return replace(carry, items={}, patches=[], edited=True)
 
 
 def parameters(walk: Walk, frame: Frame, step: Effect, carry: Carry | None, *, shown: bool = False) -> Json:

@@ -52,6 +52,7 @@ FOCUS = Field(":focus", records.Focus)
 EDITED = Field(":edits", records.Edited)
 REQUEST = Field(":rollback", records.Item)  # the id of the latest request that reopened the run
 ENVIRONMENT = Field(":environment", records.Item)  # the variables that it has used, if its version lacks some
+RELISTED = Field(":relisted", records.Item)  # the steps that had happened in loops whose lists `--from` has read anew
 REOPENED = Field(":reopened", records.Reopened)
 
 

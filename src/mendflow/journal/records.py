@@ -265,7 +265,8 @@ class Carry(Record, tag="carry", kw_only=True):
     runs: list[str] = msgspec.field(default_factory=list)
     unknown_since: float | None = None  # as in `Started`
     was_unknown: bool = False  # an attempt under this key had an unknown outcome, even if that was settled
-    # The digests of the items that it had, by their scopes, in the loops that read their lists anew.
+    has_happened: bool = False  # it finished in an earlier run, and `--from` repeats it
+    # The digests of the items that it had, by their scopes, where another item may have taken the index.
     items: dict[str, str] = msgspec.field(default_factory=dict)
     child: str | None = None
     edits: Edits | None = None

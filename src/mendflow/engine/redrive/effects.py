@@ -61,9 +61,13 @@ def carry_over(planning: Planning, address: Address, fields: Fields, step: Effec
             f"{address.path} may have taken effect. With other parameters it gets a new idempotency key, "
             "so the service cannot tell that it is a repeat"
         )
-    if carry.child is None:
-        ran = finished or DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
+    carry.has_happened = (finished and not undone and carry.child is None) or earlier.has_happened
+    if carry.child is None and (started or not planning.has_left_its_list(address)):
+        may_have = DOUBTED in fields or carry.unknown_since or (started and started.child is not None)
+        ran = finished or carry.has_happened or may_have
         (planning.result.repeated if ran else planning.result.run).append(address.path)
+    elif carry.child is not None and earlier.has_happened:
+        planning.result.notes.append(f"An earlier --from called {address.path} anew, so what is left of it is a repeat")
     journal.keep(address, {CARRY: carry})
 
 

@@ -25,6 +25,8 @@ def add_notes(planning: Planning) -> None:
             result.notes.append(f"--with changes nothing: {failed.path} is not run again")
         elif not edits.patch_depth and merge_patch(carry.value, edits.patch) == carry.value:
             result.notes.append(f"--with changes nothing: {failed.path} had these parameters already")
+        elif carry.items:
+            result.notes.append(f"--with changes nothing if the new list has another item at {failed.path}")
 
 
 def _of_input(planning: Planning) -> list[str]:
@@ -34,7 +36,7 @@ def _of_input(planning: Planning) -> list[str]:
     if workflow.body is not None or not isinstance(old, dict) or not isinstance(new, dict):
         return []
     running = {from_path(path).step for path in (*plan.run, *plan.repeated)}
-    running |= {planning.new[id].id for id in planning.relisted if id in planning.new}
+    running |= {planning.new[loop.step].id for loop in planning.relisted if loop.step in planning.new}
     running |= {address.step for address, *_ in plan.children}
     changed = [key for key in old | new if key not in old or key not in new or old[key] != new[key]]
     unread = [key for key in changed if not _is_read(workflow, plan.entries, running, key)]

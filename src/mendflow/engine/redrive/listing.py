@@ -1,10 +1,13 @@
 """Completes what a plan lists for its preview, once the new journal is made."""
 
+from typing import cast
+
 from mendflow.definition.tree import Effect
 from mendflow.engine.redrive.planning import Planning
 from mendflow.engine.redrive.reach import moved_scope, still_to_run
-from mendflow.journal.address import WORKFLOW, Aside
-from mendflow.journal.fields import ENDED
+from mendflow.journal.address import WORKFLOW, Aside, from_path
+from mendflow.journal.fields import CARRY, ENDED, RELISTED
+from mendflow.journal.records import Item
 
 
 def add_steps_ahead(planning: Planning) -> None:
@@ -15,6 +18,20 @@ def add_steps_ahead(planning: Planning) -> None:
     result.add_ahead(
         path for path in still_to_run(planning.workflow, result.entries, scope, failed) if path not in kept
     )
+
+
+def mind_earlier_lists(planning: Planning) -> None:
+    """An item that has moved has no record at its new index, so later previews can only name the steps at stake."""
+    result, record = planning.result, planning.own.at(RELISTED)
+    earlier = cast(list[str], record.value) if record else []
+    running = (*result.run, *result.repeated, *(call.path for call, *_ in result.children))
+    if earlier and any(from_path(path).scope for path in running):
+        result.notes.append(
+            f"An earlier --from read a list anew. An item that has moved in it repeats {', '.join(earlier)}"
+        )
+    carried = (at for at, carry in result.entries.each(CARRY) if carry.has_happened and carry.items)
+    if steps := [*dict.fromkeys([*earlier, *(at.step for at in carried)])]:
+        planning.journal.keep(WORKFLOW, {RELISTED: Item(seq=1, value=steps)})
 
 
 def add_asides_called_anew(planning: Planning) -> None:

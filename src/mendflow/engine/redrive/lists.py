@@ -15,18 +15,21 @@ from mendflow.engine.redrive.same_items import reordered
 from mendflow.interpreter import recollection
 from mendflow.interpreter.frames import Names
 from mendflow.interpreter.walk import functions_of
-from mendflow.journal.address import WORKFLOW, Address, scopes_to
+from mendflow.journal.address import WORKFLOW, Address, is_within, scopes_to
 from mendflow.journal.fields import ENDED, STARTED, UNDO, Field, drawn
 from mendflow.journal.records import Drawn, PendingUndo, Started
 from mendflow.journal.scopes import R, ScopeRecords
 
 
-def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[str]:
-    """Gives the unfinished items in `past` their new values. Returns the ids of the loops whose lists changed."""
+def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> dict[Address, dict[int, Json]]:
+    """Gives the unfinished items in `past` their new values.
+
+    Returns the loops whose lists changed, each with its old items at the indexes whose order has changed.
+    """
     found = ways(past.workflow)
     readers = readers_of(past.workflow, set(past.workflow.input_names))
     before, after = past.entries.by_scope(), past.entries.by_scope()
-    changed = set()
+    changed = {}
     entered = [(address, each) for address, each in past.entries.each(STARTED) if not address.asides]
     for address, started in sorted(entered, key=lambda pair: len(pair[0].scope)):  # outer loops first
         loop = found.step(address.step) if address.step in readers else None
@@ -36,7 +39,7 @@ def relist(past: Past, input: Json, is_anew: Callable[[Address], bool]) -> set[s
         if items != _items(past, address, loop, before, past.input, readers):
             _refuse_unless_unfinished(past, address, started.items, items, is_anew)
             past.entries[address] = after[address.scope].of(address).put(STARTED, replace(started, value=items))
-            changed.add(loop.id)
+            changed[address] = {index: started.items[index] for index in reordered(started.items, items)}
     return changed
 
 
@@ -111,6 +114,10 @@ def _refuse_unless_unfinished(
         for scope in scopes_to(at.scope)
     }
     for index in sorted(reordered(old, new)):
+        if is_within(past.extent.indexes, loop.in_item(index).scope):  # the other may have an incident of its own
+            raise refusal(
+                f"This input gives the place of the parked item {index} of {loop.path} to another. Keep the order"
+            )
         if loop.in_item(index).scope in begun:  # its steps would count as another item's, and be undone with that
             raise refusal(
                 f"This input gives the place of item {index} of {loop.path}, which is half done, to another. "

@@ -55,7 +55,7 @@ class Planner(Planning):
             owed = ((at, each) for at, fields in anew.items() if (each := fields.at(UNDO)) and each.state != "undone")
             self.result.by_item = [*dict.fromkeys(at.step for at, each in owed if at.scope or each.child)]
             old_links.renew(self.result, self.past.workflow, anew)
-            self._draw_anew(anew)
+        self._draw_anew()
         self._mark_parked_work()
         if self.halt_stands(WORKFLOW):
             self.journal.keep(WORKFLOW, self.own.only(HALT))
@@ -63,13 +63,14 @@ class Planner(Planning):
         if self.workflow.body is None:  # only a rehearsal can tell what a body calls next
             listing.add_steps_ahead(self)
         listing.add_asides_called_anew(self)
+        listing.mind_earlier_lists(self)
         idle_edits.add_notes(self)
         return self.result
 
-    def _draw_anew(self, anew: dict[Address, Fields]) -> None:
+    def _draw_anew(self) -> None:
         """Another item may come to an index, and must not get the `uuid()` of the one before."""
-        for address, fields in anew.items():
-            if (drawn := fields.of_kind(Drawn)) and self.items_read_anew(address):
+        for address in self.result.anew | self.redone if self.result.anew or self.relisted else ():
+            if (drawn := self.sorted.steps[address].of_kind(Drawn)) and self.items_read_anew(address):
                 for field in drawn:
                     self.journal.entries.pop(self.journal.renamed(address).at(field), None)
 

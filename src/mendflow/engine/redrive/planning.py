@@ -1,6 +1,8 @@
 """What is known while one redrive is planned, and which outcomes of the old run stay as they are."""
 
+from collections.abc import Iterator
 from functools import cache
+from typing import cast
 
 from mendflow.base.values import Json
 from mendflow.definition.layout import ARGUMENTS, ways
@@ -12,10 +14,10 @@ from mendflow.engine.redrive.matching import counterparts
 from mendflow.engine.redrive.new_journal import NewJournal, Plan
 from mendflow.engine.redrive.occurrences import Occurrences, failed_step, was_undone
 from mendflow.engine.redrive.reach import readers_of, starting_at
-from mendflow.journal.address import WORKFLOW, Address, indexes
+from mendflow.journal.address import WORKFLOW, Address, indexes, scopes_to
 from mendflow.journal.directives import HANDLED, Directive
 from mendflow.journal.entries import Fields
-from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT, STARTED
+from mendflow.journal.fields import DECISION, DOUBTED, ENDED, HALT, MENDED, STARTED
 from mendflow.journal.records import Edits, Ended
 
 # A halt for one of these reasons stays in a redrive, as long as its cause does.
@@ -37,7 +39,7 @@ class Planning:
         _, self.settled = answers.apply(past)
         answers.leave_others_parked(past)
         is_relisted = edits.edited_input and input != past.input and workflow.body is None
-        self.relisted = lists.relist(past, input, self.is_anew) if is_relisted else set()
+        self.relisted = lists.relist(past, input, self.is_anew) if is_relisted else {}
         self.sorted = Occurrences(past)
         self.own = self.sorted.steps.pop(WORKFLOW, Fields())
         undone = {address.step for address, fields in self.sorted.steps.items() if was_undone(fields)}
@@ -56,18 +58,29 @@ class Planning:
         return self.past.holds(self.scope, address)
 
     def items_read_anew(self, address: Address) -> dict[str, Json]:
-        """The step's items, by their scopes, in the loops whose lists `--from` reads anew. A body matches its own."""
-        found, numbers = {}, indexes(address.scope)
-        for loop in self.sorted.around(address) if self.edits.start_from and self.workflow.body is None else ():
-            started, depth = self.past.at(loop, STARTED), len(indexes(loop.scope))
-            if (
-                started
-                and depth < len(numbers)
-                and isinstance(self.old.find(loop.step), ForEach)
-                and self.is_anew(loop)
-            ):
-                found[loop.in_item(numbers[depth]).scope] = started.items[numbers[depth]]
+        """The step's items, by their scopes, whose indexes others may take: by `--from`, or by a new order."""
+        found = {}
+        for loop, index, items in self._loops_around(address) if self.edits.start_from or self.relisted else ():
+            if self.is_anew(loop) and index < len(items):
+                found[loop.in_item(index).scope] = items[index]
+            elif index in (moved := self.relisted.get(loop, {})):
+                found[loop.in_item(index).scope] = moved[index]
         return found
+
+    def has_left_its_list(self, address: Address) -> bool:
+        """Whether an earlier `--from` has read a list that ends before this step's item, and that list stays."""
+        return any(index >= len(items) and not self.is_anew(loop) for loop, index, items in self._loops_around(address))
+
+    def _loops_around(self, address: Address) -> Iterator[tuple[Address, int, list[Json]]]:
+        """Each entered `for_each` that the address lies in an item of, with that index and its list.
+
+        A body lists digests, and keeps what an item has drawn under the loop's own id.
+        """
+        numbers, scopes = indexes(address.scope), scopes_to(address.scope)
+        for loop in [*self.sorted.around(address), address.in_scope(scopes[-2])] if numbers else ():
+            listed, depth = self.past.at(loop, MENDED) or self.past.at(loop, STARTED), len(indexes(loop.scope))
+            if listed and depth < len(numbers) and isinstance(self.old.find(loop.step), ForEach):
+                yield loop, numbers[depth], cast(list[Json], listed.value)
 
     def _stands(self, address: Address) -> bool:
         """Whether the way that this step ended stays as it is."""

@@ -284,6 +284,7 @@ def _bring_up_to_date(made: Plan, work: Past) -> Iterator[str]:
             carry.unknown_since = started.unknown_since if started else None
             if ended.status == "completed":
                 carry.salt = carry.unknown_since = None  # a finished step runs again under a new key
+                carry.has_happened = True
         if ended.status == "completed":
             yield step.path
 
