@@ -21,6 +21,7 @@ async def revert(effect, of): await x.revert(effect=effect, of=of)
 async def line(item):
     await step(x.reserve, undo=revert)(of=item)
     await step(x.charge, undo=revert, idempotent={idempotent})(of=item)
+async def lines(item): await each([item + "1", item + "2"], line)
 """
 
 
@@ -31,6 +32,7 @@ class Billing(Lab):
         super().__init__(folder)
         self.dice = dice = random.Random(seed)
         self.in_python, self.is_fetched, idempotent, parks = (dice.random() < odds for odds in (0.5, 0.7, 0.6, 0.5))
+        is_nested, at_once = dice.random() < 0.3, dice.choice([1, 1, 2])
         self.requests = {}  # by key
         self.effects = {}  # by key: the step and its item, while they are in effect
         self.lost = {}  # by label: the key of its latest call that had no reply
@@ -39,12 +41,14 @@ class Billing(Lab):
         self.wrongs = []
         if self.in_python:
             items = "listed" if self.is_fetched else "input['items']"
-            loop = f"await each({items}, line, on_error={'break' if parks else None!r})"
+            loop = f"await each({items}, {'lines' if is_nested else 'line'}, {at_once}, {'break' if parks else None!r})"
             body = f"listed = await s.fetch()\n{loop}\nawait s.post()"
             bodies.write(self, body, BODY.format(idempotent=idempotent))
         else:
             loop = {"id": "each", "for_each": "{{ fetch }}" if self.is_fetched else "{{ input.items }}"}
-            loop["steps"] = [_step("reserve"), _step("charge") | {"idempotent": idempotent}]
+            steps = [_step("reserve"), _step("charge") | {"idempotent": idempotent}]
+            inner = {"for_each": "{{ [item ~ '1', item ~ '2'] }}", "steps": steps}
+            loop |= {"concurrency": at_once, "steps": [inner] if is_nested else steps}
             self.put(main=["x:fetch", loop | ({"on_error": "break"} if parks else {}), "x:post"])
 
     def some_list(self):
@@ -60,7 +64,7 @@ class Billing(Lab):
         item = self.failed_for[call.label] = call.args["of"]
         if call.args.get("meant_for", item) != item or self.requests.setdefault(call.key, call.args) != call.args:
             self.wrongs.append(f"{call} has the patch or the key of another request")
-        mood = self.dice.choice(["ok"] * 6 + ["refused"] * 2 + ["lost", "never came"])
+        mood = self.dice.choice(["ok"] * 8 + ["refused"] * 2 + ["lost", "never came"])
         if mood in ("ok", "lost") and call.key not in self.effects:
             if (name, item) in self.effects.values() and name not in self.repeats:
                 self.wrongs.append(f"{call} was repeated, and the preview did not say so")
