@@ -17,7 +17,7 @@ export { type Incident, IncidentState };
 export const isRedrivable = ({ kind, error, run }: Incident) => {
   if (kind !== "stuck") return kind !== "overdue";
   if (error.type === "RestoredError") return true;
-  if (error.type === "InDoubtError") return false;
+  if (error.type === "InDoubtError" || error.type === "StrandedError") return false;
   return error.type === "NotificationError" ? error.message.includes("given up") : Boolean(run);
 };
 

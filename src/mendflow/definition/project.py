@@ -261,7 +261,10 @@ class Loading:
         self.survey = replace(survey, workflows=workflows, findings=findings, steps=steps, is_whole=is_whole)
         self.relate()
         files = {id: own.file for id, own in self.in_python}
-        self.memory.in_python = files if is_whole else self.memory.in_python | files
+        # A workflow that its module no longer holds is removed, whatever is wrong with the other modules.
+        imported = {each.name for each in self.modules} - found.unimported.keys() if found else set()
+        unseen = {id: file for id, file in self.memory.in_python.items() if module_of(file).name not in imported}
+        self.memory.in_python = files if is_whole else unseen | files
         return found.unimported if found else {}
 
     def workflows(

@@ -100,7 +100,8 @@ def recovery(incident: Incident, spell: Spell, *, owes_undo: bool) -> Iterator[L
     if incident.kind == "stuck":
         yield from (line(f"Stuck: incident {id} is open", "bold red"), *_causes(incident.error))
         redrive = (spell(f"redrive {id}"), "or go on with the workflow's file as it is now")
-        if incident.run is not None and incident.step is None:  # the message of any other names its own remedy
+        # The message of any other names its own remedy.
+        if incident.run is not None and incident.step is None and incident.error.type != "StrandedError":
             yield from _commands((spell("drain"), "go on, once that is mended"), redrive)
         return
     if incident.busy_with is not None:

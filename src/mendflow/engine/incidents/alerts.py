@@ -7,10 +7,13 @@ from mendflow.engine.incidents import payload as payloads
 from mendflow.engine.limits import claims
 from mendflow.engine.runs.rows import new_run
 from mendflow.engine.transaction import Tx, TxCore
+from mendflow.store.database import Db
 from mendflow.store.locking import need, sharing
-from mendflow.store.queries import alerts, timers
+from mendflow.store.queries import alerts, predecessors, timers
 from mendflow.store.queries.alerts import Bucket
 from mendflow.store.queries.incidents import IncidentRow
+from mendflow.store.queries.predecessors import Rename
+from mendflow.store.queries.runs import RunRow
 from mendflow.store.queries.timers import Timer
 
 SUMMARY_TIMER = "summary"
@@ -76,7 +79,7 @@ def summarise(tx: Tx, timer: Timer, root_run: str | None = None) -> None:
     need(tx.db, bucket.lock)
     if timers.take(tx.db, timer):
         count, latest = alerts.reset(tx.db, bucket, "throttled")
-        if count > 1 and (handler := _current(tx.core, bucket)):
+        if count > 1 and (handler := _current(tx, bucket)):
             _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "summary", count, root_run)
 
 
@@ -89,13 +92,30 @@ def after_closing(tx: Tx, incident: IncidentRow, root_run: str | None) -> None:
         timers.cancel(tx.db, bucket.project, SUMMARY_TIMER, _subject(bucket))
         alerts.end_window(tx.db, bucket)
         count, latest = alerts.reset(tx.db, bucket, "told")
-        if handler := _current(tx.core, bucket):
-            _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, root_run)
+        if handler := _current(tx, bucket):
+            need(tx.db, (present := bucket._replace(handler=handler.id)).lock)
+            if present == bucket or not alerts.is_told(tx.db, present):  # it may know of more under its new id
+                _start(tx, handler, tx.latest_alerts.get(bucket) or tx.unpack(latest), "recovered", count, root_run)
 
 
-def _current(core: TxCore, bucket: Bucket) -> Workflow | None:
-    handler = core.catalog.current(bucket.handler)
-    return handler if handler is not None and handler.enabled and handler.error_trigger else None
+def _current(tx: Tx, bucket: Bucket) -> Workflow | None:
+    if (handler := tx.core.catalog.current(bucket.handler)) is None:
+        return next((each for each, _ in renamed_from(tx.core, tx.db, bucket.handler)), None)
+    return handler if handler.enabled and handler.error_trigger else None
+
+
+def renamed_from(core: TxCore, db: Db, id: str) -> list[tuple[Workflow, Rename]]:
+    """The error workflows that once had this id, each with that rename."""
+    handlers = project.error_workflows if (project := core.catalog.holder("")) else ()
+    return [
+        (new, old) for new in handlers for old in predecessors.renames(db, core.project, new.id) if old.former == id
+    ]
+
+
+def start_again(tx: Tx, handler: Workflow, row: RunRow) -> None:
+    """Starts an error workflow with the alert of another's run."""
+    payload = tx.unpack(row.input)
+    _start(tx, handler, payload, payload["incident"]["phase"], payload["incident"]["occurrences"], row.root_run)
 
 
 def _start(tx: Tx, handler: Workflow, payload: dict[str, Json], phase: str, count: int, root_run: str | None) -> None:

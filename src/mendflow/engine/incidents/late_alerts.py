@@ -1,7 +1,7 @@
 """Tells the error workflows that turn up when a file is mended of the incidents that opened while it was broken."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 
@@ -12,6 +12,7 @@ from mendflow.engine.definitions import blocked_work, renames
 from mendflow.engine.incidents import alerts, error_workflows
 from mendflow.engine.incidents.backlogs import Backlog
 from mendflow.engine.maintenance.restoring.refusals import CONDITION as RESTORED
+from mendflow.engine.runs import stuck
 from mendflow.engine.transaction import Tx
 from mendflow.store.database import StoreError
 from mendflow.store.queries import incidents, late_alerts, outbox, predecessors
@@ -64,21 +65,29 @@ def _advance(backlog: Backlog, after: Backlog, newcomers: frozenset[str], tx: Tx
     untold = {id for id in newcomers if backlog.told.isdisjoint(names[id])}
     mended = blocked_work.mended(tx)  # these are about to be closed
     kept = late_alerts.oldest(db, project, source, _AT_ONCE)
+    left_behind = cache(partial(stuck.left_behind, tx))  # one run may have many incidents
     for id, body in kept.items():
-        told = []
+        told, given_up = [], set[str]()
         if untold:
             payload = dict(unpacker.unpack(body))
             origin, incident = payload.pop("origin"), msgspec.convert(payload.pop("incident"), IncidentRow)
             is_open = incident.id not in mended and _is_open(tx, incident.id, origin)
+            hearing = error_workflows.hearing(
+                core, db, payload["failed_workflow_id"], incident.kind, incident.top, origin
+            )
+            if heirs := [each for each in hearing if each.id in untold]:
+                # They take the place of a watcher that is gone, whose run would repeat the alert if its id came back.
+                for run in left_behind(payload["workflow_instance_id"] or incident.id).pop(incident.id, ()):
+                    tx.wake(run.id, ask="terminate")
+                    given_up.add(run.workflow)
             if incident.kind != "stuck" or is_open:  # work that moves again is no news
-                failed = payload["failed_workflow_id"]
-                hearing = error_workflows.hearing(core, db, failed, incident.kind, incident.top, origin)
-                told = [each for each in hearing if each.id in untold]
+                told = heirs
             for handler in told:
                 alerts.tell(tx, handler, incident, payload, None, is_closed=not is_open)
             closed += [] if is_open else [incident]
         if after.errors:
-            late_alerts.move(db, id, after.store(tx, told))
+            # One that is gone may be in a file that is still broken.
+            late_alerts.move(db, id, msgspec.structs.replace(after, told=after.told - given_up).store(tx, told))
         else:
             late_alerts.remove(db, id)
     for incident in closed:

@@ -14,6 +14,7 @@ from mendflow.engine.redrive import history
 from mendflow.engine.redrive.history import Past
 from mendflow.engine.redrive.refusals import refusal
 from mendflow.engine.runs import termination
+from mendflow.engine.runs.stuck import is_stranded, why_stranded
 from mendflow.engine.transaction import Tx, TxCore
 from mendflow.journal.address import WORKFLOW
 from mendflow.journal.fields import OUTCOME
@@ -40,6 +41,8 @@ async def find(core: TxCore, id: str) -> tuple[IncidentRow, RunRow] | None:
 
 async def recall(core: Core, stuck: RunRow, *, original: bool) -> Past:
     """The run that a redrive would go on from, as if terminated: the stuck one, or the outermost that waits for it."""
+    if await core.store.read(lambda db: is_stranded(core, db, stuck)):
+        raise refusal(why_stranded(stuck))
     is_python = (await core.catalog.version(stuck.version)).body is not None  # its code is no part of its version
     if not is_python and (original or (await core.catalog.workflow(stuck.workflow)).version == stuck.version):
         raise refusal(

@@ -12,6 +12,7 @@ from mendflow.base.values import Json
 from mendflow.definition.broken import is_stand_in
 from mendflow.definition.declared import EACH
 from mendflow.definition.layout import has_loops
+from mendflow.engine.definitions import renames
 from mendflow.engine.incidents import lifecycle
 from mendflow.engine.incidents.error_workflows import AtHand
 from mendflow.engine.limits import run_keys
@@ -58,6 +59,7 @@ class LiveRun(RunHost):
 
     async def advance(self) -> None:
         """Executes the run until it ends or must wait. After a fault of the engine, it is released to be retried."""
+        is_ending = self.row.asked == "terminate"
         try:
             try:
                 outcome = await self._interpret()
@@ -83,7 +85,7 @@ class LiveRun(RunHost):
         except LostFence:
             pass
         except Exception as fault:
-            await self._after_fault(fault)
+            await self._after_fault(fault, is_ending)
         finally:
             if self._second_look is not None:
                 self._second_look.cancel()
@@ -135,6 +137,9 @@ class LiveRun(RunHost):
             if is_confidential(row.id):
                 confidential.withhold_logs(core.vault)
             self.workflow = await core.catalog.version(row.version)
+            if row.faults and row.error_handler_for is not None:  # it may have been mended under another id
+                await core.catalog.inspect()
+                await renames.notice(core)
             if is_stand_in(self.workflow) and row.asked is None:
                 self.workflow = await stuck.take_mended(core, row)
             self.given = self._from_cache() or await self._recall()
@@ -257,7 +262,7 @@ class LiveRun(RunHost):
             run = cache.CachedRun(self.row.fence, self.core.vault.values(), values, kept, journal)
             self.core.cache.put(self.row.id, run)
 
-    async def _after_fault(self, fault: Exception) -> None:
+    async def _after_fault(self, fault: Exception, is_ending: bool) -> None:
         if self.recorder.refusal is not None:
             return
         if not isinstance(fault, Unavailable):
@@ -268,6 +273,6 @@ class LiveRun(RunHost):
         except Exception as error:
             log.debug("The last records of run %s were not stored: %r", self.row.id, error)
         try:
-            await stuck.try_later(self.core, self.row, fault)
+            await stuck.try_later(self.core, self.row, fault, is_ending=is_ending)
         except Exception as error:
             log.error("Run %s could not be released, and will be recovered: %r", self.row.id, error)

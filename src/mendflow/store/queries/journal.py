@@ -72,6 +72,11 @@ def is_long(db: Db, run: str) -> bool:
     return bool(db.row("SELECT 1 FROM journal WHERE run = ? LIMIT 1 OFFSET ?", (run, LONG)))
 
 
+def has_others(db: Db, run: str, keys: Sequence[str]) -> bool:
+    """Whether the run has a record with any other key than these."""
+    return bool(db.row(f"SELECT 1 FROM journal WHERE run = ? AND key NOT IN ({marks(keys)}) LIMIT 1", (run, *keys)))
+
+
 def latest(db: Db, run: str, steps: int) -> Iterable[Any]:
     """The records of about the last `steps` steps, and all those of the top-level scope."""
     return since(db, run, seq_before(db, run, steps), [""])
