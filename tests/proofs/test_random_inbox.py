@@ -166,6 +166,11 @@ def test_an_order_comes_out_whole_or_undone(tmp_path, caplog, first):
         play(tmp_path / str(seed), caplog, seed)
 
 
+@pytest.mark.parametrize("seed", [401, 964])
+def test_a_shift_with_a_changing_list_that_once_broke_a_promise(tmp_path, caplog, seed):
+    play(tmp_path / "project", caplog, seed)
+
+
 @pytest.mark.parametrize("seed", [37, 76, 189, 199, 753, 1035, 1229])
 def test_a_shift_that_once_broke_a_promise(tmp_path, caplog, seed):
     play(tmp_path / "project", caplog, seed, refetches=False)

@@ -82,6 +82,19 @@ def test_nothing_earlier_is_undone_for_an_item_that_cannot_be_told(make, shape, 
     assert released(refetched(make, shape, first, second)) == [f"{second[0]} {len(first) + 1}"]
 
 
+@pytest.mark.parametrize("shape", ["loop", "Python"])
+def test_an_item_that_is_parked_sooner_at_a_new_index_is_undone_with_the_later_steps_of_before(make, shape):
+    lab = shop(make, FILES.get(shape), ["a"], ["b", "a"])
+    if shape == "Python":
+        bodies.write(lab, f"{BODIES[shape]}\nawait s.post()", ABOVE)
+    else:
+        lab.put(main=FILES[shape].replace("x:look", "{action: x:look, on_error: break}"))
+    lab.script["look[1]"] = ["Boom"]
+    lab.run()
+    lab.redrive(start_from="fetch")
+    assert released(lab) == ["a 1"]
+
+
 def test_equal_items_are_paired_in_order(make):
     lab = refetched(make, "loop", ["y", "x", "x"], ["x", "x"])
     assert released(lab, at(lab, "charge[1]")) == ["x 5", "x 3"]

@@ -9,7 +9,7 @@ import msgspec
 
 from mendflow.base.values import Json
 from mendflow.code import arguments
-from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, numbered
+from mendflow.definition.declared import EACH, PLAIN, Declaration, base_of, declaration_of, loops_around, numbered
 from mendflow.journal.address import WORKFLOW, Address, address_of, at_depth, indexes, scopes_to
 from mendflow.journal.directives import Directive
 from mendflow.journal.fields import CARRY, DECISION, DECLARED, ENDED, FOCUS, MENDED, STARTED
@@ -124,7 +124,7 @@ class History:
 
     def loops_around(self, loop: str | None) -> list[str]:
         """This loop and those that it lies in."""
-        return [] if loop is None else [loop, *self.loops_around(declaration_of(self.declared, loop).get("loop"))]
+        return [] if loop is None else [loop, *loops_around(self.declared, loop)]
 
     # Matching
 

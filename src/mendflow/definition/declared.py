@@ -64,6 +64,12 @@ def declaration_of(declared: Mapping[str, Declaration], id: str) -> Declaration:
     return declared.get(id) or declared.get(base_of(id)) or PLAIN
 
 
+def loops_around(declared: Mapping[str, Declaration], id: str) -> list[str]:
+    """The loops that this call lies in, from the innermost."""
+    loop = declaration_of(declared, id).get("loop")
+    return [loop, *loops_around(declared, loop)] if loop else []
+
+
 def as_written(declaration: Declaration) -> Json:
     """The step as a file would have it, without parameters. An `undo` or a `verify` is one action."""
     written = {key: value for key, value in declaration.items() if key != "loop"}

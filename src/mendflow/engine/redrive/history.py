@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mendflow.base.errors import Failure, Refused
 from mendflow.base.values import Json
-from mendflow.definition.declared import EACH, base_of
+from mendflow.definition.declared import EACH, base_of, loops_around
 from mendflow.definition.layout import is_main_step, ways
 from mendflow.definition.tree import Action, Step, Workflow
 from mendflow.engine.incidents import doubt_lists, lifecycle
@@ -22,6 +22,7 @@ from mendflow.journal.entries import Entries
 from mendflow.journal.fields import (
     CARRY,
     CURSOR,
+    DECLARED,
     DOUBTED,
     ENDED,
     FOCUS,
@@ -148,7 +149,13 @@ class Past:
 
     def holds(self, scope: Scope, address: Address) -> bool:
         """Whether the address lies in that parked scope."""
-        return parked_scopes.holds(self.workflow, scope, address.in_scope(self.scope_of(address)))
+        here = address.in_scope(self.scope_of(address))
+        if parked_scopes.holds(self.workflow, scope, here):
+            return True
+        # A body may not have come to another run's call again, and then has only its declaration.
+        declared = address.origin()[0] is not None and self.at(WORKFLOW, DECLARED)
+        loops = loops_around(declared.value, address.step) if declared else []
+        return scope.step in loops and is_within(here.scope, scope.indexes)
 
     def scope_of(self, address: Address) -> str:
         """The scope of the item that the address belongs to. For a step of another run, `locate` has found it."""

@@ -13,7 +13,7 @@ from typing import cast
 import msgspec
 from msgspec import UNSET
 
-from mendflow.definition.declared import declaration_of
+from mendflow.definition.declared import loops_around
 from mendflow.definition.layout import loops_on, ways
 from mendflow.definition.tree import Workflow
 from mendflow.engine.redrive.matching import counterparts
@@ -175,8 +175,7 @@ class SameItems:
         if (workflow := self._workflow(run)).body is None:
             return [*(loop.id for loop in loops_on(ways(workflow).get(id, ()))), id]
         declared = self._record(run, DECLARED)
-        loop = declaration_of(declared.value if declared else {}, id).get("loop")
-        return [*(self._loops_to(run, loop) if loop else ()), id]
+        return [*reversed(loops_around(declared.value if declared else {}, id)), id]
 
     def _id_in(self, target: str, source: str, id: str) -> str | None:
         old, new = self._workflow(source), self._workflow(target)
