@@ -25,7 +25,8 @@ def mind_earlier_lists(planning: Planning) -> None:
     result, record = planning.result, planning.own.at(RELISTED)
     earlier = cast(list[str], record.value) if record else []
     running = (*result.run, *result.repeated, *(call.path for call, *_ in result.children))
-    if earlier and any(from_path(path).scope for path in running):
+    is_body = planning.workflow.body is not None  # its plan does not list the items that lie ahead
+    if earlier and (is_body or any(from_path(path).scope for path in running)):
         result.notes.append(
             f"An earlier --from read a list anew. An item that has moved in it repeats {', '.join(earlier)}"
         )
