@@ -17,7 +17,8 @@ export function Toasts() {
   const [current, setCurrent] = useState<Toast>();
   useEffect(() => {
     show = setCurrent;
-    const timer = setTimeout(setCurrent, SHOWN_MS, undefined);
+    // A newer one may have come and not be drawn yet.
+    const timer = setTimeout(() => setCurrent((latest) => (latest === current ? undefined : latest)), SHOWN_MS);
     return () => clearTimeout(timer);
   }, [current]);
   return (

@@ -22,6 +22,7 @@ const CONTROLS: [RegExp, string][] = [
   [/`mendflow check` lists them/g, "the editor lists them"],
   [/run (?=`mendflow (redrive|pause|unpause|rollback))/g, "choose "],
   [/`mendflow redrive[^`]*`/g, "“Redrive”"],
+  [/`mendflow cancel[^`]*`/g, "the run's “Cancel”"],
   [/`mendflow rollback[^`]*`/g, "“Roll back”"],
   [/`mendflow dismiss[^`]*`/g, "“Dismiss”"],
   [/`mendflow pause[^`]*`/g, "“Pause”"],
