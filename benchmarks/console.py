@@ -7,7 +7,6 @@ from the click or key to the frame that has its result. Each is a median, agains
 import argparse
 import asyncio
 import os
-import shutil
 import statistics
 import sys
 import time
@@ -27,7 +26,7 @@ from mendflow.base.values import new_id
 from mendflow.store.queries import incidents
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/console"))
-from support import CHROMIUM_FLAGS, Browser, Site
+from support import CHROMIUM, CHROMIUM_FLAGS, Browser, Site
 
 SCENES = {}
 GROUPS = 50
@@ -381,7 +380,7 @@ def main():
     options = parser.parse_args()
     print("| what | sizes | ms | the server's peak MB |\n" + "|---" * 4 + "|")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_FLAGS)
         for name in options.scenes or SCENES:
             _, unit, sizes, _ = SCENES[name]
             sizes = [options.n] if options.n else sizes[:1] if options.smallest else sizes

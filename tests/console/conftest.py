@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from console.support import CHROMIUM_FLAGS, SOURCE, Browser, Site
+from console.support import CHROMIUM, CHROMIUM_FLAGS, SOURCE, Browser, Site
 from playwright.sync_api import expect, sync_playwright
 from support import postgres
 from support.ports import own_port
@@ -38,12 +38,10 @@ def bundle():
 # Playwright holds the thread's event loop while it is open, so it may not outlast its module: other tests need one.
 @pytest.fixture(scope="module")
 def chromium(bundle):
-    # The shell has the same engine, and does not draw a browser's window for each page.
-    programs = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
-    if not (program := next(filter(None, programs), None)):
+    if CHROMIUM is None:
         lacking("chromium-headless-shell or chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_FLAGS)
 
 
 @pytest.fixture

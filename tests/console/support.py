@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import urllib.request
@@ -11,6 +12,8 @@ from textwrap import dedent
 from uuid import uuid4
 
 SOURCE = Path(__file__).parents[2] / "console"
+# The shell has the same engine, and does not draw a browser's window for each page.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium") or shutil.which("chromium-browser")
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DESKTOP, PHONE = {"width": 1360, "height": 850}, {"width": 390, "height": 800}
 
