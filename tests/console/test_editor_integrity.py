@@ -190,6 +190,7 @@ def test_a_simulated_error_is_steered_to_and_a_drill_starts_from_real_runs(page,
     page.get_by_label("Input", exact=True).fill('{"kind": "a"}')
     button(page, "Run").click()
     expect(page.get_by_text("The run did not reach refund")).to_be_visible()
+    expect(page).to_have_url(re.compile("/runs/"))
     page.go_back()
     button(page, "Drill").click()
     expect(page.get_by_role("dialog")).to_contain_text("refund breaks when it is needed")

@@ -50,7 +50,7 @@ async def test_a_process_that_lacks_a_runs_variable_runs_none_of_its_steps(shop,
     async with shop.engine() as engine:
         await engine.run("main")
         (failure,) = await engine.incidents()
-    async with shop.engine() as engine:
+    async with shop.engine(background=False) as engine:
         queued = await engine.start("main", detach=True)
     monkeypatch.delenv("mendflow_var_host")
     async with shop.engine() as engine:
